@@ -1,0 +1,15 @@
+/* Tutti: asynchronous collective operations for a group of processes.
+ *
+ * This header brings in the whole API. The headers below are its reference manual. Every function
+ * is thread-safe, and none of them exits, raises SIGPIPE or installs a signal handler. */
+#ifndef TUTTI_TUTTI_H
+#define TUTTI_TUTTI_H
+
+#include <tutti/base.h>        /* statuses, types, reductions, options */
+#include <tutti/collectives.h> /* allreduce, broadcast and the rest */
+#include <tutti/future.h>      /* wait, test, abort, callbacks, composition */
+#include <tutti/group.h>       /* ranks, subgroups, shared memory, pending work */
+#include <tutti/messages.h>    /* send and recv */
+#include <tutti/world.h>       /* init, finalize, settings, event loops */
+
+#endif

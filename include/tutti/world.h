@@ -1,0 +1,76 @@
+/* Joining and leaving a job, and embedding its runtime in an event loop. */
+#ifndef TUTTI_WORLD_H
+#define TUTTI_WORLD_H
+
+#include <tutti/base.h>
+
+typedef enum tutti_transport {
+	TUTTI_TRANSPORT_DEFAULT = 0,
+	TUTTI_TRANSPORT_AUTO = 1, /* shared memory within a host where it can be had, else TCP */
+	TUTTI_TRANSPORT_SHM = 2,  /* shared memory, or an error */
+	TUTTI_TRANSPORT_TCP = 3,
+} tutti_transport;
+
+typedef enum tutti_loop {
+	TUTTI_LOOP_DEFAULT = 0,
+	TUTTI_LOOP_AUTO = 1,  /* io_uring, or epoll where io_uring is refused */
+	TUTTI_LOOP_URING = 2, /* io_uring, or an error */
+	TUTTI_LOOP_EPOLL = 3,
+} tutti_loop;
+
+typedef enum tutti_progress {
+	TUTTI_PROGRESS_DEFAULT = 0,
+	TUTTI_PROGRESS_THREAD = 1, /* a thread drives the work that no caller is driving */
+	TUTTI_PROGRESS_CALLER = 2, /* no thread: work advances in test, wait and dispatch */
+} tutti_progress;
+
+/* Each field wins over the environment variable beside it. A zero field leaves the choice to the
+ * variable, and then to the default. The struct and its strings are copied during the call. */
+typedef struct tutti_config {
+	size_t size;               /* sizeof(tutti_config); TUTTI_CONFIG sets it */
+	int rank;                  /* RANK; 0 counts as set when world_size is set */
+	int world_size;            /* WORLD_SIZE; default 1 */
+	const char *master_addr;   /* MASTER_ADDR: a name or address of rank 0's host */
+	int master_port;           /* MASTER_PORT: where rank 0 listens during init */
+	tutti_transport transport; /* TUTTI_TRANSPORT; default auto */
+	tutti_loop loop;           /* TUTTI_LOOP; default auto */
+	tutti_progress progress;   /* TUTTI_PROGRESS; default thread */
+	const char *ifname;        /* TUTTI_IFNAME: the interface that peers reach this rank on */
+	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init, and the world's default for
+				      operations; default 10 minutes; may be TUTTI_FOREVER */
+} tutti_config;
+
+/* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */
+#define TUTTI_CONFIG(...) TUTTI_SIZED(tutti_config, __VA_ARGS__)
+
+/* Joins the job, and blocks until every rank has. Ranks may start in any order, and may be threads
+ * of one process. With a NULL config the settings come from the environment, and with none there
+ * the program is a world of one. On failure *world is NULL and tutti_last_error names the cause. */
+TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **world);
+
+/* Waits for pending collectives and sends, up to their deadlines, aborts all other pending work,
+ * runs the remaining callbacks, and says goodbye to the peers. It frees the world, its subgroups
+ * and its tutti_alloc memory. A future that the caller still holds stays readable until it is
+ * released; one warning lists those that were never waited for or tested.
+ * TUTTI_INVALID for a subgroup, and inside a callback. */
+TUTTI_API tutti_status tutti_finalize(tutti_group *world);
+
+/* The runtime that a world and its subgroups share. It lives until tutti_finalize. */
+TUTTI_API tutti_runtime *tutti_group_runtime(tutti_group *group);
+
+/* A descriptor that is readable whenever tutti_runtime_dispatch has work, timers included, or -1.
+ * The runtime owns it: watch it, but neither read nor close it. From the first call on, the
+ * progress thread leaves callbacks to the application's threads. */
+TUTTI_API int tutti_runtime_fd(tutti_runtime *runtime);
+
+/* Does a bounded amount of work, runs callbacks that are due, and never blocks. The descriptor is
+ * signalled again if work remains. Returns the number of callbacks run, or -1 for NULL. */
+TUTTI_API int tutti_runtime_dispatch(tutti_runtime *runtime);
+
+/* While `confined`, callbacks run only inside tutti_runtime_dispatch and tutti_finalize. */
+TUTTI_API void tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined);
+
+/* The loop in use: TUTTI_LOOP_URING or TUTTI_LOOP_EPOLL. */
+TUTTI_API tutti_loop tutti_runtime_loop(const tutti_runtime *runtime);
+
+#endif

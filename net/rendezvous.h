@@ -1,0 +1,37 @@
+/* How the ranks of a job find each other: each hands in a card, and gets everybody's. Nothing of
+ * it, the store on rank 0 included, outlives it. */
+#ifndef NET_RENDEZVOUS_H
+#define NET_RENDEZVOUS_H
+
+#include "net/address.h"
+#include "net/settings.h"
+#include "runtime/loop.h"
+
+/* What the others need to know of a rank. It travels as it is. */
+struct card {
+	uint64_t nonce;    /* random; it names the Unix socket, and a dialling peer must quote it */
+	uint64_t host;     /* the same for ranks that can share memory; 0 if this one will not */
+	union address tcp; /* AF_UNSPEC if it takes no TCP links */
+	int32_t pid;
+	char hostname[48]; /* for messages only; terminated */
+};
+
+struct rendezvous_client {
+	/* Called once, to fill in this rank's card. `local` is the address at which peers can reach
+	 * this rank, with port 0. A failure ends the rendezvous. */
+	tutti_status (*make_card)(struct rendezvous_client *, const union address *local,
+				  struct card *card, struct error *error);
+	/* Called once, from the loop and never inside rendezvous_start. Either `error` is NULL, and
+	 * the client takes over `cards`, one for each rank, or `cards` is NULL. It may call
+	 * rendezvous_free. */
+	void (*done)(struct rendezvous_client *, struct card *cards, const struct error *error);
+};
+
+/* For a world of two or more. `settings` and `client` outlive it. NULL if memory has run out. */
+struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *settings,
+				    int64_t deadline, struct rendezvous_client *client);
+
+/* Frees it, at any point. NULL is ignored. */
+void rendezvous_free(struct rendezvous *rendezvous);
+
+#endif

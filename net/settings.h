@@ -1,0 +1,31 @@
+/* A rank's settings: tutti_config over the environment over the defaults, checked. */
+#ifndef NET_SETTINGS_H
+#define NET_SETTINGS_H
+
+#include "runtime/error.h"
+
+#include <net/if.h>
+#include <tutti/world.h>
+
+enum {
+	WORLD_SIZE_MAX = 65536,
+	HOST_NAME_SIZE = 256
+};
+
+/* No field is left at its DEFAULT value. */
+struct settings {
+	int rank, size;
+	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
+	int master_port;
+	char ifname[IF_NAMESIZE]; /* "" to choose automatically */
+	tutti_transport transport;
+	tutti_loop loop;
+	tutti_progress progress;
+	int64_t timeout_ms; /* positive, or TUTTI_FOREVER */
+};
+
+/* `config` may be NULL. */
+tutti_status settings_read(struct settings *settings, const tutti_config *config,
+			   struct error *error);
+
+#endif
