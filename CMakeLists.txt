@@ -1,28 +1,60 @@
-cmake_minimum_required(VERSION 3.18)
+# The library. The command, the tests and the rest have lists of their own.
+cmake_minimum_required(VERSION 3.21)
 project(tutti VERSION 0.1.0 DESCRIPTION "Asynchronous collective operations" LANGUAGES C)
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-	set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
-endif()
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_STANDARD_REQUIRED ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+option(TUTTI_TESTS "Build the tests, which need Criterion" OFF)
+option(TUTTI_EXAMPLES "Build the examples" OFF)
+option(TUTTI_WERROR "Treat warnings as errors" OFF)
+option(TUTTI_LTO "Optimise the library at link time, where the compiler can" ON)
+set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/flags.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.3)
 pkg_check_modules(CARES REQUIRED IMPORTED_TARGET libcares)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 # The library's objects, which tests of its internals link directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c)
 add_library(tutti_objects OBJECT ${sources})
-set_target_properties(tutti_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+set_target_properties(tutti_objects PROPERTIES
+	POSITION_INDEPENDENT_CODE ON
+	C_VISIBILITY_PRESET hidden
+	INTERPROCEDURAL_OPTIMIZATION ${tutti_lto})
 target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tutti_objects PUBLIC PkgConfig::URING PkgConfig::CARES Threads::Threads)
+target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition)
+target_link_libraries(tutti_objects
+	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m)
 
 add_library(tutti SHARED)
-target_include_directories(tutti PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+add_library(tutti::tutti ALIAS tutti)
+set_target_properties(tutti PROPERTIES
+	VERSION ${PROJECT_VERSION}
+	SOVERSION ${PROJECT_VERSION_MAJOR}
+	INTERPROCEDURAL_OPTIMIZATION ${tutti_lto}
+	LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_include_directories(tutti PUBLIC
+	$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+	$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(tutti PRIVATE tutti_objects)
+target_link_options(tutti PRIVATE
+	LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
+	LINKER:-Bsymbolic-functions
+	LINKER:--as-needed)
+
+add_subdirectory(tools)
+if(TUTTI_EXAMPLES)
+	add_subdirectory(examples)
+endif()
+if(TUTTI_TESTS)
+	add_subdirectory(tests)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+	add_subdirectory(bench)
+endif()
+
+include(cmake/install.cmake)

@@ -1,0 +1,33 @@
+# One Criterion executable, tests/tutti_tests, made of every C file below this folder except those
+# that are programs of their own. To build only some of them:
+#
+#   cmake -B DIR -DTUTTI_TESTS=ON -DTUTTI_LTO=OFF -DTUTTI_TEST_FILES='runtime/|net/settings'
+#   cmake --build DIR --target tutti_tests
+
+set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files to build")
+set(own_programs standalone fuzz install)
+
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(JOIN own_programs "|" excluded)
+list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
+list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
+
+add_executable(tutti_tests ${sources} ${PROJECT_SOURCE_DIR}/tools/options.c)
+target_compile_definitions(tutti_tests PRIVATE
+	TUTTI_COMMAND="$<TARGET_FILE:tutti_command>"
+	TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(tutti_tests PRIVATE tutti_objects PkgConfig::CRITERION m)
+if(tutti_lto)
+	target_link_options(tutti_tests PRIVATE ${CMAKE_C_COMPILE_OPTIONS_IPO})
+endif()
+if(sources MATCHES "(^|;)tools/")
+	add_dependencies(tutti_tests tutti_command)
+endif()
+
+foreach(folder standalone fuzz)
+	if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+		add_subdirectory(${folder})
+	endif()
+endforeach()

@@ -1,0 +1,57 @@
+/* Command lines, parsed and explained from one table.
+ *
+ * Accepted forms are --name value, --name=value, -x value and -xvalue. Values may have any letter
+ * case and stray spaces. Options end at the first operand or at "--". Every command has --help. */
+#ifndef TUTTI_TOOLS_OPTIONS_H
+#define TUTTI_TOOLS_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXIT_USAGE 2 /* the exit status for a bad command line */
+
+/* Each kind names the type of the field that it fills. */
+enum option_kind {
+	OPTION_FLAG,   /* bool, set to true */
+	OPTION_INT,    /* int, from min to max */
+	OPTION_SIZE,   /* size_t, from min to max bytes: 8, 64K, 1MiB, 1.5 GB, in powers of 1,024 */
+	OPTION_CHOICE, /* int or enum: the index in choices */
+	OPTION_TEXT,   /* const char *, pointing into argv */
+};
+
+struct option_spec {
+	const char *name; /* without the dashes; NULL ends the table */
+	char letter;      /* the short form, or 0 */
+	enum option_kind kind;
+	size_t offset;     /* of the field in the command's settings */
+	const char *value; /* what the help calls the value, such as "N" */
+	const char *help;  /* says the default too; the choices are appended, and lines wrapped */
+	int64_t min, max;
+	const char *const *choices; /* ends with NULL */
+};
+
+struct command_spec {
+	const char *name;     /* as typed: "tutti run" */
+	const char *operands; /* for the usage line: "PROGRAM [ARGUMENT...]"; NULL refuses any */
+	const char *about;    /* printed before the options, as it is; ends with a newline */
+	const char *notes;    /* likewise after them, or NULL */
+	const struct option_spec *options;
+};
+
+struct parsed_options {
+	bool proceed;    /* false once help or a complaint has been printed */
+	int exit_status; /* for that case: 0 after help, else EXIT_USAGE */
+	char **operands; /* the rest of argv, which ends with NULL */
+};
+
+/* Fills in the fields of `settings` that argv names, and leaves the others at their defaults. */
+struct parsed_options options_parse(const struct command_spec *command, int argc, char **argv,
+				    void *settings);
+
+/* Complains on stderr in the parser's manner, for rules that the table cannot say. Returns
+ * EXIT_USAGE. */
+int options_refuse(const struct command_spec *command, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#endif
