@@ -2,6 +2,7 @@
 #ifndef NET_SETTINGS_H
 #define NET_SETTINGS_H
 
+#include "net/auth.h"
 #include "runtime/error.h"
 
 #include <net/if.h>
@@ -21,7 +22,8 @@ struct settings {
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;
-	int64_t timeout_ms; /* positive, or TUTTI_FOREVER */
+	int64_t timeout_ms;  /* positive, or TUTTI_FOREVER */
+	struct auth_key key; /* made from the token, which is not kept */
 };
 
 /* `config` may be NULL. */

@@ -38,6 +38,7 @@ typedef struct tutti_config {
 	const char *ifname;        /* TUTTI_IFNAME: the interface that peers reach this rank on */
 	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init, and the world's default for
 				      operations; default 10 minutes; may be TUTTI_FOREVER */
+	const char *token;         /* TUTTI_TOKEN: the secret that all ranks share; default none */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

@@ -1,0 +1,223 @@
+/* Addresses and TCP sockets. */
+#include "net/address.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_v6(const union address *address)
+{
+	return address->any.sa_family == AF_INET6;
+}
+
+static socklen_t size_of(const union address *address)
+{
+	return is_v6(address) ? sizeof(address->v6) : sizeof(address->v4);
+}
+
+int address_port(const union address *address)
+{
+	return ntohs(is_v6(address) ? address->v6.sin6_port : address->v4.sin_port);
+}
+
+void address_set_port(union address *address, int port)
+{
+	*(is_v6(address) ? &address->v6.sin6_port : &address->v4.sin_port) = htons((uint16_t)port);
+}
+
+struct address_text address_text(const union address *address)
+{
+	char host[INET6_ADDRSTRLEN] = "?";
+	struct address_text result;
+
+	if (is_v6(address))
+		inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host));
+	else if (address->any.sa_family == AF_INET)
+		inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host));
+	(void)snprintf(result.text, sizeof(result.text), is_v6(address) ? "[%s]:%hu" : "%s:%hu",
+		       host, (uint16_t)address_port(address));
+	return result;
+}
+
+bool address_parse(union address *address, const char *text, int port)
+{
+	struct in6_addr v6;
+
+	memset(address, 0, sizeof(*address));
+	if (inet_pton(AF_INET, text, &address->v4.sin_addr) == 1) {
+		address->v4.sin_family = AF_INET;
+	} else if (inet_pton(AF_INET6, text, &v6) != 1) {
+		return false;
+	} else if (IN6_IS_ADDR_V4MAPPED(&v6)) {
+		address->v4.sin_family = AF_INET;
+		address->v4.sin_addr.s_addr = v6.s6_addr32[3];
+	} else {
+		address->v6.sin6_family = AF_INET6;
+		address->v6.sin6_addr = v6;
+	}
+	address_set_port(address, port);
+	return true;
+}
+
+bool address_is_loopback(const union address *address)
+{
+	if (is_v6(address))
+		return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+	return address->any.sa_family == AF_INET &&
+	       ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+bool address_is_wildcard(const union address *address)
+{
+	if (is_v6(address))
+		return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+	return address->any.sa_family == AF_INET && address->v4.sin_addr.s_addr == INADDR_ANY;
+}
+
+/* Returns 0 or an errno. */
+static int try_binding(union address address)
+{
+	int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return errno;
+	address_set_port(&address, 0);
+
+	int code = bind(fd, &address.any, size_of(&address)) ? errno : 0;
+	close(fd);
+	return code;
+}
+
+bool address_is_ours(const union address *address)
+{
+	return address_is_loopback(address) || try_binding(*address) == 0;
+}
+
+union address address_wildcard(int port)
+{
+	union address address;
+
+	address_parse(&address, "::", port);
+	if (try_binding(address))
+		address_parse(&address, "0.0.0.0", port);
+	return address;
+}
+
+/* A link-local address needs an interface number, which means nothing on another host. */
+static bool can_be_shared(const union address *address)
+{
+	return is_v6(address) ? !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr)
+			      : address->any.sa_family == AF_INET;
+}
+
+int address_of_interface(union address *address, const char *name, int family)
+{
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all))
+		return errno;
+	memset(address, 0, sizeof(*address));
+	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
+		const union address *found = (const union address *)(void *)at->ifa_addr;
+
+		if (!found || strcmp(at->ifa_name, name) != 0 || !can_be_shared(found))
+			continue;
+		if (address->any.sa_family == AF_UNSPEC || found->any.sa_family == family)
+			memcpy(address, found, size_of(found));
+		if (found->any.sa_family == family)
+			break;
+	}
+	freeifaddrs(all);
+	return address->any.sa_family == AF_UNSPEC ? EADDRNOTAVAIL : 0;
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int close_failed(int fd)
+{
+	int code = errno;
+
+	close(fd);
+	return -code;
+}
+
+/* Outgoing sockets reuse addresses too: one may be given the very port that rank 0 is about to
+ * listen on, and the kernel lets them share it only if both agree. */
+static int socket_new(const union address *address)
+{
+	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
+	    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+	    (is_v6(address) && set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)))
+		return close_failed(fd);
+	return fd;
+}
+
+int socket_listen(union address *address)
+{
+	socklen_t size = size_of(address);
+	int fd = socket_new(address);
+
+	if (fd < 0)
+		return fd;
+	if (bind(fd, &address->any, size) || listen(fd, UINT16_MAX) ||
+	    getsockname(fd, &address->any, &size))
+		return close_failed(fd);
+	return fd;
+}
+
+int socket_accept(int listener)
+{
+	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	return fd < 0 ? -errno : fd; /* it inherits TCP_NODELAY */
+}
+
+int socket_connect(const union address *address)
+{
+	int fd = socket_new(address);
+
+	if (fd >= 0 && connect(fd, &address->any, size_of(address)) && errno != EINPROGRESS)
+		return close_failed(fd);
+	return fd;
+}
+
+int socket_ends(int fd, union address *local, union address *remote)
+{
+	socklen_t local_size = sizeof(*local), remote_size = sizeof(*remote);
+
+	memset(local, 0, sizeof(*local));
+	memset(remote, 0, sizeof(*remote));
+	if (getsockname(fd, &local->any, &local_size) ||
+	    getpeername(fd, &remote->any, &remote_size))
+		return errno;
+	return 0;
+}
+
+static bool is_connected_to_itself(int fd)
+{
+	union address local, remote;
+
+	return socket_ends(fd, &local, &remote) == 0 &&
+	       strcmp(address_text(&local).text, address_text(&remote).text) == 0;
+}
+
+int socket_error(int fd)
+{
+	int code = 0;
+	socklen_t size = sizeof(code);
+
+	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &size))
+		return errno;
+	return !code && is_connected_to_itself(fd) ? ECONNREFUSED : code;
+}

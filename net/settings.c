@@ -1,0 +1,314 @@
+/* Reads the settings, from one table. A config field is turned into the text that its variable
+ * would hold, so that both pass the same checks. */
+#include "net/settings.h"
+
+#include "net/address.h"
+#include "runtime/list.h"
+#include "runtime/sized.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define SPACES " \t\n\v\f\r"
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_."
+
+enum {
+	TEXT_MAX = 1024, /* bytes in any value */
+	DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
+	NO_RANK = -1
+};
+
+/* A value on its way into the settings. */
+struct value {
+	const struct setting *setting;
+	const char *source; /* the variable or field that it came from */
+	char text[TEXT_MAX + 1];
+	struct error *error;
+};
+
+enum field_type {
+	FIELD_INT, /* enums too */
+	FIELD_MILLISECONDS,
+	FIELD_STRING
+};
+
+struct setting {
+	const char *variable, *field;
+	size_t in_config, in_settings;
+	enum field_type type;
+	tutti_status (*parse)(struct value *, void *out);
+	int min, max;            /* of a number */
+	const char *words[4];    /* of a choice: the names of the values from 1 */
+	const char *unsupported; /* a word that is reserved */
+};
+
+/* Starts the sentence, and the caller says what would be accepted. */
+static tutti_status refuse(const struct value *value, const char *advice)
+{
+	return error_set(value->error, TUTTI_INVALID, "%s is '%.80s'; %s", value->source,
+			 value->text, advice);
+}
+
+static tutti_status parse_number(struct value *value, void *out)
+{
+	const struct setting *setting = value->setting;
+	char *end;
+	long long number = strtoll(value->text, &end, 10);
+
+	if (*end || number < setting->min || number > setting->max) {
+		refuse(value, "it must be a whole number");
+		error_append(value->error, " from %d to %d", setting->min, setting->max);
+		return TUTTI_INVALID;
+	}
+	*(int *)out = (int)number;
+	return TUTTI_OK;
+}
+
+static tutti_status parse_choice(struct value *value, void *out)
+{
+	const struct setting *setting = value->setting;
+	const char *const *words = setting->words;
+
+	for (int i = 0; words[i]; i++)
+		if (strcasecmp(value->text, words[i]) == 0) {
+			*(int *)out = i + 1;
+			return TUTTI_OK;
+		}
+
+	bool reserved = setting->unsupported && strcasecmp(value->text, setting->unsupported) == 0;
+	refuse(value, reserved ? "this release does not support that, and " : "");
+	error_append(value->error, "the accepted values are %s", words[0]);
+	for (int i = 1; words[i]; i++)
+		error_append(value->error, "%s%s", words[i + 1] ? ", " : " and ", words[i]);
+	return value->error->status = reserved ? TUTTI_UNSUPPORTED : TUTTI_INVALID;
+}
+
+/* Unlike strtod, it does not depend on the locale. Returns the text after the number. */
+static const char *read_decimal(const char *text, double *number)
+{
+	double scale = 1;
+
+	for (*number = 0; *text >= '0' && *text <= '9'; text++)
+		*number = *number * 10 + (*text - '0');
+	if (*text == '.')
+		for (text++; *text >= '0' && *text <= '9'; text++) {
+			scale /= 10;
+			*number += (*text - '0') * scale;
+		}
+	return text;
+}
+
+/* 0 for what is no unit. */
+static double unit_in_ms(const char *text)
+{
+	static const struct {
+		const char *names[6];
+		double ms;
+	} units[] = {
+		{{"ms", "msec", "millisecond", "milliseconds"}, 1},
+		{{"", "s", "sec", "secs", "second", "seconds"}, 1e3},
+		{{"m", "min", "mins", "minute", "minutes"}, 60e3},
+		{{"h", "hr", "hour", "hours"}, 3600e3},
+	};
+
+	for (size_t i = 0; i < LENGTH(units); i++)
+		for (size_t j = 0; j < LENGTH(units[i].names) && units[i].names[j]; j++)
+			if (strcasecmp(text, units[i].names[j]) == 0)
+				return units[i].ms;
+	return 0;
+}
+
+static tutti_status parse_duration(struct value *value, void *out)
+{
+	double ms;
+	const char *unit = read_decimal(value->text, &ms);
+
+	ms *= unit_in_ms(unit + strspn(unit, SPACES));
+	if (strcasecmp(value->text, "forever") == 0 || ms >= (double)INT64_MAX)
+		*(int64_t *)out = TUTTI_FOREVER;
+	else if (ms > 0)
+		*(int64_t *)out = ms < 1 ? 1 : (int64_t)(ms + 0.5);
+	else
+		return refuse(value, "it must be a time above zero, such as 500ms, 30s, 1.5min "
+				     "or 2h, or forever");
+	return TUTTI_OK;
+}
+
+static tutti_status parse_host(struct value *value, void *out)
+{
+	size_t size = strlen(value->text);
+	bool bracketed = value->text[0] == '[' && value->text[size - 1] == ']';
+	char *host = out;
+	union address literal;
+
+	if (size >= HOST_NAME_SIZE)
+		return refuse(value, "a host name has at most 255 characters");
+	size -= bracketed ? 2 : 0;
+	memcpy(host, value->text + bracketed, size);
+	host[size] = '\0';
+	if (address_parse(&literal, host, 0))
+		return TUTTI_OK;
+	if (bracketed || host[strspn(host, NAME_CHARACTERS)] || !host[strspn(host, DIGITS ".")])
+		return refuse(value, "it must be a host name or an IPv4 or IPv6 address, without a "
+				     "port, which goes in MASTER_PORT");
+	return TUTTI_OK;
+}
+
+static tutti_status parse_interface(struct value *value, void *out)
+{
+	struct if_nameindex *all = if_nameindex();
+	const char *found = NULL;
+
+	if (!all)
+		return error_system(value->error, errno, "cannot list the network interfaces");
+	for (const struct if_nameindex *at = all; at->if_name; at++)
+		if ((found ? strcmp : strcasecmp)(at->if_name, value->text) == 0)
+			found = at->if_name;
+	if (found) {
+		(void)snprintf(out, IF_NAMESIZE, "%s", found);
+	} else {
+		refuse(value, "this host's interfaces are");
+		for (const struct if_nameindex *at = all; at->if_name; at++)
+			error_append(value->error, "%s %s", at == all ? "" : ",", at->if_name);
+	}
+	if_freenameindex(all);
+	return found ? TUTTI_OK : TUTTI_INVALID;
+}
+
+static tutti_status parse_token(struct value *value, void *out)
+{
+	auth_key_init(out, value->text, strlen(value->text));
+	return TUTTI_OK;
+}
+
+#define FIELD(from, to) \
+	"config->" #from, offsetof(tutti_config, from), offsetof(struct settings, to)
+
+static const struct setting table[] = {
+	{"WORLD_SIZE", FIELD(world_size, size), FIELD_INT, .parse = parse_number, .min = 1,
+	 .max = WORLD_SIZE_MAX},
+	{"RANK", FIELD(rank, rank), FIELD_INT, .parse = parse_number, .max = WORLD_SIZE_MAX - 1},
+	{"MASTER_ADDR", FIELD(master_addr, master_addr), FIELD_STRING, .parse = parse_host},
+	{"MASTER_PORT", FIELD(master_port, master_port), FIELD_INT, .parse = parse_number, .min = 1,
+	 .max = UINT16_MAX},
+	{"TUTTI_TRANSPORT", FIELD(transport, transport), FIELD_INT, .parse = parse_choice,
+	 .words = {"auto", "shm", "tcp"}, .unsupported = "mpi"},
+	{"TUTTI_LOOP", FIELD(loop, loop), FIELD_INT, .parse = parse_choice,
+	 .words = {"auto", "uring", "epoll"}},
+	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .parse = parse_choice,
+	 .words = {"thread", "caller"}},
+	{"TUTTI_IFNAME", FIELD(ifname, ifname), FIELD_STRING, .parse = parse_interface},
+	{"TUTTI_TIMEOUT", FIELD(timeout_ms, timeout_ms), FIELD_MILLISECONDS,
+	 .parse = parse_duration},
+	{"TUTTI_TOKEN", FIELD(token, key), FIELD_STRING, .parse = parse_token},
+};
+
+/* NULL if the field is not set. A number is spelt in `value`. */
+static const char *field_as_text(struct value *value, const tutti_config *config)
+{
+	const struct setting *setting = value->setting;
+	const void *field = (const char *)config + setting->in_config;
+
+	if (setting->type == FIELD_STRING)
+		return *(const char *const *)field;
+
+	bool is_time = setting->type == FIELD_MILLISECONDS;
+	int64_t number = is_time ? *(const int64_t *)field : *(const int *)field;
+	if (number == 0 && !(field == &config->rank && config->world_size))
+		return NULL;
+	if (is_time && number == TUTTI_FOREVER)
+		return "forever";
+	if (number > 0 && number <= (int64_t)LENGTH(setting->words) && setting->words[number - 1])
+		return setting->words[number - 1];
+	(void)snprintf(value->text, sizeof(value->text), "%" PRId64 "%s", number,
+		       is_time ? "ms" : "");
+	return value->text;
+}
+
+static bool is_blank(const char *text)
+{
+	return !text || !text[strspn(text, SPACES)];
+}
+
+static tutti_status read_one(const struct setting *setting, const tutti_config *config,
+			     struct settings *settings, struct error *error)
+{
+	struct value value = {.setting = setting, .source = setting->field, .error = error};
+	const char *text = field_as_text(&value, config);
+
+	if (is_blank(text)) {
+		value.source = setting->variable;
+		text = getenv(setting->variable);
+	}
+	if (is_blank(text))
+		return TUTTI_OK;
+
+	text += strspn(text, SPACES);
+	size_t size = strlen(text);
+	while (strchr(SPACES, text[size - 1]))
+		size--;
+	if (size > TEXT_MAX)
+		return error_set(error, TUTTI_INVALID, "%s has %zu characters; the limit is %d",
+				 value.source, size, TEXT_MAX);
+	memmove(value.text, text, size);
+	value.text[size] = '\0';
+	return setting->parse(&value, (char *)settings + setting->in_settings);
+}
+
+/* What no single setting shows. */
+static tutti_status check_world(struct settings *settings, struct error *error)
+{
+	if (settings->rank != NO_RANK && !settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "RANK is %d but WORLD_SIZE is not set; set both, or neither for a "
+				 "world of one",
+				 settings->rank);
+	if (settings->rank == NO_RANK && settings->size > 1)
+		return error_set(error, TUTTI_INVALID,
+				 "WORLD_SIZE is %d but RANK is not set; give each process its own, "
+				 "from 0 to %d",
+				 settings->size, settings->size - 1);
+	if (settings->rank == NO_RANK) {
+		settings->rank = 0;
+		settings->size = 1;
+	}
+	if (settings->rank >= settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "rank %d is outside the world: WORLD_SIZE is %d, so RANK must be "
+				 "from 0 to %d",
+				 settings->rank, settings->size, settings->size - 1);
+	if (settings->size > 1 && !settings->master_addr[0])
+		return error_set(error, TUTTI_INVALID,
+				 "MASTER_ADDR is not set; a world of %d needs the name or address "
+				 "of rank 0's host",
+				 settings->size);
+	if (settings->size > 1 && !settings->master_port)
+		return error_set(error, TUTTI_INVALID,
+				 "MASTER_PORT is not set; a world of %d needs a free port on "
+				 "rank 0's host",
+				 settings->size);
+	return TUTTI_OK;
+}
+
+tutti_status settings_read(struct settings *settings, const tutti_config *config,
+			   struct error *error)
+{
+	tutti_config given;
+	tutti_status status = sized_read(&given, sizeof(given), config, "config", error);
+
+	*settings = (struct settings){
+		.rank = NO_RANK,
+		.transport = TUTTI_TRANSPORT_AUTO,
+		.loop = TUTTI_LOOP_AUTO,
+		.progress = TUTTI_PROGRESS_THREAD,
+		.timeout_ms = DEFAULT_TIMEOUT_MS,
+	};
+	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
+		status = read_one(&table[i], &given, settings, error);
+	return status == TUTTI_OK ? check_world(settings, error) : status;
+}
