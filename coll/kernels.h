@@ -2,7 +2,9 @@
  *
  * Pointers may have any alignment. An element's result depends on its operands alone, and not on
  * its place in the array or on the instruction set, so ranks that cut a buffer differently still
- * get the same bits. */
+ * get the same bits. Nor does it depend on the operands' order: every NaN result is the positive
+ * quiet NaN without a payload, and MIN and MAX put -0 below +0. The thread's floating-point mode is
+ * used as it is, so all this assumes the same rounding and flushing on every rank. */
 #ifndef COLL_KERNELS_H
 #define COLL_KERNELS_H
 
@@ -14,11 +16,16 @@ typedef void kernel_fn(void *out, const void *left, const void *right, size_t by
 /* NULL if the type has no such reduction. AVG gives SUM's kernel: finish with kernel_divide. */
 kernel_fn *kernel_find(tutti_type type, tutti_op op);
 
-/* Divides `count` elements in place, which turns a sum into an average. */
+/* Divides `count` elements in place, which turns a sum into an average. `type` has AVG, and
+ * `divisor` is not 0. F16, BF16 and F32 divide in F32, which holds any divisor up to 2^24. */
 void kernel_divide(tutti_type type, void *data, size_t count, uint32_t divisor);
 
-/* Convert between F32 and `type`, which is F16 or BF16, rounding to the nearest even. */
+/* Convert between F32 and `type`, which is F16 or BF16, rounding to the nearest even. A NaN stays
+ * a NaN. The buffers do not overlap. */
 void kernel_widen(tutti_type type, float *out, const void *in, size_t count);
 void kernel_narrow(tutti_type type, void *out, const float *in, size_t count);
+
+/* The instruction set in use: "avx512", "avx2", "neon" or "portable". */
+const char *kernel_set_name(void);
 
 #endif
