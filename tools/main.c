@@ -7,7 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#pragma weak run_main
 #pragma weak bench_main
 
 static const struct subcommand {

@@ -2,8 +2,8 @@
  *
  * Accepted forms are --name value, --name=value, -x value and -xvalue. Values may have any letter
  * case and stray spaces. Options end at the first operand or at "--". Every command has --help. */
-#ifndef TUTTI_TOOLS_OPTIONS_H
-#define TUTTI_TOOLS_OPTIONS_H
+#ifndef TOOLS_OPTIONS_H
+#define TOOLS_OPTIONS_H
 
 #include <stdbool.h>
 #include <stddef.h>
