@@ -92,8 +92,19 @@ INLINE vector pack_bf16(f32v one, f32v other)
 	return settle_16((i16v)bits, BF16_INFINITY);
 }
 
-/* Defines the kernel `name` from `name_step`. A wide set leaves short arrays to the portable
- * kernel of (type, op), which also spares a small operation the waking of the wide units. */
+/* Where a wide set sends an array that does not fill one of its vectors. That also spares a small
+ * operation the waking of the wide units. */
+INLINE const struct kernel_set *narrower_set(size_t bytes)
+{
+#if WIDTH == 64
+	if (__builtin_expect(bytes >= 32, 0))
+		return &kernels_avx2;
+#endif
+	(void)bytes;
+	return &kernels_portable;
+}
+
+/* Defines `name` from `name_step`. It is the kernel of (type, op), for elements of `size` bytes. */
 #define KERNEL(name, type, op, size) \
 	static TARGET void name(void *out, const void *left, const void *right, size_t bytes) \
 	{ \
@@ -102,7 +113,7 @@ INLINE vector pack_bf16(f32v one, f32v other)
 		else if (WIDTH == NARROWEST) \
 			combine_short(name##_step, size, out, left, right, bytes); \
 		else \
-			kernels_portable.types[type].reduce[op](out, left, right, bytes); \
+			narrower_set(bytes)->types[type].reduce[op](out, left, right, bytes); \
 	}
 
 /* A kernel whose result is an expression in `a` and `b`, which have the vector type `lanes`. */

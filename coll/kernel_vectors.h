@@ -1,6 +1,6 @@
 /* Vectors of WIDTH bytes, and the loops that carry one step of arithmetic across arrays. This is
- * the half of kernel_template.h that knows about memory. No loop touches a byte outside its arrays,
- * not even under a mask, which is very slow beside an unmapped page. */
+ * the half of kernel_template.h that knows about memory. No loop loads or stores outside its
+ * arrays, not even under a mask, which is very slow beside an unmapped page. */
 #ifndef COLL_KERNEL_VECTORS_H
 #define COLL_KERNEL_VECTORS_H
 
@@ -11,6 +11,11 @@
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define VECTOR_OF(lane) lane __attribute__((vector_size(WIDTH)))
 #define NARROWEST 16 /* bytes in a vector of the portable set */
+
+/* How far ahead a reduction of at least this size prefetches. It runs past the end on purpose,
+ * where the next chunk usually is. On Ice Lake, with one operand fresh from another core, that made
+ * 4 KiB chunks 15 to 40% faster, and brought F16 and BF16 level with F32. */
+#define PREFETCH_BYTES 2048
 
 typedef VECTOR_OF(int8_t) i8v;
 typedef VECTOR_OF(uint8_t) u8v;
@@ -89,12 +94,16 @@ INLINE void combine_short(step_fn *step, size_t size, char *out, const char *lef
 INLINE void combine_long(step_fn *step, size_t size, char *out, const char *left, const char *right,
 			 size_t bytes)
 {
-	size_t end = bytes - WIDTH;
+	size_t end = bytes - WIDTH, ahead = bytes >= PREFETCH_BYTES ? PREFETCH_BYTES : 0;
 	vector first = step(load(left), load(right));
 	vector last = step(load(left + end), load(right + end));
 
-	for (size_t at = (WIDTH - (uintptr_t)out % WIDTH) / size * size; at < end; at += WIDTH)
+	for (size_t at = (WIDTH - (uintptr_t)out % WIDTH) / size * size; at < end; at += WIDTH) {
+		__builtin_prefetch(left + at + ahead);
+		__builtin_prefetch(right + at + ahead);
+		__builtin_prefetch(out + at + ahead);
 		store(out + at, step(load(left + at), load(right + at)));
+	}
 	store(out, first);
 	store(out + end, last);
 }
