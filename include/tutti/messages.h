@@ -14,8 +14,9 @@ TUTTI_API tutti_future *tutti_send(tutti_group *group, const void *buffer, size_
 
 /* `count` is a capacity, and the peer may be TUTTI_ANY_SOURCE: see tutti_future_count and
  * tutti_future_source. A message that is too large (TUTTI_INVALID) or of another type
- * (TUTTI_MISMATCH) writes nothing, and is left for the next recv. So is any message when the recv
- * is aborted before it has matched. */
+ * (TUTTI_MISMATCH) writes nothing and is used up, so later messages still meet their own receives;
+ * its send fails too, unless it has finished. A recv that is aborted before it has matched consumes
+ * nothing. */
 TUTTI_API tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
 				   int peer, uint64_t tag, const tutti_options *options);
 
