@@ -30,7 +30,7 @@ INLINE halves f16_from_f32(f32v value)
 	i32v size = (i32v)value & INT32_MAX, kept = size >> EXTRA_BITS;
 	/* The last place of 0.5 is that of a subnormal F16, so the addition does the rounding. */
 	i32v subnormal = (i32v)((f32v)size + half) - (i32v)half;
-	i32v normal = (size - EXTRA_BIAS + 0xfff + (kept & 1)) >> EXTRA_BITS;
+	i32v normal = (i32v)(((u32v)size - EXTRA_BIAS + 0xfff + ((u32v)kept & 1)) >> EXTRA_BITS);
 	i32v result = SELECT(size < SMALLEST_NORMAL, subnormal, normal);
 
 	result = SELECT(size >= TOO_LARGE, F16_INFINITY, result);

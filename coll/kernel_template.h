@@ -118,7 +118,7 @@ INLINE const struct kernel_set *narrower_set(size_t bytes)
 
 /* A kernel whose result is an expression in `a` and `b`, which have the vector type `lanes`. */
 #define LANEWISE(name, type, op, lanes, result) \
-	INLINE vector name##_step(vector left, vector right) \
+	STEP vector name##_step(vector left, vector right) \
 	{ \
 		lanes a = (lanes)left, b = (lanes)right; \
 \
@@ -177,26 +177,26 @@ ORDER_KERNELS(f64, F64, 64)
 #define NATIVE_FLOAT_KERNELS(t, T, lane) \
 	LANEWISE(sum_##t, TUTTI_##T, TUTTI_SUM, t##v, settle_##t(a + b)) \
 	LANEWISE(product_##t, TUTTI_##T, TUTTI_PRODUCT, t##v, settle_##t((a) * (b))) \
-	INLINE vector divide_##t##_step(vector left, vector right) \
+	STEP vector divide_##t##_step(vector left, vector right) \
 	{ \
 		return settle_##t((t##v)left / (t##v)right); \
 	} \
 	FLOAT_DIVISION(t, sizeof(lane), t##v, lane)
 
 #define HALF_FLOAT_KERNELS(t, T) \
-	INLINE vector sum_##t##_step(vector left, vector right) \
+	STEP vector sum_##t##_step(vector left, vector right) \
 	{ \
 		struct pair a = unpack_##t(left), b = unpack_##t(right); \
 \
 		return pack_##t(a.one + b.one, a.other + b.other); \
 	} \
-	INLINE vector product_##t##_step(vector left, vector right) \
+	STEP vector product_##t##_step(vector left, vector right) \
 	{ \
 		struct pair a = unpack_##t(left), b = unpack_##t(right); \
 \
 		return pack_##t(a.one * b.one, a.other * b.other); \
 	} \
-	INLINE vector divide_##t##_step(vector left, vector right) \
+	STEP vector divide_##t##_step(vector left, vector right) \
 	{ \
 		struct pair a = unpack_##t(left); \
 \
