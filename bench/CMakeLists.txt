@@ -1,0 +1,8 @@
+# compare.py builds the MPI peer with each MPI's own compiler. This target only puts the file into
+# compile_commands.json, for the linter and for editors.
+pkg_search_module(MPI QUIET IMPORTED_TARGET ompi-c mpich)
+if(MPI_FOUND)
+	add_library(mpi_peer OBJECT EXCLUDE_FROM_ALL mpi_peer.c)
+	target_include_directories(mpi_peer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+	target_link_libraries(mpi_peer PRIVATE PkgConfig::MPI)
+endif()

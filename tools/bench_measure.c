@@ -1,0 +1,283 @@
+/* The method: what an iteration is, which part of it is timed, and how many there are. The same
+ * lines time every library. docs/performance.md says the same in prose. */
+#include "tools/bench.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+	WARM_UP_ITERATIONS = 2, /* at least, and a tenth of the measurement's time */
+	FEWEST_ITERATIONS = 5,
+};
+
+/* What an iteration yields. Ranks keep the largest of each, and so all stop at the same one. */
+enum figure {
+	WORK_US,    /* the timed part */
+	POST_US,    /* the posts before a sleep */
+	CPU_US,     /* spent while a rank was late */
+	ELAPSED_US, /* since the series began, untimed work included */
+	FIGURES
+};
+
+struct series {
+	struct bench_case *c;
+	bool (*timed)(const struct series *series, double *figures);
+	double pause_us; /* how long `timed` sleeps, if it does */
+	double (*samples)[FIGURES];
+	size_t length;
+	size_t wrong; /* on this rank */
+};
+
+static double clock_us(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static double now_us(void)
+{
+	return clock_us(CLOCK_MONOTONIC);
+}
+
+static void sleep_us(double us)
+{
+	int64_t ns = (int64_t)(us * 1e3);
+	struct timespec left = {.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+
+	while (nanosleep(&left, &left) != 0 && errno == EINTR)
+		continue;
+}
+
+static bool post_window(const struct bench_case *c, size_t first)
+{
+	for (size_t call = first; call < first + c->plan->in_flight; call++)
+		if (!c->library->post(c->library->self, c, &c->parts_of_calls[call * c->parts]))
+			return false;
+	return true;
+}
+
+/* The timed parts. */
+
+static bool one_at_a_time(const struct series *series, double *figures)
+{
+	const struct bench_case *c = series->c;
+	double start = now_us();
+
+	for (size_t call = 0; call < c->calls; call++)
+		if (!c->library->run(c->library->self, c, &c->parts_of_calls[call * c->parts]))
+			return false;
+	figures[WORK_US] = now_us() - start;
+	return true;
+}
+
+static bool in_windows(const struct series *series, double *figures)
+{
+	const struct bench_case *c = series->c;
+	double start = now_us();
+
+	for (size_t call = 0; call < c->calls; call += c->plan->in_flight)
+		if (!post_window(c, call) || !c->library->wait(c->library->self))
+			return false;
+	figures[WORK_US] = now_us() - start;
+	return true;
+}
+
+static bool around_a_sleep(const struct series *series, double *figures)
+{
+	const struct bench_case *c = series->c;
+	double start = now_us();
+
+	if (!post_window(c, 0))
+		return false;
+	figures[POST_US] = now_us() - start;
+	sleep_us(series->pause_us);
+
+	start = now_us();
+	bool ok = c->library->wait(c->library->self);
+	figures[WORK_US] = now_us() - start;
+	return ok;
+}
+
+static bool with_a_late_rank(const struct series *series, double *figures)
+{
+	const struct bench_library *library = series->c->library;
+	bool late = library->rank == library->size - 1;
+	double start = clock_us(CLOCK_PROCESS_CPUTIME_ID);
+
+	if (late)
+		sleep_us(series->pause_us);
+
+	bool ok = (series->c->plan->in_flight > 1 ? in_windows : one_at_a_time)(series, figures);
+	figures[CPU_US] = late ? 0 : clock_us(CLOCK_PROCESS_CPUTIME_ID) - start;
+	return ok;
+}
+
+/* Iterations. */
+
+/* A rank may fall asleep in the first barrier while another still fills its input. The second finds
+ * them all awake, so that nobody's time includes a peer's waking. */
+static bool line_up(const struct bench_library *library)
+{
+	for (int i = 0; i < 2; i++)
+		if (!library->barrier(library->self))
+			return false;
+	return true;
+}
+
+static bool iterate(struct series *series, double began, double *figures)
+{
+	const struct bench_library *library = series->c->library;
+
+	figures[POST_US] = figures[CPU_US] = 0;
+	bench_case_fill(series->c);
+	if (!line_up(library) || !series->timed(series, figures))
+		return false;
+
+	/* This exchange also keeps the check from taking a core or memory bandwidth from a rank
+	 * whose clock still runs. */
+	figures[ELAPSED_US] = now_us() - began;
+	if (!library->combine(library->self, figures, FIGURES, TUTTI_MAX))
+		return false;
+	series->wrong += bench_case_check(series->c);
+	return true;
+}
+
+/* Replaces the samples with at least `fewest` new ones, and goes on until `budget_us` is spent. */
+static bool sample(struct series *series, size_t fewest, double budget_us)
+{
+	double began = now_us(), elapsed = 0;
+
+	series->length = 0;
+	while (series->length < fewest ||
+	       (elapsed < budget_us && series->length < BENCH_ITERATIONS_MAX)) {
+		double *figures = series->samples[series->length++];
+
+		if (!iterate(series, began, figures))
+			return false;
+		elapsed = figures[ELAPSED_US];
+	}
+	return true;
+}
+
+static bool warm_up_and_sample(struct series *series)
+{
+	const struct bench_plan *plan = series->c->plan;
+	double budget_us = plan->iterations ? 0 : (double)plan->time_ms * 1e3;
+
+	return sample(series, WARM_UP_ITERATIONS + plan->iterations / 10, budget_us / 10) &&
+	       sample(series, plan->iterations ? plan->iterations : FEWEST_ITERATIONS, budget_us);
+}
+
+static int by_figure(const void *left, const void *right, void *figure)
+{
+	double a = ((const double *)left)[*(enum figure *)figure];
+	double b = ((const double *)right)[*(enum figure *)figure];
+
+	return (a > b) - (a < b);
+}
+
+/* The quartiles of a figure, the median in the middle. */
+struct quartiles {
+	double low, median, high;
+};
+
+static struct quartiles summarise(const struct series *series, enum figure figure, double scale)
+{
+	double(*samples)[FIGURES] = series->samples;
+	size_t last = series->length - 1;
+
+	qsort_r(samples, series->length, sizeof(*samples), by_figure, &figure);
+	return (struct quartiles){
+		.low = samples[last / 4][figure] * scale,
+		.median =
+			(samples[last / 2][figure] + samples[last - last / 2][figure]) / 2 * scale,
+		.high = samples[last - last / 4][figure] * scale,
+	};
+}
+
+static double per_call(const struct bench_case *c)
+{
+	/* A ping-pong's time is that of one way. */
+	return (c->id == BENCH_PING_PONG ? 0.5 : 1) / (double)c->calls;
+}
+
+static void note_time(const struct series *series, struct bench_result *result)
+{
+	struct quartiles work = summarise(series, WORK_US, per_call(series->c));
+
+	result->iterations = series->length;
+	result->low_us = work.low;
+	result->time_us = work.median;
+	result->high_us = work.high;
+}
+
+/* The measurements. */
+
+static bool measure_time(struct series *series, struct bench_result *result)
+{
+	const struct bench_plan *plan = series->c->plan;
+	bool posted = plan->in_flight > 1 || plan->measure == BENCH_OVERLAP;
+
+	series->timed = posted ? in_windows : one_at_a_time;
+	if (!warm_up_and_sample(series))
+		return false;
+	note_time(series, result);
+	return true;
+}
+
+static bool measure_overlap(struct series *series, struct bench_result *result)
+{
+	if (!measure_time(series, result))
+		return false;
+	series->timed = around_a_sleep;
+	series->pause_us = 2 * result->time_us / per_call(series->c);
+	if (!warm_up_and_sample(series))
+		return false;
+	result->iterations = series->length;
+	result->post_us = summarise(series, POST_US, per_call(series->c)).median;
+	result->wait_us = summarise(series, WORK_US, per_call(series->c)).median;
+	return true;
+}
+
+static bool measure_idle(struct series *series, struct bench_result *result)
+{
+	const struct bench_plan *plan = series->c->plan;
+
+	series->timed = with_a_late_rank;
+	if (!sample(series, WARM_UP_ITERATIONS, 0))
+		return false;
+	series->pause_us = (double)plan->time_ms * 1e3;
+	if (!sample(series, plan->iterations ? plan->iterations : 1, 0))
+		return false;
+	note_time(series, result);
+	result->cpu_share = summarise(series, CPU_US, 1 / series->pause_us).median;
+	return true;
+}
+
+bool bench_measure(struct bench_case *c, struct bench_result *result)
+{
+	static bool (*const measures[BENCH_MEASURES])(struct series *, struct bench_result *) = {
+		[BENCH_TIME] = measure_time,
+		[BENCH_OVERLAP] = measure_overlap,
+		[BENCH_IDLE] = measure_idle,
+	};
+	/* Only the pages that samples reach are ever touched. */
+	struct series series = {.c = c,
+				.samples = malloc(sizeof(double[BENCH_ITERATIONS_MAX][FIGURES]))};
+
+	if (!series.samples)
+		return bench_fail("out of memory");
+	*result = (struct bench_result){0};
+
+	bool ok = measures[c->plan->measure](&series, result);
+	double wrong = (double)series.wrong;
+	ok = ok && c->library->combine(c->library->self, &wrong, 1, TUTTI_SUM);
+	/* The sum comes from the library under test, and must not hide what this rank saw. */
+	result->wrong =
+		wrong > (double)series.wrong && wrong < 0x1p63 ? (size_t)wrong : series.wrong;
+	free(series.samples);
+	return ok;
+}

@@ -1,0 +1,68 @@
+/* A rank's way through a plan: each wanted operation at each size is measured and reported. */
+#include "tools/bench.h"
+
+struct sweep {
+	const struct bench_plan *plan;
+	const struct bench_library *library;
+	struct bench_report report;
+	size_t wrong;
+};
+
+static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
+{
+	struct bench_case *c = bench_case_open(sweep->plan, sweep->library, id, bytes);
+	struct bench_result result;
+
+	if (!c)
+		return false;
+
+	bool ok = bench_measure(c, &result);
+	if (ok) {
+		bench_report_row(&sweep->report, c, &result);
+		sweep->wrong += result.wrong;
+	}
+	bench_case_close(c);
+	return ok;
+}
+
+static bool run_operation(struct sweep *sweep, enum bench_id id)
+{
+	const struct bench_plan *plan = sweep->plan;
+	size_t last = SIZE_MAX;
+
+	for (size_t i = 0; i < plan->size_count; i++) {
+		size_t bytes = bench_case_bytes(plan, id, sweep->library->size, plan->sizes[i]);
+
+		/* Neighbouring sizes can round to the same one. */
+		if (bytes != last && !run_case(sweep, id, bytes))
+			return false;
+		last = bytes;
+	}
+	return true;
+}
+
+static bool fits_world(const struct bench_plan *plan, int ranks)
+{
+	if (plan->root >= ranks)
+		return bench_fail("--root is %d, but the ranks are 0 to %d", plan->root, ranks - 1);
+	if (plan->measure == BENCH_IDLE && ranks == 1)
+		return bench_fail("--measure idle needs a peer to wait for; try -n 2");
+	return true;
+}
+
+enum bench_outcome bench_sweep(const struct bench_plan *plan, const struct bench_library *library)
+{
+	struct sweep sweep = {.plan = plan, .library = library};
+
+	if (!fits_world(plan, library->size) || !bench_report_open(&sweep.report, plan, library))
+		return BENCH_FAILED;
+
+	bool ok = true;
+	for (enum bench_id id = 0; ok && id < BENCH_OPERATIONS; id++)
+		ok = !plan->wanted[id] || run_operation(&sweep, id);
+	if (!bench_report_close(&sweep.report) || !ok)
+		return BENCH_FAILED;
+	if (sweep.wrong && library->rank == 0)
+		bench_fail("%zu elements were wrong", sweep.wrong);
+	return sweep.wrong ? BENCH_WRONG : BENCH_RIGHT;
+}
