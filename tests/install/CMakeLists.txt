@@ -1,0 +1,17 @@
+# A user's project, which builds program.c as C and as C++ against the installed package.
+cmake_minimum_required(VERSION 3.21)
+project(user LANGUAGES C CXX)
+
+find_package(tutti 0.1 REQUIRED)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON) # or warnings in the headers would be hidden
+add_compile_options(-pedantic -Wall -Wextra -Werror)
+link_libraries(tutti::tutti)
+
+configure_file(program.c program.cpp COPYONLY)
+add_executable(program_c program.c)
+add_executable(program_cxx ${PROJECT_BINARY_DIR}/program.cpp)
