@@ -23,6 +23,7 @@ static const struct option_spec help_option = {
 static bool read_int(const struct option_spec *option, const char *text, void *field)
 {
 	char *end;
+
 	errno = 0;
 	long long value = strtoll(text, &end, 10);
 	if (errno || end == text || *end || value < option->min || value > option->max)
@@ -49,6 +50,7 @@ static bool read_size(const struct option_spec *option, const char *text, void *
 	long double number = strtold(text, &end);
 	uint64_t unit = unit_bytes(end + strspn(end, " \t"));
 	long double bytes = number * unit;
+
 	if (end == text || end != number_end || !unit || bytes < option->min ||
 	    bytes > option->max || bytes != (size_t)bytes)
 		return false;
@@ -78,6 +80,7 @@ static void explain_int(const struct option_spec *option, char phrase[PHRASE_MAX
 static const char *size_text(int64_t bytes, char text[VALUE_MAX])
 {
 	int power = 0;
+
 	for (; bytes && bytes % 1024 == 0 && size_units[power]; power++)
 		bytes /= 1024;
 	if (power)
@@ -90,6 +93,7 @@ static const char *size_text(int64_t bytes, char text[VALUE_MAX])
 static void explain_size(const struct option_spec *option, char phrase[PHRASE_MAX])
 {
 	char min[VALUE_MAX], max[VALUE_MAX];
+
 	snprintf(phrase, PHRASE_MAX,
 		 "a whole number of bytes from %s to %s, written like 64K or 1MiB",
 		 size_text(option->min, min), size_text(option->max, max));
@@ -98,6 +102,7 @@ static void explain_size(const struct option_spec *option, char phrase[PHRASE_MA
 static void explain_choice(const struct option_spec *option, char phrase[PHRASE_MAX])
 {
 	size_t length = 0;
+
 	for (size_t i = 0; option->choices[i] && length < PHRASE_MAX; i++)
 		length += (size_t)snprintf(phrase + length, PHRASE_MAX - length, "%s%s",
 					   i ? ", " : "one of ", option->choices[i]);
@@ -130,6 +135,7 @@ static int print_words(const char *text, int column)
 static void print_option(const struct option_spec *option)
 {
 	int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+
 	column += printf("--%s", option->name);
 	if (option->kind != OPTION_FLAG)
 		column += printf(" %s", option->value ? option->value : "VALUE");
@@ -139,6 +145,7 @@ static void print_option(const struct option_spec *option)
 	column = print_words(option->help, column);
 	if (option->kind == OPTION_CHOICE) {
 		char phrase[PHRASE_MAX] = "";
+
 		explain_choice(option, phrase);
 		print_words(phrase, column + printf(";"));
 	}
@@ -161,6 +168,7 @@ int options_refuse(const struct command_spec *command, const char *format, ...)
 {
 	char complaint[2 * PHRASE_MAX];
 	va_list arguments;
+
 	va_start(arguments, format);
 	vsnprintf(complaint, sizeof(complaint), format, arguments);
 	va_end(arguments);
@@ -237,6 +245,7 @@ struct parsed_options options_parse(const struct command_spec *command, int argc
 				    void *settings)
 {
 	int next = 1;
+
 	while (next < argc && argv[next][0] == '-' && argv[next][1]) {
 		const char *word = argv[next++], *value;
 		if (!strcmp(word, "--"))

@@ -38,18 +38,16 @@ static const struct command_spec command = {
 	.about = "Runs N copies of PROGRAM on this host, as the ranks of one job:\n\n"
 		 "  tutti run -n 4 ./train --epochs 10\n",
 	.options = options,
-	.notes =
-		"Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, a "
-		"free\n"
-		"MASTER_PORT and a random TUTTI_TOKEN. Rank 0 reads the standard input. Output is\n"
-		"passed on in whole lines of up to 1 MiB.\n\n"
-		"When a rank fails, the others have a second to say what they saw, and then get\n"
-		"SIGTERM. SIGINT, SIGTERM, SIGHUP and SIGQUIT are passed on and end the job;\n"
-		"SIGUSR1 and SIGUSR2 are only passed on. Processes that the ranks start end with\n"
-		"the job.\n\n"
-		"The exit status is that of the rank which failed first, or 128 plus the signal\n"
-		"that killed it; 127 if PROGRAM is not found, 126 if it cannot be run, and 2 for\n"
-		"a bad command line.\n",
+	.notes = "Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, a\n"
+		 "free MASTER_PORT and a random TUTTI_TOKEN. Rank 0 reads the standard input.\n"
+		 "Output is passed on in whole lines of up to 1 MiB.\n\n"
+		 "When a rank fails, the others have a second to say what they saw, and then get\n"
+		 "SIGTERM. SIGINT, SIGTERM, SIGHUP and SIGQUIT are passed on and end the job;\n"
+		 "SIGUSR1 and SIGUSR2 are only passed on. Processes that the ranks start end with\n"
+		 "the job.\n\n"
+		 "The exit status is that of the rank which failed first, or 128 plus the signal\n"
+		 "that killed it; 127 if PROGRAM is not found, 126 if it cannot be run, and 2 for\n"
+		 "a bad command line.\n",
 };
 
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, 0};

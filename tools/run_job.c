@@ -13,8 +13,7 @@
 #include <unistd.h>
 
 #define LINGER_MS 1000 /* for survivors to print their own errors, and for strays to finish */
-#define REPORT_MAX 512 /* bytes; below PIPE_BUF, so that a report is written whole or not at all \
-			*/
+#define REPORT_MAX 512 /* bytes; below PIPE_BUF, so that a report is never cut short */
 
 enum stage {
 	RUNNING,
