@@ -17,8 +17,8 @@ struct card {
 };
 
 struct rendezvous_client {
-	/* Called once, to fill in this rank's card. `local` is the address at which peers can reach
-	 * this rank, with port 0. A failure ends the rendezvous. */
+	/* Called once, to fill in this rank's card. `local` is the address to listen on, with port
+	 * 0. It may be the wildcard, which the others replace. A failure ends the rendezvous. */
 	tutti_status (*make_card)(struct rendezvous_client *, const union address *local,
 				  struct card *card, struct error *error);
 	/* Called once, from the loop and never inside rendezvous_start. Either `error` is NULL, and

@@ -1,0 +1,98 @@
+/* What travels between the store's clients and its server.
+ *
+ * Each side opens with a hello. The client then sends its proof, and the server answers with its
+ * own, or with zeros to refuse. What follows is a subset of the format of PyTorch's TCPStore: a
+ * type byte, then fields in native byte order, each string behind its 64-bit length. */
+#ifndef NET_STORE_WIRE_H
+#define NET_STORE_WIRE_H
+
+#include "net/auth.h"
+
+#include <sys/types.h>
+
+#define STORE_MAGIC "TUTTIkvs"
+#define STORE_VALIDATE_MAGIC 0x3C85F7CE
+
+enum {
+	STORE_VERSION = 1, /* it covers what ranks put in the store, too */
+	STORE_KEY_MAX = 8 << 10,
+	STORE_FIELD_MAX = 32 << 10, /* a value in a request */
+	STORE_REQUEST_MAX = 1 + 3 * 8 + STORE_KEY_MAX + 2 * STORE_FIELD_MAX,
+	STORE_VALUE_MAX = 8 << 20 /* what appending can make of a value */
+};
+
+struct store_hello {
+	char magic[sizeof(STORE_MAGIC) - 1];
+	uint64_t version;
+	uint8_t nonce[16];
+};
+
+enum store_side {
+	STORE_CLIENT,
+	STORE_SERVER
+};
+
+/* What one side signs. */
+struct store_handshake {
+	uint64_t signer; /* an enum store_side */
+	struct store_hello client, server;
+};
+
+/* Returns 0 or an errno. */
+int store_hello_init(struct store_hello *hello);
+
+enum store_verb {
+	STORE_VALIDATE = 0,    /* number; the first request, which has no reply */
+	STORE_SET = 1,         /* key, value; no reply */
+	STORE_COMPARE_SET = 2, /* key, expected, value; replies with what the key then holds */
+	STORE_GET = 3,         /* key; a missing one reads as empty */
+	STORE_ADD = 4,         /* key, number; replies with the total */
+	STORE_WAIT = 6,        /* a list of one key; replies STORE_WAIT_OVER once it exists */
+	STORE_APPEND = 9,      /* key, value; no reply */
+	STORE_CANCEL_WAIT = 12,
+	/* Ours alone: key, value; no reply. If the key is missing when the connection ends, it is
+	 * set. That is how a client's death becomes known. */
+	STORE_WILL = 128
+};
+
+/* Replies of one byte. */
+enum {
+	STORE_WAIT_OVER = 0,
+	STORE_WAIT_CANCELLED = 1
+};
+
+/* Bytes that somebody else owns. */
+struct store_bytes {
+	const void *data;
+	size_t size;
+};
+
+struct store_request {
+	enum store_verb verb;
+	struct store_bytes key, expected, value;
+	int64_t number;
+};
+
+/* Reads one request, which then points into `bytes`. Returns its size, 0 if it is incomplete, or -1
+ * if no further bytes could make it valid. */
+ssize_t store_parse(const void *bytes, size_t size, struct store_request *request);
+
+/* A queue of bytes. All zero is an empty one. */
+struct store_buffer {
+	uint8_t *data;
+	size_t size, capacity;
+};
+
+/* These return false when memory has run out. */
+bool store_buffer_add(struct store_buffer *buffer, const void *bytes, size_t size);
+bool store_encode(struct store_buffer *buffer, const struct store_request *request);
+
+/* Adds what the socket has, up to a total of `limit`. Returns 0 or an errno: ECONNRESET at the end
+ * of the stream, and EMSGSIZE if the buffer was full already. */
+int store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit);
+
+/* Removes bytes from the front. */
+void store_buffer_drop(struct store_buffer *buffer, size_t size);
+void store_buffer_free(struct store_buffer *buffer);
+
+#endif
