@@ -299,10 +299,11 @@ static void on_store_changed(struct store_client *store)
 	bool ended = meeting->store && meeting_run(meeting) == CO_DONE;
 	if (meeting->current)
 		clear_obstacle(r);
-	if (ended && meeting->current) {
+	if (ended && (meeting->current || r->settings->rank == 0)) {
 		conclude(r, &meeting->error);
 	} else if (ended) {
-		/* This rank is late for a round that has failed, or early for the next one. */
+		/* This rank is late for a round that has failed, or early for the next one. Rank 0
+		 * cannot be early, because its own store ends with its round. */
 		meet_obstacle(r, &meeting->error);
 		connect_again(r, EBUSY);
 	} else if (store->fault) {
