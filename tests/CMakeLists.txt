@@ -14,7 +14,8 @@ list(JOIN own_programs "|" excluded)
 list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
-add_executable(tutti_tests ${sources} ${PROJECT_SOURCE_DIR}/tools/options.c)
+file(GLOB measuring_code CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/bench_*.c)
+add_executable(tutti_tests ${sources} ${measuring_code} ${PROJECT_SOURCE_DIR}/tools/options.c)
 target_compile_definitions(tutti_tests PRIVATE
 	TUTTI_COMMAND="$<TARGET_FILE:tutti_command>"
 	TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -105,8 +105,8 @@ static bool read_item(struct option_spec option, const char **list, void *field)
 	if (length >= sizeof(item))
 		return !options_refuse(&command, "--%s has an item of over %d bytes", option.name,
 				       ITEM_MAX - 1);
-	(void)snprintf(name, sizeof(name), "--%s", option.name);
-	(void)snprintf(item, sizeof(item), "%.*s", (int)length, *list);
+	snprintf(name, sizeof(name), "--%s", option.name);
+	snprintf(item, sizeof(item), "%.*s", (int)length, *list);
 	for (char *at = item; option.choices && (at = strchr(at, '-'));)
 		*at = '_';
 	*list = (*list)[length] ? *list + length + 1 : NULL;

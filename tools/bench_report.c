@@ -11,13 +11,13 @@ bool bench_fail(const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	(void)vsnprintf(text, sizeof(text), format, args);
+	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
 	for (char *at = text; *at; at++)
 		if ((unsigned char)*at < ' ' || *at == 0x7f)
 			*at = '?';
 	/* One write, so that the lines of several ranks do not mix. */
-	(void)fprintf(stderr, "tutti bench: %s\n", text);
+	fprintf(stderr, "tutti bench: %s\n", text);
 	return false;
 }
 
@@ -28,7 +28,7 @@ __attribute__((format(printf, 2, 3))) static void put(FILE *file, const char *fo
 
 	va_start(args, format);
 	if (file)
-		(void)vfprintf(file, format, args);
+		vfprintf(file, format, args);
 	va_end(args);
 }
 
@@ -157,7 +157,7 @@ void bench_report_row(struct bench_report *report, const struct bench_case *c,
 	report->last = c->id;
 	report->rows++;
 	if (report->table)
-		(void)fflush(report->table);
+		fflush(report->table);
 }
 
 static bool finish(FILE *file)
