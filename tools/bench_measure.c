@@ -25,7 +25,7 @@ struct series {
 	bool (*timed)(const struct series *series, double *figures);
 	double pause_us; /* how long `timed` sleeps, if it does */
 	double (*samples)[FIGURES];
-	size_t length;
+	size_t length, capacity;
 	size_t wrong; /* on this rank */
 };
 
@@ -145,6 +145,20 @@ static bool iterate(struct series *series, double began, double *figures)
 	return true;
 }
 
+static bool make_room(struct series *series)
+{
+	if (series->length < series->capacity)
+		return true;
+
+	size_t capacity = 2 * series->capacity + 64;
+	void *samples = realloc(series->samples, capacity * sizeof(*series->samples));
+	if (!samples)
+		return bench_fail("out of memory");
+	series->samples = samples;
+	series->capacity = capacity;
+	return true;
+}
+
 /* Replaces the samples with at least `fewest` new ones, and goes on until `budget_us` is spent. */
 static bool sample(struct series *series, size_t fewest, double budget_us)
 {
@@ -153,11 +167,9 @@ static bool sample(struct series *series, size_t fewest, double budget_us)
 	series->length = 0;
 	while (series->length < fewest ||
 	       (elapsed < budget_us && series->length < BENCH_ITERATIONS_MAX)) {
-		double *figures = series->samples[series->length++];
-
-		if (!iterate(series, began, figures))
+		if (!make_room(series) || !iterate(series, began, series->samples[series->length]))
 			return false;
-		elapsed = figures[ELAPSED_US];
+		elapsed = series->samples[series->length++][ELAPSED_US];
 	}
 	return true;
 }
@@ -264,12 +276,8 @@ bool bench_measure(struct bench_case *c, struct bench_result *result)
 		[BENCH_OVERLAP] = measure_overlap,
 		[BENCH_IDLE] = measure_idle,
 	};
-	/* Only the pages that samples reach are ever touched. */
-	struct series series = {.c = c,
-				.samples = malloc(sizeof(double[BENCH_ITERATIONS_MAX][FIGURES]))};
+	struct series series = {.c = c};
 
-	if (!series.samples)
-		return bench_fail("out of memory");
 	*result = (struct bench_result){0};
 
 	bool ok = measures[c->plan->measure](&series, result);
