@@ -14,8 +14,11 @@ list(JOIN own_programs "|" excluded)
 list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
-file(GLOB measuring_code CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/bench_*.c)
-add_executable(tutti_tests ${sources} ${measuring_code} ${PROJECT_SOURCE_DIR}/tools/options.c)
+# The parts of the command that tests call directly.
+set(tools ${PROJECT_SOURCE_DIR}/tools)
+file(GLOB parts CONFIGURE_DEPENDS ${tools}/bench_*.c ${tools}/options.c ${tools}/run_cores.c)
+
+add_executable(tutti_tests ${sources} ${parts})
 target_compile_definitions(tutti_tests PRIVATE
 	TUTTI_COMMAND="$<TARGET_FILE:tutti_command>"
 	TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
