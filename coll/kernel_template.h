@@ -106,7 +106,7 @@ INLINE const struct kernel_set *narrower_set(size_t bytes)
 
 /* Defines `name` from `name_step`. It is the kernel of (type, op), for elements of `size` bytes. */
 #define KERNEL(name, type, op, size) \
-	static TARGET void name(void *out, const void *left, const void *right, size_t bytes) \
+	ENTRY void name(void *out, const void *left, const void *right, size_t bytes) \
 	{ \
 		if (bytes >= WIDTH) \
 			combine_long(name##_step, size, out, left, right, bytes); \
@@ -168,7 +168,7 @@ ORDER_KERNELS(f64, F64, 64)
 
 /* Defines divide_`t` from its step, whose right operand is the divisor in every `lane`. */
 #define FLOAT_DIVISION(t, size, lanes, lane) \
-	static TARGET void divide_##t(void *data, size_t count, uint32_t divisor) \
+	ENTRY void divide_##t(void *data, size_t count, uint32_t divisor) \
 	{ \
 		update(divide_##t##_step, data, (size)*count, \
 		       (vector)((lanes){0} + (lane)divisor)); \

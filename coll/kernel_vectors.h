@@ -10,6 +10,7 @@
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define STEP static inline TARGET /* called by pointer, so GCC's -Og cannot force it inline */
+#define ENTRY static __attribute__((flatten)) TARGET /* what a table points at */
 #define VECTOR_OF(lane) lane __attribute__((vector_size(WIDTH)))
 #define NARROWEST 16 /* bytes in a vector of the portable set */
 
