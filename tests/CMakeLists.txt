@@ -14,6 +14,13 @@ list(JOIN own_programs "|" excluded)
 list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
+# An archive, so that any choice of test files gets the parts that it needs.
+set(harness harness.c payload.c process.c rank.c)
+list(REMOVE_ITEM sources ${harness})
+add_library(tutti_harness STATIC ${harness})
+target_include_directories(tutti_harness PRIVATE ../include ..)
+target_link_libraries(tutti_harness PRIVATE PkgConfig::CRITERION)
+
 # The parts of the command that tests call directly.
 set(tools ${PROJECT_SOURCE_DIR}/tools)
 file(GLOB parts CONFIGURE_DEPENDS ${tools}/bench_*.c ${tools}/options.c ${tools}/run_cores.c)
@@ -22,7 +29,7 @@ add_executable(tutti_tests ${sources} ${parts})
 target_compile_definitions(tutti_tests PRIVATE
 	TUTTI_COMMAND="$<TARGET_FILE:tutti_command>"
 	TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(tutti_tests PRIVATE tutti_objects PkgConfig::CRITERION m)
+target_link_libraries(tutti_tests PRIVATE tutti_objects tutti_harness PkgConfig::CRITERION m)
 if(tutti_lto)
 	target_link_options(tutti_tests PRIVATE ${CMAKE_C_COMPILE_OPTIONS_IPO})
 endif()

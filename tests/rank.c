@@ -41,6 +41,11 @@ int job_size(void)
 	return self.job->ranks;
 }
 
+unsigned job_mode(void)
+{
+	return self.mode;
+}
+
 bool in_mode(enum mode mode)
 {
 	return self.mode & mode;
@@ -266,9 +271,10 @@ static void set_number(const char *name, int number)
 
 static void set_environment(int port)
 {
-	static const char *const inherited[] = {"RANK",         "TUTTI_TRANSPORT",
-						"TUTTI_LOOP",   "TUTTI_PROGRESS",
-						"TUTTI_IFNAME", "TUTTI_TIMEOUT"};
+	static const char *const inherited[] = {
+		"RANK",         "TUTTI_TRANSPORT", "TUTTI_LOOP",  "TUTTI_PROGRESS",
+		"TUTTI_IFNAME", "TUTTI_TIMEOUT",   "TUTTI_TOKEN",
+	};
 	static const struct {
 		enum mode mode;
 		const char *name, *value;

@@ -59,6 +59,7 @@ struct job {
 
 int this_rank(void); /* -1 on a thread that a rank of a .threads job started */
 int job_size(void);
+unsigned job_mode(void); /* the bits of the mode that is running */
 bool in_mode(enum mode mode);
 bool full_run(void); /* TUTTI_TEST_FULL=1; also for the test itself */
 /* tutti_init from the environment, checked. It is also right for ranks that are threads. */

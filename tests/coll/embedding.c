@@ -1,0 +1,210 @@
+/* The runtime inside a program's own event loop. That loop sleeps without a limit and dispatches
+ * once for each wake, so a signal that the descriptor fails to give hangs the test. */
+#include "runtime/list.h"
+#include "tests/harness.h"
+#include "tests/payload.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+
+TestSuite(embedding, .timeout = 300);
+
+static bool edge_triggered;
+static void (*scenario)(tutti_group *world);
+
+static struct {
+	tutti_runtime *runtime;
+	int fd, epoll;
+	pthread_t thread;
+	int calls, reported; /* callbacks that have run, and that dispatch has counted */
+} host;
+
+static bool sleep_in_host(int ms)
+{
+	if (edge_triggered)
+		return epoll_wait(host.epoll, &(struct epoll_event){0}, 1, ms) > 0;
+	return poll(&(struct pollfd){.fd = host.fd, .events = POLLIN}, 1, ms) > 0;
+}
+
+static void run_until(int calls)
+{
+	while (host.calls < calls)
+		if (sleep_in_host(-1))
+			host.reported += tutti_runtime_dispatch(host.runtime);
+	CHECK_EQ(host.reported, host.calls);
+}
+
+static void count_call(tutti_future *future, void *unused)
+{
+	(void)future;
+	(void)unused;
+	CHECK(pthread_equal(pthread_self(), host.thread));
+	host.calls++;
+}
+
+static tutti_future *watched(tutti_future *future)
+{
+	CHECK_OK(tutti_on_done(future, count_call, NULL));
+	return future;
+}
+
+/* Returns the future once the host's loop has seen it end. */
+static tutti_future *hosted(tutti_future *future)
+{
+	int calls = host.calls;
+
+	watched(future);
+	run_until(calls + 1);
+	return future;
+}
+
+static void embed(tutti_group *world)
+{
+	struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
+
+	host.runtime = tutti_group_runtime(world);
+	host.fd = tutti_runtime_fd(host.runtime);
+	host.thread = pthread_self();
+	host.epoll = epoll_create1(0);
+	CHECK_EQ(tutti_runtime_fd(host.runtime), host.fd);
+	CHECK_EQ(epoll_ctl(host.epoll, EPOLL_CTL_ADD, host.fd, &edge), 0);
+	scenario(world);
+}
+
+static void run_embedded(int ranks, void (*body)(tutti_group *world))
+{
+	unsigned modes = ranks > 1 ? EVERY_MODE : BOTH_LOOPS | BOTH_PROGRESS;
+
+	scenario = body;
+	RUN(ranks, embed, .modes = modes);
+	edge_triggered = true;
+	RUN(ranks, embed, .modes = modes);
+}
+
+static void communicate(tutti_group *world)
+{
+	struct sum sums[30];
+
+	for (size_t i = 0; i < 100; i++) {
+		struct sum sum = sum_start(world, i ? SMALL : LARGE, i, NULL);
+
+		hosted(sum.future);
+		CHECK_SUM(sum);
+	}
+	for (size_t i = 0; i < LENGTH(sums); i++) {
+		sums[i] = sum_start(world, MEDIUM, i, NULL);
+		watched(sums[i].future);
+	}
+	run_until(host.calls + (int)LENGTH(sums));
+	for (size_t i = 0; i < LENGTH(sums); i++)
+		CHECK_SUM(sums[i]);
+}
+
+Test(embedding, the_descriptor_drives_collectives)
+{
+	run_embedded(3, communicate);
+}
+
+static void keep_time(tutti_group *world)
+{
+	tutti_future *distant = tutti_timer(world, 3600000);
+	int64_t start = now_ms();
+
+	CHECK_AWAIT(hosted(tutti_timer(world, 0)));
+	CHECK_AWAIT(hosted(tutti_timer(world, 15)));
+	CHECK_FAILS(hosted(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0,
+				      TUTTI_OPTIONS(.timeout_ms = 15))),
+		    TUTTI_TIMEOUT, "");
+	CHECK(now_ms() - start >= 30);
+	if (this_rank() == 0)
+		CHECK_FAILS(hosted(tutti_barrier(world, TUTTI_OPTIONS(.timeout_ms = 15))),
+			    TUTTI_TIMEOUT, "rank 1");
+	meet();
+	tutti_release(distant);
+}
+
+Test(embedding, the_descriptor_covers_timers_and_deadlines)
+{
+	run_embedded(2, keep_time);
+}
+
+static void end_work_outside_dispatch(tutti_group *world)
+{
+	tutti_future *aborted = watched(tutti_promise(world));
+
+	tutti_abort(aborted);
+	run_until(1);
+	CHECK_FAILS(hosted(aborted), TUTTI_ABORTED, "");
+	CHECK_FAILS(hosted(tutti_broadcast(world, NULL, 1, TUTTI_U8, 0, NULL)), TUTTI_INVALID, "");
+	for (int i = 0; i < 2000; i++) /* more than one dispatch takes */
+		tutti_release(watched(tutti_barrier(world, NULL)));
+	run_until(2003);
+}
+
+Test(embedding, the_descriptor_shows_callbacks_that_became_due_outside_dispatch)
+{
+	run_embedded(1, end_work_outside_dispatch);
+}
+
+static void *post_from_aside(void *world)
+{
+	for (int i = 0; i < 20; i++) {
+		gate_wait(this_rank(), i + 1);
+		tutti_release(watched(i % 2 ? tutti_timer(world, 1) : tutti_barrier(world, NULL)));
+	}
+	return NULL;
+}
+
+static void sleep_while_another_thread_posts(tutti_group *world)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, post_from_aside, world), 0);
+	for (int i = 0; i < 20; i++) {
+		gate_open(this_rank());
+		run_until(i + 1);
+	}
+	pthread_join(thread, NULL);
+}
+
+Test(embedding, work_that_another_thread_posts_wakes_the_loop)
+{
+	run_embedded(2, sleep_while_another_thread_posts);
+}
+
+static void mix_waits_with_the_loop(tutti_group *world)
+{
+	for (size_t i = 0; i < 20; i++) {
+		tutti_future *timer = tutti_timer(world, 2);
+
+		CHECK_WORKS(world);
+
+		struct sum sum = sum_start(world, MEDIUM, i, NULL);
+		tutti_test(sum.future);
+		tutti_wait(timer, 1);
+		hosted(sum.future);
+		CHECK_SUM(sum);
+		CHECK_AWAIT(hosted(timer));
+	}
+}
+
+Test(embedding, the_descriptor_still_works_after_a_wait_or_a_test)
+{
+	run_embedded(2, mix_waits_with_the_loop);
+}
+
+static void go_quiet(tutti_group *world)
+{
+	CHECK_AWAIT(hosted(tutti_barrier(world, NULL)));
+	for (int wakes = 0; sleep_in_host(30); wakes++) {
+		CHECK_THAT(wakes < 10000, "the descriptor stays readable with nothing to do");
+		CHECK_EQ(tutti_runtime_dispatch(host.runtime), 0);
+	}
+	meet();
+}
+
+Test(embedding, the_descriptor_goes_quiet_when_there_is_no_work)
+{
+	run_embedded(2, go_quiet);
+}

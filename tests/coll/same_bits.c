@@ -1,0 +1,120 @@
+/* A result has the same bits on every rank and in every run, whatever the order of arrival. */
+#include "runtime/list.h"
+#include "tests/harness.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+TestSuite(same_bits, .timeout = 300);
+
+static const size_t counts[] = {16, 3001, 300007};
+
+/* Magnitudes far apart, so that nearly every order of a sum rounds differently. */
+static float scattered(int rank, size_t index)
+{
+	unsigned seed = (unsigned)index * JOB_RANKS + (unsigned)rank;
+	float mantissa = (float)(rand_r(&seed) % 2000001 - 1000000) / 3;
+
+	return ldexpf(mantissa, rand_r(&seed) % 8);
+}
+
+/* Values that compare equal or not at all, so that even the order of two operands shows. */
+static float ambiguous(int rank, size_t index)
+{
+	uint32_t nan = 0x7fc00001U + (uint32_t)rank, zero = (uint32_t)(rank % 2) << 31;
+	float value;
+
+	memcpy(&value, index % 2 ? &nan : &zero, sizeof(value));
+	return value;
+}
+
+static const struct {
+	float (*value)(int rank, size_t index);
+	tutti_op op;
+} cases[] = {
+	{scattered, TUTTI_SUM}, {scattered, TUTTI_AVG}, {ambiguous, TUTTI_SUM},
+	{ambiguous, TUTTI_MIN}, {ambiguous, TUTTI_MAX},
+};
+
+/* The first digest of each result that any rank of any run has seen, by mode; 0 before that. */
+static struct {
+	_Atomic uint64_t of[EVERY_MODE + 1][LENGTH(cases)][LENGTH(counts)];
+} * digests;
+
+static bool post_backwards;
+
+static uint64_t digest_of(const float *data, size_t count)
+{
+	uint64_t digest = 1;
+
+	for (size_t i = 0; i < count; i++) {
+		uint32_t bits;
+
+		memcpy(&bits, &data[i], sizeof(bits));
+		digest = digest * 1099511628211U + bits;
+	}
+	return digest;
+}
+
+static void reduce_in_turn(tutti_group *world, size_t c, size_t n)
+{
+	int gate = (int)(c * LENGTH(counts) + n);
+	int turn = post_backwards ? job_size() - 1 - this_rank() : this_rank();
+	float *data = malloc(counts[n] * sizeof(*data));
+	uint64_t first = 0;
+
+	CHECK(data);
+	for (size_t i = 0; i < counts[n]; i++)
+		data[i] = cases[c].value(this_rank(), i);
+	gate_wait_driving(world, gate, turn);
+
+	tutti_future *future =
+		tutti_allreduce(world, data, data, counts[n], TUTTI_F32, cases[c].op, NULL);
+	tutti_test(future);
+	gate_open(gate);
+	CHECK_AWAIT(future);
+
+	uint64_t mine = digest_of(data, counts[n]);
+	if (!atomic_compare_exchange_strong(&digests->of[job_mode()][c][n], &first, mine))
+		CHECK_THAT(first == mine,
+			   "case %zu, %s of %zu elements, has other bits than before", c,
+			   tutti_op_name(cases[c].op), counts[n]);
+	free(data);
+}
+
+static void reduce_everything(tutti_group *world)
+{
+	for (size_t c = 0; c < LENGTH(cases); c++)
+		for (size_t n = 0; n < LENGTH(counts); n++)
+			reduce_in_turn(world, c, n);
+}
+
+static void run_in_both_orders(int ranks, unsigned modes)
+{
+	bool order_shows = false;
+
+	for (size_t i = 0; i < counts[0]; i++) {
+		float a = scattered(0, i), b = scattered(1, i), c = scattered(2, i);
+
+		order_shows |= (a + b) + c != a + (b + c);
+	}
+	cr_assert(order_shows, "these inputs have the same sum in any order");
+	digests = shared_memory(sizeof(*digests));
+	for (int backwards = 0; backwards < 2; backwards++) {
+		post_backwards = backwards;
+		RUN(ranks, reduce_everything, .modes = modes);
+	}
+}
+
+Test(same_bits, on_four_ranks_in_either_order_of_arrival)
+{
+	run_in_both_orders(4, EVERY_MODE);
+}
+
+Test(same_bits, on_other_numbers_of_ranks)
+{
+	run_in_both_orders(2, BOTH_TRANSPORTS);
+	run_in_both_orders(3, BOTH_TRANSPORTS);
+	run_in_both_orders(6, BOTH_TRANSPORTS);
+}
