@@ -21,7 +21,7 @@ enum {
 	WATCH_EVERY_US = 2000,
 };
 
-/* One job in one mode. */
+/* A job, and its ranks in the mode that is running. */
 struct launch {
 	const struct job *job;
 	struct board *board;
@@ -193,27 +193,27 @@ static const char *choice(unsigned mode, unsigned first, const char *one, const 
 	return mode & first << 1 ? other : "default";
 }
 
-static void run_mode(const struct job *job, unsigned mode, const char *file, int line)
+static void run_mode(struct launch *launch, unsigned mode)
 {
-	struct launch launch = {.job = job, .board = shared_memory(sizeof(struct board))};
+	const struct job *job = launch->job;
 	int port;
 	int reservation = reserve_port(&port);
 
+	launch->board = shared_memory(sizeof(struct board));
+	launch->processes = 0;
 	fflush(NULL);
-	while (launch.processes < (job->threads ? 1 : job->ranks) && !launch.problem[0])
-		start_process(&launch, mode, port, reservation);
-	counter_add(&launch.board->started, 1);
-	watch(&launch);
-	kill_the_rest(&launch);
+	while (launch->processes < (job->threads ? 1 : job->ranks) && !launch->problem[0])
+		start_process(launch, mode, port, reservation);
+	counter_add(&launch->board->started, 1);
+	watch(launch);
+	kill_the_rest(launch);
 	close(reservation);
-	munmap(launch.board, sizeof(struct board));
-	if (launch.problem[0])
-		cr_assert_fail(
-			"%s\nin the job at %s:%d: %d ranks, transport %s, loop %s, progress %s",
-			launch.problem, file, line, job->ranks,
-			choice(mode, MODE_SHM, "shm", "tcp"),
-			choice(mode, MODE_URING, "uring", "epoll"),
-			choice(mode, MODE_THREAD, "thread", "caller"));
+	munmap(launch->board, sizeof(struct board));
+	if (launch->problem[0])
+		report(launch, "\nwith %d ranks, transport %s, loop %s, progress %s", job->ranks,
+		       choice(mode, MODE_SHM, "shm", "tcp"),
+		       choice(mode, MODE_URING, "uring", "epoll"),
+		       choice(mode, MODE_THREAD, "thread", "caller"));
 }
 
 /* Whether `mode` has exactly one of the bits that `modes` names in each pair that it names. */
@@ -225,19 +225,29 @@ static bool is_one_of(unsigned mode, unsigned modes)
 	return !(mode & ~modes);
 }
 
-void run_job(const struct job *job, const char *file, int line)
+const char *try_job(const struct job *job)
 {
+	static struct launch launch;
 	unsigned modes = job->modes;
 
+	launch = (struct launch){.job = job};
 	if (job->ranks < 1 || job->ranks > JOB_RANKS || !job->body == !job->raw)
-		cr_assert_fail("%s:%d: a job has 1 to %d ranks, and either a body or .raw", file,
-			       line, JOB_RANKS);
+		report(&launch, "a job has 1 to %d ranks, and either a body or .raw", JOB_RANKS);
 	if (modes & MODE_URING && !uring_is_available()) {
-		cr_log_warn("%s:%d: io_uring is refused here, so this job runs on epoll", file,
-			    line);
+		cr_log_warn("io_uring is refused here, so a job runs on epoll in its place");
 		modes = (modes & ~(unsigned)MODE_URING) | MODE_EPOLL;
 	}
-	for (unsigned mode = 0; mode <= EVERY_MODE; mode++)
+	for (unsigned mode = 0; mode <= EVERY_MODE && !launch.problem[0]; mode++)
 		if (is_one_of(mode, modes))
-			run_mode(job, mode, file, line);
+			run_mode(&launch, mode);
+	launch.job = NULL;
+	return launch.problem[0] ? launch.problem : NULL;
+}
+
+void run_job(const struct job *job, const char *file, int line)
+{
+	const char *problem = try_job(job);
+
+	if (problem)
+		cr_assert_fail("%s\nin the job at %s:%d", problem, file, line);
 }

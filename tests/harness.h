@@ -27,6 +27,8 @@
 /* Runs the job once in each of its modes. The first failed check, crash, leak or hang kills the
  * ranks and fails the test. No rank outlives the test, however that ends. */
 void run_job(const struct job *job, const char *file, int line);
+/* Likewise, but returns what went wrong, or NULL. The text lasts until the next job. */
+const char *try_job(const struct job *job);
 
 /* The number of ranks, the body (NULL with .raw), and then any other fields of struct job. */
 #define RUN(...) run_job(&(const struct job){.ranks = __VA_ARGS__}, __FILE__, __LINE__)
