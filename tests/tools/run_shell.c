@@ -40,7 +40,7 @@ static _Noreturn void become_shell(const char *line, const char *script, int wit
 	_exit(99);
 }
 
-/* `theirs` are its three standard files, unless it has a terminal. */
+/* Its three standard files are `theirs`, or else the terminal of that name. */
 static struct shell *start(const char *line, const char *script, const int theirs[3],
 			   const char *terminal)
 {
@@ -52,7 +52,7 @@ static struct shell *start(const char *line, const char *script, const int their
 	if (current.shell.pid == 0) {
 		setsid();
 		for (int fd = 0; fd < 3; fd++)
-			dup2(terminal ? open(terminal, O_RDWR | O_CLOEXEC) : theirs[fd], fd);
+			dup2(theirs ? theirs[fd] : open(terminal, O_RDWR | O_CLOEXEC), fd);
 		become_shell(line, script, witness[1]);
 	}
 	cr_assert(current.shell.pid > 0);
@@ -70,7 +70,7 @@ struct shell *shell_start(const char *line, const char *script)
 
 	shell_clean();
 	cr_assert(!pipe2(in, O_CLOEXEC) && !pipe2(out, O_CLOEXEC) && !pipe2(err, O_CLOEXEC));
-	start(line, script, (int[]){in[0], out[1], err[1]}, NULL);
+	start(line, script, (int[]){in[0], out[1], err[1]}, "");
 	close(in[0]);
 	close(out[1]);
 	close(err[1]);
@@ -85,12 +85,13 @@ struct shell *shell_start_on_terminal(const char *line, const char *script)
 	shell_clean();
 
 	int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (master < 0 || unlockpt(master))
+	char name[64] = "";
+	if (master < 0 || unlockpt(master) || ptsname_r(master, name, sizeof(name)))
 		cr_skip_test("this machine has no pseudo-terminals");
 	current.shell.input = fcntl(master, F_DUPFD_CLOEXEC, 0);
 	current.outputs[0] = (struct pollfd){.fd = master, .events = POLLIN};
 	current.outputs[1] = (struct pollfd){.fd = -1};
-	return start(line, script, NULL, ptsname(master));
+	return start(line, script, NULL, name);
 }
 
 static void read_into(char **text, int index)
