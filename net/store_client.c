@@ -76,7 +76,8 @@ static void check_hello(struct store_client *client)
 	size_t size = client->input.size, magic_size = sizeof(handshake->server.magic);
 	uint8_t proof[AUTH_PROOF_SIZE];
 
-	if (size && memcmp(client->input.data, STORE_MAGIC, size < magic_size ? size : magic_size))
+	if (size &&
+	    memcmp(client->input.data, STORE_MAGIC, size < magic_size ? size : magic_size) != 0)
 		fail(client, STORE_FOREIGN, 0);
 	if (client->fault || !take(client, &handshake->server, sizeof(handshake->server)))
 		return;
