@@ -10,7 +10,7 @@
 extern struct loop stage;
 extern int stage_port; /* free, and the default MASTER_PORT */
 
-/* A suite's .init and .fini. Closing checks that no timer, task or descriptor is left. */
+/* A suite's .init and .fini. Closing checks that no timer, task or watch is left. */
 void stage_open(void);
 void stage_close(void);
 

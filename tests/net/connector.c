@@ -1,0 +1,191 @@
+/* Names and addresses of rank 0, on a host of the test's own with its own DNS server. */
+#include "net/connector.h"
+#include "tests/net/hosts.h"
+#include "tests/net/stage.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+TestSuite(connector, .init = stage_open, .fini = stage_close, .timeout = 60);
+
+static struct guest guests[2];
+
+enum {
+	DNS_HEADER = 12,
+	DNS_TYPE_A = 1,
+	DNS_NO_SUCH_NAME = 3
+};
+
+static struct {
+	struct watch watch;
+	enum {
+		SILENT,
+		KNOWS_NOTHING,
+		KNOWS_ALL /* as 127.0.0.7 */
+	} mood;
+	int queries;
+} dns;
+
+/* A query is a header and a question, which ends with two bytes each of type and class. */
+static void answer_query(struct watch *watch, unsigned events)
+{
+	static const uint8_t record[] = {0xc0, DNS_HEADER, 0, DNS_TYPE_A, 0,   1, 0, 0,
+					 0,    60,         0, 4,          127, 0, 0, 7};
+	uint8_t message[512 + sizeof(record)];
+	union address asker;
+	socklen_t asker_size = sizeof(asker);
+	ssize_t got = recvfrom(watch->fd, message, 512, 0, &asker.any, &asker_size);
+
+	(void)events;
+	dns.queries += got > DNS_HEADER;
+	if (got <= DNS_HEADER || dns.mood == SILENT)
+		return;
+
+	size_t size = DNS_HEADER + strlen((const char *)message + DNS_HEADER) + 1 + 4;
+	bool answers = dns.mood == KNOWS_ALL && message[size - 3] == DNS_TYPE_A;
+	message[2] |= 0x80; /* a response */
+	message[3] = 0x80 | (dns.mood == KNOWS_NOTHING ? DNS_NO_SUCH_NAME : 0);
+	message[7] = answers;
+	message[11] = 0; /* no additional records */
+	memcpy(message + size, record, sizeof(record));
+	size += answers ? sizeof(record) : 0;
+	cr_assert_gt(sendto(watch->fd, message, size, 0, &asker.any, asker_size), 0);
+}
+
+static void enter_host(const char *hosts_file)
+{
+	close(host_new());
+	cr_assert(host_set_names(hosts_file));
+}
+
+static void start_dns(int mood)
+{
+	enter_host("");
+
+	union address address = address_of("127.0.0.1", 53);
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+	cr_assert_eq(bind(fd, &address.any, sizeof(address.v4)), 0);
+	cr_assert_eq(watch_start(&stage, &dns.watch, fd, POLLIN, answer_query), 0);
+	dns.mood = mood;
+}
+
+Test(connector, a_name_may_appear_in_dns_late)
+{
+	start_dns(KNOWS_NOTHING);
+	ARRIVE(&guests[0], 0, 2, .master_addr = "job-0.cluster.test");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "job-0.cluster.test");
+	RUN_UNTIL(dns.queries >= 16);
+	dns.mood = KNOWS_ALL;
+	RUN_UNTIL(guests[1].done);
+	cr_assert(guests[1].cards, "%s", guests[1].error.text);
+	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.7:1000");
+	assert_joins(guests, 2);
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, a_name_that_never_resolves_gets_one_warning_and_its_reason)
+{
+	start_dns(KNOWS_NOTHING);
+	capture_stderr();
+	ARRIVE(&guests[0], 0, 2, .master_addr = "nobody.test", .timeout_ms = 3500);
+	RUN_UNTIL(guests[0].done);
+	cr_assert_str_eq(captured_stderr(), "tutti: warning: the name 'nobody.test' does not "
+					    "resolve (Domain name not found); still trying\n");
+	assert_fails(guests, 1, TUTTI_TIMEOUT,
+		     "3500 ms: the name 'nobody.test' does not resolve (Domain name not found)");
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, a_silent_dns_server_stalls_nothing_and_the_deadline_holds)
+{
+	struct guest waiting;
+
+	start_dns(SILENT);
+	ARRIVE(&waiting, 1, 2, .master_addr = "slow.test");
+	RUN_UNTIL(dns.queries);
+	ARRIVE(&guests[0], 0, 2);
+	ARRIVE(&guests[1], 1, 2);
+	assert_joins(guests, 2);
+	ARRIVE(&guests[0], 1, 2, .master_addr = "slow.test", .timeout_ms = 200);
+	assert_fails(guests, 1, TUTTI_TIMEOUT, "'slow.test' does not resolve (no DNS server has");
+	cr_assert_not(waiting.done);
+	guest_leave(&waiting);
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, a_lost_query_is_sent_again)
+{
+	start_dns(SILENT);
+	ARRIVE(&guests[1], 1, 2, .master_addr = "slow.test");
+	RUN_UNTIL(dns.queries >= 2);
+	dns.mood = KNOWS_ALL;
+	ARRIVE(&guests[0], 0, 2, .master_addr = "127.0.0.7");
+	assert_joins(guests, 2);
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, numeric_addresses_and_localhost_ask_no_server)
+{
+	static const char *const hosts[] = {"127.0.0.1", "localhost", "::ffff:127.0.0.1"};
+
+	start_dns(SILENT);
+	for (size_t i = 0; i < LENGTH(hosts); i++) {
+		ARRIVE(&guests[0], 0, 2, .master_addr = hosts[i]);
+		ARRIVE(&guests[1], 1, 2, .master_addr = hosts[i]);
+		assert_joins(guests, 2);
+	}
+	cr_assert_eq(dns.queries, 0);
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, every_address_of_a_name_is_tried)
+{
+	enter_host("::1 master\n10.9.9.9 master\n127.0.0.2 master\n127.0.0.3 master");
+	ARRIVE(&guests[0], 0, 2, .master_addr = "127.0.0.3");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "master");
+	assert_joins(guests, 2);
+}
+
+Test(connector, a_name_that_resolves_to_loopback_still_listens_everywhere)
+{
+	enter_host("127.0.1.1 master");
+	ARRIVE(&guests[0], 0, 2, .master_addr = "master");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "127.0.0.9");
+	RUN_UNTIL(guests[1].done);
+	cr_assert(guests[1].cards && address_is_wildcard(&guests[0].local));
+	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.9:1000");
+	assert_joins(guests, 2);
+}
+
+Test(connector, the_interface_gives_the_address)
+{
+	int hosts[2];
+
+	hosts_new_pair(hosts);
+	HOST_IP("address", "add", "10.2.0.1/32", "dev", "lo");
+	ARRIVE(&guests[0], 0, 2, .master_addr = "10.2.0.1");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "10.2.0.1", .ifname = "wire");
+	assert_joins(guests, 2);
+	cr_assert_str_eq(address_text(&guests[0].local).text, "10.2.0.1:0");
+	cr_assert_str_eq(address_text(&guests[1].local).text, "10.1.0.1:0");
+
+	HOST_IP("address", "flush", "dev", "wire");
+	ARRIVE(&guests[0], 0, 2, .master_addr = "10.2.0.1");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "10.2.0.1", .ifname = "wire");
+	assert_fails(guests, 2, TUTTI_SYSTEM,
+		     "TUTTI_IFNAME is 'wire', which has no usable address");
+}
+
+/* With one port to choose from, every attempt connects to itself. */
+Test(connector, a_connection_to_itself_is_not_taken_for_rank_0)
+{
+	close(host_new());
+
+	FILE *range = fopen("/proc/sys/net/ipv4/ip_local_port_range", "w");
+	if (!range)
+		cr_skip_test("the port range of a namespace cannot be set here");
+	cr_assert(fputs("40000 40000", range) >= 0 && fclose(range) == 0);
+	ARRIVE(&guests[0], 1, 2, .master_port = 40000, .timeout_ms = 300);
+	assert_fails(guests, 1, TUTTI_TIMEOUT, "rank 0 never arrived");
+	close(plain_listen(40000));
+}

@@ -1,0 +1,212 @@
+/* Settings are taken as people type them, and a bad one is named. */
+#include "tests/net/stage.h"
+
+#include <stdlib.h>
+
+static void start_without_variables(void)
+{
+	static const char *const names[] = {
+		"RANK",       "WORLD_SIZE",     "MASTER_ADDR",  "MASTER_PORT",   "TUTTI_TRANSPORT",
+		"TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME", "TUTTI_TIMEOUT", "TUTTI_TOKEN",
+	};
+
+	for (size_t i = 0; i < LENGTH(names); i++)
+		unsetenv(names[i]);
+}
+
+TestSuite(settings, .init = start_without_variables, .timeout = 60);
+
+static struct settings accepted(const tutti_config *config)
+{
+	struct settings settings;
+	struct error error;
+
+	cr_assert_eq(settings_read(&settings, config, &error), TUTTI_OK, "%s", error.text);
+	return settings;
+}
+
+static struct error refused(const tutti_config *config, tutti_status status, const char *part)
+{
+	struct settings settings;
+	struct error error;
+
+	cr_assert_eq(settings_read(&settings, config, &error), status, "wanted '%s'", part);
+	cr_assert_eq(error.status, status);
+	ASSERT_HAS(error.text, part);
+	return error;
+}
+
+static void assert_key(struct settings settings, const char *token)
+{
+	struct auth_key key;
+
+	auth_key_init(&key, token, strlen(token));
+	cr_assert_arr_eq(&settings.key, &key, sizeof(key));
+}
+
+static void set_all_variables(void)
+{
+	setenv("RANK", " 2 ", 1);
+	setenv("WORLD_SIZE", "\t04\n", 1);
+	setenv("MASTER_ADDR", " [::1] ", 1);
+	setenv("MASTER_PORT", "29500\r", 1);
+	setenv("TUTTI_TRANSPORT", " TCP", 1);
+	setenv("TUTTI_LOOP", "Epoll ", 1);
+	setenv("TUTTI_PROGRESS", "CALLER", 1);
+	setenv("TUTTI_IFNAME", " LO ", 1);
+	setenv("TUTTI_TIMEOUT", " 2 S ", 1);
+	setenv("TUTTI_TOKEN", " Open Sesame\n", 1);
+}
+
+Test(settings, with_nothing_set_it_is_a_world_of_one)
+{
+	setenv("RANK", "", 1);
+	setenv("TUTTI_LOOP", "  ", 1);
+
+	struct settings s = accepted(NULL);
+	cr_assert(s.rank == 0 && s.size == 1 && s.timeout_ms == 600000 && !s.ifname[0]);
+	cr_assert(s.transport == TUTTI_TRANSPORT_AUTO && s.loop == TUTTI_LOOP_AUTO);
+	cr_assert_eq(s.progress, TUTTI_PROGRESS_THREAD);
+	assert_key(s, "");
+	setenv("WORLD_SIZE", "1", 1);
+	cr_assert_eq(accepted(NULL).rank, 0);
+}
+
+Test(settings, variables_may_have_any_case_and_stray_spaces)
+{
+	set_all_variables();
+
+	struct settings s = accepted(TUTTI_CONFIG(.master_addr = ""));
+	cr_assert(s.rank == 2 && s.size == 4 && s.master_port == 29500 && s.timeout_ms == 2000);
+	cr_assert(s.transport == TUTTI_TRANSPORT_TCP && s.loop == TUTTI_LOOP_EPOLL);
+	cr_assert_eq(s.progress, TUTTI_PROGRESS_CALLER);
+	cr_assert_str_eq(s.master_addr, "::1");
+	cr_assert_str_eq(s.ifname, "lo");
+	assert_key(s, "Open Sesame");
+}
+
+Test(settings, each_field_wins_over_its_variable_even_a_bad_one)
+{
+	set_all_variables();
+	setenv("TUTTI_IFNAME", "no such thing", 1);
+
+	struct settings s =
+		accepted(TUTTI_CONFIG(.rank = 0, .world_size = 2, .master_addr = "node-0.job_7",
+				      .master_port = 1, .transport = TUTTI_TRANSPORT_SHM,
+				      .loop = TUTTI_LOOP_URING, .progress = TUTTI_PROGRESS_THREAD,
+				      .ifname = "lo", .timeout_ms = 7, .token = "x"));
+	cr_assert(s.rank == 0 && s.size == 2 && s.master_port == 1 && s.timeout_ms == 7);
+	cr_assert(s.transport == TUTTI_TRANSPORT_SHM && s.loop == TUTTI_LOOP_URING);
+	cr_assert_eq(s.progress, TUTTI_PROGRESS_THREAD);
+	cr_assert_str_eq(s.master_addr, "node-0.job_7");
+	assert_key(s, "x");
+}
+
+Test(settings, a_config_from_an_older_release_lacks_the_later_fields)
+{
+	tutti_config config = {.size = offsetof(tutti_config, token), .token = "not read"};
+
+	assert_key(accepted(&config), "");
+	config.size = 0;
+	refused(&config, TUTTI_INVALID, "config->size is 0");
+}
+
+Test(settings, timeouts_take_units_and_fractions)
+{
+	static const struct {
+		const char *text;
+		int64_t ms;
+	} cases[] = {
+		{"30", 30000},
+		{"500ms", 500},
+		{"0.25", 250},
+		{".5s", 500},
+		{"1.1 s", 1100},
+		{"2m", 120000},
+		{"1.5MIN", 90000},
+		{"2h", 7200000},
+		{"0.001ms", 1},
+		{"3 seconds", 3000},
+		{"Forever", TUTTI_FOREVER},
+		{"99999999999999999999999h", TUTTI_FOREVER},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		setenv("TUTTI_TIMEOUT", cases[i].text, 1);
+		cr_assert_eq(accepted(NULL).timeout_ms, cases[i].ms, "%s", cases[i].text);
+	}
+	cr_assert_eq(accepted(TUTTI_CONFIG(.timeout_ms = TUTTI_FOREVER)).timeout_ms, TUTTI_FOREVER);
+	cr_assert_eq(accepted(TUTTI_CONFIG(.timeout_ms = INT64_MAX)).timeout_ms, TUTTI_FOREVER);
+}
+
+Test(settings, a_bad_variable_is_named_with_what_is_accepted)
+{
+	static const char *const cases[][3] = {
+		{"RANK", "-1", "RANK is '-1'; it must be a whole number from 0 to 65535"},
+		{"RANK", "1x", "whole number"},
+		{"RANK", "4", "rank 4 is outside the world: WORLD_SIZE is 4"},
+		{"RANK", "", "WORLD_SIZE is 4 but RANK is not set"},
+		{"WORLD_SIZE", "", "RANK is 2 but WORLD_SIZE is not set"},
+		{"WORLD_SIZE", "0", "from 1 to 65536"},
+		{"WORLD_SIZE", "65537", "from 1 to 65536"},
+		{"WORLD_SIZE", "18446744073709551620", "from 1 to 65536"},
+		{"MASTER_ADDR", "", "MASTER_ADDR is not set"},
+		{"MASTER_ADDR", "node7:29500", "without a port"},
+		{"MASTER_ADDR", "[::1]:29500", "without a port"},
+		{"MASTER_ADDR", "[node7]", "IPv6 address"},
+		{"MASTER_ADDR", "[", "IPv6 address"},
+		{"MASTER_ADDR", "10.0.0.256", "IPv6 address"},
+		{"MASTER_ADDR", "a\nb%s", "'a?b%s'"},
+		{"MASTER_PORT", "", "MASTER_PORT is not set"},
+		{"MASTER_PORT", "0", "from 1 to 65535"},
+		{"MASTER_PORT", "65536", "from 1 to 65535"},
+		{"TUTTI_TRANSPORT", "smh", "'smh'; the accepted values are auto, shm and tcp"},
+		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
+		{"TUTTI_PROGRESS", "1", "thread and caller"},
+		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},
+		{"TUTTI_TIMEOUT", "0", "above zero"},
+		{"TUTTI_TIMEOUT", "-5", "above zero"},
+		{"TUTTI_TIMEOUT", "ms", "such as 500ms"},
+		{"TUTTI_TIMEOUT", "5 parsecs", "such as 500ms"},
+		{"TUTTI_TIMEOUT", "nan", "such as 500ms"},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		set_all_variables();
+		setenv(cases[i][0], cases[i][1], 1);
+
+		struct error error = refused(NULL, TUTTI_INVALID, cases[i][2]);
+		ASSERT_HAS(error.text, cases[i][0]);
+	}
+}
+
+Test(settings, a_bad_field_is_named)
+{
+	refused(TUTTI_CONFIG(.rank = -3, .world_size = 2), TUTTI_INVALID, "config->rank is '-3'");
+	refused(TUTTI_CONFIG(.world_size = -2), TUTTI_INVALID, "config->world_size is '-2'");
+	refused(TUTTI_CONFIG(.loop = 4), TUTTI_INVALID, "config->loop is '4'");
+	refused(TUTTI_CONFIG(.progress = 99), TUTTI_INVALID, "config->progress is '99'");
+	refused(TUTTI_CONFIG(.timeout_ms = -2), TUTTI_INVALID, "config->timeout_ms is '-2ms'");
+}
+
+Test(settings, the_mpi_transport_is_unsupported)
+{
+	setenv("TUTTI_TRANSPORT", "MPI", 1);
+	refused(NULL, TUTTI_UNSUPPORTED, "auto, shm and tcp");
+}
+
+Test(settings, long_values_are_refused_and_a_token_is_never_shown)
+{
+	char text[1026] = "";
+
+	memset(text, 'q', 255);
+	cr_assert_str_eq(accepted(TUTTI_CONFIG(.master_addr = text)).master_addr, text);
+	text[255] = 'q';
+	refused(TUTTI_CONFIG(.master_addr = text), TUTTI_INVALID, "at most 255");
+	memset(text, 'q', 1024);
+	assert_key(accepted(TUTTI_CONFIG(.token = text)), text);
+	text[1024] = 'q';
+
+	struct error error = refused(TUTTI_CONFIG(.token = text), TUTTI_INVALID, "limit is 1024");
+	cr_assert_null(strchr(error.text, 'q'));
+}
