@@ -16,7 +16,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.3)
 pkg_check_modules(CARES REQUIRED IMPORTED_TARGET libcares)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 # The library's objects, which tests of its internals link directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c)
@@ -29,7 +28,7 @@ target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(tutti_objects
-	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO PkgConfig::CRYPTO Threads::Threads m)
+	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m)
 
 add_library(tutti SHARED)
 add_library(tutti::tutti ALIAS tutti)
