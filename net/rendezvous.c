@@ -267,7 +267,8 @@ static void describe_fault(const struct rendezvous *r, struct error *error)
 			  "TUTTI_TOKEN, and each job its own MASTER_PORT",
 			  settings->master_addr, settings->master_port);
 	else if (r->store.code == ENOMEM)
-		error_set(error, TUTTI_NO_MEMORY, "out of memory during init");
+		error_set(error, TUTTI_NO_MEMORY, "rank %d ran out of memory during init",
+			  settings->rank);
 	else
 		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s port %d) was lost during init",
 			  settings->master_addr, settings->master_port);

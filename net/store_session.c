@@ -110,6 +110,14 @@ static bool add(struct store_session *session, struct store_entry *entry, int64_
 	return store_write(session->server, entry, 0, (struct store_bytes){text, size});
 }
 
+static bool make_will(struct store_session *session, struct store_entry *heir,
+		      struct store_bytes value)
+{
+	session->will.size = 0;
+	session->heir = store_buffer_add(&session->will, value.data, value.size) ? heir : NULL;
+	return session->heir != NULL;
+}
+
 /* False at a limit, or when memory has run out. */
 static bool execute_on_key(struct store_session *session, const struct store_request *request)
 {
@@ -133,9 +141,7 @@ static bool execute_on_key(struct store_session *session, const struct store_req
 		list_append(&entry->waiters, &session->waiter);
 		return true;
 	case STORE_WILL:
-		session->heir = entry;
-		session->will.size = 0;
-		return store_buffer_add(&session->will, request->value.data, request->value.size);
+		return make_will(session, entry, request->value);
 	default:
 		reply_value(session, entry->value);
 		return true;
@@ -157,6 +163,7 @@ static step_result serve_request(struct store_session *session)
 		end_wait(session, STORE_WAIT_CANCELLED);
 	} else if (!execute_on_key(session, &request)) {
 		session->server->trouble = ENOMEM;
+		session->server->changed(session->server); /* before the will blames the client */
 		return STEP_FAILED;
 	}
 	store_buffer_drop(&session->input, (size_t)size);

@@ -42,7 +42,7 @@ struct store_handshake {
 int store_hello_init(struct store_hello *hello);
 
 enum store_verb {
-	STORE_VALIDATE = 0,    /* number; the first request, which has no reply */
+	STORE_VALIDATE = 0,    /* the magic number; comes first, and has no reply */
 	STORE_SET = 1,         /* key, value; no reply */
 	STORE_COMPARE_SET = 2, /* key, expected, value; replies with what the key then holds */
 	STORE_GET = 3,         /* key; a missing one reads as empty */
