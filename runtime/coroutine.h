@@ -26,6 +26,14 @@ typedef enum {
 			return CO_WAITING; \
 	} while (0)
 
+/* Returns, and goes on from here on the next call. */
+#define CO_PAUSE(state) \
+	do { \
+		(state)->line = __LINE__; \
+		return CO_WAITING; \
+	case __LINE__:; \
+	} while (0)
+
 /* Runs another coroutine to its end. */
 #define CO_CALL(state, call) CO_AWAIT(state, (call) == CO_DONE)
 

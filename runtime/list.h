@@ -44,6 +44,13 @@ static inline void list_remove(struct list *member)
 	list_init(member);
 }
 
+/* Moves all members of `from` to `to`, which need not be initialised. */
+static inline void list_take(struct list *to, struct list *from)
+{
+	list_append(from, to);
+	list_remove(from);
+}
+
 /* Removes and returns the first member of a list that is not empty. */
 static inline struct list *list_pop(struct list *head)
 {

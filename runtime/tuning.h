@@ -14,5 +14,77 @@
 /* Descriptors or timers handled in one harvest, and tasks in one pass. They bound a dispatch. */
 #define HARVEST_EVENTS 64
 #define PASS_TASKS 4
+#define PASS_CALLBACKS 64
+#define DISPATCH_BURST (200 * MICROSECOND)
+
+/* Waiting. */
+#define SPIN_WAITING (500 * MICROSECOND)
+#define SPIN_UNATTENDED (50 * MICROSECOND)
+#define SPIN_BEFORE_YIELD (10 * MICROSECOND)
+#define IDLE_POLLS_PER_CLOCK 32
+#define BUSY_POLLS_PER_CLOCK 16
+#define CROWDED_YIELD (1500L)
+#define CROWDED_MEMORY 8
+#define GIVE_WAY_YIELDS 16
+#define HARVEST_PERIOD (20 * MICROSECOND)
+#define LOOK_PERIOD MILLISECOND
+#define LINGER_LOOKS 4
+#define TEST_PASSES 4
+#define TIGHT_TEST_GAP (2 * MICROSECOND)
+
+/* Messages. */
+#define UNEXPECTED_BYTES (64 * MIB)
+#define EAGER_TAGGED_BYTES (64 * KIB)
+#define EAGER_COLLECTIVE_BYTES (1 * MIB)
+#define RUN_AHEAD_SMALL (4 * KIB)
+#define RUN_AHEAD_BYTES (4 * MIB)
+#define REPAY_BYTES (1 * MIB)
+#define LEND_BYTES (32 * KIB)
+#define FLUSH_BYTES (256 * KIB)
+#define FLUSH_FRAME_COST (2 * KIB)
+#define LOCAL_FRAME_BYTES (256 * KIB)
+#define GOSSIP_QUEUED 4096
+#define RUMOURS_MAX 16384
+
+#define SHM_RING_BYTES (32 * KIB)
+#define SHM_CELL_BYTES (2 * KIB)
+#define SHM_SLOT_BYTES (64 * KIB)
+#define SHM_SLOTS 32
+#define SHM_SLOTS_PER_PEER 8
+
+#define TCP_FRAME_BYTES (512 * KIB)
+#define TCP_BUFFER_BYTES (128 * KIB)
+#define TCP_FIRST_READ_BYTES (33 * KIB)
+#define TCP_LAND_BYTES (16 * KIB)
+#define TCP_GATHER_BYTES (2 * KIB)
+#define TCP_DIRECT_LINKS 2
+
+/* Links and failures. */
+#define STRANGERS_MAX 256
+#define STRANGER_TIME (5 * SECOND)
+#define ACCEPTS_PER_TURN 16
+#define REDIAL_SHORTEST MILLISECOND
+#define REDIAL_LONGEST (100 * MILLISECOND)
+#define PROBE_AFTER (200 * MILLISECOND)
+#define ROLL_LEAD (250 * MILLISECOND)
+#define DETAILS_TIME (200 * MILLISECOND)
+#define LOSS_GRACE (50 * MILLISECOND)
+#define GOODBYE_TIME (900 * MILLISECOND)
+
+/* Algorithms. */
+#define LANES 4
+#define WINDOW_HOST_BYTES (64 * KIB)
+#define WINDOW_NETWORK_BYTES (256 * KIB)
+#define WINDOW_MOST_BYTES (2 * MIB)
+#define SLICE_BYTES (128 * KIB)
+#define PAIR_EXCHANGE_HOST_BYTES (8 * KIB)
+#define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB)
+#define DIRECT_RANKS 8
+#define DIRECT_BYTES (1 * KIB)
+#define DOUBLING_BYTES (8 * KIB)
+#define SPLIT_BYTES (256 * KIB)
+#define TREE_BYTES (512 * KIB)
+#define PACKED_BYTES (32 * KIB)
+#define BRUCK_BYTES 256
 
 #endif

@@ -1,0 +1,354 @@
+/* A future's life: how it is made, finished, waited for and freed. */
+#include "runtime/future.h"
+
+#include "runtime/callbacks.h"
+#include "runtime/progress.h"
+
+#include <string.h>
+
+#define CONSTANT(code, text) \
+	{ \
+		.status = (code), .error = (text), .name = "future", .source = -1, \
+		.started_ns = -1, .elapsed_ns = -1 \
+	}
+
+tutti_future *future_constant(enum constant_failure failure)
+{
+	static tutti_future constants[] = {
+		[FAILURE_NO_MEMORY] = CONSTANT(TUTTI_NO_MEMORY, "there is no memory for a future"),
+		[FAILURE_NULL_GROUP] = CONSTANT(TUTTI_INVALID, "group is NULL"),
+		[FAILURE_NULL_FUTURE] = CONSTANT(TUTTI_INVALID, "future is NULL"),
+		[FAILURE_CLOSED] = CONSTANT(TUTTI_INVALID, "the world has been finalized"),
+	};
+
+	return &constants[failure];
+}
+
+tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
+			 const char *name)
+{
+	tutti_future *future = pool_take(&runtime->pool, bytes);
+
+	if (!future)
+		return NULL;
+	atomic_init(&future->status, TUTTI_PENDING);
+	atomic_init(&future->observed, false);
+	future->references = 2;
+	future->waiters = future->callbacks = 0;
+	future->bytes = (unsigned)bytes;
+	future->runtime = runtime;
+	future->class = class;
+	list_append(&runtime->pending, &future->link);
+	list_init(&future->listeners);
+	future->aborting = false;
+	future->error = NULL;
+	future->name = name;
+	future->kind = TUTTI_KIND_OTHER;
+	future->source = -1;
+	future->count = future->sequence = 0;
+	future->started_ns = future->elapsed_ns = -1;
+	runtime->urgent |= runtime->embedded;
+	return future;
+}
+
+void future_drop(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (!runtime || --future->references)
+		return;
+	if (future->class && future->class->destroy)
+		future->class->destroy(future);
+	if (future->error)
+		memory_free(future->error);
+	list_remove(&future->link);
+	pool_return(&runtime->pool, future, future->bytes);
+}
+
+static void schedule(tutti_runtime *runtime, struct listener *listener)
+{
+	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
+		    &listener->task.link);
+}
+
+void future_finish(tutti_future *future, tutti_status status, const char *message)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (message)
+		future->error = memory_strdup(message);
+	/* Pairs with the load in status_of, for callers who look without the lock. */
+	atomic_store_explicit(&future->status, status, memory_order_release);
+	list_remove(&future->link);
+	list_append(&runtime->finished, &future->link);
+	while (!list_empty(&future->listeners))
+		schedule(runtime, OWNER(list_pop(&future->listeners), struct listener, task.link));
+	if (!future->waiters)
+		runtime->news = true;
+	if (runtime->sleepers && (future->waiters || future->callbacks))
+		pthread_cond_broadcast(&runtime->changed);
+	future_drop(future);
+}
+
+void future_fail(tutti_future *future, tutti_status status, const char *format, ...)
+{
+	struct error error;
+	va_list args;
+
+	va_start(args, format);
+	error_vset(&error, status, format, args);
+	va_end(args);
+	future_finish(future, status, error.text);
+}
+
+tutti_future *future_failed(tutti_runtime *runtime, const char *name, tutti_status status,
+			    const char *format, ...)
+{
+	tutti_future *future = future_new(runtime, NULL, sizeof(*future), name);
+	struct error error;
+	va_list args;
+
+	if (!future)
+		return future_constant(FAILURE_NO_MEMORY);
+	va_start(args, format);
+	error_vset(&error, status, format, args);
+	va_end(args);
+	future_finish(future, status, error.text);
+	return future;
+}
+
+/* Compositions are found breadth first, and end only after all the work under them has: whoever
+ * sees one done may reuse the buffers of that work. */
+void future_abort(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (!future_pending(future) || future->aborting)
+		return;
+	if (!future->class->abort_inputs) {
+		future->class->abort(future);
+		return;
+	}
+
+	bool outermost = list_empty(&runtime->aborting);
+	future->aborting = true;
+	list_remove(&future->link);
+	list_append(&runtime->aborting, &future->link);
+	if (!outermost)
+		return;
+	for (struct list *at = runtime->aborting.next; at != &runtime->aborting; at = at->next) {
+		future = OWNER(at, tutti_future, link);
+		future->class->abort_inputs(future);
+	}
+	while (!list_empty(&runtime->aborting)) {
+		future = OWNER(runtime->aborting.prev, tutti_future, link);
+		future->class->abort(future);
+	}
+}
+
+static void observe(tutti_future *future)
+{
+	/* Relaxed: it is read only for finalize's warning. */
+	if (future->runtime)
+		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
+}
+
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+		   void (*run)(struct task *), bool callback)
+{
+	task_init(&listener->task, run);
+	listener->future = future_hold(future);
+	listener->callback = callback;
+	observe(future);
+	if (future_pending(future))
+		list_append(&future->listeners, &listener->task.link);
+	else
+		schedule(runtime, listener);
+}
+
+void future_unlisten(struct listener *listener)
+{
+	tutti_future *future = listener->future;
+
+	if (!future)
+		return;
+	listener->future = NULL;
+	task_cancel(&listener->task);
+	future_drop(future);
+}
+
+static tutti_status status_of(const tutti_future *future)
+{
+	/* Pairs with the store in future_finish. */
+	return atomic_load_explicit(&future->status, memory_order_acquire);
+}
+
+/* The status, with a failure noted as this thread's last. */
+static tutti_status report(const tutti_future *future)
+{
+	tutti_status status = status_of(future);
+
+	if (status != TUTTI_OK && status != TUTTI_PENDING)
+		error_set(error_last(), status, "%s", tutti_future_error(future));
+	return status;
+}
+
+static const tutti_future *or_failure(const tutti_future *future)
+{
+	return future ? future : future_constant(FAILURE_NULL_FUTURE);
+}
+
+tutti_status tutti_test(tutti_future *future)
+{
+	if (!future)
+		return report(or_failure(future));
+	observe(future);
+	if (status_of(future) == TUTTI_PENDING) {
+		runtime_lock(future->runtime);
+		if (future_pending(future))
+			progress_test(future->runtime, future);
+		runtime_leave(future->runtime);
+	}
+	return report(future);
+}
+
+static tutti_status wait_locked(tutti_future *future, int64_t ms)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (runtime->closed)
+		return report(future);
+	if (ms == 0 && future_pending(future))
+		progress_test(runtime, future);
+	if (!runtime->closed && !callbacks_inside())
+		progress_wait(runtime, future, loop_deadline(&runtime->loop, ms));
+	else if (ms != 0 && future_pending(future))
+		return error_set(
+			error_last(), TUTTI_INVALID,
+			"a callback cannot wait for %s, which is pending; register another "
+			"callback with tutti_on_done",
+			future->name);
+	return report(future);
+}
+
+tutti_status tutti_wait(tutti_future *future, int64_t ms)
+{
+	if (!future || !future->runtime)
+		return report(or_failure(future));
+	if (ms < TUTTI_FOREVER)
+		return error_set(error_last(), TUTTI_INVALID,
+				 "ms is %lld; it must be 0 or more, or TUTTI_FOREVER",
+				 (long long)ms);
+	observe(future);
+	runtime_lock(future->runtime);
+
+	tutti_status status = wait_locked(future, ms);
+	runtime_leave(future->runtime);
+	return status;
+}
+
+tutti_status tutti_await(tutti_future *future)
+{
+	if (!future || !future->runtime)
+		return report(or_failure(future));
+
+	tutti_runtime *runtime = future->runtime;
+	runtime_lock(runtime);
+
+	tutti_status status = wait_locked(future, TUTTI_FOREVER);
+	observe(future);
+	future_drop(future);
+	if (runtime->closed)
+		runtime_abandon(runtime);
+	else
+		runtime_leave(runtime);
+	return status;
+}
+
+void tutti_abort(tutti_future *future)
+{
+	if (!future || status_of(future) != TUTTI_PENDING)
+		return;
+
+	tutti_runtime *runtime = future->runtime;
+	runtime_lock(runtime);
+	future_abort(future);
+	if (!runtime->closed)
+		loop_run_tasks(&runtime->loop);
+	runtime_leave(runtime);
+}
+
+void tutti_release(tutti_future *future)
+{
+	if (!future || !future->runtime)
+		return;
+
+	tutti_runtime *runtime = future->runtime;
+	observe(future);
+	runtime_lock(runtime);
+	future_drop(future);
+	if (runtime->closed)
+		runtime_abandon(runtime);
+	else
+		runtime_unlock(runtime);
+}
+
+tutti_future *tutti_retain(tutti_future *future)
+{
+	if (future && future->runtime) {
+		runtime_lock(future->runtime);
+		future_hold(future);
+		runtime_unlock(future->runtime);
+	}
+	return future;
+}
+
+const char *tutti_future_error(const tutti_future *future)
+{
+	tutti_status status = status_of(future = or_failure(future));
+
+	if (status == TUTTI_OK || status == TUTTI_PENDING)
+		return "";
+	return future->error ? future->error : tutti_status_name(status);
+}
+
+/* For the fields that are written as it finishes. */
+static const tutti_future *if_done(const tutti_future *future)
+{
+	return or_failure(future && status_of(future) != TUTTI_PENDING ? future : NULL);
+}
+
+int tutti_future_source(const tutti_future *future)
+{
+	return if_done(future)->source;
+}
+
+size_t tutti_future_count(const tutti_future *future)
+{
+	return if_done(future)->count;
+}
+
+int64_t tutti_future_started_ns(const tutti_future *future)
+{
+	return if_done(future)->started_ns;
+}
+
+int64_t tutti_future_elapsed_ns(const tutti_future *future)
+{
+	return if_done(future)->elapsed_ns;
+}
+
+tutti_kind tutti_future_kind(const tutti_future *future)
+{
+	return or_failure(future)->kind;
+}
+
+const char *tutti_future_name(const tutti_future *future)
+{
+	return or_failure(future)->name;
+}
+
+uint64_t tutti_future_sequence(const tutti_future *future)
+{
+	return or_failure(future)->sequence;
+}

@@ -1,0 +1,88 @@
+/* A runtime: one loop, one lock over it and all that it drives, and the futures that live on it.
+ * Unless it says otherwise, every function of the library's inside is called under that lock. */
+#ifndef RUNTIME_RUNTIME_H
+#define RUNTIME_RUNTIME_H
+
+#include "runtime/loop.h"
+#include "runtime/memory.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct tutti_runtime {
+	pthread_mutex_t lock;
+	atomic_uint contenders; /* threads that wait for the lock; a spinning holder gives way */
+	struct loop loop;
+	struct pool pool;
+
+	struct list pending, finished; /* every future, until its last reference goes */
+	struct list aborting;          /* pending compositions that an abort is passing through */
+	bool closing; /* finalize has aborted what was left, and nothing new starts */
+	bool closed;  /* only finished futures are left; the last one frees the runtime */
+
+	struct list due;        /* callbacks to run */
+	bool calling;           /* some thread is running them */
+	bool confined;          /* only dispatch and finalize may */
+	bool callers_call_back; /* the progress thread may not */
+
+	/* Who drives: see progress.c. */
+	bool threaded;
+	bool driving;      /* a caller does, inside a wait */
+	bool asleep;       /* a thread is in loop_block */
+	bool dozing;       /* the progress thread is between two looks */
+	bool urgent;       /* somebody expects a result that no caller is driving towards */
+	bool meeting;      /* init is waiting, and only the poller can tell it anything */
+	bool stopping;     /* the progress thread is to end */
+	unsigned sleepers; /* callers that wait on `changed` */
+	unsigned crowding; /* above 0 while yields find other threads that want this core */
+	unsigned polls;
+	uint64_t visits; /* calls that have started or driven work */
+	int64_t harvested_at, tested_at;
+	pthread_t thread;
+	pthread_cond_t changed, nudge;
+
+	/* The application's event loop. */
+	bool embedded; /* it watches tutti_runtime_fd */
+	bool news;     /* a future has finished since its last dispatch */
+	bool rung;
+	int bell; /* its descriptor when there is a progress thread, or -1 */
+};
+
+/* Called without the lock. NULL on failure. */
+tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error);
+
+/* Ends the thread and the loop, and gives up the lock. No future is pending. */
+void runtime_close(tutti_runtime *runtime);
+
+/* Gives up the lock of a closed runtime, and frees it if no future is left. */
+void runtime_abandon(tutti_runtime *runtime);
+
+void runtime_lock_contended(tutti_runtime *runtime);
+
+static inline void runtime_lock(tutti_runtime *runtime)
+{
+	if (pthread_mutex_trylock(&runtime->lock))
+		runtime_lock_contended(runtime);
+}
+
+static inline void runtime_unlock(tutti_runtime *runtime)
+{
+	pthread_mutex_unlock(&runtime->lock);
+}
+
+/* Waits for `condition`, without the lock, until `deadline` at the latest. */
+void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t deadline);
+
+/* Tells whoever has to drive next that there may be work. */
+void runtime_alert(tutti_runtime *runtime);
+
+/* Ends a call that may have started or changed work, and gives up the lock. */
+static inline void runtime_leave(tutti_runtime *runtime)
+{
+	runtime->visits++;
+	if (runtime->asleep || runtime->urgent || runtime->embedded || !list_empty(&runtime->due))
+		runtime_alert(runtime);
+	runtime_unlock(runtime);
+}
+
+#endif

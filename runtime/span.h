@@ -1,0 +1,85 @@
+/* Spans: a range of bytes in one buffer, or in a list of buffers that is read as if it were one.
+ * Algorithms and links slice spans without knowing which. */
+#ifndef RUNTIME_SPAN_H
+#define RUNTIME_SPAN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+struct segment {
+	char *base;
+	size_t start; /* its offset in the list as a whole */
+};
+
+struct layout {
+	size_t count; /* segments, none of them empty; one more follows and marks the end */
+	size_t hint;  /* the segment that was last looked up */
+	struct segment segments[];
+};
+
+struct span {
+	struct layout *layout; /* NULL for plain memory */
+	union {
+		char *data;    /* without a layout */
+		size_t offset; /* with one; slicing adds to it either way */
+	};
+	size_t size;
+};
+
+/* Spans of inputs are never written, which the type does not show. */
+static inline struct span span_of(const void *data, size_t size)
+{
+	return (struct span){.data = (char *)data, .size = size};
+}
+
+static inline struct span span_slice(struct span span, size_t from, size_t size)
+{
+	span.offset += from;
+	span.size = size;
+	return span;
+}
+
+static inline struct span span_after(struct span span, size_t from)
+{
+	return span_slice(span, from, span.size - from);
+}
+
+struct span layout_run(struct layout *layout, size_t offset, size_t size);
+
+/* The longest beginning of the span that is plain memory. */
+static inline struct span span_run(struct span span)
+{
+	return span.layout ? layout_run(span.layout, span.offset, span.size) : span;
+}
+
+void span_copy_runs(struct span to, struct span from);
+
+/* Copies from.size bytes. The two are the same memory or do not overlap. */
+static inline void span_copy(struct span to, struct span from)
+{
+	if (to.layout || from.layout)
+		span_copy_runs(to, from);
+	else if (from.size && to.data != from.data)
+		memcpy(to.data, from.data, from.size);
+}
+
+/* out = left op right, where `out` may be either operand. */
+typedef void combine_fn(void *out, const void *left, const void *right, size_t bytes);
+
+void span_combine_runs(combine_fn *combine, struct span out, struct span left, struct span right);
+
+/* Combines out.size bytes. Segments hold whole elements. */
+static inline void span_combine(combine_fn *combine, struct span out, struct span left,
+				struct span right)
+{
+	if (out.layout || left.layout || right.layout)
+		span_combine_runs(combine, out, left, right);
+	else if (out.size)
+		combine(out.data, left.data, right.data, out.size);
+}
+
+#endif
