@@ -20,6 +20,7 @@
 enum {
 	TEXT_MAX = 1024, /* bytes in any value */
 	DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
+	DEFAULT_HOST_TIMEOUT_MS = 30 * 1000,
 	NO_RANK = -1
 };
 
@@ -139,6 +140,16 @@ static tutti_status parse_duration(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
+/* The kernel counts keepalive in seconds, up to about nine hours. */
+static tutti_status parse_host_timeout(struct value *value, void *out)
+{
+	const int64_t *ms = out;
+
+	if (parse_duration(value, out) != TUTTI_OK || *ms < 2000 || *ms > INT64_C(8) * 3600 * 1000)
+		return refuse(value, "it must be a time from 2s to 8h");
+	return TUTTI_OK;
+}
+
 static tutti_status parse_host(struct value *value, void *out)
 {
 	size_t size = strlen(value->text);
@@ -205,6 +216,8 @@ static const struct setting table[] = {
 	{"TUTTI_IFNAME", FIELD(ifname, ifname), FIELD_STRING, .parse = parse_interface},
 	{"TUTTI_TIMEOUT", FIELD(timeout_ms, timeout_ms), FIELD_MILLISECONDS,
 	 .parse = parse_duration},
+	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
+	 .parse = parse_host_timeout},
 	{"TUTTI_TOKEN", FIELD(token, key), FIELD_STRING, .parse = parse_token},
 };
 
@@ -307,6 +320,7 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		.loop = TUTTI_LOOP_AUTO,
 		.progress = TUTTI_PROGRESS_THREAD,
 		.timeout_ms = DEFAULT_TIMEOUT_MS,
+		.host_timeout_ms = DEFAULT_HOST_TIMEOUT_MS,
 	};
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);

@@ -22,8 +22,9 @@ struct settings {
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;
-	int64_t timeout_ms;  /* positive, or TUTTI_FOREVER */
-	struct auth_key key; /* made from the token, which is not kept */
+	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
+	int64_t host_timeout_ms; /* positive, and finite */
+	struct auth_key key;     /* made from the token, which is not kept */
 };
 
 /* `config` may be NULL. */

@@ -1,0 +1,59 @@
+/* Agreement among the survivors of a group. Whoever gets an outcome gets the same one, however many
+ * ranks are lost meanwhile. Agreements have a sequence of their own, and run one at a time. */
+#ifndef NET_AGREEMENT_H
+#define NET_AGREEMENT_H
+
+#include "net/channel.h"
+
+enum purpose {
+	FOR_AGREE,
+	FOR_SHRINK,
+	PURPOSES
+};
+
+/* One rank's vote, or many combined. Ranks are the channel's, and -1 is nobody. */
+struct tally {
+	int32_t called[PURPOSES]; /* the lowest rank that came for each purpose */
+	int32_t spoiler;          /* the lowest rank that had a bad argument */
+	uint8_t dissent;          /* somebody's flag was false */
+	uint8_t needs_majority;
+	uint8_t lacks_majority;
+	uint8_t unused;
+	uint32_t number; /* of the agreement; set in an outcome */
+	uint8_t gone[];  /* a bit for each rank */
+};
+
+static inline size_t tally_size(const struct channel *channel)
+{
+	return sizeof(struct tally) + ((size_t)channel->size + 7) / 8;
+}
+
+static inline bool tally_gone(const struct tally *tally, int rank)
+{
+	return tally->gone[rank / 8] >> rank % 8 & 1;
+}
+
+/* Whoever waits for an outcome. */
+struct voter {
+	struct task *decided;  /* scheduled once `outcome` is filled in */
+	struct tally *outcome; /* of tally_size bytes */
+	struct round *round;   /* until then */
+};
+
+/* Casts a vote in the channel's next agreement; `voter` may be NULL. Without memory this rank can
+ * no longer keep in step, and the net collapses. */
+void agreement_vote(struct channel *channel, const struct tally *vote, struct voter *voter);
+
+/* Stops waiting. The vote stands, and this rank goes on serving the others. */
+void agreement_leave(struct voter *voter);
+
+/* Fills in whose word the current agreement is waiting for. */
+void agreement_blame(const struct channel *channel, struct verdict *verdict);
+
+/* A peer has ended. */
+void agreements_review(struct net *net);
+
+bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload);
+void agreements_free(struct channel *channel);
+
+#endif

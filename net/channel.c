@@ -1,0 +1,290 @@
+/* The lives of channels, calls and mailboxes. */
+#include "net/channel.h"
+
+#include "net/agreement.h"
+#include "net/news.h"
+#include "net/receive.h"
+#include "net/roll.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+struct mailbox *mailbox_new(struct net *net, uint64_t channel, uint64_t key, bool tagged)
+{
+	struct mailbox *mailbox = pool_take(net->pool, sizeof(*mailbox));
+
+	if (!mailbox)
+		return NULL;
+	mailbox->call = NULL;
+	mailbox->verdict = NULL;
+	list_init(&mailbox->receives);
+	list_init(&mailbox->arrivals);
+	list_init(&mailbox->waiting);
+	table_add(&net->mailboxes, &mailbox->entry, channel | tagged, key);
+	return mailbox;
+}
+
+void mailbox_tidy(struct net *net, struct mailbox *mailbox)
+{
+	if (mailbox->call || mailbox->verdict || !list_empty(&mailbox->receives) ||
+	    !list_empty(&mailbox->arrivals) || !list_empty(&mailbox->waiting))
+		return;
+	table_remove(&net->mailboxes, &mailbox->entry);
+	pool_return(net->pool, mailbox, sizeof(*mailbox));
+}
+
+/* Throws away what came for a call that is over, or that will never be made. */
+static inline void mailbox_clear(struct net *net, struct mailbox *mailbox)
+{
+	LIST_EACH(at, &mailbox->arrivals)
+		arrival_free(OWNER(at, struct arrival, link));
+	if (mailbox->verdict) {
+		memory_free(mailbox->verdict);
+		net->rumours--;
+	}
+	mailbox->call = NULL;
+	mailbox->verdict = NULL;
+	mailbox_tidy(net, mailbox);
+}
+
+static struct channel *channel_new(struct net *net, uint64_t id)
+{
+	struct channel *channel = memory_zalloc(1, sizeof(*channel));
+
+	if (!channel)
+		return NULL;
+	channel->net = net;
+	list_init(&channel->open);
+	list_init(&channel->calls);
+	table_add(&net->channels, &channel->entry, id, 0);
+	net->rumours++;
+	return channel;
+}
+
+struct channel *channel_expect(struct net *net, uint64_t id)
+{
+	struct channel *channel = channel_find(net, id);
+
+	return channel || net->rumours >= RUMOURS_MAX ? channel : channel_new(net, id);
+}
+
+struct channel *channel_open(struct net *net, uint64_t id, const int *members, int size, int rank)
+{
+	struct channel *channel = channel_find(net, id);
+
+	if (!channel && !(channel = channel_new(net, id)))
+		return NULL;
+
+	struct memory *history = memory_zalloc(HISTORY, sizeof(*history));
+	int *copy = members ? memory_zalloc((size_t)size, sizeof(*copy)) : NULL;
+	if (!history || (members && !copy)) {
+		memory_free(history);
+		memory_free(copy);
+		return NULL;
+	}
+	channel->state = CHANNEL_OPEN;
+	channel->users = 1;
+	channel->size = size;
+	channel->rank = rank;
+	channel->history = history;
+	channel->members = copy;
+	for (int i = 0; members && i < size; i++) {
+		struct peer *peer = net->peers[copy[i] = members[i]];
+
+		if (peer && peer->lost && !channel->lost)
+			channel->lost = peer;
+	}
+	list_append(&net->open_channels, &channel->open);
+	net->rumours--;
+	return channel;
+}
+
+/* Leaves a tombstone. */
+static void channel_close(struct channel *channel)
+{
+	timer_stop(channel->net->loop, &channel->patience);
+	roll_free(channel);
+	list_remove(&channel->open);
+	memory_free(channel->members);
+	memory_free(channel->history);
+	channel->members = NULL;
+	channel->history = NULL;
+	channel->state = CHANNEL_CLOSED;
+}
+
+static void clear_if_of(struct table_entry *entry, void *channel)
+{
+	if (entry->key[0] >> 1 == channel_id(channel) >> 1)
+		mailbox_clear(((struct channel *)channel)->net, (struct mailbox *)entry);
+}
+
+void channel_release(struct channel *channel)
+{
+	if (--channel->users)
+		return;
+	table_visit(&channel->net->mailboxes, clear_if_of, channel);
+	channel_close(channel);
+}
+
+int channel_rank_of(const struct channel *channel, int world_rank)
+{
+	if (!channel->members)
+		return world_rank < channel->size ? world_rank : -1;
+	for (int rank = 0; rank < channel->size; rank++)
+		if (channel->members[rank] == world_rank)
+			return rank;
+	return -1;
+}
+
+int channel_neighbour(const struct channel *channel, struct neighbours *walk)
+{
+	int size = channel->size;
+
+	for (int distance; (distance = 1 << walk->turn / 2) < size;) {
+		bool back = walk->turn++ % 2;
+		int offset = back ? size - distance : distance;
+
+		if (!back || offset & (offset - 1)) /* else it is also a step forward */
+			return channel_member(channel, (channel->rank + offset) % size);
+	}
+	return -1;
+}
+
+void channel_spread(struct channel *channel, const struct frame *frame, const void *payload)
+{
+	struct neighbours walk = {0};
+
+	if (channel->state != CHANNEL_OPEN || channel->net->state > NET_RUNNING)
+		return;
+	for (int rank; (rank = channel_neighbour(channel, &walk)) >= 0;)
+		peer_gossip(peer_of(channel->net, rank), frame, payload);
+}
+
+static void fail_transfers(struct call *call, const struct peer *peer,
+			   const struct verdict *verdict)
+{
+	LIST_EACH(at, &call->transfers) {
+		struct transfer *transfer = OWNER(at, struct transfer, in_call);
+
+		if (transfer->peer == peer)
+			transfer_fail(transfer, verdict);
+	}
+}
+
+void channels_fail_transfers(struct peer *peer, const struct verdict *verdict)
+{
+	LIST_EACH(open, &peer->net->open_channels) {
+		LIST_EACH(at, &OWNER(open, struct channel, open)->calls)
+			fail_transfers(OWNER(at, struct call, link), peer, verdict);
+	}
+}
+
+static void free_mailbox(struct table_entry *entry, void *net)
+{
+	mailbox_clear(net, (struct mailbox *)entry);
+}
+
+static void free_channel(struct table_entry *entry, void *arg)
+{
+	struct channel *channel = (struct channel *)entry;
+
+	(void)arg;
+	agreements_free(channel);
+	channel_close(channel);
+	memory_free(channel->broken);
+	memory_free(channel);
+}
+
+void channels_free(struct net *net)
+{
+	table_visit(&net->mailboxes, free_mailbox, net);
+	table_visit(&net->channels, free_channel, NULL);
+	table_free(&net->mailboxes);
+	table_free(&net->channels);
+}
+
+static inline void call_begin(struct call *call, struct channel *channel, uint64_t sequence)
+{
+	call->channel = channel;
+	call->sequence = sequence;
+	call->mailbox = NULL;
+	call->verdict.cause = CAUSE_NONE;
+	list_init(&call->transfers);
+	list_append(&channel->calls, &call->link);
+	channel->users++;
+}
+
+void call_open_tagged(struct call *call, struct channel *channel)
+{
+	call_begin(call, channel, 0);
+	if (channel->net->collapse.cause)
+		call_fail(call, &channel->net->collapse);
+}
+
+void call_open_collective(struct call *call, struct channel *channel, enum cause refusal)
+{
+	struct net *net = channel->net;
+
+	call_begin(call, channel, ++channel->sequence);
+
+	struct mailbox *early = mailbox_find(net, channel_id(channel), call->sequence, false);
+	call->mailbox =
+		early ? early : mailbox_new(net, channel_id(channel), call->sequence, false);
+	if (call->mailbox)
+		call->mailbox->call = call;
+	if (refusal || !call->mailbox)
+		call_fail_here(call, refusal ? refusal : CAUSE_SYSTEM, ENOMEM);
+	else if (early || channel->broken || channel->lost || net->collapse.cause)
+		news_catch_up(call);
+}
+
+void call_skip(struct channel *channel)
+{
+	struct call call = {0};
+
+	task_init(&call.failed, NULL);
+	call_open_collective(&call, channel, CAUSE_SYSTEM);
+	call_close(&call);
+}
+
+void call_fail(struct call *call, const struct verdict *verdict)
+{
+	if (call_failed(call))
+		return;
+	call->verdict = *verdict;
+	if (call->sequence)
+		news_spread(call->channel, call->sequence, verdict);
+	task_schedule(call->channel->net->loop, &call->failed);
+}
+
+void call_fail_here(struct call *call, enum cause cause, int code)
+{
+	call_fail(call, &(struct verdict){
+				.cause = cause, .rank = call->channel->net->rank, .code = code});
+}
+
+static inline void remember(const struct call *call)
+{
+	struct memory *memory = &call->channel->history[call->sequence % HISTORY];
+
+	*memory = (struct memory){.sequence = call->sequence, .signature = call->signature};
+	if (call_failed(call)) {
+		memory->cause = (uint8_t)call->verdict.cause;
+		memory->rank = call->verdict.rank;
+		memory->code = (int16_t)call->verdict.code;
+		memory->told = true;
+	}
+}
+
+void call_close(struct call *call)
+{
+	while (!list_empty(&call->transfers))
+		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
+	if (call->sequence)
+		remember(call);
+	if (call->mailbox)
+		mailbox_clear(call->channel->net, call->mailbox);
+	task_cancel(&call->failed);
+	list_remove(&call->link);
+	channel_release(call->channel);
+}

@@ -1,0 +1,157 @@
+/* Channels, calls and mailboxes: a group, an operation and its messages, as this layer sees them.
+ */
+#ifndef NET_CHANNEL_H
+#define NET_CHANNEL_H
+
+#include "net/peer.h"
+
+enum {
+	HISTORY = 64
+}; /* finished collectives that a channel remembers */
+
+struct memory {
+	uint64_t sequence;
+	struct signature signature;
+	int32_t rank; /* these three as in its verdict */
+	int16_t code;
+	uint8_t cause;
+	bool told; /* a verdict on it has been passed on */
+};
+
+/* A channel is unborn while only a peer has spoken of it. After its last user it stays as a
+ * tombstone, so that late frames are known to be late. */
+enum channel_state {
+	CHANNEL_UNBORN,
+	CHANNEL_OPEN,
+	CHANNEL_CLOSED
+};
+
+struct channel {
+	struct table_entry entry; /* its id, which is the same on all its ranks, and 0 */
+	struct net *net;
+	enum channel_state state;
+	unsigned users;
+	struct list open;
+	int size, rank;
+	int *members;      /* their ranks in the world; NULL for the world itself */
+	uint64_t sequence; /* of the last collective called */
+	struct list calls;
+	struct memory *history; /* by sequence number, modulo HISTORY */
+
+	struct peer *lost;      /* the first member to be lost */
+	struct verdict *broken; /* a mismatch, which fails that collective and all later ones */
+	struct timer patience;  /* runs while `broken` waits for the other side's details */
+	struct roll *roll;
+	struct agreements *agreements;
+};
+
+/* One operation. Its owner sets the last three fields before it opens it. */
+struct call {
+	struct channel *channel;
+	struct list link;        /* in the channel's list, in the order of opening */
+	uint64_t sequence;       /* 0 for tagged messages */
+	struct mailbox *mailbox; /* of a collective */
+	struct list transfers;
+	int source; /* what the last tagged receive matched, by the channel's ranks */
+	uint64_t count;
+
+	struct signature signature;
+	struct task failed; /* scheduled when there is a verdict; it has to close the call */
+	void (*describe)(const struct call *, char details[DETAILS_SIZE]);
+	struct verdict verdict; /* only the cause is set until it has failed */
+};
+
+/* Where the two ends of messages meet: those of one collective, or those with one tag. It exists
+ * only while it holds something. Each list is in order of posting or arrival. */
+struct mailbox {
+	struct table_entry entry;
+	struct call *call;       /* the collective, once this rank has called it */
+	struct verdict *verdict; /* on one that it has not called yet */
+	struct list receives;
+	struct list arrivals; /* eager messages that came before their receive */
+	struct list waiting;  /* sends that wait to be asked for */
+};
+
+static inline uint64_t channel_id(const struct channel *channel)
+{
+	return channel->entry.key[0];
+}
+
+static inline int channel_member(const struct channel *channel, int rank)
+{
+	return channel->members ? channel->members[rank] : rank;
+}
+
+/* The inverse, or -1. */
+int channel_rank_of(const struct channel *channel, int world_rank);
+
+/* With one user. `members` is copied. NULL if memory has run out. Ids are even. */
+struct channel *channel_open(struct net *net, uint64_t id, const int *members, int size, int rank);
+void channel_release(struct channel *channel);
+
+static inline struct channel *channel_find(const struct net *net, uint64_t id)
+{
+	return (struct channel *)table_find(&net->channels, id, 0);
+}
+
+/* Like channel_find, but makes an unborn channel where it can. */
+struct channel *channel_expect(struct net *net, uint64_t id);
+
+/* The overlay: each rank's neighbours are 1, 2, 4 and so on places before and after it. Starting
+ * from zero, each call gives the next one's rank in the world, and at last -1. */
+struct neighbours {
+	int turn;
+};
+int channel_neighbour(const struct channel *channel, struct neighbours *walk);
+
+/* Gossips a frame to every neighbour. */
+void channel_spread(struct channel *channel, const struct frame *frame, const void *payload);
+
+/* What is remembered of a finished collective, or NULL. */
+static inline struct memory *channel_recall(const struct channel *channel, uint64_t sequence)
+{
+	struct memory *memory = channel->history ? &channel->history[sequence % HISTORY] : NULL;
+
+	return memory && sequence && memory->sequence == sequence ? memory : NULL;
+}
+
+void channels_fail_transfers(struct peer *peer, const struct verdict *verdict);
+void channels_free(struct net *net);
+
+/* Either may leave the call failed. A collective takes the channel's next sequence number; with a
+ * `refusal`, it only does that, and fails for that cause. */
+void call_open_collective(struct call *call, struct channel *channel, enum cause refusal);
+void call_open_tagged(struct call *call, struct channel *channel);
+
+/* Takes a collective's place in the order when there is no memory even for a call. */
+void call_skip(struct channel *channel);
+
+static inline bool call_failed(const struct call *call)
+{
+	return call->verdict.cause != CAUSE_NONE;
+}
+
+/* The first verdict stands. A collective's is passed on to the other ranks. */
+COLD void call_fail(struct call *call, const struct verdict *verdict);
+COLD void call_fail_here(struct call *call, enum cause cause, int code);
+
+/* Cancels its transfers. From here on nobody touches their buffers. */
+void call_close(struct call *call);
+
+static inline struct mailbox *mailbox_find(const struct net *net, uint64_t channel, uint64_t key,
+					   bool tagged)
+{
+	return (struct mailbox *)table_find(&net->mailboxes, channel | tagged, key);
+}
+
+static inline struct mailbox *mailbox_of(const struct net *net, const struct frame *frame)
+{
+	return mailbox_find(net, frame->channel, frame->key, frame->tagged);
+}
+
+/* NULL if memory has run out. */
+struct mailbox *mailbox_new(struct net *net, uint64_t channel, uint64_t key, bool tagged);
+/* Frees it if it holds nothing. */
+void mailbox_tidy(struct net *net, struct mailbox *mailbox);
+
+#endif

@@ -1,0 +1,59 @@
+/* A link carries frames to and from one peer, in order. It takes a frame's bytes when it accepts
+ * the frame, unless they are lent, so no buffer of the user's is ever in the kernel's hands. */
+#ifndef NET_LINK_H
+#define NET_LINK_H
+
+#include "net/frame.h"
+#include "runtime/list.h"
+#include "runtime/span.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+enum {
+	LINK_FULL = -1
+};
+
+struct link {
+	const struct link_class *class;
+	struct peer *peer; /* NULL once the peer has ended: deliver no more, and await close */
+	struct list ended; /* in the net's list of links to close */
+};
+
+struct link_class {
+	const char *name;
+	/* Sends the header with the beginning of the payload, and returns how much of it, or
+	 * LINK_FULL. Data is cut at a multiple of FRAME_CUT, and any other payload goes whole.
+	 * After LINK_FULL the link calls peer_flush once there is room. */
+	ssize_t (*send)(struct link *, const struct frame *, struct span payload);
+	/* Whether what it has accepted would arrive even if it were closed now. */
+	bool (*flushed)(struct link *);
+	void (*close)(struct link *);
+
+	/* Optional, all three: payloads that the peer reads in place. */
+	bool (*can_lend)(struct link *, struct span payload);
+	/* Like send. The link calls peer_returned with `*ticket` or a later one after the read. */
+	ssize_t (*lend)(struct link *, const struct frame *, struct span payload, uint64_t *ticket);
+	/* Makes the peer discard whatever it reads of this message from now on. */
+	void (*withdraw)(struct link *, const struct frame *);
+};
+
+/* What a link reports to its peer. */
+
+/* A frame has come. A link may hand a data frame over in pieces, each as a frame of its own. If
+ * the payload is lent, it is good only if `*withdrawn` is still 0 after it has been read. */
+void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
+		  const _Atomic uint16_t *withdrawn);
+
+/* Where the next bytes of a data frame would merely be copied to, or an empty span. A link that
+ * reads them straight there passes that address as their payload. */
+struct span peer_landing(struct peer *peer, const struct frame *frame);
+
+/* Sends what is queued. True if anything went. */
+bool peer_flush(struct peer *peer);
+bool peer_returned(struct peer *peer, uint64_t ticket);
+
+/* The link has ended without a goodbye; `why` is an enum loss. */
+void peer_broken(struct peer *peer, int why);
+
+#endif

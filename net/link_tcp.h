@@ -1,0 +1,14 @@
+/* Links over TCP. */
+#ifndef NET_LINK_TCP_H
+#define NET_LINK_TCP_H
+
+#include "net/link.h"
+#include "net/net.h"
+
+/* Takes over a connected socket. Returns 0, or an errno with the socket still the caller's. */
+int tcp_link(struct net *net, int fd, struct link **link);
+
+/* After the last link has closed. NULL is ignored. */
+void tcp_free(struct tcp *tcp);
+
+#endif

@@ -1,0 +1,129 @@
+/* Declaring, spreading and acting on losses. */
+#include "net/loss.h"
+
+#include "net/agreement.h"
+#include "net/channel.h"
+#include "net/door.h"
+#include "runtime/tuning.h"
+
+static struct frame lost_frame(const struct peer *peer)
+{
+	return (struct frame){.type = FRAME_LOST, .key = (uint64_t)peer->rank, .step = peer->loss};
+}
+
+/* A peer that is in fact alive must learn that it is out. Otherwise it would take every link that
+ * closes on it for another loss, and spread that. */
+static void cut_off(struct peer *peer)
+{
+	struct frame frame = lost_frame(peer);
+
+	if (peer->state == PEER_OPEN)
+		peer_emit(peer, &frame, span_of(NULL, 0), NULL);
+	peer_end(peer, CAUSE_LOST);
+}
+
+static void end_grace(struct timer *timer)
+{
+	struct peer *peer = OWNER(timer, struct peer, grace);
+	struct verdict verdict = peer_verdict(peer);
+
+	cut_off(peer);
+	LIST_EACH(open, &peer->net->open_channels) {
+		struct channel *channel = OWNER(open, struct channel, open);
+
+		if (channel_rank_of(channel, peer->rank) < 0)
+			continue;
+		LIST_EACH(at, &channel->calls) {
+			struct call *call = OWNER(at, struct call, link);
+
+			if (call->sequence)
+				call_fail(call, &verdict);
+		}
+	}
+}
+
+/* New collectives fail from now on. For a moment, what the peer sent before it died may still be
+ * read, and collectives that need nothing more of it may finish. */
+static void declare(struct peer *peer, enum loss why)
+{
+	struct net *net = peer->net;
+	struct neighbours walk = {0};
+
+	if (peer->lost || peer->cause == CAUSE_FINALIZED || net->collapse.cause)
+		return;
+	peer->lost = true;
+	peer->cause = CAUSE_LOST;
+	peer->loss = (uint8_t)why;
+	timer_start(net->loop, &peer->grace, loop_now(net->loop) + LOSS_GRACE, end_grace);
+	LIST_EACH(at, &net->open_channels) {
+		struct channel *channel = OWNER(at, struct channel, open);
+
+		if (!channel->lost && channel_rank_of(channel, peer->rank) >= 0)
+			channel->lost = peer;
+	}
+
+	struct frame frame = lost_frame(peer);
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
+		if (net->state <= NET_RUNNING)
+			peer_notify(peer_of(net, rank), &frame, NULL);
+}
+
+void peer_broken(struct peer *peer, int why)
+{
+	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
+	 * links are not like that, since nobody finalizes before they are open. */
+	if (why == LOSS_CLOSED && !peer->heard && !peer->lost) {
+		peer_end(peer, CAUSE_GONE);
+		return;
+	}
+	declare(peer, (enum loss)why);
+	cut_off(peer);
+}
+
+void loss_hear(struct peer *peer, enum loss why)
+{
+	declare(peer, why);
+	if (peer->state == PEER_IDLE)
+		peer_end(peer, CAUSE_LOST);
+}
+
+bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct net *net = peer->net;
+
+	(void)payload;
+	if (frame->key >= (uint64_t)net->size || frame->step >= LOSSES)
+		return false;
+	if (peer->lost)
+		return true;
+
+	struct peer *lost = peer_of(net, (int)frame->key);
+	if (frame->key == (uint64_t)net->rank)
+		loss_collapse(net, CAUSE_EXPELLED, peer->rank, 0);
+	else if (lost)
+		loss_hear(lost, frame->step);
+	return true;
+}
+
+void loss_collapse(struct net *net, enum cause cause, int rank, int code)
+{
+	if (net->collapse.cause)
+		return;
+	net->collapse = (struct verdict){.cause = cause, .rank = rank, .code = code};
+	task_schedule(net->loop, &net->collapsing);
+}
+
+void loss_collapse_now(struct task *task)
+{
+	struct net *net = OWNER(task, struct net, collapsing);
+
+	door_shut(net->door);
+	LIST_EACH(open, &net->open_channels) {
+		LIST_EACH(at, &OWNER(open, struct channel, open)->calls)
+			call_fail(OWNER(at, struct call, link), &net->collapse);
+	}
+	LIST_EACH(at, &net->known)
+		peer_end(OWNER(at, struct peer, known), net->collapse.cause);
+	agreements_review(net);
+	net_review(net);
+}

@@ -1,0 +1,252 @@
+/* Joining a job and leaving it. */
+#include "net/net.h"
+
+#include "net/channel.h"
+#include "net/door.h"
+#include "net/link_shm.h"
+#include "net/link_tcp.h"
+#include "net/loss.h"
+#include "net/peer.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static void conclude(struct net *net, enum net_state state, const struct error *error)
+{
+	timer_stop(net->loop, &net->timer);
+	net->state = error ? NET_LEFT : state;
+	net->done(net, error);
+}
+
+static void on_timer(struct timer *timer)
+{
+	net_review(OWNER(timer, struct net, timer));
+}
+
+static void review_linking(struct net *net)
+{
+	struct neighbours walk = {0};
+	struct error error;
+
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
+		const struct peer *peer = net->peers[rank];
+		const struct card *card = &net->cards[rank];
+
+		if (peer && peer->linked)
+			continue;
+		if (net->collapse.cause == CAUSE_SYSTEM || !peer || peer->dial_error)
+			error_system(&error,
+				     peer && peer->dial_error ? peer->dial_error
+							      : net->collapse.code,
+				     "init cannot open a link");
+		else if (peer->state == PEER_ENDED)
+			error_set(&error, TUTTI_PEER_LOST, "init failed: there is no way");
+		else if (loop_now(net->loop) >= net->deadline)
+			error_set(&error, TUTTI_TIMEOUT, "init timed out while it opened a link");
+		else
+			return;
+		error_append(&error, " to rank %d (%s, pid %d)", rank, card->hostname, card->pid);
+		if (error.status == TUTTI_PEER_LOST)
+			error_append(&error, ", which has exited or cannot be reached");
+		if (!net_same_host(net, net->rank, rank))
+			error_append(&error, " at %s", address_text(&card->tcp).text);
+		conclude(net, NET_LEFT, &error);
+		return;
+	}
+	conclude(net, NET_RUNNING, NULL);
+}
+
+/* Bytes of finished operations may still be on their way, and are worth the wait that those
+ * operations were allowed. Anything else gets the time of a goodbye. */
+static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
+{
+	if (peer->state != PEER_OPEN)
+		return peer->state == PEER_DIALLING && peer->notices > 0 && now < net->deadline;
+	if (!peer->told_goodbye) {
+		peer->told_goodbye = true;
+		peer_notify(peer, &(struct frame){.type = FRAME_GOODBYE}, NULL);
+		peer_flush(peer);
+	}
+	if (list_empty(&peer->queue) && peer->link->class->flushed(peer->link))
+		return false;
+
+	bool patient = peer->sent_data && !peer->gave_up && !peer->link->class->flushed(peer->link);
+	return now < (patient ? net->patient_deadline : net->deadline);
+}
+
+static void review_leaving(struct net *net)
+{
+	int64_t now = loop_now(net->loop);
+	bool waiting = false;
+
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		waiting |= peer->rank != net->rank && still_leaving(net, peer, now);
+	}
+	if (waiting) /* no event says that the kernel has delivered everything */
+		timer_start(net->loop, &net->timer,
+			    now + (now < net->deadline ? MILLISECOND : 50 * MILLISECOND), on_timer);
+	else
+		conclude(net, NET_LEFT, NULL);
+}
+
+static void review(struct task *task)
+{
+	struct net *net = OWNER(task, struct net, review);
+
+	if (net->state == NET_LINKING)
+		review_linking(net);
+	else if (net->state == NET_LEAVING)
+		review_leaving(net);
+}
+
+static tutti_status make_card(struct rendezvous_client *client, const union address *local,
+			      struct card *card, struct error *error)
+{
+	struct net *net = OWNER(client, struct net, client);
+	char hostname[HOST_NAME_SIZE] = "";
+
+	*card = (struct card){.pid = getpid()};
+	gethostname(hostname, sizeof(hostname) - 1);
+	memcpy(card->hostname, hostname, sizeof(card->hostname) - 1);
+	return door_open(net, local, card, error);
+}
+
+static tutti_status check_transports(const struct net *net, struct error *error)
+{
+	const struct card *own = &net->cards[net->rank];
+
+	for (int rank = 0; rank < net->size; rank++) {
+		const struct card *card = &net->cards[rank];
+
+		if (net_same_host(net, net->rank, rank) ||
+		    (own->tcp.any.sa_family != AF_UNSPEC && card->tcp.any.sa_family != AF_UNSPEC))
+			continue;
+		return error_set(
+			error, TUTTI_UNSUPPORTED,
+			"rank %d (%s) and rank %d (%s) share no memory, and one of them has "
+			"TUTTI_TRANSPORT=shm; set it to auto",
+			net->rank, own->hostname, rank, card->hostname);
+	}
+	return TUTTI_OK;
+}
+
+static tutti_status start_linking(struct net *net, struct error *error)
+{
+	struct neighbours walk = {0};
+
+	if (check_transports(net, error) != TUTTI_OK)
+		return error->status;
+	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
+	net->world = channel_open(net, 0, NULL, net->size, net->rank);
+
+	int code = net->peers && net->world ? shm_prepare(net) : ENOMEM;
+	if (!code)
+		code = door_admit(net->door);
+	if (code)
+		return error_system(error, code, "init cannot prepare for links");
+
+	net->state = NET_LINKING;
+	timer_start(net->loop, &net->timer, net->deadline, on_timer);
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
+		struct peer *peer = peer_of(net, rank);
+
+		if (peer && rank < net->rank) /* one end dials, so that no two dials cross */
+			peer_dial(peer);
+	}
+	net_review(net);
+	return TUTTI_OK;
+}
+
+static void on_met(struct rendezvous_client *client, struct card *cards,
+		   const struct error *failure)
+{
+	struct net *net = OWNER(client, struct net, client);
+	struct error error;
+
+	if (failure)
+		error = *failure;
+	rendezvous_free(net->rendezvous);
+	net->rendezvous = NULL;
+	net->cards = cards;
+	if (failure || start_linking(net, &error) != TUTTI_OK)
+		conclude(net, NET_LEFT, &error);
+}
+
+static void meet_nobody(struct net *net)
+{
+	struct card *card = memory_alloc(sizeof(*card));
+	struct error error;
+
+	if (!card)
+		error_system(&error, ENOMEM, "init failed");
+	if (card && make_card(&net->client, NULL, card, &error) == TUTTI_OK) {
+		on_met(&net->client, card, NULL);
+		return;
+	}
+	memory_free(card);
+	on_met(&net->client, NULL, &error);
+}
+
+void net_join(struct net *net, struct loop *loop, struct pool *pool,
+	      const struct settings *settings, void (*done)(struct net *, const struct error *))
+{
+	*net = (struct net){.loop = loop,
+			    .pool = pool,
+			    .settings = *settings,
+			    .rank = settings->rank,
+			    .size = settings->size,
+			    .done = done,
+			    .heap = {.fd = -1},
+			    .deadline = loop_deadline(loop, settings->timeout_ms),
+			    .client = {.make_card = make_card, .done = on_met},
+			    .allowance = UNEXPECTED_BYTES / (size_t)settings->size};
+	task_init(&net->review, review);
+	task_init(&net->flush, peers_flush);
+	task_init(&net->collapsing, loss_collapse_now);
+	list_init(&net->known);
+	list_init(&net->unflushed);
+	list_init(&net->ended);
+	list_init(&net->open_channels);
+	table_init(&net->channels);
+	table_init(&net->mailboxes);
+
+	struct error error;
+	if (net->size == 1) {
+		meet_nobody(net);
+		return;
+	}
+	net->rendezvous = rendezvous_start(loop, &net->settings, net->deadline, &net->client);
+	if (!net->rendezvous) {
+		error_system(&error, ENOMEM, "init failed");
+		conclude(net, NET_LEFT, &error);
+	}
+}
+
+void net_leave(struct net *net)
+{
+	net->state = NET_LEAVING;
+	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
+	net->patient_deadline =
+		MAX(net->deadline, loop_deadline(net->loop, net->settings.timeout_ms));
+	door_shut(net->door);
+	net_review(net);
+}
+
+void net_free(struct net *net)
+{
+	rendezvous_free(net->rendezvous);
+	channels_free(net);
+	peers_free(net);
+	door_free(net->door);
+	shm_free(net->shm);
+	tcp_free(net->tcp);
+	heap_close(&net->heap);
+	timer_stop(net->loop, &net->timer);
+	task_cancel(&net->review);
+	task_cancel(&net->flush);
+	task_cancel(&net->collapsing);
+	memory_free(net->cards);
+}

@@ -1,0 +1,82 @@
+/* One rank's end of a job: its peers, their links and the messages between them.
+ *
+ * Nothing in this layer calls up into an operation. It records what happened and schedules a task,
+ * so no list changes under the feet of the code that walks it. */
+#ifndef NET_NET_H
+#define NET_NET_H
+
+#include "net/heap.h"
+#include "net/rendezvous.h"
+#include "net/verdict.h"
+#include "runtime/memory.h"
+#include "runtime/table.h"
+
+enum net_state {
+	NET_MEETING,
+	NET_LINKING,
+	NET_RUNNING,
+	NET_LEAVING,
+	NET_LEFT
+};
+
+struct net {
+	struct loop *loop;
+	struct pool *pool;
+	struct settings settings;
+	int rank, size;
+	enum net_state state;
+	/* Called once after net_join and once after net_leave; `error` is NULL on success. */
+	void (*done)(struct net *, const struct error *error);
+	struct timer timer; /* of joining or leaving */
+	struct task review; /* looks at how far either has come */
+	int64_t deadline, patient_deadline;
+
+	struct rendezvous_client client;
+	struct rendezvous *rendezvous;
+	struct card *cards;    /* by rank */
+	struct peer **peers;   /* by rank; made on first use */
+	struct list known;     /* those that have been made */
+	struct list unflushed; /* those with frames for `flush` */
+	struct list ended;     /* links for `flush` to close */
+	struct task flush;
+	size_t allowance; /* the credit that each peer starts with */
+
+	struct heap heap;
+	struct door *door;
+	struct shm *shm;
+	struct tcp *tcp;
+
+	struct table channels, mailboxes;
+	struct list open_channels;
+	struct channel *world;
+	size_t rumours; /* about calls and channels that this rank has not made yet */
+
+	/* Once it has a cause, this rank has dropped out of the job, and everything fails so. */
+	struct verdict collapse;
+	struct task collapsing;
+};
+
+/* Meets the other ranks and opens the links of the world's overlay. `done` may be called at once.
+ */
+void net_join(struct net *net, struct loop *loop, struct pool *pool,
+	      const struct settings *settings, void (*done)(struct net *, const struct error *));
+
+/* Says goodbye. No call is open. */
+void net_leave(struct net *net);
+
+/* Frees everything, after net_join, whatever has happened since. */
+void net_free(struct net *net);
+
+/* Has the state of joining or leaving looked at again. */
+static inline void net_review(struct net *net)
+{
+	if (net->state == NET_LINKING || net->state == NET_LEAVING)
+		task_schedule(net->loop, &net->review);
+}
+
+static inline bool net_same_host(const struct net *net, int a, int b)
+{
+	return a == b || (net->cards[a].host && net->cards[a].host == net->cards[b].host);
+}
+
+#endif

@@ -1,0 +1,270 @@
+/* A peer's life, its queue, and where the frames that come from it go. */
+#include "net/peer.h"
+
+#include "net/agreement.h"
+#include "net/door.h"
+#include "net/link_self.h"
+#include "net/loss.h"
+#include "net/news.h"
+#include "net/receive.h"
+#include "net/roll.h"
+#include "net/send.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+struct notice {
+	struct outgoing outgoing;
+	struct frame frame;
+	char payload[];
+};
+
+struct peer *peer_new(struct net *net, int rank)
+{
+	struct peer *peer = memory_alloc(sizeof(*peer));
+
+	if (!peer) {
+		loss_collapse(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		return NULL;
+	}
+	*peer = (struct peer){.net = net, .rank = rank, .credit = net->allowance};
+	list_init(&peer->queue);
+	list_init(&peer->lent);
+	list_init(&peer->unflushed);
+	list_append(&net->known, &peer->known);
+	net->peers[rank] = peer;
+	return peer;
+}
+
+static void flush_soon(struct peer *peer)
+{
+	if (list_empty(&peer->unflushed))
+		list_append(&peer->net->unflushed, &peer->unflushed);
+	task_schedule(peer->net->loop, &peer->net->flush);
+}
+
+void peer_dial(struct peer *peer)
+{
+	if (peer->state != PEER_IDLE || peer->net->collapse.cause)
+		return;
+	peer->state = PEER_DIALLING;
+	flush_soon(peer);
+}
+
+void peer_open(struct peer *peer, struct link *link)
+{
+	door_hang_up(peer);
+	link->peer = peer;
+	peer->link = link;
+	peer->state = PEER_OPEN;
+	peer->linked = true;
+	peer->dial_error = 0;
+	flush_soon(peer);
+	net_review(peer->net);
+}
+
+static void free_notice(struct peer *peer, struct notice *notice)
+{
+	if (notice->frame.type == FRAME_CREDIT)
+		peer->credit_queued = false;
+	peer->notices--;
+	list_remove(&notice->outgoing.link);
+	pool_return(peer->net->pool, notice, sizeof(*notice) + notice->frame.length);
+}
+
+/* Only notices are left in the queue. */
+static void disconnect(struct peer *peer)
+{
+	door_hang_up(peer);
+	LIST_EACH(at, &peer->queue)
+		free_notice(peer, OWNER(at, struct notice, outgoing.link));
+	if (peer->link) { /* it may be in the middle of delivering, so a task closes it */
+		peer->link->peer = NULL;
+		list_append(&peer->net->ended, &peer->link->ended);
+		peer->link = NULL;
+		task_schedule(peer->net->loop, &peer->net->flush);
+	}
+	peer->state = PEER_ENDED;
+}
+
+struct verdict peer_verdict(const struct peer *peer)
+{
+	if (peer->net->collapse.cause)
+		return peer->net->collapse;
+	return (struct verdict){.cause = peer->cause, .rank = peer->rank, .code = peer->loss};
+}
+
+void peer_end(struct peer *peer, enum cause cause)
+{
+	if (peer->state == PEER_ENDED)
+		return;
+	if (!peer->lost)
+		peer->cause = cause;
+
+	struct verdict verdict = peer_verdict(peer);
+	channels_fail_transfers(peer, &verdict);
+	receive_forget_partial(peer);
+	disconnect(peer);
+	agreements_review(peer->net);
+	net_review(peer->net);
+}
+
+void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
+{
+	list_append(&peer->queue, &outgoing->link);
+	peer_dial(peer);
+	if (peer->state == PEER_OPEN)
+		flush_soon(peer);
+}
+
+void peer_notify(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	if (!peer || peer->state == PEER_ENDED)
+		return;
+
+	struct notice *notice = pool_take(peer->net->pool, sizeof(*notice) + frame->length);
+	if (!notice) {
+		loss_collapse(peer->net, CAUSE_SYSTEM, peer->net->rank, ENOMEM);
+		return;
+	}
+	notice->outgoing.notice = true;
+	notice->frame = *frame;
+	if (payload)
+		memcpy(notice->payload, payload, frame->length);
+	peer->notices++;
+	peer_enqueue(peer, &notice->outgoing);
+}
+
+void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	if (peer && peer->notices < GOSSIP_QUEUED)
+		peer_notify(peer, frame, payload);
+}
+
+void peer_repay(struct peer *peer, size_t cost)
+{
+	peer->owed += cost;
+	if (peer->owed < MIN(peer->net->allowance / 4, REPAY_BYTES) || peer->credit_queued)
+		return; /* it rides on the next frame */
+	peer->credit_queued = true;
+	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
+}
+
+static ssize_t emit_notice(struct peer *peer, struct notice *notice)
+{
+	ssize_t sent = peer_emit(peer, &notice->frame,
+				 span_of(notice->payload, notice->frame.length), NULL);
+
+	if (sent != LINK_FULL)
+		free_notice(peer, notice);
+	return sent;
+}
+
+bool peer_flush(struct peer *peer)
+{
+	size_t budget = FLUSH_BYTES;
+
+	while (peer->state == PEER_OPEN && !list_empty(&peer->queue)) {
+		struct outgoing *next = OWNER(peer->queue.next, struct outgoing, link);
+		ssize_t sent = next->notice ? emit_notice(peer, (struct notice *)next)
+					    : send_turn((struct transfer *)next);
+
+		if (sent == LINK_FULL)
+			break;
+		budget -= MIN(budget, (size_t)sent + FLUSH_FRAME_COST);
+		if (!budget) {
+			flush_soon(peer);
+			break;
+		}
+	}
+	return budget < FLUSH_BYTES;
+}
+
+static void close_ended(struct net *net)
+{
+	while (!list_empty(&net->ended)) {
+		struct link *link = OWNER(list_pop(&net->ended), struct link, ended);
+
+		link->class->close(link);
+	}
+}
+
+void peers_flush(struct task *task)
+{
+	struct net *net = OWNER(task, struct net, flush);
+	struct list turn;
+
+	list_take(&turn, &net->unflushed);
+	while (!list_empty(&turn)) {
+		struct peer *peer = OWNER(list_pop(&turn), struct peer, unflushed);
+
+		if (peer->state == PEER_DIALLING && peer->rank == net->rank)
+			self_open(peer);
+		else if (peer->state == PEER_DIALLING && !peer->dial)
+			door_dial(peer);
+		peer_flush(peer);
+	}
+	close_ended(net);
+}
+
+static bool on_credit(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	(void)peer, (void)payload;
+	return frame->length == 0;
+}
+
+static bool on_goodbye(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	(void)frame, (void)payload;
+	peer_end(peer, CAUSE_FINALIZED);
+	return true;
+}
+
+/* Each returns false if the frame is malformed. */
+static bool (*const handlers[FRAME_TYPES])(struct peer *, const struct frame *, const void *) = {
+	[FRAME_OFFER] = receive_on_offer, [FRAME_READY] = send_on_ready,
+	[FRAME_ASK] = send_on_ask,        [FRAME_RECALL] = receive_on_recall,
+	[FRAME_REFUSE] = send_on_refuse,  [FRAME_CREDIT] = on_credit,
+	[FRAME_PROBE] = news_on_probe,    [FRAME_VERDICT] = news_on_verdict,
+	[FRAME_LOST] = loss_on_lost,      [FRAME_GOODBYE] = on_goodbye,
+	[FRAME_ROLL] = roll_on_entries,   [FRAME_AGREE] = agreement_on_step,
+};
+
+void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
+		  const _Atomic uint16_t *withdrawn)
+{
+	bool sound = frame->credit <= peer->net->allowance - peer->credit;
+
+	peer->heard = true;
+	peer->holding = frame->holding;
+	peer->bytes_received += frame->length;
+	if (sound) {
+		peer->credit += frame->credit;
+		if (frame_is_data(frame))
+			sound = receive_on_data(peer, frame, payload, withdrawn);
+		else
+			sound = frame->type < FRAME_TYPES && !withdrawn &&
+				frame->length <= NOTICE_PAYLOAD_MAX &&
+				handlers[frame->type](peer, frame, payload);
+	}
+	if (!sound)
+		peer_broken(peer, LOSS_GARBAGE);
+}
+
+void peers_free(struct net *net)
+{
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		/* A link may keep room for a goodbye when the queue before it is stuck. */
+		if (peer->state == PEER_OPEN && peer->rank != net->rank &&
+		    (!peer->told_goodbye || !list_empty(&peer->queue)))
+			peer_emit(peer, &(struct frame){.type = FRAME_GOODBYE}, span_of(NULL, 0),
+				  NULL);
+		disconnect(peer);
+		timer_stop(net->loop, &peer->grace);
+		memory_free(peer);
+	}
+	close_ended(net);
+	memory_free(net->peers);
+}

@@ -1,0 +1,111 @@
+/* A peer: another rank, or this one, with its link, its queue of frames and its credit. */
+#ifndef NET_PEER_H
+#define NET_PEER_H
+
+#include "net/link.h"
+#include "net/net.h"
+
+enum peer_state {
+	PEER_IDLE,
+	PEER_DIALLING,
+	PEER_OPEN,
+	PEER_ENDED
+};
+
+/* Something in a peer's queue. Each gets one frame in its turn, so nothing small waits long behind
+ * anything large. */
+struct outgoing {
+	struct list link;
+	bool notice; /* a single frame that the queue owns; else a struct transfer */
+};
+
+struct peer {
+	struct net *net;
+	int rank;
+	enum peer_state state;
+	struct link *link; /* while open */
+	struct list queue;
+	struct list lent; /* sends that it has yet to read, oldest first */
+
+	size_t credit;         /* what we may still send eagerly */
+	size_t held;           /* what its eager messages have cost, and we have not given back */
+	size_t owed;           /* the part of that which is free again */
+	uint32_t last_message; /* numbers tagged messages */
+	uint32_t waiting;      /* our sends that wait for its receives */
+	uint64_t offers_made, offers_seen;
+	bool holding; /* its sends wait for our receives, which therefore have to ask */
+	bool credit_queued;
+
+	bool linked;    /* it has been open */
+	bool heard;     /* a frame has come */
+	bool sent_data; /* a message has gone */
+	bool gave_up;   /* an operation ended while it waited for this peer */
+	bool told_goodbye;
+	bool lost;     /* the job counts it as lost, though its link may still be draining */
+	uint8_t cause; /* once ended or lost */
+	uint8_t loss;
+	int dial_error;   /* an errno of this rank's own, from the last attempt */
+	unsigned notices; /* in the queue */
+	struct greeting *dial;
+	struct timer grace;
+	struct list known, unflushed;
+	uint64_t bytes_sent, bytes_received;
+};
+
+struct peer *peer_new(struct net *net, int rank);
+
+/* NULL if memory has run out, which collapses the net. */
+static inline struct peer *peer_of(struct net *net, int rank)
+{
+	struct peer *peer = net->peers[rank];
+
+	return peer ? peer : peer_new(net, rank);
+}
+
+/* Starts to open the link, unless that has been done. */
+void peer_dial(struct peer *peer);
+void peer_open(struct peer *peer, struct link *link);
+
+/* Ends the link for good, and fails every transfer with this peer for `cause`. */
+void peer_end(struct peer *peer, enum cause cause);
+/* Why work that needs an ended or lost peer fails. */
+struct verdict peer_verdict(const struct peer *peer);
+
+/* Puts something at the end of the queue, to be sent by a task. */
+void peer_enqueue(struct peer *peer, struct outgoing *outgoing);
+
+/* Queues a copy of a frame that has to arrive. */
+void peer_notify(struct peer *peer, const struct frame *frame, const void *payload);
+/* Likewise for news that a probe would bring again, which is dropped when much is queued. */
+void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload);
+
+/* Sends one frame on the open link, bypassing the queue. `ticket` is NULL unless it is lent. */
+static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct span payload,
+				uint64_t *ticket)
+{
+	const struct link_class *class = peer->link->class;
+	size_t owed = peer->owed;
+
+	frame->credit = (uint32_t)owed;
+	frame->holding = peer->waiting > 0;
+	peer->owed = 0; /* first, since the link to oneself delivers at once */
+	peer->held -= owed;
+
+	ssize_t sent = ticket ? class->lend(peer->link, frame, payload, ticket)
+			      : class->send(peer->link, frame, payload);
+	if (sent == LINK_FULL) {
+		peer->owed += owed;
+		peer->held += owed;
+	} else {
+		peer->bytes_sent += sizeof(*frame) + (size_t)sent;
+	}
+	return sent;
+}
+
+/* Gives back the credit of an eager message whose memory is free again. */
+void peer_repay(struct peer *peer, size_t cost);
+
+void peers_flush(struct task *task);
+void peers_free(struct net *net);
+
+#endif

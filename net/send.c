@@ -1,0 +1,271 @@
+/* Sending. A small message goes at once if the peer's credit covers it. Any other waits here, and
+ * costs the peer nothing: its offer is forgotten unless a receive matches, and a receive that is
+ * posted later asks. Of the messages with one tag only the oldest is on offer, which keeps their
+ * order, and they hold up nothing else. */
+#include "net/send.h"
+
+#include "net/news.h"
+#include "runtime/tuning.h"
+
+/* The oldest send to `peer` that waits in the mailbox, or a collective's one at `step`. */
+static struct transfer *find_waiting(const struct mailbox *mailbox, const struct peer *peer,
+				     bool tagged, uint32_t step)
+{
+	if (!mailbox)
+		return NULL;
+	LIST_EACH(at, &mailbox->waiting) {
+		struct transfer *send = OWNER(at, struct transfer, in_mailbox);
+
+		if (send->peer == peer && (tagged || send->message.step == step))
+			return send;
+	}
+	return NULL;
+}
+
+static void enqueue(struct transfer *send, enum transfer_state state)
+{
+	send->state = state;
+	if (list_empty(&send->outgoing.link))
+		peer_enqueue(send->peer, &send->outgoing);
+}
+
+/* Takes it out of the mailbox, and offers the next message with its tag. */
+static void stop_waiting(struct transfer *send)
+{
+	bool was_first = message_tagged(&send->message) && send->state != SEND_BEHIND;
+
+	send->peer->waiting--;
+	transfer_unpost(send);
+
+	struct transfer *next =
+		was_first ? find_waiting(message_mailbox(&send->message), send->peer, true, 0)
+			  : NULL;
+	if (next)
+		enqueue(next, SEND_OFFER);
+}
+
+static inline bool has_credit(const struct peer *peer, const struct message *message)
+{
+	size_t bytes = message->data.size;
+
+	/* A collective that runs far ahead of its receiver would only be copied once more. */
+	if (bytes > RUN_AHEAD_SMALL && !message_tagged(message) &&
+	    peer->net->allowance - peer->credit > RUN_AHEAD_BYTES)
+		return false;
+	return eager_sized(peer->net, bytes, message_tagged(message)) &&
+	       eager_cost(bytes) <= peer->credit;
+}
+
+static inline bool can_lend(const struct peer *peer, struct span data)
+{
+	return data.size >= LEND_BYTES && peer->link && peer->link->class->can_lend &&
+	       peer->link->class->can_lend(peer->link, data);
+}
+
+static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step)
+{
+	struct frame frame = message_frame(message, FRAME_EAGER);
+
+	frame.step = step;
+	frame.total = (uint32_t)message->data.size;
+	return peer_emit(peer, &frame, message->data, NULL);
+}
+
+static inline void send_eagerly(struct peer *peer, const struct message *message, uint32_t step)
+{
+	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
+	bool direct = peer->state == PEER_OPEN && list_empty(&peer->queue) &&
+		      peer->rank != peer->net->rank;
+	ssize_t sent = direct ? emit_eager(peer, message, step) : LINK_FULL;
+	struct transfer *send = NULL;
+
+	if (sent != (ssize_t)message->data.size) {
+		send = transfer_new(message, peer, SEND_EAGER);
+		if (send) {
+			send->message.step = step;
+			send->moved = (size_t)MAX(sent, 0);
+			enqueue(send, sent == LINK_FULL ? SEND_EAGER : SEND_STREAM);
+		} else if (sent != LINK_FULL && message_tagged(message)) {
+			struct frame frame = message_frame(message, FRAME_RECALL);
+
+			frame.step = step;
+			peer_notify(peer, &frame, NULL);
+		}
+	}
+	if (send || sent != LINK_FULL)
+		peer->credit -= eager_cost(message->data.size);
+}
+
+void transfer_send(const struct message *message)
+{
+	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
+
+	if (!peer)
+		return;
+	if (peer->state == PEER_ENDED || peer->lost) {
+		struct verdict verdict = peer_verdict(peer);
+
+		call_fail(message->call, &verdict);
+		return;
+	}
+
+	bool tagged = message_tagged(message), lends = can_lend(peer, message->data);
+	bool behind =
+		tagged && peer->waiting && find_waiting(message_mailbox(message), peer, true, 0);
+	uint32_t step = tagged ? ++peer->last_message : message->step;
+	peer->sent_data = true;
+	if (!behind && !lends && has_credit(peer, message)) {
+		send_eagerly(peer, message, step);
+		return;
+	}
+
+	struct transfer *send = transfer_new(message, peer, SEND_BEHIND);
+	if (!send ||
+	    !transfer_post(send, message_mailbox(message), offsetof(struct mailbox, waiting)))
+		return;
+	send->message.step = step;
+	peer->waiting++;
+	if (!behind)
+		enqueue(send, SEND_OFFER);
+}
+
+static ssize_t offer(struct transfer *send)
+{
+	struct frame frame = message_frame(&send->message, FRAME_OFFER);
+	ssize_t sent = peer_emit(send->peer, &frame, span_of(NULL, 0), NULL);
+
+	if (sent != LINK_FULL) {
+		list_remove(&send->outgoing.link);
+		send->state = SEND_OFFERED;
+		send->mark = ++send->peer->offers_made;
+	}
+	return sent;
+}
+
+ssize_t send_turn(struct transfer *send)
+{
+	const struct message *message = &send->message;
+	struct peer *peer = send->peer;
+	ssize_t sent;
+
+	if (send->state == SEND_OFFER)
+		return offer(send);
+	if (send->state == SEND_EAGER) {
+		sent = emit_eager(peer, message, message->step);
+	} else {
+		struct frame frame = message_frame(message, FRAME_DATA);
+
+		sent = peer_emit(peer, &frame, span_after(message->data, send->moved),
+				 send->lends ? &send->mark : NULL);
+	}
+	if (sent == LINK_FULL)
+		return sent;
+
+	send->moved += (size_t)sent;
+	send->state = SEND_STREAM;
+	list_remove(&send->outgoing.link);
+	if (send->moved < message->data.size) {
+		list_append(&peer->queue, &send->outgoing.link);
+	} else if (send->lends) {
+		send->state = SEND_LENT;
+		list_append(&peer->lent, &send->outgoing.link);
+	} else {
+		transfer_finish(send);
+	}
+	return sent;
+}
+
+bool peer_returned(struct peer *peer, uint64_t ticket)
+{
+	bool any = false;
+
+	LIST_EACH(at, &peer->lent) {
+		struct transfer *send = OWNER(at, struct transfer, outgoing.link);
+
+		if (send->mark > ticket)
+			break;
+		transfer_finish(send);
+		any = true;
+	}
+	return any;
+}
+
+void send_retract(struct transfer *send)
+{
+	struct peer *peer = send->peer;
+	struct frame frame = message_frame(&send->message, FRAME_RECALL);
+
+	if (send->state == SEND_EAGER)
+		peer->credit += eager_cost(send->message.data.size);
+	else if (frame.tagged && send->state >= SEND_OFFERED)
+		peer_notify(peer, &frame, NULL); /* a collective's verdict does this job */
+	if (send->lends && peer->link)
+		peer->link->class->withdraw(peer->link, &frame);
+	if (send->mailbox)
+		stop_waiting(send);
+}
+
+bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct mailbox *mailbox = mailbox_of(peer->net, frame);
+
+	(void)payload;
+	if (!frame->tagged && news_check(peer, frame, mailbox) != CALL_PENDING)
+		return true;
+
+	struct transfer *send = find_waiting(mailbox, peer, frame->tagged, frame->step);
+	if (!send || send->message.step != frame->step)
+		return true;
+	stop_waiting(send);
+	send->lends = can_lend(peer, send->message.data);
+	enqueue(send, SEND_STREAM);
+	return true;
+}
+
+bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct transfer *send = find_waiting(mailbox_of(peer->net, frame), peer, true, 0);
+
+	(void)payload;
+	/* An offer that the peer had not seen when it asked will find the receive by itself. */
+	if (frame->tagged && send && send->state == SEND_OFFERED &&
+	    send->mark <= frame->signature.count)
+		enqueue(send, SEND_OFFER);
+	return frame->tagged;
+}
+
+static struct transfer *find_moving(const struct list *list, const struct frame *frame)
+{
+	LIST_EACH(at, list) {
+		struct transfer *send = OWNER(at, struct transfer, outgoing.link);
+
+		if (!send->outgoing.notice && message_tagged(&send->message) &&
+		    send->message.step == frame->step)
+			return send;
+	}
+	return NULL;
+}
+
+bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	enum cause cause = frame->total;
+
+	(void)payload;
+	if (!frame->tagged ||
+	    (cause != CAUSE_ABORTED && cause != CAUSE_TOO_LARGE && cause != CAUSE_WRONG_TYPE))
+		return false;
+
+	struct transfer *send = find_waiting(mailbox_of(peer->net, frame), peer, true, 0);
+	if (!send || send->message.step != frame->step)
+		send = find_moving(&peer->queue, frame);
+	if (!send)
+		send = find_moving(&peer->lent, frame);
+	if (send)
+		transfer_fail(send,
+			      &(struct verdict){
+				      .cause = cause,
+				      .rank = peer->rank,
+				      .sides = {{peer->net->rank, 0, send->message.signature, ""},
+						{peer->rank, 0, frame->signature, ""}}});
+	return true;
+}

@@ -1,0 +1,17 @@
+/* The sending end of messages, as the peer's queue and frames drive it. */
+#ifndef NET_SEND_H
+#define NET_SEND_H
+
+#include "net/transfer.h"
+
+/* Emits one frame of the send at the head of its peer's queue. Returns what the link did. */
+ssize_t send_turn(struct transfer *send);
+
+/* Undoes whatever a send that is being cancelled has set going. */
+void send_retract(struct transfer *send);
+
+bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload);
+bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload);
+bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload);
+
+#endif

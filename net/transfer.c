@@ -1,0 +1,101 @@
+/* What sends and receives have in common: how they are made, kept and ended. */
+#include "net/transfer.h"
+
+#include "net/receive.h"
+#include "net/send.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+bool eager_sized(const struct net *net, size_t bytes, bool tagged)
+{
+	return bytes <= (tagged ? EAGER_TAGGED_BYTES : EAGER_COLLECTIVE_BYTES) &&
+	       eager_cost(bytes) <= net->allowance / 2;
+}
+
+struct transfer *transfer_new(const struct message *message, struct peer *peer,
+			      enum transfer_state state)
+{
+	struct transfer *transfer = pool_take(message_net(message)->pool, sizeof(*transfer));
+
+	if (!transfer) {
+		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
+		return NULL;
+	}
+	list_init(&transfer->outgoing.link);
+	transfer->outgoing.notice = false;
+	list_append(&message->call->transfers, &transfer->in_call);
+	transfer->mailbox = NULL;
+	transfer->peer = peer;
+	transfer->state = state;
+	transfer->lends = false;
+	transfer->moved = 0;
+	transfer->message = *message;
+	message->waiter->pending++;
+	return transfer;
+}
+
+void transfer_unpost(struct transfer *transfer)
+{
+	if (!transfer->mailbox)
+		return;
+	list_remove(&transfer->in_mailbox);
+	mailbox_tidy(message_net(&transfer->message), transfer->mailbox);
+	transfer->mailbox = NULL;
+}
+
+static inline void transfer_free(struct transfer *transfer)
+{
+	transfer_unpost(transfer);
+	list_remove(&transfer->outgoing.link);
+	list_remove(&transfer->in_call);
+	pool_return(message_net(&transfer->message)->pool, transfer, sizeof(*transfer));
+}
+
+bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset)
+{
+	const struct message *message = &transfer->message;
+
+	if (!mailbox)
+		mailbox = mailbox_new(message_net(message), channel_id(message->call->channel),
+				      message->key, true);
+	if (!mailbox) {
+		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
+		transfer_free(transfer);
+		return false;
+	}
+	transfer->mailbox = mailbox;
+	list_append((struct list *)(void *)((char *)mailbox + list_offset), &transfer->in_mailbox);
+	return true;
+}
+
+void transfer_finish(struct transfer *transfer)
+{
+	struct waiter *waiter = transfer->message.waiter;
+
+	if (--waiter->pending == 0)
+		task_schedule(message_net(&transfer->message)->loop, &waiter->task);
+	transfer_free(transfer);
+}
+
+void transfer_cancel(struct transfer *transfer)
+{
+	if (transfer->peer)
+		transfer->peer->gave_up |=
+			transfer->state < RECEIVE_POSTED || !message_tagged(&transfer->message);
+	if (transfer->state < RECEIVE_POSTED)
+		send_retract(transfer);
+	else
+		receive_retract(transfer);
+	transfer_free(transfer);
+}
+
+void transfer_fail(struct transfer *transfer, const struct verdict *verdict)
+{
+	struct verdict about = *verdict;
+
+	if (message_tagged(&transfer->message))
+		about.key = transfer->message.key;
+	call_fail(transfer->message.call, &about);
+	transfer_cancel(transfer);
+}

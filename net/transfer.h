@@ -1,0 +1,121 @@
+/* A transfer: one end of one message. It belongs to a call, and tells a waiter when it is done. */
+#ifndef NET_TRANSFER_H
+#define NET_TRANSFER_H
+
+#include "net/channel.h"
+
+/* Its task is scheduled when its last pending transfer finishes. One that fails does not count
+ * down: the call fails instead. */
+struct waiter {
+	struct task task;
+	unsigned pending;
+};
+
+/* What the caller says of a message. */
+struct message {
+	struct call *call;
+	struct waiter *waiter;
+	struct span data; /* what to send, or where to receive; a tagged receive's capacity */
+	uint64_t key;     /* the tag, or the collective's sequence number */
+	uint32_t step;    /* of a collective: unique among its messages from one rank to another */
+	int rank;         /* in the channel; -1 for a tagged receive from any */
+	struct signature signature;
+
+	/* A receive may combine: data = incoming op operand, or the other way round. */
+	combine_fn *combine;
+	struct span operand;
+	bool incoming_left;
+};
+
+enum transfer_state {
+	SEND_EAGER,   /* queued, with its credit paid */
+	SEND_BEHIND,  /* waits behind an earlier message with its tag */
+	SEND_OFFER,   /* its offer is queued */
+	SEND_OFFERED, /* waits to be asked for */
+	SEND_STREAM,  /* queued, and the peer expects its bytes */
+	SEND_LENT,    /* waits to be read in place */
+	RECEIVE_POSTED,
+	RECEIVE_MATCHED,
+};
+
+struct transfer {
+	struct outgoing outgoing; /* in the peer's queue, or in its list of loans */
+	struct list in_call, in_mailbox;
+	struct mailbox *mailbox; /* while it is in one */
+	struct peer *peer;       /* NULL while a receive from any has not matched */
+	enum transfer_state state;
+	bool lends;
+	size_t moved;
+	uint64_t mark;          /* the number of its last offer, and later the ticket of its loan */
+	struct message message; /* a tagged one's step becomes its number on the link */
+};
+
+/* Both may finish at once, or fail the call. */
+void transfer_send(const struct message *message);
+void transfer_receive(const struct message *message);
+
+/* What follows is shared by send.c and receive.c. */
+
+/* A pending transfer in no queue or mailbox. NULL, with the call failed, if memory has run out. */
+struct transfer *transfer_new(const struct message *message, struct peer *peer,
+			      enum transfer_state state);
+/* Puts it in one of its mailbox's lists. False, with the transfer failed, without memory. */
+bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset);
+void transfer_unpost(struct transfer *transfer);
+
+/* Each of these frees it. */
+void transfer_finish(struct transfer *transfer);
+void transfer_cancel(struct transfer *transfer);
+COLD void transfer_fail(struct transfer *transfer, const struct verdict *verdict);
+
+static inline bool message_tagged(const struct message *message)
+{
+	return message->call->sequence == 0;
+}
+
+static inline struct net *message_net(const struct message *message)
+{
+	return message->call->channel->net;
+}
+
+static inline struct mailbox *message_mailbox(const struct message *message)
+{
+	if (!message_tagged(message))
+		return message->call->mailbox;
+	return mailbox_find(message_net(message), channel_id(message->call->channel), message->key,
+			    true);
+}
+
+static inline struct frame message_frame(const struct message *message, enum frame_type type)
+{
+	return (struct frame){.type = type,
+			      .tagged = message_tagged(message),
+			      .step = message->step,
+			      .channel = channel_id(message->call->channel),
+			      .key = message->key,
+			      .signature = message->signature};
+}
+
+/* The peer at the other end, dialled if need be. NULL, with the call failed, without memory. */
+static inline struct peer *message_peer(const struct message *message)
+{
+	struct net *net = message_net(message);
+	struct peer *peer = peer_of(net, channel_member(message->call->channel, message->rank));
+
+	if (!peer)
+		call_fail(message->call, &net->collapse);
+	else if (peer->state == PEER_IDLE)
+		peer_dial(peer);
+	return peer;
+}
+
+/* The most memory that an eager message can take up at its receiver, as the pool rounds it. */
+static inline size_t eager_cost(size_t bytes)
+{
+	return 256 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
+}
+
+/* Whether a message of this size is ever sent eagerly. Both ends can tell. */
+bool eager_sized(const struct net *net, size_t bytes, bool tagged);
+
+#endif
