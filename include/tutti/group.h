@@ -31,6 +31,22 @@ TUTTI_API tutti_future *tutti_group_split(tutti_group *parent, int color, int ke
 TUTTI_API tutti_future *tutti_group_join(tutti_group *parent, const int *ranks, size_t n,
 					 tutti_group **out, const tutti_options *options);
 
+/* Surviving a loss. Every rank that is still there calls these two, in the same order, and all that
+ * get an answer get the same one, even if more ranks are lost meanwhile. They are outside the order
+ * of the group's collectives, work after a mismatch too, and do not take options.after. An abort or
+ * a timeout ends only this rank's wait: its call still counts. */
+
+/* The survivors, in their old order. A rank that is lost while it runs may still be among them. */
+TUTTI_API tutti_future *tutti_group_shrink(tutti_group *group, tutti_group **out,
+					   const tutti_options *options);
+
+/* Sets *flag to the AND of the survivors' flags. */
+TUTTI_API tutti_future *tutti_agree(tutti_group *group, bool *flag, const tutti_options *options);
+
+/* If any rank requires it, those two fail with TUTTI_PEER_LOST unless more than half of the group's
+ * ranks survive, so that only one side of a partition goes on. New groups inherit it. */
+TUTTI_API tutti_status tutti_group_require_majority(tutti_group *group, bool required);
+
 /* Gives up a subgroup. Its pending work goes on. NULL and the world are ignored. */
 TUTTI_API void tutti_group_release(tutti_group *group);
 

@@ -39,6 +39,8 @@ typedef struct tutti_config {
 	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init, and the world's default for
 				      operations; default 10 minutes; may be TUTTI_FOREVER */
 	const char *token;         /* TUTTI_TOKEN: the secret that all ranks share; default none */
+	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: how long a host may be silent before its
+				      ranks are lost; default 30 s; 2 s at least */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

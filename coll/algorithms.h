@@ -1,0 +1,49 @@
+/* Every algorithm, and the parts that several are made of. */
+#ifndef COLL_ALGORITHMS_H
+#define COLL_ALGORITHMS_H
+
+#include "coll/lane.h"
+
+extern const struct algorithm barrier_dissemination;
+extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split;
+extern const struct algorithm reduce_tree, reduce_chain;
+extern const struct algorithm broadcast_tree, broadcast_chain;
+extern const struct algorithm allgather_bruck, allgather_direct, allgather_ring;
+extern const struct algorithm gather_tree, gather_direct;
+extern const struct algorithm scatter_tree, scatter_direct;
+extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring;
+extern const struct algorithm alltoall_bruck, alltoall_direct;
+
+/* Each leaves a finished result in `out`, which may be the same memory as its input. */
+co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out);
+co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
+			      struct span out);
+/* With `whole`, every rank gets all of in's block 0, which makes it an allreduce. */
+co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
+				bool whole, struct span out);
+
+/* `own` may be this rank's block of `out`. */
+co_result ring_allgather(struct co *co, struct lane *lane, struct span own,
+			 const struct blocks *out);
+co_result direct_allgather(struct co *co, struct lane *lane, struct span own,
+			   const struct blocks *out);
+
+static inline int power_of_two_below(int number) /* or equal to it */
+{
+	return 1 << (31 - __builtin_clz((unsigned)number));
+}
+
+/* This rank's place in a binomial tree on any root, in which every subtree is a range of ranks. So
+ * reductions keep rank order, and a subtree's blocks lie together. */
+struct tree {
+	int parent;     /* -1 at the root */
+	int first, end; /* this rank's subtree */
+	int child_count;
+	struct branch {
+		int rank, first, end;
+	} children[17]; /* the largest, and the furthest, first */
+};
+
+void tree_find(struct tree *tree, const struct lane *lane);
+
+#endif

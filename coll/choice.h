@@ -1,0 +1,13 @@
+/* Which algorithm serves an operation. */
+#ifndef COLL_CHOICE_H
+#define COLL_CHOICE_H
+
+#include "coll/lane.h"
+
+/* For a run of `kind` over the operation's `in` and `out`. Every rank gets the same answer. */
+const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind);
+
+/* Applies options.algorithm to a described operation. False after op_invalid. */
+bool force_algorithm(struct op *op, const char *name);
+
+#endif

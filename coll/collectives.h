@@ -1,0 +1,36 @@
+/* What the forms of the dense collectives share. */
+#ifndef COLL_COLLECTIVES_H
+#define COLL_COLLECTIVES_H
+
+#include "coll/check.h"
+
+#define NO_OP TUTTI_SUM /* for a kind that does not reduce */
+
+struct side_shape {
+	bool cut;       /* into a block for each rank */
+	bool root_only; /* the other ranks need no buffer */
+};
+
+struct shape {
+	bool reduces, rooted;
+	struct side_shape in, out;
+};
+
+extern const struct shape shapes[TUTTI_KIND_ALLTOALL + 1];
+
+struct collective {
+	struct request request;
+	const void *in;
+	void *out;
+	size_t count;
+	tutti_type type;
+	tutti_op op;
+	int root;
+};
+
+/* Checks the type, and the reduction and the root if the kind has them. */
+bool describe_elements(struct op *op, const struct collective *call);
+/* Checks that `in` and `out` are apart or in place. */
+bool describe_overlap(struct op *op);
+
+#endif

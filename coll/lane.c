@@ -1,0 +1,250 @@
+/* Runs an algorithm over an operation's windows, and gives it messages and memory. */
+#include "coll/lane.h"
+
+#include "coll/staging.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+static struct pool *pool_of(const struct lane *lane)
+{
+	return &lane->op->future.runtime->pool;
+}
+
+void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes)
+{
+	struct chunk *chunk = bytes > SIZE_MAX / 2 ? NULL : pool_take(pool, sizeof(*chunk) + bytes);
+
+	if (!chunk)
+		return NULL;
+	chunk->next = *chunks;
+	chunk->bytes = sizeof(*chunk) + bytes;
+	*chunks = chunk;
+	return chunk->data;
+}
+
+bool lane_scratch(struct lane *lane, struct span *scratch, size_t bytes)
+{
+	*scratch = span_of(chunk_take(pool_of(lane), &lane->scratch, bytes), bytes);
+	if (!scratch->data)
+		call_fail_here(&lane->op->call, CAUSE_SYSTEM, ENOMEM);
+	return scratch->data;
+}
+
+bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *like, int first,
+	       int count, size_t scale)
+{
+	size_t each = block(like, first).size * scale, total = each * (size_t)count;
+	struct span table;
+
+	*packed = blocks_even(span_of(NULL, 0), each);
+	if (like->offsets) {
+		if (!lane_scratch(lane, &table, ((size_t)count + 1) * sizeof(size_t)))
+			return false;
+
+		size_t *offsets = (size_t *)(void *)table.data;
+		offsets[0] = 0;
+		for (int i = 0; i < count; i++)
+			offsets[i + 1] =
+				offsets[i] + block(like, (first + i) % lane->size).size * scale;
+		total = offsets[count];
+		packed->offsets = offsets;
+		packed->widest = packed->most = MIN(like->widest, like->most) * scale;
+	}
+	return lane_scratch(lane, &packed->all, total);
+}
+
+static inline void address(struct message *message, struct lane *lane, int rank, struct span data,
+			   const struct blocks *side)
+{
+	struct op *op = lane->op;
+
+	message->call = &op->call;
+	message->waiter = &lane->waiter;
+	message->data = data;
+	message->key = op->call.sequence;
+	message->step = lane->step;
+	message->rank = rank;
+	message->signature = op->call.signature;
+	message->combine = NULL;
+	if (op->pairwise)
+		message->signature.count = block_size(side, rank) / op->element;
+}
+
+void lane_send(struct lane *lane, int to, struct span data)
+{
+	struct message message;
+
+	address(&message, lane, to, data, &lane->op->in);
+	transfer_send(&message);
+}
+
+void lane_recv(struct lane *lane, int from, struct span data)
+{
+	struct message message;
+
+	address(&message, lane, from, data, &lane->op->out);
+	transfer_receive(&message);
+}
+
+void lane_recv_reduce(struct lane *lane, int from, struct span out, struct span own)
+{
+	struct message message;
+	struct span incoming;
+
+	if (lane->op->kernel) {
+		address(&message, lane, from, out, &lane->op->out);
+		message.combine = lane->op->kernel;
+		message.operand = own;
+		message.incoming_left = from < lane->rank;
+		transfer_receive(&message);
+	} else if (lane_scratch(lane, &incoming, out.size)) {
+		lane->deferred.due = true;
+		lane->deferred.out = out;
+		lane->deferred.left = from < lane->rank ? incoming : own;
+		lane->deferred.right = from < lane->rank ? own : incoming;
+		lane_recv(lane, from, incoming);
+	}
+}
+
+bool lane_settle(struct lane *lane)
+{
+	lane->deferred.due = false;
+	return lane_combine(lane, lane->deferred.out, lane->deferred.left, lane->deferred.right);
+}
+
+/* How many bytes of each block a window has. It follows from values that all ranks share. */
+static size_t window_bytes(const struct op *op, enum window_shape shape)
+{
+	size_t size = (size_t)op->group->size, element = MAX(op->element, 1);
+	size_t bytes = op->group->one_host ? WINDOW_HOST_BYTES : WINDOW_NETWORK_BYTES;
+
+	if (shape == WINDOW_SPLIT)
+		bytes = MIN(bytes * size, WINDOW_MOST_BYTES);
+	else if (shape == WINDOW_PACKED)
+		bytes = MIN(bytes, WINDOW_MOST_BYTES / size);
+	bytes /= op->precise ? 2 : 1;
+	return MAX(bytes - bytes % element, element);
+}
+
+/* Steps are numbered through the whole operation, and may wrap: windows that far apart are never in
+ * flight together. No algorithm takes more steps than twice round the ring. */
+static uint32_t steps_per_window(const struct op *op)
+{
+	return 2 * (uint32_t)op->group->size + 2;
+}
+
+static inline void look_through(struct blocks *seen, const struct blocks *blocks, size_t from,
+				size_t most)
+{
+	*seen = *blocks;
+	seen->from = from;
+	seen->most = most;
+}
+
+static inline bool begin_window(struct lane *lane)
+{
+	struct op *op = lane->op;
+	size_t index = op->next_window++;
+
+	lane->busy = true;
+	lane->from = index * op->window;
+	lane->step = op->first_step + (uint32_t)index * steps_per_window(op);
+	look_through(&lane->in, &op->in, lane->from, op->window);
+	look_through(&lane->out, &op->out, lane->from, op->window);
+	return !staging_needed(op) || staging_before(lane);
+}
+
+static inline void end_window(struct lane *lane)
+{
+	struct op *op = lane->op;
+
+	if (staging_needed(op)) {
+		struct span computed = block(&lane->out, 0);
+
+		look_through(&lane->out, &op->out, lane->from, op->window);
+		staging_after(lane, computed);
+	}
+	chunks_return(pool_of(lane), &lane->scratch);
+	lane->busy = false;
+}
+
+static inline void retire(struct op *op)
+{
+	if (--op->busy_lanes)
+		return;
+	op->first_step = (op->first_step + (uint32_t)op->windows * steps_per_window(op)) | 1;
+	op->algorithm = NULL;
+	op_proceed(op);
+}
+
+void lane_run(struct task *task)
+{
+	struct lane *lane = OWNER(task, struct lane, waiter.task);
+	struct op *op = lane->op;
+
+	if (call_failed(&op->call))
+		return;
+	if (!op->algorithm) {
+		op_proceed(op);
+		return;
+	}
+	if (lane->busy || op->next_window < op->windows) {
+		if (!lane->busy && !begin_window(lane))
+			return;
+		lane->waiter.pending++;
+
+		co_result result = op->algorithm->run(lane->co, lane);
+		lane->waiter.pending--;
+		if (result == CO_WAITING)
+			return;
+		end_window(lane);
+	}
+	if (op->next_window < op->windows) /* after others have had their turn */
+		task_schedule(&op->future.runtime->loop, task);
+	else
+		retire(op);
+}
+
+static void start_more_lanes(struct op *op)
+{
+	if (!op->more_lanes) {
+		op->more_lanes = op_alloc(op, LANES - 1, sizeof(struct lane));
+		for (int i = 0; op->more_lanes && i < LANES - 1; i++)
+			lane_init(&op->more_lanes[i], op);
+	}
+	for (; op->more_lanes && op->busy_lanes < MIN(op->windows, LANES); op->busy_lanes++)
+		task_schedule(&op->future.runtime->loop,
+			      &op->more_lanes[op->busy_lanes - 1].waiter.task);
+}
+
+void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once)
+{
+	size_t extent = MAX(op->in.widest, op->out.widest);
+	bool tiny = extent <= WINDOW_MOST_BYTES / 2 / WORLD_SIZE_MAX && !op->pairwise;
+
+	op->algorithm = algorithm;
+	op->window = tiny ? extent : window_bytes(op, algorithm->shape); /* no division if tiny */
+	op->windows = extent <= op->window ? 1 : (extent - 1) / op->window + 1;
+	op->next_window = 0;
+	op->busy_lanes = 1;
+	if (!at_once)
+		op_yield(op);
+	if (op->windows > 1)
+		start_more_lanes(op);
+	if (at_once)
+		lane_run(&op->lane.waiter.task);
+}
+
+static inline void lane_stop(struct lane *lane)
+{
+	task_cancel(&lane->waiter.task);
+	chunks_return(pool_of(lane), &lane->scratch);
+}
+
+void lanes_stop(struct op *op)
+{
+	lane_stop(&op->lane);
+	for (int i = 0; op->more_lanes && i < LANES - 1; i++)
+		lane_stop(&op->more_lanes[i]);
+}

@@ -1,0 +1,107 @@
+/* What algorithms are written with. An algorithm is a coroutine over one window of `lane->in` and
+ * `lane->out`. It knows ranks and spans, and nothing of links, deadlines or aborts: when its
+ * operation fails, it is simply not resumed. */
+#ifndef COLL_LANE_H
+#define COLL_LANE_H
+
+#include "coll/op.h"
+
+enum window_shape {
+	WINDOW_PLAIN,  /* a message is a window of one block */
+	WINDOW_SPLIT,  /* the algorithm cuts the window into a piece for each rank */
+	WINDOW_PACKED, /* it holds a window of every rank's at once */
+};
+
+struct algorithm {
+	const char *name;
+	co_result (*run)(struct co *, struct lane *);
+	enum window_shape shape;
+	bool reorders;   /* so its reduction must be commutative */
+	bool needs_even; /* it cannot serve pairwise counts */
+};
+
+/* At most one message goes from one rank to another in a step. */
+void lane_send(struct lane *lane, int to, struct span data);
+void lane_recv(struct lane *lane, int from, struct span data);
+/* out = the incoming data and `own` combined, the lower rank's first. One at a time. */
+void lane_recv_reduce(struct lane *lane, int from, struct span out, struct span own);
+
+/* Waits for every message so far. */
+#define CO_FLUSH(co, lane) CO_AWAIT(co, lane_idle(lane))
+
+/* Likewise, and goes on to the next step. All ranks take the same number of steps. */
+#define CO_STEP(co, lane) \
+	do { \
+		(lane)->step++; \
+		CO_FLUSH(co, lane); \
+	} while (0)
+
+bool lane_settle(struct lane *lane);
+
+static inline bool lane_idle(struct lane *lane)
+{
+	/* The lane counts as pending itself while it runs. */
+	return lane->waiter.pending == 1 && !call_failed(&lane->op->call) &&
+	       (!lane->deferred.due || lane_settle(lane));
+}
+
+/* The rank `distance` places on, round the ring; it may be negative, down to -size. */
+static inline int lane_peer(const struct lane *lane, int distance)
+{
+	int rank = lane->rank + distance;
+
+	return rank < 0 ? rank + lane->size : rank >= lane->size ? rank - lane->size : rank;
+}
+
+/* These fail the operation if memory has run out, and the algorithm then returns CO_WAITING. Their
+ * memory lasts until the end of the window. */
+
+bool lane_scratch(struct lane *lane, struct span *scratch, size_t bytes);
+/* Room for `count` of the blocks, from `first` on round the ring, packed and `scale` times as wide.
+ */
+bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *like, int first,
+	       int count, size_t scale);
+/* out = left op right, where `out` may be either. */
+bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right);
+
+/* Turns a complete sum into the result, which matters only for an average. */
+void lane_average(struct lane *lane, struct span sum);
+
+static inline void lane_finish(struct lane *lane, struct span sum)
+{
+	if (lane->op->divisor > 1)
+		lane_average(lane, sum);
+}
+
+/* For op.c. */
+
+void lane_run(struct task *task);
+
+static inline void lane_init(struct lane *lane, struct op *op)
+{
+	task_init(&lane->waiter.task, lane_run);
+	lane->waiter.pending = 0;
+	lane->op = op;
+	lane->rank = op->group->rank;
+	lane->size = op->group->size;
+	lane->busy = lane->deferred.due = false;
+	lane->scratch = NULL;
+	lane->co[0].line = lane->co[1].line = lane->co[2].line = 0;
+}
+
+/* Runs it over all windows, and then calls op_proceed. With `at_once`, the first window starts
+ * inside this call, and the operation may have ended when it returns. */
+void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once);
+void lanes_stop(struct op *op);
+
+void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes);
+
+static inline void chunks_return(struct pool *pool, struct chunk **chunks)
+{
+	for (struct chunk *chunk; (chunk = *chunks);) {
+		*chunks = chunk->next;
+		pool_return(pool, chunk, chunk->bytes);
+	}
+}
+
+#endif

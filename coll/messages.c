@@ -1,0 +1,139 @@
+/* Send, recv and batches of them. A single message is a batch of one. */
+#include "coll/check.h"
+#include "coll/lane.h"
+
+struct batch {
+	size_t n;
+	tutti_message messages[];
+};
+
+struct batch_request {
+	struct request request;
+	const tutti_message *messages;
+	size_t n;
+};
+
+static void post(struct op *op, const tutti_message *given)
+{
+	struct message message = {
+		.call = &op->call,
+		.waiter = &op->lane.waiter,
+		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
+		.key = given->tag,
+		.rank = given->peer,
+		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
+	};
+
+	if (given->kind == TUTTI_KIND_SEND)
+		transfer_send(&message);
+	else
+		transfer_receive(&message);
+}
+
+static co_result exchange(struct op *op)
+{
+	const struct batch *batch = op->state;
+	struct lane *lane = &op->lane;
+
+	CO_BEGIN(lane->co);
+	for (size_t i = 0; i < batch->n; i++)
+		post(op, &batch->messages[i]);
+	CO_AWAIT(lane->co, lane->waiter.pending == 0);
+	if (op->future.kind == TUTTI_KIND_RECV && !call_failed(&op->call)) {
+		op->future.source = op->call.source;
+		op->future.count = op->call.count;
+	}
+	CO_END(lane->co);
+}
+
+/* Names a field of messages[index] in a batch, and else the argument itself. */
+static struct argument field(const struct op *op, size_t index, const char *dotted)
+{
+	return op->future.kind == TUTTI_KIND_BATCH ? (struct argument){"messages", dotted, index}
+						   : (struct argument){.name = dotted + 1};
+}
+
+static bool check_message(struct op *op, const tutti_message *message, size_t index)
+{
+	struct argument kind = field(op, index, ".kind"), type = field(op, index, ".type");
+	struct argument peer = field(op, index, ".peer"), count = field(op, index, ".count");
+	struct argument buffer = field(op, index, ".buffer");
+	bool receives = message->kind == TUTTI_KIND_RECV;
+	size_t bytes;
+
+	if (!receives && message->kind != TUTTI_KIND_SEND)
+		return refuse_argument(&kind, "must be TUTTI_KIND_SEND or TUTTI_KIND_RECV");
+	if (!check_type(op, message->type))
+		return refuse_argument(&type, "is %d, which is no built-in tutti_type",
+				       (int)message->type);
+	if (message->peer < (receives ? TUTTI_ANY_SOURCE : 0) || message->peer >= op->group->size)
+		return refuse_argument(&peer, "is %d, and the group has ranks 0 to %d",
+				       message->peer, op->group->size - 1);
+	if (!check_count(op, &count, message->count, 1, &bytes) ||
+	    !check_buffer(op, &buffer, message->buffer, bytes))
+		return false;
+	if (op->ranges)
+		ranges_add(op, "messages", span_of(message->buffer, bytes), receives);
+	else
+		op->out = blocks_even(span_of(message->buffer, bytes), bytes);
+	op->drains |= !receives;
+	return true;
+}
+
+static bool describe_batch(struct op *op, const struct request *request)
+{
+	const struct batch_request *given = (const struct batch_request *)request;
+	bool many = request->kind == TUTTI_KIND_BATCH;
+
+	if (many && (!check_entries("messages", given->messages, given->n, 0, ENTRIES_MAX) ||
+		     !ranges_begin(op, given->n)))
+		return false;
+
+	struct batch *batch = op_alloc(op, 1, sizeof(*batch) + given->n * sizeof(tutti_message));
+	if (!batch)
+		return false;
+	batch->n = given->n;
+	op->drains = false;
+	for (size_t i = 0; i < given->n; i++) {
+		batch->messages[i] = given->messages[i];
+		if (!check_message(op, &batch->messages[i], i))
+			return false;
+	}
+	op->message = many ? NULL : batch->messages;
+	op->state = batch;
+	op->script = exchange;
+	return !many || check_ranges(op);
+}
+
+static tutti_future *submit(tutti_group *group, tutti_kind kind, const tutti_message *messages,
+			    size_t n, const tutti_options *options)
+{
+	struct batch_request batch = {
+		{.kind = kind, .local = true, .describe = describe_batch, .options = options},
+		messages,
+		n};
+
+	return op_submit(group, &batch.request);
+}
+
+tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count, tutti_type type,
+			 int peer, uint64_t tag, const tutti_options *options)
+{
+	tutti_message message = {TUTTI_KIND_SEND, (void *)buffer, count, type, peer, tag};
+
+	return submit(group, TUTTI_KIND_SEND, &message, 1, options);
+}
+
+tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type, int peer,
+			 uint64_t tag, const tutti_options *options)
+{
+	tutti_message message = {TUTTI_KIND_RECV, buffer, count, type, peer, tag};
+
+	return submit(group, TUTTI_KIND_RECV, &message, 1, options);
+}
+
+tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
+			  const tutti_options *options)
+{
+	return submit(group, TUTTI_KIND_BATCH, messages, n, options);
+}

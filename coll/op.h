@@ -1,0 +1,156 @@
+/* The operation record. Every public call describes itself in a request and hands it to op_submit,
+ * which makes one record of it: the future, the checked description, and the running state. */
+#ifndef COLL_OP_H
+#define COLL_OP_H
+
+#include "coll/blocks.h"
+#include "coll/world.h"
+#include "net/transfer.h"
+#include "runtime/coroutine.h"
+
+#define BUFFER_BYTES_MAX ((size_t)1 << 47)
+
+/* The state of one of an algorithm's coroutines. One that calls another passes it the next. */
+struct co {
+	int line;
+	int step;
+	bool apart; /* `sum` is other memory than the output */
+	struct span sum, spare;
+	struct blocks packed;
+};
+
+/* Memory that is freed together. */
+struct chunk {
+	struct chunk *next;
+	size_t bytes;
+	_Alignas(16) char data[];
+};
+
+/* A large operation is cut into windows, and a lane runs the algorithm on one window after another.
+ * Several lanes make a pipeline. */
+struct lane {
+	struct waiter waiter;
+	struct op *op;
+	int rank, size;
+	bool busy;     /* with a window */
+	uint32_t step; /* of its next messages */
+	size_t from;   /* where the window starts in each block */
+	struct blocks in, out;
+	struct chunk *scratch;
+	struct {
+		bool due;
+		struct span out, left, right;
+	} deferred; /* a user's reduction, which waits for whole records */
+	struct co co[3];
+};
+
+/* Values that all ranks must share, beyond the signature's own fields. */
+struct particulars {
+	const char *label;
+	const size_t *values;
+	size_t count;
+};
+
+/* Memory of the user's that an operation reads or writes. */
+struct range {
+	uintptr_t start, end;
+	const char *name; /* of the argument */
+	bool written;
+};
+
+struct op {
+	tutti_future future;
+	struct call call;
+	tutti_group *group;
+	struct list in_group;
+
+	/* The description. */
+	tutti_type type;
+	size_t element; /* bytes */
+	tutti_op reduction;
+	int root;
+	struct blocks in, out;
+	bool in_place; /* some of `in` is part of `out` */
+	bool pairwise; /* its counts are known only to the two ranks of each pair */
+	bool precise;  /* it computes in F32 */
+	bool timing;
+	bool drains; /* finalize waits for it */
+	combine_fn *kernel;
+	const struct user_op *user;
+	uint32_t divisor; /* of an average; else 1 */
+	void **locals;    /* several local buffers, each shaped like `out` */
+	size_t local_count;
+	struct range
+		*ranges; /* if not NULL, these are what it touches, in place of `in` and `out` */
+	size_t range_count;
+	struct particulars particulars;
+	const struct algorithm *forced;
+	const tutti_message *message; /* of a send or a recv */
+
+	/* Where one run of one algorithm does not do it all: a coroutine that is resumed at the
+	 * start, after each op_run and after each op_yield. `state` is its own. */
+	co_result (*script)(struct op *);
+	void (*on_end)(struct op *, tutti_status); /* optional; before the future is done */
+	void *state;
+	void *result; /* the future's, freed with it */
+
+	/* The run. */
+	unsigned gates; /* things that it waits for before it starts */
+	struct listener after;
+	struct timer timer;
+	int64_t timeout_ms, posted_at, deadline, next_probe;
+	uint32_t roll;
+	const struct algorithm *algorithm; /* NULL between runs */
+	size_t window, windows, next_window;
+	uint32_t first_step;
+	unsigned busy_lanes;
+	struct lane *more_lanes;
+	struct chunk *memory;
+	struct lane lane;
+	char name[TUTTI_NAME_MAX + 1];
+};
+
+/* What a public call says. A form that needs more puts this first in a struct of its own. */
+struct request {
+	tutti_kind kind;
+	bool local; /* it is not in the call order of the group's collectives */
+	/* Checks the arguments and fills in the description. False after op_invalid or op_alloc. */
+	bool (*describe)(struct op *, const struct request *);
+	/* Optional: what must happen even if it is refused, or if there is no memory for it. */
+	void (*refused)(tutti_group *, const struct request *);
+	const tutti_options *options;
+};
+
+tutti_future *op_submit(tutti_group *group, const struct request *request);
+
+/* NULL if the future is no operation. */
+struct op *op_of(const tutti_future *future);
+
+/* For `describe`: notes why the call is refused, and returns false. */
+COLD bool op_invalid(const char *format, ...) PRINTF(1, 2);
+
+/* Memory that lives until the operation ends. NULL, with the failure noted, if there is none. */
+void *op_alloc(struct op *op, size_t count, size_t size);
+
+/* For scripts, each of which pauses after these: the first runs an algorithm of `kind` on `in` and
+ * `out`, and the second only lets other work have a turn. */
+void op_run(struct op *op, tutti_kind kind);
+void op_yield(struct op *op);
+
+/* Ends it with a message of its own. The other ranks are told `cause`. */
+COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
+	PRINTF(4, 5);
+
+/* For lane.c: a run has finished, or a script has yielded. */
+void op_proceed(struct op *op);
+
+/* describe.c: the words for operations, ranks and failures. */
+
+void describe_future(const tutti_future *future, struct error *text);
+/* Starts a message: "allreduce #12 on group 'world'". */
+void describe_op(const struct op *op, struct error *text);
+void describe_rank(const tutti_group *group, int world_rank, struct error *text);
+void describe_failure(const struct op *op, struct error *error);
+void describe_details(const struct call *call, char details[DETAILS_SIZE]);
+
+#endif

@@ -1,0 +1,29 @@
+/* What the ways of making a group share. */
+#ifndef COLL_SUBGROUPS_H
+#define COLL_SUBGROUPS_H
+
+#include "coll/check.h"
+
+/* The state of such an operation starts with this. */
+struct making {
+	int line;
+	tutti_group **out;
+	tutti_group *made;
+	int *members; /* by the parent's ranks */
+	int count;
+};
+
+struct making_request {
+	struct request request;
+	tutti_group **out;
+};
+
+/* Starts the description, with a zeroed state of `bytes` and room for all the parent's ranks. */
+bool making_begin(struct op *op, const struct making_request *request, size_t bytes);
+void making_refused(tutti_group *parent, const struct request *request);
+
+/* Makes the group if this rank is a member. Groups with the same `identity` and parent are told
+ * apart by the order in which they are made. `number` goes into the default name. */
+void making_finish(struct op *op, uint64_t identity, uint64_t number);
+
+#endif
