@@ -9,7 +9,8 @@ enum {
 
 static void fail_aborted(tutti_future *future)
 {
-	future_fail(future, TUTTI_ABORTED, "%s was aborted", future->name);
+	future_fail(future, TUTTI_ABORTED, "%s was aborted%s", future->name,
+		    future->runtime->closing ? " by tutti_finalize" : "");
 }
 
 /* Gives `future` the outcome of `input`, and then ends the listening. */
