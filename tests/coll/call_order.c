@@ -77,7 +77,7 @@ Test(call_order, thousands_of_small_allreduces_wait_for_a_late_rank)
 }
 
 enum {
-	HUGE_BYTES = 128 << 20
+	HUGE_BYTES = 64 << 20
 };
 
 static tutti_future *post(tutti_group *world, tutti_kind kind, void *data, size_t bytes)

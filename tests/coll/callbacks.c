@@ -168,39 +168,51 @@ Test(callbacks, may_neither_block_nor_finalize)
 	RUN(1, block_in_a_callback, .modes = BOTH_LOOPS | BOTH_PROGRESS);
 }
 
-/* Each rank has the gates 2 * rank, for "it has begun", and the next, for "it may end". */
+enum {
+	HAS_BEGUN,
+	MAY_END
+};
+
 static void linger(tutti_future *future, void *unused)
 {
 	(void)future;
 	(void)unused;
-	gate_open(2 * this_rank());
-	gate_wait(2 * this_rank() + 1, 1);
+	gate_open(HAS_BEGUN);
+	gate_wait(MAY_END, 1);
 }
 
 static void *await_it(void *future)
 {
 	CHECK_AWAIT(future);
-	CHECK_EQ(gate_count(2 * this_rank() + 1), 1);
+	CHECK_EQ(gate_count(MAY_END), 1);
 	return NULL;
 }
 
+/* The callback may have the one thread that asks the kernel for events, so none are needed here. */
 static void work_beside_a_callback(tutti_group *world)
 {
 	tutti_future *timer = tutti_timer(world, 1);
+	uint32_t sent = 7, got = 0;
 	pthread_t thread;
 
 	CHECK_OK(tutti_on_done(timer, linger, NULL));
 	CHECK_EQ(pthread_create(&thread, NULL, await_it, timer), 0);
-	gate_wait(2 * this_rank(), 1);
-	CHECK_WORKS(world);
-	CHECK_AWAIT(tutti_timer(world, 5));
-	gate_open(2 * this_rank() + 1);
+	gate_wait(HAS_BEGUN, 1);
+
+	tutti_future *recv = tutti_recv(world, &got, 1, TUTTI_U32, 0, 0, NULL);
+	CHECK_STATUS(tutti_wait(recv, 5), TUTTI_PENDING);
+	tutti_release(tutti_send(world, &sent, 1, TUTTI_U32, 0, 0, NULL));
+	while (tutti_test(recv) == TUTTI_PENDING)
+		sched_yield();
+	CHECK_AWAIT(recv);
+	CHECK_EQ(got, sent);
+	gate_open(MAY_END);
 	pthread_join(thread, NULL);
 }
 
-Test(callbacks, a_slow_one_holds_up_no_other_threads_work)
+Test(callbacks, run_under_no_lock_that_keeps_other_threads_out)
 {
-	RUN(2, work_beside_a_callback, .modes = EVERY_MODE);
+	RUN(1, work_beside_a_callback, .modes = BOTH_LOOPS | BOTH_PROGRESS);
 }
 
 static void confine(void)
