@@ -115,11 +115,11 @@ static bool link_up(struct op *op, struct blocks *side, const struct uneven_side
 		return false;
 	for (int rank = 0; rank < op->group->size; rank++) {
 		const void *data = given->list[rank].data;
+		size_t bytes = given->list[rank].count * op->element;
 
-		if (!check_buffer(op, ENTRY(given->name, (size_t)rank, ".data"), data,
-				  block_size(side, rank)))
+		if (!check_buffer(op, ENTRY(given->name, (size_t)rank, ".data"), data, bytes))
 			return false;
-		layout_add(&side->all, data, block_size(side, rank));
+		layout_add(&side->all, data, bytes);
 	}
 	return true;
 }
