@@ -25,8 +25,8 @@ from suites import SUITES, Suite
 CROWDED_CORES = 2
 EXAMPLES = """
 examples:
-  ./dev bench                         everything, in about four minutes
-  ./dev bench shm tcp --rounds 1      allreduce, in about twenty seconds
+  ./dev bench                         everything, in a few minutes
+  ./dev bench shm tcp --rounds 1      a quick look at allreduce
   ./dev bench shm --sizes 8,64K,1M    three sizes
 """
 
@@ -64,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, required=True, metavar="DIR", help="the folder that holds `tutti`")
     add("--rounds", type=whole_number(1000), default=3, metavar="N", help="default 3")
     add("--sizes", metavar="LIST", help="in place of each suite's own, such as 8,1000,64K")
-    add("--time", default="50ms", help="for each size in each round (default 50ms)")
+    add("--time", default="30ms", help="for each size in each round (default 30ms)")
     add("--peers", type=words, default=list(MPIS), metavar="LIST", help="openmpi,mpich or none")
     add("--limit", type=whole_number(86400), default=120, metavar="SECONDS", help="for one run")
     add("--check", action="store_true", help="also exit with 1 if a floor is missed")

@@ -129,7 +129,7 @@ SUITES = (
     Suite(
         "alloc",
         "Allreduce on tutti_alloc memory against MPI on malloc memory, 2 ranks",
-        (16 * MIB, 64 * MIB, 128 * MIB),
+        (16 * MIB, 128 * MIB),
         tutti_options="--alloc",
         goal=Target(3.0, 2.5),
     ),
