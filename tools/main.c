@@ -7,8 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-#pragma weak bench_main
-
 static const struct subcommand {
 	const char *name;
 	int (*main)(int argc, char **argv);
