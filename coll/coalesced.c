@@ -49,7 +49,10 @@ static bool describe_parts(struct op *op, const struct request *request)
 		counts[i] = parts[i].count;
 	op->particulars = (struct particulars){"parts with counts", counts, n};
 	op->call.signature.count = op->in.widest / op->element;
-	return describe_overlap(op);
+	if (describe_overlap(op))
+		return true;
+	error_append(error_last(), ", among the parts");
+	return false;
 }
 
 static tutti_future *coalesced(tutti_group *group, tutti_kind kind, const tutti_part *parts,
