@@ -15,7 +15,7 @@ struct blocks {
 
 static inline struct blocks blocks_even(struct span all, size_t each)
 {
-	return (struct blocks){.all = all, .widest = each, .most = each};
+	return (struct blocks){{all.layout, all.data, all.size}, NULL, each, 0, each};
 }
 
 static inline size_t block_start(const struct blocks *blocks, int index)

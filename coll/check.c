@@ -172,7 +172,7 @@ static bool check_overlap_slowly(struct op *op, struct span in_place, struct spa
 				 bool by_block)
 {
 	struct span in = op->in.all;
-	size_t before = in_place.offset - in.offset;
+	size_t before = span_offset(in_place) - span_offset(in);
 
 	if (!ranges_begin(op, runs_in(in) + 2 * runs_in(op->out.all) + (size_t)op->group->size + 2))
 		return false;
@@ -195,7 +195,7 @@ bool check_overlap(struct op *op, struct span in_place, struct span out_place, b
 	if (!blocks_present(&op->out) || (!blocks_present(&op->in) && !out.layout))
 		return true;
 	if (!in.layout && !out.layout) {
-		if (in.offset + in.size <= out.offset || out.offset + out.size <= in.offset)
+		if (span_offset(in) + in.size <= span_offset(out) || span_offset(out) + out.size <= span_offset(in))
 			return true;
 		if (!by_block && in_place.data == out_place.data)
 			return op->in_place = true;

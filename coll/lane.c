@@ -54,57 +54,17 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 	return lane_scratch(lane, &packed->all, total);
 }
 
-static inline void address(struct message *message, struct lane *lane, int rank, struct span data,
-			   const struct blocks *side)
+void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own)
 {
-	struct op *op = lane->op;
-
-	message->call = &op->call;
-	message->waiter = &lane->waiter;
-	message->data = data;
-	message->key = op->call.sequence;
-	message->step = lane->step;
-	message->rank = rank;
-	message->signature = op->call.signature;
-	message->combine = NULL;
-	if (op->pairwise)
-		message->signature.count = block_size(side, rank) / op->element;
-}
-
-void lane_send(struct lane *lane, int to, struct span data)
-{
-	struct message message;
-
-	address(&message, lane, to, data, &lane->op->in);
-	transfer_send(&message);
-}
-
-void lane_recv(struct lane *lane, int from, struct span data)
-{
-	struct message message;
-
-	address(&message, lane, from, data, &lane->op->out);
-	transfer_receive(&message);
-}
-
-void lane_recv_reduce(struct lane *lane, int from, struct span out, struct span own)
-{
-	struct message message;
 	struct span incoming;
 
-	if (lane->op->kernel) {
-		address(&message, lane, from, out, &lane->op->out);
-		message.combine = lane->op->kernel;
-		message.operand = own;
-		message.incoming_left = from < lane->rank;
-		transfer_receive(&message);
-	} else if (lane_scratch(lane, &incoming, out.size)) {
-		lane->deferred.due = true;
-		lane->deferred.out = out;
-		lane->deferred.left = from < lane->rank ? incoming : own;
-		lane->deferred.right = from < lane->rank ? own : incoming;
-		lane_recv(lane, from, incoming);
-	}
+	if (!lane_scratch(lane, &incoming, out.size))
+		return;
+	lane->deferred.due = true;
+	lane->deferred.out = out;
+	lane->deferred.left = from < lane->rank ? incoming : own;
+	lane->deferred.right = from < lane->rank ? own : incoming;
+	lane_recv(lane, from, incoming);
 }
 
 bool lane_settle(struct lane *lane)

@@ -20,11 +20,56 @@ struct algorithm {
 	bool needs_even; /* it cannot serve pairwise counts */
 };
 
+static inline void lane_address(struct message *message, struct lane *lane, int rank,
+				struct span data, const struct blocks *side)
+{
+	struct op *op = lane->op;
+
+	message->call = &op->call;
+	message->waiter = &lane->waiter;
+	span_assign(&message->data, data);
+	message->key = op->call.sequence;
+	message->step = lane->step;
+	message->rank = rank;
+	message->signature = op->call.signature;
+	message->combine = NULL;
+	if (op->pairwise)
+		message->signature.count = block_size(side, rank) / op->element;
+}
+
 /* At most one message goes from one rank to another in a step. */
-void lane_send(struct lane *lane, int to, struct span data);
-void lane_recv(struct lane *lane, int from, struct span data);
+static inline void lane_send(struct lane *lane, int to, struct span data)
+{
+	struct message message;
+
+	lane_address(&message, lane, to, data, &lane->op->in);
+	transfer_send(&message);
+}
+
+static inline void lane_recv(struct lane *lane, int from, struct span data)
+{
+	struct message message;
+
+	lane_address(&message, lane, from, data, &lane->op->out);
+	transfer_receive(&message);
+}
+
+void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own);
+
 /* out = the incoming data and `own` combined, the lower rank's first. One at a time. */
-void lane_recv_reduce(struct lane *lane, int from, struct span out, struct span own);
+static inline void lane_recv_reduce(struct lane *lane, int from, struct span out, struct span own)
+{
+	struct message message;
+
+	if (!lane->op->kernel) {
+		lane_recv_reduce_later(lane, from, out, own);
+		return;
+	}
+	lane_address(&message, lane, from, out, &lane->op->out);
+	message.combine = lane->op->kernel;
+	span_assign(&message.operand, own);
+	transfer_receive(&message);
+}
 
 /* Waits for every message so far. */
 #define CO_FLUSH(co, lane) CO_AWAIT(co, lane_idle(lane))

@@ -14,7 +14,7 @@ static bool side_touches(const struct blocks *side, const struct range *asked)
 	for (struct span rest = side->all; blocks_present(side) && rest.size;
 	     rest = span_after(rest, run.size)) {
 		run = span_run(rest);
-		if (overlaps(run.offset, run.offset + run.size, asked))
+		if (overlaps(span_offset(run), span_offset(run) + run.size, asked))
 			return true;
 	}
 	return false;

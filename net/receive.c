@@ -40,14 +40,10 @@ static inline void take(const struct message *message, size_t offset, struct spa
 {
 	struct span to = span_slice(message->data, offset, bytes.size);
 
-	if (!message->combine) {
+	if (message->combine)
+		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size), bytes);
+	else
 		span_copy(to, bytes);
-		return;
-	}
-
-	struct span operand = span_slice(message->operand, offset, bytes.size);
-	span_combine(message->combine, to, message->incoming_left ? bytes : operand,
-		     message->incoming_left ? operand : bytes);
 }
 
 static void refuse(struct peer *peer, const struct message *message, uint32_t step,

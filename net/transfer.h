@@ -21,10 +21,9 @@ struct message {
 	int rank;         /* in the channel; -1 for a tagged receive from any */
 	struct signature signature;
 
-	/* A receive may combine: data = incoming op operand, or the other way round. */
+	/* A receive may combine: data = operand op incoming, where the order cannot matter. */
 	combine_fn *combine;
 	struct span operand;
-	bool incoming_left;
 };
 
 enum transfer_state {

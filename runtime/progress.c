@@ -8,6 +8,7 @@
 
 #include "runtime/callbacks.h"
 #include "runtime/future.h"
+#include "runtime/span.h"
 #include "runtime/tuning.h"
 
 #include <sched.h>
@@ -38,14 +39,23 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 	return loop_harvest(&runtime->loop);
 }
 
-/* A yield that takes long has run another thread, so cores are short, and spinning only delays the
- * peer that we wait for. */
+/* A yield that takes a while has run another thread: cores are short, and spinning only delays the
+ * peer that we wait for. One that takes a whole time slice has met a thread that will not yield
+ * back, and then it is better to sleep, since a sleeper that wakes is run first. */
 static void yield(tutti_runtime *runtime, int64_t now)
 {
 	runtime_unlock(runtime);
 	sched_yield();
 	runtime_lock(runtime);
-	if (loop_now(&runtime->loop) - now > CROWDED_YIELD)
+
+	int64_t took = loop_now(&runtime->loop) - now;
+	if (took > HOGGED_YIELD) {
+		runtime->hog_pause = MIN(runtime->hog_pause * 2 + HOGGED_PAUSE_LEAST, HOGGED_PAUSE_MOST);
+		runtime->hogged_until = now + took + runtime->hog_pause;
+	} else {
+		runtime->hog_pause -= runtime->hog_pause / 16;
+	}
+	if (took > CROWDED_YIELD)
 		runtime->crowding = CROWDED_MEMORY;
 	else if (runtime->crowding)
 		runtime->crowding--;
@@ -75,6 +85,8 @@ static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool busy)
 		spin->idle_since = 0;
 	else if (idle >= spin->patience || runtime->meeting)
 		return false;
+	else if (now < runtime->hogged_until)
+		return idle < SPIN_BEFORE_YIELD && now < spin->until;
 	else if (spin->yields && (runtime->crowding || idle > SPIN_BEFORE_YIELD))
 		yield(runtime, now);
 	return now < spin->until;
@@ -195,7 +207,7 @@ void progress_test(tutti_runtime *runtime, const tutti_future *future)
 		busy = true;
 	}
 	/* A caller who does nothing but test is spinning, and yields as a waiter would. */
-	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
+	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP && now >= runtime->hogged_until &&
 	    (runtime->crowding || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
 	else if (runtime->contenders)

@@ -38,6 +38,7 @@ struct tutti_runtime {
 	unsigned polls;
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at;
+	int64_t hogged_until, hog_pause; /* yields are off until then, and for longer each time */
 	pthread_t thread;
 	pthread_cond_t changed, nudge;
 

@@ -23,10 +23,7 @@ struct layout {
 
 struct span {
 	struct layout *layout; /* NULL for plain memory */
-	union {
-		char *data;    /* without a layout */
-		size_t offset; /* with one; slicing adds to it either way */
-	};
+	char *data;            /* with a layout, no address but an offset into it */
 	size_t size;
 };
 
@@ -36,11 +33,25 @@ static inline struct span span_of(const void *data, size_t size)
 	return (struct span){.data = (char *)data, .size = size};
 }
 
+/* Field by field: compilers copy a whole struct with wide loads, which stall on the narrow stores
+ * that have just made it. */
+static inline void span_assign(struct span *to, struct span from)
+{
+	to->layout = from.layout;
+	to->data = from.data;
+	to->size = from.size;
+}
+
+/* Where it starts, in its layout or else in memory. */
+static inline size_t span_offset(struct span span)
+{
+	return (size_t)span.data;
+}
+
 static inline struct span span_slice(struct span span, size_t from, size_t size)
 {
-	span.offset += from;
-	span.size = size;
-	return span;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the data may be NULL, or an offset */
+	return (struct span){span.layout, (char *)(span_offset(span) + from), size};
 }
 
 static inline struct span span_after(struct span span, size_t from)
@@ -53,7 +64,7 @@ struct span layout_run(struct layout *layout, size_t offset, size_t size);
 /* The longest beginning of the span that is plain memory. */
 static inline struct span span_run(struct span span)
 {
-	return span.layout ? layout_run(span.layout, span.offset, span.size) : span;
+	return span.layout ? layout_run(span.layout, span_offset(span), span.size) : span;
 }
 
 void span_copy_runs(struct span to, struct span from);
