@@ -15,11 +15,10 @@ list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
 # An archive, so that any choice of test files gets the parts that it needs.
-set(harness harness.c payload.c process.c rank.c)
+set(harness job.c payload.c process.c rank.c)
 list(REMOVE_ITEM sources ${harness})
 add_library(tutti_harness STATIC ${harness})
 target_include_directories(tutti_harness PRIVATE ../include ..)
-target_link_libraries(tutti_harness PRIVATE PkgConfig::CRITERION)
 
 # The parts of the command that tests call directly.
 set(tools ${PROJECT_SOURCE_DIR}/tools)

@@ -20,26 +20,20 @@
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
-#include "tests/rank.h"
+#include "tests/job.h"
 
 #include <criterion/criterion.h>
 
-/* Runs the job once in each of its modes. The first failed check, crash, leak or hang kills the
- * ranks and fails the test. No rank outlives the test, however that ends. */
-void run_job(const struct job *job, const char *file, int line);
-/* Likewise, but returns what went wrong, or NULL. The text lasts until the next job. */
-const char *try_job(const struct job *job);
+static inline void run_job(const struct job *job, const char *file, int line)
+{
+	const char *problem = try_job(job);
+
+	if (problem)
+		cr_assert_fail("%s\nin the job at %s:%d", problem, file, line);
+}
 
 /* The number of ranks, the body (NULL with .raw), and then any other fields of struct job. */
 #define RUN(...) run_job(&(const struct job){.ranks = __VA_ARGS__}, __FILE__, __LINE__)
-
-/* Zeroed memory that the test shares with the ranks of all its later jobs. */
-void *shared_memory(size_t bytes);
-
-/* A port that no other test will get while this one runs. Bind it with SO_REUSEADDR. */
-int free_port(void);
-
-bool uring_is_available(void);
 
 /* Skips the test unless TUTTI_TEST_FULL=1. */
 #define ONLY_IN_FULL_RUN(why) \

@@ -98,7 +98,7 @@ const char *captured_stderr(void);
 
 int64_t now_ms(void);
 
-/* The rest serves the macros above and harness.c. */
+/* The rest serves the macros above and job.c. */
 
 _Noreturn void check_failed(const char *file, int line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));

@@ -1,6 +1,6 @@
-/* The test's side of a job: it forks the ranks for each mode, watches them, and fails the test with
- * the first thing that went wrong. */
-#include "tests/harness.h"
+/* The test's side of a job: it forks the ranks for each mode, watches them, and reports the
+ * first thing that went wrong. */
+#include "tests/job.h"
 
 #include <errno.h>
 #include <linux/io_uring.h>
@@ -34,7 +34,7 @@ void *shared_memory(size_t bytes)
 	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	if (memory == MAP_FAILED)
-		cr_assert_fail("mmap: %s", strerror(errno));
+		FAIL("mmap: %s", strerror(errno));
 	return memory;
 }
 
@@ -58,7 +58,7 @@ static int reserve_port(int *port)
 	}
 	if (fd < 0 || bind(fd, &address.any, length) || getsockname(fd, &address.any, &length) ||
 	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)))
-		cr_assert_fail("no free port: %s", strerror(errno));
+		FAIL("no free port: %s", strerror(errno));
 	*port = ntohs(address.v4.sin_port); /* at the same offset in both families */
 	return fd;
 }
@@ -234,7 +234,7 @@ const char *try_job(const struct job *job)
 	if (job->ranks < 1 || job->ranks > JOB_RANKS || !job->body == !job->raw)
 		report(&launch, "a job has 1 to %d ranks, and either a body or .raw", JOB_RANKS);
 	if (modes & MODE_URING && !uring_is_available()) {
-		cr_log_warn("io_uring is refused here, so a job runs on epoll in its place");
+		fputs("io_uring is refused here, so a job runs on epoll in its place\n", stderr);
 		modes = (modes & ~(unsigned)MODE_URING) | MODE_EPOLL;
 	}
 	for (unsigned mode = 0; mode <= EVERY_MODE && !launch.problem[0]; mode++)
@@ -242,12 +242,4 @@ const char *try_job(const struct job *job)
 			run_mode(&launch, mode);
 	launch.job = NULL;
 	return launch.problem[0] ? launch.problem : NULL;
-}
-
-void run_job(const struct job *job, const char *file, int line)
-{
-	const char *problem = try_job(job);
-
-	if (problem)
-		cr_assert_fail("%s\nin the job at %s:%d", problem, file, line);
 }
