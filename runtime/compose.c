@@ -206,6 +206,7 @@ static void on_first(struct task *task)
 	}
 	then->input.future = NULL; /* its reference is ours now */
 	future_hold(&then->future);
+	then->future.callbacks++; /* a wait outlasts `next`, even after an abort */
 
 	callback_enter(runtime);
 	tutti_future *second = then->next(first, then->arg);
@@ -216,6 +217,7 @@ static void on_first(struct task *task)
 	}
 	callback_leave(runtime);
 
+	then->future.callbacks--;
 	follow(then, second, stranger);
 	if (second)
 		future_drop(second);

@@ -69,6 +69,8 @@ static void schedule(tutti_runtime *runtime, struct listener *listener)
 {
 	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
 		    &listener->task.link);
+	if (listener->callback && runtime->sleepers) /* they may be the only ones to run it */
+		pthread_cond_broadcast(&runtime->changed);
 }
 
 void future_finish(tutti_future *future, tutti_status status, const char *message)
@@ -85,7 +87,7 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 		schedule(runtime, OWNER(list_pop(&future->listeners), struct listener, task.link));
 	if (!future->waiters)
 		runtime->news = true;
-	if (runtime->sleepers && (future->waiters || future->callbacks))
+	if (runtime->sleepers && future->waiters)
 		pthread_cond_broadcast(&runtime->changed);
 	future_drop(future);
 }

@@ -76,6 +76,8 @@ static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool busy)
 
 	if (!spin->idle_since)
 		spin->idle_since = now;
+	if (runtime->embedded)
+		runtime_ring(runtime);
 
 	int64_t idle = busy ? 0 : now - spin->idle_since;
 	int64_t period = idle > SPIN_BEFORE_YIELD ? HARVEST_PERIOD : LOOK_PERIOD;

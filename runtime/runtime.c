@@ -6,6 +6,7 @@
 #include "runtime/tuning.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -44,13 +45,22 @@ tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error)
 	list_init(&runtime->aborting);
 	list_init(&runtime->due);
 	runtime->threaded = threaded;
-	runtime->bell = -1;
+	runtime->bell = runtime->fd = -1;
 
 	if ((threaded ? progress_start(runtime, kind, error)
 		      : loop_open(&runtime->loop, kind, false, error)) == TUTTI_OK)
 		return runtime;
 	destroy(runtime);
 	return NULL;
+}
+
+static void close_descriptor(tutti_runtime *runtime)
+{
+	if (runtime->fd >= 0 && runtime->fd != runtime->bell)
+		close(runtime->fd);
+	if (runtime->bell >= 0)
+		close(runtime->bell);
+	runtime->bell = runtime->fd = -1;
 }
 
 void runtime_close(tutti_runtime *runtime)
@@ -64,8 +74,7 @@ void runtime_close(tutti_runtime *runtime)
 		progress_stop(runtime);
 	else
 		loop_close(&runtime->loop);
-	if (runtime->bell >= 0)
-		close(runtime->bell);
+	close_descriptor(runtime);
 	runtime->embedded = runtime->urgent = false;
 	runtime->closed = true;
 	pool_empty(&runtime->pool);
@@ -98,27 +107,51 @@ void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t de
 		pthread_cond_timedwait(condition, &runtime->lock, &until);
 }
 
+static bool callbacks_wait(const tutti_runtime *runtime)
+{
+	return !list_empty(&runtime->due) && !runtime->calling;
+}
+
+void runtime_ring(tutti_runtime *runtime)
+{
+	if (runtime->embedded && (callbacks_wait(runtime) || runtime->news) && !runtime->rung)
+		runtime->rung = eventfd_write(runtime->bell, 1) == 0;
+}
+
 void runtime_alert(tutti_runtime *runtime)
 {
-	bool due = !list_empty(&runtime->due) && !runtime->calling;
-
 	if (runtime->asleep)
 		loop_wake(&runtime->loop);
 	if (runtime->threaded) {
-		bool wanted = runtime->urgent ||
-			      (due && !runtime->callers_call_back && !runtime->confined);
+		bool wanted =
+			runtime->urgent || (callbacks_wait(runtime) &&
+					    !runtime->callers_call_back && !runtime->confined);
 
 		if (wanted && runtime->dozing && !runtime->driving) {
 			runtime->dozing = false;
 			runtime->urgent = true;
 			pthread_cond_signal(&runtime->nudge);
 		}
-		if (runtime->embedded && (due || runtime->news) && !runtime->rung)
-			runtime->rung = eventfd_write(runtime->bell, 1) == 0;
-	} else if (runtime->embedded && !runtime->driving) {
-		if (!loop_arm(&runtime->loop) || due || runtime->news)
-			loop_wake(&runtime->loop);
+	} else if (runtime->embedded && !runtime->driving && !loop_arm(&runtime->loop)) {
+		loop_wake(&runtime->loop);
 	}
+	runtime_ring(runtime);
+}
+
+static bool watches(int epoll, int fd)
+{
+	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
+/* The loop's descriptor alone would not do: a thread that waits takes its events. */
+static bool open_descriptor(tutti_runtime *runtime)
+{
+	runtime->fd = runtime->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (runtime->bell < 0 || runtime->threaded)
+		return runtime->bell >= 0;
+	runtime->fd = epoll_create1(EPOLL_CLOEXEC);
+	return runtime->fd >= 0 && watches(runtime->fd, runtime->bell) &&
+	       watches(runtime->fd, loop_fd(&runtime->loop));
 }
 
 int tutti_runtime_fd(tutti_runtime *runtime)
@@ -128,12 +161,12 @@ int tutti_runtime_fd(tutti_runtime *runtime)
 		return -1;
 	}
 	runtime_lock(runtime);
-	if (runtime->threaded && runtime->bell < 0)
-		runtime->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-
-	int fd = runtime->threaded ? runtime->bell : loop_fd(&runtime->loop);
-	if (fd < 0)
+	if (runtime->fd < 0 && !open_descriptor(runtime)) {
 		error_system(error_last(), errno, "cannot create the runtime's descriptor");
+		close_descriptor(runtime);
+	}
+
+	int fd = runtime->fd;
 	runtime->embedded = runtime->callers_call_back = fd >= 0;
 	runtime_leave(runtime);
 	return fd;

@@ -46,7 +46,8 @@ struct tutti_runtime {
 	bool embedded; /* it watches tutti_runtime_fd */
 	bool news;     /* a future has finished since its last dispatch */
 	bool rung;
-	int bell; /* its descriptor when there is a progress thread, or -1 */
+	int bell; /* an eventfd that is rung for callbacks and news, or -1 */
+	int fd;   /* what it watches: the bell, joined with the loop if there is no thread; or -1 */
 };
 
 /* Called without the lock. NULL on failure. */
@@ -73,6 +74,9 @@ static inline void runtime_unlock(tutti_runtime *runtime)
 
 /* Waits for `condition`, without the lock, until `deadline` at the latest. */
 void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t deadline);
+
+/* Tells the application's event loop if there are callbacks or news for it. */
+void runtime_ring(tutti_runtime *runtime);
 
 /* Tells whoever has to drive next that there may be work. */
 void runtime_alert(tutti_runtime *runtime);

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 TestSuite(callbacks, .timeout = 300);
 
@@ -213,6 +214,42 @@ static void work_beside_a_callback(tutti_group *world)
 Test(callbacks, run_under_no_lock_that_keeps_other_threads_out)
 {
 	RUN(1, work_beside_a_callback, .modes = BOTH_LOOPS | BOTH_PROGRESS);
+}
+
+static tutti_future *linger_as_next(tutti_future *first, void *unused)
+{
+	linger(first, unused);
+	return NULL;
+}
+
+static void *await_abort(void *future)
+{
+	CHECK_FAILS(future, TUTTI_ABORTED, "");
+	CHECK_EQ(gate_count(MAY_END), 1);
+	return NULL;
+}
+
+/* Whoever has waited for it may free the argument of `next`. */
+static void abort_a_running_step(tutti_group *world)
+{
+	tutti_future *first = tutti_timer(world, 0);
+	tutti_future *then = tutti_then(first, linger_as_next, NULL);
+	pthread_t threads[2];
+
+	CHECK_EQ(pthread_create(&threads[0], NULL, await_abort, tutti_retain(then)), 0);
+	gate_wait(HAS_BEGUN, 1);
+	tutti_abort(then);
+	CHECK_EQ(pthread_create(&threads[1], NULL, await_abort, then), 0);
+	usleep(20000); /* time for a wait to return too early */
+	gate_open(MAY_END);
+	pthread_join(threads[0], NULL);
+	pthread_join(threads[1], NULL);
+	tutti_release(first);
+}
+
+Test(callbacks, a_wait_for_an_aborted_then_outlasts_its_running_step)
+{
+	RUN(1, abort_a_running_step, .modes = BOTH_PROGRESS);
 }
 
 static void confine(void)

@@ -194,6 +194,53 @@ Test(embedding, the_descriptor_still_works_after_a_wait_or_a_test)
 	run_embedded(2, mix_waits_with_the_loop);
 }
 
+static tutti_future *do_nothing(tutti_future *first, void *unused)
+{
+	(void)first;
+	(void)unused;
+	return NULL;
+}
+
+static void wait_for_a_chain(tutti_group *world)
+{
+	tutti_future *timer = tutti_timer(world, 20);
+
+	CHECK_AWAIT(tutti_then(timer, do_nothing, NULL));
+	CHECK_AWAIT(timer);
+}
+
+Test(embedding, a_wait_runs_the_callbacks_that_become_due_while_it_sleeps)
+{
+	run_embedded(1, wait_for_a_chain);
+}
+
+static void *await_aside(void *future)
+{
+	CHECK_AWAIT(future);
+	return NULL;
+}
+
+static void host_beside_a_waiter(tutti_group *world)
+{
+	tutti_future *end = tutti_promise(world);
+	pthread_t thread;
+
+	tutti_runtime_confine_callbacks(host.runtime, true);
+	CHECK_EQ(pthread_create(&thread, NULL, await_aside, tutti_retain(end)), 0);
+	for (int i = 0; i < 20; i++) {
+		CHECK_AWAIT(hosted(tutti_timer(world, 1)));
+		CHECK_AWAIT(hosted(tutti_barrier(world, NULL)));
+	}
+	CHECK_OK(tutti_complete(end, TUTTI_OK, NULL));
+	pthread_join(thread, NULL);
+	tutti_release(end);
+}
+
+Test(embedding, the_descriptor_shows_what_another_threads_wait_has_finished)
+{
+	run_embedded(2, host_beside_a_waiter);
+}
+
 static void go_quiet(tutti_group *world)
 {
 	CHECK_AWAIT(hosted(tutti_barrier(world, NULL)));
