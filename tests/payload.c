@@ -21,17 +21,20 @@ static uint32_t weight_of(int rank)
 	return sum;
 }
 
-static uint32_t element(uint32_t weight, size_t salt, size_t index)
+static uint32_t first_element(uint32_t weight, size_t salt)
 {
-	return weight * ((uint32_t)salt * 0x85ebca6bU + (uint32_t)index + 1);
+	return weight * ((uint32_t)salt * 0x85ebca6bU + 1);
 }
 
-void payload_fill(uint32_t *data, size_t count, int rank, size_t salt)
-{
-	uint32_t weight = weight_of(rank);
+/* Checked element by element, these two loops would take most of a sanitized run. */
+#define UNSANITIZED __attribute__((no_sanitize("address", "undefined")))
 
-	for (size_t i = 0; i < count; i++)
-		data[i] = element(weight, salt, i);
+UNSANITIZED void payload_fill(uint32_t *data, size_t count, int rank, size_t salt)
+{
+	uint32_t weight = weight_of(rank), value = first_element(weight, salt);
+
+	for (size_t i = 0; i < count; i++, value += weight)
+		data[i] = value;
 }
 
 uint32_t *payload_new(size_t count, int rank, size_t salt)
@@ -43,15 +46,15 @@ uint32_t *payload_new(size_t count, int rank, size_t salt)
 	return data;
 }
 
-void check_payload(const uint32_t *data, size_t count, int rank, size_t salt, const char *file,
-		   int line)
+UNSANITIZED void check_payload(const uint32_t *data, size_t count, int rank, size_t salt,
+			       const char *file, int line)
 {
-	uint32_t weight = weight_of(rank);
+	uint32_t weight = weight_of(rank), value = first_element(weight, salt);
 
-	for (size_t i = 0; i < count; i++)
-		if (data[i] != element(weight, salt, i))
+	for (size_t i = 0; i < count; i++, value += weight)
+		if (data[i] != value)
 			check_failed(file, line, "element %zu of %zu (salt %zu) is %#x, not %#x", i,
-				     count, salt, data[i], element(weight, salt, i));
+				     count, salt, data[i], value);
 }
 
 struct sum sum_start(tutti_group *group, size_t count, size_t salt, const tutti_options *options)

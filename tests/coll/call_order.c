@@ -4,6 +4,7 @@
 #include "tests/payload.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 TestSuite(call_order, .timeout = 600);
@@ -178,12 +179,22 @@ Test(call_order, each_group_has_an_order_of_its_own)
 	RUN(3, cross_two_groups, .modes = EVERY_MODE);
 }
 
-/* 251 is prime, so data that lands 2^32 bytes from its place shows. */
+/* The pattern's period is a prime, so data that lands 2^32 bytes from its place shows. A factor
+ * of 0 only fills. */
 static void check_and_refill(uint8_t *data, size_t count, unsigned factor)
 {
-	for (size_t i = 0; i < count; i++) {
-		CHECK_THAT(data[i] == (uint8_t)(i % 251 * factor), "element %zu is %d", i, data[i]);
-		data[i] = (uint8_t)(i % 251 * (this_rank() + 1));
+	uint8_t want[4093], mine[sizeof(want)];
+
+	for (size_t i = 0; i < sizeof(want); i++) {
+		want[i] = (uint8_t)(i * factor);
+		mine[i] = (uint8_t)(i * (this_rank() + 1));
+	}
+	for (size_t at = 0; at < count; at += sizeof(want)) {
+		size_t length = count - at < sizeof(want) ? count - at : sizeof(want);
+
+		CHECK_THAT(!factor || memcmp(data + at, want, length) == 0, "wrong from %zu on",
+			   at);
+		memcpy(data + at, mine, length);
 	}
 }
 

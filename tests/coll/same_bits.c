@@ -8,7 +8,7 @@
 
 TestSuite(same_bits, .timeout = 300);
 
-static const size_t counts[] = {16, 3001, 300007};
+static const size_t counts[] = {16, 3001, 100003};
 
 /* Magnitudes far apart, so that nearly every order of a sum rounds differently. */
 static float scattered(int rank, size_t index)

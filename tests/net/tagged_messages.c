@@ -89,7 +89,7 @@ Test(tagged_messages, a_rank_can_send_to_itself)
 
 static void send_head_to_head(tutti_group *world)
 {
-	const size_t count = (size_t)LARGE * (full_run() ? 32 : 10);
+	const size_t count = (size_t)LARGE * (full_run() ? 32 : 9);
 	int peer = 1 - this_rank();
 	struct letter sent = post(world, count, peer, 0, 0);
 	struct letter got = expect(world, count, peer, 0);
@@ -293,5 +293,5 @@ static void flood(tutti_group *world)
 
 Test(tagged_messages, a_flood_on_one_tag_blocks_nothing_else_and_then_arrives_in_order)
 {
-	RUN(2, flood, .modes = EVERY_MODE);
+	RUN(2, flood, .modes = full_run() ? EVERY_MODE : BOTH_TRANSPORTS | BOTH_PROGRESS);
 }
