@@ -148,7 +148,7 @@ static void typed_calls(struct sweep *sweep, struct variant variant, const char 
 
 Test(reference, every_type_and_reduction)
 {
-	run_cases(typed_calls, 12);
+	run_cases(typed_calls, 20);
 }
 
 /* A count whose larger side has about `bytes`. */
@@ -184,7 +184,7 @@ static void precise_calls(struct sweep *sweep, struct variant variant, const cha
 
 Test(reference, precise_rounds_once)
 {
-	run_cases(precise_calls, 30);
+	run_cases(precise_calls, 50);
 }
 
 static void user_calls(struct sweep *sweep, struct variant variant, const char *algorithm)
@@ -204,7 +204,7 @@ static void user_calls(struct sweep *sweep, struct variant variant, const char *
 
 Test(reference, user_reductions_in_rank_order)
 {
-	run_cases(user_calls, 30);
+	run_cases(user_calls, 70);
 }
 
 /* Top-k is too slow for bulk, and many parts take too much memory. */
@@ -247,7 +247,7 @@ static void threshold_calls(struct sweep *sweep, struct variant variant, const c
 
 Test(reference, both_sides_of_every_threshold)
 {
-	run_cases(threshold_calls, 250);
+	run_cases(threshold_calls, 400);
 }
 
 /* Two windows and a part of a third. Uneven blocks then end in different windows. */
@@ -266,7 +266,7 @@ static void windowed_calls(struct sweep *sweep, struct variant variant, const ch
 
 Test(reference, several_windows_with_a_ragged_end)
 {
-	run_cases(windowed_calls, 30);
+	run_cases(windowed_calls, 60);
 }
 
 static void many_part_calls(struct sweep *sweep, struct variant variant, const char *algorithm)
@@ -289,7 +289,7 @@ static void many_part_calls(struct sweep *sweep, struct variant variant, const c
 
 Test(reference, a_thousand_parts)
 {
-	run_cases(many_part_calls, 4);
+	run_cases(many_part_calls, 10);
 }
 
 static void check_same_on_all_ranks(struct sweep *sweep, const struct call *call, uint64_t digest)
@@ -329,5 +329,5 @@ static void inexact_calls(struct sweep *sweep, struct variant variant, const cha
 
 Test(reference, shared_memory_gives_the_same_bits)
 {
-	run_cases(inexact_calls, 12);
+	run_cases(inexact_calls, 25);
 }
