@@ -37,7 +37,7 @@ static co_result bruck(struct co *co, struct lane *lane)
 	CO_BEGIN(co);
 	if (!lane_pack(lane, &co->packed, &lane->out, lane->rank, lane->size, 1))
 		return CO_WAITING;
-	span_copy(block(&co->packed, 0), block(&lane->in, 0));
+	span_copy(block(&co->packed, 0), window(&lane->in));
 	for (co->step = 1; co->step < lane->size; co->step *= 2) {
 		int count = MIN(co->step, lane->size - co->step);
 
@@ -53,12 +53,12 @@ static co_result bruck(struct co *co, struct lane *lane)
 
 static co_result direct(struct co *co, struct lane *lane)
 {
-	return direct_allgather(co, lane, block(&lane->in, 0), &lane->out);
+	return direct_allgather(co, lane, window(&lane->in), &lane->out);
 }
 
 static co_result ring(struct co *co, struct lane *lane)
 {
-	return ring_allgather(co, lane, block(&lane->in, 0), &lane->out);
+	return ring_allgather(co, lane, window(&lane->in), &lane->out);
 }
 
 const struct algorithm allgather_bruck = {"bruck", .run = bruck, .shape = WINDOW_PACKED};

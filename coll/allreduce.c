@@ -53,23 +53,23 @@ co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, s
 
 static co_result doubling(struct co *co, struct lane *lane)
 {
-	return doubling_allreduce(co, lane, block(&lane->in, 0), block(&lane->out, 0));
+	return doubling_allreduce(co, lane, window(&lane->in), window(&lane->out));
 }
 
 /* One step, in which every rank sends everything to every other. */
 static co_result direct(struct co *co, struct lane *lane)
 {
-	return direct_reduce_scatter(co, lane, &lane->in, true, block(&lane->out, 0));
+	return direct_reduce_scatter(co, lane, &lane->in, true, window(&lane->out));
 }
 
 /* The window, cut into a piece for each rank. */
 static struct blocks pieces(const struct lane *lane, const struct blocks *side)
 {
-	struct span window = block(side, 0);
+	struct span seen = window(side);
 	size_t element = lane->op->precise ? sizeof(float) : lane->op->element;
 	size_t size = (size_t)lane->size;
 
-	return blocks_even(window, (window.size / element + size - 1) / size * element);
+	return blocks_even(seen, (seen.size / element + size - 1) / size * element);
 }
 
 static co_result ring(struct co *co, struct lane *lane)

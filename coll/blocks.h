@@ -38,6 +38,14 @@ static inline struct span block(const struct blocks *blocks, int index)
 	return span_slice(blocks->all, start, MIN(blocks->most, end - start));
 }
 
+/* What is seen of a buffer that is not cut. */
+static inline struct span window(const struct blocks *blocks)
+{
+	size_t start = MIN(blocks->from, blocks->all.size);
+
+	return span_slice(blocks->all, start, MIN(blocks->most, blocks->all.size - start));
+}
+
 /* The blocks from `first` up to `end`, where there is no window. */
 static inline struct span blocks_range(const struct blocks *blocks, int first, int end)
 {

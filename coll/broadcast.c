@@ -3,7 +3,7 @@
 
 static co_result tree(struct co *co, struct lane *lane)
 {
-	struct span data = block(&lane->out, 0);
+	struct span data = window(&lane->out);
 	struct tree tree;
 
 	tree_find(&tree, lane);
@@ -21,7 +21,7 @@ static co_result tree(struct co *co, struct lane *lane)
 /* Every rank sends the data once, and the windows follow each other down the chain. */
 static co_result chain(struct co *co, struct lane *lane)
 {
-	struct span data = block(&lane->out, 0);
+	struct span data = window(&lane->out);
 
 	CO_BEGIN(co);
 	if (lane->rank != lane->op->root) {

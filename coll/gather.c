@@ -18,7 +18,7 @@ static co_result gather_up(struct co *co, struct lane *lane)
 	CO_BEGIN(co);
 	if (!lane_pack(lane, &co->packed, &lane->out, tree.first, tree.end - tree.first, 1))
 		return CO_WAITING;
-	span_copy(block(&co->packed, lane->rank - tree.first), block(&lane->in, 0));
+	span_copy(block(&co->packed, lane->rank - tree.first), window(&lane->in));
 	for (int i = 0; i < tree.child_count; i++)
 		lane_recv(lane, tree.children[i].rank, subtree(co, &tree, i));
 	CO_FLUSH(co, lane);
@@ -45,7 +45,7 @@ static co_result scatter_down(struct co *co, struct lane *lane)
 	CO_FLUSH(co, lane);
 	for (int i = 0; i < tree.child_count; i++)
 		lane_send(lane, tree.children[i].rank, subtree(co, &tree, i));
-	span_copy(block(&lane->out, 0), block(&co->packed, lane->rank - tree.first));
+	span_copy(window(&lane->out), block(&co->packed, lane->rank - tree.first));
 	CO_FLUSH(co, lane);
 	CO_END(co);
 }
@@ -54,12 +54,12 @@ static co_result gather_straight(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (lane->rank != lane->op->root) {
-		lane_send(lane, lane->op->root, block(&lane->in, 0));
+		lane_send(lane, lane->op->root, window(&lane->in));
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
 			lane_recv(lane, lane_peer(lane, distance),
 				  block(&lane->out, lane_peer(lane, distance)));
-		span_copy(block(&lane->out, lane->rank), block(&lane->in, 0));
+		span_copy(block(&lane->out, lane->rank), window(&lane->in));
 	}
 	CO_FLUSH(co, lane);
 	CO_END(co);
@@ -69,12 +69,12 @@ static co_result scatter_straight(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (lane->rank != lane->op->root) {
-		lane_recv(lane, lane->op->root, block(&lane->out, 0));
+		lane_recv(lane, lane->op->root, window(&lane->out));
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
 			lane_send(lane, lane_peer(lane, distance),
 				  block(&lane->in, lane_peer(lane, distance)));
-		span_copy(block(&lane->out, 0), block(&lane->in, lane->rank));
+		span_copy(window(&lane->out), block(&lane->in, lane->rank));
 	}
 	CO_FLUSH(co, lane);
 	CO_END(co);

@@ -7,8 +7,8 @@ static co_result relay(struct co *co, struct lane *lane, const struct branch *so
 		       int parent)
 {
 	CO_BEGIN(co);
-	co->sum = block(&lane->in, 0);
-	co->spare = block(&lane->out, 0);
+	co->sum = window(&lane->in);
+	co->spare = window(&lane->out);
 	if (parent >= 0 && count && !lane_scratch(lane, &co->spare, co->sum.size))
 		return CO_WAITING;
 	for (co->step = count - 1; co->step >= 0; co->step--) {

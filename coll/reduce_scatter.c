@@ -68,12 +68,12 @@ co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct b
 
 static co_result ring(struct co *co, struct lane *lane)
 {
-	return ring_reduce_scatter(co, lane, &lane->in, block(&lane->out, 0));
+	return ring_reduce_scatter(co, lane, &lane->in, window(&lane->out));
 }
 
 static co_result direct(struct co *co, struct lane *lane)
 {
-	return direct_reduce_scatter(co, lane, &lane->in, false, block(&lane->out, 0));
+	return direct_reduce_scatter(co, lane, &lane->in, false, window(&lane->out));
 }
 
 /* For little data, the fewest steps: reduce everything everywhere, and keep one block. */
@@ -85,7 +85,7 @@ static co_result doubling(struct co *co, struct lane *lane)
 	for (int rank = 0; rank < lane->size; rank++)
 		span_copy(block(&co->packed, rank), block(&lane->in, rank));
 	CO_CALL(co, doubling_allreduce(co + 1, lane, co->packed.all, co->packed.all));
-	span_copy(block(&lane->out, 0), block(&co->packed, lane->rank));
+	span_copy(window(&lane->out), block(&co->packed, lane->rank));
 	CO_END(co);
 }
 
