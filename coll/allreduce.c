@@ -51,7 +51,7 @@ co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, s
 	CO_END(co);
 }
 
-static co_result doubling(struct co *co, struct lane *lane)
+HOT static co_result doubling(struct co *co, struct lane *lane)
 {
 	return doubling_allreduce(co, lane, window(&lane->in), window(&lane->out));
 }

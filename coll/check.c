@@ -4,7 +4,7 @@
 #include "coll/kernels.h"
 #include "coll/sort.h"
 
-bool refuse_argument(const struct argument *argument, const char *format, ...)
+bool refuse_argument(struct argument argument, const char *format, ...)
 {
 	struct error rest;
 	va_list args;
@@ -12,13 +12,12 @@ bool refuse_argument(const struct argument *argument, const char *format, ...)
 	va_start(args, format);
 	error_vset(&rest, TUTTI_INVALID, format, args);
 	va_end(args);
-	if (!argument->field)
-		return op_invalid("%s %s", argument->name, rest.text);
-	return op_invalid("%s[%zu]%s %s", argument->name, argument->index, argument->field,
-			  rest.text);
+	if (!argument.field)
+		return op_invalid("%s %s", argument.name, rest.text);
+	return op_invalid("%s[%zu]%s %s", argument.name, argument.index, argument.field, rest.text);
 }
 
-bool refuse_buffer(const struct argument *argument, const void *data, size_t bytes)
+bool refuse_buffer(struct argument argument, const void *data, size_t bytes)
 {
 	if (!data)
 		return refuse_argument(argument, "is NULL, and its count is not 0");
@@ -43,7 +42,7 @@ bool check_type(struct op *op, tutti_type type)
 	return set_type(op, type);
 }
 
-static bool check_user_op(struct op *op, tutti_type type, tutti_op reduction)
+NOINLINE static bool check_user_op(struct op *op, tutti_type type, tutti_op reduction)
 {
 	size_t index = (size_t)reduction - TUTTI_FIRST_USER_OP;
 
@@ -168,8 +167,8 @@ static size_t runs_in(struct span span)
 	return span.layout ? span.layout->count : 1;
 }
 
-static bool check_overlap_slowly(struct op *op, struct span in_place, struct span out_place,
-				 bool by_block)
+NOINLINE static bool check_overlap_slowly(struct op *op, struct span in_place,
+					  struct span out_place, bool by_block)
 {
 	struct span in = op->in.all;
 	size_t before = span_offset(in_place) - span_offset(in);
@@ -195,7 +194,8 @@ bool check_overlap(struct op *op, struct span in_place, struct span out_place, b
 	if (!blocks_present(&op->out) || (!blocks_present(&op->in) && !out.layout))
 		return true;
 	if (!in.layout && !out.layout) {
-		if (span_offset(in) + in.size <= span_offset(out) || span_offset(out) + out.size <= span_offset(in))
+		if (span_offset(in) + in.size <= span_offset(out) ||
+		    span_offset(out) + out.size <= span_offset(in))
 			return true;
 		if (!by_block && in_place.data == out_place.data)
 			return op->in_place = true;

@@ -22,14 +22,14 @@ struct argument {
 	size_t index;
 };
 
-#define ARGUMENT(name) (&(const struct argument){name, NULL, 0})
-#define ENTRY(name, index, field) (&(const struct argument){name, field, index})
+#define ARGUMENT(name) ((struct argument){name, NULL, 0})
+#define ENTRY(name, index, field) ((struct argument){name, field, index})
 
-COLD bool refuse_argument(const struct argument *argument, const char *format, ...) PRINTF(2, 3);
-COLD bool refuse_buffer(const struct argument *argument, const void *data, size_t bytes);
+COLD bool refuse_argument(struct argument argument, const char *format, ...) PRINTF(2, 3);
+COLD bool refuse_buffer(struct argument argument, const void *data, size_t bytes);
 
 /* The size of `times` blocks of `count` elements. */
-static inline bool check_count(const struct op *op, const struct argument *argument, size_t count,
+static inline bool check_count(const struct op *op, struct argument argument, size_t count,
 			       size_t times, size_t *bytes)
 {
 	return (!__builtin_mul_overflow(count, op->element * times, bytes) &&
@@ -39,8 +39,8 @@ static inline bool check_count(const struct op *op, const struct argument *argum
 			       count);
 }
 
-static inline bool check_buffer(const struct op *op, const struct argument *argument,
-				const void *data, size_t bytes)
+static inline bool check_buffer(const struct op *op, struct argument argument, const void *data,
+				size_t bytes)
 {
 	uintptr_t address = (uintptr_t)data, alignment = op->type == TUTTI_RECORD ? 1 : op->element;
 

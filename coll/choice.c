@@ -102,7 +102,7 @@ static bool is_named(const struct algorithm *algorithm, const char *text)
 	       !text[length + strspn(text + length, " \t")];
 }
 
-bool force_algorithm(struct op *op, const char *name)
+NOINLINE bool force_algorithm(struct op *op, const char *name)
 {
 	tutti_kind kind = op->future.kind;
 	const struct algorithm *algorithm;

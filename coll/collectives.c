@@ -22,7 +22,7 @@ bool describe_elements(struct op *op, const struct collective *call)
 	       (!shape->rooted || check_root(op, call->root));
 }
 
-bool describe_overlap(struct op *op)
+NOINLINE bool describe_overlap(struct op *op)
 {
 	const struct shape *shape = &shapes[op->future.kind];
 	int rank = op->group->rank;
@@ -40,28 +40,33 @@ static inline bool is_needed(const struct op *op, struct side_shape shape)
 static inline bool describe_even(struct op *op, struct blocks *side, struct side_shape shape,
 				 const char *name, const void *data, size_t count)
 {
+	bool needed = is_needed(op, shape);
 	size_t bytes;
 
 	if (!check_count(op, ARGUMENT("count"), count, shape.cut ? (size_t)op->group->size : 1,
 			 &bytes))
 		return false;
-	*side = blocks_even(span_of(is_needed(op, shape) ? data : NULL, bytes),
-			    count * op->element);
-	return !is_needed(op, shape) || check_buffer(op, ARGUMENT(name), data, bytes);
+	span_assign(&side->all, span_of(needed ? data : NULL, bytes));
+	side->widest = side->most = count * op->element;
+	return !needed || check_buffer(op, ARGUMENT(name), data, bytes);
 }
 
-static bool describe_plain(struct op *op, const struct request *request)
+HOT static bool describe_plain(struct op *op, const struct request *request)
 {
 	const struct collective *call = (const struct collective *)request;
 	const struct shape *shape = &shapes[request->kind];
+	uintptr_t in = (uintptr_t)call->in, out = (uintptr_t)call->out;
 
 	op->call.signature.count = call->count;
 	if (!describe_elements(op, call))
 		return false;
 	if (request->kind == TUTTI_KIND_BROADCAST)
 		return describe_even(op, &op->out, shape->out, "buffer", call->out, call->count);
-	return describe_even(op, &op->in, shape->in, "in", call->in, call->count) &&
-	       describe_even(op, &op->out, shape->out, "out", call->out, call->count) &&
+	if (!describe_even(op, &op->in, shape->in, "in", call->in, call->count) ||
+	    !describe_even(op, &op->out, shape->out, "out", call->out, call->count))
+		return false;
+	op->in_place = in == out && op->in.all.size == op->out.all.size;
+	return op->in_place || in + op->in.all.size <= out || out + op->out.all.size <= in ||
 	       describe_overlap(op);
 }
 
@@ -88,9 +93,9 @@ static bool measure(struct op *op, struct blocks *side, const struct uneven_side
 		return false;
 	offsets[0] = 0;
 	for (int rank = 0; rank < op->group->size; rank++) {
-		const struct argument *argument =
-			given->listed ? ENTRY(given->name, (size_t)rank, ".count")
-				      : ENTRY(given->counts_name, (size_t)rank, "");
+		struct argument argument = given->listed
+						   ? ENTRY(given->name, (size_t)rank, ".count")
+						   : ENTRY(given->counts_name, (size_t)rank, "");
 
 		counts[rank] = given->listed ? given->list[rank].count : given->counts[rank];
 		if (!check_count(op, argument, counts[rank], 1, &bytes))

@@ -28,7 +28,7 @@ tutti_group *group_new(struct world *world, struct channel *channel, const char 
 	return group;
 }
 
-void group_free(tutti_group *group)
+NOINLINE void group_free(tutti_group *group)
 {
 	channel_release(group->channel);
 	list_remove(&group->link);

@@ -23,7 +23,7 @@ void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes)
 	return chunk->data;
 }
 
-bool lane_scratch(struct lane *lane, struct span *scratch, size_t bytes)
+NOINLINE bool lane_scratch(struct lane *lane, struct span *scratch, size_t bytes)
 {
 	*scratch = span_of(chunk_take(pool_of(lane), &lane->scratch, bytes), bytes);
 	if (!scratch->data)
@@ -54,7 +54,7 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 	return lane_scratch(lane, &packed->all, total);
 }
 
-void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own)
+NOINLINE void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own)
 {
 	struct span incoming;
 
@@ -138,7 +138,7 @@ static inline void retire(struct op *op)
 	op_proceed(op);
 }
 
-void lane_run(struct task *task)
+HOT void lane_run(struct task *task)
 {
 	struct lane *lane = OWNER(task, struct lane, waiter.task);
 	struct op *op = lane->op;
@@ -166,7 +166,7 @@ void lane_run(struct task *task)
 		retire(op);
 }
 
-static void start_more_lanes(struct op *op)
+NOINLINE static void start_more_lanes(struct op *op)
 {
 	if (!op->more_lanes) {
 		op->more_lanes = op_alloc(op, LANES - 1, sizeof(struct lane));

@@ -62,15 +62,15 @@ static bool check_message(struct op *op, const tutti_message *message, size_t in
 	size_t bytes;
 
 	if (!receives && message->kind != TUTTI_KIND_SEND)
-		return refuse_argument(&kind, "must be TUTTI_KIND_SEND or TUTTI_KIND_RECV");
+		return refuse_argument(kind, "must be TUTTI_KIND_SEND or TUTTI_KIND_RECV");
 	if (!check_type(op, message->type))
-		return refuse_argument(&type, "is %d, which is no built-in tutti_type",
+		return refuse_argument(type, "is %d, which is no built-in tutti_type",
 				       (int)message->type);
 	if (message->peer < (receives ? TUTTI_ANY_SOURCE : 0) || message->peer >= op->group->size)
-		return refuse_argument(&peer, "is %d, and the group has ranks 0 to %d",
+		return refuse_argument(peer, "is %d, and the group has ranks 0 to %d",
 				       message->peer, op->group->size - 1);
-	if (!check_count(op, &count, message->count, 1, &bytes) ||
-	    !check_buffer(op, &buffer, message->buffer, bytes))
+	if (!check_count(op, count, message->count, 1, &bytes) ||
+	    !check_buffer(op, buffer, message->buffer, bytes))
 		return false;
 	if (op->ranges)
 		ranges_add(op, "messages", span_of(message->buffer, bytes), receives);

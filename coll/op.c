@@ -230,13 +230,16 @@ static inline void start_clock(struct op *op)
 {
 	bool finite = op->timeout_ms > 0 && op->timeout_ms < NEVER / 2 / MILLISECOND;
 
-	op->posted_at = loop_now(loop_of(op));
+	bool roughly = !finite || op->timeout_ms >= ROUGH_TIMEOUT_MS;
+
+	op->posted_at = roughly ? loop_soon(loop_of(op)) : loop_now(loop_of(op));
 	op->deadline = finite ? op->posted_at + op->timeout_ms * MILLISECOND : NEVER;
 	op->next_probe = op->call.sequence ? op->posted_at + PROBE_AFTER : NEVER;
 	watch(op);
 }
 
-static bool apply_options(struct op *op, const tutti_options *given, tutti_options *options)
+NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
+				   tutti_options *options)
 {
 	if (sized_read(options, sizeof(*options), given, "options", error_last()) != TUTTI_OK)
 		return false;
@@ -299,7 +302,9 @@ static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 
 	if (!op)
 		return NULL;
-	memset(&op->type, 0, offsetof(struct op, lane) - offsetof(struct op, type));
+	size_t bytes = offsetof(struct op, lane) - offsetof(struct op, type);
+	__asm__("" : "+r"(bytes)); /* the C library zeroes this size faster than gcc's own code */
+	memset(&op->type, 0, bytes);
 	op->future.kind = kind;
 	op->group = group;
 	op->divisor = 1;
@@ -356,7 +361,7 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 		start_clock(op);
 }
 
-tutti_future *op_submit(tutti_group *group, const struct request *request)
+HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 {
 	if (!group) {
 		if (request->refused)

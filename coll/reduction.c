@@ -19,7 +19,7 @@ static bool combine_run(struct lane *lane, struct span out, struct span left, st
 	return true;
 }
 
-bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right)
+NOINLINE bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right)
 {
 	if (lane->op->kernel) {
 		span_combine(lane->op->kernel, out, left, right);
@@ -38,7 +38,7 @@ bool lane_combine(struct lane *lane, struct span out, struct span left, struct s
 	return true;
 }
 
-void lane_average(struct lane *lane, struct span sum)
+NOINLINE void lane_average(struct lane *lane, struct span sum)
 {
 	tutti_type type = lane->op->precise ? TUTTI_F32 : lane->op->type;
 

@@ -54,7 +54,7 @@ static bool add_locals(struct lane *lane, struct span sum)
 	return true;
 }
 
-bool staging_before(struct lane *lane)
+NOINLINE bool staging_before(struct lane *lane)
 {
 	const struct op *op = lane->op;
 	int count = op->future.kind == TUTTI_KIND_REDUCE_SCATTER ? lane->size : 1;
@@ -78,7 +78,7 @@ bool staging_before(struct lane *lane)
 	return true;
 }
 
-void staging_after(struct lane *lane, struct span computed)
+NOINLINE void staging_after(struct lane *lane, struct span computed)
 {
 	const struct op *op = lane->op;
 	int count = op->future.kind == TUTTI_KIND_ALLGATHER ? lane->size : 1;

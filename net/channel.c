@@ -100,7 +100,7 @@ struct channel *channel_open(struct net *net, uint64_t id, const int *members, i
 }
 
 /* Leaves a tombstone. */
-static void channel_close(struct channel *channel)
+NOINLINE static void channel_close(struct channel *channel)
 {
 	timer_stop(channel->net->loop, &channel->patience);
 	roll_free(channel);
@@ -238,7 +238,7 @@ void call_open_collective(struct call *call, struct channel *channel, enum cause
 		news_catch_up(call);
 }
 
-void call_skip(struct channel *channel)
+NOINLINE void call_skip(struct channel *channel)
 {
 	struct call call = {0};
 

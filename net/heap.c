@@ -1,6 +1,8 @@
 /* Allocation in the shared file. */
 #include "net/heap.h"
 
+#include "runtime/error.h"
+
 #include "runtime/memory.h"
 
 #include <errno.h>
@@ -146,7 +148,7 @@ bool heap_free(struct heap *heap, void *memory)
 	return true;
 }
 
-bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset)
+NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset)
 {
 	size_t index = span.layout || heap->fd < 0 ? 0 : after(heap, span.data);
 

@@ -169,7 +169,8 @@ static inline ssize_t send_in_cell(struct shm_link *self, const struct frame *fr
 	return (ssize_t)payload.size;
 }
 
-static ssize_t send_in_slot(struct shm_link *self, const struct frame *frame, struct span payload)
+NOINLINE static ssize_t send_in_slot(struct shm_link *self, const struct frame *frame,
+				     struct span payload)
 {
 	struct shm *shm = self->shm;
 
@@ -200,7 +201,7 @@ static ssize_t send_in_slot(struct shm_link *self, const struct frame *frame, st
 	return (ssize_t)payload.size;
 }
 
-static ssize_t shm_send(struct link *link, const struct frame *frame, struct span payload)
+HOT static ssize_t shm_send(struct link *link, const struct frame *frame, struct span payload)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
@@ -249,7 +250,7 @@ static void shm_withdraw(struct link *link, const struct frame *frame)
 }
 
 /* Lent bytes, or NULL if they lie outside the peer's file or cannot be mapped. */
-static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
+NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
 {
 	struct stat file;
 
@@ -302,7 +303,7 @@ static inline bool awaits_reader(const struct shm_link *self)
 	return peer && (!list_empty(&peer->queue) || !list_empty(&peer->lent));
 }
 
-static bool catch_up(struct shm_link *self)
+NOINLINE static bool catch_up(struct shm_link *self)
 {
 	reclaim(self, self->reported = their_position(self));
 
@@ -351,7 +352,7 @@ static inline bool serve(struct shm_link *self)
 	return (awaits_reader(self) && catch_up(self)) || work;
 }
 
-static bool shm_poll(struct source *source)
+HOT static bool shm_poll(struct source *source)
 {
 	bool busy = false;
 

@@ -68,7 +68,7 @@ static void declare(struct peer *peer, enum loss why)
 			peer_notify(peer_of(net, rank), &frame, NULL);
 }
 
-void peer_broken(struct peer *peer, int why)
+NOINLINE void peer_broken(struct peer *peer, int why)
 {
 	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
 	 * links are not like that, since nobody finalizes before they are open. */

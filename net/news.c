@@ -127,7 +127,8 @@ static void compare(struct channel *channel, uint64_t sequence, const struct pee
 		news_mismatch(channel, sequence, peer, ours, theirs);
 }
 
-enum call_state news_check_slowly(struct peer *peer, const struct frame *frame, struct call *call)
+NOINLINE enum call_state news_check_slowly(struct peer *peer, const struct frame *frame,
+					   struct call *call)
 {
 	struct channel *channel = channel_find(peer->net, frame->channel);
 
@@ -141,7 +142,7 @@ enum call_state news_check_slowly(struct peer *peer, const struct frame *frame, 
 	return CALL_OVER;
 }
 
-void news_catch_up(struct call *call)
+NOINLINE void news_catch_up(struct call *call)
 {
 	struct channel *channel = call->channel;
 

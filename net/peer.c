@@ -19,7 +19,7 @@ struct notice {
 	char payload[];
 };
 
-struct peer *peer_new(struct net *net, int rank)
+NOINLINE struct peer *peer_new(struct net *net, int rank)
 {
 	struct peer *peer = memory_alloc(sizeof(*peer));
 
@@ -43,7 +43,7 @@ static void flush_soon(struct peer *peer)
 	task_schedule(peer->net->loop, &peer->net->flush);
 }
 
-void peer_dial(struct peer *peer)
+NOINLINE void peer_dial(struct peer *peer)
 {
 	if (peer->state != PEER_IDLE || peer->net->collapse.cause)
 		return;
@@ -94,7 +94,7 @@ struct verdict peer_verdict(const struct peer *peer)
 	return (struct verdict){.cause = peer->cause, .rank = peer->rank, .code = peer->loss};
 }
 
-void peer_end(struct peer *peer, enum cause cause)
+NOINLINE void peer_end(struct peer *peer, enum cause cause)
 {
 	if (peer->state == PEER_ENDED)
 		return;
@@ -109,7 +109,7 @@ void peer_end(struct peer *peer, enum cause cause)
 	net_review(peer->net);
 }
 
-void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
+NOINLINE void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
 {
 	list_append(&peer->queue, &outgoing->link);
 	peer_dial(peer);
@@ -117,7 +117,7 @@ void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
 		flush_soon(peer);
 }
 
-void peer_notify(struct peer *peer, const struct frame *frame, const void *payload)
+NOINLINE void peer_notify(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	if (!peer || peer->state == PEER_ENDED)
 		return;
@@ -160,7 +160,7 @@ static ssize_t emit_notice(struct peer *peer, struct notice *notice)
 	return sent;
 }
 
-bool peer_flush(struct peer *peer)
+NOINLINE bool peer_flush(struct peer *peer)
 {
 	size_t budget = FLUSH_BYTES;
 

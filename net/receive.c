@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-void arrival_free(struct arrival *arrival)
+NOINLINE void arrival_free(struct arrival *arrival)
 {
 	struct pool *pool = arrival->peer->net->pool;
 
@@ -41,7 +41,8 @@ static inline void take(const struct message *message, size_t offset, struct spa
 	struct span to = span_slice(message->data, offset, bytes.size);
 
 	if (message->combine)
-		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size), bytes);
+		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size),
+			     bytes);
 	else
 		span_copy(to, bytes);
 }
@@ -117,7 +118,7 @@ static struct arrival *find_arrival(const struct mailbox *mailbox, const struct 
 	return NULL;
 }
 
-static void adopt(struct message message, struct mailbox *mailbox, struct arrival *arrival)
+NOINLINE static void adopt(struct message message, struct mailbox *mailbox, struct arrival *arrival)
 {
 	struct peer *peer = arrival->peer;
 	bool fits = fit(&message, peer, arrival->step, &arrival->signature);
@@ -139,7 +140,7 @@ static void adopt(struct message message, struct mailbox *mailbox, struct arriva
 	mailbox_tidy(peer->net, mailbox);
 }
 
-static void ask(struct peer *peer, const struct message *message)
+NOINLINE static void ask(struct peer *peer, const struct message *message)
 {
 	struct frame frame =
 		message_frame(message, message_tagged(message) ? FRAME_ASK : FRAME_READY);
@@ -149,7 +150,7 @@ static void ask(struct peer *peer, const struct message *message)
 	peer_notify(peer, &frame, NULL);
 }
 
-static void ask_anyone(const struct message *message)
+NOINLINE static void ask_anyone(const struct message *message)
 {
 	LIST_EACH(at, &message_net(message)->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
@@ -159,7 +160,7 @@ static void ask_anyone(const struct message *message)
 	}
 }
 
-void transfer_receive(const struct message *message)
+HOT void transfer_receive(const struct message *message)
 {
 	struct peer *peer = message->rank < 0 ? NULL : message_peer(message);
 	bool tagged = message_tagged(message);
@@ -267,8 +268,8 @@ static bool fill(struct arrival *arrival, const struct frame *frame, const void 
 	return true;
 }
 
-static bool keep(struct peer *peer, struct mailbox *mailbox, const struct frame *frame,
-		 const void *payload)
+NOINLINE static bool keep(struct peer *peer, struct mailbox *mailbox, const struct frame *frame,
+			  const void *payload)
 {
 	struct net *net = peer->net;
 	struct arrival *arrival = pool_take(net->pool, sizeof(*arrival));

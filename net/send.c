@@ -96,7 +96,7 @@ static inline void send_eagerly(struct peer *peer, const struct message *message
 		peer->credit -= eager_cost(message->data.size);
 }
 
-void transfer_send(const struct message *message)
+HOT void transfer_send(const struct message *message)
 {
 	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
 

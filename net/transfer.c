@@ -78,7 +78,7 @@ void transfer_finish(struct transfer *transfer)
 	transfer_free(transfer);
 }
 
-void transfer_cancel(struct transfer *transfer)
+NOINLINE void transfer_cancel(struct transfer *transfer)
 {
 	if (transfer->peer)
 		transfer->peer->gave_up |=

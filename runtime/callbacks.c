@@ -29,7 +29,7 @@ void callback_leave(tutti_runtime *runtime)
 	depth--;
 }
 
-int callbacks_run(tutti_runtime *runtime)
+NOINLINE int callbacks_run(tutti_runtime *runtime)
 {
 	int count = 0;
 

@@ -7,6 +7,10 @@
 
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 #define COLD __attribute__((cold, noinline))
+/* The path of a small operation is a few HOT functions, each with all its callees inlined but for
+ * those that are COLD or NOINLINE. */
+#define HOT __attribute__((hot, flatten, noinline))
+#define NOINLINE __attribute__((noinline))
 
 enum {
 	ERROR_TEXT_SIZE = 1024

@@ -249,7 +249,7 @@ tutti_status tutti_wait(tutti_future *future, int64_t ms)
 	return status;
 }
 
-tutti_status tutti_await(tutti_future *future)
+HOT tutti_status tutti_await(tutti_future *future)
 {
 	if (!future || !future->runtime)
 		return report(or_failure(future));

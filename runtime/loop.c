@@ -21,6 +21,15 @@ int64_t loop_now(const struct loop *loop)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+int64_t loop_soon(const struct loop *loop)
+{
+	struct timespec now;
+
+	(void)loop;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * SECOND + now.tv_nsec + COARSE_CLOCK_LAG;
+}
+
 int64_t loop_deadline(const struct loop *loop, int64_t ms)
 {
 	return ms < 0 || ms > NEVER / 2 / MILLISECOND ? NEVER : loop_now(loop) + ms * MILLISECOND;

@@ -1,6 +1,8 @@
 /* Allocation and pools. */
 #include "runtime/memory.h"
 
+#include "runtime/error.h"
+
 #include "runtime/tuning.h"
 
 #include <stdlib.h>
@@ -18,7 +20,7 @@ enum {
 	SMALLEST_SHIFT = 6
 };
 
-void *memory_resize(void *memory, size_t bytes)
+NOINLINE void *memory_resize(void *memory, size_t bytes)
 {
 	return realloc(memory, bytes ? bytes : 1);
 }

@@ -50,7 +50,8 @@ static void yield(tutti_runtime *runtime, int64_t now)
 
 	int64_t took = loop_now(&runtime->loop) - now;
 	if (took > HOGGED_YIELD) {
-		runtime->hog_pause = MIN(runtime->hog_pause * 2 + HOGGED_PAUSE_LEAST, HOGGED_PAUSE_MOST);
+		runtime->hog_pause =
+			MIN(runtime->hog_pause * 2 + HOGGED_PAUSE_LEAST, HOGGED_PAUSE_MOST);
 		runtime->hogged_until = now + took + runtime->hog_pause;
 	} else {
 		runtime->hog_pause -= runtime->hog_pause / 16;
@@ -61,7 +62,7 @@ static void yield(tutti_runtime *runtime, int64_t now)
 		runtime->crowding--;
 }
 
-static void give_way(tutti_runtime *runtime)
+NOINLINE static void give_way(tutti_runtime *runtime)
 {
 	runtime_unlock(runtime);
 	for (int i = 0; i < GIVE_WAY_YIELDS && runtime->contenders; i++)
@@ -70,7 +71,7 @@ static void give_way(tutti_runtime *runtime)
 }
 
 /* The part of a spin that reads the clock. */
-static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool busy)
+NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool busy)
 {
 	int64_t now = loop_now(&runtime->loop);
 
@@ -113,7 +114,7 @@ static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 	return spin_slowly(runtime, spin, busy);
 }
 
-static void sleep_on_loop(tutti_runtime *runtime, int64_t deadline)
+NOINLINE static void sleep_on_loop(tutti_runtime *runtime, int64_t deadline)
 {
 	struct loop *loop = &runtime->loop;
 	int64_t left = deadline - loop_now(loop);
@@ -172,7 +173,7 @@ static void drive(tutti_runtime *runtime, tutti_future *future, int64_t deadline
 		pthread_cond_broadcast(&runtime->changed);
 }
 
-static void sleep_on_others(tutti_runtime *runtime, int64_t deadline)
+NOINLINE static void sleep_on_others(tutti_runtime *runtime, int64_t deadline)
 {
 	runtime->urgent = runtime->threaded;
 	runtime_alert(runtime);
@@ -197,7 +198,7 @@ void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadlin
 	future->waiters--;
 }
 
-void progress_test(tutti_runtime *runtime, const tutti_future *future)
+NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 {
 	int64_t now = loop_now(&runtime->loop);
 	bool busy = !runtime->threaded && now - runtime->harvested_at > HARVEST_PERIOD &&

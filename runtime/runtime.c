@@ -81,7 +81,7 @@ void runtime_close(tutti_runtime *runtime)
 	runtime_abandon(runtime);
 }
 
-void runtime_abandon(tutti_runtime *runtime)
+NOINLINE void runtime_abandon(tutti_runtime *runtime)
 {
 	bool unused = list_empty(&runtime->finished);
 
@@ -90,7 +90,7 @@ void runtime_abandon(tutti_runtime *runtime)
 		destroy(runtime);
 }
 
-void runtime_lock_contended(tutti_runtime *runtime)
+NOINLINE void runtime_lock_contended(tutti_runtime *runtime)
 {
 	runtime->contenders++;
 	pthread_mutex_lock(&runtime->lock);
@@ -118,7 +118,7 @@ void runtime_ring(tutti_runtime *runtime)
 		runtime->rung = eventfd_write(runtime->bell, 1) == 0;
 }
 
-void runtime_alert(tutti_runtime *runtime)
+NOINLINE void runtime_alert(tutti_runtime *runtime)
 {
 	if (runtime->asleep)
 		loop_wake(&runtime->loop);

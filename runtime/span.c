@@ -1,6 +1,8 @@
 /* Walks spans that have a layout. */
 #include "runtime/span.h"
 
+#include "runtime/error.h"
+
 static bool holds(const struct layout *layout, size_t index, size_t offset)
 {
 	return index < layout->count && layout->segments[index].start <= offset &&
@@ -26,7 +28,7 @@ static size_t find_segment(const struct layout *layout, size_t offset)
 	return low;
 }
 
-struct span layout_run(struct layout *layout, size_t offset, size_t size)
+NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t size)
 {
 	if (!size)
 		return span_of(NULL, 0);
@@ -37,7 +39,7 @@ struct span layout_run(struct layout *layout, size_t offset, size_t size)
 		       MIN(size, segment[1].start - offset));
 }
 
-void span_copy_runs(struct span to, struct span from)
+NOINLINE void span_copy_runs(struct span to, struct span from)
 {
 	while (from.size) {
 		struct span a = span_run(to), b = span_run(from);
@@ -50,7 +52,8 @@ void span_copy_runs(struct span to, struct span from)
 	}
 }
 
-void span_combine_runs(combine_fn *combine, struct span out, struct span left, struct span right)
+NOINLINE void span_combine_runs(combine_fn *combine, struct span out, struct span left,
+				struct span right)
 {
 	while (out.size) {
 		struct span a = span_run(out), b = span_run(left), c = span_run(right);

@@ -1,6 +1,8 @@
 /* A chained hash table that doubles when it is full. */
 #include "runtime/table.h"
 
+#include "runtime/error.h"
+
 #include "runtime/list.h"
 #include "runtime/memory.h"
 
@@ -24,7 +26,7 @@ static void insert(struct table_entry *entry, void *table)
 	*bucket = entry;
 }
 
-static void grow(struct table *table)
+NOINLINE static void grow(struct table *table)
 {
 	struct table larger = {.mask = table->mask * 2 + 1};
 
@@ -56,7 +58,8 @@ void table_remove(struct table *table, struct table_entry *entry)
 	table->count--;
 }
 
-void table_visit(struct table *table, void (*visit)(struct table_entry *, void *), void *arg)
+NOINLINE void table_visit(struct table *table, void (*visit)(struct table_entry *, void *),
+			  void *arg)
 {
 	for (size_t i = 0; i <= table->mask; i++) {
 		struct table_entry *next;

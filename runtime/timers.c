@@ -1,6 +1,8 @@
 /* A pairing heap: adding is O(1), and removing is O(log n) amortised. */
 #include "runtime/timers.h"
 
+#include "runtime/error.h"
+
 #include <stddef.h>
 
 static void hang(struct timer **from, struct timer *timer)
@@ -24,7 +26,7 @@ static struct timer *meld(struct timer *a, struct timer *b)
 }
 
 /* Joins a list of heaps: in pairs from the front, and then those pairs from the back. */
-static struct timer *meld_siblings(struct timer *a)
+NOINLINE static struct timer *meld_siblings(struct timer *a)
 {
 	struct timer *pairs = NULL, *heap = NULL;
 
