@@ -22,10 +22,10 @@ struct link {
 
 struct link_class {
 	const char *name;
-	/* Sends the header with the beginning of the payload, and returns how much of it, or
+	/* Sends the header with the beginning of the payload. It sets the length, and returns that, or
 	 * LINK_FULL. Data is cut at a multiple of FRAME_CUT, and any other payload goes whole.
 	 * After LINK_FULL the link calls peer_flush once there is room. */
-	ssize_t (*send)(struct link *, const struct frame *, struct span payload);
+	ssize_t (*send)(struct link *, struct frame *, struct span payload);
 	/* Whether what it has accepted would arrive even if it were closed now. */
 	bool (*flushed)(struct link *);
 	void (*close)(struct link *);
@@ -33,7 +33,7 @@ struct link_class {
 	/* Optional, all three: payloads that the peer reads in place. */
 	bool (*can_lend)(struct link *, struct span payload);
 	/* Like send. The link calls peer_returned with `*ticket` or a later one after the read. */
-	ssize_t (*lend)(struct link *, const struct frame *, struct span payload, uint64_t *ticket);
+	ssize_t (*lend)(struct link *, struct frame *, struct span payload, uint64_t *ticket);
 	/* Makes the peer discard whatever it reads of this message from now on. */
 	void (*withdraw)(struct link *, const struct frame *);
 };

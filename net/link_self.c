@@ -7,13 +7,11 @@
 #include <errno.h>
 
 /* Only tagged messages and their notices come this way, and those are plain memory. */
-static ssize_t self_send(struct link *link, const struct frame *header, struct span payload)
+static ssize_t self_send(struct link *link, struct frame *frame, struct span payload)
 {
-	struct frame frame = *header;
-
-	frame.length = (uint32_t)MIN(payload.size, LOCAL_FRAME_BYTES);
-	peer_receive(link->peer, &frame, payload.data, NULL);
-	return frame.length;
+	frame->length = (uint32_t)MIN(payload.size, LOCAL_FRAME_BYTES);
+	peer_receive(link->peer, frame, payload.data, NULL);
+	return frame->length;
 }
 
 static bool self_flushed(struct link *link)

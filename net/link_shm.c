@@ -135,13 +135,12 @@ static inline bool has_room(struct shm_link *self, size_t lines, const struct fr
 	return end - self->acknowledged <= RING_LINES;
 }
 
-static inline void publish(struct shm_link *self, const struct frame *frame, uint16_t where,
-			   size_t length)
+static inline void publish(struct shm_link *self, const struct frame *frame, uint16_t where)
 {
 	struct cell *cell = cell_at(self->out, self->written);
 	uint32_t stamp = (uint32_t)self->written + 1;
 
-	self->written += cell_lines(where, length);
+	self->written += cell_lines(where, frame->length);
 
 	/* An old payload in the next line could pass for its stamp. Relaxed, as the release below
 	 * publishes it. */
@@ -149,9 +148,7 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	if (atomic_load_explicit(next, memory_order_relaxed) == (uint32_t)self->written + 1)
 		atomic_store_explicit(next, (uint32_t)self->written, memory_order_relaxed);
 
-	struct frame header = *frame;
-	header.length = (uint32_t)length;
-	cell->frame = header;
+	cell->frame = *frame;
 	cell->where = where;
 	atomic_store_explicit(&cell->withdrawn, 0, memory_order_relaxed);
 	/* Pairs with the load in next_cell. */
@@ -159,17 +156,19 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	ring_if(self, ASLEEP);
 }
 
-static inline ssize_t send_in_cell(struct shm_link *self, const struct frame *frame,
+static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame,
 				   struct span payload)
 {
 	if (!has_room(self, cell_lines(IN_CELL, payload.size), frame))
 		return LINK_FULL;
+	/* Set first: stores behind the one to the shared line would stall the header's copy. */
+	frame->length = (uint32_t)payload.size;
 	span_copy(span_of(cell_at(self->out, self->written)->payload, payload.size), payload);
-	publish(self, frame, IN_CELL, payload.size);
+	publish(self, frame, IN_CELL);
 	return (ssize_t)payload.size;
 }
 
-NOINLINE static ssize_t send_in_slot(struct shm_link *self, const struct frame *frame,
+NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 				     struct span payload)
 {
 	struct shm *shm = self->shm;
@@ -193,15 +192,15 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, const struct frame *
 
 	uint16_t slot = shm->free[--shm->free_count];
 	unsigned index = (self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER;
-	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
+	frame->length = (uint32_t)(payload.size = MIN(payload.size, SHM_SLOT_BYTES));
 	span_copy(span_of(shm->own->slots[slot], payload.size), payload);
-	publish(self, frame, slot, payload.size);
+	publish(self, frame, slot);
 	self->slots[index].slot = slot;
 	self->slots[index].until = self->written;
 	return (ssize_t)payload.size;
 }
 
-HOT static ssize_t shm_send(struct link *link, const struct frame *frame, struct span payload)
+HOT static ssize_t shm_send(struct link *link, struct frame *frame, struct span payload)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
@@ -216,7 +215,7 @@ static bool shm_can_lend(struct link *link, struct span payload)
 	return heap_locate(&((struct shm_link *)link)->shm->net->heap, payload, &offset);
 }
 
-static ssize_t shm_lend(struct link *link, const struct frame *frame, struct span payload,
+static ssize_t shm_lend(struct link *link, struct frame *frame, struct span payload,
 			uint64_t *ticket)
 {
 	struct shm_link *self = (struct shm_link *)link;
@@ -224,10 +223,10 @@ static ssize_t shm_lend(struct link *link, const struct frame *frame, struct spa
 
 	if (!has_room(self, 1, frame))
 		return LINK_FULL;
-	payload.size = MIN(payload.size, LOCAL_FRAME_BYTES);
+	frame->length = (uint32_t)(payload.size = MIN(payload.size, LOCAL_FRAME_BYTES));
 	heap_locate(&self->shm->net->heap, payload, &offset);
 	memcpy(cell_at(self->out, self->written)->payload, &offset, sizeof(offset));
-	publish(self, frame, IN_HEAP, payload.size);
+	publish(self, frame, IN_HEAP);
 	*ticket = self->written;
 	return (ssize_t)payload.size;
 }

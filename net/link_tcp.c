@@ -125,15 +125,14 @@ static bool send_unsent(struct tcp_link *self)
 	return sent > 0;
 }
 
-static ssize_t tcp_send(struct link *link, const struct frame *header, struct span payload)
+static ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload)
 {
 	struct tcp_link *self = (struct tcp_link *)link;
-	struct frame frame = *header;
 	size_t sent = 0;
 
 	if (self->unsent || self->deaf)
 		return LINK_FULL;
-	frame.length = (uint32_t)(payload.size = MIN(payload.size, TCP_FRAME_BYTES));
+	frame->length = (uint32_t)(payload.size = MIN(payload.size, TCP_FRAME_BYTES));
 
 	/* Taken first: once part of the frame is out, there is no way back. */
 	self->unsent_size = HEADER + payload.size;
@@ -146,10 +145,10 @@ static ssize_t tcp_send(struct link *link, const struct frame *header, struct sp
 	bool gathers = payload.layout || payload.size <= TCP_GATHER_BYTES;
 	if (!gathers)
 		sent = transmit(
-			self, (struct iovec[]){{&frame, HEADER}, {payload.data, payload.size}}, 2);
+			self, (struct iovec[]){{frame, HEADER}, {payload.data, payload.size}}, 2);
 
 	size_t skip = MAX(sent, HEADER) - HEADER;
-	memcpy(self->unsent, &frame, HEADER);
+	memcpy(self->unsent, frame, HEADER);
 	span_copy(span_of(self->unsent + HEADER + skip, payload.size - skip),
 		  span_after(payload, skip));
 	self->unsent_at = sent;
