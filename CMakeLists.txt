@@ -26,7 +26,7 @@ set_target_properties(tutti_objects PROPERTIES
 	INTERPROCEDURAL_OPTIMIZATION ${tutti_lto})
 target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition)
+target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(tutti_objects
 	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m)
 

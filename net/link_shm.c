@@ -95,6 +95,16 @@ static inline size_t cell_lines(uint16_t where, size_t length)
 	return (sizeof(struct cell) + (where == IN_CELL ? length : 8) + LINE - 1) / LINE;
 }
 
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__ /* the builtin needs a compiler flag there, though every such CPU accepts this \
+		   */
+	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 /* Whatever was published before this is seen by the peer, or else its sleep is seen here: the fence
  * pairs with the one in shm_arm. */
 static inline void ring_if(struct shm_link *self, uint32_t reason)
@@ -153,11 +163,11 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	atomic_store_explicit(&cell->withdrawn, 0, memory_order_relaxed);
 	/* Pairs with the load in next_cell. */
 	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
+	__builtin_prefetch(cell_at(self->in, self->read)); /* often the answer is there already */
 	ring_if(self, ASLEEP);
 }
 
-static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame,
-				   struct span payload)
+static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, struct span payload)
 {
 	if (!has_room(self, cell_lines(IN_CELL, payload.size), frame))
 		return LINK_FULL;
@@ -325,6 +335,8 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 	/* A goodbye must not overtake the return of a loan. */
 	if (frame.type == FRAME_GOODBYE)
 		peer_returned(self->link.peer, their_position(self));
+	prefetch_to_write(
+		cell_at(self->out, self->written)); /* for the frame that follows from it */
 	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->withdrawn : NULL);
 	self->read += cell_lines(where, frame.length);
 	/* Pairs with the load in their_position. */

@@ -144,8 +144,8 @@ static ssize_t tcp_send(struct link *link, struct frame *frame, struct span payl
 
 	bool gathers = payload.layout || payload.size <= TCP_GATHER_BYTES;
 	if (!gathers)
-		sent = transmit(
-			self, (struct iovec[]){{frame, HEADER}, {payload.data, payload.size}}, 2);
+		sent = transmit(self,
+				(struct iovec[]){{frame, HEADER}, {payload.data, payload.size}}, 2);
 
 	size_t skip = MAX(sent, HEADER) - HEADER;
 	memcpy(self->unsent, frame, HEADER);
