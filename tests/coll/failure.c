@@ -9,7 +9,8 @@ TestSuite(failure, .timeout = 300);
 
 static const size_t counts[] = {SMALL, MEDIUM, LARGE};
 
-/* Rank 3 calls only when all the others have seen the end of it. */
+/* Rank 3 calls only when all the others have seen the end of it. Their data may still reach it
+ * ahead of the news. */
 static void abort_before_all_have_called(tutti_group *world)
 {
 	for (int i = 0; i < (int)LENGTH(counts); i++) {
@@ -19,7 +20,10 @@ static void abort_before_all_have_called(tutti_group *world)
 		struct sum sum = sum_start(world, counts[i], i, NULL);
 		if (this_rank() == 1)
 			tutti_abort(sum.future);
-		CHECK_SUM_FAILS(sum, TUTTI_ABORTED, this_rank() == 1 ? "" : "rank 1");
+		if (this_rank() == 3 && tutti_wait(sum.future, TUTTI_FOREVER) == TUTTI_OK)
+			CHECK_SUM(sum);
+		else
+			CHECK_SUM_FAILS(sum, TUTTI_ABORTED, this_rank() == 1 ? "" : "rank 1");
 		gate_open(i);
 		CHECK_WORKS(world);
 	}
