@@ -234,6 +234,19 @@ static inline bool may_follow(size_t done, size_t length, size_t total, bool com
 	return length == total - done || (length < total - done && (!combines || length % 8 == 0));
 }
 
+/* A collective waits for the sender's verdict, which says who really ended it. It cannot finish
+ * wrongly meanwhile: a message's later pieces are withdrawn too before any of it is written again.
+ */
+COLD static bool on_withdrawn(struct transfer *receive, const struct frame *frame)
+{
+	if (frame->tagged)
+		transfer_fail(receive, &(struct verdict){.cause = CAUSE_ABORTED,
+							 .rank = receive->peer->rank});
+	else
+		receive->moved += frame->length;
+	return true;
+}
+
 static inline bool deliver(struct transfer *receive, const struct frame *frame, const void *payload,
 			   const _Atomic uint16_t *withdrawn)
 {
@@ -246,11 +259,8 @@ static inline bool deliver(struct transfer *receive, const struct frame *frame, 
 		/* Pairs with the fence in the link's withdraw: if any byte that was read came from
 		 * after the withdrawal, so does the flag. */
 		atomic_thread_fence(memory_order_seq_cst);
-		if (*withdrawn) {
-			transfer_fail(receive, &(struct verdict){.cause = CAUSE_ABORTED,
-								 .rank = receive->peer->rank});
-			return true;
-		}
+		if (*withdrawn)
+			return on_withdrawn(receive, frame);
 	}
 	receive->moved += frame->length;
 	if (receive->moved == message->data.size)
