@@ -9,6 +9,7 @@
 #include "net/link_shm.h"
 #include "net/link_tcp.h"
 #include "net/loss.h"
+#include "runtime/fork.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -117,6 +118,7 @@ static int greeting_attach(struct greeting *greeting, int fd, const struct card 
 	int code = handshake_begin(&greeting->handshake, greeting->net, fd, greeting->local,
 				   dialler, acceptor->nonce);
 
+	fork_withhold(fd);
 	if (!code)
 		code = watch_start(greeting->net->loop, &greeting->watch, fd,
 				   dialler && !greeting->local ? POLLOUT : POLLIN, ready);

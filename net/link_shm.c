@@ -429,7 +429,7 @@ static void on_process(struct watch *watch, unsigned events)
 		on_end(OWNER(watch, struct shm_link, process));
 }
 
-/* A child that the peer has forked keeps the socket open after the peer has died. */
+/* A child that the peer has made without fork's handlers keeps the socket open past its death. */
 static void watch_process(struct shm_link *self)
 {
 	struct ucred peer = {0};

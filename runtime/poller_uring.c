@@ -2,6 +2,7 @@
  *
  * Changes are only noted when they are made, and reach the ring in flush. So a thread that merely
  * starts a watch submits nothing, and one system call carries all the changes. */
+#include "runtime/fork.h"
 #include "runtime/memory.h"
 #include "runtime/poller.h"
 #include "runtime/tuning.h"
@@ -57,6 +58,9 @@ static int uring_open(void **state, bool one_thread)
 		memory_free(u);
 		return -result;
 	}
+	/* Its polls keep their sockets open for as long as anyone has the ring. */
+	io_uring_ring_dontfork(&u->ring);
+	fork_withhold(u->ring.ring_fd);
 	*state = u;
 	return 0;
 }
