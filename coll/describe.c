@@ -48,29 +48,19 @@ void describe_op(const struct op *op, struct error *text)
 		error_append(text, " (%s)", op->group->description);
 }
 
-void describe_details(const struct call *call, char details[DETAILS_SIZE])
+void describe_details(const struct call *call, struct details *details)
 {
 	const struct op *op = OWNER(call, struct op, call);
 	const struct particulars *particulars = &op->particulars;
-	struct error text = {.text = ""};
-	size_t shown = 0;
 
-	if (op->user)
-		error_append(&text, ", op '%s' on %zu-byte elements%s", op->user->name, op->element,
-			     op->user->reduction.commutative ? "" : " in rank order");
-	if (op->forced)
-		error_append(&text, ", algorithm %s", op->forced->name);
-	if (particulars->label) {
-		error_append(&text, ", %s [", particulars->label);
-		for (; shown < particulars->count && strlen(text.text) < DETAILS_SIZE - 64; shown++)
-			error_append(&text, "%s%zu", shown ? ", " : "", particulars->values[shown]);
-		if (shown < particulars->count)
-			error_append(&text, " and %zu more, digest %08x",
-				     particulars->count - shown, call->signature.digest);
-		error_append(&text, "]");
-	}
-	memcpy(details, text.text, DETAILS_SIZE - 1);
-	details[DETAILS_SIZE - 1] = '\0';
+	details->reduction = op->user ? op->user->name : NULL;
+	details->algorithm = op->forced ? op->forced->name : NULL;
+	details->element = op->element;
+	details->ordered = op->user && !op->user->reduction.commutative;
+	details->label = particulars->label;
+	details->count = particulars->count;
+	for (size_t i = 0; i < MIN(particulars->count, DETAILS_VALUES); i++)
+		details->values[i] = particulars->values[i];
 }
 
 static void describe_side(const struct op *op, const struct side *side, struct error *text)

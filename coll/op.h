@@ -151,6 +151,6 @@ void describe_future(const tutti_future *future, struct error *text);
 void describe_op(const struct op *op, struct error *text);
 void describe_rank(const tutti_group *group, int world_rank, struct error *text);
 void describe_failure(const struct op *op, struct error *error);
-void describe_details(const struct call *call, char details[DETAILS_SIZE]);
+void describe_details(const struct call *call, struct details *details);
 
 #endif

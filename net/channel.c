@@ -107,6 +107,8 @@ NOINLINE static void channel_close(struct channel *channel)
 	list_remove(&channel->open);
 	memory_free(channel->members);
 	memory_free(channel->history);
+	memory_free(channel->details);
+	channel->details = NULL;
 	channel->members = NULL;
 	channel->history = NULL;
 	channel->state = CHANNEL_CLOSED;
@@ -263,11 +265,24 @@ void call_fail_here(struct call *call, enum cause cause, int code)
 				.cause = cause, .rank = call->channel->net->rank, .code = code});
 }
 
+/* Without memory for them, a mismatch shows only the digest. */
+static void remember_details(const struct call *call)
+{
+	struct channel *channel = call->channel;
+
+	if (!channel->details)
+		channel->details = memory_zalloc(HISTORY, sizeof(*channel->details));
+	if (channel->details)
+		call->describe(call, &channel->details[call->sequence % HISTORY]);
+}
+
 static inline void remember(const struct call *call)
 {
 	struct memory *memory = &call->channel->history[call->sequence % HISTORY];
 
 	*memory = (struct memory){.sequence = call->sequence, .signature = call->signature};
+	if (call->signature.digest)
+		remember_details(call);
 	if (call_failed(call)) {
 		memory->cause = (uint8_t)call->verdict.cause;
 		memory->rank = call->verdict.rank;

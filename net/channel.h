@@ -3,6 +3,7 @@
 #ifndef NET_CHANNEL_H
 #define NET_CHANNEL_H
 
+#include "net/details.h"
 #include "net/peer.h"
 
 enum {
@@ -36,7 +37,8 @@ struct channel {
 	int *members;      /* their ranks in the world; NULL for the world itself */
 	uint64_t sequence; /* of the last collective called */
 	struct list calls;
-	struct memory *history; /* by sequence number, modulo HISTORY */
+	struct memory *history;  /* by sequence number, modulo HISTORY */
+	struct details *details; /* likewise, of those with a digest; NULL until there is one */
 
 	struct peer *lost;      /* the first member to be lost */
 	struct verdict *broken; /* a mismatch, which fails that collective and all later ones */
@@ -57,7 +59,7 @@ struct call {
 
 	struct signature signature;
 	struct task failed; /* scheduled when there is a verdict; it has to close the call */
-	void (*describe)(const struct call *, char details[DETAILS_SIZE]);
+	void (*describe)(const struct call *, struct details *);
 	struct verdict verdict; /* only the cause is set until it has failed */
 };
 

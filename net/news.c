@@ -74,11 +74,15 @@ static void add_details(struct channel *channel, struct verdict *verdict)
 {
 	struct mailbox *mailbox =
 		mailbox_find(channel->net, channel_id(channel), verdict->key, false);
+	struct details details = {0};
 
+	if (mailbox && mailbox->call && mailbox->call->signature.digest)
+		mailbox->call->describe(mailbox->call, &details);
+	else if (channel->details && channel_recall(channel, verdict->key))
+		details = channel->details[verdict->key % HISTORY];
 	for (struct side *side = verdict->sides; side < verdict->sides + 2; side++)
-		if (side->rank == channel->net->rank && side->signature.digest &&
-		    !side->details[0] && mailbox && mailbox->call && mailbox->call->describe)
-			mailbox->call->describe(mailbox->call, side->details);
+		if (side->rank == channel->net->rank && side->signature.digest && !side->details[0])
+			details_word(&details, side);
 }
 
 static void break_channel(struct channel *channel, struct verdict verdict)
