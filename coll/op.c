@@ -173,9 +173,14 @@ static void on_after(struct task *task)
 	open_gate(op);
 }
 
+static bool is_agreement(const struct op *op)
+{
+	return op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK;
+}
+
 static int64_t roll_time(const struct op *op)
 {
-	if (op->roll || !op->call.sequence || op->deadline == NEVER)
+	if (op->roll || (!op->call.sequence && !is_agreement(op)) || op->deadline == NEVER)
 		return NEVER;
 	return op->deadline - MIN((op->deadline - op->posted_at) / 2, ROLL_LEAD);
 }
@@ -184,8 +189,8 @@ static void time_out(struct op *op)
 {
 	struct verdict verdict = {.cause = CAUSE_TIMED_OUT, .rank = op->group->world->net.rank};
 
-	if (op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK)
-		agreement_blame(op->group->channel, &verdict);
+	if (is_agreement(op))
+		agreement_blame(op->group->channel, op->roll, &verdict);
 	else
 		roll_blame(&op->call, op->roll, &verdict);
 	call_fail(&op->call, &verdict);

@@ -7,6 +7,7 @@
 #include "net/agreement.h"
 
 #include "net/loss.h"
+#include "net/roll.h"
 
 #include <errno.h>
 
@@ -327,6 +328,7 @@ void agreement_vote(struct channel *channel, const struct tally *vote, struct vo
 	if (voter)
 		voter->round = round;
 	list_append(&self->rounds, &round->link);
+	channel->votes++;
 	channel->users++;
 	task_schedule(channel->net->loop, &self->task);
 }
@@ -338,12 +340,14 @@ void agreement_leave(struct voter *voter)
 	voter->round = NULL;
 }
 
-void agreement_blame(const struct channel *channel, struct verdict *verdict)
+void agreement_blame(const struct channel *channel, uint32_t roll, struct verdict *verdict)
 {
 	const struct agreements *self = channel->agreements;
 	int parent = parent_of(channel);
 
-	if (!self)
+	if (self)
+		roll_blame_voters(channel, roll, self->decided + 1, verdict);
+	if (!self || verdict->late_count)
 		return;
 
 	uint8_t reply = self->proposer == NOBODY ? VOTED : ACKNOWLEDGED;

@@ -47,8 +47,9 @@ void agreement_vote(struct channel *channel, const struct tally *vote, struct vo
 /* Stops waiting. The vote stands, and this rank goes on serving the others. */
 void agreement_leave(struct voter *voter);
 
-/* Fills in whose word the current agreement is waiting for. */
-void agreement_blame(const struct channel *channel, struct verdict *verdict);
+/* Fills in who holds up the current agreement, from a roll call's answers, or else from whose word
+ * this rank is waiting for. `roll` may be 0. */
+void agreement_blame(const struct channel *channel, uint32_t roll, struct verdict *verdict);
 
 /* A peer has ended. */
 void agreements_review(struct net *net);

@@ -36,6 +36,7 @@ struct channel {
 	int size, rank;
 	int *members;      /* their ranks in the world; NULL for the world itself */
 	uint64_t sequence; /* of the last collective called */
+	uint64_t votes;    /* agreements called */
 	struct list calls;
 	struct memory *history;  /* by sequence number, modulo HISTORY */
 	struct details *details; /* likewise, of those with a digest; NULL until there is one */

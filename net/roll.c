@@ -7,7 +7,7 @@
 struct answer {
 	uint32_t rank; /* in the channel */
 	uint32_t round;
-	uint64_t sequence;
+	uint64_t sequence, votes;
 };
 
 enum {
@@ -20,7 +20,7 @@ struct roll {
 	uint32_t round;
 	int64_t began;
 	struct {
-		uint64_t sequence;
+		uint64_t sequence, votes;
 		uint32_t round;
 		bool fresh;
 	} ranks[];
@@ -36,7 +36,8 @@ static void pass_on(struct task *task)
 	for (int rank = 0, size = roll->channel->size; rank < size; rank++) {
 		if (roll->ranks[rank].fresh)
 			answers[count++] = (struct answer){(uint32_t)rank, roll->ranks[rank].round,
-							   roll->ranks[rank].sequence};
+							   roll->ranks[rank].sequence,
+							   roll->ranks[rank].votes};
 		roll->ranks[rank].fresh = false;
 		if (count == LENGTH(answers) || (count && rank == size - 1)) {
 			frame.length = (uint32_t)(count * sizeof(*answers));
@@ -66,6 +67,7 @@ static void note(struct roll *roll, struct answer answer)
 		return;
 	roll->ranks[answer.rank].round = answer.round;
 	roll->ranks[answer.rank].sequence = answer.sequence;
+	roll->ranks[answer.rank].votes = answer.votes;
 	roll->ranks[answer.rank].fresh = true;
 	task_schedule(roll->channel->net->loop, &roll->pass_on);
 }
@@ -76,7 +78,8 @@ static void join_round(struct roll *roll, uint32_t round)
 
 	roll->round = round;
 	roll->began = loop_now(channel->net->loop);
-	note(roll, (struct answer){(uint32_t)channel->rank, round, channel->sequence});
+	note(roll,
+	     (struct answer){(uint32_t)channel->rank, round, channel->sequence, channel->votes});
 }
 
 uint32_t roll_call(struct channel *channel, int64_t fresh_ns)
@@ -100,6 +103,32 @@ bool roll_answer(const struct channel *channel, int rank, uint32_t round, uint64
 	return channel->roll && channel->roll->ranks[rank].round >= round;
 }
 
+/* A rank that has gone holds nothing up. */
+static void blame(const struct channel *channel, int rank, bool called, bool answered,
+		  struct verdict *verdict)
+{
+	int member = channel_member(channel, rank);
+	const struct peer *peer = channel->net->peers[member];
+
+	if (peer && peer->state == PEER_ENDED)
+		return;
+	if (!called)
+		verdict_blame(verdict, member, answered ? LATE_NOT_CALLED : LATE_UNKNOWN);
+	else if (!answered)
+		verdict_blame(verdict, member, LATE_SILENT);
+}
+
+void roll_blame_voters(const struct channel *channel, uint32_t round, uint64_t number,
+		       struct verdict *verdict)
+{
+	const struct roll *roll = channel->roll;
+
+	for (int rank = 0; round && rank < channel->size; rank++)
+		if (rank != channel->rank)
+			blame(channel, rank, roll->ranks[rank].votes >= number,
+			      roll->ranks[rank].round >= round, verdict);
+}
+
 void roll_blame(const struct call *call, uint32_t round, struct verdict *verdict)
 {
 	const struct channel *channel = call->channel;
@@ -107,13 +136,8 @@ void roll_blame(const struct call *call, uint32_t round, struct verdict *verdict
 	for (int rank = 0; round && rank < channel->size; rank++) {
 		uint64_t sequence;
 		bool answered = roll_answer(channel, rank, round, &sequence);
-		bool called = sequence >= call->sequence;
 
-		if (!called)
-			verdict_blame(verdict, channel_member(channel, rank),
-				      answered ? LATE_NOT_CALLED : LATE_UNKNOWN);
-		else if (!answered)
-			verdict_blame(verdict, channel_member(channel, rank), LATE_SILENT);
+		blame(channel, rank, sequence >= call->sequence, answered, verdict);
 	}
 	if (verdict->late_count)
 		return;

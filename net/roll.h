@@ -14,6 +14,9 @@ bool roll_answer(const struct channel *channel, int rank, uint32_t round, uint64
 
 /* Fills in who has held up a call, from the answers since `round`, which may be 0. */
 void roll_blame(const struct call *call, uint32_t round, struct verdict *verdict);
+/* Likewise for the agreement with that number. */
+void roll_blame_voters(const struct channel *channel, uint32_t round, uint64_t number,
+		       struct verdict *verdict);
 
 bool roll_on_entries(struct peer *peer, const struct frame *frame, const void *payload);
 void roll_free(struct channel *channel);
