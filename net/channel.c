@@ -254,8 +254,10 @@ void call_fail(struct call *call, const struct verdict *verdict)
 	if (call_failed(call))
 		return;
 	call->verdict = *verdict;
+	if (call->sequence && call->channel->lost && verdict_is_absence(verdict))
+		call->verdict = peer_verdict(call->channel->lost); /* the rest left because of it */
 	if (call->sequence)
-		news_spread(call->channel, call->sequence, verdict);
+		news_spread(call->channel, call->sequence, &call->verdict);
 	task_schedule(call->channel->net->loop, &call->failed);
 }
 

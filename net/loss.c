@@ -42,12 +42,33 @@ static void end_grace(struct timer *timer)
 	}
 }
 
+/* The overlay alone would reach everyone. But this rank may well exit over the news, and whoever
+ * sees its link close should know by then who went first. */
+static void announce(const struct peer *lost)
+{
+	struct net *net = lost->net;
+	struct frame frame = lost_frame(lost);
+	struct neighbours walk = {0};
+
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
+		struct peer *neighbour = peer_of(net, rank);
+
+		if (neighbour)
+			peer_dial(neighbour);
+	}
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		if (peer->state != PEER_IDLE && peer->rank != net->rank)
+			peer_notify(peer, &frame, NULL);
+	}
+}
+
 /* New collectives fail from now on. For a moment, what the peer sent before it died may still be
  * read, and collectives that need nothing more of it may finish. */
 static void declare(struct peer *peer, enum loss why)
 {
 	struct net *net = peer->net;
-	struct neighbours walk = {0};
 
 	if (peer->lost || peer->cause == CAUSE_FINALIZED || net->collapse.cause)
 		return;
@@ -62,10 +83,8 @@ static void declare(struct peer *peer, enum loss why)
 			channel->lost = peer;
 	}
 
-	struct frame frame = lost_frame(peer);
-	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
-		if (net->state <= NET_RUNNING)
-			peer_notify(peer_of(net, rank), &frame, NULL);
+	if (net->state <= NET_RUNNING)
+		announce(peer);
 }
 
 NOINLINE void peer_broken(struct peer *peer, int why)

@@ -85,6 +85,22 @@ static void add_details(struct channel *channel, struct verdict *verdict)
 			details_word(&details, side);
 }
 
+/* The two sides have details to add. Any other member with a link to this rank should know why, if
+ * it now exits. */
+static void tell_directly(const struct channel *channel, const struct verdict *verdict)
+{
+	LIST_EACH(at, &channel->net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+		bool is_side = peer->rank == verdict->sides[0].rank ||
+			       peer->rank == verdict->sides[1].rank;
+		bool is_linked = peer->state == PEER_OPEN && channel->state == CHANNEL_OPEN &&
+				 channel_rank_of(channel, peer->rank) >= 0;
+
+		if (peer->rank != channel->net->rank && (is_side || is_linked))
+			tell(peer, channel_id(channel), verdict->key, verdict);
+	}
+}
+
 static void break_channel(struct channel *channel, struct verdict verdict)
 {
 	struct net *net = channel->net;
@@ -101,9 +117,7 @@ static void break_channel(struct channel *channel, struct verdict verdict)
 	}
 	*channel->broken = verdict;
 	news_spread(channel, verdict.key, &verdict);
-	for (struct side *side = verdict.sides; side < verdict.sides + 2; side++)
-		if (side->rank != net->rank && net->peers[side->rank])
-			tell(net->peers[side->rank], channel_id(channel), verdict.key, &verdict);
+	tell_directly(channel, &verdict);
 
 	bool waits = details_missing(&verdict) && channel->state == CHANNEL_OPEN;
 	timer_start(net->loop, &channel->patience,

@@ -67,6 +67,12 @@ struct verdict {
 	};
 };
 
+static inline bool verdict_is_absence(const struct verdict *verdict)
+{
+	return verdict->cause == CAUSE_LOST || verdict->cause == CAUSE_FINALIZED ||
+	       verdict->cause == CAUSE_GONE;
+}
+
 /* Adds a rank to those that were late, unless it is named already. */
 static inline void verdict_blame(struct verdict *verdict, int rank, enum lateness how)
 {
