@@ -119,7 +119,7 @@ static void break_channel(struct channel *channel, struct verdict verdict)
 	news_spread(channel, verdict.key, &verdict);
 	tell_directly(channel, &verdict);
 
-	bool waits = details_missing(&verdict) && channel->state == CHANNEL_OPEN;
+	bool waits = details_missing(&verdict) && channel->state != CHANNEL_CLOSED;
 	timer_start(net->loop, &channel->patience,
 		    waits ? loop_now(net->loop) + DETAILS_TIME : NEVER, fail_all_broken);
 	fail_all_broken(&channel->patience);
