@@ -337,6 +337,8 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 		peer_returned(self->link.peer, their_position(self));
 	prefetch_to_write(
 		cell_at(self->out, self->written)); /* for the frame that follows from it */
+	for (size_t at = 8; at < MIN(frame.length, SHM_PREFETCH_BYTES); at += LINE)
+		__builtin_prefetch(payload + at); /* while the frame is matched */
 	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->withdrawn : NULL);
 	self->read += cell_lines(where, frame.length);
 	/* Pairs with the load in their_position. */
