@@ -80,6 +80,7 @@ struct shm_link {
 	} slots[SHM_SLOTS_PER_PEER];
 
 	struct watch socket, process;
+	struct timer ring_again;
 	int file;
 	const char *heap; /* the peer's whole file, mapped once it lends */
 	size_t heap_size;
@@ -105,6 +106,17 @@ static inline void prefetch_to_write(const void *line)
 #endif
 }
 
+/* The kernel may have no memory for the byte, and the peer must not sleep on. */
+COLD static void ring(struct timer *again)
+{
+	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
+	struct loop *loop = self->shm->net->loop;
+
+	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
+	    (errno == ENOBUFS || errno == ENOMEM))
+		timer_start(loop, again, loop_deadline(loop, 1), ring);
+}
+
 /* Whatever was published before this is seen by the peer, or else its sleep is seen here: the fence
  * pairs with the one in shm_arm. */
 static inline void ring_if(struct shm_link *self, uint32_t reason)
@@ -114,7 +126,7 @@ static inline void ring_if(struct shm_link *self, uint32_t reason)
 	uint32_t sleep = atomic_load_explicit(&self->theirs->sleep, memory_order_relaxed);
 	if (sleep & reason && sleep != self->rung) {
 		self->rung = sleep;
-		send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+		ring(&self->ring_again);
 	}
 }
 
@@ -258,27 +270,35 @@ static void shm_withdraw(struct link *link, const struct frame *frame)
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
-/* Lent bytes, or NULL if they lie outside the peer's file or cannot be mapped. */
-NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
+/* Maps all that the peer's file has grown to. False, with errno set, if it cannot. */
+static bool map_heap(struct shm_link *self)
 {
 	struct stat file;
 
-	if (offset <= self->heap_size && length <= self->heap_size - offset)
-		return self->heap + offset;
-	if (fstat(self->file, &file) < 0 || offset > (uint64_t)file.st_size ||
-	    length > (uint64_t)file.st_size - offset)
-		return NULL;
+	if (fstat(self->file, &file) < 0)
+		return false;
 
 	size_t size = (size_t)file.st_size;
 	void *heap = self->heap ? mremap((void *)self->heap, self->heap_size, size, MREMAP_MAYMOVE)
 				: mmap(NULL, size, PROT_READ, MAP_SHARED, self->file, 0);
-	if (heap == MAP_FAILED) {
-		loss_collapse(self->shm->net, CAUSE_SYSTEM, self->shm->net->rank, errno);
-		return NULL;
-	}
+	if (heap == MAP_FAILED)
+		return false;
 	self->heap = heap;
 	self->heap_size = size;
-	return self->heap + offset;
+	return true;
+}
+
+static inline bool is_mapped(const struct shm_link *self, uint64_t offset, size_t length)
+{
+	return offset < self->heap_size && length <= self->heap_size - offset;
+}
+
+/* Lent bytes, or NULL if they lie outside the peer's file or cannot be mapped. */
+NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
+{
+	if (!is_mapped(self, offset, length) && !map_heap(self))
+		loss_collapse(self->shm->net, CAUSE_SYSTEM, self->shm->net->rank, errno);
+	return is_mapped(self, offset, length) ? self->heap + offset : NULL;
 }
 
 static inline const char *payload_of(struct shm_link *self, const struct cell *cell, uint16_t where,
@@ -458,6 +478,7 @@ static void shm_close(struct link *link)
 	/* A peer that was cut off may be alive and reading, so its slots are not used again. */
 	reclaim(self, their_position(self));
 	list_remove(&self->in_shm);
+	timer_stop(self->shm->net->loop, &self->ring_again);
 	watch_close(self->shm->net->loop, &self->socket);
 	watch_close(self->shm->net->loop, &self->process);
 	munmap((void *)self->theirs, self->shm->size);

@@ -12,12 +12,12 @@ static struct frame lost_frame(const struct peer *peer)
 }
 
 /* A peer that is in fact alive must learn that it is out. Otherwise it would take every link that
- * closes on it for another loss, and spread that. */
+ * closes on it for another loss, and spread that. A rank that has collapsed expels nobody. */
 static void cut_off(struct peer *peer)
 {
 	struct frame frame = lost_frame(peer);
 
-	if (peer->state == PEER_OPEN)
+	if (peer->state == PEER_OPEN && peer->lost)
 		peer_emit(peer, &frame, span_of(NULL, 0), NULL);
 	peer_end(peer, CAUSE_LOST);
 }

@@ -208,7 +208,7 @@ bool loop_arm(struct loop *loop)
 	bool quiet = arm_sources(loop, true);
 
 	set_alarm(loop);
-	loop->poller->flush(loop->poller_state);
+	quiet &= loop->poller->flush(loop->poller_state);
 	loop->watches_changed = false;
 	return quiet && list_empty(&loop->tasks);
 }

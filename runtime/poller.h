@@ -21,8 +21,8 @@ struct poller {
 	int (*add)(void *state, watch_id id, int fd, unsigned events);
 	void (*change)(void *state, watch_id id, int fd, unsigned events);
 	void (*remove)(void *state, watch_id id, int fd);
-	/* Hands the kernel every change so far. */
-	void (*flush)(void *state);
+	/* Hands the kernel every change so far. False if it has not taken them all. */
+	bool (*flush)(void *state);
 	/* Fills in up to `capacity` events, without blocking, and returns their number. */
 	size_t (*collect)(void *state, struct poller_event *events, size_t capacity);
 	/* Sleeps until there are events, or for the time if it is not negative. It alone is called

@@ -61,9 +61,10 @@ static void epoll_remove(void *state, watch_id id, int fd)
 	control(state, EPOLL_CTL_DEL, id, fd, 0);
 }
 
-static void epoll_flush(void *state)
+static bool epoll_flush(void *state)
 {
-	(void)state; /* changes reach the kernel as they are made */
+	(void)state;
+	return true; /* changes reach the kernel as they are made */
 }
 
 static size_t epoll_collect(void *state, struct poller_event *events, size_t capacity)

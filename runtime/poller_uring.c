@@ -133,19 +133,19 @@ static void update_slot(struct uring *u, uint32_t slot)
 	u->first_listed = interest->next_listed;
 }
 
-static void uring_flush(void *state)
+static bool uring_flush(void *state)
 {
 	struct uring *u = state;
 
 	while (u->first_listed) {
 		if (io_uring_sq_space_left(&u->ring) < 2 && io_uring_submit(&u->ring) <= 0)
-			return; /* the kernel wants completions taken first; the rest stays listed
-				 */
+			return false; /* the rest stays listed */
 		if (io_uring_sq_space_left(&u->ring) >= 2)
 			update_slot(u, u->first_listed);
 	}
 	if (io_uring_sq_ready(&u->ring))
 		io_uring_submit(&u->ring);
+	return !io_uring_sq_ready(&u->ring);
 }
 
 static size_t uring_collect(void *state, struct poller_event *events, size_t capacity)
