@@ -9,7 +9,7 @@
 #define ROSTER_KEY MEETING_KEY("roster")
 #define COUNT_KEY MEETING_KEY("count")
 
-struct store_bytes verdict_encode(struct verdict *verdict, const struct error *error)
+struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct error *error)
 {
 	size_t size = strlen(error->text);
 
@@ -42,7 +42,7 @@ static void post_self(struct meeting *m, enum store_verb verb, struct store_byte
 
 static void post_verdict(struct meeting *m, enum store_verb verb, const struct error *error)
 {
-	struct verdict verdict;
+	struct verdict_bytes verdict;
 
 	store_post(m->store, (struct store_request){.verb = verb,
 						    .key = VERDICT_KEY,

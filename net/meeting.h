@@ -14,11 +14,11 @@
 #define VERDICT_KEY MEETING_KEY("verdict")
 
 /* A status byte, then the sentence. */
-struct verdict {
+struct verdict_bytes {
 	char bytes[1 + ERROR_TEXT_SIZE];
 };
 
-struct store_bytes verdict_encode(struct verdict *verdict, const struct error *error);
+struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct error *error);
 
 struct meeting {
 	/* Set by the owner. */

@@ -104,7 +104,7 @@ static void on_linger_end(struct timer *timer)
 /* With TUTTI_OK, the meeting holds the cards. */
 static void conclude(struct rendezvous *r, const struct error *outcome)
 {
-	struct verdict verdict;
+	struct verdict_bytes verdict;
 
 	r->over = true;
 	r->outcome = *outcome;
