@@ -49,6 +49,7 @@ struct greeting {
 	} awaits;
 	bool local;
 	int64_t backoff;
+	int64_t silent_at; /* when a host that has not answered any attempt is lost; else 0 */
 };
 
 static socklen_t local_address(struct sockaddr_un *address, const struct card *card)
@@ -275,21 +276,34 @@ static bool try_tcp(struct greeting *greeting)
 	return true;
 }
 
-/* The greeting may be gone afterwards. */
+static bool means_silence(int code)
+{
+	return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH ||
+	       code == EHOSTDOWN || code == ENETDOWN;
+}
+
+/* The greeting may be gone afterwards. The kernel calls a host unreachable within seconds, or at
+ * once while an interface is down. Only init takes its word, since a wrong address is likelier
+ * then.
+ */
 static void dial_failed(struct greeting *greeting, int code)
 {
 	struct peer *peer = greeting->peer;
 	struct net *net = greeting->net;
 
+	if (means_silence(code) && !greeting->local) {
+		if (net->state != NET_LINKING && loop_now(net->loop) < greeting->silent_at)
+			redial(greeting);
+		else
+			peer_broken(peer, LOSS_SILENT);
+		return;
+	}
+	greeting->silent_at = 0;
 	switch (code) {
 	case ECONNREFUSED:
 	case EACCES:
 		if (!try_tcp(greeting))
 			peer_end(peer, CAUSE_GONE);
-		return;
-	case ETIMEDOUT:
-	case EHOSTUNREACH:
-		peer_broken(peer, LOSS_SILENT);
 		return;
 	case EAGAIN:
 	case ECONNRESET:
@@ -385,11 +399,13 @@ static void dial(struct timer *timer)
 	int code = fd < 0 ? -fd : greeting_attach(greeting, fd, card, on_dialled);
 
 	greeting->awaits = greeting->local ? CHALLENGED : CONNECTING;
+	if (!greeting->local && !greeting->silent_at)
+		greeting->silent_at = loop_deadline(net->loop, net->settings.host_timeout_ms);
 	if (code)
 		dial_failed(greeting, code);
 	else if (!greeting->local)
 		timer_start(net->loop, timer,
-			    loop_deadline(net->loop, net->settings.host_timeout_ms),
+			    MAX(greeting->silent_at, loop_now(net->loop) + REDIAL_LONGEST),
 			    on_connect_silent);
 }
 

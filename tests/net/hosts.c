@@ -4,11 +4,13 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,6 +44,19 @@ int host_new(void)
 bool host_enter(int host)
 {
 	return setns(host, CLONE_NEWNET) == 0;
+}
+
+bool host_set_wire(bool up)
+{
+	struct ifreq wire = {.ifr_name = "wire", .ifr_flags = up ? IFF_UP : 0};
+	int fd = socket(AF_INET, SOCK_DGRAM, 0);
+
+	if (fd < 0)
+		return false;
+
+	bool set = ioctl(fd, SIOCSIFFLAGS, &wire) == 0;
+	close(fd);
+	return set;
 }
 
 void hosts_new_pair(int hosts[2])

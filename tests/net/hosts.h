@@ -15,9 +15,11 @@ void host_ip(const char *const *arguments);
 /* Makes two hosts whose interfaces "wire" are 10.1.0.1 and 10.1.0.2, with a cable between them. */
 void hosts_new_pair(int hosts[2]);
 
-/* These two need no Criterion, so a rank may call them. */
+/* These need no Criterion, so a rank may call them. */
 
 bool host_enter(int host);
+/* Switches the present host's "wire" on or off. */
+bool host_set_wire(bool up);
 /* From now on this thread sees that /etc/hosts, and a DNS server at 127.0.0.1 and no other. */
 bool host_set_names(const char *hosts_file);
 
