@@ -4,11 +4,15 @@
 #include "tests/rank.h"
 
 #include <dirent.h>
+#include <malloc.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* NOLINTNEXTLINE: the sanitizers' name; NULL in a build without them */
+extern size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 static int count_entries(const char *path, bool (*counts)(int number, const void *arg),
 			 const void *arg)
@@ -69,4 +73,13 @@ int process_mappings(const char *part)
 		count += strstr(line, part) != NULL;
 	(void)fclose(maps);
 	return count;
+}
+
+size_t process_heap_bytes(void)
+{
+	if (__sanitizer_get_current_allocated_bytes)
+		return __sanitizer_get_current_allocated_bytes();
+
+	struct mallinfo2 heap = mallinfo2();
+	return heap.uordblks + heap.hblkhd;
 }

@@ -1,0 +1,77 @@
+/* What a rank keeps of messages that it has not asked for is bounded, however fast they come. */
+#include "runtime/list.h"
+#include "runtime/tuning.h"
+#include "tests/harness.h"
+#include "tests/payload.h"
+#include "tests/process.h"
+
+#include <stdlib.h>
+
+TestSuite(unexpected, .timeout = 600);
+
+/* From three senders, each of these would take well over the limit if it were all kept. */
+static const struct flood {
+	size_t messages, count;
+	bool gathers;
+} floods[] = {
+	{1000, 16384, false},
+	{10000, 1025, false},
+	{12000, 1024, true},
+	{150000, 1, false},
+};
+
+static const struct flood *flood;
+
+static tutti_future *post(tutti_group *world, uint32_t *data, int peer, size_t tag)
+{
+	if (flood->gathers)
+		return tutti_gather(world, data, data, flood->count, TUTTI_U32, 0, NULL);
+	return this_rank() ? tutti_send(world, data, flood->count, TUTTI_U32, 0, tag, NULL)
+			   : tutti_recv(world, data, flood->count, TUTTI_U32, peer, tag, NULL);
+}
+
+static void take_it_all(tutti_group *world, uint32_t *data)
+{
+	for (size_t tag = 0; tag < flood->messages; tag++) {
+		for (int peer = 1; peer < job_size(); peer++) {
+			if (peer == 1 || !flood->gathers)
+				CHECK_AWAIT(post(world, data, peer, tag));
+			CHECK_PAYLOAD(data + flood->gathers * peer * flood->count, flood->count,
+				      peer, 0);
+		}
+	}
+}
+
+/* Rank 0 drains its links all the while, in a barrier of another group. */
+static void be_flooded(tutti_group *world)
+{
+	uint32_t *data = payload_new((size_t)job_size() * flood->count, this_rank(), 0);
+	tutti_group *other;
+
+	CHECK_AWAIT(tutti_group_split(world, 0, 0, &other, NULL));
+	meet_driving(world);
+
+	size_t before = process_heap_bytes();
+	meet_driving(world);
+	for (size_t tag = 0; this_rank() && tag < flood->messages; tag++)
+		tutti_release(post(world, data, 0, tag));
+	CHECK_WORKS(other);
+	if (this_rank() == 0) {
+		size_t grown = process_heap_bytes() - before;
+
+		CHECK_THAT(grown > MIB && grown <= 64 * MIB, "it grew by %zu bytes", grown);
+		take_it_all(world, data);
+	}
+	CHECK_AWAIT(tutti_barrier(other, NULL));
+	free(data);
+}
+
+Test(unexpected, fast_senders_cost_a_rank_at_most_64_mib_and_lose_nothing)
+{
+	for (flood = floods; flood < floods + LENGTH(floods) - !full_run(); flood++)
+		RUN(4, be_flooded,
+		    .modes = full_run()             ? EVERY_MODE
+			     : (flood - floods) % 2 ? MODE_SHM
+						    : MODE_TCP,
+		    .seconds = 200);
+}
