@@ -41,14 +41,31 @@ bool sorter_step(struct sorter *sorter, size_t budget)
 	return true;
 }
 
+static size_t run_length(const struct pair *pairs, size_t count)
+{
+	size_t length = MIN(count, 1);
+
+	while (length < count && pairs[length - 1].key <= pairs[length].key)
+		length++;
+	return length;
+}
+
+/* It merges the runs that are there, since lists of buffers are mostly in order. */
 struct pair *sort_pairs(struct pair *pairs, size_t count)
 {
-	struct sorter sorter = {.pairs = pairs, .spare = pairs + count, .count = count};
-	size_t ordered = 1;
+	struct sorter sorter = {.pairs = pairs, .spare = pairs + count};
 
-	while (ordered < count && pairs[ordered - 1].key <= pairs[ordered].key)
-		ordered++;
-	if (ordered < count)
-		sorter_step(&sorter, SIZE_MAX);
+	while (run_length(sorter.pairs, count) < count) {
+		while (sorter.start < count) {
+			const struct pair *rest = sorter.pairs + sorter.start;
+			size_t left = run_length(rest, count - sorter.start);
+			size_t right = run_length(rest + left, count - sorter.start - left);
+
+			merge(&sorter, left, right, SIZE_MAX);
+			sorter.start += left + right;
+			sorter.left = sorter.right = 0;
+		}
+		sorter = (struct sorter){.pairs = sorter.spare, .spare = sorter.pairs};
+	}
 	return sorter.pairs;
 }

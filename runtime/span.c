@@ -39,29 +39,62 @@ NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t siz
 		       MIN(size, segment[1].start - offset));
 }
 
+/* A place in a span, and the plain memory that follows it. */
+struct cursor {
+	char *data;
+	size_t size;
+	const struct segment *segment; /* NULL without a layout */
+};
+
+static inline struct cursor cursor_at(struct span span)
+{
+	struct span run = span_run(span);
+
+	return (struct cursor){run.data, run.size,
+			       span.layout ? &span.layout->segments[span.layout->hint] : NULL};
+}
+
+/* Something of the span must be left. */
+static inline void cursor_advance(struct cursor *cursor, size_t size)
+{
+	cursor->data += size;
+	cursor->size -= size;
+	if (cursor->size || !cursor->segment)
+		return;
+	cursor->segment++;
+	cursor->data = cursor->segment->base;
+	cursor->size = cursor->segment[1].start - cursor->segment->start;
+}
+
 NOINLINE void span_copy_runs(struct span to, struct span from)
 {
-	while (from.size) {
-		struct span a = span_run(to), b = span_run(from);
-		size_t size = MIN(a.size, b.size);
+	struct cursor a = cursor_at(to), b = cursor_at(from);
+
+	for (size_t left = from.size; left;) {
+		size_t size = MIN(left, MIN(a.size, b.size));
 
 		if (a.data != b.data)
 			memcpy(a.data, b.data, size);
-		to = span_after(to, size);
-		from = span_after(from, size);
+		if (!(left -= size))
+			break;
+		cursor_advance(&a, size);
+		cursor_advance(&b, size);
 	}
 }
 
 NOINLINE void span_combine_runs(combine_fn *combine, struct span out, struct span left,
 				struct span right)
 {
-	while (out.size) {
-		struct span a = span_run(out), b = span_run(left), c = span_run(right);
-		size_t size = MIN(a.size, MIN(b.size, c.size));
+	struct cursor a = cursor_at(out), b = cursor_at(left), c = cursor_at(right);
+
+	for (size_t rest = out.size; rest;) {
+		size_t size = MIN(MIN(rest, a.size), MIN(b.size, c.size));
 
 		combine(a.data, b.data, c.data, size);
-		out = span_after(out, size);
-		left = span_after(left, size);
-		right = span_after(right, size);
+		if (!(rest -= size))
+			break;
+		cursor_advance(&a, size);
+		cursor_advance(&b, size);
+		cursor_advance(&c, size);
 	}
 }
