@@ -6,3 +6,6 @@ if(MPI_FOUND)
 	target_include_directories(mpi_peer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 	target_link_libraries(mpi_peer PRIVATE PkgConfig::MPI)
 endif()
+
+add_executable(failure_times EXCLUDE_FROM_ALL failure_times.c)
+target_link_libraries(failure_times PRIVATE tutti::tutti)
