@@ -36,7 +36,7 @@ struct tcp_link {
 
 	char *unsent; /* the rest of one frame, from the pool */
 	size_t unsent_at, unsent_size;
-	bool deaf; /* sending has failed; reading will find out why */
+	int deaf; /* the errno of a failed send; the link ends once what has come is read */
 
 	bool in_frame; /* `frame` is being read, and its length is what is left of it */
 	bool paused;   /* whole frames may be left in the buffer */
@@ -94,7 +94,7 @@ static size_t transmit(struct tcp_link *self, struct iovec *parts, size_t count)
 					    flags);
 
 	if (sent < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM) {
-		self->deaf = true;
+		self->deaf = errno;
 		shutdown(self->watch.fd, SHUT_RD);
 	}
 	if (!self->silence.from)
@@ -250,7 +250,8 @@ static bool fill(struct tcp_link *self)
 		if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
 			return false;
 
-		bool closed = got == 0 || errno == ECONNRESET || errno == EPIPE;
+		int code = got < 0 ? errno : self->deaf; /* the kernel tells it only once */
+		bool closed = !code || code == ECONNRESET || code == EPIPE;
 		peer_broken(self->link.peer, closed ? LOSS_CLOSED : LOSS_SILENT);
 		return true;
 	}

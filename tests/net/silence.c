@@ -3,9 +3,12 @@
 #include "tests/harness.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"
+#include "tests/process.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 TestSuite(silence, .timeout = 600);
 
@@ -127,6 +130,26 @@ Test(silence, a_rank_that_is_cut_off_alone_gives_up_on_ranks_that_it_has_to_dial
 {
 	near = 7;
 	run_on_two_hosts(8, fall_silent, 0);
+}
+
+/* Nobody drives until the kernel has given up, so that it is a send which gets the news. */
+static void send_after_the_silence(tutti_group *world)
+{
+	sign_in();
+	check_group_works(world);
+	meet_driving(world);
+	pull_the_cable();
+	while (process_connections(AF_INET))
+		usleep(10000);
+	check_names_the_other_side(world, tutti_barrier(world, NULL));
+}
+
+Test(silence, a_rank_that_was_busy_meanwhile_does_not_take_it_for_an_exit)
+{
+	near = 1;
+	hosts_new_pair(hosts);
+	RUN(2, send_after_the_silence, .before = move_in, .master_addr = "10.1.0.1",
+	    .modes = MODE_CALLER);
 }
 
 /* The kernel gives up on finding a neighbour after three seconds. */
