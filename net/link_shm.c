@@ -432,6 +432,7 @@ static void on_end(struct shm_link *self)
 		peer_returned(self->link.peer, their_position(self));
 		peer_broken(self->link.peer, LOSS_CLOSED);
 	}
+	reclaim(self, self->written); /* it reads no more, and the other peers need the slots */
 }
 
 static void on_socket(struct watch *watch, unsigned events)
