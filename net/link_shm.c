@@ -441,7 +441,7 @@ static void on_socket(struct watch *watch, unsigned events)
 	ssize_t got = recv(watch->fd, bells, sizeof(bells), MSG_DONTWAIT);
 
 	(void)events;
-	if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR && errno != ENOMEM))
+	if (got == 0 || (got < 0 && errno == ECONNRESET))
 		on_end(OWNER(watch, struct shm_link, socket));
 }
 
