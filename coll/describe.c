@@ -1,6 +1,7 @@
 /* Puts operations, ranks and verdicts into words. */
 #include "coll/collectives.h"
 #include "coll/lane.h"
+#include "net/loss.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -174,17 +175,12 @@ static tutti_status describe_timeout(const struct op *op, struct error *text)
 
 static tutti_status describe_absence(const struct op *op, struct error *text)
 {
-	static const char *const losses[LOSSES] = {
-		[LOSS_CLOSED] = "it exited without finalizing, or was killed",
-		[LOSS_SILENT] = "its host does not answer",
-		[LOSS_GARBAGE] = "it sent a malformed frame",
-	};
 	const struct verdict *verdict = &op->call.verdict;
 
 	error_append(text, " failed: ");
 	describe_rank(op->group, verdict->rank, text);
 	if (verdict->cause == CAUSE_LOST)
-		error_append(text, " is lost: %s", losses[verdict->code]);
+		error_append(text, " is lost: %s", loss_words(verdict->code));
 	else if (verdict->cause == CAUSE_FINALIZED)
 		error_append(text, " has finalized");
 	else if (verdict->cause == CAUSE_GONE)

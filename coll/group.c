@@ -30,6 +30,7 @@ tutti_group *group_new(struct world *world, struct channel *channel, const char 
 
 NOINLINE void group_free(tutti_group *group)
 {
+	journal_forget(&group->world->journal, group);
 	channel_release(group->channel);
 	list_remove(&group->link);
 	memory_free(group);
@@ -149,12 +150,11 @@ void tutti_free(tutti_group *group, void *memory)
 	if (!group || !memory)
 		return;
 	runtime_lock(group->runtime);
-
-	bool freed = heap_free(&group->world->net.heap, memory);
+	if (!heap_free(&group->world->net.heap, memory))
+		log_write(&group->world->net.settings.log, TUTTI_LOG_WARNING,
+			  "tutti_free ignores %p, which is not from this world's tutti_alloc",
+			  memory);
 	runtime_unlock(group->runtime);
-	if (!freed)
-		error_warn("tutti_free ignores %p, which is not from this world's tutti_alloc",
-			   memory);
 }
 
 static tutti_runtime *enter(tutti_group *group)

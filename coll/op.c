@@ -3,6 +3,7 @@
 
 #include "coll/choice.h"
 #include "coll/lane.h"
+#include "coll/observe.h"
 #include "net/agreement.h"
 #include "net/news.h"
 #include "net/roll.h"
@@ -74,6 +75,7 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 		future_unlisten(&op->after);
 	if (future->started_ns >= 0)
 		future->elapsed_ns = loop_now(loop_of(op)) - future->started_ns;
+	observe_end(op, status, message);
 	chunks_return(&future->runtime->pool, &op->memory);
 	leave_order(op);
 	group_drop(op->group);
@@ -173,14 +175,9 @@ static void on_after(struct task *task)
 	open_gate(op);
 }
 
-static bool is_agreement(const struct op *op)
-{
-	return op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK;
-}
-
 static int64_t roll_time(const struct op *op)
 {
-	if (op->roll || (!op->call.sequence && !is_agreement(op)) || op->deadline == NEVER)
+	if (op->roll || (!op->call.sequence && !op_is_agreement(op)) || op->deadline == NEVER)
 		return NEVER;
 	return op->deadline - MIN((op->deadline - op->posted_at) / 2, ROLL_LEAD);
 }
@@ -189,7 +186,7 @@ static void time_out(struct op *op)
 {
 	struct verdict verdict = {.cause = CAUSE_TIMED_OUT, .rank = op->group->world->net.rank};
 
-	if (is_agreement(op))
+	if (op_is_agreement(op))
 		agreement_blame(op->group->channel, op->roll, &verdict);
 	else
 		roll_blame(&op->call, op->roll, &verdict);
@@ -237,6 +234,7 @@ static inline void start_clock(struct op *op)
 
 	bool roughly = !finite || op->timeout_ms >= ROUGH_TIMEOUT_MS;
 
+	observe_pending(op);
 	op->posted_at = roughly ? loop_soon(loop_of(op)) : loop_now(loop_of(op));
 	op->deadline = finite ? op->posted_at + op->timeout_ms * MILLISECOND : NEVER;
 	op->next_probe = op->call.sequence ? op->posted_at + PROBE_AFTER : NEVER;
@@ -335,6 +333,7 @@ COLD static void refuse(struct op *op, const struct request *request)
 	else
 		call_open_collective(&op->call, op->group->channel, cause);
 	op->future.sequence = op->call.sequence;
+	observe_call(op);
 	if (request->refused)
 		request->refused(op->group, request);
 	op_fail(op, reason.status, cause, ": %s", reason.text);
@@ -357,6 +356,7 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 			request->kind == TUTTI_KIND_BARRIER && !list_empty(&group->collectives);
 		list_append(&group->collectives, &op->in_group);
 	}
+	observe_call(op);
 	if (after)
 		future_listen(group->runtime, after, &op->after, on_after, false);
 	if (!op->gates && !call_failed(&op->call))

@@ -106,6 +106,9 @@ struct op {
 	unsigned busy_lanes;
 	struct lane *more_lanes;
 	struct chunk *memory;
+	int64_t timed_from;  /* 0 unless the journal times it */
+	uint32_t stands_for; /* other operations, which it did not */
+	struct slice *slice; /* while the log or the trace watches it */
 	struct lane lane;
 	char name[TUTTI_NAME_MAX + 1];
 };
@@ -125,6 +128,11 @@ tutti_future *op_submit(tutti_group *group, const struct request *request);
 
 /* NULL if the future is no operation. */
 struct op *op_of(const tutti_future *future);
+
+static inline bool op_is_agreement(const struct op *op)
+{
+	return op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK;
+}
 
 /* For `describe`: notes why the call is refused, and returns false. */
 COLD bool op_invalid(const char *format, ...) PRINTF(1, 2);

@@ -1,11 +1,12 @@
 /* Init and finalize. */
 #include "coll/world.h"
 
-#include "coll/op.h"
+#include "coll/observe.h"
 #include "runtime/callbacks.h"
 #include "runtime/progress.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 enum {
 	FORGOTTEN_NAMED = 8
@@ -33,6 +34,7 @@ static void world_free(struct world *world, bool joined)
 {
 	LIST_EACH(at, &world->groups)
 		group_free(OWNER(at, tutti_group, link));
+	observe_stop(world);
 	for (size_t i = 0; i < USER_OPS; i++)
 		memory_free(world->user_ops[i]);
 	if (joined)
@@ -56,7 +58,7 @@ static tutti_status join(struct world *world, const struct settings *settings)
 	if (!world->group)
 		return error_system(error_last(), ENOMEM, "init failed");
 	world->net.world->users++; /* the net keeps a use of its own */
-	return TUTTI_OK;
+	return observe_start(world, error_last());
 }
 
 tutti_status tutti_init(const tutti_config *config, tutti_group **out)
@@ -70,7 +72,8 @@ tutti_status tutti_init(const tutti_config *config, tutti_group **out)
 	if (callbacks_inside())
 		return error_set(error, TUTTI_INVALID,
 				 "a callback cannot call tutti_init, which blocks");
-	if (settings_read(&settings, config, error) != TUTTI_OK)
+	if (settings_read(&settings, config, error) != TUTTI_OK ||
+	    observe_check(&settings, error) != TUTTI_OK)
 		return error->status;
 
 	struct world *world = memory_zalloc(1, sizeof(*world));
@@ -91,6 +94,7 @@ tutti_status tutti_init(const tutti_config *config, tutti_group **out)
 	tutti_status status =
 		joins ? join(world, &settings) : error_system(error, ENOMEM, "init failed");
 	if (status != TUTTI_OK) {
+		log_write(&settings.log, TUTTI_LOG_INFO, "rank %d: %s", settings.rank, error->text);
 		world_free(world, joins);
 		return status;
 	}
@@ -152,9 +156,10 @@ static void warn_of_forgotten(const struct world *world)
 	if (count > FORGOTTEN_NAMED)
 		error_append(&names, " and %zu more", count - FORGOTTEN_NAMED);
 	if (count)
-		error_warn("rank %d finalizes with %zu future%s never waited for, tested or "
-			   "released: %s",
-			   world->net.rank, count, count > 1 ? "s" : "", names.text);
+		log_write(&world->net.settings.log, TUTTI_LOG_WARNING,
+			  "rank %d finalizes with %zu future%s never waited for, tested or "
+			  "released: %s",
+			  world->net.rank, count, count > 1 ? "s" : "", names.text);
 }
 
 tutti_status tutti_finalize(tutti_group *group)
@@ -176,6 +181,9 @@ tutti_status tutti_finalize(tutti_group *group)
 	runtime->confined = false;
 	drain(runtime);
 	warn_of_forgotten(world);
+	log_write(&world->net.settings.log, TUTTI_LOG_INFO,
+		  "rank %d finalizes; operations: %" PRIu64 " ended, %" PRIu64 " failed",
+		  world->net.rank, world->journal.ended, world->journal.failed);
 
 	/* Without memory to wait with, the goodbye is said without waiting. */
 	world->passage = future_new(runtime, NULL, sizeof(tutti_future), "finalize");

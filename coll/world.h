@@ -2,7 +2,9 @@
 #ifndef COLL_WORLD_H
 #define COLL_WORLD_H
 
+#include "coll/journal.h"
 #include "net/channel.h"
+#include "net/desk.h"
 #include "runtime/future.h"
 
 #include <tutti/tutti.h>
@@ -15,6 +17,7 @@ struct tutti_group {
 	bool one_host; /* all its ranks share memory, which they all know */
 	bool needs_majority;
 	unsigned references; /* the user's, and one for each pending operation */
+	uint32_t roll;       /* the round that the doctor's last enquiry called, or 0 */
 	int64_t timeout_ms;
 	struct list collectives; /* pending, in call order */
 	struct list link;        /* in the world's list */
@@ -37,6 +40,8 @@ struct world {
 	tutti_future *passage; /* ends when the net has joined, or left */
 	tutti_group *group;
 	struct list groups;
+	struct desk desk;
+	struct journal journal;
 	struct user_op *user_ops[USER_OPS];
 };
 

@@ -122,17 +122,19 @@ static void try_next(struct timer *timer)
 
 static void warn_unresolved(struct timer *timer)
 {
+	const struct connector *connector = OWNER(timer, struct connector, warning);
 	struct error reason = {0};
 
-	connector_explain(OWNER(timer, struct connector, warning), &reason);
-	error_warn("%s; still trying", reason.text);
+	connector_explain(connector, &reason);
+	log_write(connector->log, TUTTI_LOG_WARNING, "%s; still trying", reason.text);
 }
 
-void connector_start(struct connector *connector, struct loop *loop, const char *host, int port,
-		     void (*connected)(struct connector *, int fd))
+void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
+		     const char *host, int port, void (*connected)(struct connector *, int fd))
 {
 	*connector = (struct connector){
 		.loop = loop,
+		.log = log,
 		.host = host,
 		.port = port,
 		.connected = connected,

@@ -4,9 +4,11 @@
 #define NET_CONNECTOR_H
 
 #include "net/resolver.h"
+#include "runtime/log.h"
 
 struct connector {
 	struct loop *loop;
+	const struct log *log;
 	const char *host;
 	int port;
 	void (*connected)(struct connector *, int fd);
@@ -25,9 +27,9 @@ struct connector {
 /* Whether the host is "localhost" or a numeric address, which need no look-up. */
 bool host_is_literal(const char *host, int port, union address *address);
 
-/* `host` outlives it. `connected` runs from the loop, and takes over the socket. */
-void connector_start(struct connector *connector, struct loop *loop, const char *host, int port,
-		     void (*connected)(struct connector *, int fd));
+/* `log` and `host` outlive it. `connected` runs from the loop, and takes over the socket. */
+void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
+		     const char *host, int port, void (*connected)(struct connector *, int fd));
 
 /* Goes on after `connected`, because the connection was of no use. `code` is an errno. */
 void connector_retry(struct connector *connector, int code);

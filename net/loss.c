@@ -6,6 +6,17 @@
 #include "net/door.h"
 #include "runtime/tuning.h"
 
+const char *loss_words(enum loss why)
+{
+	static const char *const losses[LOSSES] = {
+		[LOSS_CLOSED] = "it exited without finalizing, or was killed",
+		[LOSS_SILENT] = "its host does not answer",
+		[LOSS_GARBAGE] = "it sent a malformed frame",
+	};
+
+	return losses[why];
+}
+
 static struct frame lost_frame(const struct peer *peer)
 {
 	return (struct frame){.type = FRAME_LOST, .key = (uint64_t)peer->rank, .step = peer->loss};
@@ -75,6 +86,7 @@ static void declare(struct peer *peer, enum loss why)
 	peer->lost = true;
 	peer->cause = CAUSE_LOST;
 	peer->loss = (uint8_t)why;
+	peer_log(peer, "has lost", loss_words(why));
 	timer_start(net->loop, &peer->grace, loop_now(net->loop) + LOSS_GRACE, end_grace);
 	LIST_EACH(at, &net->open_channels) {
 		struct channel *channel = OWNER(at, struct channel, open);
@@ -135,7 +147,14 @@ void loss_collapse(struct net *net, enum cause cause, int rank, int code)
 void loss_collapse_now(struct task *task)
 {
 	struct net *net = OWNER(task, struct net, collapsing);
+	struct error reason;
 
+	if (net->collapse.cause == CAUSE_SYSTEM)
+		error_system(&reason, net->collapse.code, "%s", "");
+	else
+		error_set(&reason, TUTTI_PEER_LOST, ": the others count it as lost");
+	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d drops out of the job%s", net->rank,
+		  reason.text);
 	door_shut(net->door);
 	LIST_EACH(open, &net->open_channels) {
 		LIST_EACH(at, &OWNER(open, struct channel, open)->calls)

@@ -15,4 +15,7 @@ void loss_hear(struct peer *peer, enum loss why);
 COLD void loss_collapse(struct net *net, enum cause cause, int rank, int code);
 void loss_collapse_now(struct task *task);
 
+/* Why a rank is lost, as in "its host does not answer". */
+const char *loss_words(enum loss why);
+
 #endif

@@ -108,7 +108,7 @@ static tutti_status make_card(struct rendezvous_client *client, const union addr
 	struct net *net = OWNER(client, struct net, client);
 	char hostname[HOST_NAME_SIZE] = "";
 
-	*card = (struct card){.pid = getpid()};
+	*card = (struct card){.made_at = (uint64_t)wall_clock(), .pid = getpid()};
 	gethostname(hostname, sizeof(hostname) - 1);
 	memcpy(card->hostname, hostname, sizeof(card->hostname) - 1);
 	return door_open(net, local, card, error);

@@ -74,6 +74,12 @@ static inline void net_review(struct net *net)
 		task_schedule(net->loop, &net->review);
 }
 
+/* A number that all ranks of this job share, and no other job. */
+static inline uint64_t net_job(const struct net *net)
+{
+	return hash_mix(0, net->cards[0].nonce);
+}
+
 static inline bool net_same_host(const struct net *net, int a, int b)
 {
 	return a == b || (net->cards[a].host && net->cards[a].host == net->cards[b].host);

@@ -36,6 +36,15 @@ NOINLINE struct peer *peer_new(struct net *net, int rank)
 	return peer;
 }
 
+void peer_log(const struct peer *peer, const char *event, const char *more)
+{
+	const struct net *net = peer->net;
+	const struct card *card = &net->cards[peer->rank];
+
+	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d %s rank %d (%s, pid %d)%s%s",
+		  net->rank, event, peer->rank, card->hostname, card->pid, *more ? ": " : "", more);
+}
+
 static void flush_soon(struct peer *peer)
 {
 	if (list_empty(&peer->unflushed))
@@ -58,6 +67,8 @@ void peer_open(struct peer *peer, struct link *link)
 	peer->link = link;
 	peer->state = PEER_OPEN;
 	peer->linked = true;
+	peer->transport = link->class->name;
+	peer_log(peer, "has a link to", peer->transport);
 	peer->dial_error = 0;
 	flush_soon(peer);
 	net_review(peer->net);
@@ -216,6 +227,7 @@ static bool on_credit(struct peer *peer, const struct frame *frame, const void *
 static bool on_goodbye(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	(void)frame, (void)payload;
+	peer_log(peer, "hears goodbye from", "");
 	peer_end(peer, CAUSE_FINALIZED);
 	return true;
 }

@@ -49,7 +49,8 @@ struct peer {
 	struct greeting *dial;
 	struct timer grace;
 	struct list known, unflushed;
-	uint64_t bytes_sent, bytes_received;
+	uint64_t bytes_sent, bytes_received; /* of payload */
+	const char *transport;               /* the name of its link, once it has been open */
 };
 
 struct peer *peer_new(struct net *net, int rank);
@@ -61,6 +62,9 @@ static inline struct peer *peer_of(struct net *net, int rank)
 
 	return peer ? peer : peer_new(net, rank);
 }
+
+/* Logs "rank 2 ", `event`, "rank 3 (node7, pid 4410)" and `more`. */
+COLD void peer_log(const struct peer *peer, const char *event, const char *more);
 
 /* Starts to open the link, unless that has been done. */
 void peer_dial(struct peer *peer);
@@ -97,7 +101,7 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 		peer->owed += owed;
 		peer->held += owed;
 	} else {
-		peer->bytes_sent += sizeof(*frame) + (size_t)sent;
+		peer->bytes_sent += (size_t)sent;
 	}
 	return sent;
 }

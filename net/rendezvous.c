@@ -386,8 +386,8 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->self.size = settings->size;
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
-	connector_start(&r->connector, loop, settings->master_addr, settings->master_port,
-			on_connected);
+	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
+			settings->master_port, on_connected);
 	if (settings->rank == 0)
 		start_serving(&r->listen_again);
 	return r;

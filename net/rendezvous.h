@@ -11,6 +11,7 @@
 struct card {
 	uint64_t nonce;    /* random; it names the Unix socket, and a dialling peer must quote it */
 	uint64_t host;     /* the same for ranks that can share memory; 0 if this one will not */
+	uint64_t made_at;  /* by the wall clock; rank 0's is time 0 of a trace */
 	union address tcp; /* AF_UNSPEC if it takes no TCP links */
 	int32_t pid;
 	char hostname[48]; /* for messages only; terminated */

@@ -18,7 +18,6 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_."
 
 enum {
-	TEXT_MAX = 1024, /* bytes in any value */
 	DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
 	DEFAULT_HOST_TIMEOUT_MS = 30 * 1000,
 	NO_RANK = -1
@@ -28,7 +27,7 @@ enum {
 struct value {
 	const struct setting *setting;
 	const char *source; /* the variable or field that it came from */
-	char text[TEXT_MAX + 1];
+	char text[SETTING_MAX + 1];
 	struct error *error;
 };
 
@@ -44,7 +43,7 @@ struct setting {
 	enum field_type type;
 	tutti_status (*parse)(struct value *, void *out);
 	int min, max;            /* of a number */
-	const char *words[4];    /* of a choice: the names of the values from 1 */
+	const char *words[5];    /* of a choice: the names of the values from 1 */
 	const char *unsupported; /* a word that is reserved */
 };
 
@@ -197,6 +196,31 @@ static tutti_status parse_token(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
+/* Other programs' words for the same levels. */
+static tutti_status parse_log_level(struct value *value, void *out)
+{
+	static const struct {
+		const char *word;
+		tutti_log_level level;
+	} synonyms[] = {{"none", TUTTI_LOG_OFF},
+			{"error", TUTTI_LOG_WARNING},
+			{"warn", TUTTI_LOG_WARNING},
+			{"trace", TUTTI_LOG_DEBUG}};
+
+	for (size_t i = 0; i < LENGTH(synonyms); i++)
+		if (strcasecmp(value->text, synonyms[i].word) == 0) {
+			*(tutti_log_level *)out = synonyms[i].level;
+			return TUTTI_OK;
+		}
+	return parse_choice(value, out);
+}
+
+static tutti_status parse_text(struct value *value, void *out)
+{
+	memcpy(out, value->text, strlen(value->text) + 1);
+	return TUTTI_OK;
+}
+
 #define FIELD(from, to) \
 	"config->" #from, offsetof(tutti_config, from), offsetof(struct settings, to)
 
@@ -219,6 +243,9 @@ static const struct setting table[] = {
 	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
 	 .parse = parse_host_timeout},
 	{"TUTTI_TOKEN", FIELD(token, key), FIELD_STRING, .parse = parse_token},
+	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .parse = parse_log_level,
+	 .words = {"off", "warning", "info", "debug"}},
+	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .parse = parse_text},
 };
 
 /* NULL if the field is not set. A number is spelt in `value`. */
@@ -265,9 +292,9 @@ static tutti_status read_one(const struct setting *setting, const tutti_config *
 	size_t size = strlen(text);
 	while (strchr(SPACES, text[size - 1]))
 		size--;
-	if (size > TEXT_MAX)
+	if (size > SETTING_MAX)
 		return error_set(error, TUTTI_INVALID, "%s has %zu characters; the limit is %d",
-				 value.source, size, TEXT_MAX);
+				 value.source, size, SETTING_MAX);
 	memmove(value.text, text, size);
 	value.text[size] = '\0';
 	return setting->parse(&value, (char *)settings + setting->in_settings);
@@ -321,6 +348,7 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		.progress = TUTTI_PROGRESS_THREAD,
 		.timeout_ms = DEFAULT_TIMEOUT_MS,
 		.host_timeout_ms = DEFAULT_HOST_TIMEOUT_MS,
+		.log = {TUTTI_LOG_WARNING, given.log_callback, given.log_arg},
 	};
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);

@@ -3,14 +3,15 @@
 #define NET_SETTINGS_H
 
 #include "net/auth.h"
-#include "runtime/error.h"
+#include "runtime/log.h"
 
 #include <net/if.h>
 #include <tutti/world.h>
 
 enum {
 	WORLD_SIZE_MAX = 65536,
-	HOST_NAME_SIZE = 256
+	HOST_NAME_SIZE = 256,
+	SETTING_MAX = 1024 /* bytes in any value */
 };
 
 /* No field is left at its DEFAULT value. */
@@ -25,6 +26,8 @@ struct settings {
 	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms; /* positive, and finite */
 	struct auth_key key;     /* made from the token, which is not kept */
+	struct log log;
+	char trace[SETTING_MAX + 1]; /* a directory, or "" */
 };
 
 /* `config` may be NULL. */

@@ -1,14 +1,11 @@
-/* Formats errors and warnings, and keeps each thread's last error. */
+/* Formats errors, and keeps each thread's last error. */
 #include "runtime/error.h"
 
 #include "runtime/list.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 static _Thread_local struct error last;
 
@@ -65,33 +62,6 @@ void error_append(struct error *error, const char *format, ...)
 struct error *error_last(void)
 {
 	return &last;
-}
-
-/* Standard error may be a closed pipe, and the library never raises SIGPIPE. */
-static void write_unsignalled(const char *line, size_t size)
-{
-	sigset_t pipe, before;
-
-	sigemptyset(&pipe);
-	sigaddset(&pipe, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &pipe, &before);
-	if (write(STDERR_FILENO, line, size) < 0 && errno == EPIPE)
-		sigtimedwait(&pipe, NULL, &(struct timespec){0});
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-void error_warn(const char *format, ...)
-{
-	struct error line = {.text = "tutti: warning: "};
-	va_list args;
-
-	va_start(args, format);
-	append(&line, format, args);
-	va_end(args);
-
-	size_t size = strlen(line.text);
-	line.text[size] = '\n';
-	write_unsignalled(line.text, size + 1);
 }
 
 const char *tutti_last_error(void)

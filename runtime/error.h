@@ -37,7 +37,4 @@ COLD void error_append(struct error *error, const char *format, ...) PRINTF(2, 3
 /* This thread's tutti_last_error. */
 struct error *error_last(void);
 
-/* Writes one line to standard error. */
-COLD void error_warn(const char *format, ...) PRINTF(1, 2);
-
 #endif

@@ -30,6 +30,14 @@ int64_t loop_soon(const struct loop *loop)
 	return now.tv_sec * SECOND + now.tv_nsec + COARSE_CLOCK_LAG;
 }
 
+int64_t wall_clock(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 int64_t loop_deadline(const struct loop *loop, int64_t ms)
 {
 	return ms < 0 || ms > NEVER / 2 / MILLISECOND ? NEVER : loop_now(loop) + ms * MILLISECOND;

@@ -66,6 +66,8 @@ void loop_close(struct loop *loop);
 int64_t loop_now(const struct loop *loop);
 /* Quicker to read: no earlier than now, and a few milliseconds later at most. */
 int64_t loop_soon(const struct loop *loop);
+/* Nanoseconds since 1970, only for labelling a trace. */
+int64_t wall_clock(void);
 /* The time `ms` from now; NEVER for TUTTI_FOREVER and for anything too far off. */
 int64_t loop_deadline(const struct loop *loop, int64_t ms);
 

@@ -1,4 +1,5 @@
-/* Reading the public structs that begin with their own size, and so can grow between releases. */
+/* Reading and writing the public structs that begin with their own size, and so can grow between
+ * releases. */
 #ifndef RUNTIME_SIZED_H
 #define RUNTIME_SIZED_H
 
@@ -8,5 +9,9 @@
  * become zero, and fields that this release lacks must be zero. `name` is the argument's. */
 tutti_status sized_read(void *ours, size_t our_size, const void *theirs, const char *name,
 			struct error *error);
+
+/* The other way: fills in all of the caller's struct but its size. */
+tutti_status sized_write(void *theirs, const void *ours, size_t our_size, const char *name,
+			 struct error *error);
 
 #endif

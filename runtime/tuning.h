@@ -77,6 +77,24 @@
 #define LOSS_GRACE (50 * MILLISECOND)
 #define GOODBYE_TIME (900 * MILLISECOND)
 
+/* Counting time. A clock reading costs about 20 ns, so small operations are sampled. */
+#define TIMED_BYTES (16 * KIB)        /* from this size on, an operation takes microseconds */
+#define TIMED_FIRST 1024              /* operations that are all timed, for short programs */
+#define TIMED_SLOW (50 * MICROSECOND) /* after one that takes this long, none is skipped */
+#define TIMED_GAP 128                 /* up to this many are skipped between two samples */
+
+/* The doctor's enquiries. A rank answers within the sum of the first two. */
+#define ENQUIRY_SETTLE (100 * MILLISECOND) /* work that ends sooner is not stuck */
+#define ENQUIRY_ROLL_TIME (500 * MILLISECOND)
+#define ENQUIRY_LOOK_PERIOD (10 * MILLISECOND)
+#define ENQUIRIES_MAX 8
+
+/* The trace file. */
+#define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
+#define TRACE_STRETCH_PAGES 64              /* one lock for each thousand operations */
+#define TRACE_LOCK_TIME (250 * MILLISECOND) /* a holder that takes longer is stopped */
+#define TRACE_OPEN_WAITS 120                /* of that time, since at init all ranks want it */
+
 /* Algorithms. */
 #define LANES 4
 #define WINDOW_HOST_BYTES (64 * KIB)

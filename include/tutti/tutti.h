@@ -10,6 +10,7 @@
 #include <tutti/future.h>      /* wait, test, abort, callbacks, composition */
 #include <tutti/group.h>       /* ranks, subgroups, shared memory, pending work */
 #include <tutti/messages.h>    /* send and recv */
+#include <tutti/observe.h>     /* the log, the record of operations, counters */
 #include <tutti/workers.h>     /* a master that commands workers */
 #include <tutti/world.h>       /* init, finalize, settings, event loops */
 

@@ -3,6 +3,7 @@
 #define TUTTI_WORLD_H
 
 #include <tutti/base.h>
+#include <tutti/observe.h>
 
 typedef enum tutti_transport {
 	TUTTI_TRANSPORT_DEFAULT = 0,
@@ -41,6 +42,10 @@ typedef struct tutti_config {
 	const char *token;         /* TUTTI_TOKEN: the secret that all ranks share; default none */
 	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: how long a host may be silent before its
 				      ranks are lost; default 30 s; 2 s at least */
+	tutti_log_level log;       /* TUTTI_LOG; default warning */
+	tutti_log_callback *log_callback; /* gets the log's lines; default standard error */
+	void *log_arg;                    /* is passed to it */
+	const char *trace; /* TUTTI_TRACE: a directory for the job's trace; default none */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

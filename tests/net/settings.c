@@ -8,6 +8,7 @@ static void start_without_variables(void)
 	static const char *const names[] = {
 		"RANK",       "WORLD_SIZE",     "MASTER_ADDR",  "MASTER_PORT",   "TUTTI_TRANSPORT",
 		"TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME", "TUTTI_TIMEOUT", "TUTTI_TOKEN",
+		"TUTTI_LOG",  "TUTTI_TRACE",
 	};
 
 	for (size_t i = 0; i < LENGTH(names); i++)

@@ -18,6 +18,7 @@ void stage_open(void)
 	unsetenv("TUTTI_TOKEN");
 	unsetenv("TUTTI_IFNAME");
 	unsetenv("TUTTI_TIMEOUT");
+	unsetenv("TUTTI_LOG");
 	stage_port = free_port();
 	cr_assert_eq(loop_open(&stage, TUTTI_LOOP_AUTO, false, &error), TUTTI_OK, "%s", error.text);
 }
