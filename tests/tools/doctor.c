@@ -1,0 +1,331 @@
+/* What `tutti doctor` says of a job. It is only ever given the pid of a job of the test's own, or
+ * run in a network namespace of the test's own. */
+#include "tests/net/hosts.h"
+#include "tests/tools/doctor_visit.h"
+#include "tests/tools/run_shell.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+TestSuite(doctor, .fini = shell_clean, .timeout = 240);
+
+enum {
+	SEEN
+};
+
+static tutti_future *sum(tutti_group *group)
+{
+	static int32_t x;
+
+	return tutti_allreduce(group, &x, &x, 1, TUTTI_I32, TUTTI_SUM, NULL);
+}
+
+static tutti_future *receive(tutti_group *group, int from)
+{
+	return tutti_recv(group, NULL, 0, TUTTI_U8, from, 7, NULL);
+}
+
+static void send_to(tutti_group *group, int to)
+{
+	CHECK_AWAIT(tutti_send(group, NULL, 0, TUTTI_U8, to, 7, NULL));
+}
+
+static void names_one_rank(const char *report)
+{
+	CHECK_THAT(!strstr(report, "also waiting") && !strstr(report, "circle"), "%s", report);
+}
+
+static void one_is_late(tutti_group *world)
+{
+	CHECK_AWAIT(sum(world));
+	if (this_rank() == 3)
+		gate_wait(SEEN, 1);
+
+	tutti_future *second = sum(world);
+	if (this_rank() == 0) {
+		names_one_rank(AWAIT_REPORT(
+			PATIENTLY, "Job *: 4 ranks, 4 on this host",
+			"  rank 0 (*) has work pending, and no thread blocked",
+			"  rank 1 (*) is blocked in a wait", "  rank 2 (*) is blocked in a wait",
+			"allreduce #2 on group 'world' (1 i32, sum) has been pending for *, and "
+			"waits "
+			"for rank 3 (*), which has not called it",
+			"last to end: allreduce #1 on group 'world' (1 i32, sum)*: ok",
+			"The others are waiting for rank 3 (*, pid *), which has no operation "
+			"pending"));
+		gate_open(SEEN);
+	}
+	CHECK_AWAIT(second);
+}
+
+Test(doctor, names_the_rank_that_has_not_called)
+{
+	RUN(4, one_is_late, .modes = BOTH_TRANSPORTS | BOTH_LOOPS);
+}
+
+static void one_does_not_vote(tutti_group *world)
+{
+	bool flag = true;
+
+	if (this_rank() == 3)
+		names_one_rank(AWAIT_REPORT(
+			PATIENTLY, "rank 0 (*) is blocked", "rank 1 (*) is blocked",
+			"rank 2 (*) is blocked",
+			"agree on group 'world' * for rank 3 (*), which has not called it",
+			"The others are waiting for rank 3 ("));
+	CHECK_AWAIT(tutti_agree(world, &flag, NULL));
+}
+
+Test(doctor, names_the_rank_that_holds_up_an_agreement)
+{
+	RUN(4, one_does_not_vote);
+}
+
+static void one_is_stopped(tutti_group *world)
+{
+	char pid[16];
+
+	if (this_rank() == 2)
+		stop_rank(2);
+
+	tutti_future *future = sum(world);
+	if (this_rank() == 0) {
+		wait_until_stopped(2);
+		names_one_rank(AWAIT_REPORT(
+			PATIENTLY, "rank 1 (*) is blocked",
+			"waits for rank 2 (*), which has not called it, or does not answer",
+			"The others are waiting for rank 2 (*), which is stopped"));
+
+		/* Far longer than the job may take: a stopped rank is not waited for. */
+		snprintf(pid, sizeof(pid), "%d", getpid());
+		doctor_says((const char *const[]){"-t", "600000", pid, NULL});
+		continue_rank(2);
+	}
+	CHECK_AWAIT(future);
+}
+
+Test(doctor, names_a_stopped_rank)
+{
+	RUN(3, one_is_stopped);
+}
+
+static void one_is_away(tutti_group *world)
+{
+	if (this_rank() == 0)
+		names_one_rank(AWAIT_REPORT(NULL, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
+					    "The others are waiting for rank 0 (*), which does "
+					    "not answer: with TUTTI_PROGRESS=caller"));
+	CHECK_AWAIT(sum(world));
+}
+
+Test(doctor, names_a_rank_without_a_progress_thread_that_is_outside_the_library)
+{
+	RUN(3, one_is_away, .modes = MODE_CALLER);
+}
+
+/* Rank 1 is in the world's collective, 2 in a subgroup's, and 3 in a recv from rank 0. */
+static void chain(tutti_group *world)
+{
+	tutti_group *pair;
+
+	CHECK_AWAIT(
+		tutti_group_create(world, (int[]){3, 2}, 2, &pair, TUTTI_OPTIONS(.name = "pair")));
+
+	tutti_future *last = this_rank() == 0 ? NULL : sum(world);
+	if (this_rank() == 0) {
+		names_one_rank(AWAIT_REPORT(
+			PATIENTLY, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
+			"rank 3 (*) is blocked",
+			"barrier #1 on group 'pair' * for rank 0 (world rank 3, *), which has not",
+			"recv from rank 0 with tag 7 * for rank 0 (*), which has not sent it",
+			"The others are waiting for rank 0 ("));
+		send_to(world, 3);
+		last = sum(world);
+	}
+	if (this_rank() == 3)
+		CHECK_AWAIT(receive(world, 0));
+	if (pair)
+		CHECK_AWAIT(tutti_barrier(pair, NULL));
+	CHECK_AWAIT(last);
+}
+
+Test(doctor, follows_waits_through_subgroups_and_receives)
+{
+	RUN(4, chain);
+}
+
+static void *watch_deadlock(void *world)
+{
+	const char *report =
+		AWAIT_REPORT(PATIENTLY, "rank 2 (*) is blocked",
+			     "The waits go in a circle, through rank 0, rank 1: a deadlock");
+
+	CHECK_THAT(!strstr(report, "others are waiting"), "%s", report);
+	send_to(world, 1);
+	return NULL;
+}
+
+static void deadlock(tutti_group *world)
+{
+	pthread_t watcher;
+
+	if (this_rank() == 0) {
+		CHECK_EQ(pthread_create(&watcher, NULL, watch_deadlock, world), 0);
+		CHECK_AWAIT(receive(world, 1));
+		pthread_join(watcher, NULL);
+	} else if (this_rank() == 1) {
+		CHECK_AWAIT(receive(world, 0));
+		send_to(world, 0);
+	}
+	CHECK_AWAIT(sum(world));
+}
+
+Test(doctor, finds_a_deadlock_and_leaves_out_those_who_only_wait_for_it)
+{
+	RUN(3, deadlock);
+}
+
+static void standing_receives(tutti_group *world)
+{
+	for (int i = 0; i < 30; i++)
+		tutti_release(receive(world, (this_rank() + 1) % 3));
+	if (this_rank() == 0)
+		AWAIT_REPORT(
+			PATIENTLY, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
+			"allreduce #1 * waits for rank 0",
+			"The others are waiting for rank 0 (*), which has work pending, and no");
+	CHECK_AWAIT(sum(world));
+}
+
+Test(doctor, is_not_misled_by_receives_that_are_always_pending)
+{
+	RUN(3, standing_receives);
+}
+
+static void after_a_loss(tutti_group *world)
+{
+	meet();
+	if (this_rank() == 1)
+		kill_rank(1);
+	CHECK_FAILS(sum(world), TUTTI_PEER_LOST, "");
+	wait_until_gone(1);
+	AWAIT_REPORT(PATIENTLY, "2 ranks, 1 on this host", "rank 1 (*) is lost",
+		     "last to end: allreduce #1 *: peer lost");
+}
+
+Test(doctor, shows_a_lost_rank)
+{
+	RUN(2, after_a_loss);
+}
+
+static void alone(tutti_group *world)
+{
+	tutti_future *any = receive(world, TUTTI_ANY_SOURCE);
+
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.name = "\033[2J\nwait 0 1")));
+	AWAIT_REPORT("--dump", "1 rank, 1 on this host", "recv from any rank with tag 7",
+		     "Ended, newest first:", "barrier #1 '[?][[]2J[?]wait 0 1'",
+		     "Work is pending, and no rank in particular");
+	tutti_release(any);
+}
+
+Test(doctor, dumps_a_world_of_one)
+{
+	RUN(1, alone);
+}
+
+static int hosts[2];
+
+static void enter_host(void)
+{
+	CHECK(host_enter(hosts[this_rank() / 2]));
+}
+
+static void late_elsewhere(tutti_group *world)
+{
+	CHECK_AWAIT(sum(world));
+	if (this_rank() == 3)
+		gate_wait(SEEN, 1);
+
+	tutti_future *second = sum(world);
+	if (this_rank() == 0) {
+		names_one_rank(AWAIT_REPORT(
+			PATIENTLY, "4 ranks, 2 on this host", "rank 1 (*) is blocked",
+			"rank 2 (*) is on another host, and answers", "on group 'world': 2",
+			"on group 'world': 1",
+			"The others are waiting for rank 3 (*), which is on another host"));
+		gate_open(SEEN);
+	}
+	CHECK_AWAIT(second);
+}
+
+Test(doctor, sees_ranks_on_other_hosts)
+{
+	hosts_new_pair(hosts);
+	RUN(4, late_elsewhere, .before = enter_host, .master_addr = "10.1.0.1");
+}
+
+static void two_jobs(tutti_group *world)
+{
+	tutti_group *other;
+
+	if (this_rank() == 0) {
+		CHECK_OK(tutti_init(TUTTI_CONFIG(.world_size = 1), &other));
+
+		const char *report = doctor_says((const char *const[]){PATIENTLY, NULL});
+		CHECK_CONTAINS(report, "2 ranks, 2 on this host");
+		CHECK_CONTAINS(report, "1 rank, 1 on this host");
+		CHECK_EQ(occurrences(report, "No rank that answers is waiting for another.\n"), 2);
+		CHECK_OK(tutti_finalize(other));
+	}
+	meet();
+	if (this_rank() == 1)
+		CHECK_EQ(occurrences(doctor_says((const char *const[]){NULL}), "Job "), 1);
+	meet();
+	(void)world;
+}
+
+Test(doctor, finds_every_job_without_a_pid)
+{
+	host_new();
+	RUN(2, two_jobs);
+	assert_has(shell_run("tutti doctor", NULL)->out, "No job of yours is running");
+}
+
+Test(doctor, takes_the_pid_of_the_launcher_and_sees_a_busy_job_run)
+{
+	struct shell *shell = shell_run(
+		"tutti run -n 2 sh -c 'while tutti bench; do :; done' >/dev/null 2>&1 & "
+		"until tutti doctor $! 2>&1 | grep -c 'is running operations' | grep -qx 2; do "
+		"kill -0 $! || exit 1; sleep 0.05; done; kill $!; wait; exit 0",
+		NULL);
+
+	assert_status(shell, 0);
+}
+
+Test(doctor, explains_itself_and_refuses_what_is_no_job)
+{
+	static const struct {
+		const char *line;
+		int status;
+		const char *part;
+	} cases[] = {
+		{"tutti doctor --help", 0, "Usage: tutti doctor"},
+		{"tutti --help", 0, "  doctor  "},
+		{"tutti doctor \" $$ \"", 1, "no job of yours is running in process"},
+		{"tutti doctor 2147483647", 1, "there is no process 2147483647"},
+		{"tutti doctor 2147483648", 2, "is no process id"},
+		{"tutti doctor 0", 2, "is no process id"},
+		{"tutti doctor 12x", 2, "'12x' is no process id"},
+		{"tutti doctor $$ $$", 2, "one process id at most"},
+		{"tutti doctor $$ --timeout 1", 2, "700"},
+	};
+
+	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+		struct shell *shell = shell_run(cases[i].line, NULL);
+
+		assert_status(shell, cases[i].status);
+		assert_has(cases[i].status ? shell->err : shell->out, cases[i].part);
+	}
+}

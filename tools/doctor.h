@@ -1,0 +1,109 @@
+/* The parts of `tutti doctor`: finding the ranks on this host, asking them, and putting their
+ * answers together. Every rank listens at a desk, which is a Unix socket. */
+#ifndef TOOLS_DOCTOR_H
+#define TOOLS_DOCTOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum {
+	DESKS_MAX = 4096,
+	JOB_RANKS_MAX = 65536,
+	ANSWER_MAX = 128 * 1024 /* bytes */
+};
+
+/* What came of asking. */
+enum outcome {
+	OUTCOME_SILENT,
+	OUTCOME_ANSWERED,
+	OUTCOME_STOPPED,
+	OUTCOME_GONE,
+};
+
+struct desk {
+	char name[108]; /* of the socket */
+	uint64_t job;
+	int size, rank;
+	pid_t pid;
+	enum outcome outcome;
+	char *answer, *dump; /* lines of text, or NULL; the desk owns them */
+};
+
+struct desks {
+	struct desk *all; /* by job, and then by rank */
+	size_t count;
+};
+
+/* doctor_find.c */
+
+/* This user's ranks on this host: all of them if `pid` is 0, and else those of the jobs that have a
+ * rank in that process or below it. False after a complaint. */
+bool desks_find(struct desks *desks, pid_t pid);
+void desks_free(struct desks *desks);
+
+/* The letter that ps shows, or 0 if there is no such process. `parent` may be NULL. */
+char process_state(pid_t pid, pid_t *parent);
+
+/* Reads a decimal number up to `max`, and steps over it and the separator after it. */
+bool take_number(const char **text, char separator, uint64_t max, uint64_t *number);
+
+/* doctor_ask.c */
+
+/* Asks all at once, for their standing or else for their dump. False after a complaint. */
+bool desks_ask(const struct desks *desks, bool for_dump, int timeout_ms);
+
+/* doctor_job.c */
+
+/* How the other ranks see one. The numbers are those of the answers. */
+enum presence {
+	PRESENCE_ANSWERING,
+	PRESENCE_SILENT,
+	PRESENCE_LOST,
+	PRESENCE_FINALIZED,
+	PRESENCE_UNKNOWN,
+};
+
+struct standing {
+	const struct desk *desk; /* NULL if it has none on this host */
+	enum presence presence;
+	uint64_t called; /* collectives of the world */
+	uint64_t pid;
+	char host[48];
+
+	/* What it says itself. */
+	bool answered, blocked;
+	uint64_t pending, ended;
+	const char *last; /* up to a newline */
+	bool has_work;    /* that has waited throughout the enquiry */
+
+	bool waits, awaited, in_cycle;
+};
+
+struct wait {
+	int rank, awaited;
+	bool firm; /* for a call, and not for data that is under way */
+};
+
+struct job_view {
+	const struct desk *desks;
+	size_t desk_count;
+	int size;
+	struct standing *ranks;
+	struct wait *waits;
+	size_t wait_count;
+};
+
+/* From the desks of one job. False if memory has run out. It is freed either way. */
+bool job_view_read(struct job_view *job, const struct desk *desks, size_t count);
+void job_view_free(struct job_view *job);
+
+/* The rest of the next line that starts with `word`, or NULL. It moves `*lines` on. */
+const char *next_line(const char **lines, const char *word);
+
+/* doctor_report.c */
+
+void job_view_print(const struct job_view *job);
+
+#endif

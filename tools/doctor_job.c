@@ -1,0 +1,147 @@
+/* Puts the answers of a job's ranks together: where each rank stands, and who waits for whom.
+ * coll/standing.c describes their lines. One that makes no sense is skipped. */
+#include "tools/doctor.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+	WAITS_PER_RANK = 128 /* at most */
+};
+
+const char *next_line(const char **lines, const char *word)
+{
+	size_t length = strlen(word);
+
+	while (*lines && **lines) {
+		const char *line = *lines;
+
+		*lines = strchr(line, '\n') + 1;
+		if (strncmp(line, word, length) == 0 && line[length] == ' ')
+			return line + length + 1;
+	}
+	return NULL;
+}
+
+static void read_self(struct standing *rank, const char *line)
+{
+	uint64_t blocked = 0;
+
+	rank->answered = line && take_number(&line, ' ', 1, &blocked) &&
+			 take_number(&line, ' ', UINT64_MAX, &rank->pending) &&
+			 take_number(&line, ' ', UINT64_MAX, &rank->ended);
+	rank->blocked = blocked;
+	rank->last = line;
+}
+
+/* Of several witnesses, the one who knows most is believed. */
+static void read_peer(struct job_view *job, const char *line)
+{
+	static const int weights[] = {[PRESENCE_UNKNOWN] = 0,
+				      [PRESENCE_SILENT] = 1,
+				      [PRESENCE_ANSWERING] = 2,
+				      [PRESENCE_LOST] = 3,
+				      [PRESENCE_FINALIZED] = 4};
+	uint64_t number, presence, called, pid;
+
+	if (!take_number(&line, ' ', (uint64_t)job->size - 1, &number) ||
+	    !take_number(&line, ' ', PRESENCE_FINALIZED, &presence) ||
+	    !take_number(&line, ' ', UINT64_MAX, &called) ||
+	    !take_number(&line, ' ', INT_MAX, &pid))
+		return;
+
+	struct standing *rank = &job->ranks[number];
+	if (weights[presence] > weights[rank->presence])
+		rank->presence = (enum presence)presence;
+	if (called > rank->called)
+		rank->called = called;
+	if (!rank->desk)
+		rank->pid = pid;
+	snprintf(rank->host, sizeof(rank->host), "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static void read_wait(struct job_view *job, int rank, const char *line)
+{
+	uint64_t awaited, firm;
+
+	if (!take_number(&line, ' ', (uint64_t)job->size - 1, &awaited) ||
+	    !take_number(&line, ' ', 1, &firm))
+		return;
+	job->waits[job->wait_count++] = (struct wait){rank, (int)awaited, firm};
+	job->ranks[rank].waits = job->ranks[awaited].awaited = true;
+}
+
+static void read_answer(struct job_view *job, const struct desk *desk)
+{
+	struct standing *rank = &job->ranks[desk->rank];
+	const char *lines = desk->answer, *line;
+
+	rank->desk = desk;
+	rank->pid = (uint64_t)desk->pid;
+	read_self(rank, next_line(&lines, "self"));
+	lines = desk->answer;
+	rank->has_work = next_line(&lines, "work");
+	for (lines = desk->answer; (line = next_line(&lines, "peer"));)
+		read_peer(job, line);
+	lines = desk->answer;
+	for (int i = 0; i < WAITS_PER_RANK && (line = next_line(&lines, "wait")); i++)
+		read_wait(job, desk->rank, line);
+}
+
+/* Strikes out every rank that does not both wait for, and hold up, a rank that is still in. Those
+ * that remain wait in a circle. */
+static bool find_cycles(struct job_view *job)
+{
+	enum {
+		WAITS = 1,
+		HOLDS_UP = 2
+	};
+	uint8_t *marks = malloc((size_t)job->size);
+
+	if (!marks)
+		return false;
+	for (int rank = 0; rank < job->size; rank++)
+		job->ranks[rank].in_cycle = job->ranks[rank].waits;
+	for (bool struck = true; struck;) {
+		memset(marks, 0, (size_t)job->size);
+		for (const struct wait *at = job->waits; at < job->waits + job->wait_count; at++) {
+			if (!at->firm || !job->ranks[at->rank].in_cycle ||
+			    !job->ranks[at->awaited].in_cycle)
+				continue;
+			marks[at->rank] |= WAITS;
+			marks[at->awaited] |= HOLDS_UP;
+		}
+		struck = false;
+		for (int rank = 0; rank < job->size; rank++) {
+			struck |= job->ranks[rank].in_cycle && marks[rank] != (WAITS | HOLDS_UP);
+			job->ranks[rank].in_cycle = marks[rank] == (WAITS | HOLDS_UP);
+		}
+	}
+	free(marks);
+	return true;
+}
+
+bool job_view_read(struct job_view *job, const struct desk *desks, size_t count)
+{
+	*job = (struct job_view){.desks = desks,
+				 .desk_count = count,
+				 .size = desks->size,
+				 .ranks = calloc((size_t)desks->size, sizeof(struct standing)),
+				 .waits = calloc(count, WAITS_PER_RANK * sizeof(struct wait))};
+	if (!job->ranks || !job->waits)
+		return false;
+	for (int rank = 0; rank < job->size; rank++)
+		job->ranks[rank].presence = PRESENCE_UNKNOWN;
+	for (size_t i = 0; i < count; i++)
+		if (desks[i].size == job->size)
+			read_answer(job, &desks[i]);
+	return find_cycles(job);
+}
+
+void job_view_free(struct job_view *job)
+{
+	free(job->ranks);
+	free(job->waits);
+}
