@@ -191,6 +191,7 @@ static void time_out(struct op *op)
 	else
 		roll_blame(&op->call, op->roll, &verdict);
 	call_fail(&op->call, &verdict);
+	task_schedule(loop_of(op), &op->call.failed); /* a mismatch waits no longer for details */
 }
 
 static void on_timer(struct timer *timer);
@@ -224,7 +225,7 @@ static void on_timer(struct timer *timer)
 		if (!op->roll)
 			call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
 	}
-	if (!call_failed(&op->call))
+	if (op->roll || now < roll_time(op)) /* else it is about to end */
 		watch(op);
 }
 
