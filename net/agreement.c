@@ -207,7 +207,9 @@ static void advance(struct task *task)
 	struct agreements *self = OWNER(task, struct agreements, task);
 	struct channel *channel = self->channel;
 
-	if (list_empty(&self->rounds) || channel->net->collapse.cause)
+	/* A rank that is leaving sees its links close, and would take live peers for gone. */
+	if (list_empty(&self->rounds) || channel->net->collapse.cause ||
+	    channel->net->state > NET_RUNNING)
 		return;
 
 	struct tally *votes = votes_of(self);
