@@ -350,6 +350,19 @@ static void on_answer(struct greeting *greeting)
 	}
 }
 
+/* A stopped rank may take any time to answer, but its host must not fall silent meanwhile. */
+static void check_host(struct timer *timer)
+{
+	struct greeting *greeting = OWNER(timer, struct greeting, timer);
+	struct net *net = greeting->net;
+	int64_t limit_ms = net->settings.host_timeout_ms;
+
+	if (tcp_is_silent(greeting->watch.fd, limit_ms))
+		dial_failed(greeting, ETIMEDOUT);
+	else
+		timer_start(net->loop, timer, loop_deadline(net->loop, limit_ms / 8), check_host);
+}
+
 static void on_dialled(struct watch *watch, unsigned events)
 {
 	struct greeting *greeting = OWNER(watch, struct greeting, watch);
@@ -360,14 +373,16 @@ static void on_dialled(struct watch *watch, unsigned events)
 	if (greeting->awaits == CONNECTING) {
 		code = socket_error(watch->fd);
 		greeting->awaits = CHALLENGED;
-		timer_stop(greeting->net->loop, &greeting->timer);
+		tcp_keep_alive(watch->fd, greeting->net->settings.host_timeout_ms);
+		timer_start(greeting->net->loop, &greeting->timer,
+			    loop_now(greeting->net->loop) + PROBE_AFTER, check_host);
 		watch_change(greeting->net->loop, watch, POLLIN);
 	}
 
 	enum hearing hearing =
 		code ? HEARD_PART : handshake_hear(handshake, greeting->awaits == CHALLENGED);
-	if (hearing == HEARD_END) {
-		code = ECONNRESET;
+	if (hearing == HEARD_END || hearing == HEARD_SILENCE) {
+		code = hearing == HEARD_END ? ECONNRESET : ETIMEDOUT;
 	} else if (hearing == HEARD_STRANGER ||
 		   (hearing == HEARD_HELLO && handshake->heard.rank != greeting->peer->rank)) {
 		code = ECONNREFUSED; /* somebody else has its port now */

@@ -111,6 +111,8 @@ enum hearing handshake_hear(struct handshake *handshake, bool first)
 				 .msg_controllen = sizeof(control)};
 	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
+	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
+		return HEARD_SILENCE;
 	if (got <= 0)
 		return got < 0 && (errno == EAGAIN || errno == EINTR) ? HEARD_PART : HEARD_END;
 	take_files(handshake, &message);

@@ -39,6 +39,7 @@ enum hearing {
 	HEARD_PART,
 	HEARD_HELLO,
 	HEARD_END,
+	HEARD_SILENCE, /* keepalive has given up */
 	HEARD_STRANGER
 };
 

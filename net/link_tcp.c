@@ -52,25 +52,31 @@ static struct loop *loop_of(const struct tcp_link *self)
 
 /* Keepalive finds a dead host only while nothing is outstanding. TCP_USER_TIMEOUT would cover the
  * rest, but it also drops a stopped peer, whose kernel still answers. */
+bool tcp_is_silent(int fd, int64_t limit_ms)
+{
+	struct tcp_info info;
+	socklen_t size = sizeof(info);
+
+	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+	       info.tcpi_last_ack_recv >= limit_ms * 3 / 4 &&
+	       info.tcpi_retransmits + info.tcpi_probes > 1;
+}
+
 static void check_silence(struct timer *timer)
 {
 	struct tcp_link *self = OWNER(timer, struct tcp_link, silence);
 	int64_t limit_ms = self->tcp->net->settings.host_timeout_ms;
-	struct tcp_info info;
-	socklen_t size = sizeof(info);
 
-	if (!self->link.peer || self->link.class->flushed(&self->link) ||
-	    getsockopt(self->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &size) < 0)
+	if (!self->link.peer || self->link.class->flushed(&self->link))
 		return;
-	if (info.tcpi_last_ack_recv >= limit_ms * 3 / 4 &&
-	    info.tcpi_retransmits + info.tcpi_probes > 1)
+	if (tcp_is_silent(self->watch.fd, limit_ms))
 		peer_broken(self->link.peer, LOSS_SILENT);
 	else
 		timer_start(loop_of(self), timer, loop_deadline(loop_of(self), limit_ms / 8),
 			    check_silence);
 }
 
-static void watch_for_silence(int fd, int64_t limit_ms)
+void tcp_keep_alive(int fd, int64_t limit_ms)
 {
 	int on = 1, probes = limit_ms < 8000 ? 1 : 4;
 	int interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
@@ -384,7 +390,7 @@ int tcp_link(struct net *net, int fd, struct link **link)
 		memory_free(self);
 		return code;
 	}
-	watch_for_silence(fd, net->settings.host_timeout_ms);
+	tcp_keep_alive(fd, net->settings.host_timeout_ms);
 	net->tcp->links[net->tcp->count++] = self;
 	*link = &self->link;
 	return 0;
