@@ -133,6 +133,19 @@ static tutti_status check_transports(const struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
+/* A neighbour that should have dialled may have died since the meeting. Only a dial finds that out.
+ */
+static void dial_latecomers(struct timer *timer)
+{
+	struct net *net = OWNER(timer, struct net, timer);
+	struct neighbours walk = {0};
+
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
+		if (net->peers[rank])
+			peer_dial(net->peers[rank]);
+	timer_start(net->loop, timer, net->deadline, on_timer);
+}
+
 static tutti_status start_linking(struct net *net, struct error *error)
 {
 	struct neighbours walk = {0};
@@ -149,7 +162,8 @@ static tutti_status start_linking(struct net *net, struct error *error)
 		return error_system(error, code, "init cannot prepare for links");
 
 	net->state = NET_LINKING;
-	timer_start(net->loop, &net->timer, net->deadline, on_timer);
+	timer_start(net->loop, &net->timer, MIN(loop_now(net->loop) + PROBE_AFTER, net->deadline),
+		    dial_latecomers);
 	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
 		struct peer *peer = peer_of(net, rank);
 
