@@ -1,0 +1,3 @@
+# Test programs of their own.
+
+add_subdirectory(sim)

@@ -1,0 +1,70 @@
+/* Stream sockets and the network between them. A connection keeps its bytes in order, and each has
+ * a delay of its own, so what is sent on one overtakes what was sent on another. */
+#ifndef TESTS_SIM_NETWORK_H
+#define TESTS_SIM_NETWORK_H
+
+#include "tests/standalone/sim/files.h"
+
+#include <netinet/in.h>
+
+/* Bytes on their way to a socket, counted from the start: read <= arrived <= written. */
+struct stream {
+	char *bytes; /* from `first` on */
+	size_t capacity, first;
+	size_t read, arrived, written;
+
+	bool carries_memfd;
+	int memfd_maker;
+	size_t memfd_at;
+};
+
+struct socket {
+	struct file file;
+	struct socket *next; /* all stay until the run ends, so none is ever freed under another */
+	bool local;          /* a Unix socket */
+	struct sockaddr_in address, remote;
+	uint64_t name; /* a hash of the Unix address that it has or dials */
+
+	bool listening;
+	struct list link;    /* among the listeners, or in one's backlog */
+	struct list backlog; /* of a listener */
+
+	struct socket *other;
+	struct stream in;
+	int64_t latency;
+	struct timer delivery; /* of what this socket has sent */
+	struct timer keepalive;
+	int keep_idle, keep_interval, keep_count;
+
+	bool connecting, connected;
+	bool reads_shut, writes_shut;
+	bool resets; /* it has been shut with unread bytes, or has had bytes since */
+	bool at_end; /* the other's shutdown has arrived */
+	bool broken;
+	int error; /* not yet reported */
+};
+
+void network_begin(void);
+void network_end(void);
+/* From now on nothing passes between the processes that are cut off and the others. */
+void network_cut(void);
+/* For how long the connection has been cut, or -1. */
+int64_t socket_silence(const struct socket *socket);
+
+struct in_addr host_address(int host);
+
+struct socket *socket_new(struct process *owner, bool local);
+/* These two return 0 or an errno. */
+int socket_start_listening(struct socket *socket);
+int socket_dial(struct socket *socket);
+void socket_shut(struct socket *socket);
+
+/* Bytes that it has sent, and that have not arrived. */
+size_t socket_outstanding(const struct socket *socket);
+void socket_put(struct socket *socket, const void *bytes, size_t size);
+void socket_get(struct socket *socket, void *bytes, size_t size);
+
+/* `size`, or now and then less, but not 0. */
+size_t maybe_short(size_t size);
+
+#endif

@@ -1,0 +1,153 @@
+/* Draws a plan. Each seed has only some kinds of trouble, so that one does not hide another. */
+#include "tests/standalone/sim/story.h"
+
+#define MESSAGE_BYTES_MAX (4 * EAGER_TAGGED_BYTES)
+#define BLOCK_BYTES_MAX (6 * WINDOW_NETWORK_BYTES)
+#define STOP_LONGEST (8 * SECOND) /* beyond the time after which a silent host is lost */
+
+struct plan plan;
+
+static uint64_t chance;
+
+static int below(int n)
+{
+	return (int)draw(&chance, (uint64_t)n);
+}
+
+/* Mostly 0, and otherwise a frequency. */
+static unsigned sometimes(unsigned rarest)
+{
+	return below(3) ? 0 : 1 + (unsigned)draw_scale(&chance, rarest);
+}
+
+static void draw_machines(void)
+{
+	plan.size = 2 + below(below(8) ? 4 : RANKS_MAX - 1);
+
+	int hosts = plan.host_count = below(2) ? plan.size : 1 + below(plan.size);
+	plan.transport = hosts == 1 && below(2) ? TUTTI_TRANSPORT_SHM
+			 : below(8)             ? TUTTI_TRANSPORT_AUTO
+						: TUTTI_TRANSPORT_TCP;
+	for (int rank = 0; rank < plan.size; rank++)
+		plan.hosts[rank] = rank % hosts;
+	plan.cut_off = (unsigned)below(1 << hosts);
+	plan.weather.tick = draw_scale(&chance, 4 * MICROSECOND) + MICROSECOND;
+	plan.weather.latency = draw_scale(&chance, 2000) * MICROSECOND;
+	plan.weather.socket_bytes = 512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
+	plan.weather.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
+}
+
+static void draw_side_group(void)
+{
+	for (int rank = 0; rank < plan.size; rank++) {
+		if (below(3) == 0)
+			continue;
+
+		int place = below(++plan.side_size);
+		plan.side[plan.side_size - 1] = plan.side[place];
+		plan.side[place] = rank;
+	}
+}
+
+static void draw_collective(struct step *step, unsigned mismatch_every)
+{
+	int algorithms = 0;
+
+	step->kind = TUTTI_KIND_BARRIER + below(TUTTI_KIND_ALLTOALL);
+	step->count = (size_t)draw_scale(&chance, BLOCK_BYTES_MAX / sizeof(uint32_t)) - 1;
+	step->root = (unsigned)below(RANKS_MAX);
+	step->in_place = below(2);
+	while (tutti_algorithm_name(step->kind, (size_t)algorithms))
+		algorithms++;
+	step->algorithm = tutti_algorithm_name(step->kind, (size_t)below(2 * algorithms));
+	if (one_in(&chance, mismatch_every))
+		step->odd_rank = below(plan.size);
+}
+
+static void draw_messages(struct step *step)
+{
+	step->kind = TUTTI_KIND_SEND;
+	step->count = (size_t)draw_scale(&chance, MESSAGE_BYTES_MAX / sizeof(uint32_t));
+	if (below(2))
+		step->count = MAX(step->count, EAGER_TAGGED_BYTES / sizeof(uint32_t));
+	step->from = below(plan.size);
+	step->to = below(plan.size);
+	step->messages = 1 + below(MESSAGES_MAX);
+	step->from_any = below(3) == 0;
+}
+
+static struct step *add_step(tutti_kind kind)
+{
+	struct step *step = &plan.steps[plan.step_count++];
+
+	*step = (struct step){.kind = kind, .odd_rank = -1};
+	return step;
+}
+
+static void draw_round(unsigned mismatch_every)
+{
+	for (int steps = 1 + below(6); steps > 0; steps--) {
+		struct step *step = add_step(TUTTI_KIND_AGREE);
+		int choice = below(8);
+
+		step->aside = below(4) == 0;
+		if (choice < 5)
+			draw_collective(step, mismatch_every);
+		else if (choice < 7)
+			draw_messages(step);
+	}
+	plan.steps[plan.step_count - 1].ends_round = below(4) != 0;
+	if (below(2))
+		add_step(TUTTI_KIND_GROUP_SHRINK)->ends_round = true;
+}
+
+/* Half of them strike an agree or a shrink, if there is one. */
+static void add_mishap(enum mishap_kind kind)
+{
+	struct mishap *mishap = &plan.mishaps[plan.mishap_count++];
+	int step = below(plan.step_count + 1);
+
+	if (below(2))
+		while (step < plan.step_count && plan.steps[step].kind < TUTTI_KIND_AGREE)
+			step++;
+	*mishap = (struct mishap){.kind = kind, .step = step};
+	mishap->rank = below(4) ? below(plan.size) : 0;
+	mishap->delay = draw_scale(&chance, 8 * plan.weather.latency + 64 * plan.weather.tick);
+	if (kind == MISHAP_KILL && below(16) == 0) {
+		mishap->step = INIT_STEP;
+		mishap->delay =
+			(int64_t)draw(&chance, (uint64_t)(MILLISECOND + 10 * plan.weather.latency));
+	}
+	mishap->duration = draw_scale(&chance, STOP_LONGEST / MILLISECOND) * MILLISECOND;
+}
+
+static void draw_mishaps(void)
+{
+	for (int kills = below(3) ? 0 : 1 + below(3); kills > 0; kills--)
+		add_mishap(MISHAP_KILL);
+	if (below(4) == 0)
+		add_mishap(MISHAP_STOP);
+	if (below(6) == 0)
+		add_mishap(MISHAP_QUIT);
+	if (below(8) == 0)
+		add_mishap(below(2) ? MISHAP_SILENT_HOST : MISHAP_PARTITION);
+}
+
+void plan_draw(uint64_t seed)
+{
+	chance = hash_mix(seed, 2);
+	plan = (struct plan){0};
+	draw_machines();
+	draw_side_group();
+
+	unsigned mismatch_every = below(6) ? 0 : 4;
+	for (int rounds = 1 + below(4); rounds > 0; rounds--)
+		draw_round(mismatch_every);
+	draw_mishaps();
+	plan.needs_majority = below(4) == 0;
+	plan.abort_every = sometimes(32);
+	plan.timeout_every = sometimes(32);
+	plan.bad_every = below(2) ? 0 : 2 * sometimes(32);
+	plan.nap_every = sometimes(16);
+	plan.shared_every = (unsigned)below(4);
+}

@@ -1,0 +1,10 @@
+/* A large job, and what it costs each rank. */
+#ifndef TESTS_SIM_SCALE_H
+#define TESTS_SIM_SCALE_H
+
+#include <stdbool.h>
+
+/* Prints a table. False if a result is wrong, or if a cost does not grow like log(size). */
+bool scale_run(int size);
+
+#endif

@@ -1,0 +1,57 @@
+/* Goes in front of every file of the simulator's copy of the library. With these constants a few
+ * kilobytes fill windows, exhaust credit and slots, and have to be offered. */
+#ifndef TESTS_SIM_SMALL_H
+#define TESTS_SIM_SMALL_H
+
+#include "runtime/tuning.h"
+
+#undef IDLE_POLLS_PER_CLOCK
+#define IDLE_POLLS_PER_CLOCK 2
+#undef BUSY_POLLS_PER_CLOCK
+#define BUSY_POLLS_PER_CLOCK 2
+#undef UNEXPECTED_BYTES
+#define UNEXPECTED_BYTES (32 * KIB)
+#undef EAGER_TAGGED_BYTES
+#define EAGER_TAGGED_BYTES (2 * KIB)
+#undef EAGER_COLLECTIVE_BYTES
+#define EAGER_COLLECTIVE_BYTES (2 * KIB)
+#undef RUN_AHEAD_SMALL
+#define RUN_AHEAD_SMALL 256
+#undef RUN_AHEAD_BYTES
+#define RUN_AHEAD_BYTES (4 * KIB)
+#undef LEND_BYTES
+#define LEND_BYTES 512
+#undef FLUSH_BYTES
+#define FLUSH_BYTES (4 * KIB)
+#undef FLUSH_FRAME_COST
+#define FLUSH_FRAME_COST 256
+#undef LOCAL_FRAME_BYTES
+#define LOCAL_FRAME_BYTES KIB
+#undef SHM_CELL_BYTES
+#define SHM_CELL_BYTES 256
+#undef SHM_SLOT_BYTES
+#define SHM_SLOT_BYTES KIB
+#undef SHM_SLOTS
+#define SHM_SLOTS 4
+#undef SHM_SLOTS_PER_PEER
+#define SHM_SLOTS_PER_PEER 2
+#undef TCP_FRAME_BYTES
+#define TCP_FRAME_BYTES KIB
+#undef TCP_BUFFER_BYTES
+#define TCP_BUFFER_BYTES (16 * KIB)
+#undef TCP_FIRST_READ_BYTES
+#define TCP_FIRST_READ_BYTES 700
+#undef TCP_LAND_BYTES
+#define TCP_LAND_BYTES 256
+#undef TCP_GATHER_BYTES
+#define TCP_GATHER_BYTES 128
+#undef WINDOW_HOST_BYTES
+#define WINDOW_HOST_BYTES 512
+#undef WINDOW_NETWORK_BYTES
+#define WINDOW_NETWORK_BYTES KIB
+#undef WINDOW_MOST_BYTES
+#define WINDOW_MOST_BYTES (4 * KIB)
+#undef SLICE_BYTES
+#define SLICE_BYTES KIB
+
+#endif

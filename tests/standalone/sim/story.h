@@ -1,0 +1,217 @@
+/* A story is what a seed makes the ranks do, and what befalls them. The plan is drawn first, and
+ * every rank follows it. The ledger records what each really did, and the promises are checked
+ * against that. Ranks here are numbered as in the world. */
+#ifndef TESTS_SIM_STORY_H
+#define TESTS_SIM_STORY_H
+
+#include "tests/standalone/sim/sim.h"
+
+#include <tutti/tutti.h>
+
+enum {
+	RANKS_MAX = 12,
+	STEPS_MAX = 40,
+	MISHAPS_MAX = 6,
+	MESSAGES_MAX = 10,
+	HOST_TIMEOUT_MS = 4000,
+	INIT_TIMEOUT_MS = 20000,
+	CALL_TIMEOUT_MS = 600000, /* never reached: that would be a hang */
+	INIT_STEP = -1,
+};
+
+/* The plan. */
+
+/* A collective, an agree or a shrink; or, as TUTTI_KIND_SEND, a series of messages with one tag. */
+struct step {
+	tutti_kind kind;
+	bool aside;      /* on the side group, and not on the main one */
+	bool ends_round; /* a rank then waits for all that it has pending */
+	size_t count;
+	unsigned root; /* modulo the group's size */
+	const char *algorithm;
+	bool in_place;
+	int odd_rank; /* which calls something else, or -1 */
+
+	int from, to, messages;
+	bool from_any;
+};
+
+enum mishap_kind {
+	MISHAP_KILL,
+	MISHAP_STOP,
+	MISHAP_QUIT,        /* it finalizes early, with work pending */
+	MISHAP_SILENT_HOST, /* its whole host vanishes */
+	MISHAP_PARTITION,
+};
+
+/* It strikes `delay` after `rank` has come to `step`, which may be INIT_STEP or the one past the
+ * last. */
+struct mishap {
+	enum mishap_kind kind;
+	int rank, step;
+	int64_t delay, duration;
+	struct timer timer;
+};
+
+extern struct plan {
+	int size;
+	struct weather weather;
+	tutti_transport transport;
+	int hosts[RANKS_MAX], host_count;
+	unsigned cut_off; /* a bit for each host */
+	bool needs_majority;
+
+	int side[RANKS_MAX], side_size;
+	struct step steps[STEPS_MAX];
+	int step_count;
+	struct mishap mishaps[MISHAPS_MAX];
+	int mishap_count;
+
+	/* One call in this many, or none if 0. */
+	unsigned abort_every, timeout_every, bad_every, nap_every, shared_every;
+} plan;
+
+void plan_draw(uint64_t seed);
+
+/* The ledger. */
+
+/* A group, as one rank has it. */
+struct team {
+	tutti_group *group;
+	int size, rank;
+	int members[RANKS_MAX];
+	unsigned set;    /* a bit for each member */
+	bool mismatched; /* a collective has failed here for that reason */
+};
+
+/* What the ranks of a collective have to agree on. */
+struct arguments {
+	tutti_kind kind;
+	tutti_type type;
+	tutti_op op;
+	int root;
+	size_t count;
+	const char *algorithm;
+};
+
+struct buffer {
+	uint32_t *words;
+	size_t count;
+};
+
+/* One call on one rank. */
+struct job {
+	struct list link; /* among its rank's pending jobs, and later among the finished */
+	int rank, step;
+	struct team *team;
+	struct arguments arguments;
+	tutti_future *future;
+	tutti_status status;
+
+	bool bad, aborted, follows_mismatch;
+	int64_t posted_at, returned_at, abort_at, deadline;
+
+	struct buffer in, out;
+	struct buffer owned[2]; /* what those two are part of */
+	bool shared;            /* from tutti_alloc */
+
+	int serial;   /* of a send or a recv, in its step */
+	int message;  /* the serial of the send that a recv got */
+	bool matched; /* a recv has met a message */
+	bool replaced, abandoned;
+
+	bool vote, flag;
+	tutti_group *made;
+	unsigned survivors;
+};
+
+struct rank {
+	struct team teams[STEPS_MAX + 2], *main, *side;
+	struct list pending, finished;
+	bool killed;
+	int64_t leaving_since; /* when it called finalize, or 0 */
+	int64_t left_at;
+};
+
+struct record {
+	struct job *jobs[RANKS_MAX];
+	struct job *sends[MESSAGES_MAX], *recvs[MESSAGES_MAX]; /* those recvs got those sends */
+	int recvs_posted, recvs_matched;
+};
+
+extern struct ledger {
+	struct rank ranks[RANKS_MAX];
+	struct record records[STEPS_MAX];
+	bool cut;
+	int64_t calm_since; /* nothing has been posted, has finished or has befallen a rank since */
+} ledger;
+
+/* Over all seeds so far, to show that the stories reach what they are meant to. */
+extern struct tally_of_runs {
+	size_t outcomes[TUTTI_SYSTEM + 1], mishaps[MISHAP_PARTITION + 1], shrinks_after_loss;
+} totals;
+
+static inline struct rank *own_rank(void)
+{
+	return &ledger.ranks[sim.current->rank];
+}
+
+static inline void ledger_disturb(int64_t until)
+{
+	ledger.calm_since = MAX(ledger.calm_since, until);
+}
+
+/* Whether `rank` has died, as far as `witness` can ever know. */
+static inline bool is_lost_to(int rank, int witness)
+{
+	return ledger.ranks[rank].killed ||
+	       (ledger.cut && sim.processes[rank].cut_off != sim.processes[witness].cut_off);
+}
+
+static inline bool has_lost_any(int witness)
+{
+	for (int rank = 0; rank < plan.size; rank++)
+		if (is_lost_to(rank, witness))
+			return true;
+	return false;
+}
+
+/* story.c: runs one seed. False if it breaks an invariant. */
+bool story_run(uint64_t seed);
+/* The current rank has come to a step. False if it is to quit there. */
+bool story_reach(int step);
+
+/* program.c */
+void program(struct process *process);
+
+/* calls.c: each makes a call, enters it in the ledger and returns its job. */
+struct job *call_collective(struct team *team, int step);
+struct job *call_send(struct team *team, int index, int serial);
+struct job *call_recv(struct team *team, int index);
+struct job *call_agreement(struct team *team, int step);
+
+/* buffers.c */
+
+struct flow {
+	bool in_each, out_each; /* a block for each rank */
+	bool from_root, to_root;
+	bool reduces;
+};
+
+extern const struct flow flows[TUTTI_KIND_GROUP_SHRINK + 1];
+
+void buffers_prepare(struct job *job);
+void buffers_check_result(struct job *job);
+/* Takes them back from a job that is done, and overwrites them. */
+void buffers_reuse(struct job *job);
+/* Checks that nobody has written them since. */
+void buffers_check_untouched(const struct job *job);
+void buffers_free(struct job *job);
+
+/* promises.c: checks a job at the moment that it is done. */
+void promises_check(struct job *job);
+
+/* observer.c: looks at a rank as another of its threads could. */
+void observe(struct process *self);
+
+#endif
