@@ -41,8 +41,9 @@ int handshake_begin(struct handshake *handshake, struct net *net, int socket, bo
 					.dialler = dialler,
 					.nonce = nonce,
 					.file = -1};
-	if (local && (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &size) < 0 ||
-		      other.uid != geteuid()))
+	if (local && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &size) < 0)
+		return errno;
+	if (local && other.uid != geteuid())
 		return EACCES;
 	return auth_random(handshake->challenge, sizeof(handshake->challenge));
 }
@@ -113,8 +114,10 @@ enum hearing handshake_hear(struct handshake *handshake, bool first)
 
 	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
 		return HEARD_SILENCE;
+	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
+		return HEARD_PART; /* a dialler that hung up on a welcome would get no other */
 	if (got <= 0)
-		return got < 0 && (errno == EAGAIN || errno == EINTR) ? HEARD_PART : HEARD_END;
+		return HEARD_END;
 	take_files(handshake, &message);
 	handshake->heard_size += (size_t)got;
 	if (handshake->heard_size < sizeof(handshake->heard))

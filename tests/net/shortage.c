@@ -1,6 +1,6 @@
 /* Single system calls that fail for want of memory, where the sweeps of faults.c have found harm.
  */
-#include "runtime/loop.h"
+#include "net/handshake.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 
@@ -68,6 +68,24 @@ static void fail_to_map_a_loan(tutti_group *world)
 Test(shortage, a_rank_that_cannot_map_a_loan_does_not_expel_the_lender)
 {
 	RUN(3, fail_to_map_a_loan, .modes = MODE_SHM | MODE_CALLER);
+}
+
+static void shake_hands(void)
+{
+	struct handshake handshake;
+	int ends[2];
+
+	CHECK_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+	refuse_syscall(SYS_getsockopt, ENOBUFS);
+	refuse_syscall(SYS_recvmsg, ENOMEM);
+	CHECK_EQ(handshake_begin(&handshake, NULL, ends[0], true, true, 0), ENOBUFS);
+	CHECK_EQ(handshake_hear(&handshake, false), HEARD_PART);
+}
+
+/* Either would end a sound peer for good, on this rank alone. */
+Test(shortage, a_handshake_blames_neither_the_peers_user_nor_its_connection)
+{
+	RUN(1, NULL, .raw = shake_hands);
 }
 
 static void arm_in_vain(void)
