@@ -76,15 +76,15 @@ static void check_silence(struct timer *timer)
 			    check_silence);
 }
 
+/* Probes are spread over the whole limit, so that no short gap can swallow them all. */
 void tcp_keep_alive(int fd, int64_t limit_ms)
 {
-	int on = 1, probes = limit_ms < 8000 ? 1 : 4;
-	int interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
-	int idle = (int)MIN(MAX(limit_ms * 7 / 8000 - (int64_t)probes * interval, 1), 32767);
+	int on = 1, interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
+	int probes = (int)MIN(MAX(limit_ms / 8 * 7 / 1000 / interval - 1, 1), 127);
 	int retry_ms = MIN(interval, 120) * 1000;
 
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof(idle));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof(interval));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
 	setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &retry_ms, sizeof(retry_ms));

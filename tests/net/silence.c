@@ -160,13 +160,15 @@ static void dial_during_a_gap(tutti_group *world)
 	tutti_future *future = NULL;
 
 	meet_driving(world);
+	if (full_run()) /* the idle links are then halfway to their limit */
+		CHECK_AWAIT(tutti_timer(world, 13500));
 	pull_the_cable();
 	meet_driving(world);
 	if (partner)
 		future = this_rank() % 2 ? tutti_send(world, NULL, 0, TUTTI_U8, partner, 0, NULL)
 					 : tutti_recv(world, NULL, 0, TUTTI_U8, partner, 0, NULL);
 	if (this_rank() == near) {
-		CHECK_STATUS(tutti_wait(future, 4000), TUTTI_PENDING);
+		CHECK_STATUS(tutti_wait(future, full_run() ? 10000 : 4000), TUTTI_PENDING);
 		CHECK(host_set_wire(true));
 	}
 	if (future)
@@ -177,6 +179,6 @@ static void dial_during_a_gap(tutti_group *world)
 Test(silence, a_gap_shorter_than_the_host_timeout_loses_nobody)
 {
 	near = 6;
-	host_timeout = "60s";
+	host_timeout = "30s";
 	run_on_two_hosts(8, dial_during_a_gap, 0);
 }
