@@ -137,7 +137,7 @@ static void outlast_the_host_timeout(tutti_group *world)
 		PIECE = 15000
 	};
 	uint32_t *data = payload_new((size_t)PIECES * PIECE, this_rank(), 0);
-	tutti_future *futures[PIECES];
+	tutti_future *futures[PIECES] = {0};
 
 	meet_driving(world);
 	if (this_rank() == 3)
