@@ -5,8 +5,10 @@
 #include "tests/payload.h"
 #include "tests/process.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -132,12 +134,26 @@ Test(silence, a_rank_that_is_cut_off_alone_gives_up_on_ranks_that_it_has_to_dial
 	run_on_two_hosts(8, fall_silent, 0);
 }
 
+/* With data outstanding, the kernel sends no keepalive probes, and gives up far later. */
+static void wait_for_acknowledgements(void)
+{
+	for (int fd = 0; fd < 256; fd++) {
+		int protocol = 0, outstanding;
+
+		getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)});
+		while (protocol == IPPROTO_TCP && !ioctl(fd, TIOCOUTQ, &outstanding) && outstanding)
+			usleep(1000);
+	}
+}
+
 /* Nobody drives until the kernel has given up, so that it is a send which gets the news. */
 static void send_after_the_silence(tutti_group *world)
 {
 	sign_in();
 	check_group_works(world);
 	meet_driving(world);
+	wait_for_acknowledgements();
+	meet();
 	pull_the_cable();
 	while (process_connections(AF_INET))
 		usleep(10000);

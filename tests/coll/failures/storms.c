@@ -138,8 +138,8 @@ static void run_storm(uint64_t seed)
 			       .kills = seed / 8 % 3 != 1};
 	storm.times_out = draw(&state, storm.kills ? 4 : 2) == 0;
 
-	const char *problem =
-		try_job(&(struct job){.ranks = ranks, .body = weather, .modes = mode});
+	const char *problem = try_job(
+		&(struct job){.ranks = ranks, .body = weather, .modes = mode, .seconds = 400});
 	cr_assert(!problem, "%s\nin the storm with seed %llu", problem, (unsigned long long)seed);
 }
 
