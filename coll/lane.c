@@ -142,6 +142,7 @@ HOT void lane_run(struct task *task)
 {
 	struct lane *lane = OWNER(task, struct lane, waiter.task);
 	struct op *op = lane->op;
+	struct net *net = &op->group->world->net;
 
 	if (call_failed(&op->call))
 		return;
@@ -153,8 +154,10 @@ HOT void lane_run(struct task *task)
 		if (!lane->busy && !begin_window(lane))
 			return;
 		lane->waiter.pending++;
+		net_cork(net);
 
 		co_result result = op->algorithm->run(lane->co, lane);
+		net_uncork(net);
 		lane->waiter.pending--;
 		if (result == CO_WAITING)
 			return;

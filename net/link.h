@@ -17,18 +17,23 @@ enum {
 struct link {
 	const struct link_class *class;
 	struct peer *peer; /* NULL once the peer has ended: deliver no more, and await close */
+	bool corked;       /* in the net's list of links to uncork */
+	struct link *next_corked;
 	struct list ended; /* in the net's list of links to close */
 };
 
 struct link_class {
 	const char *name;
-	/* Sends the header with the beginning of the payload. It sets the length, and returns that, or
-	 * LINK_FULL. Data is cut at a multiple of FRAME_CUT, and any other payload goes whole.
+	/* Sends the header with the beginning of the payload. It sets the length, and returns that,
+	 * or LINK_FULL. Data is cut at a multiple of FRAME_CUT, and any other payload goes whole.
 	 * After LINK_FULL the link calls peer_flush once there is room. */
 	ssize_t (*send)(struct link *, struct frame *, struct span payload);
 	/* Whether what it has accepted would arrive even if it were closed now. */
 	bool (*flushed)(struct link *);
 	void (*close)(struct link *);
+
+	/* Optional: finishes what the link put off with net_defer. */
+	void (*uncork)(struct link *);
 
 	/* Optional, all three: payloads that the peer reads in place. */
 	bool (*can_lend)(struct link *, struct span payload);

@@ -176,7 +176,9 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	/* Pairs with the load in next_cell. */
 	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
 	__builtin_prefetch(cell_at(self->in, self->read)); /* often the answer is there already */
-	ring_if(self, ASLEEP);
+	/* The fence waits for the line, so frames to several peers should share one wait. */
+	if (!net_defer(self->shm->net, &self->link))
+		ring_if(self, ASLEEP);
 }
 
 static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, struct span payload)
@@ -228,6 +230,11 @@ HOT static ssize_t shm_send(struct link *link, struct frame *frame, struct span 
 
 	return payload.size <= SHM_CELL_BYTES ? send_in_cell(self, frame, payload)
 					      : send_in_slot(self, frame, payload);
+}
+
+static void shm_uncork(struct link *link)
+{
+	ring_if((struct shm_link *)link, ASLEEP);
 }
 
 static bool shm_can_lend(struct link *link, struct span payload)
@@ -522,6 +529,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.send = shm_send,
 						.flushed = shm_flushed,
 						.close = shm_close,
+						.uncork = shm_uncork,
 						.can_lend = shm_can_lend,
 						.lend = shm_lend,
 						.withdraw = shm_withdraw};

@@ -39,6 +39,8 @@ struct net {
 	struct list unflushed; /* those with frames for `flush` */
 	struct list ended;     /* links for `flush` to close */
 	struct task flush;
+	bool corking;
+	struct link *corked;
 	size_t allowance; /* the credit that each peer starts with */
 
 	struct heap heap;

@@ -106,6 +106,33 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 	return sent;
 }
 
+/* Between these two, links may put off the costly end of a send, and so do it once for several. */
+static inline void net_cork(struct net *net)
+{
+	net->corking = true;
+}
+
+static inline void net_uncork(struct net *net)
+{
+	net->corking = false;
+	for (struct link *link; (link = net->corked);) {
+		net->corked = link->next_corked;
+		link->corked = false;
+		link->class->uncork(link);
+	}
+}
+
+/* For a link: true if its uncork will be called. */
+static inline bool net_defer(struct net *net, struct link *link)
+{
+	if (net->corking && !link->corked) {
+		link->corked = true;
+		link->next_corked = net->corked;
+		net->corked = link;
+	}
+	return net->corking;
+}
+
 /* Gives back the credit of an eager message whose memory is free again. */
 void peer_repay(struct peer *peer, size_t cost);
 

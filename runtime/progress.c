@@ -40,26 +40,27 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 }
 
 /* A yield that takes a while has run another thread: cores are short, and spinning only delays the
- * peer that we wait for. One that takes a whole time slice has met a thread that will not yield
- * back, and then it is better to sleep, since a sleeper that wakes is run first. */
-static void yield(tutti_runtime *runtime, int64_t now)
+ * peer that we wait for. Many that take a whole time slice have met a thread that will not yield *
+ * back, and then it is better to sleep, since a sleeper that wakes is run first. Returns the time
+ * that went to others. */
+static int64_t yield(tutti_runtime *runtime, int64_t now)
 {
 	runtime_unlock(runtime);
 	sched_yield();
 	runtime_lock(runtime);
 
 	int64_t took = loop_now(&runtime->loop) - now;
-	if (took > HOGGED_YIELD) {
-		runtime->hog_pause =
-			MIN(runtime->hog_pause * 2 + HOGGED_PAUSE_LEAST, HOGGED_PAUSE_MOST);
-		runtime->hogged_until = now + took + runtime->hog_pause;
-	} else {
-		runtime->hog_pause -= runtime->hog_pause / 16;
-	}
+	if (took <= HOGGED_YIELD)
+		runtime->hogging -= runtime->hogging > 0;
+	else if (runtime->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
+		runtime->hogging += HOGGED_WEIGHT;
+	else
+		runtime->hogged_until = now + took + HOGGED_PAUSE;
 	if (took > CROWDED_YIELD)
 		runtime->crowding = CROWDED_MEMORY;
 	else if (runtime->crowding)
 		runtime->crowding--;
+	return MAX(took - CROWDED_YIELD, 0);
 }
 
 NOINLINE static void give_way(tutti_runtime *runtime)
@@ -91,7 +92,7 @@ NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool
 	else if (now < runtime->hogged_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->until;
 	else if (spin->yields && (runtime->crowding || idle > SPIN_BEFORE_YIELD))
-		yield(runtime, now);
+		spin->idle_since += yield(runtime, now);
 	return now < spin->until;
 }
 
@@ -210,7 +211,7 @@ NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 		busy = true;
 	}
 	/* A caller who does nothing but test is spinning, and yields as a waiter would. */
-	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP && now >= runtime->hogged_until &&
+	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
 	    (runtime->crowding || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
 	else if (runtime->contenders)

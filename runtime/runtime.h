@@ -35,10 +35,11 @@ struct tutti_runtime {
 	bool stopping;     /* the progress thread is to end */
 	unsigned sleepers; /* callers that wait on `changed` */
 	unsigned crowding; /* above 0 while yields find other threads that want this core */
+	unsigned hogging;  /* grows with yields that lose a time slice, and shrinks with others */
 	unsigned polls;
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at;
-	int64_t hogged_until, hog_pause; /* yields are off until then, and for longer each time */
+	int64_t hogged_until; /* yields are off until then */
 	pthread_t thread;
 	pthread_cond_t changed, nudge;
 
