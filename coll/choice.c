@@ -6,49 +6,73 @@
 
 #include <strings.h>
 
-/* The first rule that fits is taken. A zero field sets no limit. */
+/* The first rule that fits, and can serve the call, is taken. */
 struct rule {
 	const struct algorithm *algorithm;
-	size_t bytes; /* at most this many in a block, or in a buffer that is not cut */
-	size_t total; /* at most this many in a block times the ranks */
 	int ranks;    /* at most this many */
-	bool one_host;
+	size_t bytes; /* at most this many in a block, or in a buffer that is not cut */
+	unsigned terms;
+};
+
+enum {
+	ANY = 0,
+	ONE_HOST = 1, /* all ranks share memory */
+	IN_ALL = 2,   /* the limit of bytes is for the blocks of all ranks together */
 };
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
 
+/* clang-format off */
 static const struct rule *const rules[] = {
-	[TUTTI_KIND_BARRIER] = RULES({&barrier_dissemination, .ranks = 0}),
+	[TUTTI_KIND_BARRIER] = RULES(
+		{&barrier_dissemination,   ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLREDUCE] = RULES(
-		{&allreduce_doubling, .ranks = 2, .bytes = PAIR_EXCHANGE_HOST_BYTES},
-		{&allreduce_ring, .ranks = 2, .one_host = true},
-		{&allreduce_doubling, .ranks = 2, .bytes = PAIR_EXCHANGE_NETWORK_BYTES},
-		{&allreduce_direct, .ranks = DIRECT_RANKS, .bytes = DIRECT_BYTES, .one_host = true},
-		{&allreduce_doubling, .bytes = DOUBLING_BYTES},
-		{&allreduce_split, .ranks = DIRECT_RANKS, .bytes = SPLIT_BYTES, .one_host = true},
-		{&allreduce_ring, .ranks = 0}, {&allreduce_split, .ranks = DIRECT_RANKS},
-		{&allreduce_doubling, .ranks = 0}),
-	[TUTTI_KIND_REDUCE] = RULES({&reduce_tree, .bytes = TREE_BYTES},
-				    {&reduce_chain, .ranks = 0}, {&reduce_tree, .ranks = 0}),
-	[TUTTI_KIND_BROADCAST] =
-		RULES({&broadcast_tree, .bytes = TREE_BYTES}, {&broadcast_chain, .ranks = 0}),
-	[TUTTI_KIND_ALLGATHER] =
-		RULES({&allgather_direct, .ranks = 3}, {&allgather_bruck, .total = PACKED_BYTES},
-		      {&allgather_ring, .ranks = 0}),
-	[TUTTI_KIND_GATHER] =
-		RULES({&gather_direct, .ranks = 3}, {&gather_tree, .total = PACKED_BYTES},
-		      {&gather_direct, .ranks = 0}),
-	[TUTTI_KIND_SCATTER] =
-		RULES({&scatter_direct, .ranks = 3}, {&scatter_tree, .total = PACKED_BYTES},
-		      {&scatter_direct, .ranks = 0}),
-	[TUTTI_KIND_REDUCE_SCATTER] =
-		RULES({&reduce_scatter_ring, .ranks = 2},
-		      {&reduce_scatter_doubling, .total = PACKED_BYTES},
-		      {&reduce_scatter_ring, .ranks = 0}, {&reduce_scatter_direct, .ranks = 0}),
-	[TUTTI_KIND_ALLTOALL] =
-		RULES({&alltoall_direct, .ranks = 4}, {&alltoall_bruck, .bytes = BRUCK_BYTES},
-		      {&alltoall_direct, .ranks = 0}),
+		{&allreduce_doubling,      2,            PAIR_EXCHANGE_HOST_BYTES,    0},
+		{&allreduce_ring,          2,            ANY,                         ONE_HOST},
+		{&allreduce_doubling,      2,            PAIR_EXCHANGE_NETWORK_BYTES, 0},
+		{&allreduce_direct,        DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allreduce_doubling,      ANY,          DOUBLING_BYTES,              0},
+		{&allreduce_ring,          ANY,          ANY,                         0},
+		{&allreduce_split,         DIRECT_RANKS, ANY,                         0},
+		{&allreduce_doubling,      ANY,          ANY,                         0}),
+	[TUTTI_KIND_REDUCE] = RULES(
+		{&reduce_tree,             ANY,          TREE_BYTES,                  0},
+		{&reduce_chain,            ANY,          ANY,                         0},
+		{&reduce_tree,             ANY,          ANY,                         0}),
+	[TUTTI_KIND_BROADCAST] = RULES(
+		{&broadcast_tree,          ANY,          TREE_BYTES,                  0},
+		{&broadcast_chain,         ANY,          ANY,                         0}),
+	[TUTTI_KIND_ALLGATHER] = RULES(
+		{&allgather_direct,        3,            ANY,                         0},
+		{&allgather_bruck,         ANY,          PACKED_BYTES,                IN_ALL},
+		{&allgather_ring,          ANY,          ANY,                         0}),
+	[TUTTI_KIND_GATHER] = RULES(
+		{&gather_direct,           3,            ANY,                         0},
+		{&gather_tree,             ANY,          PACKED_BYTES,                IN_ALL},
+		{&gather_direct,           ANY,          ANY,                         0}),
+	[TUTTI_KIND_SCATTER] = RULES(
+		{&scatter_direct,          3,            ANY,                         0},
+		{&scatter_tree,            ANY,          PACKED_BYTES,                IN_ALL},
+		{&scatter_direct,          ANY,          ANY,                         0}),
+	[TUTTI_KIND_REDUCE_SCATTER] = RULES(
+		{&reduce_scatter_ring,     2,            ANY,                         0},
+		{&reduce_scatter_doubling, ANY,          PACKED_BYTES,                IN_ALL},
+		{&reduce_scatter_ring,     ANY,          ANY,                         0},
+		{&reduce_scatter_direct,   ANY,          ANY,                         0}),
+	[TUTTI_KIND_ALLTOALL] = RULES(
+		{&alltoall_direct,         4,            ANY,                         0},
+		{&alltoall_bruck,          ANY,          BRUCK_BYTES,                 0},
+		{&alltoall_direct,         ANY,          ANY,                         0}),
 };
+/* clang-format on */
+
+static bool fits(const struct rule *rule, const tutti_group *group, size_t bytes)
+{
+	bytes *= rule->terms & IN_ALL ? (size_t)group->size : 1;
+	return (rule->ranks == ANY || group->size <= rule->ranks) &&
+	       (rule->bytes == ANY || bytes <= rule->bytes) &&
+	       (group->one_host || !(rule->terms & ONE_HOST));
+}
 
 static bool can_serve(const struct algorithm *algorithm, const struct op *op)
 {
@@ -59,15 +83,11 @@ static bool can_serve(const struct algorithm *algorithm, const struct op *op)
 const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
 {
 	size_t bytes = MAX(op->in.widest, op->out.widest);
-	const tutti_group *group = op->group;
 
 	if (op->forced)
 		return op->forced;
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
-		if ((!rule->ranks || group->size <= rule->ranks) &&
-		    (!rule->bytes || bytes <= rule->bytes) &&
-		    (!rule->total || bytes * (size_t)group->size <= rule->total) &&
-		    (!rule->one_host || group->one_host) && can_serve(rule->algorithm, op))
+		if (fits(rule, op->group, bytes) && can_serve(rule->algorithm, op))
 			return rule->algorithm;
 }
 

@@ -107,9 +107,9 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 }
 
 /* Between these two, links may put off the costly end of a send, and so do it once for several. */
-static inline void net_cork(struct net *net)
+static inline void net_cork(struct net *net, bool several_peers)
 {
-	net->corking = true;
+	net->corking = several_peers;
 }
 
 static inline void net_uncork(struct net *net)

@@ -1,4 +1,5 @@
-/* Every tuning constant, with its unit and the reason for its value. */
+/* The tuning constants, each with its unit and the reason for its value. Figures are from the
+ * machine that docs/performance.md names. */
 #ifndef RUNTIME_TUNING_H
 #define RUNTIME_TUNING_H
 
@@ -11,71 +12,80 @@
 /* Free memory that a pool keeps: enough for 10,000 operations in flight. */
 #define POOL_KEEP_BYTES (32 * MIB)
 
-/* Descriptors or timers handled in one harvest, and tasks in one pass. They bound a dispatch. */
-#define HARVEST_EVENTS 64
-#define PASS_TASKS 4
+/* The work in one turn of the loop, which bounds a dispatch and the time that the lock is held. */
+#define HARVEST_EVENTS 64 /* descriptors, and as many timers */
+#define PASS_TASKS 4      /* one for each lane of an operation */
 #define PASS_CALLBACKS 64
-#define DISPATCH_BURST (200 * MICROSECOND)
+#define DISPATCH_BURST (200 * MICROSECOND) /* well under a host loop's 1 ms timer */
+#define TEST_PASSES 4                      /* in one tutti_test */
 
-/* Waiting. */
-#define SPIN_WAITING (500 * MICROSECOND)
-#define SPIN_UNATTENDED (50 * MICROSECOND)
-#define SPIN_BEFORE_YIELD (10 * MICROSECOND)
-#define IDLE_POLLS_PER_CLOCK 32
+/* Spinning. A sleep and its wake-up cost tens of microseconds. */
+#define SPIN_WAITING (500 * MICROSECOND)     /* a caller: 0.05% of a second's wait */
+#define SPIN_UNATTENDED (50 * MICROSECOND)   /* the progress thread, which may share a core */
+#define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
+#define IDLE_POLLS_PER_CLOCK 32              /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16
-#define CROWDED_YIELD (1500L)
-#define CROWDED_MEMORY 8
-#define HOGGED_YIELD (700 * MICROSECOND)
-#define HOGGED_YIELDS 12
-#define HOGGED_WEIGHT 4
-#define HOGGED_PAUSE (50 * MILLISECOND)
-#define GIVE_WAY_YIELDS 16
-#define HARVEST_PERIOD (20 * MICROSECOND)
+#define HARVEST_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
+#define TIGHT_TEST_GAP (2 * MICROSECOND)  /* tests that are this close together are a spin */
+#define GIVE_WAY_YIELDS 16                /* the longest that a spinner waits for a contender */
+
+/* Yielding. Alone on a core it takes 0.3 us, and with a switch there and back over 2. */
+#define CROWDED_YIELD (3 * MICROSECOND / 2)
+#define CROWDED_MEMORY 8                 /* quick yields after which cores count as plenty again */
+#define HOGGED_YIELD (700 * MICROSECOND) /* the scheduler's shortest time slice */
+#define HOGGED_YIELDS 12                 /* at 1, 8 ranks on 2 cores lost a third at 2 MiB */
+#define HOGGED_WEIGHT 4                  /* quick yields that make up for a slow one */
+#define HOGGED_PAUSE (50 * MILLISECOND)  /* so finding out again costs under a tenth of the time */
+
+/* The progress thread, while callers come by. A look costs them under 1%. */
 #define LOOK_PERIOD MILLISECOND
-#define LINGER_LOOKS 4
-#define TEST_PASSES 4
-#define TIGHT_TEST_GAP (2 * MICROSECOND)
+#define LINGER_LOOKS 4 /* without a caller, before it sleeps and has to be woken by a post */
 
 /* Messages. */
-#define UNEXPECTED_BYTES (64 * MIB)
-#define EAGER_TAGGED_BYTES (64 * KIB)
-#define EAGER_COLLECTIVE_BYTES (1 * MIB)
-#define RUN_AHEAD_SMALL (4 * KIB)
-#define RUN_AHEAD_BYTES (4 * MIB)
-#define REPAY_BYTES (1 * MIB)
-#define LEND_BYTES (32 * KIB)
-#define FLUSH_BYTES (256 * KIB)
-#define FLUSH_FRAME_COST (2 * KIB)
-#define LOCAL_FRAME_BYTES (256 * KIB)
-#define GOSSIP_QUEUED 4096
-#define RUMOURS_MAX 16384
+#define UNEXPECTED_BYTES (64 * MIB)      /* that a rank holds at most, shared out among its peers */
+#define EAGER_TAGGED_BYTES (64 * KIB)    /* past this, the round trip of an offer hardly shows */
+#define EAGER_COLLECTIVE_BYTES (1 * MIB) /* any window, since its receive is usually posted */
+#define RUN_AHEAD_BYTES (4 * MIB)        /* of windows: several times what the lanes need */
+#define RUN_AHEAD_SMALL (4 * KIB)        /* messages up to this may use all the credit */
+#define REPAY_BYTES (1 * MIB)            /* owed credit that is worth a frame of its own */
+#define LEND_BYTES (32 * KIB)         /* a copy of this takes longer than an offer and a return */
+#define FLUSH_BYTES (256 * KIB)       /* for one peer in one turn: about 25 us */
+#define FLUSH_FRAME_COST (2 * KIB)    /* what a frame counts as, beyond its payload */
+#define LOCAL_FRAME_BYTES (256 * KIB) /* of lent memory, or to oneself */
+#define GOSSIP_QUEUED 4096            /* frames of news for a peer that does not read */
+#define RUMOURS_MAX 16384             /* verdicts on calls that this rank has not made */
 
-#define SHM_RING_BYTES (32 * KIB)
-#define SHM_CELL_BYTES (2 * KIB)
-#define SHM_SLOT_BYTES (64 * KIB)
-#define SHM_PREFETCH_BYTES 512
+/* Shared memory. */
+#define SHM_RING_BYTES (32 * KIB) /* over twice the longest notice */
+#define SHM_CELL_BYTES \
+	(2 * KIB) /* in the ring, 512 B is 15% quicker than in a slot; 4 KiB is level */
+#define SHM_PREFETCH_BYTES 512    /* takes a tenth off 512 B to 2 KiB; more adds nothing */
+#define SHM_SLOT_BYTES (64 * KIB) /* one window */
 #define SHM_SLOTS 32
-#define SHM_SLOTS_PER_PEER 8
+#define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */
 
-#define TCP_FRAME_BYTES (512 * KIB)
-#define TCP_BUFFER_BYTES (128 * KIB)
-#define TCP_FIRST_READ_BYTES (33 * KIB)
-#define TCP_LAND_BYTES (16 * KIB)
-#define TCP_GATHER_BYTES (2 * KIB)
-#define TCP_DIRECT_LINKS 2
+/* TCP. */
+#define TCP_FRAME_BYTES (512 * KIB)     /* the most that a small frame waits behind, per transfer */
+#define TCP_BUFFER_BYTES (128 * KIB)    /* stays in the cache between the read and the reduction */
+#define TCP_FIRST_READ_BYTES (33 * KIB) /* up to here, a second read costs more than a copy */
+#define TCP_LAND_BYTES (16 * KIB)       /* the least that is read straight into place */
+#define TCP_GATHER_BYTES (2 * KIB)      /* copied behind its header, for send in place of sendmsg */
+#define TCP_DIRECT_LINKS 2              /* are read without asking poll first: 5% at 8 B */
 
-/* Links and failures. */
-#define STRANGERS_MAX 256
-#define STRANGER_TIME (5 * SECOND)
+/* Opening links. */
+#define STRANGERS_MAX 256          /* connections that have yet to prove themselves */
+#define STRANGER_TIME (5 * SECOND) /* a real peer that takes longer dials again */
 #define ACCEPTS_PER_TURN 16
 #define REDIAL_SHORTEST MILLISECOND
 #define REDIAL_LONGEST (100 * MILLISECOND)
-#define COARSE_CLOCK_LAG (20 * MILLISECOND)
-#define ROUGH_TIMEOUT_MS 5000
+
+/* Deadlines and failures. A mismatch and a loss are to be known within a second. */
+#define COARSE_CLOCK_LAG (20 * MILLISECOND) /* two ticks of the slowest kernel */
+#define ROUGH_TIMEOUT_MS 5000               /* from here on that is under 1%, and saves 15 ns */
 #define PROBE_AFTER (200 * MILLISECOND)
-#define ROLL_LEAD (250 * MILLISECOND)
-#define DETAILS_TIME (500 * MILLISECOND)
-#define LOSS_GRACE (50 * MILLISECOND)
+#define DETAILS_TIME (500 * MILLISECOND) /* for the other side of a mismatch to describe itself */
+#define ROLL_LEAD (250 * MILLISECOND)    /* before a deadline; at most half the timeout */
+#define LOSS_GRACE (50 * MILLISECOND)    /* for a dead peer's last frames */
 #define GOODBYE_TIME (900 * MILLISECOND)
 
 /* Counting time. A clock reading costs about 20 ns, so small operations are sampled. */
@@ -96,18 +106,20 @@
 #define TRACE_LOCK_TIME (250 * MILLISECOND) /* a holder that takes longer is stopped */
 #define TRACE_OPEN_WAITS 120                /* of that time, since at init all ranks want it */
 
-/* Algorithms. */
+/* Windows. From 32 to 128 KiB on a host, and from 128 to 512 KiB over TCP, speeds are level. */
 #define LANES 4
 #define WINDOW_HOST_BYTES (64 * KIB)
 #define WINDOW_NETWORK_BYTES (256 * KIB)
-#define WINDOW_MOST_BYTES (2 * MIB)
-#define SLICE_BYTES (128 * KIB)
-#define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)
-#define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB)
+#define WINDOW_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
+#define SLICE_BYTES (128 * KIB)     /* of local work, such as sorting, in one turn */
+
+/* Where coll/choice.c changes algorithm. The first five are measured, with 2, 4 and 8 ranks. The
+ * rest are where the extra copies should cost about as much as the steps that they save. */
+#define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */
+#define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* level from 64 KiB to here */
 #define DIRECT_RANKS 8
-#define DIRECT_BYTES (1 * KIB)
-#define DOUBLING_BYTES (8 * KIB)
-#define SPLIT_BYTES (256 * KIB)
+#define DIRECT_BYTES 256          /* 8 ranks: 15 us against doubling's 17; level at 512 B */
+#define DOUBLING_BYTES (32 * KIB) /* 8 ranks: 67 us against the ring's 113 */
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
