@@ -1,4 +1,4 @@
-/* The door: where a rank listens for its peers, and how it dials them. */
+/* The door: where a rank listens for its peers. */
 #ifndef NET_DOOR_H
 #define NET_DOOR_H
 
@@ -11,10 +11,6 @@ tutti_status door_open(struct net *net, const union address *local, struct card 
 
 /* Starts to accept, once the cards are known. Returns 0 or an errno. */
 int door_admit(struct door *door);
-
-/* Dials until the peer is open or ended, unless door_hang_up comes first. */
-void door_dial(struct peer *peer);
-void door_hang_up(struct peer *peer);
 
 /* Stops listening. Both ignore NULL. */
 void door_shut(struct door *door);

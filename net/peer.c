@@ -2,7 +2,7 @@
 #include "net/peer.h"
 
 #include "net/agreement.h"
-#include "net/door.h"
+#include "net/dial.h"
 #include "net/link_self.h"
 #include "net/loss.h"
 #include "net/news.h"
@@ -62,7 +62,7 @@ NOINLINE void peer_dial(struct peer *peer)
 
 void peer_open(struct peer *peer, struct link *link)
 {
-	door_hang_up(peer);
+	dial_stop(peer);
 	link->peer = peer;
 	peer->link = link;
 	peer->state = PEER_OPEN;
@@ -86,7 +86,7 @@ static void free_notice(struct peer *peer, struct notice *notice)
 /* Only notices are left in the queue. */
 static void disconnect(struct peer *peer)
 {
-	door_hang_up(peer);
+	dial_stop(peer);
 	LIST_EACH(at, &peer->queue)
 		free_notice(peer, OWNER(at, struct notice, outgoing.link));
 	if (peer->link) { /* it may be in the middle of delivering, so a task closes it */
@@ -212,7 +212,7 @@ void peers_flush(struct task *task)
 		if (peer->state == PEER_DIALLING && peer->rank == net->rank)
 			self_open(peer);
 		else if (peer->state == PEER_DIALLING && !peer->dial)
-			door_dial(peer);
+			dial_start(peer);
 		peer_flush(peer);
 	}
 	close_ended(net);

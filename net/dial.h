@@ -1,0 +1,11 @@
+/* Opening a link from this end. */
+#ifndef NET_DIAL_H
+#define NET_DIAL_H
+
+#include "net/peer.h"
+
+/* Dials until the peer is open or ended, unless dial_stop comes first. */
+void dial_start(struct peer *peer);
+void dial_stop(struct peer *peer);
+
+#endif
