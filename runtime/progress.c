@@ -40,7 +40,7 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 }
 
 /* A yield that takes a while has run another thread: cores are short, and spinning only delays the
- * peer that we wait for. Many that take a whole time slice have met a thread that will not yield *
+ * peer that we wait for. Many that take a whole time slice have met a thread that will not yield
  * back, and then it is better to sleep, since a sleeper that wakes is run first. Returns the time
  * that went to others. */
 static int64_t yield(tutti_runtime *runtime, int64_t now)
