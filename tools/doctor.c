@@ -35,9 +35,8 @@ static const struct command_spec command = {
 	.notes = "Run it as the user of the job, on a host that has one of its ranks, and in the\n"
 		 "same container. Ranks on other hosts are seen through the ranks on this one. A\n"
 		 "rank can be asked from the end of tutti_init to the end of tutti_finalize.\n\n"
-		 "The exit status is 0 after a report, whatever it says; 1 if PID has no job, or "
-		 "if\n"
-		 "no report can be made; and 2 for a bad command line.\n",
+		 "The exit status is 0 after a report, whatever it says; 1 if PID has no job, or\n"
+		 "if no report can be made; and 2 for a bad command line.\n",
 };
 
 static bool print_jobs(const struct desks *desks)

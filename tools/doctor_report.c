@@ -33,7 +33,8 @@ static const char *own_state(const struct standing *rank)
 				     : "has work pending, and no thread blocked in a wait";
 	if (rank->ended || rank->pending)
 		return "is running operations";
-	return "has no operation pending: it is busy, or stuck, outside Tutti";
+	return rank->blocked ? "has no operation pending, and waits for a promise or a timer"
+			     : "has no operation pending: it is busy, or stuck, outside Tutti";
 }
 
 static const char *state_of(const struct standing *rank)

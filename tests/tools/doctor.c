@@ -203,6 +203,29 @@ Test(doctor, is_not_misled_by_receives_that_are_always_pending)
 	RUN(3, standing_receives);
 }
 
+static void *watch_promise(void *promise)
+{
+	AWAIT_REPORT(PATIENTLY, "rank 0 (*) has no operation pending, and waits for a promise");
+	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
+	return NULL;
+}
+
+static void waits_for_promise(tutti_group *world)
+{
+	tutti_future *promise = tutti_promise(world);
+	pthread_t watcher;
+
+	CHECK_EQ(pthread_create(&watcher, NULL, watch_promise, promise), 0);
+	CHECK_OK(tutti_wait(promise, TUTTI_FOREVER));
+	pthread_join(watcher, NULL);
+	tutti_release(promise);
+}
+
+Test(doctor, does_not_place_a_rank_that_waits_for_a_promise_outside_the_library)
+{
+	RUN(1, waits_for_promise, .modes = BOTH_PROGRESS);
+}
+
 static void after_a_loss(tutti_group *world)
 {
 	meet();
