@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* It has an event of its own, so that every other can begin with a comma. */
-static const char opening[] = "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+static const char opening[] = "{\"traceEvents\":[\n"
 			      "{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":0,\"tid\":0,"
 			      "\"args\":{\"sort_index\":0}}\n";
 static const char closing[] = "\n]}\n";

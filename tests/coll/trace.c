@@ -232,33 +232,30 @@ Test(trace, a_bad_directory_fails_init)
 	RUN(1, .raw = bad_directories, .before = trace_on);
 }
 
-static void limit_files(void)
+static void outgrow(void)
 {
-	trace_on();
 	CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100000, 100000}), 0);
 	capture_stderr();
-}
 
-static void outgrow(tutti_group *world)
-{
+	tutti_group *world = join_world();
 	for (int i = 0; i < 2000; i++)
 		sum_once(world, NULL);
+	CHECK_OK(tutti_finalize(world));
 
 	const char *warnings = captured_stderr();
 	CHECK_CONTAINS(warnings, "warning: rank 0 stops tracing: File too large\n");
-	CHECK_EQ(occurrences(warnings, "\n"), 1);
-	capture_stderr();
+	CHECK_CONTAINS(warnings, " operations out of the trace\n");
+	CHECK_EQ(occurrences(warnings, "\n"), 2);
 }
 
 Test(trace, a_full_file_stays_valid_and_the_job_goes_on)
 {
-	RUN(1, outgrow, .before = limit_files);
+	RUN(1, .raw = outgrow, .before = trace_on);
 	cr_assert_gt(occurrences(events(), "'allreduce' ok"), 100);
 }
 
-static void locked_out(void)
+static int open_trace(void)
 {
-	tutti_group *world = join_world();
 	char pattern[80];
 	glob_t found;
 
@@ -266,6 +263,30 @@ static void locked_out(void)
 	CHECK_EQ(glob(pattern, 0, NULL, &found), 0);
 
 	int fd = open(found.gl_pathv[0], O_WRONLY);
+	globfree(&found);
+	return fd;
+}
+
+static void cut_off_closing(tutti_group *world)
+{
+	int fd = open_trace();
+
+	sum_once(world, NULL);
+	CHECK_EQ(ftruncate(fd, lseek(fd, -4, SEEK_END)), 0);
+	close(fd);
+}
+
+Test(trace, finalize_mends_a_file_whose_growth_a_kill_has_cut_short)
+{
+	RUN(1, cut_off_closing, .before = trace_on);
+	assert_count(events(), "'allreduce' ok", 1);
+}
+
+static void locked_out(void)
+{
+	tutti_group *world = join_world();
+	int fd = open_trace();
+
 	CHECK_EQ(flock(fd, LOCK_EX), 0);
 	for (int i = 0; i < 1000; i++)
 		sum_once(world, "during");
@@ -274,7 +295,6 @@ static void locked_out(void)
 	capture_stderr();
 	CHECK_OK(tutti_finalize(world));
 	CHECK_CONTAINS(captured_stderr(), "operations out of the trace");
-	globfree(&found);
 }
 
 Test(trace, a_rank_that_keeps_the_lock_costs_events_and_stops_nobody)
