@@ -24,6 +24,10 @@ if(TUTTI_SANITIZE)
 		-fsanitize=${TUTTI_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 	add_link_options(-fsanitize=${TUTTI_SANITIZE})
 endif()
+if(TUTTI_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+	# It warns that it does not model fences. Ours order memory between processes.
+	add_compile_options(-Wno-tsan)
+endif()
 
 set(tutti_lto OFF)
 if(TUTTI_LTO AND NOT TUTTI_SANITIZE)
