@@ -1,0 +1,142 @@
+/* Stands in for the rendezvous, and for the door where a link is to be open from the start. */
+#include "tests/fuzz/puppets.h"
+
+#include "coll/world.h"
+#include "net/link_shm.h"
+#include "net/link_tcp.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+	ACTS_AT_ONCE = 3
+};
+
+static struct {
+	struct task task;
+	struct stage *stage;
+} opening;
+
+int puppet_file(size_t bytes, bool sealed)
+{
+	int file = memfd_create("puppet", MFD_ALLOW_SEALING);
+
+	CHECK(file >= 0 && ftruncate(file, (off_t)bytes) == 0);
+	CHECK(!sealed || fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
+	return file;
+}
+
+static void link_puppet(struct net *net, struct puppet *puppet, int rank)
+{
+	struct link *link;
+	int ends[2];
+
+	socket_pair(ends);
+	puppet->socket = ends[0];
+	if (net->shm) {
+		puppet->file = puppet_file(PUPPET_FILE_BYTES, true);
+		CHECK_EQ(shm_link(net, rank, ends[1], dup(puppet->file), &link), 0);
+	} else {
+		CHECK_EQ(tcp_link(net, ends[1], &link), 0);
+	}
+	peer_open(peer_of(net, rank), link);
+}
+
+/* The cards name no address but the subject's own, and Unix sockets with a random name. */
+static void meet_puppets(struct task *task)
+{
+	struct net *net = opening.stage->net;
+	struct card *cards = memory_zalloc((size_t)net->size, sizeof(*cards)), own;
+	struct neighbours walk = {0};
+	union address loopback;
+	struct error error;
+
+	(void)task;
+	CHECK(cards && address_parse(&loopback, "127.0.0.1", 0));
+	CHECK_EQ(net->client.make_card(&net->client, &loopback, &own, &error), TUTTI_OK);
+	for (int rank = 0; rank < net->size; rank++) {
+		cards[rank] = own;
+		cards[rank].nonce ^= (uint64_t)(rank ^ SUBJECT);
+	}
+	net->client.done(&net->client, cards, NULL);
+	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
+		link_puppet(net, &opening.stage->puppets[rank], rank);
+}
+
+__typeof__(rendezvous_start) __wrap_rendezvous_start;
+__typeof__(rendezvous_free) __wrap_rendezvous_free;
+
+struct rendezvous *__wrap_rendezvous_start(struct loop *loop, const struct settings *settings,
+					   int64_t deadline, struct rendezvous_client *client)
+{
+	(void)settings, (void)deadline;
+	opening.stage->net = OWNER(client, struct net, client);
+	task_init(&opening.task, meet_puppets);
+	task_schedule(loop, &opening.task);
+	return (struct rendezvous *)&opening;
+}
+
+void __wrap_rendezvous_free(struct rendezvous *rendezvous)
+{
+	(void)rendezvous;
+}
+
+void stage_open(struct stage *stage, int size, tutti_transport transport)
+{
+	const tutti_config *config =
+		TUTTI_CONFIG(.rank = SUBJECT, .world_size = size, .master_addr = "127.0.0.1",
+			     .master_port = 1, .transport = transport, .loop = TUTTI_LOOP_EPOLL,
+			     .progress = TUTTI_PROGRESS_CALLER, .token = "the job's token");
+
+	for (int rank = 0; rank < PUPPETS_MAX; rank++)
+		stage->puppets[rank] = (struct puppet){.socket = -1, .file = -1};
+	opening.stage = stage;
+	CHECK_EQ(tutti_init(config, &stage->world), TUTTI_OK);
+}
+
+void stage_close(struct stage *stage)
+{
+	for (int rank = 0; rank < PUPPETS_MAX; rank++) {
+		hang_up(&stage->puppets[rank].socket);
+		hang_up(&stage->puppets[rank].file);
+	}
+	settle(stage->net->loop);
+	CHECK_EQ(tutti_finalize(stage->world), TUTTI_OK);
+}
+
+void stage_play(struct input *input, tutti_transport transport,
+		void (*speak)(struct stage *, int rank, const struct input *),
+		void (*listen)(struct stage *, int rank))
+{
+	const struct move *move = &input->move;
+	struct act acts[ACTS_AT_ONCE] = {0};
+	struct stage stage;
+	size_t begun = 0;
+
+	stage_open(&stage, ACT_RANKS, transport);
+	while (next_move(input)) {
+		int rank = move->who & 2; /* either neighbour of the subject */
+
+		if (move->action == MOVE_BEGIN && begun < ACTS_AT_ONCE)
+			act_begin(&acts[begun++], stage.world, move->number);
+		else if (move->action == MOVE_ABORT)
+			tutti_abort(
+				acts[move->who % ACTS_AT_ONCE].futures[move->number % ACT_FUTURES]);
+		else if (move->action == MOVE_HANG_UP)
+			hang_up(&stage.puppets[rank].socket);
+		else if (move->action == MOVE_WAIT)
+			fire_next_timer(stage.net->loop);
+		else if (move->action != MOVE_BEGIN)
+			speak(&stage, rank, input);
+		stage.puppets[rank].stalled |= move->action == MOVE_STALL;
+		settle(stage.net->loop);
+		for (rank = 0; rank < ACT_RANKS; rank += 2)
+			if (!stage.puppets[rank].stalled)
+				listen(&stage, rank);
+		settle(stage.net->loop);
+	}
+	for (size_t i = 0; i < begun; i++)
+		act_end(&acts[i]);
+	stage_close(&stage);
+}

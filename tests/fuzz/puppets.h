@@ -1,0 +1,36 @@
+/* A real rank, SUBJECT, whose peers are puppets: sockets and files in the target's hands. */
+#ifndef TESTS_FUZZ_PUPPETS_H
+#define TESTS_FUZZ_PUPPETS_H
+
+#include "net/peer.h"
+#include "tests/fuzz/acts.h"
+#include "tests/fuzz/input.h"
+
+enum {
+	PUPPETS_MAX = 6,
+	PUPPET_FILE_BYTES = 8 << 20,
+};
+
+struct stage {
+	tutti_group *world;
+	struct net *net;
+	struct puppet {
+		int socket, file; /* -1 unless it has a link, and one over shared memory */
+		bool stalled;
+	} puppets[PUPPETS_MAX];
+};
+
+/* A memfd, as a rank would hand it over. */
+int puppet_file(size_t bytes, bool sealed);
+
+/* Runs tutti_init without a rendezvous. Links to the subject's neighbours are open afterwards. */
+void stage_open(struct stage *stage, int size, tutti_transport transport);
+void stage_close(struct stage *stage);
+
+/* Plays the input on a stage of ACT_RANKS. `speak` makes a puppet's move of MOVE_SAY or MOVE_STALL,
+ * and `listen` has it take what the subject has sent. */
+void stage_play(struct input *input, tutti_transport transport,
+		void (*speak)(struct stage *, int rank, const struct input *),
+		void (*listen)(struct stage *, int rank));
+
+#endif

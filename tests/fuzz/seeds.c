@@ -1,0 +1,164 @@
+/* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
+ * present one. Real ranks play each act, and what the subject receives is recorded. */
+#include "net/handshake.h"
+#include "net/meeting.h"
+#include "net/peer.h"
+#include "tests/fuzz/acts.h"
+#include "tests/fuzz/input.h"
+#include "tests/job.h"
+
+#include <stdio.h>
+
+enum {
+	PAYLOAD_KEPT = 1024 /* bytes; zeros stand in for the rest */
+};
+
+static FILE *seed;
+static unsigned act_number;
+
+static void begin_seed(const char *folder, unsigned number)
+{
+	char path[64];
+
+	(void)snprintf(path, sizeof(path), "%s/seed-%u", folder, number);
+	seed = fopen(path, "w");
+	CHECK_THAT(seed, "cannot write %s", path);
+}
+
+static void end_seed(void)
+{
+	CHECK_EQ(fclose(seed), 0);
+	seed = NULL;
+}
+
+static void record(struct move move, const void *bytes)
+{
+	fwrite(&move, sizeof(move), 1, seed);
+	if (move.size)
+		fwrite(bytes, move.size, 1, seed);
+}
+
+__typeof__(peer_receive) __real_peer_receive, __wrap_peer_receive;
+
+void __wrap_peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
+			 const _Atomic uint16_t *withdrawn)
+{
+	struct {
+		struct frame frame;
+		char payload[PAYLOAD_KEPT];
+	} copy = {.frame = *frame};
+	uint32_t kept = withdrawn ? 0 : MIN(frame->length, PAYLOAD_KEPT);
+
+	span_copy(span_of(copy.payload, kept), span_of(payload, kept));
+	if (seed && peer->rank != SUBJECT)
+		record((struct move){MOVE_SAY, peer->rank, sizeof(*frame) + kept,
+				     withdrawn ? MANNER_LENT : MANNER_USUAL, 0,
+				     frame->length - kept},
+		       &copy);
+	__real_peer_receive(peer, frame, payload, withdrawn);
+}
+
+static void play_act(tutti_group *world)
+{
+	struct act act = {0};
+
+	meet_driving(world);
+	if (this_rank() == SUBJECT) {
+		begin_seed(in_mode(MODE_SHM) ? "cells" : "frames", act_number);
+		record((struct move){MOVE_BEGIN, .number = act_number}, NULL);
+	}
+	meet();
+	act_begin(&act, world, act_number);
+	for (size_t i = 0; i < act.future_count; i++)
+		tutti_wait(act.futures[i], TUTTI_FOREVER);
+	if (this_rank() == SUBJECT) {
+		end_seed();
+		gate_open(0);
+	}
+	gate_wait_driving(world, 0, 1);
+	act_end(&act);
+}
+
+/* The subject leaves last, and so hears the others' goodbyes. */
+static void play_goodbye(tutti_group *world)
+{
+	if (this_rank() == SUBJECT)
+		begin_seed(in_mode(MODE_SHM) ? "cells" : "frames", ACTS);
+	meet();
+	if (this_rank() != SUBJECT)
+		return;
+	CHECK_FAILS(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL), TUTTI_PEER_LOST, "");
+	end_seed();
+}
+
+/* Rank 0 records what its clients say, and the subject what the server says. */
+static bool in_meeting;
+
+__typeof__(store_buffer_receive) __real_store_buffer_receive, __wrap_store_buffer_receive;
+__typeof__(meeting_run) __real_meeting_run, __wrap_meeting_run;
+
+int __wrap_store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit)
+{
+	size_t before = buffer->size;
+	int code = __real_store_buffer_receive(buffer, fd, limit);
+	int speaker = in_meeting ? SPEAKER_SERVER : SPEAKER_STRANGE_SERVER;
+
+	if (this_rank() == 0)
+		speaker = limit == STORE_REQUEST_MAX ? fd % SPEAKER_SERVER : SPEAKER_STRANGE_CLIENT;
+	if (seed && buffer->size > before && (this_rank() || limit <= STORE_REQUEST_MAX))
+		record((struct move){MOVE_SAY, speaker, .size = buffer->size - before},
+		       buffer->data + before);
+	return code;
+}
+
+co_result __wrap_meeting_run(struct meeting *meeting)
+{
+	if (seed && !in_meeting && this_rank() == SUBJECT)
+		record((struct move){MOVE_BEGIN, .size = sizeof(struct card)}, &meeting->self.card);
+	in_meeting = true;
+	return __real_meeting_run(meeting);
+}
+
+static void play_meeting(void)
+{
+	if (this_rank() <= SUBJECT)
+		begin_seed("store", (unsigned)this_rank());
+
+	tutti_group *world = join_world();
+	if (seed)
+		end_seed();
+	CHECK_OK(tutti_finalize(world));
+}
+
+static void run(struct job job)
+{
+	const char *problem = try_job(&job);
+
+	CHECK_THAT(!problem, "%s", problem);
+}
+
+/* The subject dials the newcomer's door, or the newcomer dials the subject's. */
+static void write_greetings(void)
+{
+	begin_seed("handshake", 0);
+	record((struct move){MOVE_SAY, .who = 0, .number = NEWCOMER}, NULL);
+	end_seed();
+	begin_seed("handshake", 1);
+	record((struct move){.action = MOVE_BEGIN}, NULL);
+	record((struct move){MOVE_SAY, .who = 1, .number = NEWCOMER}, NULL);
+	record((struct move){MOVE_SAY, .who = 1, .manner = ANSWER_WELCOME, .number = NEWCOMER},
+	       NULL);
+	end_seed();
+}
+
+int main(void)
+{
+	unsigned modes = BOTH_TRANSPORTS | MODE_EPOLL | MODE_CALLER;
+
+	for (act_number = 0; act_number < ACTS; act_number++)
+		run((struct job){ACT_RANKS, play_act, .modes = modes});
+	run((struct job){ACT_RANKS, play_goodbye, .modes = modes});
+	run((struct job){ACT_RANKS, .raw = play_meeting, .modes = MODE_CALLER});
+	write_greetings();
+	return 0;
+}
