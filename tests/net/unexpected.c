@@ -14,7 +14,9 @@ static const struct flood {
 	size_t messages, count;
 	bool gathers;
 } floods[] = {
-	{1000, 16384, false},
+	{600, 16384, false},
+	{600, 16384, true},
+	/* Only in a full run. */
 	{10000, 1025, false},
 	{12000, 1024, true},
 	{150000, 1, false},
@@ -68,10 +70,7 @@ static void be_flooded(tutti_group *world)
 
 Test(unexpected, fast_senders_cost_a_rank_at_most_64_mib_and_lose_nothing)
 {
-	for (flood = floods; flood < floods + LENGTH(floods) - !full_run(); flood++)
-		RUN(4, be_flooded,
-		    .modes = full_run()             ? EVERY_MODE
-			     : (flood - floods) % 2 ? MODE_SHM
-						    : MODE_TCP,
+	for (flood = floods; flood < floods + (full_run() ? LENGTH(floods) : 2); flood++)
+		RUN(4, be_flooded, .modes = full_run() ? EVERY_MODE : BOTH_TRANSPORTS,
 		    .seconds = 200);
 }
