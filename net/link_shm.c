@@ -112,6 +112,9 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.can_lend = shm_can_lend,
 						.lend = shm_lend,
 						.withdraw = shm_withdraw};
+	if (!net->shm || !net_same_host(net, net->rank, rank))
+		return EPROTO;
+
 	struct shm_link *self = memory_zalloc(1, sizeof(*self));
 
 	if (!self)
@@ -119,8 +122,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 	self->link.class = &class;
 	self->shm = net->shm;
 
-	int code =
-		net->shm && net_same_host(net, net->rank, rank) ? map_theirs(self, file) : EPROTO;
+	int code = map_theirs(self, file);
 	if (!code)
 		code = watch_start(net->loop, &self->socket, socket, POLLIN, on_socket);
 	if (code) {
