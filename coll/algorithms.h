@@ -14,6 +14,9 @@ extern const struct algorithm scatter_tree, scatter_direct;
 extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring;
 extern const struct algorithm alltoall_bruck, alltoall_direct;
 
+extern const struct algorithm barrier_hierarchy, allreduce_hierarchy, reduce_hierarchy;
+extern const struct algorithm broadcast_hierarchy, allgather_hierarchy, reduce_scatter_hierarchy;
+
 /* Each leaves a finished result in `out`, which may be the same memory as its input. */
 co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out);
 co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,

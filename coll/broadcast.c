@@ -24,11 +24,11 @@ static co_result chain(struct co *co, struct lane *lane)
 	struct span data = window(&lane->out);
 
 	CO_BEGIN(co);
-	if (lane->rank != lane->op->root) {
+	if (lane->rank != lane->root) {
 		lane_recv(lane, lane_peer(lane, -1), data);
 		CO_FLUSH(co, lane);
 	}
-	if (lane_peer(lane, 1) != lane->op->root) {
+	if (lane_peer(lane, 1) != lane->root) {
 		lane_send(lane, lane_peer(lane, 1), data);
 		CO_FLUSH(co, lane);
 	}

@@ -17,7 +17,8 @@ struct rule {
 enum {
 	ANY = 0,
 	ONE_HOST = 1, /* all ranks share memory */
-	IN_ALL = 2,   /* the limit of bytes is for the blocks of all ranks together */
+	HOSTS = 2,    /* there are several hosts, and some have several ranks */
+	IN_ALL = 4,   /* the limit of bytes is for the blocks of all ranks together */
 };
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
@@ -25,53 +26,59 @@ enum {
 /* clang-format off */
 static const struct rule *const rules[] = {
 	[TUTTI_KIND_BARRIER] = RULES(
-		{&barrier_dissemination,   ANY,          ANY,                         0}),
+		{&barrier_hierarchy,        ANY,          ANY,                         HOSTS},
+		{&barrier_dissemination,    ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLREDUCE] = RULES(
-		{&allreduce_doubling,      2,            PAIR_EXCHANGE_HOST_BYTES,    0},
-		{&allreduce_ring,          2,            ANY,                         ONE_HOST},
-		{&allreduce_doubling,      2,            PAIR_EXCHANGE_NETWORK_BYTES, 0},
-		{&allreduce_direct,        DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
-		{&allreduce_doubling,      ANY,          DOUBLING_BYTES,              0},
-		{&allreduce_ring,          ANY,          ANY,                         0},
-		{&allreduce_split,         DIRECT_RANKS, ANY,                         0},
-		{&allreduce_doubling,      ANY,          ANY,                         0}),
+		{&allreduce_doubling,       2,            PAIR_EXCHANGE_HOST_BYTES,    0},
+		{&allreduce_ring,           2,            ANY,                         ONE_HOST},
+		{&allreduce_doubling,       2,            PAIR_EXCHANGE_NETWORK_BYTES, 0},
+		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
+		{&allreduce_ring,           ANY,          ANY,                         0},
+		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
+		{&allreduce_doubling,       ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE] = RULES(
-		{&reduce_tree,             ANY,          TREE_BYTES,                  0},
-		{&reduce_chain,            ANY,          ANY,                         0},
-		{&reduce_tree,             ANY,          ANY,                         0}),
+		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},
+		{&reduce_tree,              ANY,          TREE_BYTES,                  0},
+		{&reduce_chain,             ANY,          ANY,                         0},
+		{&reduce_tree,              ANY,          ANY,                         0}),
 	[TUTTI_KIND_BROADCAST] = RULES(
-		{&broadcast_tree,          ANY,          TREE_BYTES,                  0},
-		{&broadcast_chain,         ANY,          ANY,                         0}),
+		{&broadcast_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&broadcast_tree,           ANY,          TREE_BYTES,                  0},
+		{&broadcast_chain,          ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLGATHER] = RULES(
-		{&allgather_direct,        3,            ANY,                         0},
-		{&allgather_bruck,         ANY,          PACKED_BYTES,                IN_ALL},
-		{&allgather_ring,          ANY,          ANY,                         0}),
+		{&allgather_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&allgather_direct,         3,            ANY,                         0},
+		{&allgather_bruck,          ANY,          PACKED_BYTES,                IN_ALL},
+		{&allgather_ring,           ANY,          ANY,                         0}),
 	[TUTTI_KIND_GATHER] = RULES(
-		{&gather_direct,           3,            ANY,                         0},
-		{&gather_tree,             ANY,          PACKED_BYTES,                IN_ALL},
-		{&gather_direct,           ANY,          ANY,                         0}),
+		{&gather_direct,            3,            ANY,                         0},
+		{&gather_tree,              ANY,          PACKED_BYTES,                IN_ALL},
+		{&gather_direct,            ANY,          ANY,                         0}),
 	[TUTTI_KIND_SCATTER] = RULES(
-		{&scatter_direct,          3,            ANY,                         0},
-		{&scatter_tree,            ANY,          PACKED_BYTES,                IN_ALL},
-		{&scatter_direct,          ANY,          ANY,                         0}),
+		{&scatter_direct,           3,            ANY,                         0},
+		{&scatter_tree,             ANY,          PACKED_BYTES,                IN_ALL},
+		{&scatter_direct,           ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE_SCATTER] = RULES(
-		{&reduce_scatter_ring,     2,            ANY,                         0},
-		{&reduce_scatter_doubling, ANY,          PACKED_BYTES,                IN_ALL},
-		{&reduce_scatter_ring,     ANY,          ANY,                         0},
-		{&reduce_scatter_direct,   ANY,          ANY,                         0}),
+		{&reduce_scatter_ring,      2,            ANY,                         0},
+		{&reduce_scatter_hierarchy, ANY,          ANY,                         HOSTS},
+		{&reduce_scatter_doubling,  ANY,          PACKED_BYTES,                IN_ALL},
+		{&reduce_scatter_ring,      ANY,          ANY,                         0},
+		{&reduce_scatter_direct,    ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLTOALL] = RULES(
-		{&alltoall_direct,         4,            ANY,                         0},
-		{&alltoall_bruck,          ANY,          BRUCK_BYTES,                 0},
-		{&alltoall_direct,         ANY,          ANY,                         0}),
+		{&alltoall_direct,          4,            ANY,                         0},
+		{&alltoall_bruck,           ANY,          BRUCK_BYTES,                 0},
+		{&alltoall_direct,          ANY,          ANY,                         0}),
 };
 /* clang-format on */
 
-static bool fits(const struct rule *rule, const tutti_group *group, size_t bytes)
+/* `layout` is ONE_HOST, HOSTS or 0. */
+static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
 {
-	bytes *= rule->terms & IN_ALL ? (size_t)group->size : 1;
-	return (rule->ranks == ANY || group->size <= rule->ranks) &&
-	       (rule->bytes == ANY || bytes <= rule->bytes) &&
-	       (group->one_host || !(rule->terms & ONE_HOST));
+	bytes *= rule->terms & IN_ALL ? (size_t)ranks : 1;
+	return (rule->ranks == ANY || ranks <= rule->ranks) &&
+	       (rule->bytes == ANY || bytes <= rule->bytes) && !(rule->terms & ~(layout | IN_ALL));
 }
 
 static bool can_serve(const struct algorithm *algorithm, const struct op *op)
@@ -80,15 +87,29 @@ static bool can_serve(const struct algorithm *algorithm, const struct op *op)
 	       !(algorithm->needs_even && op->pairwise);
 }
 
-const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
+static const struct algorithm *first_fit(const struct op *op, tutti_kind kind, int ranks,
+					 unsigned layout)
 {
 	size_t bytes = MAX(op->in.widest, op->out.widest);
 
-	if (op->forced)
-		return op->forced;
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
-		if (fits(rule, op->group, bytes) && can_serve(rule->algorithm, op))
+		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, op))
 			return rule->algorithm;
+}
+
+const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
+{
+	const tutti_group *group = op->group;
+	unsigned layout = group->one_host                     ? ONE_HOST
+			  : group->hosts->count < group->size ? HOSTS
+							      : 0;
+
+	return op->forced ? op->forced : first_fit(op, kind, group->size, layout);
+}
+
+const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks, bool one_host)
+{
+	return first_fit(op, kind, ranks, one_host ? ONE_HOST : 0);
 }
 
 static const struct algorithm *nth_algorithm(tutti_kind kind, size_t index)

@@ -53,8 +53,8 @@ static co_result scatter_down(struct co *co, struct lane *lane)
 static co_result gather_straight(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
-	if (lane->rank != lane->op->root) {
-		lane_send(lane, lane->op->root, window(&lane->in));
+	if (lane->rank != lane->root) {
+		lane_send(lane, lane->root, window(&lane->in));
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
 			lane_recv(lane, lane_peer(lane, distance),
@@ -68,8 +68,8 @@ static co_result gather_straight(struct co *co, struct lane *lane)
 static co_result scatter_straight(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
-	if (lane->rank != lane->op->root) {
-		lane_recv(lane, lane->op->root, window(&lane->out));
+	if (lane->rank != lane->root) {
+		lane_recv(lane, lane->root, window(&lane->out));
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
 			lane_send(lane, lane_peer(lane, distance),

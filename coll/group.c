@@ -8,20 +8,21 @@ tutti_group *group_new(struct world *world, struct channel *channel, const char 
 		       int64_t timeout_ms)
 {
 	tutti_group *group = memory_alloc(sizeof(*group));
+	struct hosts *hosts = group ? hosts_new(channel) : NULL;
 
-	if (!group)
+	if (!hosts) {
+		memory_free(group);
 		return NULL;
+	}
 	*group = (tutti_group){.world = world,
 			       .runtime = world->runtime,
 			       .channel = channel,
 			       .rank = channel->rank,
 			       .size = channel->size,
-			       .one_host = true,
+			       .hosts = hosts,
+			       .one_host = hosts->count == 1,
 			       .references = 1,
 			       .timeout_ms = timeout_ms};
-	for (int rank = 0; rank < group->size; rank++)
-		group->one_host &=
-			net_same_host(&world->net, world->net.rank, channel_member(channel, rank));
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
 	list_init(&group->collectives);
 	list_append(&world->groups, &group->link);
@@ -33,6 +34,7 @@ NOINLINE void group_free(tutti_group *group)
 	journal_forget(&group->world->journal, group);
 	channel_release(group->channel);
 	list_remove(&group->link);
+	memory_free(group->hosts);
 	memory_free(group);
 }
 

@@ -109,6 +109,7 @@ static inline bool begin_window(struct lane *lane)
 	size_t index = op->next_window++;
 
 	lane->busy = true;
+	lane->root = op->root;
 	lane->from = index * op->window;
 	lane->step = op->first_step + (uint32_t)index * steps_per_window(op);
 	look_through(&lane->in, &op->in, lane->from, op->window);

@@ -30,7 +30,7 @@ static inline void lane_address(struct message *message, struct lane *lane, int 
 	span_assign(&message->data, data);
 	message->key = op->call.sequence;
 	message->step = lane->step;
-	message->rank = rank;
+	message->rank = lane->members ? lane->members[rank] : rank;
 	message->signature = op->call.signature;
 	message->combine = NULL;
 	if (op->pairwise)
@@ -114,7 +114,7 @@ void lane_average(struct lane *lane, struct span sum);
 
 static inline void lane_finish(struct lane *lane, struct span sum)
 {
-	if (lane->op->divisor > 1)
+	if (lane->op->divisor > 1 && !lane->partial)
 		lane_average(lane, sum);
 }
 
@@ -129,7 +129,8 @@ static inline void lane_init(struct lane *lane, struct op *op)
 	lane->op = op;
 	lane->rank = op->group->rank;
 	lane->size = op->group->size;
-	lane->busy = lane->deferred.due = false;
+	lane->members = NULL;
+	lane->partial = lane->busy = lane->deferred.due = false;
 	lane->scratch = NULL;
 	lane->co[0].line = lane->co[1].line = lane->co[2].line = 0;
 }

@@ -14,7 +14,8 @@
 struct co {
 	int line;
 	int step;
-	bool apart; /* `sum` is other memory than the output */
+	uint32_t first_step; /* of a hierarchy's phases */
+	bool apart;          /* `sum` is other memory than the output */
 	struct span sum, spare;
 	struct blocks packed;
 };
@@ -31,7 +32,10 @@ struct chunk {
 struct lane {
 	struct waiter waiter;
 	struct op *op;
-	int rank, size;
+	/* The ranks that the algorithm sees: the group's, or those of one phase of a hierarchy. */
+	const int *members; /* their ranks in the group; NULL for all of it */
+	int rank, size, root;
+	bool partial;  /* they are not all that contribute to a sum */
 	bool busy;     /* with a window */
 	uint32_t step; /* of its next messages */
 	size_t from;   /* where the window starts in each block */

@@ -38,7 +38,7 @@ static co_result tree(struct co *co, struct lane *lane)
 static co_result chain(struct co *co, struct lane *lane)
 {
 	struct branch before = {.rank = lane_peer(lane, -1)};
-	int root = lane->op->root;
+	int root = lane->root;
 
 	return relay(co, lane, &before, before.rank != root,
 		     lane->rank == root ? -1 : lane_peer(lane, 1));

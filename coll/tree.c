@@ -5,7 +5,7 @@
  * first rank as a leader, and that is a child of the old one. */
 void tree_find(struct tree *tree, const struct lane *lane)
 {
-	struct branch range = {lane->op->root, 0, lane->size};
+	struct branch range = {lane->root, 0, lane->size};
 
 	tree->parent = -1;
 	tree->first = 0;

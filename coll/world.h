@@ -2,8 +2,8 @@
 #ifndef COLL_WORLD_H
 #define COLL_WORLD_H
 
+#include "coll/hosts.h"
 #include "coll/journal.h"
-#include "net/channel.h"
 #include "net/desk.h"
 #include "runtime/future.h"
 
@@ -14,6 +14,7 @@ struct tutti_group {
 	tutti_runtime *runtime;
 	struct channel *channel;
 	int rank, size;
+	struct hosts *hosts;
 	bool one_host; /* all its ranks share memory, which they all know */
 	bool needs_majority;
 	unsigned references; /* the user's, and one for each pending operation */

@@ -115,7 +115,7 @@ static bool forces(const struct call *call, const char *algorithm)
 bool call_is_refused(const struct call *call)
 {
 	if (kind_reduces(call->kind) && !user_op_commutes(call->user))
-		return forces(call, "ring") || forces(call, "chain");
+		return forces(call, "ring") || forces(call, "chain") || forces(call, "hierarchy");
 	return call->kind == TUTTI_KIND_ALLTOALL && call->form != PLAIN && forces(call, "bruck");
 }
 

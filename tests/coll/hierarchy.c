@@ -1,0 +1,105 @@
+/* Collectives over hosts with several ranks each, which are network namespaces here. */
+#include "runtime/tuning.h"
+#include "tests/coll/model/model.h"
+#include "tests/harness.h"
+#include "tests/net/hosts.h"
+
+#include <stdlib.h>
+
+TestSuite(hierarchy, .timeout = 600);
+
+/* By rank: unequal, and not in order. An 'x' shares no memory, and so is a host of its own. */
+static const char *placement;
+static int hosts[2];
+
+static void move_in(void)
+{
+	char place = placement[this_rank()];
+
+	CHECK(host_enter(hosts[place == 'b']));
+	setenv("TUTTI_TRANSPORT", place == 'x' ? "tcp" : "auto", 1);
+}
+
+static void run_placed(const char *places, void (*body)(tutti_group *))
+{
+	placement = places;
+	RUN((int)strlen(places), body, .before = move_in, .master_addr = "10.1.0.1",
+	    .seconds = 300);
+}
+
+static void matches_the_model(tutti_group *world)
+{
+	struct user_ops user = user_ops_register(world);
+	uint64_t random = (uint64_t)tutti_size(world);
+	int size = tutti_size(world), rounds = full_run() ? 40 : size;
+
+	for (size_t v = 0; v < variant_count; v++) {
+		for (int round = 0; round < rounds; round++) {
+			struct call call = call_random(&random, variants[v], size);
+
+			call.root = round % size;
+			if (round % size == (int)v % size && call.user == BUILT_IN &&
+			    call.form != COALESCED && call.form != MULTI)
+				call.count = WINDOW_MOST_BYTES / size / element_size(&call) + 77;
+			trial_finish(trial_start(world, &call, &user, NULL));
+		}
+	}
+	CHECK_AWAIT(tutti_barrier(world, NULL));
+}
+
+Test(hierarchy, every_form_matches_the_model_on_uneven_hosts)
+{
+	hosts_new_pair(hosts);
+	run_placed("abbab", matches_the_model);
+	run_placed("aabxba", matches_the_model);
+}
+
+static uint64_t bytes_sent_by_tcp(tutti_group *world)
+{
+	uint64_t sum = 0;
+
+	for (int peer = 0; peer < tutti_size(world); peer++) {
+		tutti_link_counters link = {.size = sizeof(link)};
+
+		CHECK_STATUS(tutti_read_link_counters(world, peer, &link), TUTTI_OK);
+		sum += strcmp(link.transport, "tcp") == 0 ? link.bytes_sent : 0;
+	}
+	return sum;
+}
+
+/* Awaits the operation, and checks what all ranks together have sent over the network for it. */
+static void check_traffic(tutti_group *world, tutti_future *operation, uint64_t *before,
+			  size_t expected)
+{
+	CHECK_AWAIT(operation);
+
+	uint64_t sent = bytes_sent_by_tcp(world) - *before;
+	CHECK_AWAIT(tutti_allreduce(world, &sent, &sent, 1, TUTTI_U64, TUTTI_SUM, NULL));
+	CHECK_EQ(sent, expected);
+	*before = bytes_sent_by_tcp(world);
+}
+
+static void crosses_once(tutti_group *world)
+{
+	enum {
+		EACH = 300000,
+		ALL = 5 * EACH
+	};
+	static char in[ALL], out[ALL];
+	uint64_t sent = bytes_sent_by_tcp(world);
+
+	check_traffic(world, tutti_allreduce(world, in, out, ALL, TUTTI_U8, TUTTI_SUM, NULL), &sent,
+		      2 * ALL);
+	check_traffic(world, tutti_reduce(world, in, out, ALL, TUTTI_U8, TUTTI_SUM, 4, NULL), &sent,
+		      ALL);
+	check_traffic(world, tutti_broadcast(world, out, ALL, TUTTI_U8, 3, NULL), &sent, ALL);
+	check_traffic(world, tutti_allgather(world, in, out, EACH, TUTTI_U8, NULL), &sent, ALL);
+	check_traffic(world, tutti_reduce_scatter(world, in, out, EACH, TUTTI_U8, TUTTI_SUM, NULL),
+		      &sent, ALL);
+}
+
+Test(hierarchy, data_crosses_the_network_once_for_each_host)
+{
+	hosts_new_pair(hosts);
+	run_placed("abbab", crosses_once);
+}
