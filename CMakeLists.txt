@@ -28,7 +28,7 @@ target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(tutti_objects
-	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m)
+	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_library(tutti SHARED)
 add_library(tutti::tutti ALIAS tutti)

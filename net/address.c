@@ -107,8 +107,7 @@ union address address_wildcard(int port)
 	return address;
 }
 
-/* A link-local address needs an interface number, which means nothing on another host. */
-static bool can_be_shared(const union address *address)
+bool address_can_be_shared(const union address *address)
 {
 	return is_v6(address) ? !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr)
 			      : address->any.sa_family == AF_INET;
@@ -124,7 +123,7 @@ int address_of_interface(union address *address, const char *name, int family)
 	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
 		const union address *found = (const union address *)(void *)at->ifa_addr;
 
-		if (!found || strcmp(at->ifa_name, name) != 0 || !can_be_shared(found))
+		if (!found || strcmp(at->ifa_name, name) != 0 || !address_can_be_shared(found))
 			continue;
 		if (address->any.sa_family == AF_UNSPEC || found->any.sa_family == family)
 			memcpy(address, found, size_of(found));

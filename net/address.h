@@ -27,6 +27,8 @@ void address_set_port(union address *address, int port);
 
 bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
+/* Not if it is link-local: that needs an interface number, which means nothing on another host. */
+bool address_can_be_shared(const union address *address);
 /* Whether it belongs to this host. */
 bool address_is_ours(const union address *address);
 

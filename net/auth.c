@@ -54,6 +54,14 @@ void auth_sign(const struct auth_key *key, const void *message, size_t size,
 	hash_padded(key, OUTER_PAD, inner, sizeof(inner), proof);
 }
 
+void auth_key_mix(struct auth_key *key, const char *text)
+{
+	uint8_t mixed[AUTH_PROOF_SIZE];
+
+	auth_sign(key, text, strlen(text), mixed);
+	auth_key_init(key, mixed, sizeof(mixed));
+}
+
 bool auth_verify(const struct auth_key *key, const void *message, size_t size,
 		 const uint8_t proof[AUTH_PROOF_SIZE])
 {

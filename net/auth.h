@@ -21,6 +21,9 @@ struct auth_key {
 
 void auth_key_init(struct auth_key *key, const void *token, size_t size);
 
+/* Makes a key that only those have who know both the old one and the text. */
+void auth_key_mix(struct auth_key *key, const char *text);
+
 void auth_sign(const struct auth_key *key, const void *message, size_t size,
 	       uint8_t proof[AUTH_PROOF_SIZE]);
 

@@ -151,6 +151,20 @@ void connector_start(struct connector *connector, struct loop *loop, const struc
 	try_after(connector, 0);
 }
 
+void connector_start_at(struct connector *connector, struct loop *loop,
+			const struct address_list *addresses,
+			void (*connected)(struct connector *, int fd))
+{
+	*connector = (struct connector){
+		.loop = loop,
+		.connected = connected,
+		.addresses = *addresses,
+		.started_at = loop_now(loop),
+		.fresh_until = NEVER,
+	};
+	try_after(connector, 0);
+}
+
 void connector_explain(const struct connector *connector, struct error *error)
 {
 	const union address *address =
@@ -172,6 +186,8 @@ void connector_explain(const struct connector *connector, struct error *error)
 
 void connector_stop(struct connector *connector)
 {
+	if (!connector->loop)
+		return;
 	resolver_stop(&connector->resolver);
 	watch_close(connector->loop, &connector->attempt);
 	timer_stop(connector->loop, &connector->timer);

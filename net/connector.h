@@ -31,12 +31,18 @@ bool host_is_literal(const char *host, int port, union address *address);
 void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
 		     const char *host, int port, void (*connected)(struct connector *, int fd));
 
+/* Likewise, for a host whose addresses are known. There is one at least. */
+void connector_start_at(struct connector *connector, struct loop *loop,
+			const struct address_list *addresses,
+			void (*connected)(struct connector *, int fd));
+
 /* Goes on after `connected`, because the connection was of no use. `code` is an errno. */
 void connector_retry(struct connector *connector, int code);
 
 /* Appends to the error what has stood in the way so far. */
 void connector_explain(const struct connector *connector, struct error *error);
 
+/* Harmless on a connector that is all zero. */
 void connector_stop(struct connector *connector);
 
 #endif

@@ -3,6 +3,7 @@
  */
 #include "net/rendezvous.h"
 
+#include "net/board.h"
 #include "net/connector.h"
 #include "net/meeting.h"
 #include "net/store_server.h"
@@ -29,6 +30,11 @@ struct rendezvous {
 	bool loopback_only;
 	struct timer deadline;
 
+	/* With a board, rank 0 takes any port, and its notice says which. */
+	struct board *board;
+	char notice[NOTICE_SIZE]; /* the one that is being followed; on rank 0, its own */
+	struct auth_key key;
+
 	struct connector connector;
 	struct store_client store;
 	struct timer silence;
@@ -50,8 +56,15 @@ struct rendezvous {
 	struct task finish;
 };
 
+static void leave_board(struct rendezvous *r)
+{
+	board_close(r->board);
+	r->board = NULL;
+}
+
 static void stop_meeting(struct rendezvous *r)
 {
+	leave_board(r);
 	connector_stop(&r->connector);
 	store_client_close(&r->store);
 	timer_stop(r->loop, &r->silence);
@@ -185,8 +198,8 @@ static void start_serving(struct timer *timer)
 	else
 		address = address_wildcard(settings->master_port);
 
-	int code = store_server_open(&r->server, r->loop, &address, &settings->key,
-				     (size_t)settings->size, on_server_changed);
+	int code = store_server_open(&r->server, r->loop, &address, &r->key, (size_t)settings->size,
+				     on_server_changed);
 	r->serving = code == 0;
 	if (r->serving) {
 		clear_obstacle(r);
@@ -203,7 +216,8 @@ static void start_serving(struct timer *timer)
 }
 
 /* A rank that has reached a name through loopback is on rank 0's host, but cannot tell by which
- * address the others know that host. It listens on all, and they fill in the one that they used. */
+ * address the others know that host. It listens on all, and they fill in the one that they used.
+ * The same goes for one that has picked an address of its own host from a notice. */
 static tutti_status choose_address(const struct rendezvous *r, union address *local,
 				   struct error *error)
 {
@@ -212,7 +226,8 @@ static tutti_status choose_address(const struct rendezvous *r, union address *lo
 
 	if (ifname[0])
 		code = address_of_interface(local, ifname, local->any.sa_family);
-	else if (!r->loopback_only && address_is_loopback(local))
+	else if (!r->loopback_only && (r->settings->board ? address_is_ours(&r->meeting.master)
+							  : address_is_loopback(local)))
 		*local = address_wildcard(0);
 	if (code)
 		return error_system(error, code,
@@ -259,6 +274,8 @@ static void describe_fault(const struct rendezvous *r, struct error *error)
 		describe_port_in_use(r, "a program that is not Tutti", error);
 	else if (r->store.fault == STORE_OTHER_VERSION)
 		describe_port_in_use(r, "a job with another version of Tutti", error);
+	else if (r->store.fault == STORE_OTHER_TOKEN && settings->job[0])
+		describe_port_in_use(r, "a job with another TUTTI_TOKEN or TUTTI_JOB", error);
 	else if (r->store.fault == STORE_OTHER_TOKEN && settings->rank == 0)
 		describe_port_in_use(r, "a job with another TUTTI_TOKEN", error);
 	else if (r->store.fault == STORE_OTHER_TOKEN)
@@ -269,6 +286,9 @@ static void describe_fault(const struct rendezvous *r, struct error *error)
 	else if (r->store.code == ENOMEM)
 		error_set(error, TUTTI_NO_MEMORY, "rank %d ran out of memory during init",
 			  settings->rank);
+	else if (settings->board)
+		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s) was lost during init",
+			  address_text(&r->meeting.master).text);
 	else
 		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s port %d) was lost during init",
 			  settings->master_addr, settings->master_port);
@@ -281,6 +301,11 @@ static void on_fault(struct rendezvous *r)
 	/* Until the store has answered, this rank is part of no round, and can start over. */
 	if (r->store.fault == STORE_BROKEN && r->store.code != ENOMEM && !r->meeting.current) {
 		connect_again(r, r->store.code);
+		return;
+	}
+	/* A notice may be old, and some of its addresses may lead to another host from here. */
+	if (r->store.fault != STORE_BROKEN && r->settings->board) {
+		connect_again(r, r->store.fault == STORE_OTHER_TOKEN ? EKEYREJECTED : EPROTO);
 		return;
 	}
 	describe_fault(r, &error);
@@ -298,8 +323,10 @@ static void on_store_changed(struct store_client *store)
 	}
 
 	bool ended = meeting->store && meeting_run(meeting) == CO_DONE;
-	if (meeting->current)
+	if (meeting->current) {
 		clear_obstacle(r);
+		leave_board(r);
+	}
 	if (ended && (meeting->current || r->settings->rank == 0)) {
 		conclude(r, &meeting->error);
 	} else if (ended) {
@@ -317,6 +344,10 @@ static void on_silence(struct timer *timer)
 	struct rendezvous *r = OWNER(timer, struct rendezvous, silence);
 	struct error error;
 
+	if (r->settings->board) {
+		connect_again(r, ETIMEDOUT);
+		return;
+	}
 	describe_port_in_use(r, "a program that does not answer", &error);
 	conclude(r, &error);
 }
@@ -325,9 +356,78 @@ static void on_connected(struct connector *connector, int fd)
 {
 	struct rendezvous *r = OWNER(connector, struct rendezvous, connector);
 
-	store_client_open(&r->store, r->loop, fd, &r->settings->key, on_store_changed);
+	store_client_open(&r->store, r->loop, fd, &r->key, on_store_changed);
 	timer_start(r->loop, &r->silence, loop_now(r->loop) + SILENCE_LIMIT(r->settings->size),
 		    on_silence);
+}
+
+static void follow_notice(struct rendezvous *r, const struct notice *notice)
+{
+	connector_stop(&r->connector);
+	store_client_close(&r->store);
+	timer_stop(r->loop, &r->silence);
+	clear_obstacle(r);
+	r->meeting = (struct meeting){0};
+	r->key = notice->key;
+	r->loopback_only = address_is_loopback(&notice->addresses.at[0]);
+	connector_start_at(&r->connector, r->loop, &notice->addresses, on_connected);
+}
+
+static void on_board_changed(struct board *board)
+{
+	struct rendezvous *r = board->owner;
+	bool pins = r->settings->rank == 0;
+	struct error error = board->error;
+	struct notice notice;
+
+	if (error.status || (pins && !r->notice[0])) {
+		conclude(r, error.status ? &error : &r->obstacle);
+	} else if (notice_read(&notice, pins ? r->notice : board->text, r->settings)) {
+		if (pins || strcmp(r->notice, board->text) != 0)
+			follow_notice(r, &notice);
+		if (pins)
+			leave_board(r);
+		else
+			memcpy(r->notice, board->text, sizeof(r->notice));
+	} else if (!board->class->keeps_old_notices) {
+		error_set(&error, TUTTI_PEER_LOST,
+			  "rank 0 has sent no address: its init has failed, or it runs another "
+			  "release of Tutti");
+		conclude(r, &error);
+	}
+}
+
+/* A failure waits as an obstacle, so that rank 0 still takes its turn at the board. */
+static void write_notice(struct rendezvous *r)
+{
+	union address address = address_wildcard(0);
+	struct notice notice;
+
+	if (r->settings->one_host)
+		address_parse(&address, "127.0.0.1", 0);
+
+	int code = store_server_open(&r->server, r->loop, &address, &r->key,
+				     (size_t)r->settings->size, on_server_changed);
+	r->serving = code == 0;
+	if (code)
+		error_system(&r->obstacle, code, "rank 0 cannot listen on %s",
+			     address_text(&address).text);
+	else if (notice_write(r->notice, &address, r->settings, &r->obstacle) == TUTTI_OK &&
+		 notice_read(&notice, r->notice, r->settings))
+		r->key = notice.key;
+}
+
+static void explain_board(const struct rendezvous *r, struct error *error)
+{
+	if (r->connector.loop) {
+		error_append(error, "rank 0 never arrived, or is out of reach: ");
+		connector_explain(&r->connector, error);
+		error_append(error, "; check TUTTI_IFNAME and TUTTI_TOKEN");
+	} else if (r->board->class->explain) {
+		r->board->class->explain(r->board, error);
+	} else {
+		error_append(error, "rank 0's address has not come");
+	}
 }
 
 static void describe_timeout(const struct rendezvous *r, struct error *error)
@@ -338,6 +438,8 @@ static void describe_timeout(const struct rendezvous *r, struct error *error)
 		  "init timed out after %" PRId64 " ms: ", settings->timeout_ms);
 	if (r->store.admitted) {
 		error_append(error, "rank 0 has stopped answering");
+	} else if (settings->board) {
+		explain_board(r, error);
 	} else if (r->store.loop) {
 		error_append(error,
 			     "rank 0 does not answer at %s port %d, which may be in use by "
@@ -386,6 +488,16 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->self.size = settings->size;
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
+	r->key = settings->key;
+	if (settings->board) {
+		if (settings->rank == 0)
+			write_notice(r);
+		r->board = board_open(loop, settings, r->notice, on_board_changed, r);
+		if (r->board)
+			return r;
+		rendezvous_free(r);
+		return NULL;
+	}
 	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
 			settings->master_port, on_connected);
 	if (settings->rank == 0)

@@ -2,7 +2,8 @@
  * would hold, so that both pass the same checks. */
 #include "net/settings.h"
 
-#include "net/address.h"
+#include "net/board.h"
+#include "net/launcher.h"
 #include "runtime/list.h"
 #include "runtime/sized.h"
 
@@ -19,8 +20,7 @@
 
 enum {
 	DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
-	DEFAULT_HOST_TIMEOUT_MS = 30 * 1000,
-	NO_RANK = -1
+	DEFAULT_HOST_TIMEOUT_MS = 30 * 1000
 };
 
 /* A value on its way into the settings. */
@@ -221,6 +221,13 @@ static tutti_status parse_text(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
+static tutti_status parse_job(struct value *value, void *out)
+{
+	if (strlen(value->text) >= JOB_NAME_SIZE)
+		return refuse(value, "a job's name has at most 128 bytes");
+	return parse_text(value, out);
+}
+
 #define FIELD(from, to) \
 	"config->" #from, offsetof(tutti_config, from), offsetof(struct settings, to)
 
@@ -246,6 +253,7 @@ static const struct setting table[] = {
 	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .parse = parse_log_level,
 	 .words = {"off", "warning", "info", "debug"}},
 	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .parse = parse_text},
+	{"TUTTI_JOB", FIELD(job, job), FIELD_STRING, .parse = parse_job},
 };
 
 /* NULL if the field is not set. A number is spelt in `value`. */
@@ -322,6 +330,8 @@ static tutti_status check_world(struct settings *settings, struct error *error)
 				 "rank %d is outside the world: WORLD_SIZE is %d, so RANK must be "
 				 "from 0 to %d",
 				 settings->rank, settings->size, settings->size - 1);
+	if (settings->board)
+		return TUTTI_OK;
 	if (settings->size > 1 && !settings->master_addr[0])
 		return error_set(error, TUTTI_INVALID,
 				 "MASTER_ADDR is not set; a world of %d needs the name or address "
@@ -343,6 +353,8 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 
 	*settings = (struct settings){
 		.rank = NO_RANK,
+		.broadcast = given.broadcast,
+		.broadcast_arg = given.broadcast_arg,
 		.transport = TUTTI_TRANSPORT_AUTO,
 		.loop = TUTTI_LOOP_AUTO,
 		.progress = TUTTI_PROGRESS_THREAD,
@@ -352,5 +364,11 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 	};
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);
+	if (status == TUTTI_OK)
+		status = launcher_complete(settings, error);
+	if (settings->broadcast)
+		settings->board = &board_broadcast;
+	if (settings->job[0])
+		auth_key_mix(&settings->key, settings->job);
 	return status == TUTTI_OK ? check_world(settings, error) : status;
 }

@@ -11,7 +11,9 @@
 enum {
 	WORLD_SIZE_MAX = 65536,
 	HOST_NAME_SIZE = 256,
-	SETTING_MAX = 1024 /* bytes in any value */
+	JOB_NAME_SIZE = 129,
+	SETTING_MAX = 1024, /* bytes in any value */
+	NO_RANK = -1        /* until the settings are complete */
 };
 
 /* No field is left at its DEFAULT value. */
@@ -25,9 +27,17 @@ struct settings {
 	tutti_progress progress;
 	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms; /* positive, and finite */
-	struct auth_key key;     /* made from the token, which is not kept */
+	struct auth_key key;     /* made from the job's name and the token, which is not kept */
 	struct log log;
 	char trace[SETTING_MAX + 1]; /* a directory, or "" */
+	char job[JOB_NAME_SIZE];
+
+	const char *launcher; /* its name, or NULL */
+	bool one_host;        /* by the launcher's word, so that loopback will do */
+	/* Where rank 0 tells its address. NULL if that is master_addr and master_port. */
+	const struct board_class *board;
+	tutti_broadcast_callback *broadcast;
+	void *broadcast_arg;
 };
 
 /* `config` may be NULL. */

@@ -165,7 +165,11 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		fail(client, STORE_BROKEN, code);
 		return;
 	}
-	queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
+	client->greeted = client->admitted = !key;
+	if (key)
+		queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
+	else
+		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
 }
 
 void store_client_close(struct store_client *client)

@@ -32,7 +32,8 @@ struct store_client {
 };
 
 /* Takes over a connected socket. `changed` runs from the loop whenever there may be news: the
- * admission, a reply, or a fault, after which nothing more happens. It may close the client. */
+ * admission, a reply, or a fault, after which nothing more happens. It may close the client.
+ * Without a key, the other side is PyTorch's store, which admits at once. */
 void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		       const struct auth_key *key, void (*changed)(struct store_client *));
 

@@ -5,7 +5,7 @@
 #   cmake --build DIR --target tutti_tests
 
 set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files to build")
-set(own_programs standalone fuzz install)
+set(own_programs standalone fuzz install launched)
 
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
@@ -36,7 +36,7 @@ if(sources MATCHES "(^|;)tools/")
 	add_dependencies(tutti_tests tutti_command)
 endif()
 
-foreach(folder standalone fuzz)
+foreach(folder standalone fuzz launched)
 	if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		add_subdirectory(${folder})
 	endif()

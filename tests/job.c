@@ -24,7 +24,7 @@ enum {
 /* A job, and its ranks in the mode that is running. */
 struct launch {
 	const struct job *job;
-	struct board *board;
+	struct scoreboard *board;
 	int processes, running;
 	char problem[8192];
 };
@@ -199,7 +199,7 @@ static void run_mode(struct launch *launch, unsigned mode)
 	int port;
 	int reservation = reserve_port(&port);
 
-	launch->board = shared_memory(sizeof(struct board));
+	launch->board = shared_memory(sizeof(struct scoreboard));
 	launch->processes = 0;
 	fflush(NULL);
 	while (launch->processes < (job->threads ? 1 : job->ranks) && !launch->problem[0])
@@ -208,7 +208,7 @@ static void run_mode(struct launch *launch, unsigned mode)
 	watch(launch);
 	kill_the_rest(launch);
 	close(reservation);
-	munmap(launch->board, sizeof(struct board));
+	munmap(launch->board, sizeof(struct scoreboard));
 	if (launch->problem[0])
 		report(launch, "\nwith %d ranks, transport %s, loop %s, progress %s", job->ranks,
 		       choice(mode, MODE_SHM, "shm", "tcp"),

@@ -22,7 +22,7 @@ extern int __lsan_do_recoverable_leak_check(void) __attribute__((weak));
 
 static struct {
 	const struct job *job;
-	struct board *board;
+	struct scoreboard *board;
 	unsigned mode;
 	int rank; /* -1 when the ranks are threads */
 	FILE *capture;
@@ -68,7 +68,7 @@ int64_t now_ms(void)
 
 void check_failed(const char *file, int line, const char *format, ...)
 {
-	struct board *board = self.board;
+	struct scoreboard *board = self.board;
 	char what[3072];
 	va_list args;
 
@@ -355,7 +355,7 @@ static void check_for_leaks(void)
 	CHECK_THAT(!leaked, "memory leaked:\n%s", report);
 }
 
-void rank_main(const struct job *job, struct board *board, unsigned mode, int rank, int port)
+void rank_main(const struct job *job, struct scoreboard *board, unsigned mode, int rank, int port)
 {
 	self.job = job;
 	self.board = board;

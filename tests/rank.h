@@ -109,7 +109,7 @@ void check_contains(const char *text, const char *part, const char *file, int li
 void note_place(const char *file, int line);
 
 /* What the ranks of one mode share with each other and with the test. Counters are futexes. */
-struct board {
+struct scoreboard {
 	struct board_rank {
 		_Atomic pid_t pid;
 		atomic_int stopped, gone; /* 0 or 1, set by the test's process */
@@ -125,7 +125,7 @@ struct board {
 
 void counter_add(atomic_int *counter, int amount);
 /* The life of a freshly forked process: one rank, or all of them as threads. */
-_Noreturn void rank_main(const struct job *job, struct board *board, unsigned mode, int rank,
+_Noreturn void rank_main(const struct job *job, struct scoreboard *board, unsigned mode, int rank,
 			 int port);
 
 #endif

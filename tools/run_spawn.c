@@ -72,7 +72,9 @@ static bool export_token(void)
 
 static bool export_job(const struct job *job)
 {
-	return export_number("WORLD_SIZE", job->size) &&
+	/* Under torchrun, that variable would say that its agent has our port. */
+	return unsetenv("TORCHELASTIC_USE_AGENT_STORE") == 0 &&
+	       export_number("WORLD_SIZE", job->size) &&
 	       export_number("LOCAL_WORLD_SIZE", job->size) &&
 	       setenv("MASTER_ADDR", "127.0.0.1", 1) == 0 && export_token();
 }

@@ -25,6 +25,10 @@ typedef enum tutti_progress {
 	TUTTI_PROGRESS_CALLER = 2, /* no thread: work advances in test, wait and dispatch */
 } tutti_progress;
 
+/* Copies rank 0's bytes to every rank, as MPI_Bcast does, and returns 0. tutti_init calls it once,
+ * on the calling thread, in a world of two or more. It may block, and must not call Tutti. */
+typedef int tutti_broadcast_callback(void *bytes, size_t size, void *arg);
+
 /* Each field wins over the environment variable beside it. A zero field leaves the choice to the
  * variable, and then to the default. The struct and its strings are copied during the call. */
 typedef struct tutti_config {
@@ -46,13 +50,18 @@ typedef struct tutti_config {
 	tutti_log_callback *log_callback; /* gets the log's lines; default standard error */
 	void *log_arg;                    /* is passed to it */
 	const char *trace; /* TUTTI_TRACE: a directory for the job's trace; default none */
+	const char *job; /* TUTTI_JOB: only ranks with the same name meet; default the launcher's */
+	tutti_broadcast_callback
+		*broadcast;  /* passes on rank 0's address, in place of master_addr and port */
+	void *broadcast_arg; /* is passed to it */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */
 #define TUTTI_CONFIG(...) TUTTI_SIZED(tutti_config, __VA_ARGS__)
 
 /* Joins the job, and blocks until every rank has. Ranks may start in any order, and may be threads
- * of one process. With a NULL config the settings come from the environment, and with none there
+ * of one process. With a NULL config the settings come from the environment, or from the
+ * launcher (mpirun, mpiexec, srun, torchrun, a Kubernetes indexed Job), and with neither
  * the program is a world of one. On failure *world is NULL and tutti_last_error names the cause. */
 TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **world);
 

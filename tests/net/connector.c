@@ -4,6 +4,7 @@
 #include "tests/net/stage.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 TestSuite(connector, .init = stage_open, .fini = stage_close, .timeout = 60);
@@ -80,6 +81,37 @@ Test(connector, a_name_may_appear_in_dns_late)
 	cr_assert(guests[1].cards, "%s", guests[1].error.text);
 	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.7:1000");
 	assert_joins(guests, 2);
+	watch_close(&stage, &dns.watch);
+}
+
+static void export_manifest(void)
+{
+	FILE *manifest = fopen(TUTTI_SOURCE_DIR "/examples/kubernetes.yaml", "r");
+	char line[256], name[64], value[64];
+
+	cr_assert(manifest);
+	while (fgets(line, sizeof(line), manifest))
+		if (sscanf(line, " - {name: %63[^,], value: \"%63[^\"]", name, value) == 2)
+			setenv(name, value, 1);
+	(void)fclose(manifest);
+}
+
+Test(connector, the_pods_of_the_indexed_job_meet_once_their_names_appear)
+{
+	struct guest pods[4];
+
+	export_manifest();
+	start_dns(KNOWS_NOTHING);
+	for (int index = 3; index >= 0; index--) {
+		setenv("JOB_COMPLETION_INDEX", (char[]){(char)('0' + index), '\0'}, 1);
+		guest_prepare(&pods[index], *TUTTI_CONFIG(.master_addr = ""));
+		cr_assert(pods[index].settings.rank == index && pods[index].settings.size == 4);
+		cr_assert_str_eq(pods[index].settings.master_addr, "tutti-0.tutti");
+		guest_start(&pods[index]);
+	}
+	RUN_UNTIL(dns.queries >= 32);
+	dns.mood = KNOWS_ALL;
+	assert_joins(pods, 4);
 	watch_close(&stage, &dns.watch);
 }
 

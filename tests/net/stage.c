@@ -72,7 +72,7 @@ static void done(struct rendezvous_client *client, struct card *cards, const str
 		guest->error = *error;
 }
 
-void guest_arrive(struct guest *guest, tutti_config config)
+void guest_prepare(struct guest *guest, tutti_config config)
 {
 	struct settings *settings = &guest->settings;
 	struct error error;
@@ -81,9 +81,21 @@ void guest_arrive(struct guest *guest, tutti_config config)
 	config.master_port = config.master_port ? config.master_port : stage_port;
 	*guest = (struct guest){.client = {make_card, done}};
 	cr_assert_eq(settings_read(settings, &config, &error), TUTTI_OK, "%s", error.text);
+}
+
+void guest_start(struct guest *guest)
+{
+	const struct settings *settings = &guest->settings;
+
 	guest->rendezvous = rendezvous_start(
 		&stage, settings, loop_deadline(&stage, settings->timeout_ms), &guest->client);
 	cr_assert(guest->rendezvous && !guest->done);
+}
+
+void guest_arrive(struct guest *guest, tutti_config config)
+{
+	guest_prepare(guest, config);
+	guest_start(guest);
 }
 
 void guest_leave(struct guest *guest)

@@ -40,6 +40,9 @@ struct guest {
 #define ARRIVE(guest, number, ...) \
 	guest_arrive(guest, *TUTTI_CONFIG(.rank = (number), .world_size = __VA_ARGS__))
 void guest_arrive(struct guest *guest, tutti_config config);
+/* Its two halves, between which a test may change the settings. */
+void guest_prepare(struct guest *guest, tutti_config config);
+void guest_start(struct guest *guest);
 
 /* Leaves at once, as a process does that dies. */
 void guest_leave(struct guest *guest);

@@ -1,0 +1,121 @@
+/* What each launcher's variables come to, alone and nested. */
+#include "net/board.h"
+#include "tests/net/stage.h"
+
+#include <stdlib.h>
+
+#define TORCHRUN \
+	"RANK=1 WORLD_SIZE=2 MASTER_ADDR=head MASTER_PORT=29500 " \
+	"TORCHELASTIC_USE_AGENT_STORE=True "
+#define MPIRUN "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 PMIX_RANK=2 "
+#define MPIEXEC "PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=0 "
+#define SRUN "SLURM_PROCID=4 SLURM_STEP_NUM_TASKS=5 SLURM_JOB_ID=77 SLURM_STEP_ID=2 " NODES
+#define NODES "SLURM_STEP_NODELIST=n[1-2] "
+#define POD "JOB_COMPLETION_INDEX=5 "
+#define ADDRESS "MASTER_ADDR=head MASTER_PORT=1 "
+
+TestSuite(launcher, .timeout = 60);
+
+static struct settings settings;
+static struct error error;
+
+/* Of two values for a name, the later one counts. */
+static tutti_status read_under(const char *variables, const tutti_config *config)
+{
+	char *copy = strdup(variables), *rest = copy;
+
+	clearenv();
+	for (char *pair; (pair = strsep(&rest, " ")) && *pair;) {
+		const char *name = strsep(&pair, "=");
+
+		setenv(name, pair, 1);
+	}
+	free(copy);
+	return settings_read(&settings, config, &error);
+}
+
+Test(launcher, the_inner_one_wins_and_the_user_wins_over_all)
+{
+	static const struct {
+		const char *variables;
+		int rank, size;
+		const struct board_class *board;
+	} cases[] = {
+		{TORCHRUN MPIRUN MPIEXEC SRUN POD, 1, 2, &board_torch},
+		{TORCHRUN "TORCHELASTIC_USE_AGENT_STORE=False", 1, 2, NULL},
+		{MPIRUN MPIEXEC SRUN POD, 2, 3, &board_pmix},
+		{MPIEXEC SRUN POD "PMIX_RANK=4", 3, 4, &board_pmi},
+		{SRUN POD "PMIX_RANK=4", 4, 5, &board_pmix},
+		{SRUN POD, 4, 5, NULL},
+		{SRUN "PMI_RANK=4 PMI_SIZE=5 PMI_FD=999", 4, 5, NULL},
+		{POD ADDRESS "WORLD_SIZE=6", 5, 6, NULL},
+		{"SLURM_PROCID=0 SLURM_NTASKS=8", 0, 1, NULL}, /* a batch script */
+		{MPIRUN SRUN ADDRESS "RANK=7 WORLD_SIZE=8", 7, 8, NULL},
+		{MPIRUN ADDRESS, 2, 3, NULL},
+		{MPIRUN "MASTER_PORT=1", 2, 3, &board_pmix},
+		{SRUN "WORLD_SIZE=9", 4, 9, NULL},
+		{MPIRUN POD "WORLD_SIZE=1", 0, 1, NULL},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		cr_assert_eq(read_under(cases[i].variables, NULL), TUTTI_OK, "%s", error.text);
+		cr_assert(settings.rank == cases[i].rank && settings.size == cases[i].size &&
+				  settings.board == cases[i].board,
+			  "%s", cases[i].variables);
+	}
+}
+
+Test(launcher, a_config_wins_too)
+{
+	const tutti_config *config = TUTTI_CONFIG(.world_size = 9, .master_port = 1234);
+
+	cr_assert_eq(read_under(TORCHRUN MPIRUN SRUN, config), TUTTI_OK);
+	cr_assert(settings.rank == 0 && settings.size == 9 && !settings.board);
+}
+
+Test(launcher, slurm_meets_on_the_first_node)
+{
+	static const char *const cases[][2] = {
+		{SRUN, "n1"},
+		{SRUN "SLURM_STEP_NODELIST=a,b", "a"},
+		{SRUN "SLURM_STEP_NODELIST=rack[2-3]node[08,11-14]-ib,login1", "rack2node08-ib"},
+		{SRUN "SLURM_STEP_TASKS_PER_NODE=3,2", "n1"},
+		{SRUN "SLURM_STEP_TASKS_PER_NODE=5", "localhost"},
+		{SRUN "MASTER_ADDR=head", "head"},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		cr_assert_eq(read_under(cases[i][0], NULL), TUTTI_OK, "%s", error.text);
+		cr_assert_str_eq(settings.master_addr, cases[i][1]);
+	}
+}
+
+Test(launcher, each_step_of_slurm_has_its_own_port_and_key)
+{
+	cr_assert_eq(read_under(SRUN, NULL), TUTTI_OK);
+
+	struct settings first = settings;
+	cr_assert_eq(read_under(SRUN "SLURM_STEP_ID=3", NULL), TUTTI_OK);
+	cr_assert_neq(first.master_port, settings.master_port);
+	cr_assert_arr_neq(&first.key, &settings.key, sizeof(first.key));
+}
+
+Test(launcher, a_bad_variable_is_named)
+{
+	static const char *const cases[][2] = {
+		{MPIRUN "OMPI_COMM_WORLD_RANK=3", "OMPI_COMM_WORLD_RANK is '3'; it must be a whole "
+						  "number from 0 to 2"},
+		{MPIEXEC "PMI_SIZE=65537", "PMI_SIZE is '65537'"},
+		{SRUN "SLURM_PROCID=1x", "SLURM_PROCID is '1x'"},
+		{SRUN "SLURM_STEP_NODELIST=", "does not begin with a host"},
+		{SRUN "SLURM_STEP_NODELIST=n[1-", "does not begin with a host"},
+		{SRUN "SLURM_STEP_NODELIST=n[]", "does not begin with a host"},
+		{POD ADDRESS, "JOB_COMPLETION_INDEX is set but WORLD_SIZE is not"},
+		{POD "WORLD_SIZE=6", "MASTER_ADDR is not set"},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		cr_assert_eq(read_under(cases[i][0], NULL), TUTTI_INVALID, "%s", cases[i][0]);
+		ASSERT_HAS(error.text, cases[i][1]);
+	}
+}

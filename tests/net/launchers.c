@@ -1,0 +1,281 @@
+/* tutti_init(NULL) under the real launchers. The program is tests/launched/program.c. */
+#include "tests/harness.h"
+#include "tests/net/hosts.h"
+#include "tests/tools/run_shell.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MPIEXEC "mpiexec.mpich "
+#define MPIRUN "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none "
+#define TORCHRUN "torchrun --no-python --master-addr 127.0.0.1 --master-port $PORT "
+#define IN_SLURM "'" TUTTI_SOURCE_DIR "/tests/launched/slurm.sh' \"$SCRIPT\""
+
+static void set_number(const char *name, int number)
+{
+	char text[16];
+
+	(void)snprintf(text, sizeof(text), "%d", number);
+	setenv(name, text, 1);
+}
+
+static void prepare(void)
+{
+	char *path;
+
+	cr_assert_geq(asprintf(&path, "%s:%s:/usr/sbin", TUTTI_LAUNCHED_DIR, getenv("PATH")), 0);
+	setenv("PATH", path, 1);
+	free(path);
+	set_number("PORT", free_port());
+	setenv("TUTTI_TIMEOUT", "100s", 1);
+	setenv("OMPI_MCA_btl", "self,vader", 1);
+	setenv("UCX_TLS", "self,sm", 1);
+}
+
+TestSuite(launchers, .init = prepare, .fini = shell_clean, .timeout = 400);
+
+static void need(const char *program)
+{
+	if (shell_run("command -v \"$SCRIPT\"", program)->status)
+		cr_skip_test("%s is not installed", program);
+}
+
+/* MPI and PMIx keep memory to the end. */
+static void overlook_leaks(void)
+{
+	setenv("ASAN_OPTIONS", "detect_leaks=0", 1);
+}
+
+static struct shell *launch(const char *line, const char *script)
+{
+	struct shell *shell = shell_start(line, script);
+
+	shell_finish();
+	cr_assert(shell_is_deserted(60000), "a process outlived: %s", line);
+	return shell;
+}
+
+/* Every rank of a world of that size has reported that many times. */
+static void assert_worlds(const struct shell *shell, int size, int times)
+{
+	char line[32];
+
+	assert_status(shell, 0);
+	for (int rank = 0; rank < size; rank++) {
+		(void)snprintf(line, sizeof(line), "rank %d of %d\n", rank, size);
+		cr_assert_eq(occurrences(shell->out, line), times, "%s%s", shell->out, shell->err);
+	}
+}
+
+static void assert_refused(const struct shell *shell, const char *part)
+{
+	cr_assert_neq(shell->status, 0);
+	assert_has(shell->err, part);
+}
+
+/* Both hosts have the same address on a container bridge, and list it before the useful one. */
+static void make_two_hosts(void)
+{
+	char path[64];
+	int hosts[2];
+
+	hosts_new_pair(hosts);
+	for (int i = 1; i >= 0; i--) {
+		cr_assert(host_enter(hosts[i]));
+		HOST_IP("address", "add", "172.17.0.1/32", "dev", "lo");
+	}
+	cr_assert(host_set_names("127.0.0.1 localhost\n10.1.0.1 node08\n10.1.0.2 node09"));
+	(void)snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), hosts[1]);
+	setenv("HOST1", path, 1);
+	set_number("HOST1_FD", hosts[1]);
+}
+
+Test(launchers, mpiexec_starts_a_world)
+{
+	need("mpiexec.mpich");
+	assert_worlds(launch(MPIEXEC "-n 3 launched init", NULL), 3, 1);
+	assert_worlds(launch(MPIEXEC "-n 1 launched init init", NULL), 1, 2);
+}
+
+Test(launchers, mpiexec_serves_one_init_and_the_second_says_what_to_do)
+{
+	need("mpiexec.mpich");
+	assert_refused(launch(MPIEXEC "-n 2 launched init init", NULL),
+		       "an earlier tutti_init, MPI_Finalize or a wrapper has used that up");
+	assert_worlds(launch("MASTER_ADDR=localhost MASTER_PORT=$PORT " MPIEXEC
+			     "-n 2 launched init init",
+			     NULL),
+		      2, 2);
+}
+
+Test(launchers, mpiexec_spans_hosts)
+{
+	need("mpiexec.mpich");
+	make_two_hosts();
+	assert_worlds(launch("TUTTI_TRANSPORT=tcp " MPIEXEC
+			     "-launcher fork -hosts node08:2,node09:2 "
+			     "-n 2 launched init : -n 2 nsenter --net=$HOST1 launched init",
+			     NULL),
+		      4, 1);
+}
+
+Test(launchers, a_rank_that_never_calls_init_times_the_others_out)
+{
+	need("mpiexec.mpich");
+	need("mpirun.openmpi");
+	overlook_leaks();
+	setenv("TUTTI_TIMEOUT", "5s", 1);
+	assert_refused(launch(MPIEXEC "-n 1 launched init : -n 1 sleep 300", NULL),
+		       "timed out after 5000 ms: not all ranks of mpiexec have called tutti_init");
+	assert_refused(launch(MPIRUN "-n 1 launched init : -n 1 sleep 300", NULL),
+		       "timed out after 5000 ms: not all ranks of mpirun have called tutti_init");
+}
+
+Test(launchers, mpirun_starts_one_world_after_another)
+{
+	need("mpirun.openmpi");
+	overlook_leaks();
+	assert_worlds(launch(MPIRUN "-n 3 launched init init init", NULL), 3, 3);
+}
+
+Test(launchers, without_the_pmix_library_mpirun_needs_an_address)
+{
+	need("mpirun.openmpi");
+	assert_refused(launch(": >libpmix.so.2; " MPIRUN
+			      "-n 2 env LD_LIBRARY_PATH=$PWD launched init",
+			      NULL),
+		       "under mpirun, Tutti needs libpmix.so.2");
+	assert_worlds(launch(": >libpmix.so.2; MASTER_ADDR=localhost MASTER_PORT=$PORT " MPIRUN
+			     "-n 2 env LD_LIBRARY_PATH=$PWD launched init",
+			     NULL),
+		      2, 1);
+}
+
+static void assert_works_beside_mpi(const char *line)
+{
+	overlook_leaks();
+
+	const struct shell *shell = launch(line, NULL);
+	assert_worlds(shell, 4, 2);
+	assert_worlds(shell, 2, 2);
+}
+
+Test(launchers, an_mpich_program_makes_worlds_from_the_launcher_and_from_communicators)
+{
+	need("mpiexec.mpich");
+	need("launched_mpich");
+	assert_works_beside_mpi(MPIEXEC "-n 4 launched_mpich mpi init halves init");
+}
+
+Test(launchers, an_open_mpi_program_makes_worlds_from_the_launcher_and_from_communicators)
+{
+	need("mpirun.openmpi");
+	need("launched_ompi-c");
+	assert_works_beside_mpi(MPIRUN "-n 4 launched_ompi-c mpi init halves init");
+}
+
+Test(launchers, an_inner_launcher_wins)
+{
+	need("mpiexec.mpich");
+	assert_worlds(
+		launch(MPIEXEC "-n 2 tutti run -n 3 launched init | sed 's/^.*rank/rank/'", NULL),
+		3, 2);
+}
+
+static void need_torchrun(void)
+{
+	ONLY_IN_FULL_RUN("PyTorch is slow to start");
+	need("torchrun");
+}
+
+Test(launchers, torchrun_starts_one_world_after_another)
+{
+	need_torchrun();
+	assert_worlds(launch(TORCHRUN "--nproc-per-node 3 launched init init", NULL), 3, 2);
+}
+
+/* In the second life rank 0 comes last, so the other reads the first life's notice. */
+Test(launchers, torchrun_restarts_the_ranks)
+{
+	need_torchrun();
+	assert_worlds(launch(TORCHRUN "--nproc-per-node 2 --max-restarts 1 sh -ec \"$SCRIPT\"",
+			     "[ $TORCHELASTIC_USE_AGENT_STORE = True ]; "
+			     "[ $TORCHELASTIC_RESTART_COUNT$RANK != 10 ] || sleep 1; "
+			     "launched init; touch done$RANK; " UNTIL_EXISTS("done0")
+				     UNTIL_EXISTS("done1") "[ $TORCHELASTIC_RESTART_COUNT = 1 ]"),
+		      2, 2);
+}
+
+Test(launchers, torchrun_spans_hosts)
+{
+	need_torchrun();
+	make_two_hosts();
+	assert_worlds(
+		launch("set -- torchrun --no-python --master-addr node08 --nnodes 2 "
+		       "--nproc-per-node 2; nsenter --net=$HOST1 \"$@\" --node-rank 1 launched "
+		       "init & \"$@\" --node-rank 0 launched init && wait $!",
+		       NULL),
+		4, 1);
+}
+
+Test(launchers, tutti_run_has_its_own_port_under_torchrun)
+{
+	assert_worlds(
+		launch("TORCHELASTIC_USE_AGENT_STORE=True tutti run -n 2 launched init", NULL), 2,
+		1);
+}
+
+static void need_slurm(void)
+{
+	ONLY_IN_FULL_RUN("a Slurm cluster is slow to start");
+	need("slurmctld");
+	need("slurmd");
+	need("srun");
+	need("munged");
+	make_two_hosts();
+}
+
+Test(launchers, srun_needs_no_plug_in)
+{
+	need_slurm();
+
+	const struct shell *shell = launch(IN_SLURM, "srun --mpi=none -N2 -n4 launched init init; "
+						     "srun --mpi=none -N1 -n3 launched init; "
+						     "salloc -N2 -n4 launched init");
+	assert_worlds(shell, 4, 2);
+	assert_worlds(shell, 3, 1);
+	assert_worlds(shell, 1, 1);
+}
+
+/* Without the list of nodes, the first init can succeed only through the plug-in. */
+Test(launchers, srun_with_pmi2)
+{
+	need_slurm();
+	assert_worlds(launch(IN_SLURM,
+			     "srun --mpi=pmi2 -N2 -n4 env -u SLURM_STEP_NODELIST launched init; "
+			     "srun --mpi=pmi2 -N2 -n4 launched init init"),
+		      4, 3);
+}
+
+Test(launchers, srun_with_pmix)
+{
+	need_slurm();
+	overlook_leaks();
+	assert_worlds(launch(IN_SLURM,
+			     "srun --mpi=pmix -N2 -n4 env -u SLURM_STEP_NODELIST launched "
+			     "init init"),
+		      4, 2);
+}
+
+Test(launchers, the_mpi_launchers_win_inside_a_step_of_slurm)
+{
+	need("mpiexec.mpich");
+	need("mpirun.openmpi");
+	need_slurm();
+	overlook_leaks();
+	assert_worlds(launch(IN_SLURM, "srun --mpi=pmi2 -N1 -n2 " MPIEXEC
+				       "-launcher fork -hosts localhost -n 3 launched init; "
+				       "srun --mpi=pmi2 -N1 -n1 " MPIRUN "-n 3 launched init"),
+		      3, 3);
+}
