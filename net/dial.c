@@ -174,7 +174,8 @@ static void dial(struct timer *timer)
 
 	greeting->awaits = greeting->local ? CHALLENGED : CONNECTING;
 	if (!greeting->local && !greeting->silent_at)
-		greeting->silent_at = loop_deadline(net->loop, net->settings.host_timeout_ms);
+		greeting->silent_at =
+			loop_deadline(net->loop, net->settings.host_timeout_ms / 8 * 7);
 	if (code)
 		dial_failed(greeting, code);
 	else if (!greeting->local)
