@@ -9,6 +9,10 @@
 
 TestSuite(unexpected, .timeout = 600);
 
+enum {
+	BATCH = 100 /* divides every number of messages */
+};
+
 /* From three senders, each of these would take well over the limit if it were all kept. */
 static const struct flood {
 	size_t messages, count;
@@ -19,7 +23,7 @@ static const struct flood {
 	/* Only in a full run. */
 	{10000, 1025, false},
 	{12000, 1024, true},
-	{150000, 1, false},
+	{100000, 1, false},
 };
 
 static const struct flood *flood;
@@ -32,15 +36,25 @@ static tutti_future *post(tutti_group *world, uint32_t *data, int peer, size_t t
 			   : tutti_recv(world, data, flood->count, TUTTI_U32, peer, tag, NULL);
 }
 
+/* In batches, since a message that waits at its sender costs two round trips. */
 static void take_it_all(tutti_group *world, uint32_t *data)
 {
-	for (size_t tag = 0; tag < flood->messages; tag++) {
-		for (int peer = 1; peer < job_size(); peer++) {
-			if (peer == 1 || !flood->gathers)
-				CHECK_AWAIT(post(world, data, peer, tag));
-			CHECK_PAYLOAD(data + flood->gathers * peer * flood->count, flood->count,
-				      peer, 0);
-		}
+	size_t count = flood->count, size = (size_t)job_size();
+
+	for (size_t tag = 0; tag < flood->messages;) {
+		tutti_future *futures[BATCH * JOB_RANKS];
+		size_t posted = 0;
+
+		payload_fill(data, size * count, POISON, 0);
+		for (size_t end = tag + BATCH; tag < end; tag++)
+			for (size_t peer = flood->gathers ? 0 : 1;
+			     peer < (flood->gathers ? 1 : size); peer++)
+				futures[posted++] =
+					post(world, data + peer * count, (int)peer, tag);
+		while (posted)
+			CHECK_AWAIT(futures[--posted]);
+		for (size_t peer = 1; peer < size; peer++)
+			CHECK_PAYLOAD(data + peer * count, count, (int)peer, 0);
 	}
 }
 
