@@ -13,12 +13,37 @@
 static void on_report(struct task *task)
 {
 	struct board *board = OWNER(task, struct board, report);
+	struct error error = board->setback.status ? board->setback : board->error;
+	struct notice notice = board->notice;
 
-	board->changed(board);
+	if (error.status) {
+		board->changed(board->owner, NULL, &error);
+	} else if (board->pins) {
+		board->changed(board->owner, &notice, NULL);
+	} else if (notice_read(&notice, board->text, board->settings)) {
+		if (strcmp(board->known, board->text) == 0)
+			return;
+		memcpy(board->known, board->text, sizeof(board->known));
+		board->changed(board->owner, &notice, NULL);
+	} else if (!board->class->keeps_old_notices) {
+		error_set(&error, TUTTI_PEER_LOST,
+			  "rank 0 has sent no address: its init has failed, or it runs another "
+			  "release of Tutti");
+		board->changed(board->owner, NULL, &error);
+	}
 }
 
-struct board *board_open(struct loop *loop, const struct settings *settings, const char *text,
-			 void (*changed)(struct board *), void *owner)
+static void take_offer(struct board *board, const struct board_offer *offer)
+{
+	board->pins = true;
+	board->setback = offer->error;
+	if (!offer->error.status &&
+	    !notice_write(board->text, &offer->listener, board->settings, &board->setback))
+		notice_read(&board->notice, board->text, board->settings);
+}
+
+struct board *board_open(struct loop *loop, const struct settings *settings,
+			 const struct board_offer *offer, board_changed *changed, void *owner)
 {
 	struct board *board = memory_zalloc(1, settings->board->size);
 
@@ -31,7 +56,8 @@ struct board *board_open(struct loop *loop, const struct settings *settings, con
 	board->changed = changed;
 	board->opened_at = loop_now(loop);
 	task_init(&board->report, on_report);
-	board_set_text(board, text, strlen(text));
+	if (offer)
+		take_offer(board, offer);
 	board->class->open(board);
 	return board;
 }

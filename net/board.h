@@ -7,20 +7,32 @@
 #include "net/notice.h"
 #include "runtime/loop.h"
 
+/* Runs from the loop, on every rank, with either a notice that is new or an error. */
+typedef void board_changed(void *owner, const struct notice *notice, const struct error *error);
+
 /* Each kind's own struct begins with this one. */
 struct board {
-	/* For the owner to read. */
-	char text[NOTICE_SIZE]; /* the notice; terminated */
-	struct error error;
-	void *owner;
-
 	const struct board_class *class;
 	struct loop *loop;
 	const struct settings *settings;
-	void (*changed)(struct board *);
+	bool pins;              /* this is rank 0 */
+	char text[NOTICE_SIZE]; /* the notice to pin up, or as it was read; terminated */
+	struct error error;
+
+	board_changed *changed;
+	void *owner;
+	char known[NOTICE_SIZE]; /* the last notice that the owner has had */
+	struct notice notice;    /* rank 0's own */
+	struct error setback;    /* why rank 0 has none */
 	struct task report;
 	struct timer pause;
 	int64_t opened_at;
+};
+
+/* Where rank 0 listens, or why it cannot: even then it takes its turn, so that nobody waits. */
+struct board_offer {
+	union address listener;
+	struct error error;
 };
 
 struct board_class {
@@ -33,12 +45,12 @@ struct board_class {
 	void (*explain)(const struct board *, struct error *);
 };
 
-extern const struct board_class board_torch, board_pmi, board_pmix, board_broadcast;
+extern const struct board_class board_torch, board_pmi, board_pmix, board_store, board_broadcast;
 
-/* Opens settings->board. Rank 0 pins up `text`. `changed` runs from the loop, on every rank, when
- * there is a notice or an error, and may close the board. NULL if memory has run out. */
-struct board *board_open(struct loop *loop, const struct settings *settings, const char *text,
-			 void (*changed)(struct board *), void *owner);
+/* Opens settings->board. Only rank 0 has an `offer`. `changed` may close the board. NULL if memory
+ * has run out. */
+struct board *board_open(struct loop *loop, const struct settings *settings,
+			 const struct board_offer *offer, board_changed *changed, void *owner);
 
 /* Frees it, at any point. NULL is ignored. */
 void board_close(struct board *board);

@@ -142,14 +142,14 @@ static bool passes_round(struct pmi *pmi)
 
 	if (!has_succeeded(pmi))
 		return false;
-	if (pmi->board.settings->rank != 0)
+	if (!pmi->board.pins)
 		board_set_text(&pmi->board, text, size);
 	return ++pmi->round < (pmi->borrowed ? PMI_ROUNDS_MAX : 1);
 }
 
 static co_result converse(struct pmi *pmi)
 {
-	bool pins = pmi->board.settings->rank == 0;
+	bool pins = pmi->board.pins;
 
 	CO_BEGIN(pmi);
 	if (!pmi->borrowed) {

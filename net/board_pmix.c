@@ -147,7 +147,7 @@ static void on_fence_end(struct watch *watch, unsigned events)
 	(void)events;
 	if (recv(watch->fd, &status, sizeof(status), 0) != sizeof(status))
 		return;
-	if (check(pmix, "PMIx_Fence", status) && pmix->board.settings->rank != 0)
+	if (check(pmix, "PMIx_Fence", status) && !pmix->board.pins)
 		read_notice(pmix);
 	close_pmix(&pmix->board);
 	board_report(&pmix->board);
@@ -183,7 +183,7 @@ static void open_pmix(struct board *board)
 
 	pmix->connected =
 		load(pmix) && check(pmix, "PMIx_Init", pmix->calls.init(&pmix->self, NULL, 0));
-	if (pmix->connected && (board->settings->rank != 0 || pin(pmix)) &&
+	if (pmix->connected && (!board->pins || pin(pmix)) &&
 	    check(pmix, "PMIx_Commit", pmix->calls.commit())) {
 		int code = start_fence(pmix);
 

@@ -41,7 +41,7 @@ static co_result converse(struct torch *torch)
 	uint8_t byte;
 
 	CO_BEGIN(torch);
-	if (torch->board.settings->rank == 0)
+	if (torch->board.pins)
 		post(torch, STORE_SET);
 	post(torch, STORE_WAIT);
 	CO_AWAIT(torch, store_take_byte(&torch->store, &byte));

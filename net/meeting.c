@@ -7,6 +7,7 @@
 
 #define FIRST_KEY MEETING_KEY("first") /* the first arrival, which sets the size */
 #define ROSTER_KEY MEETING_KEY("roster")
+#define TICKET_KEY MEETING_KEY("ticket") /* the last rank that was handed out */
 #define COUNT_KEY MEETING_KEY("count")
 
 struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct error *error)
@@ -89,6 +90,23 @@ static void check_claim(struct meeting *m, struct store_bytes holder)
 		  m->self.card.hostname);
 }
 
+static co_result draw_rank(struct meeting *m)
+{
+	int64_t ticket;
+
+	CO_BEGIN(&m->step);
+	post(m, STORE_ADD, TICKET_KEY);
+	CO_AWAIT(&m->step, store_take_number(m->store, &ticket));
+	if (ticket > 0 && ticket < m->self.size)
+		m->self.rank = (int32_t)ticket;
+	else
+		error_set(&m->error, TUTTI_INVALID,
+			  "all %d ranks are taken; check WORLD_SIZE, and give each job its own "
+			  "TUTTI_JOB or port",
+			  m->self.size);
+	CO_END(&m->step);
+}
+
 static co_result claim_rank(struct meeting *m)
 {
 	struct store_bytes value;
@@ -152,6 +170,8 @@ co_result meeting_run(struct meeting *m)
 
 	CO_BEGIN(m);
 	m->current = m->error.status != TUTTI_OK;
+	if (!m->error.status && m->self.rank == NO_RANK)
+		CO_CALL(m, draw_rank(m));
 	if (!m->error.status)
 		CO_CALL(m, claim_rank(m));
 	if (!m->current)

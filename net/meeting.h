@@ -23,7 +23,7 @@ struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct er
 struct meeting {
 	/* Set by the owner. */
 	struct store_client *store; /* admitted */
-	struct arrival self;
+	struct arrival self;  /* with NO_RANK, the meeting fills in the next free one after 0 */
 	union address master; /* the far end of the store's connection */
 	int64_t timeout_ms;   /* for messages */
 	bool overdue;         /* the deadline has passed */

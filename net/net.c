@@ -185,6 +185,8 @@ static void on_met(struct rendezvous_client *client, struct card *cards,
 	rendezvous_free(net->rendezvous);
 	net->rendezvous = NULL;
 	net->cards = cards;
+	if (cards)
+		net->rank = net->settings.rank = client->rank;
 	if (failure || start_linking(net, &error) != TUTTI_OK)
 		conclude(net, NET_LEFT, &error);
 }

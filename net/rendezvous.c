@@ -3,16 +3,14 @@
  */
 #include "net/rendezvous.h"
 
-#include "net/board.h"
-#include "net/connector.h"
-#include "net/meeting.h"
-#include "net/store_server.h"
+#include "net/rendezvous_state.h"
+#include "net/store.h"
 #include "runtime/memory.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
 #define OBSTACLE_LIMIT (2 * SECOND)
@@ -22,39 +20,6 @@
 /* After a failure, rank 0 stays for ranks that are still starting, then for slow readers. */
 #define LINGER_FOR_LATECOMERS (500 * MILLISECOND)
 #define LINGER_FOR_READERS SECOND
-
-struct rendezvous {
-	struct loop *loop;
-	const struct settings *settings;
-	struct rendezvous_client *client;
-	bool loopback_only;
-	struct timer deadline;
-
-	/* With a board, rank 0 takes any port, and its notice says which. */
-	struct board *board;
-	char notice[NOTICE_SIZE]; /* the one that is being followed; on rank 0, its own */
-	struct auth_key key;
-
-	struct connector connector;
-	struct store_client store;
-	struct timer silence;
-	struct meeting meeting;
-	struct arrival self;
-	bool has_card;
-
-	/* Something that an earlier round may be the cause of, and that may therefore pass. */
-	struct error obstacle;
-	struct timer patience;
-
-	bool serving;
-	struct store_server server;
-	struct timer listen_again, linger;
-	bool awaits_latecomers;
-
-	bool over;
-	struct error outcome;
-	struct task finish;
-};
 
 static void leave_board(struct rendezvous *r)
 {
@@ -72,12 +37,21 @@ static void stop_meeting(struct rendezvous *r)
 	timer_stop(r->loop, &r->listen_again);
 }
 
-static void stop_everything(struct rendezvous *r)
+static void stop_serving(struct rendezvous *r)
 {
-	stop_meeting(r);
+	timer_stop(r->loop, &r->listen_again);
 	if (r->serving)
 		store_server_close(&r->server);
 	r->serving = false;
+}
+
+static void stop_everything(struct rendezvous *r)
+{
+	stop_meeting(r);
+	stop_serving(r);
+	if (r->lead >= 0)
+		close(r->lead);
+	r->lead = -1;
 	timer_stop(r->loop, &r->deadline);
 	timer_stop(r->loop, &r->linger);
 	task_cancel(&r->finish);
@@ -91,6 +65,7 @@ static void finish(struct task *task)
 
 	stop_everything(r);
 	r->meeting.cards = NULL;
+	r->client->rank = r->meeting.self.rank;
 	r->client->done(r->client, cards, cards ? NULL : &outcome);
 }
 
@@ -176,14 +151,6 @@ static void on_server_changed(struct store_server *server)
 	finish_if_alone(r);
 }
 
-static void describe_port_in_use(const struct rendezvous *r, const char *by, struct error *error)
-{
-	error_set(error, TUTTI_SYSTEM,
-		  "port %d on %s is already in use by %s; choose another "
-		  "MASTER_PORT",
-		  r->settings->master_port, r->settings->master_addr, by);
-}
-
 /* If the port is taken, rank 0 goes on as a client, and so learns whether there is another rank 0.
  */
 static void start_serving(struct timer *timer)
@@ -204,8 +171,8 @@ static void start_serving(struct timer *timer)
 	if (r->serving) {
 		clear_obstacle(r);
 	} else if (code == EADDRINUSE) {
-		describe_port_in_use(r, "another program", &error);
-		if (!r->obstacle.status)
+		rendezvous_blame_port(r, "another program", &error);
+		if (!r->obstacle.status && settings->rank == 0)
 			meet_obstacle(r, &error);
 		timer_start(r->loop, timer, loop_now(r->loop) + LISTEN_PAUSE, start_serving);
 	} else {
@@ -236,6 +203,15 @@ static tutti_status choose_address(const struct rendezvous *r, union address *lo
 	return TUTTI_OK;
 }
 
+/* Without numbers, all try for the port. Rank 0 is the one that has it on the host they call. */
+static void settle_lead(struct rendezvous *r)
+{
+	if (!address_is_ours(&r->meeting.master))
+		stop_serving(r);
+	else if (r->serving)
+		r->self.rank = 0;
+}
+
 static void prepare_meeting(struct rendezvous *r)
 {
 	struct meeting *meeting = &r->meeting;
@@ -243,6 +219,8 @@ static void prepare_meeting(struct rendezvous *r)
 	union address local;
 	int code = socket_ends(r->store.watch.fd, &local, &meeting->master);
 
+	if (!code && r->self.rank == NO_RANK)
+		settle_lead(r);
 	if (code) {
 		error_system(error, code, "cannot read the address of the connection to rank 0");
 	} else if (!r->has_card && choose_address(r, &local, error) == TUTTI_OK) {
@@ -250,7 +228,7 @@ static void prepare_meeting(struct rendezvous *r)
 		error->status = r->client->make_card(r->client, &local, &r->self.card, error);
 		r->self.beside_master = r->serving || address_is_ours(&meeting->master);
 	}
-	if (error->status)
+	if (error->status && r->self.rank != NO_RANK)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
 			  error->text);
 	meeting->store = &r->store;
@@ -264,34 +242,6 @@ static void connect_again(struct rendezvous *r, int code)
 	timer_stop(r->loop, &r->silence);
 	r->meeting = (struct meeting){0};
 	connector_retry(&r->connector, code);
-}
-
-static void describe_fault(const struct rendezvous *r, struct error *error)
-{
-	const struct settings *settings = r->settings;
-
-	if (r->store.fault == STORE_FOREIGN)
-		describe_port_in_use(r, "a program that is not Tutti", error);
-	else if (r->store.fault == STORE_OTHER_VERSION)
-		describe_port_in_use(r, "a job with another version of Tutti", error);
-	else if (r->store.fault == STORE_OTHER_TOKEN && settings->job[0])
-		describe_port_in_use(r, "a job with another TUTTI_TOKEN or TUTTI_JOB", error);
-	else if (r->store.fault == STORE_OTHER_TOKEN && settings->rank == 0)
-		describe_port_in_use(r, "a job with another TUTTI_TOKEN", error);
-	else if (r->store.fault == STORE_OTHER_TOKEN)
-		error_set(error, TUTTI_INVALID,
-			  "rank 0 at %s port %d has another token; give all ranks the same "
-			  "TUTTI_TOKEN, and each job its own MASTER_PORT",
-			  settings->master_addr, settings->master_port);
-	else if (r->store.code == ENOMEM)
-		error_set(error, TUTTI_NO_MEMORY, "rank %d ran out of memory during init",
-			  settings->rank);
-	else if (settings->board)
-		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s) was lost during init",
-			  address_text(&r->meeting.master).text);
-	else
-		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s port %d) was lost during init",
-			  settings->master_addr, settings->master_port);
 }
 
 static void on_fault(struct rendezvous *r)
@@ -308,7 +258,7 @@ static void on_fault(struct rendezvous *r)
 		connect_again(r, r->store.fault == STORE_OTHER_TOKEN ? EKEYREJECTED : EPROTO);
 		return;
 	}
-	describe_fault(r, &error);
+	rendezvous_explain_fault(r, &error);
 	conclude(r, &error);
 }
 
@@ -327,7 +277,7 @@ static void on_store_changed(struct store_client *store)
 		clear_obstacle(r);
 		leave_board(r);
 	}
-	if (ended && (meeting->current || r->settings->rank == 0)) {
+	if (ended && (meeting->current || r->self.rank == 0)) {
 		conclude(r, &meeting->error);
 	} else if (ended) {
 		/* This rank is late for a round that has failed, or early for the next one. Rank 0
@@ -348,7 +298,7 @@ static void on_silence(struct timer *timer)
 		connect_again(r, ETIMEDOUT);
 		return;
 	}
-	describe_port_in_use(r, "a program that does not answer", &error);
+	rendezvous_blame_port(r, "a program that does not answer", &error);
 	conclude(r, &error);
 }
 
@@ -361,8 +311,16 @@ static void on_connected(struct connector *connector, int fd)
 		    on_silence);
 }
 
-static void follow_notice(struct rendezvous *r, const struct notice *notice)
+static void on_notice(void *owner, const struct notice *notice, const struct error *error)
 {
+	struct rendezvous *r = owner;
+
+	if (error) {
+		conclude(r, error);
+		return;
+	}
+	if (r->serving)
+		leave_board(r);
 	connector_stop(&r->connector);
 	store_client_close(&r->store);
 	timer_stop(r->loop, &r->silence);
@@ -373,84 +331,38 @@ static void follow_notice(struct rendezvous *r, const struct notice *notice)
 	connector_start_at(&r->connector, r->loop, &notice->addresses, on_connected);
 }
 
-static void on_board_changed(struct board *board)
+static void make_offer(struct rendezvous *r, struct board_offer *offer)
 {
-	struct rendezvous *r = board->owner;
-	bool pins = r->settings->rank == 0;
-	struct error error = board->error;
-	struct notice notice;
-
-	if (error.status || (pins && !r->notice[0])) {
-		conclude(r, error.status ? &error : &r->obstacle);
-	} else if (notice_read(&notice, pins ? r->notice : board->text, r->settings)) {
-		if (pins || strcmp(r->notice, board->text) != 0)
-			follow_notice(r, &notice);
-		if (pins)
-			leave_board(r);
-		else
-			memcpy(r->notice, board->text, sizeof(r->notice));
-	} else if (!board->class->keeps_old_notices) {
-		error_set(&error, TUTTI_PEER_LOST,
-			  "rank 0 has sent no address: its init has failed, or it runs another "
-			  "release of Tutti");
-		conclude(r, &error);
-	}
-}
-
-/* A failure waits as an obstacle, so that rank 0 still takes its turn at the board. */
-static void write_notice(struct rendezvous *r)
-{
-	union address address = address_wildcard(0);
-	struct notice notice;
-
+	offer->listener = address_wildcard(0);
 	if (r->settings->one_host)
-		address_parse(&address, "127.0.0.1", 0);
+		address_parse(&offer->listener, "127.0.0.1", 0);
 
-	int code = store_server_open(&r->server, r->loop, &address, &r->key,
+	int code = store_server_open(&r->server, r->loop, &offer->listener, &r->key,
 				     (size_t)r->settings->size, on_server_changed);
 	r->serving = code == 0;
 	if (code)
-		error_system(&r->obstacle, code, "rank 0 cannot listen on %s",
-			     address_text(&address).text);
-	else if (notice_write(r->notice, &address, r->settings, &r->obstacle) == TUTTI_OK &&
-		 notice_read(&notice, r->notice, r->settings))
-		r->key = notice.key;
+		error_system(&offer->error, code, "rank 0 cannot listen on %s",
+			     address_text(&offer->listener).text);
 }
 
-static void explain_board(const struct rendezvous *r, struct error *error)
+/* False if memory has run out. */
+static bool go_to_board(struct rendezvous *r)
 {
-	if (r->connector.loop) {
-		error_append(error, "rank 0 never arrived, or is out of reach: ");
-		connector_explain(&r->connector, error);
-		error_append(error, "; check TUTTI_IFNAME and TUTTI_TOKEN");
-	} else if (r->board->class->explain) {
-		r->board->class->explain(r->board, error);
-	} else {
-		error_append(error, "rank 0's address has not come");
-	}
-}
+	struct board_offer offer = {0};
 
-static void describe_timeout(const struct rendezvous *r, struct error *error)
-{
-	const struct settings *settings = r->settings;
-
-	error_set(error, TUTTI_TIMEOUT,
-		  "init timed out after %" PRId64 " ms: ", settings->timeout_ms);
-	if (r->store.admitted) {
-		error_append(error, "rank 0 has stopped answering");
-	} else if (settings->board) {
-		explain_board(r, error);
-	} else if (r->store.loop) {
-		error_append(error,
-			     "rank 0 does not answer at %s port %d, which may be in use by "
-			     "another program",
-			     settings->master_addr, settings->master_port);
-	} else {
-		if (r->connector.addresses.count && !r->serving)
-			error_append(error, "rank 0 never arrived: ");
-		connector_explain(&r->connector, error);
-		error_append(error, "; check MASTER_ADDR and MASTER_PORT");
+	if (r->self.rank == NO_RANK && store_file_lead(r->settings, &r->lead, &offer.error)) {
+		conclude(r, &offer.error);
+		return true;
 	}
+	if (r->lead >= 0)
+		r->self.rank = 0;
+	if (r->self.rank == 0)
+		make_offer(r, &offer);
+	r->board =
+		board_open(r->loop, r->settings, r->self.rank == 0 ? &offer : NULL, on_notice, r);
+	if (r->board && r->serving && !r->board->setback.status)
+		r->key = r->board->notice.key;
+	return r->board;
 }
 
 static void on_deadline(struct timer *timer)
@@ -466,7 +378,7 @@ static void on_deadline(struct timer *timer)
 	} else if (r->over) {
 		task_schedule(r->loop, &r->finish);
 	} else {
-		describe_timeout(r, &error);
+		rendezvous_explain_timeout(r, &error);
 		conclude(r, r->obstacle.status ? &r->obstacle : &error);
 	}
 }
@@ -480,6 +392,7 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	if (!r)
 		return NULL;
 	r->loop = loop;
+	r->lead = -1;
 	r->settings = settings;
 	r->client = client;
 	r->loopback_only =
@@ -490,17 +403,14 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	timer_start(loop, &r->deadline, deadline, on_deadline);
 	r->key = settings->key;
 	if (settings->board) {
-		if (settings->rank == 0)
-			write_notice(r);
-		r->board = board_open(loop, settings, r->notice, on_board_changed, r);
-		if (r->board)
+		if (go_to_board(r))
 			return r;
 		rendezvous_free(r);
 		return NULL;
 	}
 	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
 			settings->master_port, on_connected);
-	if (settings->rank == 0)
+	if (settings->rank == 0 || settings->rank == NO_RANK)
 		start_serving(&r->listen_again);
 	return r;
 }

@@ -26,6 +26,7 @@ struct rendezvous_client {
 	 * the client takes over `cards`, one for each rank, or `cards` is NULL. It may call
 	 * rendezvous_free. */
 	void (*done)(struct rendezvous_client *, struct card *cards, const struct error *error);
+	int rank; /* set for a successful `done`: the one in the settings, or else by arrival */
 };
 
 /* For a world of two or more. `settings` and `client` outlive it. NULL if memory has run out. */

@@ -228,6 +228,49 @@ static tutti_status parse_job(struct value *value, void *out)
 	return parse_text(value, out);
 }
 
+static bool strip_scheme(struct value *value, const char *scheme)
+{
+	size_t size = strlen(scheme);
+
+	if (strncasecmp(value->text, scheme, size) != 0)
+		return false;
+	memmove(value->text, value->text + size, strlen(value->text + size) + 1);
+	return true;
+}
+
+static bool read_endpoint(struct value *value, struct settings *settings)
+{
+	char *colon = strrchr(value->text, ':'), *end;
+
+	if (!colon || colon == value->text || !strspn(colon + 1, DIGITS))
+		return false;
+
+	long port = strtol(colon + 1, &end, 10);
+	if (port < 1 || port > UINT16_MAX || end[*end == '/'])
+		return false;
+	*colon = '\0';
+	settings->master_port = (int)port;
+	return parse_host(value, settings->master_addr) == TUTTI_OK;
+}
+
+/* It comes after MASTER_ADDR and MASTER_PORT in the table, and so replaces them. */
+static tutti_status parse_url(struct value *value, void *out)
+{
+	struct settings *settings = OWNER(out, struct settings, has_url);
+	struct value rest = *value;
+
+	if (strip_scheme(&rest, "tcp://"))
+		settings->has_url = read_endpoint(&rest, settings);
+	else if (strip_scheme(&rest, "file://"))
+		settings->has_url = rest.text[0] == '/' && !parse_text(&rest, settings->path);
+	else
+		settings->has_url = strcasecmp(value->text, "env://") == 0;
+	return settings->has_url
+		       ? TUTTI_OK
+		       : refuse(value,
+				"it must be env://, tcp://host:port or file:///absolute/path");
+}
+
 #define FIELD(from, to) \
 	"config->" #from, offsetof(tutti_config, from), offsetof(struct settings, to)
 
@@ -254,6 +297,7 @@ static const struct setting table[] = {
 	 .words = {"off", "warning", "info", "debug"}},
 	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .parse = parse_text},
 	{"TUTTI_JOB", FIELD(job, job), FIELD_STRING, .parse = parse_job},
+	{"TUTTI_URL", FIELD(url, has_url), FIELD_STRING, .parse = parse_url},
 };
 
 /* NULL if the field is not set. A number is spelt in `value`. */
@@ -268,6 +312,8 @@ static const char *field_as_text(struct value *value, const tutti_config *config
 	bool is_time = setting->type == FIELD_MILLISECONDS;
 	int64_t number = is_time ? *(const int64_t *)field : *(const int *)field;
 	if (number == 0 && !(field == &config->rank && config->world_size))
+		return NULL;
+	if (field == &config->rank && number == TUTTI_ANY_RANK)
 		return NULL;
 	if (is_time && number == TUTTI_FOREVER)
 		return "forever";
@@ -316,12 +362,17 @@ static tutti_status check_world(struct settings *settings, struct error *error)
 				 "RANK is %d but WORLD_SIZE is not set; set both, or neither for a "
 				 "world of one",
 				 settings->rank);
-	if (settings->rank == NO_RANK && settings->size > 1)
+	if (settings->rank == NO_RANK && settings->size > 1 &&
+	    (!settings->has_url || settings->store || settings->broadcast))
 		return error_set(error, TUTTI_INVALID,
 				 "WORLD_SIZE is %d but RANK is not set; give each process its own, "
 				 "from 0 to %d",
 				 settings->size, settings->size - 1);
-	if (settings->rank == NO_RANK) {
+	if (settings->has_url && !settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "TUTTI_URL is set but WORLD_SIZE is not; set it to the number of "
+				 "ranks");
+	if (settings->rank == NO_RANK && settings->size <= 1) {
 		settings->rank = 0;
 		settings->size = 1;
 	}
@@ -353,6 +404,7 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 
 	*settings = (struct settings){
 		.rank = NO_RANK,
+		.store = given.store,
 		.broadcast = given.broadcast,
 		.broadcast_arg = given.broadcast_arg,
 		.transport = TUTTI_TRANSPORT_AUTO,
@@ -366,6 +418,8 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		status = read_one(&table[i], &given, settings, error);
 	if (status == TUTTI_OK)
 		status = launcher_complete(settings, error);
+	if (settings->store || settings->path[0])
+		settings->board = &board_store;
 	if (settings->broadcast)
 		settings->board = &board_broadcast;
 	if (settings->job[0])

@@ -13,7 +13,7 @@ enum {
 	HOST_NAME_SIZE = 256,
 	JOB_NAME_SIZE = 129,
 	SETTING_MAX = 1024, /* bytes in any value */
-	NO_RANK = -1        /* until the settings are complete */
+	NO_RANK = -1        /* until the launcher or the order of arrival gives one */
 };
 
 /* No field is left at its DEFAULT value. */
@@ -38,6 +38,9 @@ struct settings {
 	const struct board_class *board;
 	tutti_broadcast_callback *broadcast;
 	void *broadcast_arg;
+	tutti_store *store;
+	bool has_url;               /* so a rank may be left to the order of arrival */
+	char path[SETTING_MAX + 1]; /* of a file:// URL, or "" */
 };
 
 /* `config` may be NULL. */

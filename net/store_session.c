@@ -87,12 +87,15 @@ static bool compare_set(struct store_session *session, struct store_entry *entry
 			const struct store_request *request)
 {
 	struct store_bytes held = store_value_bytes(entry->value);
+	uint8_t matches = held.size == request->expected.size &&
+			  memcmp(held.data, request->expected.data, held.size) == 0;
 
-	if (held.size == request->expected.size &&
-	    memcmp(held.data, request->expected.data, held.size) == 0 &&
-	    !store_write(session->server, entry, 0, request->value))
+	if (matches && !store_write(session->server, entry, 0, request->value))
 		return false;
-	reply_value(session, entry->value);
+	if (request->verb == STORE_SWAP)
+		reply(session, &matches, sizeof(matches));
+	else
+		reply_value(session, entry->value);
 	return true;
 }
 
@@ -133,6 +136,7 @@ static bool execute_on_key(struct store_session *session, const struct store_req
 		return store_write(server, entry, store_value_bytes(entry->value).size,
 				   request->value);
 	case STORE_COMPARE_SET:
+	case STORE_SWAP:
 		return compare_set(session, entry, request);
 	case STORE_ADD:
 		return add(session, entry, request->number);

@@ -1,4 +1,4 @@
-/* A chained hash table that never shrinks: a store lives only as long as one rendezvous. */
+/* A chained hash table that never shrinks: a store has few keys, most for one rendezvous. */
 #include "net/store_table.h"
 
 #include "runtime/memory.h"

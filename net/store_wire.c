@@ -32,6 +32,7 @@ static const uint8_t fields_of[UINT8_MAX + 1] = {
 	[STORE_APPEND] = KEY | VALUE,
 	[STORE_CANCEL_WAIT] = KNOWN,
 	[STORE_WILL] = KEY | VALUE,
+	[STORE_SWAP] = KEY | EXPECTED | VALUE,
 };
 
 static const uint32_t validate_magic = STORE_VALIDATE_MAGIC;

@@ -52,7 +52,9 @@ enum store_verb {
 	STORE_CANCEL_WAIT = 12,
 	/* Ours alone: key, value; no reply. If the key is missing when the connection ends, it is
 	 * set. That is how a client's death becomes known. */
-	STORE_WILL = 128
+	STORE_WILL = 128,
+	/* Ours too: like STORE_COMPARE_SET, but it replies with a byte, 1 if it has set the key. */
+	STORE_SWAP = 129
 };
 
 /* Replies of one byte. */

@@ -4,6 +4,7 @@
 
 #include <tutti/base.h>
 #include <tutti/observe.h>
+#include <tutti/store.h>
 
 typedef enum tutti_transport {
 	TUTTI_TRANSPORT_DEFAULT = 0,
@@ -29,11 +30,13 @@ typedef enum tutti_progress {
  * on the calling thread, in a world of two or more. It may block, and must not call Tutti. */
 typedef int tutti_broadcast_callback(void *bytes, size_t size, void *arg);
 
+#define TUTTI_ANY_RANK (-1) /* as a rank in a config: as if the field were not set */
+
 /* Each field wins over the environment variable beside it. A zero field leaves the choice to the
  * variable, and then to the default. The struct and its strings are copied during the call. */
 typedef struct tutti_config {
 	size_t size;               /* sizeof(tutti_config); TUTTI_CONFIG sets it */
-	int rank;                  /* RANK; 0 counts as set when world_size is set */
+	int rank;                  /* RANK, or TUTTI_ANY_RANK; 0 is set if world_size is */
 	int world_size;            /* WORLD_SIZE; default 1 */
 	const char *master_addr;   /* MASTER_ADDR: a name or address of rank 0's host */
 	int master_port;           /* MASTER_PORT: where rank 0 listens during init */
@@ -54,6 +57,10 @@ typedef struct tutti_config {
 	tutti_broadcast_callback
 		*broadcast;  /* passes on rank 0's address, in place of master_addr and port */
 	void *broadcast_arg; /* is passed to it */
+	/* TUTTI_URL: where the ranks meet, "env://", "tcp://host:port" or "file:///path". With one,
+	 * ranks that have no number get one as they arrive. */
+	const char *url;
+	tutti_store *store; /* passes on rank 0's address; needed until tutti_init returns */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

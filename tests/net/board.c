@@ -23,7 +23,7 @@ static void read_pinned(struct timer *timer)
 
 static void open_memory(struct board *board)
 {
-	if (board->settings->rank == 0)
+	if (board->pins)
 		memcpy(pinned, board->text, sizeof(pinned));
 	read_pinned(&board->pause);
 }
@@ -122,6 +122,21 @@ Test(board, only_a_whole_notice_is_read)
 		cr_assert_not(notice_read(&notice, texts[i], &settings), "%s", texts[i]);
 	cr_assert(notice_read(&notice, good, &settings) && notice.addresses.count == 2);
 	cr_assert_str_eq(address_text(&notice.addresses.at[1]).text, "[::1]:65535");
+}
+
+Test(board, of_three_processes_for_two_ranks_one_is_left_out)
+{
+	struct guest three[3];
+	unsigned ranks = 0;
+
+	for (int i = 0; i < 3; i++)
+		ARRIVE(&three[i], TUTTI_ANY_RANK, 2, .url = "env://", .timeout_ms = 5000);
+	RUN_UNTIL(three[0].done && three[1].done && three[2].done);
+	for (int i = 0; i < 3; i++) {
+		ranks += three[i].cards ? 1U << three[i].client.rank : 4;
+		guest_leave(&three[i]);
+	}
+	cr_assert_eq(ranks, 1 + 2 + 4);
 }
 
 Test(board, ranks_of_another_job_are_kept_out)

@@ -139,6 +139,22 @@ Test(launchers, mpirun_starts_one_world_after_another)
 	assert_worlds(launch(MPIRUN "-n 3 launched init init init", NULL), 3, 3);
 }
 
+/* The script stands in for ssh. */
+Test(launchers, mpirun_spans_hosts)
+{
+	need("mpirun.openmpi");
+	make_two_hosts();
+	overlook_leaks();
+	assert_worlds(launch("echo \"$SCRIPT\" >agent; chmod +x agent; unshare --uts sh -c '"
+			     "hostname node08; " MPIRUN "--mca plm_rsh_agent $PWD/agent "
+			     "--mca oob_tcp_if_include wire --host node08:2,node09:2 -n 4 "
+			     "launched init init'",
+			     "#!/bin/sh\n"
+			     "shift; exec nsenter --net=$HOST1 unshare --uts sh -c \"hostname "
+			     "node09; $*\""),
+		      4, 2);
+}
+
 Test(launchers, without_the_pmix_library_mpirun_needs_an_address)
 {
 	need("mpirun.openmpi");
@@ -193,6 +209,10 @@ Test(launchers, torchrun_starts_one_world_after_another)
 {
 	need_torchrun();
 	assert_worlds(launch(TORCHRUN "--nproc-per-node 3 launched init init", NULL), 3, 2);
+	assert_worlds(launch("torchrun --no-python --standalone --local-addr 127.0.0.1 "
+			     "--nproc-per-node 2 launched init",
+			     NULL),
+		      2, 1);
 }
 
 /* In the second life rank 0 comes last, so the other reads the first life's notice. */
@@ -240,9 +260,10 @@ Test(launchers, srun_needs_no_plug_in)
 {
 	need_slurm();
 
-	const struct shell *shell = launch(IN_SLURM, "srun --mpi=none -N2 -n4 launched init init; "
-						     "srun --mpi=none -N1 -n3 launched init; "
-						     "salloc -N2 -n4 launched init");
+	const struct shell *shell = launch(
+		IN_SLURM, "srun --mpi=none -N2 -n4 launched init init; "
+			  "sbatch --wait -N1 -n3 -o log --wrap 'srun launched init'; cat log; "
+			  "salloc -N2 -n4 launched init");
 	assert_worlds(shell, 4, 2);
 	assert_worlds(shell, 3, 1);
 	assert_worlds(shell, 1, 1);
