@@ -5,10 +5,7 @@
 
 #include "net/details.h"
 #include "net/peer.h"
-
-enum {
-	HISTORY = 64
-}; /* finished collectives that a channel remembers */
+#include "runtime/tuning.h"
 
 struct memory {
 	uint64_t sequence;
