@@ -1,5 +1,5 @@
 /* The table of descriptors, and those that the loop itself uses: epoll, eventfd and timerfd. A
- * process has one epoll at most. */
+ * file is in one epoll at most. */
 #include "tests/standalone/sim/files.h"
 
 #include <poll.h>
@@ -11,6 +11,11 @@
 
 enum {
 	FIRST_FD = 1 << 30
+};
+
+struct epoll {
+	struct file file;
+	struct list stirred; /* files that may be ready */
 };
 
 int file_install(struct file *file, const struct file_class *class)
@@ -45,14 +50,19 @@ void *file_at(int fd, const struct file_class *class)
 	return file;
 }
 
+static void unwatch(struct file *file)
+{
+	file->watcher = NULL;
+	list_remove(&file->stirred);
+}
+
 static void close_at(struct process *process, size_t index)
 {
 	struct file *file = process->files[index];
 
 	process->files[index] = NULL;
 	process->first_free = MIN(process->first_free, index);
-	file->interest = 0;
-	list_remove(&file->stirred);
+	unwatch(file);
 	file->class->close(file);
 }
 
@@ -79,10 +89,11 @@ static unsigned events_of(struct file *file, unsigned interest)
 
 void file_stir(struct file *file)
 {
-	if (!file->interest || !events_of(file, file->interest))
+	if (!file->watcher || !events_of(file, file->interest))
 		return;
 	if (list_empty(&file->stirred))
-		list_append(&file->owner->stirred, &file->stirred);
+		list_append(&file->watcher->stirred, &file->stirred);
+	file_stir(&file->watcher->file);
 	process_wake(file->owner);
 }
 
@@ -90,38 +101,50 @@ void file_stir(struct file *file)
 
 static unsigned epoll_events(struct file *epoll)
 {
-	LIST_EACH(at, &epoll->owner->stirred) {
+	LIST_EACH(at, &((struct epoll *)epoll)->stirred) {
 		struct file *file = OWNER(at, struct file, stirred);
 
-		if (file->interest && events_of(file, file->interest))
+		if (events_of(file, file->interest))
 			return POLLIN;
 		list_remove(at);
 	}
 	return 0;
 }
 
-static void epoll_close(struct file *file)
+static void epoll_close(struct file *epoll)
 {
-	sim_free(file);
+	for (size_t i = 0; i < epoll->owner->file_count; i++) {
+		struct file *file = epoll->owner->files[i];
+
+		if (file && file->watcher == (struct epoll *)epoll)
+			unwatch(file);
+	}
+	sim_free(epoll);
 }
 
 static const struct file_class epoll_class = {epoll_events, epoll_close};
 
 SIMULATED(int, epoll_create1, int flags)
 {
+	struct epoll *epoll = sim_alloc(sizeof(*epoll));
+
 	(void)flags;
-	return file_install(sim_alloc(sizeof(struct file)), &epoll_class);
+	list_init(&epoll->stirred);
+	return file_install(&epoll->file, &epoll_class);
 }
 
 SIMULATED(int, epoll_ctl, int epoll, int what, int fd, struct epoll_event *event)
 {
 	struct file *file = file_at(fd, NULL);
 
-	file_at(epoll, &epoll_class);
-	if ((what == EPOLL_CTL_ADD) != !file->interest)
-		return refuse_with(file->interest ? EEXIST : ENOENT);
-	file->interest = what == EPOLL_CTL_DEL ? 0 : event->events | POLLERR;
-	file->token = what == EPOLL_CTL_DEL ? 0 : event->data.u64;
+	if ((what == EPOLL_CTL_ADD) != !file->watcher)
+		return refuse_with(file->watcher ? EEXIST : ENOENT);
+	unwatch(file);
+	if (what == EPOLL_CTL_DEL)
+		return 0;
+	file->watcher = file_at(epoll, &epoll_class);
+	file->interest = event->events;
+	file->token = event->data.u64;
 	file_stir(file);
 	return 0;
 }
@@ -129,7 +152,7 @@ SIMULATED(int, epoll_ctl, int epoll, int what, int fd, struct epoll_event *event
 /* What it reports goes to the back, as in the kernel. */
 SIMULATED(int, epoll_wait, int epoll, struct epoll_event *events, int most, int ms)
 {
-	struct list *stirred = &sim.current->stirred, reported;
+	struct list *stirred = &((struct epoll *)file_at(epoll, &epoll_class))->stirred, reported;
 	int count = 0;
 
 	(void)ms;

@@ -14,7 +14,8 @@ struct file {
 	const struct file_class *class;
 	struct process *owner;
 
-	unsigned interest; /* of its owner's epoll; 0 if it is not watched */
+	struct epoll *watcher; /* or NULL */
+	unsigned interest;
 	uint64_t token;
 	struct list stirred;
 };

@@ -37,8 +37,10 @@ static void name_seed_on_crash(void)
 				      SIGSEGV, SIGBUS
 #endif
 	};
-	struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND};
+	static char stack[256 * KIB]; /* for when a fiber's has overflowed */
+	struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_RESETHAND | SA_ONSTACK};
 
+	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof(stack)}, NULL);
 	for (size_t i = 0; i < LENGTH(numbers); i++)
 		sigaction(numbers[i], &action, NULL);
 }

@@ -30,6 +30,7 @@ static void finish(struct job *job, tutti_status status)
 	trace("step %d (%d) is done: %s %s", job->step, job->serial, tutti_status_name(status),
 	      tutti_future_error(job->future));
 	job->status = status;
+	own_rank()->has_failures |= status != TUTTI_OK;
 	list_remove(&job->link);
 	list_append(&own_rank()->finished, &job->link);
 	ledger_disturb(sim.now);

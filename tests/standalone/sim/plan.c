@@ -149,5 +149,6 @@ void plan_draw(uint64_t seed)
 	plan.timeout_every = sometimes(32);
 	plan.bad_every = below(2) ? 0 : 2 * sometimes(32);
 	plan.nap_every = sometimes(16);
+	plan.embedded_every = (unsigned)below(4);
 	plan.shared_every = (unsigned)below(4);
 }

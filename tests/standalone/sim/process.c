@@ -219,7 +219,6 @@ void sim_begin(uint64_t seed, int size, struct weather weather)
 		struct process *process = &sim.processes[rank];
 
 		process->rank = process->host = rank;
-		list_init(&process->stirred);
 		list_init(&process->blocks);
 		sim_after(&process->turn, draw_scale(&sim.chance, MILLISECOND), take_turn);
 	}

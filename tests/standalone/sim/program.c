@@ -2,6 +2,7 @@
  * ledger only to know when a message will never come. */
 #include "tests/standalone/sim/story.h"
 
+#include <poll.h>
 #include <string.h>
 
 #define NAP_LONGEST (1500 * MILLISECOND)
@@ -17,7 +18,8 @@ static void abort_job(struct job *job)
 		violation("an abort takes effect at once", "step %d is still pending", job->step);
 }
 
-/* A message that was sent successfully is owed, and a recv waits for it whatever happens. */
+/* A message that was sent successfully is owed. Only a sender that has given up on some work
+ * may finalize without waiting for a stalled peer to take it. */
 static bool waits_in_vain(const struct job *recv)
 {
 	const struct step *step = &plan.steps[recv->step];
@@ -25,7 +27,8 @@ static bool waits_in_vain(const struct job *recv)
 	bool gone = sim.processes[step->from].ended;
 	int sent = 0;
 
-	if (is_lost_to(step->from, recv->rank))
+	if (is_lost_to(step->from, recv->rank) ||
+	    (gone && left_unheard(step->from) && ledger.ranks[step->from].has_failures))
 		return step->from_any;
 	for (int serial = 0; serial < step->messages; serial++) {
 		const struct job *send = record->sends[serial];
@@ -69,6 +72,18 @@ static bool replace_one(void)
 	return false;
 }
 
+/* As an event loop would: it dispatches only when the descriptor says so. */
+static void serve_loop(int64_t until)
+{
+	struct pollfd loop = {.fd = own_rank()->loop_fd, .events = POLLIN};
+	int64_t left = MAX(until - sim.now, 0);
+
+	if (ppoll(&loop, 1,
+		  until == NEVER ? NULL : &(struct timespec){left / SECOND, left % SECOND},
+		  NULL) == 1)
+		tutti_runtime_dispatch(tutti_group_runtime(own_rank()->teams[0].group));
+}
+
 /* Waits or polls for a while, and no longer than until the next abort. */
 static void drive(int64_t until)
 {
@@ -77,8 +92,10 @@ static void drive(int64_t until)
 
 	LIST_EACH(at, pending)
 		until = MIN(until, OWNER(at, struct job, link)->abort_at);
-	if (until - sim.now >= MILLISECOND) {
-		tutti_wait(first, (until - sim.now) / MILLISECOND);
+	if (own_rank()->loop_fd) {
+		serve_loop(until);
+	} else if (until - sim.now >= MILLISECOND) {
+		tutti_wait(first, until == NEVER ? TUTTI_FOREVER : (until - sim.now) / MILLISECOND);
 	} else {
 		tutti_test(first);
 		process_pause(1 + (int64_t)draw(&sim.chance, (uint64_t)MAX(until - sim.now, 0)));
@@ -94,6 +111,7 @@ static bool has_messages_pending(void)
 	return false;
 }
 
+/* Only messages are waited for in slices, since those would hide a wake-up that got lost. */
 static void work(int64_t until, bool only_messages)
 {
 	for (int64_t slice = 2 * MILLISECOND; sim.now < until;
@@ -102,7 +120,7 @@ static void work(int64_t until, bool only_messages)
 			;
 		if (list_empty(&own_rank()->pending) || (only_messages && !has_messages_pending()))
 			return;
-		drive(MIN(until, sim.now + slice));
+		drive(has_messages_pending() ? MIN(until, sim.now + slice) : until);
 	}
 }
 
@@ -224,6 +242,8 @@ static bool init(struct rank *self)
 		    &world) == TUTTI_OK) {
 		self->main = adopt(&self->teams[0], world);
 		tutti_group_set_timeout(world, CALL_TIMEOUT_MS);
+		if (one_in(&sim.chance, plan.embedded_every))
+			self->loop_fd = tutti_runtime_fd(tutti_group_runtime(world));
 		tutti_group_require_majority(world, plan.needs_majority);
 		return true;
 	}

@@ -240,15 +240,6 @@ static bool had_done_its_part(const struct job *job, int rank)
 	return theirs && theirs->status == TUTTI_OK && !differed_by(job);
 }
 
-/* A rank that has to leave before a peer takes its goodbye looks lost. */
-static bool left_unheard(int rank)
-{
-	const struct rank *other = &ledger.ranks[rank];
-
-	return other->leaving_since &&
-	       (other->left_at ? other->left_at : sim.now) - other->leaving_since >= GOODBYE_TIME;
-}
-
 static void check_lost(const struct job *job)
 {
 	const struct team *team = job->team;

@@ -119,7 +119,7 @@ static void end_phase(struct phase *phase, tutti_group *world)
 	       TUTTI_OK, "");
 	if (phase > phases || self->rank > 0) {
 		phase->ranks++;
-		add(&phase->links, self->sockets - 1); /* one listens */
+		add(&phase->links, self->connections);
 		add(&phase->sends, self->sends);
 		add(&phase->sent, self->bytes_sent);
 		add(&phase->memory, self->bytes - table);

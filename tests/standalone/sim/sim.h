@@ -44,11 +44,10 @@ struct process {
 
 	struct file **files;
 	size_t file_count, first_free;
-	struct list stirred; /* watched files that may be ready */
-	struct list blocks;  /* its allocations */
+	struct list blocks; /* its allocations */
 
-	size_t bytes, mappings, sockets; /* that it holds now */
-	size_t sends, bytes_sent;        /* on sockets, so far */
+	size_t bytes, mappings, connections; /* that it holds now */
+	size_t sends, bytes_sent;            /* on sockets, so far */
 };
 
 /* What differs between runs, below the library. Times are in nanoseconds. */

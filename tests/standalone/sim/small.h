@@ -1,5 +1,6 @@
 /* Goes in front of every file of the simulator's copy of the library. With these constants a few
- * kilobytes fill windows, exhaust credit and slots, and have to be offered. */
+ * kilobytes fill windows, exhaust credit and slots, and have to be offered, and a few
+ * failures overflow what a rank remembers. */
 #ifndef TESTS_SIM_SMALL_H
 #define TESTS_SIM_SMALL_H
 
@@ -27,6 +28,10 @@
 #define FLUSH_FRAME_COST 256
 #undef LOCAL_FRAME_BYTES
 #define LOCAL_FRAME_BYTES KIB
+#undef HISTORY
+#define HISTORY 4
+#undef RUMOURS_MAX
+#define RUMOURS_MAX 4
 #undef SHM_CELL_BYTES
 #define SHM_CELL_BYTES 256
 #undef SHM_SLOT_BYTES

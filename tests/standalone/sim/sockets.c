@@ -31,7 +31,7 @@ static unsigned socket_events(struct file *file)
 
 static void socket_close(struct file *file)
 {
-	file->owner->sockets--;
+	file->owner->connections -= ((struct socket *)file)->remote.sin_family != 0;
 	socket_shut((struct socket *)file);
 }
 
@@ -44,7 +44,7 @@ static struct socket *socket_at(int fd)
 
 static int install(struct socket *socket)
 {
-	sim.current->sockets++;
+	sim.current->connections += socket->remote.sin_family != 0;
 	return file_install(&socket->file, &socket_class);
 }
 
@@ -135,6 +135,7 @@ SIMULATED(int, connect, int fd, const struct sockaddr *address, socklen_t size)
 	process_tick();
 	socket->address = own_address(FIRST_PORT + SIM_RANKS_MAX + sim.current->rank);
 	socket->remote = read_address(socket, address);
+	sim.current->connections++;
 
 	int error = socket_dial(socket);
 	return error ? refuse_with(error) : 0;

@@ -69,6 +69,7 @@ extern struct plan {
 
 	/* One call in this many, or none if 0. */
 	unsigned abort_every, timeout_every, bad_every, nap_every, shared_every;
+	unsigned embedded_every; /* of the ranks */
 } plan;
 
 void plan_draw(uint64_t seed);
@@ -129,6 +130,8 @@ struct rank {
 	struct team teams[STEPS_MAX + 2], *main, *side;
 	struct list pending, finished;
 	bool killed;
+	bool has_failures;
+	int loop_fd;           /* if it is embedded in an event loop; else 0 */
 	int64_t leaving_since; /* when it called finalize, or 0 */
 	int64_t left_at;
 };
@@ -174,6 +177,15 @@ static inline bool has_lost_any(int witness)
 		if (is_lost_to(rank, witness))
 			return true;
 	return false;
+}
+
+/* A rank that has to leave before a peer takes its goodbye looks lost. */
+static inline bool left_unheard(int rank)
+{
+	const struct rank *other = &ledger.ranks[rank];
+
+	return other->leaving_since &&
+	       (other->left_at ? other->left_at : sim.now) - other->leaving_since >= GOODBYE_TIME;
 }
 
 /* story.c: runs one seed. False if it breaks an invariant. */
