@@ -170,6 +170,17 @@ static void regroup(struct hand *hand)
 	hand->group = next;
 }
 
+static void look_around(struct hand *hand)
+{
+	tutti_counters counters = {.size = sizeof(counters)};
+	char dump[256];
+
+	CHECK(tutti_dump(hand->group, dump, sizeof(dump)) > 0);
+	CHECK_OK(tutti_read_counters(hand->group, &counters));
+	CHECK(counters.ended > 0);
+	CHECK_OK(tutti_group_set_description(hand->crew->world, "busy"));
+}
+
 static void *communicate(void *arg)
 {
 	struct hand *hand = arg;
@@ -184,6 +195,7 @@ static void *communicate(void *arg)
 		if (round % 7 == 0) {
 			sum_shared_memory(hand, round);
 			regroup(hand);
+			look_around(hand);
 		}
 	}
 	if (--hand->crew->working == 0 && hand->crew->shared[0])
