@@ -59,6 +59,7 @@ static void meet_puppets(struct task *task)
 		cards[rank] = own;
 		cards[rank].nonce ^= (uint64_t)(rank ^ SUBJECT);
 	}
+	net->client.rank = SUBJECT;
 	net->client.done(&net->client, cards, NULL);
 	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
 		link_puppet(net, &opening.stage->puppets[rank], rank);
@@ -93,6 +94,7 @@ void stage_open(struct stage *stage, int size, tutti_transport transport)
 		stage->puppets[rank] = (struct puppet){.socket = -1, .file = -1};
 	opening.stage = stage;
 	CHECK_EQ(tutti_init(config, &stage->world), TUTTI_OK);
+	CHECK_EQ(tutti_rank(stage->world), SUBJECT);
 }
 
 void stage_close(struct stage *stage)
