@@ -131,9 +131,16 @@ static inline bool serve(struct shm_link *self)
 
 HOT bool shm_poll(struct source *source)
 {
+	struct list *links = &((struct shm *)source)->links;
 	bool busy = false;
 
-	LIST_EACH(at, &((struct shm *)source)->links)
+	/* The later links' lines can be on their way while the first is served. */
+	for (struct list *at = links->next->next; at != links ; at = at->next) {
+		const struct shm_link *self = OWNER(at, struct shm_link, in_shm);
+
+		__builtin_prefetch(cell_at(self->in, self->read));
+	}
+	LIST_EACH(at, links)
 		busy |= serve(OWNER(at, struct shm_link, in_shm));
 	return busy;
 }
