@@ -221,13 +221,9 @@ bool loop_arm(struct loop *loop)
 	return quiet && list_empty(&loop->tasks);
 }
 
-/* Not in io_uring_enter: other threads may be using the ring, and valgrind would stop them all. */
 void loop_block(struct loop *loop, int64_t timeout_ns)
 {
-	struct timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
-	struct pollfd events = {.fd = loop_fd(loop), .events = POLLIN};
-
-	ppoll(&events, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
+	loop->poller->block(loop->poller_state, timeout_ns);
 }
 
 void loop_disarm(struct loop *loop)

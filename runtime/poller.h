@@ -25,7 +25,10 @@ struct poller {
 	bool (*flush)(void *state);
 	/* Fills in up to `capacity` events, without blocking, and returns their number. */
 	size_t (*collect)(void *state, struct poller_event *events, size_t capacity);
-	/* Readable while there are events. The loop sleeps on it. */
+	/* Sleeps until there are events, or for the time if it is not negative. It alone is called
+	 * without the loop's lock. */
+	void (*block)(void *state, int64_t timeout_ns);
+	/* Readable while there are events. */
 	int (*fd)(const void *state);
 };
 

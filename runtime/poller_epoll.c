@@ -78,6 +78,14 @@ static size_t epoll_collect(void *state, struct poller_event *events, size_t cap
 	return count < 0 ? 0 : (size_t)count;
 }
 
+static void epoll_block(void *state, int64_t timeout_ns)
+{
+	struct timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
+	struct pollfd self = {.fd = epoll_fd(state), .events = POLLIN};
+
+	ppoll(&self, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
+}
+
 const struct poller poller_epoll = {
 	.kind = TUTTI_LOOP_EPOLL,
 	.open = epoll_open,
@@ -87,6 +95,6 @@ const struct poller poller_epoll = {
 	.remove = epoll_remove,
 	.flush = epoll_flush,
 	.collect = epoll_collect,
-
+	.block = epoll_block,
 	.fd = epoll_fd,
 };

@@ -12,6 +12,12 @@
 #include <poll.h>
 #include <string.h>
 
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#else
+#define RUNNING_ON_VALGRIND 0
+#endif
+
 enum {
 	RING_ENTRIES = 64,
 	NO_REQUEST = 0
@@ -43,14 +49,16 @@ static int uring_open(void **state, bool one_thread)
 
 	if (!u)
 		return ENOMEM;
-	u->deferred = one_thread && io_uring_queue_init(RING_ENTRIES, &u->ring, defer) == 0;
+	/* Under valgrind, a thread that blocks in io_uring_enter stops all the others. */
+	u->deferred = one_thread && !RUNNING_ON_VALGRIND &&
+		      io_uring_queue_init(RING_ENTRIES, &u->ring, defer) == 0;
 	if (!u->deferred)
 		result = io_uring_queue_init(RING_ENTRIES, &u->ring, 0);
 	if (result == 0) {
-		/* A filter may allow the set-up and refuse the use. An old kernel may drop events.
-		 */
-		result = u->ring.features & IORING_FEAT_NODROP ? io_uring_get_events(&u->ring)
-							       : -ENOSYS;
+		/* A filter may allow the set-up and refuse the use; Linux before 5.11 cannot time a
+		 * wait. */
+		result = u->ring.features & IORING_FEAT_EXT_ARG ? io_uring_get_events(&u->ring)
+								: -ENOSYS;
 		if (result < 0)
 			io_uring_queue_exit(&u->ring);
 	}
@@ -181,6 +189,25 @@ static int uring_fd(const void *state)
 	return ((const struct uring *)state)->ring.ring_fd;
 }
 
+static void uring_block(void *state, int64_t timeout_ns)
+{
+	struct uring *u = state;
+	struct io_uring_cqe *cqe;
+
+	/* Deferred work does not wake a poll of the ring, and no other thread touches its queues.
+	 */
+	if (u->deferred) {
+		struct __kernel_timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
+
+		io_uring_wait_cqe_timeout(&u->ring, &cqe, timeout_ns < 0 ? NULL : &timeout);
+	} else {
+		struct timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
+		struct pollfd self = {.fd = uring_fd(u), .events = POLLIN};
+
+		ppoll(&self, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
+	}
+}
+
 static void uring_close(void *state)
 {
 	struct uring *u = state;
@@ -201,6 +228,6 @@ const struct poller poller_uring = {
 	.remove = uring_remove,
 	.flush = uring_flush,
 	.collect = uring_collect,
-
+	.block = uring_block,
 	.fd = uring_fd,
 };
