@@ -189,7 +189,8 @@ static bool shrink(int index)
 	end_round();
 	if (job->status != TUTTI_OK)
 		return false;
-	if (one_in(&sim.chance, 2))
+	self->main->released = one_in(&sim.chance, 2);
+	if (self->main->released)
 		tutti_group_release(self->main->group);
 	self->main = adopt(&self->teams[2 + index], job->made);
 	return true;

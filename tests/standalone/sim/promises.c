@@ -187,23 +187,6 @@ static bool ended_on(const struct job *job, int rank)
 	return false;
 }
 
-static void check_aborted(const struct job *job)
-{
-	int named = named_rank(job);
-
-	require(job->aborted || (named >= 0 && ended_on(job, named)), "the next operation works",
-		job, "but the rank that it names has not ended it");
-}
-
-static void check_timeout(const struct job *job)
-{
-	bool own = strstr(text_of(job), "timed out after");
-
-	require(own ? job->deadline <= sim.now
-		    : named_rank(job) >= 0 && ended_on(job, named_rank(job)),
-		"the next operation works", job, "before any deadline");
-}
-
 static bool differed_by(const struct job *job)
 {
 	for (int step = 0; step <= job->step; step++) {
@@ -218,6 +201,37 @@ static bool differed_by(const struct job *job)
 		}
 	}
 	return false;
+}
+
+/* A rank that finished another call HISTORY collectives ago, or on a group that it has released,
+ * can say only that it is over. */
+static bool may_have_forgotten(const struct job *job, int rank)
+{
+	const struct job *theirs = call_of(job, job->step, rank);
+	int later = 0;
+
+	for (int step = job->step + 1; step < plan.step_count; step++)
+		later += call_of(job, step, rank) != NULL;
+	return theirs && theirs->status == TUTTI_OK && differed_by(job) &&
+	       (later >= HISTORY || theirs->team->released);
+}
+
+static void check_aborted(const struct job *job)
+{
+	int named = named_rank(job);
+
+	require(job->aborted ||
+			(named >= 0 && (ended_on(job, named) || may_have_forgotten(job, named))),
+		"the next operation works", job, "but the rank that it names has not ended it");
+}
+
+static void check_timeout(const struct job *job)
+{
+	bool own = strstr(text_of(job), "timed out after");
+
+	require(own ? job->deadline <= sim.now
+		    : named_rank(job) >= 0 && ended_on(job, named_rank(job)),
+		"the next operation works", job, "before any deadline");
 }
 
 /* Whether a rank that has finalized had done all that this job needs of it. */

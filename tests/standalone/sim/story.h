@@ -81,7 +81,8 @@ struct team {
 	tutti_group *group;
 	int size, rank;
 	int members[RANKS_MAX];
-	unsigned set;    /* a bit for each member */
+	unsigned set; /* a bit for each member */
+	bool released;
 	bool mismatched; /* a collective has failed here for that reason */
 };
 
