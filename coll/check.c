@@ -1,7 +1,7 @@
 /* Checks types, reductions, roots and buffers. */
 #include "coll/check.h"
 
-#include "coll/kernels.h"
+#include "coll/kernels/kernels.h"
 #include "coll/sort.h"
 
 bool refuse_argument(struct argument argument, const char *format, ...)

@@ -1,7 +1,7 @@
 /* The one table that picks algorithms, from values that all ranks share. */
 #include "coll/choice.h"
 
-#include "coll/algorithms.h"
+#include "coll/algorithms/algorithms.h"
 #include "runtime/tuning.h"
 
 #include <strings.h>

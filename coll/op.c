@@ -3,7 +3,7 @@
 
 #include "coll/choice.h"
 #include "coll/lane.h"
-#include "coll/observe.h"
+#include "coll/observe/observe.h"
 #include "net/agreement.h"
 #include "net/news.h"
 #include "net/roll.h"

@@ -1,5 +1,5 @@
 /* Reductions over spans, built-in or the user's own, and the register of the latter. */
-#include "coll/kernels.h"
+#include "coll/kernels/kernels.h"
 #include "coll/lane.h"
 #include "runtime/sized.h"
 #include "runtime/tuning.h"

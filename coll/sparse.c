@@ -2,7 +2,7 @@
  * is stable, so sums are in rank order and the same everywhere. Local work is done in slices. */
 #include "coll/collectives.h"
 #include "coll/dynamic.h"
-#include "coll/kernels.h"
+#include "coll/kernels/kernels.h"
 #include "coll/sort.h"
 #include "runtime/tuning.h"
 

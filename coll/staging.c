@@ -1,7 +1,7 @@
 /* Stages windows through scratch memory. */
 #include "coll/staging.h"
 
-#include "coll/kernels.h"
+#include "coll/kernels/kernels.h"
 #include "coll/lane.h"
 
 static void load(const struct op *op, struct span to, struct span from)

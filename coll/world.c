@@ -1,7 +1,7 @@
 /* Init and finalize. */
 #include "coll/world.h"
 
-#include "coll/observe.h"
+#include "coll/observe/observe.h"
 #include "runtime/callbacks.h"
 #include "runtime/progress.h"
 

@@ -3,7 +3,7 @@
 #define COLL_WORLD_H
 
 #include "coll/hosts.h"
-#include "coll/journal.h"
+#include "coll/observe/journal.h"
 #include "net/desk.h"
 #include "runtime/future.h"
 

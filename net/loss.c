@@ -3,7 +3,7 @@
 
 #include "net/agreement.h"
 #include "net/channel.h"
-#include "net/door.h"
+#include "net/links/door.h"
 #include "runtime/tuning.h"
 
 const char *loss_words(enum loss why)

@@ -2,9 +2,9 @@
 #include "net/net.h"
 
 #include "net/channel.h"
-#include "net/door.h"
-#include "net/link_shm.h"
-#include "net/link_tcp.h"
+#include "net/links/door.h"
+#include "net/links/link_shm.h"
+#include "net/links/link_tcp.h"
 #include "net/loss.h"
 #include "net/peer.h"
 #include "runtime/tuning.h"

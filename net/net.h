@@ -6,7 +6,7 @@
 #define NET_NET_H
 
 #include "net/heap.h"
-#include "net/rendezvous.h"
+#include "net/rendezvous/rendezvous.h"
 #include "net/verdict.h"
 #include "runtime/memory.h"
 #include "runtime/table.h"

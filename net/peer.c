@@ -2,8 +2,8 @@
 #include "net/peer.h"
 
 #include "net/agreement.h"
-#include "net/dial.h"
-#include "net/link_self.h"
+#include "net/links/dial.h"
+#include "net/links/link_self.h"
 #include "net/loss.h"
 #include "net/news.h"
 #include "net/receive.h"

@@ -2,8 +2,8 @@
  * would hold, so that both pass the same checks. */
 #include "net/settings.h"
 
-#include "net/board.h"
-#include "net/launcher.h"
+#include "net/rendezvous/board.h"
+#include "net/rendezvous/launcher.h"
 #include "runtime/list.h"
 #include "runtime/sized.h"
 

@@ -74,7 +74,8 @@ NOINLINE void span_copy_runs(struct span to, struct span from)
 		size_t size = MIN(left, MIN(a.size, b.size));
 
 		if (a.data != b.data)
-			/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no run is empty */
+			/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no run is empty
+			 */
 			memcpy(a.data, b.data, size);
 		if (!(left -= size))
 			break;

@@ -35,7 +35,8 @@ TUTTI_API tutti_future *tutti_retain(tutti_future *future);
 /* Calls `callback` once, after the future is done, holding a reference of its own until then.
  * Callbacks run one at a time, under no lock of the library, on the progress thread or inside
  * dispatch, wait, await or finalize, and never inside this call. They may start, abort and release
- * work, and should be short, since other work may wait for one to return. If this fails, the callback will not run. */
+ * work, and should be short, since other work may wait for one to return. If this fails, the
+ * callback will not run. */
 TUTTI_API tutti_status tutti_on_done(tutti_future *future,
 				     void (*callback)(tutti_future *future, void *arg), void *arg);
 

@@ -1,5 +1,5 @@
 /* Fuzzes what a peer writes in its shared segment: cells, and its place in the subject's ring. */
-#include "net/shm.h"
+#include "net/links/shm.h"
 #include "tests/fuzz/puppets.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Fuzzes the hellos on a new connection, to the subject's door or from it. The library's own code
  * signs each hello, and the input then spoils it, so that checks behind the proof are reached. */
-#include "net/handshake.h"
+#include "net/links/handshake.h"
 
 #include "tests/fuzz/puppets.h"
 

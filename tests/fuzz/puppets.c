@@ -2,8 +2,8 @@
 #include "tests/fuzz/puppets.h"
 
 #include "coll/world.h"
-#include "net/link_shm.h"
-#include "net/link_tcp.h"
+#include "net/links/link_shm.h"
+#include "net/links/link_tcp.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 /* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
  * present one. Real ranks play each act, and what the subject receives is recorded. */
-#include "net/handshake.h"
-#include "net/meeting.h"
+#include "net/links/handshake.h"
 #include "net/peer.h"
+#include "net/rendezvous/meeting.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
 #include "tests/job.h"

@@ -1,7 +1,7 @@
 /* Fuzzes both sides of the store: what clients say to the server, and what a server says to a rank
  * that is in the meeting. Each side is fuzzed with the token and without it. */
-#include "net/meeting.h"
-#include "net/store_session.h"
+#include "net/rendezvous/meeting.h"
+#include "net/store/store_session.h"
 #include "runtime/memory.h"
 #include "runtime/span.h"
 #include "tests/fuzz/acts.h"

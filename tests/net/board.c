@@ -1,5 +1,5 @@
 /* Meetings by way of a board, here one in the test's memory that keeps old notices. */
-#include "net/board.h"
+#include "net/rendezvous/board.h"
 #include "tests/net/stage.h"
 
 #include <stdio.h>

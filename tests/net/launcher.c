@@ -1,5 +1,5 @@
 /* What each launcher's variables come to, alone and nested. */
-#include "net/board.h"
+#include "net/rendezvous/board.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>

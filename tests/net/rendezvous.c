@@ -1,6 +1,6 @@
 /* Ranks find each other, or all learn why they cannot. The default timeout is ten minutes, so a
  * test that ends has also shown that the failure did not wait for it. */
-#include "net/store_wire.h"
+#include "net/store/store_wire.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Nothing from the store becomes a card unchecked. */
-#include "net/roster.h"
+#include "net/rendezvous/roster.h"
 #include "runtime/memory.h"
 #include "tests/net/stage.h"
 

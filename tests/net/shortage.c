@@ -1,6 +1,6 @@
 /* Single system calls that fail for want of memory, where the sweeps of faults.c have found harm.
  */
-#include "net/handshake.h"
+#include "net/links/handshake.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

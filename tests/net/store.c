@@ -1,6 +1,6 @@
 /* The store's server and client together, and the server among strangers. */
-#include "net/store_client.h"
-#include "net/store_server.h"
+#include "net/store/store_client.h"
+#include "net/store/store_server.h"
 #include "tests/net/stage.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Requests have the bytes that PyTorch's TCPStore expects, and the parser trusts none of them. */
-#include "net/store_wire.h"
+#include "net/store/store_wire.h"
 #include "runtime/list.h"
 
 #include <criterion/criterion.h>

@@ -2,7 +2,7 @@
  * stranger there. Of eight ranks, 3 and 5 have no link to rank 0, so a stranger can claim to be
  * one.
  */
-#include "net/handshake.h"
+#include "net/links/handshake.h"
 #include "runtime/tuning.h"
 #include "tests/harness.h"
 #include "tests/net/hosts.h"

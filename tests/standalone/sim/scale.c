@@ -2,7 +2,7 @@
  * The ranks begin each phase together, and its traffic is counted until the next begins. */
 #include "tests/standalone/sim/scale.h"
 
-#include "net/rendezvous.h"
+#include "net/rendezvous/rendezvous.h"
 #include "tests/standalone/sim/sim.h"
 
 #include <stdio.h>

@@ -1,0 +1,72 @@
+/* All-to-all. */
+#include "coll/algorithms/algorithms.h"
+
+static co_result direct(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	co->packed = lane->in;
+	if (lane->op->in_place) {
+		if (!lane_pack(lane, &co->packed, &lane->in, 0, lane->size, 1))
+			return CO_WAITING;
+		for (int rank = 0; rank < lane->size; rank++)
+			span_copy(block(&co->packed, rank), block(&lane->in, rank));
+	}
+	for (int distance = 1; distance < lane->size; distance++) {
+		int to = lane_peer(lane, distance), from = lane_peer(lane, -distance);
+		struct span sent = block(&co->packed, to), received = block(&lane->out, from);
+
+		/* Ranks may differ in their number of windows. An empty block is sent in the first,
+		 * so that the two ends' counts are always compared. */
+		if (sent.size || lane->from == 0)
+			lane_send(lane, to, sent);
+		if (received.size || lane->from == 0)
+			lane_recv(lane, from, received);
+	}
+	span_copy(block(&lane->out, lane->rank), block(&co->packed, lane->rank));
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+/* Copies the blocks whose index has the bit to or from `wire`, and returns the part that they fill.
+ */
+static struct span shuffle(const struct lane *lane, const struct blocks *held, int bit,
+			   struct span wire, bool to_wire)
+{
+	size_t size = 0;
+
+	for (int i = bit; i < lane->size; i = (i + 1) | bit) {
+		struct span own = block(held, i), sent = span_slice(wire, size, own.size);
+
+		span_copy(to_wire ? sent : own, to_wire ? own : sent);
+		size += own.size;
+	}
+	return span_slice(wire, 0, size);
+}
+
+/* Block i has i places to go, and takes them in one hop for each bit of i. */
+static co_result bruck(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	if (!lane_pack(lane, &co->packed, &lane->in, 0, lane->size, 1) ||
+	    !lane_scratch(lane, &co->spare, co->packed.all.size))
+		return CO_WAITING;
+	for (int i = 0; i < lane->size; i++)
+		span_copy(block(&co->packed, i), block(&lane->in, lane_peer(lane, i)));
+	for (co->step = 1; co->step < lane->size; co->step *= 2) {
+		struct span sent = shuffle(lane, &co->packed, co->step, co->spare, true);
+
+		co->sum =
+			span_slice(co->spare, sent.size, sent.size); /* at most half have the bit */
+		lane_send(lane, lane_peer(lane, co->step), sent);
+		lane_recv(lane, lane_peer(lane, -co->step), co->sum);
+		CO_STEP(co, lane);
+		shuffle(lane, &co->packed, co->step, co->sum, false);
+	}
+	for (int i = 0; i < lane->size; i++)
+		span_copy(block(&lane->out, lane_peer(lane, -i)), block(&co->packed, i));
+	CO_END(co);
+}
+
+const struct algorithm alltoall_bruck = {"bruck", .run = bruck, .shape = WINDOW_PACKED,
+					 .needs_even = true};
+const struct algorithm alltoall_direct = {"direct", .run = direct, .shape = WINDOW_PACKED};

@@ -1,0 +1,16 @@
+/* Barrier. Waiting for prior work is not done here: the operation starts only after it. */
+#include "coll/algorithms/algorithms.h"
+
+/* After the step at distance d, each rank has heard, at some remove, from the 2d - 1 before it. */
+static co_result dissemination(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	for (co->step = 1; co->step < lane->size; co->step *= 2) {
+		lane_send(lane, lane_peer(lane, co->step), span_of(NULL, 0));
+		lane_recv(lane, lane_peer(lane, -co->step), span_of(NULL, 0));
+		CO_STEP(co, lane);
+	}
+	CO_END(co);
+}
+
+const struct algorithm barrier_dissemination = {"dissemination", .run = dissemination};

@@ -1,0 +1,39 @@
+/* Broadcast. The buffer is `out` on every rank. */
+#include "coll/algorithms/algorithms.h"
+
+static co_result tree(struct co *co, struct lane *lane)
+{
+	struct span data = window(&lane->out);
+	struct tree tree;
+
+	tree_find(&tree, lane);
+	CO_BEGIN(co);
+	if (tree.parent >= 0) {
+		lane_recv(lane, tree.parent, data);
+		CO_FLUSH(co, lane);
+	}
+	for (int i = 0; i < tree.child_count; i++)
+		lane_send(lane, tree.children[i].rank, data);
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+/* Every rank sends the data once, and the windows follow each other down the chain. */
+static co_result chain(struct co *co, struct lane *lane)
+{
+	struct span data = window(&lane->out);
+
+	CO_BEGIN(co);
+	if (lane->rank != lane->root) {
+		lane_recv(lane, lane_peer(lane, -1), data);
+		CO_FLUSH(co, lane);
+	}
+	if (lane_peer(lane, 1) != lane->root) {
+		lane_send(lane, lane_peer(lane, 1), data);
+		CO_FLUSH(co, lane);
+	}
+	CO_END(co);
+}
+
+const struct algorithm broadcast_tree = {"tree", .run = tree};
+const struct algorithm broadcast_chain = {"chain", .run = chain};

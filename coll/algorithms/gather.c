@@ -1,0 +1,86 @@
+/* Gather, and its mirror image, scatter. */
+#include "coll/algorithms/algorithms.h"
+
+/* In a tree, each rank packs the blocks of its subtree. */
+
+static struct span subtree(const struct co *co, const struct tree *tree, int child)
+{
+	const struct branch *branch = &tree->children[child];
+
+	return blocks_range(&co->packed, branch->first - tree->first, branch->end - tree->first);
+}
+
+static co_result gather_up(struct co *co, struct lane *lane)
+{
+	struct tree tree;
+
+	tree_find(&tree, lane);
+	CO_BEGIN(co);
+	if (!lane_pack(lane, &co->packed, &lane->out, tree.first, tree.end - tree.first, 1))
+		return CO_WAITING;
+	span_copy(block(&co->packed, lane->rank - tree.first), window(&lane->in));
+	for (int i = 0; i < tree.child_count; i++)
+		lane_recv(lane, tree.children[i].rank, subtree(co, &tree, i));
+	CO_FLUSH(co, lane);
+	if (tree.parent >= 0)
+		lane_send(lane, tree.parent, co->packed.all);
+	for (int rank = 0; tree.parent < 0 && rank < lane->size; rank++)
+		span_copy(block(&lane->out, rank), block(&co->packed, rank));
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+static co_result scatter_down(struct co *co, struct lane *lane)
+{
+	struct tree tree;
+
+	tree_find(&tree, lane);
+	CO_BEGIN(co);
+	if (!lane_pack(lane, &co->packed, &lane->in, tree.first, tree.end - tree.first, 1))
+		return CO_WAITING;
+	if (tree.parent >= 0)
+		lane_recv(lane, tree.parent, co->packed.all);
+	for (int rank = 0; tree.parent < 0 && rank < lane->size; rank++)
+		span_copy(block(&co->packed, rank), block(&lane->in, rank));
+	CO_FLUSH(co, lane);
+	for (int i = 0; i < tree.child_count; i++)
+		lane_send(lane, tree.children[i].rank, subtree(co, &tree, i));
+	span_copy(window(&lane->out), block(&co->packed, lane->rank - tree.first));
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+static co_result gather_straight(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	if (lane->rank != lane->root) {
+		lane_send(lane, lane->root, window(&lane->in));
+	} else {
+		for (int distance = 1; distance < lane->size; distance++)
+			lane_recv(lane, lane_peer(lane, distance),
+				  block(&lane->out, lane_peer(lane, distance)));
+		span_copy(block(&lane->out, lane->rank), window(&lane->in));
+	}
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+static co_result scatter_straight(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	if (lane->rank != lane->root) {
+		lane_recv(lane, lane->root, window(&lane->out));
+	} else {
+		for (int distance = 1; distance < lane->size; distance++)
+			lane_send(lane, lane_peer(lane, distance),
+				  block(&lane->in, lane_peer(lane, distance)));
+		span_copy(window(&lane->out), block(&lane->in, lane->rank));
+	}
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+const struct algorithm gather_tree = {"tree", .run = gather_up, .shape = WINDOW_PACKED};
+const struct algorithm gather_direct = {"direct", .run = gather_straight, .shape = WINDOW_PACKED};
+const struct algorithm scatter_tree = {"tree", .run = scatter_down, .shape = WINDOW_PACKED};
+const struct algorithm scatter_direct = {"direct", .run = scatter_straight, .shape = WINDOW_PACKED};

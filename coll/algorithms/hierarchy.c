@@ -1,0 +1,210 @@
+/* Collectives over hosts that have several ranks. Each is made of plain ones: within every host,
+ * through shared memory, and across the hosts' leaders, which alone use the network. */
+#include "coll/algorithms/algorithms.h"
+#include "coll/choice.h"
+
+enum scope {
+	WITHIN,
+	ACROSS
+};
+
+struct phase {
+	enum scope scope;
+	tutti_kind kind;
+	struct blocks in, out;
+	int root;
+	bool partial; /* its sum is not the whole */
+};
+
+static const struct hosts *hosts_of(const struct lane *lane)
+{
+	return lane->op->group->hosts;
+}
+
+static bool leads(const struct lane *lane)
+{
+	return hosts_of(lane)->place == 0;
+}
+
+static struct blocks whole(struct span span)
+{
+	return blocks_even(span, span.size);
+}
+
+struct view {
+	const int *members;
+	int rank, size;
+	struct phase phase;
+};
+
+/* Shows the lane a view, and returns the one that it had. */
+static struct view show(struct lane *lane, struct view view)
+{
+	struct view before = {lane->members,
+			      lane->rank,
+			      lane->size,
+			      {.in = lane->in, .out = lane->out, .root = lane->root}};
+
+	lane->members = view.members;
+	lane->rank = view.rank;
+	lane->size = view.size;
+	lane->in = view.phase.in;
+	lane->out = view.phase.out;
+	lane->root = view.phase.root;
+	lane->partial = view.phase.partial;
+	return before;
+}
+
+/* Runs a plain algorithm on the ranks in the phase's scope. No two phases send from one rank to the
+ * same other, so each may count its steps from the same start. */
+static co_result run(struct co *co, struct lane *lane, struct phase phase)
+{
+	const struct hosts *hosts = hosts_of(lane);
+	const int *start = &hosts->starts[hosts->own];
+	struct view within = {hosts->ranks + start[0], hosts->place, start[1] - start[0], phase};
+	struct view across = {hosts->leaders, hosts->own, hosts->count, phase};
+
+	if (phase.scope == ACROSS && !leads(lane))
+		return CO_DONE;
+	if (!co[1].line)
+		co->first_step = lane->step;
+
+	struct view group = show(lane, phase.scope == WITHIN ? within : across);
+	co_result result = choose_phase(lane->op, phase.kind, lane->size, phase.scope == WITHIN)
+				   ->run(co + 1, lane);
+	show(lane, group);
+	if (result == CO_DONE)
+		lane->step = co->first_step;
+	return result;
+}
+
+#define PHASE(co, lane, scope, kind, ...) \
+	CO_CALL(co, run(co, lane, (struct phase){scope, TUTTI_KIND_##kind, __VA_ARGS__}))
+
+static co_result barrier(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	PHASE(co, lane, WITHIN, GATHER, .root = 0);
+	PHASE(co, lane, ACROSS, BARRIER, .root = 0);
+	PHASE(co, lane, WITHIN, BROADCAST, .root = 0);
+	CO_END(co);
+}
+
+static co_result allreduce(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	PHASE(co, lane, WITHIN, REDUCE, lane->in, lane->out, .partial = true);
+	PHASE(co, lane, ACROSS, ALLREDUCE, lane->out, lane->out, .root = 0);
+	PHASE(co, lane, WITHIN, BROADCAST, .out = lane->out);
+	CO_END(co);
+}
+
+static co_result broadcast(struct co *co, struct lane *lane)
+{
+	int place, host = hosts_find(hosts_of(lane), lane->root, &place);
+	bool first = host == hosts_of(lane)->own;
+
+	CO_BEGIN(co);
+	if (first)
+		PHASE(co, lane, WITHIN, BROADCAST, .out = lane->out, .root = place);
+	PHASE(co, lane, ACROSS, BROADCAST, .out = lane->out, .root = host);
+	if (!first)
+		PHASE(co, lane, WITHIN, BROADCAST, .out = lane->out);
+	CO_END(co);
+}
+
+static co_result reduce(struct co *co, struct lane *lane)
+{
+	int place, host = hosts_find(hosts_of(lane), lane->root, &place);
+	int leader = hosts_of(lane)->leaders[host];
+
+	CO_BEGIN(co);
+	co->sum = window(&lane->out);
+	if (leads(lane) && lane->rank != lane->root &&
+	    !lane_scratch(lane, &co->sum, window(&lane->in).size))
+		return CO_WAITING;
+	PHASE(co, lane, WITHIN, REDUCE, lane->in, whole(co->sum), .partial = true);
+	PHASE(co, lane, ACROSS, REDUCE, whole(co->sum), whole(co->sum), .root = host);
+	if (place > 0 && lane->rank == leader)
+		lane_send(lane, lane->root, co->sum);
+	if (place > 0 && lane->rank == lane->root)
+		lane_recv(lane, leader, co->sum);
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+/* Room for every rank's block, packed host by host. The offsets of the hosts follow the ranks'. */
+static bool pack_by_host(struct co *co, struct lane *lane, const struct blocks *like)
+{
+	const struct hosts *hosts = hosts_of(lane);
+	struct span table;
+
+	if (!lane_scratch(lane, &table, (size_t)(lane->size + hosts->count + 2) * sizeof(size_t)))
+		return false;
+
+	size_t *offsets = (size_t *)(void *)table.data;
+	offsets[0] = 0;
+	for (int i = 0; i < lane->size; i++)
+		offsets[i + 1] = offsets[i] + block(like, hosts->ranks[i]).size;
+	for (int host = 0; host <= hosts->count; host++)
+		offsets[lane->size + 1 + host] = offsets[hosts->starts[host]];
+	co->packed = blocks_even(span_of(NULL, 0), offsets[lane->size]);
+	co->packed.offsets = offsets;
+	return lane_scratch(lane, &co->packed.all, offsets[lane->size]);
+}
+
+/* The packed blocks as a phase sees them: one for each host, or for each rank of this one. */
+static struct blocks packed_for(const struct co *co, const struct lane *lane, enum scope scope)
+{
+	struct blocks blocks = co->packed;
+
+	blocks.offsets +=
+		scope == ACROSS ? lane->size + 1 : hosts_of(lane)->starts[hosts_of(lane)->own];
+	return blocks;
+}
+
+static struct blocks own_hosts(const struct co *co, const struct lane *lane)
+{
+	struct blocks by_host = packed_for(co, lane, ACROSS);
+
+	return whole(block(&by_host, hosts_of(lane)->own));
+}
+
+static co_result allgather(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	if (!pack_by_host(co, lane, &lane->out))
+		return CO_WAITING;
+	PHASE(co, lane, WITHIN, GATHER, lane->in, packed_for(co, lane, WITHIN), .root = 0);
+	PHASE(co, lane, ACROSS, ALLGATHER, own_hosts(co, lane), packed_for(co, lane, ACROSS),
+	      .root = 0);
+	PHASE(co, lane, WITHIN, BROADCAST, .out = whole(co->packed.all));
+	for (int i = 0; i < lane->size; i++)
+		span_copy(block(&lane->out, hosts_of(lane)->ranks[i]), block(&co->packed, i));
+	CO_END(co);
+}
+
+static co_result reduce_scatter(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	if (!pack_by_host(co, lane, &lane->in))
+		return CO_WAITING;
+	for (int i = 0; i < lane->size; i++)
+		span_copy(block(&co->packed, i), block(&lane->in, hosts_of(lane)->ranks[i]));
+	PHASE(co, lane, WITHIN, REDUCE, whole(co->packed.all), whole(co->packed.all),
+	      .partial = true);
+	PHASE(co, lane, ACROSS, REDUCE_SCATTER, packed_for(co, lane, ACROSS), own_hosts(co, lane),
+	      .root = 0);
+	PHASE(co, lane, WITHIN, SCATTER, packed_for(co, lane, WITHIN), lane->out, .root = 0);
+	CO_END(co);
+}
+
+const struct algorithm barrier_hierarchy = {"hierarchy", .run = barrier};
+const struct algorithm broadcast_hierarchy = {"hierarchy", .run = broadcast};
+const struct algorithm reduce_hierarchy = {"hierarchy", .run = reduce, .reorders = true};
+const struct algorithm allreduce_hierarchy = {"hierarchy", .run = allreduce, .shape = WINDOW_SPLIT,
+					      .reorders = true};
+const struct algorithm allgather_hierarchy = {"hierarchy", .run = allgather,
+					      .shape = WINDOW_PACKED};
+const struct algorithm reduce_scatter_hierarchy = {"hierarchy", .run = reduce_scatter,
+						   .shape = WINDOW_PACKED, .reorders = true};

@@ -1,0 +1,34 @@
+/* The tree of the rooted collectives. */
+#include "coll/algorithms/algorithms.h"
+
+/* Halves the range until only this rank is left. The half without the range's leader gets its own
+ * first rank as a leader, and that is a child of the old one. */
+void tree_find(struct tree *tree, const struct lane *lane)
+{
+	struct branch range = {lane->root, 0, lane->size};
+
+	tree->parent = -1;
+	tree->first = 0;
+	tree->end = lane->size;
+	tree->child_count = 0;
+	while (range.end - range.first > 1) {
+		int middle = range.first + power_of_two_below(range.end - range.first - 1);
+		struct branch other = {middle, middle, range.end};
+
+		if (range.rank < middle) {
+			range.end = middle;
+		} else {
+			other = (struct branch){range.first, range.first, middle};
+			range.first = middle;
+		}
+		if (range.rank == lane->rank)
+			tree->children[tree->child_count++] = other;
+		if (other.rank == lane->rank) {
+			tree->parent = range.rank;
+			tree->first = other.first;
+			tree->end = other.end;
+		}
+		if (other.first <= lane->rank && lane->rank < other.end)
+			range = other;
+	}
+}

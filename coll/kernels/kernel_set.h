@@ -1,0 +1,30 @@
+/* The kernels of one instruction set. Only the kernels and their tests need this: everything else
+ * goes through kernels.h, which uses the best set. */
+#ifndef COLL_KERNEL_SET_H
+#define COLL_KERNEL_SET_H
+
+#include "coll/kernels/kernels.h"
+
+#define KERNEL_TYPES (TUTTI_BOOL + 1)
+#define KERNEL_OPS (TUTTI_BXOR + 1)
+
+/* What a type cannot do is NULL. */
+struct type_kernels {
+	kernel_fn *reduce[KERNEL_OPS];
+	void (*divide)(void *data, size_t count, uint32_t divisor);
+	void (*widen)(void *out, const void *in, size_t count);
+	void (*narrow)(void *out, const void *in, size_t count);
+};
+
+struct kernel_set {
+	const char *name;
+	struct type_kernels types[KERNEL_TYPES];
+};
+
+/* Each exists on its own architecture, and the last everywhere. */
+extern const struct kernel_set kernels_avx512, kernels_avx2, kernels_neon, kernels_portable;
+
+/* The sets that this CPU can run, best first, or NULL past the last. Slow: it asks the CPU. */
+const struct kernel_set *kernel_set_at(size_t index);
+
+#endif

@@ -1,0 +1,90 @@
+/* Chooses the best instruction set that this CPU has, and looks kernels up in its table. */
+#include "coll/kernels/kernels.h"
+
+#include "coll/kernels/kernel_set.h"
+#include "runtime/list.h"
+
+#include <stdatomic.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+/* The builtin also checks that the operating system saves the registers, but not every compiler's
+ * knows F16C. */
+static bool has_avx2(void)
+{
+	unsigned eax, ebx, ecx, edx;
+
+	__builtin_cpu_init();
+	return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+	       (ecx & bit_F16C);
+}
+
+static bool has_avx512(void)
+{
+	return has_avx2() && __builtin_cpu_supports("avx512f") &&
+	       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+}
+#endif
+
+static const struct {
+	const struct kernel_set *set;
+	bool (*usable)(void); /* NULL: on every CPU of the architecture */
+} candidates[] = {
+#if defined(__x86_64__)
+	{&kernels_avx512, has_avx512},
+	{&kernels_avx2, has_avx2},
+#elif defined(__aarch64__)
+	{&kernels_neon, NULL},
+#endif
+	{&kernels_portable, NULL},
+};
+
+const struct kernel_set *kernel_set_at(size_t index)
+{
+	for (size_t i = 0; i < LENGTH(candidates); i++)
+		if ((!candidates[i].usable || candidates[i].usable()) && index-- == 0)
+			return candidates[i].set;
+	return NULL;
+}
+
+/* Asking the CPU takes microseconds under a hypervisor, so the answer is kept. The relaxed accesses
+ * pair with nothing: threads that race store the same pointer, and it points at constants. */
+static inline const struct kernel_set *best_set(void)
+{
+	static const struct kernel_set *_Atomic known;
+	const struct kernel_set *set = atomic_load_explicit(&known, memory_order_relaxed);
+
+	if (__builtin_expect(!set, 0)) {
+		set = kernel_set_at(0);
+		atomic_store_explicit(&known, set, memory_order_relaxed);
+	}
+	return set;
+}
+
+const char *kernel_set_name(void)
+{
+	return best_set()->name;
+}
+
+kernel_fn *kernel_find(tutti_type type, tutti_op op)
+{
+	if ((unsigned)type >= KERNEL_TYPES || (unsigned)op >= KERNEL_OPS)
+		return NULL;
+	return best_set()->types[type].reduce[op];
+}
+
+void kernel_divide(tutti_type type, void *data, size_t count, uint32_t divisor)
+{
+	best_set()->types[type].divide(data, count, divisor);
+}
+
+void kernel_widen(tutti_type type, float *out, const void *in, size_t count)
+{
+	best_set()->types[type].widen(out, in, count);
+}
+
+void kernel_narrow(tutti_type type, void *out, const float *in, size_t count)
+{
+	best_set()->types[type].narrow(out, in, count);
+}

@@ -1,0 +1,203 @@
+/* Dialling. A dialler that is hung up on tries again, and only a refused connection means that the
+ * peer is gone. */
+#include "net/links/dial.h"
+
+#include "net/channel.h"
+#include "net/links/greeting.h"
+#include "net/links/link_tcp.h"
+#include "net/loss.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+static void dial(struct timer *timer);
+
+static void redial(struct greeting *greeting)
+{
+	struct loop *loop = greeting->net->loop;
+
+	greeting_detach(greeting);
+	timer_start(loop, &greeting->timer, loop_now(loop) + greeting->backoff, dial);
+	greeting->backoff = MIN(greeting->backoff * 2 + REDIAL_SHORTEST, REDIAL_LONGEST);
+}
+
+static bool try_tcp(struct greeting *greeting)
+{
+	const struct card *cards = greeting->net->cards;
+
+	if (!greeting->local || cards[greeting->peer->rank].tcp.any.sa_family == AF_UNSPEC ||
+	    cards[greeting->net->rank].tcp.any.sa_family == AF_UNSPEC)
+		return false;
+	greeting->local = false;
+	greeting->backoff = 0;
+	redial(greeting);
+	return true;
+}
+
+static bool means_silence(int code)
+{
+	return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH ||
+	       code == EHOSTDOWN || code == ENETDOWN;
+}
+
+/* The greeting may be gone afterwards. The kernel calls a host unreachable within seconds, or at
+ * once while an interface is down. Only init takes its word, since a wrong address is likelier
+ * then.
+ */
+static void dial_failed(struct greeting *greeting, int code)
+{
+	struct peer *peer = greeting->peer;
+	struct net *net = greeting->net;
+
+	if (means_silence(code) && !greeting->local) {
+		if (net->state != NET_LINKING && loop_now(net->loop) < greeting->silent_at)
+			redial(greeting);
+		else
+			peer_broken(peer, LOSS_SILENT);
+		return;
+	}
+	greeting->silent_at = 0;
+	switch (code) {
+	case ECONNREFUSED:
+	case EACCES:
+		if (!try_tcp(greeting))
+			peer_end(peer, CAUSE_GONE);
+		return;
+	case EAGAIN:
+	case ECONNRESET:
+	case EPIPE:
+	case EINTR:
+		break;
+	default: /* our own trouble, which may pass: only the work that waits now fails */
+		peer->dial_error = code;
+		channels_fail_transfers(
+			peer,
+			&(struct verdict){.cause = CAUSE_SYSTEM, .rank = net->rank, .code = code});
+		net_review(net);
+	}
+	redial(greeting);
+}
+
+static void welcomed(struct greeting *greeting)
+{
+	struct peer *peer = greeting->peer;
+	struct link *link;
+	int code = greeting_link(greeting, peer->rank, &link);
+
+	if (code) { /* the peer has the link, and will never take another */
+		close(greeting->handshake.socket);
+		loss_collapse(peer->net, CAUSE_SYSTEM, peer->net->rank, code);
+		return;
+	}
+	peer_open(peer, link);
+	peer->heard = true;
+	peer_emit(peer, &(struct frame){.type = FRAME_CREDIT}, span_of(NULL, 0), NULL);
+}
+
+static void on_answer(struct greeting *greeting)
+{
+	struct net *net = greeting->net;
+
+	if (greeting->handshake.heard.answer == ANSWER_WELCOME) {
+		welcomed(greeting);
+	} else if (greeting->handshake.heard.answer == ANSWER_LOST) {
+		greeting_detach(greeting);
+		loss_collapse(net, CAUSE_EXPELLED, greeting->peer->rank, 0);
+	} else if (!try_tcp(greeting)) {
+		dial_failed(greeting, ENOMEM);
+	}
+}
+
+/* A stopped rank may take any time to answer, but its host must not fall silent meanwhile. */
+static void check_host(struct timer *timer)
+{
+	struct greeting *greeting = OWNER(timer, struct greeting, timer);
+	struct net *net = greeting->net;
+	int64_t limit_ms = net->settings.host_timeout_ms;
+
+	if (tcp_is_silent(greeting->watch.fd, limit_ms))
+		dial_failed(greeting, ETIMEDOUT);
+	else
+		timer_start(net->loop, timer, loop_deadline(net->loop, limit_ms / 8), check_host);
+}
+
+static void on_dialled(struct watch *watch, unsigned events)
+{
+	struct greeting *greeting = OWNER(watch, struct greeting, watch);
+	struct handshake *handshake = &greeting->handshake;
+	int code = 0;
+
+	(void)events;
+	if (greeting->awaits == CONNECTING) {
+		code = socket_error(watch->fd);
+		greeting->awaits = CHALLENGED;
+		tcp_keep_alive(watch->fd, greeting->net->settings.host_timeout_ms);
+		timer_start(greeting->net->loop, &greeting->timer,
+			    loop_now(greeting->net->loop) + PROBE_AFTER, check_host);
+		watch_change(greeting->net->loop, watch, POLLIN);
+	}
+
+	enum hearing hearing =
+		code ? HEARD_PART : handshake_hear(handshake, greeting->awaits == CHALLENGED);
+	if (hearing == HEARD_END || hearing == HEARD_SILENCE) {
+		code = hearing == HEARD_END ? ECONNRESET : ETIMEDOUT;
+	} else if (hearing == HEARD_STRANGER ||
+		   (hearing == HEARD_HELLO && handshake->heard.rank != greeting->peer->rank)) {
+		code = ECONNREFUSED; /* somebody else has its port now */
+	} else if (hearing == HEARD_HELLO && greeting->awaits == CHALLENGED) {
+		greeting->awaits = ANSWERED;
+		code = handshake_say(handshake, ANSWER_NONE);
+	} else if (hearing == HEARD_HELLO) {
+		on_answer(greeting);
+	}
+	if (code)
+		dial_failed(greeting, code);
+}
+
+/* A rank that is stopped still has its kernel complete the connection. */
+static void on_connect_silent(struct timer *timer)
+{
+	struct greeting *greeting = OWNER(timer, struct greeting, timer);
+
+	if (poll(&(struct pollfd){.fd = greeting->watch.fd, .events = POLLOUT}, 1, 0) == 0)
+		dial_failed(greeting, ETIMEDOUT);
+}
+
+static void dial(struct timer *timer)
+{
+	struct greeting *greeting = OWNER(timer, struct greeting, timer);
+	struct net *net = greeting->net;
+	const struct card *card = &net->cards[greeting->peer->rank];
+	int fd = greeting->local ? local_socket(card, false) : socket_connect(&card->tcp);
+	int code = fd < 0 ? -fd : greeting_attach(greeting, fd, card, on_dialled);
+
+	greeting->awaits = greeting->local ? CHALLENGED : CONNECTING;
+	if (!greeting->local && !greeting->silent_at)
+		greeting->silent_at =
+			loop_deadline(net->loop, net->settings.host_timeout_ms / 8 * 7);
+	if (code)
+		dial_failed(greeting, code);
+	else if (!greeting->local)
+		timer_start(net->loop, timer,
+			    MAX(greeting->silent_at, loop_now(net->loop) + REDIAL_LONGEST),
+			    on_connect_silent);
+}
+
+void dial_start(struct peer *peer)
+{
+	struct net *net = peer->net;
+
+	peer->dial = greeting_new(net, peer, net_same_host(net, net->rank, peer->rank));
+	if (peer->dial)
+		dial(&peer->dial->timer);
+	else
+		loss_collapse(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+}
+
+void dial_stop(struct peer *peer)
+{
+	if (peer->dial)
+		greeting_free(peer->dial);
+	peer->dial = NULL;
+}

@@ -1,0 +1,235 @@
+/* Listening and accepting. Two ranks may dial each other at once: the lower one then hangs up on
+ * the higher, and the higher gives up its own dial when it accepts the lower's. */
+#include "net/links/door.h"
+
+#include "net/links/greeting.h"
+#include "net/loss.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct entrance {
+	struct door *door;
+	int fd; /* -1 if there is none */
+	bool local;
+	struct watch watch;
+	struct timer pause;
+};
+
+struct door {
+	struct net *net;
+	struct entrance entrances[2];
+	struct list strangers; /* oldest first */
+	size_t stranger_count;
+};
+
+static void stranger_free(struct greeting *greeting)
+{
+	list_remove(&greeting->link);
+	greeting->net->door->stranger_count--;
+	greeting_free(greeting);
+}
+
+static void answer(struct greeting *greeting)
+{
+	struct net *net = greeting->net;
+	struct handshake *handshake = &greeting->handshake;
+	struct peer *peer = peer_of(net, handshake->heard.rank);
+	struct link *link;
+
+	if (peer && peer->lost)
+		handshake_say(handshake, ANSWER_LOST);
+	if (!peer || peer->lost || peer->state >= PEER_OPEN ||
+	    (peer->state == PEER_DIALLING && net->rank < peer->rank))
+		return;
+	if (greeting_link(greeting, peer->rank, &link)) {
+		if (greeting->local)
+			handshake_say(handshake, ANSWER_NO_SHM);
+		close(handshake->socket);
+	} else if (handshake_say(handshake, ANSWER_WELCOME)) {
+		link->class->close(link);
+	} else {
+		peer_open(peer, link);
+	}
+}
+
+static void on_stranger(struct watch *watch, unsigned events)
+{
+	struct greeting *greeting = OWNER(watch, struct greeting, watch);
+	enum hearing hearing = handshake_hear(&greeting->handshake, false);
+
+	(void)events;
+	if (hearing == HEARD_HELLO)
+		answer(greeting);
+	if (hearing != HEARD_PART)
+		stranger_free(greeting);
+}
+
+static void on_stranger_silent(struct timer *timer)
+{
+	stranger_free(OWNER(timer, struct greeting, timer));
+}
+
+static void meet_stranger(struct entrance *entrance, int fd)
+{
+	struct door *door = entrance->door;
+	struct net *net = door->net;
+	struct greeting *greeting = greeting_new(net, NULL, entrance->local);
+
+	if (!greeting) {
+		close(fd);
+		return;
+	}
+	if (door->stranger_count >= STRANGERS_MAX)
+		stranger_free(OWNER(door->strangers.next, struct greeting, link));
+	list_append(&door->strangers, &greeting->link);
+	door->stranger_count++;
+	timer_start(net->loop, &greeting->timer, loop_now(net->loop) + STRANGER_TIME,
+		    on_stranger_silent);
+	if (greeting_attach(greeting, fd, &net->cards[net->rank], on_stranger) ||
+	    handshake_say(&greeting->handshake, ANSWER_NONE))
+		stranger_free(greeting);
+}
+
+static void on_entrance(struct watch *watch, unsigned events);
+
+static void pause_entrance(struct entrance *entrance, void (*resume)(struct timer *))
+{
+	struct loop *loop = entrance->door->net->loop;
+
+	watch_stop(loop, &entrance->watch);
+	timer_start(loop, &entrance->pause, loop_now(loop) + REDIAL_LONGEST, resume);
+}
+
+static void resume_entrance(struct timer *timer)
+{
+	struct entrance *entrance = OWNER(timer, struct entrance, pause);
+
+	if (watch_start(entrance->door->net->loop, &entrance->watch, entrance->fd, POLLIN,
+			on_entrance))
+		pause_entrance(entrance, resume_entrance);
+}
+
+static void on_entrance(struct watch *watch, unsigned events)
+{
+	struct entrance *entrance = OWNER(watch, struct entrance, watch);
+	struct net *net = entrance->door->net;
+
+	(void)events;
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		int fd = socket_accept(entrance->fd);
+
+		if (fd >= 0) {
+			meet_stranger(entrance, fd);
+		} else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS) {
+			if (net->state == NET_LINKING) /* init needs this link */
+				loss_collapse(net, CAUSE_SYSTEM, net->rank, -fd);
+			/* The connection stays readable, and would make the loop spin. */
+			pause_entrance(entrance, resume_entrance);
+			return;
+		} else {
+			return;
+		}
+	}
+}
+
+/* Ranks can pass each other a file if they share a kernel, a network namespace, in which abstract
+ * sockets live, and a user. A wrong guess only costs a dial, after which TCP takes over. */
+static uint64_t host_identity(const struct card *card)
+{
+	char boot[64] = "";
+	struct stat namespace = {0};
+	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+	bool known = fd >= 0 && read(fd, boot, sizeof(boot) - 1) > 0;
+
+	if (fd >= 0)
+		close(fd);
+	stat("/proc/thread-self/ns/net", &namespace);
+	return hash_text(hash_mix(namespace.st_ino, geteuid()), known ? boot : card->hostname) | 1;
+}
+
+static int open_local(struct door *door, struct card *card)
+{
+	struct net *net = door->net;
+	int code = heap_open(&net->heap);
+	int fd = code ? -code : local_socket(card, true);
+
+	if (fd < 0) {
+		heap_close(&net->heap);
+		return -fd;
+	}
+	door->entrances[0].fd = fd;
+	card->host = host_identity(card);
+	return 0;
+}
+
+tutti_status door_open(struct net *net, const union address *local, struct card *card,
+		       struct error *error)
+{
+	tutti_transport transport = net->settings.transport;
+	struct door *door = net->door = memory_zalloc(1, sizeof(*door));
+	int code = door ? auth_random(&card->nonce, sizeof(card->nonce)) : ENOMEM;
+
+	if (door) {
+		*door = (struct door){.net = net,
+				      .entrances = {{.door = door, .fd = -1, .local = true},
+						    {.door = door, .fd = -1}}};
+		list_init(&door->strangers);
+	}
+	if (code)
+		return error_system(error, code, "init failed");
+	if (!local)
+		return TUTTI_OK;
+
+	code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(door, card);
+	if (transport == TUTTI_TRANSPORT_SHM && code)
+		return error_system(error, code,
+				    "TUTTI_TRANSPORT is shm, and there is no shared memory");
+	if (transport == TUTTI_TRANSPORT_SHM)
+		return TUTTI_OK;
+
+	card->tcp = *local;
+	int fd = socket_listen(&card->tcp);
+	if (fd < 0)
+		return error_system(error, -fd, "cannot listen for peers on %s",
+				    address_text(local).text);
+	door->entrances[1].fd = fd;
+	return TUTTI_OK;
+}
+
+int door_admit(struct door *door)
+{
+	int code = 0;
+
+	for (struct entrance *at = door->entrances; at < door->entrances + 2 && !code; at++)
+		if (at->fd >= 0)
+			code = watch_start(door->net->loop, &at->watch, at->fd, POLLIN,
+					   on_entrance);
+	return code;
+}
+
+void door_shut(struct door *door)
+{
+	if (!door)
+		return;
+	for (struct entrance *at = door->entrances; at < door->entrances + 2; at++) {
+		timer_stop(door->net->loop, &at->pause);
+		watch_stop(door->net->loop, &at->watch);
+		if (at->fd >= 0) {
+			shutdown(at->fd, SHUT_RDWR);
+			close(at->fd);
+		}
+		at->fd = -1;
+	}
+	LIST_EACH(at, &door->strangers)
+		stranger_free(OWNER(at, struct greeting, link));
+}
+
+void door_free(struct door *door)
+{
+	door_shut(door);
+	memory_free(door);
+}

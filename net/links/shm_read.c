@@ -1,0 +1,187 @@
+/* Takes frames out of the peers' segments, and arranges to be woken for more. */
+#include "net/links/shm.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+static inline void prefetch_to_write(const void *line)
+{
+#ifdef __x86_64__ /* every such CPU accepts this, but the builtin needs a compiler flag */
+	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
+/* Maps all that the peer's file has grown to. False, with errno set, if it cannot. */
+static bool map_heap(struct shm_link *self)
+{
+	struct stat file;
+
+	if (fstat(self->file, &file) < 0)
+		return false;
+
+	size_t size = (size_t)file.st_size;
+	void *heap = self->heap ? mremap((void *)self->heap, self->heap_size, size, MREMAP_MAYMOVE)
+				: mmap(NULL, size, PROT_READ, MAP_SHARED, self->file, 0);
+	if (heap == MAP_FAILED)
+		return false;
+	self->heap = heap;
+	self->heap_size = size;
+	return true;
+}
+
+static inline bool is_mapped(const struct shm_link *self, uint64_t offset, size_t length)
+{
+	return offset < self->heap_size && length <= self->heap_size - offset;
+}
+
+/* Lent bytes, or NULL if they lie outside the peer's file or cannot be mapped. */
+NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
+{
+	if (!is_mapped(self, offset, length) && !map_heap(self))
+		loss_collapse(self->shm->net, CAUSE_SYSTEM, self->shm->net->rank, errno);
+	return is_mapped(self, offset, length) ? self->heap + offset : NULL;
+}
+
+static inline const char *payload_of(struct shm_link *self, const struct cell *cell, uint16_t where,
+				     size_t length)
+{
+	uint64_t offset;
+
+	if (where == IN_CELL)
+		return length <= NOTICE_PAYLOAD_MAX ? cell->payload : NULL;
+	if (where != IN_HEAP)
+		return where < SHM_SLOTS && length <= SHM_SLOT_BYTES ? self->theirs->slots[where]
+								     : NULL;
+	memcpy(&offset, cell->payload, sizeof(offset));
+	return borrow(self, offset, length);
+}
+
+static inline const struct cell *next_cell(const struct shm_link *self)
+{
+	const struct cell *cell = cell_at(self->in, self->read);
+
+	/* Pairs with the store in publish. */
+	return atomic_load_explicit(&cell->stamp, memory_order_acquire) == (uint32_t)self->read + 1
+		       ? cell
+		       : NULL;
+}
+
+static inline bool awaits_reader(const struct shm_link *self)
+{
+	const struct peer *peer = self->link.peer;
+
+	return peer && (!list_empty(&peer->queue) || !list_empty(&peer->lent));
+}
+
+NOINLINE static bool catch_up(struct shm_link *self)
+{
+	shm_reclaim(self, self->reported = their_position(self));
+
+	bool returned = peer_returned(self->link.peer, self->acknowledged);
+	return peer_flush(self->link.peer) || returned;
+}
+
+/* Returns the frame's length + 1. */
+static inline size_t receive(struct shm_link *self, const struct cell *cell)
+{
+	struct frame frame = cell->frame; /* checked and used as a copy */
+	uint16_t where = cell->where;
+	const char *payload = payload_of(self, cell, where, frame.length);
+	uint64_t before = self->read;
+
+	if (!payload) {
+		peer_broken(self->link.peer, LOSS_GARBAGE);
+		return 1;
+	}
+	/* A goodbye must not overtake the return of a loan. */
+	if (frame.type == FRAME_GOODBYE)
+		peer_returned(self->link.peer, their_position(self));
+	/* One frame usually leads to another, and matching it takes as long as these fetches. */
+	prefetch_to_write(cell_at(self->out, self->written));
+	for (size_t at = 8; at < MIN(frame.length, SHM_PREFETCH_BYTES); at += LINE)
+		__builtin_prefetch(payload + at);
+	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->withdrawn : NULL);
+	self->read += cell_lines(where, frame.length);
+	/* Pairs with the load in their_position. */
+	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
+
+	/* A writer whose ring is full has more than half of it unread. */
+	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
+		ring_if(self, WANTS_ROOM);
+	return frame.length + 1;
+}
+
+/* It stops when a frame has made a task ready, since that task may post the next one's receive. */
+static inline bool serve(struct shm_link *self)
+{
+	const struct list *tasks = &self->shm->net->loop->tasks;
+	const struct cell *cell;
+	size_t work = 0;
+
+	while (self->link.peer && work < FLUSH_BYTES && (cell = next_cell(self))) {
+		work += receive(self, cell) + FLUSH_FRAME_COST;
+		if (!list_empty(tasks))
+			break;
+	}
+	return (awaits_reader(self) && catch_up(self)) || work;
+}
+
+HOT bool shm_poll(struct source *source)
+{
+	struct list *links = &((struct shm *)source)->links;
+	bool busy = false;
+
+	/* The later links' lines can be on their way while the first is served. */
+	for (struct list *at = links->next->next; at != links; at = at->next) {
+		const struct shm_link *self = OWNER(at, struct shm_link, in_shm);
+
+		__builtin_prefetch(cell_at(self->in, self->read));
+	}
+	LIST_EACH(at, links)
+		busy |= serve(OWNER(at, struct shm_link, in_shm));
+	return busy;
+}
+
+bool shm_arm(struct source *source, bool armed)
+{
+	struct shm *shm = (struct shm *)source;
+
+	shm->sleep = (shm->sleep | (SLEEP_SERIAL - 1)) + 1;
+	if (!armed) {
+		atomic_store_explicit(&shm->own->sleep, shm->sleep, memory_order_relaxed);
+		return true; /* at worst a peer rings for nothing */
+	}
+	shm->sleep |= ASLEEP;
+	LIST_EACH(at, &shm->links)
+		if (awaits_reader(OWNER(at, struct shm_link, in_shm)))
+			shm->sleep |= WANTS_ROOM;
+	shm->own->sleep = shm->sleep;
+	atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in ring_if */
+
+	LIST_EACH(at, &shm->links) {
+		struct shm_link *self = OWNER(at, struct shm_link, in_shm);
+
+		if (self->link.peer &&
+		    (next_cell(self) ||
+		     (awaits_reader(self) && their_position(self) != self->reported)))
+			return false;
+	}
+	return true;
+}
+
+/* What the peer wrote before it went still counts. */
+void shm_end(struct shm_link *self)
+{
+	const struct cell *cell;
+
+	for (int i = 0; i < RING_LINES && self->link.peer && (cell = next_cell(self)); i++)
+		receive(self, cell);
+	if (self->link.peer) {
+		peer_returned(self->link.peer, their_position(self));
+		peer_broken(self->link.peer, LOSS_CLOSED);
+	}
+	shm_reclaim(self, self->written); /* it reads no more, and the other peers need the slots */
+}

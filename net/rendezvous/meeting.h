@@ -1,0 +1,47 @@
+/* What every rank, rank 0 too, says to the store in order to meet the others.
+ *
+ * A rank claims its number, adds its card to the roster, and waits for the verdict. The verdict is
+ * written once, by whoever first knows it: the last rank to arrive, one that finds a conflict or
+ * runs out of time, or the store on behalf of one that has died. So all ranks get the same one. */
+#ifndef NET_MEETING_H
+#define NET_MEETING_H
+
+#include "net/rendezvous/roster.h"
+#include "net/store/store_client.h"
+#include "runtime/coroutine.h"
+
+#define MEETING_KEY(name) ((struct store_bytes){"tutti/" name, sizeof("tutti/" name) - 1})
+#define VERDICT_KEY MEETING_KEY("verdict")
+
+/* A status byte, then the sentence. */
+struct verdict_bytes {
+	char bytes[1 + ERROR_TEXT_SIZE];
+};
+
+struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct error *error);
+
+struct meeting {
+	/* Set by the owner. */
+	struct store_client *store; /* admitted */
+	struct arrival self;  /* with NO_RANK, the meeting fills in the next free one after 0 */
+	union address master; /* the far end of the store's connection */
+	int64_t timeout_ms;   /* for messages */
+	bool overdue;         /* the deadline has passed */
+
+	/* The outcome. An error that the owner sets beforehand is reported to the others. */
+	struct error error;
+	struct card *cards;
+	bool current; /* the store was still waiting for ranks when this one came */
+
+	int line;
+	struct {
+		int line;
+	} step;        /* of the coroutine that is being called */
+	bool enrolled; /* it is on the roster */
+};
+
+/* To be called whenever the store or `overdue` has changed. If it ends and is not `current`, the
+ * error is that of a meeting which was over already. */
+co_result meeting_run(struct meeting *meeting);
+
+#endif

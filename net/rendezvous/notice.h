@@ -1,0 +1,28 @@
+/* What rank 0 pins up on a board: where it listens, and a secret that is new in every round. The
+ * secret keeps out all who have not read this notice, and so tells a rank that it holds an old one.
+ *
+ * The text is "tutti1,SECRET,PORT,ADDRESS,ADDRESS...", which has nothing that PMI would trip on. */
+#ifndef NET_NOTICE_H
+#define NET_NOTICE_H
+
+#include "net/rendezvous/resolver.h"
+#include "net/settings.h"
+
+enum {
+	NOTICE_SIZE = 512 /* with the terminator; a line of PMI has room for that */
+};
+
+struct notice {
+	struct address_list addresses;
+	struct auth_key key; /* the job's, mixed with the secret */
+};
+
+/* `listener` is a loopback address, or the wildcard for those of this host's interfaces. */
+tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
+			  const struct settings *settings, struct error *error);
+
+/* False if the text is no notice. */
+bool notice_read(struct notice *notice, const char text[NOTICE_SIZE],
+		 const struct settings *settings);
+
+#endif

@@ -1,0 +1,77 @@
+/* Puts into words why a rank has not got to the meeting, and what to try. */
+#include "net/rendezvous/rendezvous_state.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+void rendezvous_blame_port(const struct rendezvous *r, const char *by, struct error *error)
+{
+	error_set(error, TUTTI_SYSTEM,
+		  "port %d on %s is already in use by %s; choose another "
+		  "MASTER_PORT",
+		  r->settings->master_port, r->settings->master_addr, by);
+}
+
+void rendezvous_explain_fault(const struct rendezvous *r, struct error *error)
+{
+	const struct settings *settings = r->settings;
+
+	if (r->store.fault == STORE_FOREIGN)
+		rendezvous_blame_port(r, "a program that is not Tutti", error);
+	else if (r->store.fault == STORE_OTHER_VERSION)
+		rendezvous_blame_port(r, "a job with another version of Tutti", error);
+	else if (r->store.fault == STORE_OTHER_TOKEN && settings->job[0])
+		rendezvous_blame_port(r, "a job with another TUTTI_TOKEN or TUTTI_JOB", error);
+	else if (r->store.fault == STORE_OTHER_TOKEN && settings->rank == 0)
+		rendezvous_blame_port(r, "a job with another TUTTI_TOKEN", error);
+	else if (r->store.fault == STORE_OTHER_TOKEN)
+		error_set(error, TUTTI_INVALID,
+			  "rank 0 at %s port %d has another token; give all ranks the same "
+			  "TUTTI_TOKEN, and each job its own MASTER_PORT",
+			  settings->master_addr, settings->master_port);
+	else if (r->store.code == ENOMEM)
+		error_set(error, TUTTI_NO_MEMORY, "rank %d ran out of memory during init",
+			  settings->rank);
+	else if (settings->board)
+		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s) was lost during init",
+			  address_text(&r->meeting.master).text);
+	else
+		error_set(error, TUTTI_PEER_LOST, "rank 0 (at %s port %d) was lost during init",
+			  settings->master_addr, settings->master_port);
+}
+
+static void explain_board(const struct rendezvous *r, struct error *error)
+{
+	if (r->connector.loop) {
+		error_append(error, "rank 0 never arrived, or is out of reach: ");
+		connector_explain(&r->connector, error);
+		error_append(error, "; check TUTTI_IFNAME and TUTTI_TOKEN");
+	} else if (r->board->class->explain) {
+		r->board->class->explain(r->board, error);
+	} else {
+		error_append(error, "rank 0's address has not come");
+	}
+}
+
+void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error)
+{
+	const struct settings *settings = r->settings;
+
+	error_set(error, TUTTI_TIMEOUT,
+		  "init timed out after %" PRId64 " ms: ", settings->timeout_ms);
+	if (r->store.admitted) {
+		error_append(error, "rank 0 has stopped answering");
+	} else if (settings->board) {
+		explain_board(r, error);
+	} else if (r->store.loop) {
+		error_append(error,
+			     "rank 0 does not answer at %s port %d, which may be in use by "
+			     "another program",
+			     settings->master_addr, settings->master_port);
+	} else {
+		if (r->connector.addresses.count && !r->serving)
+			error_append(error, "rank 0 never arrived: ");
+		connector_explain(&r->connector, error);
+		error_append(error, "; check MASTER_ADDR and MASTER_PORT");
+	}
+}

@@ -1,0 +1,184 @@
+/* The client's side of the store's handshake, and its queues of requests and replies. */
+#include "net/store/store_client.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+	INPUT_MAX = STORE_VALUE_MAX + STORE_REQUEST_MAX
+};
+
+/* The first fault stands. The owner hears of it from the loop. */
+static void fail(struct store_client *client, enum store_fault fault, int code)
+{
+	if (client->fault)
+		return;
+	client->fault = fault;
+	client->code = code;
+	watch_close(client->loop, &client->watch);
+	task_schedule(client->loop, &client->flush);
+}
+
+static void queued(struct store_client *client, bool had_memory)
+{
+	if (!had_memory)
+		fail(client, STORE_BROKEN, ENOMEM);
+	task_schedule(client->loop, &client->flush);
+}
+
+void store_post(struct store_client *client, struct store_request request)
+{
+	queued(client, store_encode(&client->output, &request));
+}
+
+static bool take(struct store_client *client, void *out, size_t size)
+{
+	if (client->input.size - client->taken < size)
+		return false;
+	memcpy(out, client->input.data + client->taken, size);
+	client->taken += size;
+	return true;
+}
+
+bool store_take_byte(struct store_client *client, uint8_t *byte)
+{
+	return take(client, byte, sizeof(*byte));
+}
+
+bool store_take_number(struct store_client *client, int64_t *number)
+{
+	return take(client, number, sizeof(*number));
+}
+
+bool store_take_value(struct store_client *client, struct store_bytes *value)
+{
+	uint64_t size;
+
+	if (!take(client, &size, sizeof(size)))
+		return false;
+	if (size > STORE_VALUE_MAX)
+		fail(client, STORE_BROKEN, EMSGSIZE);
+	if (size > client->input.size - client->taken) {
+		client->taken -= sizeof(size);
+		return false;
+	}
+	*value = (struct store_bytes){client->input.data + client->taken, size};
+	client->taken += size;
+	return true;
+}
+
+/* A stranger is known by its first wrong byte, for it may send no more than a few. */
+static void check_hello(struct store_client *client)
+{
+	struct store_handshake *handshake = &client->handshake;
+	size_t size = client->input.size, magic_size = sizeof(handshake->server.magic);
+	uint8_t proof[AUTH_PROOF_SIZE];
+
+	if (size &&
+	    memcmp(client->input.data, STORE_MAGIC, size < magic_size ? size : magic_size) != 0)
+		fail(client, STORE_FOREIGN, 0);
+	if (client->fault || !take(client, &handshake->server, sizeof(handshake->server)))
+		return;
+	if (handshake->server.version != STORE_VERSION) {
+		fail(client, STORE_OTHER_VERSION, 0);
+		return;
+	}
+	client->greeted = true;
+	handshake->signer = STORE_CLIENT;
+	auth_sign(client->key, handshake, sizeof(*handshake), proof);
+	queued(client, store_buffer_add(&client->output, proof, sizeof(proof)));
+}
+
+static void check_proof(struct store_client *client)
+{
+	uint8_t proof[AUTH_PROOF_SIZE];
+
+	if (!take(client, proof, sizeof(proof)))
+		return;
+	client->handshake.signer = STORE_SERVER;
+	client->admitted =
+		auth_verify(client->key, &client->handshake, sizeof(client->handshake), proof);
+	if (client->admitted)
+		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
+	else
+		fail(client, STORE_OTHER_TOKEN, 0);
+}
+
+static void send_output(struct store_client *client)
+{
+	ssize_t sent =
+		send(client->watch.fd, client->output.data, client->output.size, MSG_NOSIGNAL);
+
+	if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+		fail(client, STORE_BROKEN, errno);
+		return;
+	}
+	store_buffer_drop(&client->output, sent < 0 ? 0 : (size_t)sent);
+	watch_change(client->loop, &client->watch, client->output.size ? POLLIN | POLLOUT : POLLIN);
+}
+
+static void on_flush(struct task *task)
+{
+	struct store_client *client = OWNER(task, struct store_client, flush);
+
+	if (client->fault)
+		client->changed(client);
+	else if (client->output.size)
+		send_output(client);
+}
+
+static void on_ready(struct watch *watch, unsigned events)
+{
+	struct store_client *client = OWNER(watch, struct store_client, watch);
+
+	if (events & POLLOUT)
+		task_schedule(client->loop, &client->flush);
+	store_buffer_drop(&client->input, client->taken);
+	client->taken = 0;
+
+	int code = store_buffer_receive(&client->input, watch->fd, INPUT_MAX);
+	if (code)
+		fail(client, STORE_BROKEN, code);
+	if (!client->fault && !client->greeted)
+		check_hello(client);
+	if (client->greeted && !client->admitted)
+		check_proof(client);
+	if (!client->fault)
+		client->changed(client);
+}
+
+void store_client_open(struct store_client *client, struct loop *loop, int fd,
+		       const struct auth_key *key, void (*changed)(struct store_client *))
+{
+	struct store_hello *hello = &client->handshake.client;
+
+	*client = (struct store_client){.loop = loop, .key = key, .changed = changed};
+	task_init(&client->flush, on_flush);
+
+	int code = store_hello_init(hello);
+	if (!code)
+		code = watch_start(loop, &client->watch, fd, POLLIN, on_ready);
+	if (code) {
+		close(fd);
+		fail(client, STORE_BROKEN, code);
+		return;
+	}
+	client->greeted = client->admitted = !key;
+	if (key)
+		queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
+	else
+		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
+}
+
+void store_client_close(struct store_client *client)
+{
+	if (!client->loop)
+		return;
+	task_cancel(&client->flush);
+	watch_close(client->loop, &client->watch);
+	store_buffer_free(&client->input);
+	store_buffer_free(&client->output);
+	*client = (struct store_client){0};
+}

@@ -1,0 +1,51 @@
+/* A connection to the store. Its owner posts requests, any number at once, and takes the replies in
+ * the same order. Only STORE_CANCEL_WAIT may follow a STORE_WAIT that has no reply yet. */
+#ifndef NET_STORE_CLIENT_H
+#define NET_STORE_CLIENT_H
+
+#include "net/store/store_wire.h"
+#include "runtime/loop.h"
+
+enum store_fault {
+	STORE_SOUND,
+	STORE_BROKEN,  /* the connection has ended, for the reason in `code` */
+	STORE_FOREIGN, /* the other side is not a store */
+	STORE_OTHER_VERSION,
+	STORE_OTHER_TOKEN
+};
+
+struct store_client {
+	/* For the owner to read. */
+	bool admitted; /* requests may be posted */
+	enum store_fault fault;
+	int code;
+
+	struct loop *loop;
+	const struct auth_key *key;
+	void (*changed)(struct store_client *);
+	struct watch watch;
+	struct task flush;
+	bool greeted;
+	struct store_handshake handshake;
+	struct store_buffer input, output;
+	size_t taken; /* bytes of `input` that the owner has had */
+};
+
+/* Takes over a connected socket. `changed` runs from the loop whenever there may be news: the
+ * admission, a reply, or a fault, after which nothing more happens. It may close the client.
+ * Without a key, the other side is PyTorch's store, which admits at once. */
+void store_client_open(struct store_client *client, struct loop *loop, int fd,
+		       const struct auth_key *key, void (*changed)(struct store_client *));
+
+/* Harmless on a client that is closed or all zero. */
+void store_client_close(struct store_client *client);
+
+/* Copies the request. A failure shows as a fault. */
+void store_post(struct store_client *client, struct store_request request);
+
+/* These return false until the reply has come. A value lasts until the loop next runs. */
+bool store_take_value(struct store_client *client, struct store_bytes *value);
+bool store_take_number(struct store_client *client, int64_t *number);
+bool store_take_byte(struct store_client *client, uint8_t *byte);
+
+#endif

@@ -1,0 +1,198 @@
+/* The store in a file: a first line, then records that are only ever appended, of which a key's
+ * last one counts. Each operation opens the file anew under a lock, which is what makes NFS show
+ * the others' writes. Locks end with their process, and a record that a crash has cut short is
+ * dropped, so nothing is left to clean up. */
+#include "net/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define FIRST_LINE "Tutti store 1\n"
+
+enum {
+	FIRST_LINE_SIZE = sizeof(FIRST_LINE) - 1,
+	FILE_MAX = 64 << 20,
+	DATA_LOCK = 0 /* the byte whose lock stands for the records; those of leaders come after */
+};
+
+/* The key and the value follow. */
+struct record {
+	uint32_t key_size, value_size;
+};
+
+struct visit {
+	const char *path;
+	FILE *file;
+	off_t size, end; /* of the file, and of its last whole record */
+};
+
+static tutti_status open_file(const char *path, int *fd, struct error *error)
+{
+	struct stat status;
+
+	*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600);
+	if (*fd < 0)
+		return error_system(error, errno, "cannot open %s", path);
+	if (fstat(*fd, &status) == 0 && S_ISREG(status.st_mode))
+		return TUTTI_OK;
+	close(*fd);
+	*fd = -1;
+	return error_set(error, TUTTI_INVALID, "%s is not a plain file", path);
+}
+
+/* The lock belongs to the descriptor, so threads exclude each other too. Returns 0 or an errno. */
+static int try_lock(int fd, short type, off_t byte)
+{
+	struct flock lock = {.l_type = type, .l_start = byte, .l_len = 1};
+
+	return fcntl(fd, F_OFD_SETLK, &lock) == 0 ? 0 : errno == EACCES ? EAGAIN : errno;
+}
+
+tutti_status store_file_lead(const struct settings *settings, int *fd, struct error *error)
+{
+	uint8_t hash[AUTH_PROOF_SIZE];
+	uint64_t number;
+
+	if (open_file(settings->path, fd, error) != TUTTI_OK)
+		return error->status;
+	auth_sign(&(struct auth_key){0}, settings->job, strlen(settings->job), hash);
+	memcpy(&number, hash, sizeof(number));
+
+	int code = try_lock(*fd, F_WRLCK, DATA_LOCK + 1 + (off_t)(number >> 2));
+	if (!code)
+		return TUTTI_OK;
+	close(*fd);
+	*fd = -1;
+	return code == EAGAIN ? TUTTI_OK
+			      : error_system(error, code, "cannot lock %s", settings->path);
+}
+
+static tutti_status enter(struct visit *visit, struct store_call *call, short lock)
+{
+	struct stat status;
+	int fd, code;
+
+	if (open_file(visit->path, &fd, &call->error) != TUTTI_OK)
+		return call->error.status;
+	do
+		code = try_lock(fd, lock, DATA_LOCK);
+	while (code == EAGAIN && store_pause(call));
+	if (!code && fstat(fd, &status) == 0 && (visit->file = fdopen(fd, "r"))) {
+		visit->size = status.st_size;
+		return TUTTI_OK;
+	}
+	if (code == EAGAIN)
+		error_set(&call->error, TUTTI_TIMEOUT, "another process keeps %s locked",
+			  visit->path);
+	else
+		error_system(&call->error, code ? code : errno, "cannot lock %s", visit->path);
+	close(fd);
+	return call->error.status;
+}
+
+/* A child that was forked meanwhile would keep the lock past the close. */
+static tutti_status leave(struct visit *visit, tutti_status status)
+{
+	if (visit->file) {
+		try_lock(fileno(visit->file), F_UNLCK, DATA_LOCK);
+		(void)fclose(visit->file);
+	}
+	return status;
+}
+
+static tutti_status refuse_file(const struct visit *visit, struct store_call *call)
+{
+	if (ferror(visit->file))
+		return error_system(&call->error, errno, "cannot read %s", visit->path);
+	return error_set(&call->error, TUTTI_INVALID,
+			 "%s is not a store of Tutti's, or is damaged; choose another file",
+			 visit->path);
+}
+
+static bool read_bytes(struct visit *visit, void *bytes, size_t size)
+{
+	return fread(bytes, 1, size, visit->file) == size;
+}
+
+static tutti_status find_value(struct visit *visit, struct store_call *call)
+{
+	char key[TUTTI_STORE_KEY_MAX];
+	size_t key_size = strlen(call->key);
+	size_t start = visit->size < FIRST_LINE_SIZE ? (size_t)visit->size : FIRST_LINE_SIZE;
+	struct record record;
+
+	call->size = 0;
+	if (visit->size > FILE_MAX || !read_bytes(visit, key, start) ||
+	    memcmp(key, FIRST_LINE, start) != 0)
+		return refuse_file(visit, call);
+	visit->end = start == FIRST_LINE_SIZE ? FIRST_LINE_SIZE : 0;
+	while (read_bytes(visit, &record, sizeof(record))) {
+		off_t next =
+			visit->end + (off_t)sizeof(record) + record.key_size + record.value_size;
+
+		if (record.key_size > sizeof(key) || record.value_size > sizeof(call->value))
+			return refuse_file(visit, call);
+		if (next > visit->size)
+			break;
+		if (!read_bytes(visit, key, record.key_size))
+			return refuse_file(visit, call);
+
+		bool found = record.key_size == key_size && memcmp(key, call->key, key_size) == 0;
+		if (found ? !read_bytes(visit, call->value, record.value_size)
+			  : fseeko(visit->file, next, SEEK_SET) != 0)
+			return refuse_file(visit, call);
+		call->size = found ? record.value_size : call->size;
+		visit->end = next;
+	}
+	return ferror(visit->file) ? refuse_file(visit, call) : TUTTI_OK;
+}
+
+static tutti_status append(struct visit *visit, struct store_call *call, struct store_bytes value)
+{
+	struct record record = {(uint32_t)strlen(call->key), (uint32_t)value.size};
+	struct iovec parts[] = {{FIRST_LINE, visit->end ? 0 : FIRST_LINE_SIZE},
+				{&record, sizeof(record)},
+				{call->key, record.key_size},
+				{(void *)value.data, value.size}};
+	ssize_t size = (ssize_t)(parts[0].iov_len + sizeof(record) + record.key_size + value.size);
+	int fd = fileno(visit->file);
+
+	if (visit->end + size > FILE_MAX)
+		return error_set(&call->error, TUTTI_NO_MEMORY,
+				 "%s has reached its limit of 64 MiB; remove it between jobs",
+				 visit->path);
+	errno = ENOSPC; /* for a short write */
+	if ((visit->size > visit->end && ftruncate(fd, visit->end)) ||
+	    pwritev(fd, parts, 4, visit->end) != size)
+		return error_system(&call->error, errno, "cannot write to %s", visit->path);
+	return TUTTI_OK;
+}
+
+static tutti_status file_get(tutti_store *store, struct store_call *call)
+{
+	struct visit visit = {.path = store->settings.path};
+
+	return leave(&visit,
+		     enter(&visit, call, F_RDLCK) ? call->error.status : find_value(&visit, call));
+}
+
+static tutti_status file_swap(tutti_store *store, struct store_call *call,
+			      struct store_bytes expected, struct store_bytes value)
+{
+	struct visit visit = {.path = store->settings.path};
+	char wanted[TUTTI_STORE_VALUE_MAX]; /* `expected` may be the call's own value */
+
+	memcpy(wanted, expected.data, expected.size);
+	if (enter(&visit, call, F_WRLCK) || find_value(&visit, call))
+		return leave(&visit, call->error.status);
+	if (call->size != expected.size || memcmp(call->value, wanted, call->size) != 0)
+		return leave(&visit, TUTTI_MISMATCH);
+	return leave(&visit, append(&visit, call, value));
+}
+
+const struct store_class store_file = {sizeof(tutti_store), .get = file_get, .swap = file_swap};

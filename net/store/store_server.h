@@ -1,0 +1,48 @@
+/* The store's server: it accepts connections, and keeps their number and their lives bounded until
+ * they have proved that they know the token. */
+#ifndef NET_STORE_SERVER_H
+#define NET_STORE_SERVER_H
+
+#include "net/address.h"
+#include "net/store/store_table.h"
+#include "runtime/loop.h"
+
+enum {
+	STORE_SPARE_SESSIONS = 64 /* of each kind, beyond the expected clients */
+};
+
+struct store_server {
+	/* For the owner to read. */
+	size_t client_count; /* admitted, and still connected */
+	int trouble;         /* an errno, once it has failed to serve a client */
+
+	struct loop *loop;
+	const struct auth_key *key;
+	void (*changed)(struct store_server *);
+	struct store_table table;
+	struct watch listener;
+	struct timer pause;             /* while it runs, the listener is not watched */
+	int64_t starved_since;          /* when accept began to fail, or NEVER */
+	struct list strangers, clients; /* sessions before and after admission, oldest first */
+	size_t stranger_count, session_limit;
+};
+
+/* Returns 0 or an errno. A port of 0 is replaced with a free one. `key` outlives the server.
+ *
+ * `changed` runs when a key has come to exist, before any client hears of that; when a client has
+ * left; and on trouble. It may call anything here except store_server_close. */
+int store_server_open(struct store_server *server, struct loop *loop, union address *address,
+		      const struct auth_key *key, size_t expected_clients,
+		      void (*changed)(struct store_server *));
+
+/* Frees the port and drops the strangers. The clients are still served. */
+void store_server_stop_listening(struct store_server *server);
+
+void store_server_close(struct store_server *server);
+
+/* The owner's own access. The bytes last until the loop next runs. */
+struct store_bytes store_server_get(struct store_server *server, struct store_bytes key);
+void store_server_set_if_missing(struct store_server *server, struct store_bytes key,
+				 struct store_bytes value);
+
+#endif

@@ -1,0 +1,328 @@
+/* Serves one connection of the store. Whatever breaks the protocol or a limit ends it. */
+#include "net/store/store_session.h"
+
+#include "runtime/memory.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define HANDSHAKE_LIMIT (5 * SECOND)
+
+typedef enum {
+	STEP_TAKEN,
+	STEP_BLOCKED, /* until the socket is ready */
+	STEP_FAILED
+} step_result;
+
+_Static_assert(sizeof(struct store_hello) <= AUTH_PROOF_SIZE, "a hello fits a reply's head");
+
+bool store_write(struct store_server *server, struct store_entry *entry, size_t keep,
+		 struct store_bytes bytes)
+{
+	bool was_missing = !entry->value;
+
+	if (!store_table_write(&server->table, entry, keep, bytes))
+		return false;
+	if (was_missing)
+		server->changed(server);
+	while (!list_empty(&entry->waiters))
+		task_schedule(
+			server->loop,
+			&OWNER(list_pop(&entry->waiters), struct store_session, waiter)->wake);
+	return true;
+}
+
+static void reply(struct store_session *session, const void *bytes, size_t size)
+{
+	memcpy(session->head, bytes, size);
+	session->head_size = size;
+}
+
+static void reply_value(struct store_session *session, struct store_value *value)
+{
+	uint64_t size = store_value_bytes(value).size;
+
+	reply(session, &size, sizeof(size));
+	session->value = value;
+	if (value)
+		value->references++;
+}
+
+static void end_wait(struct store_session *session, uint8_t how)
+{
+	list_remove(&session->waiter);
+	session->awaited = NULL;
+	reply(session, &how, sizeof(how));
+}
+
+static step_result send_reply(struct store_session *session)
+{
+	struct store_bytes value = store_value_bytes(session->value);
+	size_t of_head = session->sent < session->head_size ? session->sent : session->head_size;
+	size_t of_value = session->sent - of_head;
+	struct iovec parts[] = {
+		{session->head + of_head, session->head_size - of_head},
+		{(char *)value.data + of_value, value.size - of_value},
+	};
+	struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+	ssize_t sent = sendmsg(session->watch.fd, &message, MSG_NOSIGNAL);
+
+	if (sent < 0)
+		return errno == EAGAIN || errno == EINTR ? STEP_BLOCKED : STEP_FAILED;
+	session->sent += (size_t)sent;
+	if (session->sent < session->head_size + value.size)
+		return STEP_BLOCKED;
+	store_value_release(session->value);
+	session->value = NULL;
+	session->head_size = session->sent = 0;
+	return STEP_TAKEN;
+}
+
+static bool compare_set(struct store_session *session, struct store_entry *entry,
+			const struct store_request *request)
+{
+	struct store_bytes held = store_value_bytes(entry->value);
+	uint8_t matches = held.size == request->expected.size &&
+			  memcmp(held.data, request->expected.data, held.size) == 0;
+
+	if (matches && !store_write(session->server, entry, 0, request->value))
+		return false;
+	if (request->verb == STORE_SWAP)
+		reply(session, &matches, sizeof(matches));
+	else
+		reply_value(session, entry->value);
+	return true;
+}
+
+/* A counter is kept as decimal text, and wraps. Any other value counts as 0. */
+static bool add(struct store_session *session, struct store_entry *entry, int64_t amount)
+{
+	struct store_bytes held = store_value_bytes(entry->value);
+	char text[sizeof("-9223372036854775808")] = "";
+
+	memcpy(text, held.data, held.size < sizeof(text) ? held.size : 0);
+
+	int64_t total = (int64_t)((uint64_t)strtoll(text, NULL, 10) + (uint64_t)amount);
+	size_t size = (size_t)snprintf(text, sizeof(text), "%" PRId64, total);
+	reply(session, &total, sizeof(total));
+	return store_write(session->server, entry, 0, (struct store_bytes){text, size});
+}
+
+static bool make_will(struct store_session *session, struct store_entry *heir,
+		      struct store_bytes value)
+{
+	session->will.size = 0;
+	session->heir = store_buffer_add(&session->will, value.data, value.size) ? heir : NULL;
+	return session->heir != NULL;
+}
+
+/* False at a limit, or when memory has run out. */
+static bool execute_on_key(struct store_session *session, const struct store_request *request)
+{
+	struct store_server *server = session->server;
+	struct store_entry *entry = store_table_entry(&server->table, request->key);
+
+	if (!entry)
+		return false;
+	switch (request->verb) {
+	case STORE_SET:
+		return store_write(server, entry, 0, request->value);
+	case STORE_APPEND:
+		return store_write(server, entry, store_value_bytes(entry->value).size,
+				   request->value);
+	case STORE_COMPARE_SET:
+	case STORE_SWAP:
+		return compare_set(session, entry, request);
+	case STORE_ADD:
+		return add(session, entry, request->number);
+	case STORE_WAIT:
+		session->awaited = entry;
+		list_append(&entry->waiters, &session->waiter);
+		return true;
+	case STORE_WILL:
+		return make_will(session, entry, request->value);
+	default:
+		reply_value(session, entry->value);
+		return true;
+	}
+}
+
+static step_result serve_request(struct store_session *session)
+{
+	struct store_request request;
+	ssize_t size = store_parse(session->input.data, session->input.size, &request);
+
+	if (size <= 0)
+		return size ? STEP_FAILED : STEP_BLOCKED;
+	if (request.verb == STORE_VALIDATE) {
+		session->validated = true;
+	} else if (!session->validated || (request.verb == STORE_WAIT && session->awaited)) {
+		return STEP_FAILED;
+	} else if (request.verb == STORE_CANCEL_WAIT) {
+		end_wait(session, STORE_WAIT_CANCELLED);
+	} else if (!execute_on_key(session, &request)) {
+		session->server->trouble = ENOMEM;
+		session->server->changed(session->server); /* before the will blames the client */
+		return STEP_FAILED;
+	}
+	store_buffer_drop(&session->input, (size_t)size);
+	return STEP_TAKEN;
+}
+
+static step_result check_hello(struct store_session *session)
+{
+	struct store_hello *hello = &session->handshake.client;
+
+	if (session->input.size < sizeof(*hello))
+		return STEP_BLOCKED;
+	memcpy(hello, session->input.data, sizeof(*hello));
+	store_buffer_drop(&session->input, sizeof(*hello));
+	session->greeted = memcmp(hello->magic, STORE_MAGIC, sizeof(hello->magic)) == 0 &&
+			   hello->version == STORE_VERSION;
+	return session->greeted ? STEP_TAKEN : STEP_FAILED;
+}
+
+static void admit(struct store_session *session)
+{
+	struct store_server *server = session->server;
+
+	timer_stop(server->loop, &session->expiry);
+	list_remove(&session->link);
+	list_append(&server->clients, &session->link);
+	server->stranger_count--;
+	server->client_count++;
+	session->admitted = true;
+}
+
+/* The server proves itself last, so a stranger gets nothing to guess the token from. */
+static step_result check_proof(struct store_session *session)
+{
+	const struct store_server *server = session->server;
+	struct store_handshake *handshake = &session->handshake;
+	uint8_t proof[AUTH_PROOF_SIZE] = {0};
+
+	if (session->input.size < sizeof(proof))
+		return STEP_BLOCKED;
+	handshake->signer = STORE_CLIENT;
+	if (!auth_verify(server->key, handshake, sizeof(*handshake), session->input.data)) {
+		reply(session, proof, sizeof(proof));
+		send_reply(session);
+		return STEP_FAILED;
+	}
+	if (server->client_count >= server->session_limit)
+		return STEP_FAILED;
+	store_buffer_drop(&session->input, sizeof(proof));
+	handshake->signer = STORE_SERVER;
+	auth_sign(server->key, handshake, sizeof(*handshake), proof);
+	reply(session, proof, sizeof(proof));
+	admit(session);
+	return STEP_TAKEN;
+}
+
+static step_result step(struct store_session *session)
+{
+	if (session->head_size)
+		return send_reply(session);
+	if (!session->admitted)
+		return session->greeted ? check_proof(session) : check_hello(session);
+	if (session->awaited && session->awaited->value) {
+		end_wait(session, STORE_WAIT_OVER);
+		return STEP_TAKEN;
+	}
+	return serve_request(session);
+}
+
+void store_session_close(struct store_session *session)
+{
+	struct store_server *server = session->server;
+
+	if (session->admitted)
+		server->client_count--;
+	else
+		server->stranger_count--;
+	list_remove(&session->link);
+	list_remove(&session->waiter);
+	task_cancel(&session->wake);
+	timer_stop(server->loop, &session->expiry);
+	watch_close(server->loop, &session->watch);
+	store_value_release(session->value);
+	store_buffer_free(&session->input);
+	store_buffer_free(&session->will);
+	memory_free(session);
+}
+
+static void end(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	struct store_bytes will = {session->will.data, session->will.size};
+	bool admitted = session->admitted;
+
+	if (session->heir && !session->heir->value && !store_write(server, session->heir, 0, will))
+		server->trouble = ENOMEM;
+	store_session_close(session);
+	if (admitted)
+		server->changed(server);
+}
+
+static void advance(struct store_session *session)
+{
+	step_result result;
+
+	do
+		result = step(session);
+	while (result == STEP_TAKEN);
+	if (result == STEP_FAILED)
+		end(session);
+	else
+		watch_change(session->server->loop, &session->watch,
+			     session->head_size ? POLLOUT : POLLIN);
+}
+
+static void on_ready(struct watch *watch, unsigned events)
+{
+	struct store_session *session = OWNER(watch, struct store_session, watch);
+	size_t limit = session->admitted ? STORE_REQUEST_MAX
+					 : sizeof(struct store_hello) + AUTH_PROOF_SIZE;
+
+	(void)events;
+	if (!session->head_size && store_buffer_receive(&session->input, watch->fd, limit))
+		end(session);
+	else
+		advance(session);
+}
+
+static void on_wake(struct task *task)
+{
+	advance(OWNER(task, struct store_session, wake));
+}
+
+static void on_expiry(struct timer *timer)
+{
+	store_session_close(OWNER(timer, struct store_session, expiry));
+}
+
+void store_session_open(struct store_server *server, int fd)
+{
+	struct store_session *session = memory_zalloc(1, sizeof(*session));
+	struct loop *loop = server->loop;
+
+	if (!session || store_hello_init(&session->handshake.server) ||
+	    watch_start(loop, &session->watch, fd, POLLIN, on_ready)) {
+		memory_free(session);
+		close(fd);
+		return;
+	}
+	session->server = server;
+	list_init(&session->waiter);
+	task_init(&session->wake, on_wake);
+	list_append(&server->strangers, &session->link);
+	server->stranger_count++;
+	timer_start(loop, &session->expiry, loop_now(loop) + HANDSHAKE_LIMIT, on_expiry);
+	reply(session, &session->handshake.server, sizeof(session->handshake.server));
+	advance(session);
+}

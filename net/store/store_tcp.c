@@ -1,0 +1,239 @@
+/* The store on a TCP server. A call runs the client's loop itself, until the reply is there. The
+ * server, if this process is it, has a loop and a thread of its own. */
+#include "net/rendezvous/connector.h"
+#include "net/store/store.h"
+#include "net/store/store_client.h"
+#include "net/store/store_server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+enum {
+	EXPECTED_CLIENTS = 4096
+};
+
+struct service {
+	pthread_mutex_t lock; /* of the loop */
+	pthread_t thread;
+	struct loop loop;
+	struct store_server server;
+	bool has_loop, listens, runs, ends;
+};
+
+struct tcp_store {
+	tutti_store store;
+	struct service service;
+	struct loop loop;
+	bool has_loop;
+	struct connector connector;
+	struct store_client client;
+};
+
+static void *serve(void *arg)
+{
+	struct service *service = arg;
+
+	pthread_mutex_lock(&service->lock);
+	while (!service->ends) {
+		if (loop_arm(&service->loop)) {
+			pthread_mutex_unlock(&service->lock);
+			loop_block(&service->loop, -1);
+			pthread_mutex_lock(&service->lock);
+		}
+		loop_disarm(&service->loop);
+		loop_harvest(&service->loop);
+		loop_poll(&service->loop);
+	}
+	pthread_mutex_unlock(&service->lock);
+	return NULL;
+}
+
+/* A client whom the server cannot serve finds its connection closed. */
+static void ignore_server(struct store_server *server)
+{
+	(void)server;
+}
+
+static tutti_status start_service(struct service *service, const struct settings *settings,
+				  struct error *error)
+{
+	union address address;
+	sigset_t all, before;
+
+	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
+	    !address_is_loopback(&address))
+		address = address_wildcard(settings->master_port);
+	pthread_mutex_init(&service->lock, NULL);
+	service->has_loop = loop_open(&service->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
+	if (!service->has_loop)
+		return error->status;
+
+	int code = store_server_open(&service->server, &service->loop, &address, &settings->key,
+				     EXPECTED_CLIENTS, ignore_server);
+	service->listens = code == 0;
+	if (code)
+		return error_system(error, code, "the store cannot listen on %s",
+				    address_text(&address).text);
+	sigfillset(&all); /* the application's signals are not for this thread */
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	code = pthread_create(&service->thread, NULL, serve, service);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	service->runs = code == 0;
+	return code ? error_system(error, code, "cannot start the store's thread") : TUTTI_OK;
+}
+
+static void stop_service(struct service *service)
+{
+	if (service->runs) {
+		pthread_mutex_lock(&service->lock);
+		service->ends = true;
+		loop_wake(&service->loop);
+		pthread_mutex_unlock(&service->lock);
+		pthread_join(service->thread, NULL);
+	}
+	if (service->listens)
+		store_server_close(&service->server);
+	if (service->has_loop)
+		loop_close(&service->loop);
+}
+
+/* With epoll, any thread may make the next call. */
+static tutti_status tcp_open(tutti_store *store, struct error *error)
+{
+	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
+
+	tcp->has_loop = loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
+	if (!tcp->has_loop)
+		return error->status;
+	return store->config.serve ? start_service(&tcp->service, &store->settings, error)
+				   : TUTTI_OK;
+}
+
+static void disconnect(struct tcp_store *tcp)
+{
+	connector_stop(&tcp->connector);
+	store_client_close(&tcp->client);
+}
+
+static void tcp_close(tutti_store *store)
+{
+	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
+
+	disconnect(tcp);
+	stop_service(&tcp->service);
+	if (tcp->has_loop)
+		loop_close(&tcp->loop);
+}
+
+/* Before the admission no request has gone out, so it is safe to start over. */
+static void on_client_changed(struct store_client *client)
+{
+	int code = client->code;
+
+	if (client->fault != STORE_BROKEN || client->admitted || code == ENOMEM)
+		return;
+	store_client_close(client);
+	connector_retry(&OWNER(client, struct tcp_store, client)->connector, code);
+}
+
+static void on_connected(struct connector *connector, int fd)
+{
+	struct tcp_store *tcp = OWNER(connector, struct tcp_store, connector);
+
+	store_client_open(&tcp->client, &tcp->loop, fd, &tcp->store.settings.key,
+			  on_client_changed);
+}
+
+/* False once there is no point in going on. */
+static bool turn(struct tcp_store *tcp, const struct store_call *call)
+{
+	int64_t now = store_clock();
+
+	if (tcp->client.fault || now >= call->deadline)
+		return false;
+	if (loop_arm(&tcp->loop))
+		loop_block(&tcp->loop, call->deadline == NEVER ? -1 : call->deadline - now);
+	loop_disarm(&tcp->loop);
+	loop_harvest(&tcp->loop);
+	loop_poll(&tcp->loop);
+	return true;
+}
+
+/* A late reply must not be taken for the next call's, so that one connects anew. */
+static tutti_status give_up(struct tcp_store *tcp, struct error *error)
+{
+	const struct settings *settings = &tcp->store.settings;
+	enum store_fault fault = tcp->client.fault;
+
+	error_set(error, TUTTI_TIMEOUT, "the server at %s port %d ", settings->master_addr,
+		  settings->master_port);
+	if (fault == STORE_BROKEN) {
+		error->status = tcp->client.code == ENOMEM ? TUTTI_NO_MEMORY : TUTTI_PEER_LOST;
+		error_append(error, "is gone or full, or memory has run out");
+	} else if (fault) {
+		error->status = TUTTI_INVALID;
+		error_append(error, fault == STORE_OTHER_TOKEN ? "has another token, or is a rank 0"
+							       : "is not a store of this release");
+	} else {
+		error_append(error, "has not answered in %" PRId64 " ms", settings->timeout_ms);
+		if (!tcp->client.loop) {
+			error_append(error, ": ");
+			connector_explain(&tcp->connector, error);
+		}
+	}
+	disconnect(tcp);
+	return error->status;
+}
+
+static bool send_request(struct tcp_store *tcp, struct store_call *call,
+			 struct store_request request)
+{
+	const struct settings *settings = &tcp->store.settings;
+
+	if (!tcp->client.admitted)
+		connector_start(&tcp->connector, &tcp->loop, &settings->log, settings->master_addr,
+				settings->master_port, on_connected);
+	while (!tcp->client.admitted)
+		if (!turn(tcp, call))
+			return false;
+	request.key = (struct store_bytes){call->key, strlen(call->key)};
+	store_post(&tcp->client, request);
+	return true;
+}
+
+static tutti_status tcp_get(tutti_store *store, struct store_call *call)
+{
+	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
+	struct store_bytes value;
+	bool hopeful = send_request(tcp, call, (struct store_request){.verb = STORE_GET});
+
+	while (hopeful && !store_take_value(&tcp->client, &value))
+		hopeful = turn(tcp, call);
+	if (!hopeful)
+		return give_up(tcp, &call->error);
+	if (value.size > sizeof(call->value))
+		return error_set(&call->error, TUTTI_INVALID, "its value is over the limit");
+	call->size = value.size;
+	memcpy(call->value, value.data, value.size);
+	return TUTTI_OK;
+}
+
+static tutti_status tcp_swap(tutti_store *store, struct store_call *call,
+			     struct store_bytes expected, struct store_bytes value)
+{
+	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
+	struct store_request request = {.verb = STORE_SWAP, .expected = expected, .value = value};
+	bool hopeful = send_request(tcp, call, request);
+	uint8_t swapped;
+
+	while (hopeful && !store_take_byte(&tcp->client, &swapped))
+		hopeful = turn(tcp, call);
+	if (!hopeful)
+		return give_up(tcp, &call->error);
+	return swapped ? TUTTI_OK : TUTTI_MISMATCH;
+}
+
+const struct store_class store_tcp = {sizeof(struct tcp_store), tcp_open, tcp_close, tcp_get,
+				      tcp_swap};
