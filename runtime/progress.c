@@ -261,8 +261,10 @@ static bool drive_unattended(tutti_runtime *runtime)
 
 static void doze(tutti_runtime *runtime)
 {
+	int64_t period = runtime->driving && runtime->crowding ? CROWDED_LOOK_PERIOD : LOOK_PERIOD;
+
 	runtime->dozing = true;
-	runtime_sleep(runtime, &runtime->nudge, loop_now(&runtime->loop) + LOOK_PERIOD);
+	runtime_sleep(runtime, &runtime->nudge, loop_now(&runtime->loop) + period);
 	runtime->dozing = false;
 	harvest(runtime, loop_now(&runtime->loop));
 }

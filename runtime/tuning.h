@@ -39,6 +39,7 @@
 
 /* The progress thread, while callers come by. A look costs them under 1%. */
 #define LOOK_PERIOD MILLISECOND
+#define CROWDED_LOOK_PERIOD (4 * MILLISECOND) /* 8 ranks on 2 cores lost 6 to 10% to looks */
 #define LINGER_LOOKS 4 /* without a caller, before it sleeps and has to be woken by a post */
 
 /* Messages. */
