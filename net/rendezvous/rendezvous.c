@@ -105,6 +105,9 @@ static void conclude(struct rendezvous *r, const struct error *outcome)
 			    on_linger_end);
 		store_server_set_if_missing(&r->server, VERDICT_KEY,
 					    verdict_encode(&verdict, outcome));
+	} else if (r->serving) { /* a reader whose host has fallen silent never hangs up */
+		timer_start(r->loop, &r->linger,
+			    loop_deadline(r->loop, r->settings->host_timeout_ms), on_linger_end);
 	}
 	finish_if_alone(r);
 }
