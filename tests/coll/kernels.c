@@ -1,7 +1,7 @@
 /* Holds every instruction set that this CPU has to the plain reference, bit for bit.
  *
- * With -DWITHOUT_CRITERION, tests/coll/kernels*.c and coll/kernels/*.c make a program that needs
- * only libc, for running under an emulator of another CPU. */
+ * With -DWITHOUT_CRITERION, tests/coll/kernels*.c and those in coll/kernels make a program that
+ * needs only libc, for running under an emulator of another CPU. */
 #include "coll/kernels/kernel_set.h"
 #include "runtime/list.h"
 #include "tests/coll/kernels_reference.h"
