@@ -297,7 +297,8 @@ void call_close(struct call *call)
 {
 	while (!list_empty(&call->transfers))
 		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
-	if (call->sequence)
+	/* One that ends long after its successors must not push one of them out. */
+	if (call->sequence > call->channel->history[call->sequence % HISTORY].sequence)
 		remember(call);
 	if (call->mailbox)
 		mailbox_clear(call->channel->net, call->mailbox);
