@@ -1,6 +1,8 @@
 /* Addresses and TCP sockets. */
 #include "net/address.h"
 
+#include "runtime/span.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
@@ -8,6 +10,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#ifndef TCP_RTO_MAX_MS
+#define TCP_RTO_MAX_MS 44 /* Linux 6.15 */
+#endif
 
 static bool is_v6(const union address *address)
 {
@@ -219,4 +225,18 @@ int socket_error(int fd)
 	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &size))
 		return errno;
 	return !code && is_connected_to_itself(fd) ? ECONNREFUSED : code;
+}
+
+/* Probes are spread over the whole limit, so that no short gap can swallow them all. */
+void socket_keep_alive(int fd, int64_t limit_ms)
+{
+	int on = 1, interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
+	int probes = (int)MIN(MAX(limit_ms / 8 * 7 / 1000 / interval - 1, 1), 127);
+	int retry_ms = MIN(interval, 120) * 1000;
+
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof(interval));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
+	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
+	setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &retry_ms, sizeof(retry_ms));
 }

@@ -5,6 +5,7 @@
 
 #include <netinet/in.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 union address {
 	struct sockaddr any;
@@ -45,6 +46,9 @@ int socket_listen(union address *address);
 int socket_accept(int listener);
 /* Only starts to connect: once the socket is writable, socket_error tells the outcome. */
 int socket_connect(const union address *address);
+
+/* Has the kernel end the connection once it is idle and its host has been silent for `limit_ms`. */
+void socket_keep_alive(int fd, int64_t limit_ms);
 
 /* These return 0 or an errno. */
 

@@ -132,7 +132,7 @@ static void on_dialled(struct watch *watch, unsigned events)
 	if (greeting->awaits == CONNECTING) {
 		code = socket_error(watch->fd);
 		greeting->awaits = CHALLENGED;
-		tcp_keep_alive(watch->fd, greeting->net->settings.host_timeout_ms);
+		socket_keep_alive(watch->fd, greeting->net->settings.host_timeout_ms);
 		timer_start(greeting->net->loop, &greeting->timer,
 			    loop_now(greeting->net->loop) + PROBE_AFTER, check_host);
 		watch_change(greeting->net->loop, watch, POLLIN);

@@ -11,10 +11,6 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-#ifndef TCP_RTO_MAX_MS
-#define TCP_RTO_MAX_MS 44 /* Linux 6.15 */
-#endif
-
 enum {
 	HEADER = sizeof(struct frame)
 };
@@ -74,20 +70,6 @@ static void check_silence(struct timer *timer)
 	else
 		timer_start(loop_of(self), timer, loop_deadline(loop_of(self), limit_ms / 8),
 			    check_silence);
-}
-
-/* Probes are spread over the whole limit, so that no short gap can swallow them all. */
-void tcp_keep_alive(int fd, int64_t limit_ms)
-{
-	int on = 1, interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
-	int probes = (int)MIN(MAX(limit_ms / 8 * 7 / 1000 / interval - 1, 1), 127);
-	int retry_ms = MIN(interval, 120) * 1000;
-
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof(interval));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
-	setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &retry_ms, sizeof(retry_ms));
 }
 
 /* Returns what the kernel took, which may be nothing. */
@@ -390,7 +372,7 @@ int tcp_link(struct net *net, int fd, struct link **link)
 		memory_free(self);
 		return code;
 	}
-	tcp_keep_alive(fd, net->settings.host_timeout_ms);
+	socket_keep_alive(fd, net->settings.host_timeout_ms);
 	net->tcp->links[net->tcp->count++] = self;
 	*link = &self->link;
 	return 0;

@@ -8,9 +8,7 @@
 /* Takes over a connected socket. Returns 0, or an errno with the socket still the caller's. */
 int tcp_link(struct net *net, int fd, struct link **link);
 
-/* A host that has been silent for `limit_ms` is found in two ways. With the first, the kernel ends
- * an idle connection. The second is for one with bytes outstanding, and is asked now and then. */
-void tcp_keep_alive(int fd, int64_t limit_ms);
+/* Whether a host has left bytes unanswered for about `limit_ms`, which keepalive does not find. */
 bool tcp_is_silent(int fd, int64_t limit_ms);
 
 /* After the last link has closed. NULL is ignored. */

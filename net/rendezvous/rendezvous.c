@@ -309,6 +309,7 @@ static void on_connected(struct connector *connector, int fd)
 {
 	struct rendezvous *r = OWNER(connector, struct rendezvous, connector);
 
+	socket_keep_alive(fd, r->settings->host_timeout_ms);
 	store_client_open(&r->store, r->loop, fd, &r->key, on_store_changed);
 	timer_start(r->loop, &r->silence, loop_now(r->loop) + SILENCE_LIMIT(r->settings->size),
 		    on_silence);
