@@ -73,7 +73,11 @@ static void end_every_kind(tutti_group *world)
 
 	sign_in();
 	for (size_t i = 0; i < variant_count; i++) {
-		if (!drill_samples(i) || variants[i].form == BATCH)
+		/* Others may finish without the frozen rank. This one never does. */
+		bool is_sure =
+			variants[i].kind == TUTTI_KIND_ALLREDUCE && variants[i].form == PLAIN;
+
+		if (!(is_sure || drill_samples(i)) || variants[i].form == BATCH)
 			continue;
 
 		struct call call = drill_call(&state, variants[i], job_size(), BYTES);
