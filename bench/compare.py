@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from libraries import MPIS, Failure, Library, find_mpi, find_tutti
+from libraries import MPIS, Failure, Library, Unavailable, find_mpi, find_tutti
 from report import TUTTI, Outcome
 from suites import SUITES, Suite
 
@@ -65,7 +65,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=whole_number(1000), default=3, metavar="N", help="default 3")
     add("--sizes", metavar="LIST", help="in place of each suite's own, such as 8,1000,64K")
     add("--time", default="30ms", help="for each size in each round (default 30ms)")
-    add("--peers", type=words, default=list(MPIS), metavar="LIST", help="openmpi,mpich or none")
+    add(
+        "--peers",
+        type=words,
+        default=list(MPIS),
+        metavar="LIST",
+        help=f"of {','.join(MPIS)}, or none",
+    )
     add("--limit", type=whole_number(86400), default=120, metavar="SECONDS", help="for one run")
     add("--check", action="store_true", help="also exit with 1 if a floor is missed")
     add("--json", type=Path, metavar="FILE", help="write every figure of every round")
@@ -113,6 +119,8 @@ def line_up(
         peers = (name for name in MPIS if name in libraries and suite.setting in MPIS[name].flags)
         entries += [(MPIS[name].title, name, "") for name in peers]
     for title, name, options in entries:
+        if isinstance(libraries[name], Unavailable):
+            continue
         outcome.contenders.append(title)
         if isinstance(library := libraries[name], Library):
             contenders.append(Contender(title, library, f"{suite.options} {options}"))
@@ -162,11 +170,17 @@ def describe_setup(libraries: dict[str, Library | Failure], rounds: int) -> str:
     parts = [
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores",
         f"Linux {platform.release()}",
-        *(f"{lib.title} {lib.version}" for lib in libraries.values() if isinstance(lib, Library)),
+        *(
+            f"{lib.title.removesuffix(' 5')} {lib.version}"
+            for lib in libraries.values()
+            if isinstance(lib, Library)
+        ),
         *(f"{k}={os.environ[k]}" for k in ("TUTTI_LOOP", "TUTTI_PROGRESS") if k in os.environ),
         f"{rounds} round{'s' if rounds > 1 else ''}",
     ]
-    return "; ".join(parts)
+    absent = {name: why for name, why in libraries.items() if isinstance(why, Unavailable)}
+    notes = [f"{MPIS[name].title} is left out: {why}" for name, why in absent.items()]
+    return ".\n".join(["; ".join(parts), *notes])
 
 
 def write_files(arguments: argparse.Namespace, setup: str, outcomes: Sequence[Outcome]) -> None:

@@ -9,12 +9,13 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD_SECONDS = 120
+DOWNLOAD_SECONDS = 600
 GRACE_SECONDS = 5
 
 # "crowded" is shared memory with more ranks than cores.
@@ -26,38 +27,44 @@ class Failure(Exception):
     """A library is missing, or a build or a run of it went wrong."""
 
 
+class Unavailable(Failure):
+    """A peer that is not Debian's cannot be had. The comparison goes on without it."""
+
+
 @dataclass(frozen=True)
 class Mpi:
     title: str
     compiler: str
     launcher: str
     flags: Mapping[Setting, str]  # the best ones known; it sits out a setting that has none
+    package: str = ""  # of conda-forge; without one, the MPI is Debian's
 
 
-OPEN_MPI = "--allow-run-as-root --mca pml ob1 --mca btl"
-MPIS = {
-    "openmpi": Mpi(
-        "Open MPI",
-        "mpicc.openmpi",
-        "mpirun.openmpi",
-        {
-            "shm": f"{OPEN_MPI} self,vader --bind-to core",
-            "tcp": f"{OPEN_MPI} self,tcp --mca btl_tcp_if_include lo --bind-to core",
-            "crowded": f"{OPEN_MPI} self,vader --oversubscribe --bind-to none"
-            " --mca mpi_yield_when_idle 1",
-        },
-    ),
+def open_mpi_flags(shared_memory: str) -> dict[Setting, str]:
+    start = "--allow-run-as-root --mca pml ob1 --mca btl"
+    return {
+        "shm": f"{start} self,{shared_memory} --bind-to core",
+        "tcp": f"{start} self,tcp --mca btl_tcp_if_include lo --bind-to core",
+        "crowded": f"{start} self,{shared_memory} --oversubscribe --bind-to none"
+        " --mca mpi_yield_when_idle 1",
+    }
+
+
+def mpich_flags(network: str) -> dict[Setting, str]:
     # On shared cores MPICH spins through whole time slices, and takes milliseconds for each call.
-    "mpich": Mpi(
-        "MPICH",
-        "mpicc.mpich",
-        "mpiexec.mpich",
-        {
-            "shm": "-genv UCX_TLS self,sm -bind-to core",
-            "tcp": "-genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS self,tcp -genv UCX_NET_DEVICES lo"
-            " -bind-to core",
-        },
-    ),
+    return {
+        "shm": "-genv UCX_TLS self,sm -bind-to core",
+        "tcp": f"-genv MPIR_CVAR_NOLOCAL 1 {network} -bind-to core",
+    }
+
+
+UCX = "-genv UCX_TLS self,tcp -genv UCX_NET_DEVICES lo"
+OFI = "-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo"
+MPIS = {
+    "openmpi": Mpi("Open MPI", "mpicc.openmpi", "mpirun.openmpi", open_mpi_flags("vader")),
+    "openmpi5": Mpi("Open MPI 5", "mpicc", "mpirun", open_mpi_flags("sm"), "openmpi=5"),
+    "mpich": Mpi("MPICH", "mpicc.mpich", "mpiexec.mpich", mpich_flags(UCX)),
+    "mpich5": Mpi("MPICH 5", "mpicc", "mpiexec", mpich_flags(OFI), "mpich=5"),
 }
 
 
@@ -145,9 +152,31 @@ def find_tutti(build: Path) -> Library:
     return Library("Tutti", version_of(str(program)), program)
 
 
+def download(mpi: Mpi, home: Path) -> Mpi:
+    """Installs one of conda-forge's MPIs in `home`, unless it is there."""
+    done = home / "installed"
+    if not done.exists():
+        if not shutil.which("micromamba"):
+            raise Unavailable("it comes from conda-forge, and micromamba is not installed")
+        shutil.rmtree(home, ignore_errors=True)
+        options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        try:
+            execute(
+                ["micromamba", "create", *options, "-p", str(home), mpi.package], DOWNLOAD_SECONDS
+            )
+        except Failure as failure:
+            raise Unavailable(f"{mpi.package} cannot be installed: {failure}") from failure
+        done.touch()
+    tools = home / "bin"
+    return replace(mpi, compiler=str(tools / mpi.compiler), launcher=str(tools / mpi.launcher))
+
+
 def find_mpi(name: str, build: Path) -> Library:
     """Builds the peer program, with the optimisation of Tutti's default build, if it is stale."""
-    mpi = MPIS[name]
+    mpi, links = MPIS[name], []
+    if mpi.package:
+        home = (build / "peers" / name).resolve()
+        mpi, links = download(mpi, home), [f"-Wl,-rpath,{home / 'lib'}"]
     for tool in (mpi.compiler, mpi.launcher):
         if not shutil.which(tool):
             raise Failure(f"{tool} is not installed")
@@ -159,5 +188,7 @@ def find_mpi(name: str, build: Path) -> Library:
     if not program.exists() or program.stat().st_mtime < max(f.stat().st_mtime for f in inputs):
         program.parent.mkdir(parents=True, exist_ok=True)
         flags = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE / 'include'}"]
-        execute([mpi.compiler, *flags, *map(str, sources), "-o", str(program)], BUILD_SECONDS)
+        command = [mpi.compiler, *flags, *map(str, sources), *links, "-o", str(program)]
+        # conda-forge's wrappers would look for a compiler of its own.
+        execute(command, BUILD_SECONDS, {"OMPI_CC": "cc", "MPICH_CC": "cc"})
     return Library(mpi.title, version_of(mpi.launcher), program, mpi)
