@@ -207,7 +207,7 @@ static tutti_status describe_ending(const struct op *op, struct error *text)
 	describe_rank(op->group, verdict->rank, text);
 	if (verdict->rank == net->rank)
 		error_append(text, ", which is this rank%s",
-			     op->future.runtime->closing ? ", as it finalized" : "");
+			     op->group->world->state == WORLD_LEAVING ? ", as it finalized" : "");
 	else if (verdict->cause == CAUSE_BAD_ARGUMENT)
 		error_append(text, ", which passed a bad argument");
 	else if (verdict->cause == CAUSE_SYSTEM)

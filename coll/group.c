@@ -4,23 +4,15 @@
 
 #include <stdio.h>
 
-tutti_group *group_new(struct world *world, struct channel *channel, const char *name,
-		       int64_t timeout_ms)
+tutti_group *group_new_empty(struct world *world, const char *name, int64_t timeout_ms)
 {
 	tutti_group *group = memory_alloc(sizeof(*group));
-	struct hosts *hosts = group ? hosts_new(channel) : NULL;
 
-	if (!hosts) {
-		memory_free(group);
+	if (!group)
 		return NULL;
-	}
 	*group = (tutti_group){.world = world,
 			       .runtime = world->runtime,
-			       .channel = channel,
-			       .rank = channel->rank,
-			       .size = channel->size,
-			       .hosts = hosts,
-			       .one_host = hosts->count == 1,
+			       .rank = TUTTI_NO_RANK,
 			       .references = 1,
 			       .timeout_ms = timeout_ms};
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
@@ -29,10 +21,34 @@ tutti_group *group_new(struct world *world, struct channel *channel, const char 
 	return group;
 }
 
+bool group_seat(tutti_group *group, struct channel *channel)
+{
+	group->hosts = hosts_new(channel);
+	if (!group->hosts)
+		return false;
+	group->channel = channel;
+	group->rank = channel->rank;
+	group->size = channel->size;
+	group->one_host = group->hosts->count == 1;
+	return true;
+}
+
+tutti_group *group_new(struct world *world, struct channel *channel, const char *name,
+		       int64_t timeout_ms)
+{
+	tutti_group *group = group_new_empty(world, name, timeout_ms);
+
+	if (!group || group_seat(group, channel))
+		return group;
+	group_free(group);
+	return NULL;
+}
+
 NOINLINE void group_free(tutti_group *group)
 {
 	journal_forget(&group->world->journal, group);
-	channel_release(group->channel);
+	if (group->channel)
+		channel_release(group->channel);
 	list_remove(&group->link);
 	memory_free(group->hosts);
 	memory_free(group);
@@ -140,10 +156,12 @@ void *tutti_alloc(tutti_group *group, size_t bytes)
 	}
 	runtime_lock(group->runtime);
 
-	int code = heap_alloc(&group->world->net.heap, bytes, &memory);
-	runtime_unlock(group->runtime);
+	int code = group->size ? heap_alloc(&group->world->net.heap, bytes, &memory) : 0;
 	if (code)
 		error_system(error_last(), code, "tutti_alloc cannot allocate %zu bytes", bytes);
+	else if (!memory)
+		tutti_test(world_refusal(group->world));
+	runtime_unlock(group->runtime);
 	return memory;
 }
 
@@ -157,6 +175,11 @@ void tutti_free(tutti_group *group, void *memory)
 			  "tutti_free ignores %p, which is not from this world's tutti_alloc",
 			  memory);
 	runtime_unlock(group->runtime);
+}
+
+tutti_runtime *tutti_group_runtime(tutti_group *group)
+{
+	return group ? group->runtime : NULL;
 }
 
 static tutti_runtime *enter(tutti_group *group)

@@ -378,15 +378,16 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 	tutti_runtime *runtime = group->runtime;
 	runtime_lock(runtime);
 
-	struct op *op = runtime->closing ? NULL : op_new(group, request->kind);
+	bool open = group->world->state == WORLD_OPEN;
+	struct op *op = open ? op_new(group, request->kind) : NULL;
 	tutti_options options;
 	options.after = NULL;
 	options.algorithm = NULL;
 	if (!op) {
-		if (!request->local)
+		if (open && !request->local)
 			call_skip(group->channel);
 		if (request->refused)
-			request->refused(group, request);
+			request->refused(open ? group : NULL, request);
 	} else if ((!request->options || apply_options(op, request->options, &options)) &&
 		   request->describe(op, request) &&
 		   (!options.algorithm || force_algorithm(op, options.algorithm))) {
@@ -395,9 +396,9 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 		refuse(op, request);
 	}
 
-	tutti_future *future =
-		op ? &op->future
-		   : future_constant(runtime->closing ? FAILURE_CLOSED : FAILURE_NO_MEMORY);
+	tutti_future *future = op     ? &op->future
+			       : open ? future_constant(FAILURE_NO_MEMORY)
+				      : world_refusal(group->world);
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
 	runtime_leave(runtime);

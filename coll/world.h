@@ -26,6 +26,13 @@ struct tutti_group {
 	char description[TUTTI_DESCRIPTION_MAX + 1];
 };
 
+struct passage {
+	tutti_future future;
+	struct world *world;
+	struct listener step;
+	struct error failure;
+};
+
 struct user_op {
 	tutti_reduction reduction;
 	char name[TUTTI_NAME_MAX + 1];
@@ -35,10 +42,21 @@ enum {
 	USER_OPS = TUTTI_LAST_USER_OP - TUTTI_FIRST_USER_OP + 1
 };
 
+enum world_state {
+	WORLD_JOINING,
+	WORLD_OPEN,   /* only now does it take operations */
+	WORLD_FAILED, /* to join, and its net is freed */
+	WORLD_LEAVING,
+};
+
 struct world {
 	tutti_runtime *runtime;
+	enum world_state state;
 	struct net net;
-	tutti_future *passage; /* ends when the net has joined, or left */
+	/* The futures of init and finalize. The second is made with the first, so that finalize
+	 * cannot run out of memory, and is in no list until it starts. */
+	struct passage *init, *finalize;
+
 	tutti_group *group;
 	struct list groups;
 	struct desk desk;
@@ -46,10 +64,40 @@ struct world {
 	struct user_op *user_ops[USER_OPS];
 };
 
-/* Takes over one use of the channel. NULL if memory has run out. */
+/* A group without ranks, or NULL. */
+tutti_group *group_new_empty(struct world *world, const char *name, int64_t timeout_ms);
+/* Both take over one use of the channel, unless memory has run out. */
+bool group_seat(tutti_group *group, struct channel *channel);
 tutti_group *group_new(struct world *world, struct channel *channel, const char *name,
 		       int64_t timeout_ms);
 void group_free(tutti_group *group);
+
+/* What a world that is not open answers. */
+static inline tutti_future *world_refusal(const struct world *world)
+{
+	return future_constant(world->state == WORLD_LEAVING ? FAILURE_CLOSED : FAILURE_NOT_JOINED);
+}
+
+static inline struct passage *passage_new(struct world *world, const struct future_class *class,
+					  const char *name)
+{
+	struct passage *passage =
+		(struct passage *)future_new(world->runtime, class, sizeof(*passage), name);
+
+	if (passage) {
+		passage->future.observed = true; /* nobody forgets these by mistake */
+		passage->world = world;
+		passage->step.future = NULL;
+	}
+	return passage;
+}
+
+/* finalize.c */
+
+/* The finalize future, or NULL. */
+struct passage *finalize_prepare(struct world *world);
+/* The net has said its goodbye. */
+void finalize_conclude(struct world *world);
 
 static inline void group_drop(tutti_group *group)
 {

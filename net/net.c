@@ -265,4 +265,5 @@ void net_free(struct net *net)
 	task_cancel(&net->flush);
 	task_cancel(&net->collapsing);
 	memory_free(net->cards);
+	list_init(&net->known);
 }

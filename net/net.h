@@ -66,7 +66,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 /* Says goodbye. No call is open. */
 void net_leave(struct net *net);
 
-/* Frees everything, after net_join, whatever has happened since. */
+/* Frees everything, after net_join, whatever has happened since. The settings stay. */
 void net_free(struct net *net);
 
 /* Has the state of joining or leaving looked at again. */

@@ -18,6 +18,8 @@ tutti_future *future_constant(enum constant_failure failure)
 		[FAILURE_NO_MEMORY] = CONSTANT(TUTTI_NO_MEMORY, "there is no memory for a future"),
 		[FAILURE_NULL_GROUP] = CONSTANT(TUTTI_INVALID, "group is NULL"),
 		[FAILURE_NULL_FUTURE] = CONSTANT(TUTTI_INVALID, "future is NULL"),
+		[FAILURE_NOT_JOINED] =
+			CONSTANT(TUTTI_INVALID, "the world's init has not succeeded"),
 		[FAILURE_CLOSED] = CONSTANT(TUTTI_INVALID, "the world has been finalized"),
 	};
 
@@ -119,6 +121,20 @@ tutti_future *future_failed(tutti_runtime *runtime, const char *name, tutti_stat
 	return future;
 }
 
+tutti_future *future_orphan(const char *name, const struct error *error)
+{
+	tutti_runtime *runtime = runtime_new();
+
+	if (!runtime)
+		return future_constant(FAILURE_NO_MEMORY);
+	runtime_lock(runtime);
+
+	tutti_future *future = future_failed(runtime, name, error->status, "%s", error->text);
+	runtime->closing = runtime->closed = true;
+	runtime_abandon(runtime);
+	return future;
+}
+
 /* Compositions are found breadth first, and end only after all the work under them has: whoever
  * sees one done may reuse the buffers of that work. */
 void future_abort(tutti_future *future)
@@ -155,17 +171,23 @@ static void observe(tutti_future *future)
 		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
 }
 
-void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
 		   void (*run)(struct task *), bool callback)
 {
 	task_init(&listener->task, run);
-	listener->future = future_hold(future);
+	listener->future = future_hold(future ? future : future_constant(FAILURE_NULL_FUTURE));
 	listener->callback = callback;
-	observe(future);
-	if (future_pending(future))
-		list_append(&future->listeners, &listener->task.link);
+	if (future_pending(listener->future))
+		list_append(&listener->future->listeners, &listener->task.link);
 	else
 		schedule(runtime, listener);
+}
+
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+		   void (*run)(struct task *), bool callback)
+{
+	observe(future);
+	future_follow(runtime, future, listener, run, callback);
 }
 
 void future_unlisten(struct listener *listener)

@@ -77,6 +77,9 @@ static inline bool future_pending(const tutti_future *future)
 /* Schedules the listener's task when the future is done, or now if it is. */
 void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
 		   void (*run)(struct task *), bool callback);
+/* Likewise for the library's own sake, so the future does not count as handed on. NULL is done. */
+void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+		   void (*run)(struct task *), bool callback);
 /* Gives up the reference, whether or not the task has run. Harmless if `future` is NULL. */
 void future_unlisten(struct listener *listener);
 
@@ -86,9 +89,13 @@ enum constant_failure {
 	FAILURE_NO_MEMORY,
 	FAILURE_NULL_GROUP,
 	FAILURE_NULL_FUTURE,
+	FAILURE_NOT_JOINED,
 	FAILURE_CLOSED
 };
 tutti_future *future_constant(enum constant_failure failure);
+
+/* A failure that the caller owns, where there is no runtime. It needs no lock either. */
+COLD tutti_future *future_orphan(const char *name, const struct error *error);
 
 /* A future that has already failed, without a class of its own. */
 COLD tutti_future *future_failed(tutti_runtime *runtime, const char *name, tutti_status status,

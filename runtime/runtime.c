@@ -29,14 +29,12 @@ static void destroy(tutti_runtime *runtime)
 	memory_free(runtime);
 }
 
-tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error)
+tutti_runtime *runtime_new(void)
 {
 	tutti_runtime *runtime = memory_zalloc(1, sizeof(*runtime));
 
-	if (!runtime) {
-		error_system(error, ENOMEM, "cannot create the runtime");
+	if (!runtime)
 		return NULL;
-	}
 	pthread_mutex_init(&runtime->lock, NULL);
 	init_condition(&runtime->changed);
 	init_condition(&runtime->nudge);
@@ -44,8 +42,19 @@ tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error)
 	list_init(&runtime->finished);
 	list_init(&runtime->aborting);
 	list_init(&runtime->due);
-	runtime->threaded = threaded;
 	runtime->bell = runtime->fd = -1;
+	return runtime;
+}
+
+tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error)
+{
+	tutti_runtime *runtime = runtime_new();
+
+	if (!runtime) {
+		error_system(error, ENOMEM, "cannot create the runtime");
+		return NULL;
+	}
+	runtime->threaded = threaded;
 
 	if ((threaded ? progress_start(runtime, kind, error)
 		      : loop_open(&runtime->loop, kind, false, error)) == TUTTI_OK)

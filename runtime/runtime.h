@@ -51,7 +51,8 @@ struct tutti_runtime {
 	int fd;   /* what it watches: the bell, joined with the loop if there is no thread; or -1 */
 };
 
-/* Called without the lock. NULL on failure. */
+/* Both are called without the lock, and give NULL on failure. A new one has no loop yet. */
+tutti_runtime *runtime_new(void);
 tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error);
 
 /* Ends the thread and the loop, and gives up the lock. No future is pending. */

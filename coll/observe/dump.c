@@ -164,7 +164,10 @@ size_t tutti_dump(tutti_group *group, char *text, size_t size)
 		return 0;
 	}
 	runtime_lock(group->runtime);
-	dump_world(group->world, &dump);
+	if (group->size)
+		dump_world(group->world, &dump);
+	else
+		text_add(&dump, "%s\n", tutti_future_error(world_refusal(group->world)));
 	runtime_unlock(group->runtime);
 	return dump.length;
 }

@@ -59,6 +59,7 @@ void observe_stop(struct world *world)
 {
 	desk_close(&world->desk);
 	trace_close(world->journal.trace);
+	world->journal.trace = NULL;
 	journal_free(&world->journal);
 }
 

@@ -79,6 +79,20 @@ TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **worl
  * TUTTI_INVALID for a subgroup, and inside a callback. */
 TUTTI_API tutti_status tutti_finalize(tutti_group *world);
 
+/* Forms that do not block an event loop, and may be called from a callback. */
+
+/* Starts to join. *world is set during the call, so that its runtime can be embedded at once, but
+ * until the future has succeeded it has no ranks and refuses operations. Whatever the outcome,
+ * tutti_finalize frees it. If the call itself fails, as for a bad setting, *world is NULL, and the
+ * future is done and takes no callback. Only config.broadcast and an MPI library can block here. */
+TUTTI_API tutti_future *tutti_init_start(const tutti_config *config, tutti_group **world);
+
+/* Starts what tutti_finalize would wait for: operations are drained or aborted, their callbacks
+ * run, and the peers hear goodbye. Once the future is done, tutti_finalize waits for no peer.
+ * Aborting it gives up that wait: tutti_finalize then aborts whatever is left. A second call gives
+ * the same future. */
+TUTTI_API tutti_future *tutti_finalize_start(tutti_group *world);
+
 /* The runtime that a world and its subgroups share. It lives until tutti_finalize. */
 TUTTI_API tutti_runtime *tutti_group_runtime(tutti_group *group);
 
