@@ -5,7 +5,6 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +19,7 @@ static bool is_v6(const union address *address)
 	return address->any.sa_family == AF_INET6;
 }
 
-static socklen_t size_of(const union address *address)
+socklen_t address_size(const union address *address)
 {
 	return is_v6(address) ? sizeof(address->v6) : sizeof(address->v4);
 }
@@ -38,7 +37,7 @@ void address_set_port(union address *address, int port)
 struct address_text address_text(const union address *address)
 {
 	char host[INET6_ADDRSTRLEN] = "?";
-	struct address_text result;
+	struct address_text result = {""};
 
 	if (is_v6(address))
 		inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host));
@@ -69,6 +68,14 @@ bool address_parse(union address *address, const char *text, int port)
 	return true;
 }
 
+bool address_is_same_host(const union address *a, const union address *b)
+{
+	if (a->any.sa_family != b->any.sa_family)
+		return false;
+	return is_v6(a) ? IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr)
+			: a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
+}
+
 bool address_is_loopback(const union address *address)
 {
 	if (is_v6(address))
@@ -93,7 +100,7 @@ static int try_binding(union address address)
 		return errno;
 	address_set_port(&address, 0);
 
-	int code = bind(fd, &address.any, size_of(&address)) ? errno : 0;
+	int code = bind(fd, &address.any, address_size(&address)) ? errno : 0;
 	close(fd);
 	return code;
 }
@@ -117,27 +124,6 @@ bool address_can_be_shared(const union address *address)
 {
 	return is_v6(address) ? !IN6_IS_ADDR_LINKLOCAL(&address->v6.sin6_addr)
 			      : address->any.sa_family == AF_INET;
-}
-
-int address_of_interface(union address *address, const char *name, int family)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		return errno;
-	memset(address, 0, sizeof(*address));
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
-		const union address *found = (const union address *)(void *)at->ifa_addr;
-
-		if (!found || strcmp(at->ifa_name, name) != 0 || !address_can_be_shared(found))
-			continue;
-		if (address->any.sa_family == AF_UNSPEC || found->any.sa_family == family)
-			memcpy(address, found, size_of(found));
-		if (found->any.sa_family == family)
-			break;
-	}
-	freeifaddrs(all);
-	return address->any.sa_family == AF_UNSPEC ? EADDRNOTAVAIL : 0;
 }
 
 static int set_option(int fd, int level, int name, int value)
@@ -170,7 +156,7 @@ static int socket_new(const union address *address)
 
 int socket_listen(union address *address)
 {
-	socklen_t size = size_of(address);
+	socklen_t size = address_size(address);
 	int fd = socket_new(address);
 
 	if (fd < 0)
@@ -188,13 +174,36 @@ int socket_accept(int listener)
 	return fd < 0 ? -errno : fd; /* it inherits TCP_NODELAY */
 }
 
-int socket_connect(const union address *address)
+/* The port is left to connect, which can give one port to connections with different peers. */
+static int bind_source(int fd, union address source)
+{
+	address_set_port(&source, 0);
+	set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+	return bind(fd, &source.any, address_size(&source));
+}
+
+int socket_connect_from(const union address *source, const union address *address)
 {
 	int fd = socket_new(address);
 
-	if (fd >= 0 && connect(fd, &address->any, size_of(address)) && errno != EINPROGRESS)
+	if (fd < 0)
+		return fd;
+	if (source && source->any.sa_family == address->any.sa_family && bind_source(fd, *source))
+		return close_failed(fd);
+	if (connect(fd, &address->any, address_size(address)) && errno != EINPROGRESS)
 		return close_failed(fd);
 	return fd;
+}
+
+int socket_connect(const union address *address)
+{
+	return socket_connect_from(NULL, address);
+}
+
+void socket_close(int fd)
+{
+	shutdown(fd, SHUT_RDWR);
+	close(fd);
 }
 
 int socket_ends(int fd, union address *local, union address *remote)
@@ -239,4 +248,22 @@ void socket_keep_alive(int fd, int64_t limit_ms)
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
 	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
 	setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &retry_ms, sizeof(retry_ms));
+}
+
+/* Keepalive finds a dead host only while nothing is outstanding. TCP_USER_TIMEOUT would cover the
+ * rest, but it also drops a stopped peer, whose kernel still answers. */
+bool socket_is_silent(int fd, int64_t limit_ms)
+{
+	struct tcp_info info;
+	socklen_t size = sizeof(info);
+
+	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+	       info.tcpi_last_ack_recv >= limit_ms * 3 / 4 &&
+	       info.tcpi_retransmits + info.tcpi_probes > 1;
+}
+
+bool socket_means_silence(int code)
+{
+	return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH ||
+	       code == EHOSTDOWN || code == ENETDOWN;
 }

@@ -23,9 +23,12 @@ struct address_text address_text(const union address *address);
 /* Reads a numeric address, without brackets. False for anything else, such as a name. */
 bool address_parse(union address *address, const char *text, int port);
 
+socklen_t address_size(const union address *address);
 int address_port(const union address *address);
 void address_set_port(union address *address, int port);
 
+/* Whether they differ at most in the port. */
+bool address_is_same_host(const union address *a, const union address *b);
 bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
 /* Not if it is link-local: that needs an interface number, which means nothing on another host. */
@@ -36,9 +39,6 @@ bool address_is_ours(const union address *address);
 /* Stands for every address of this host, of both families where it has IPv6. */
 union address address_wildcard(int port);
 
-/* An address of the interface, of `family` if it has one. Returns 0 or an errno. */
-int address_of_interface(union address *address, const char *name, int family);
-
 /* These return a descriptor, or minus an errno. */
 
 /* A port of 0 takes a free one, which is written back. */
@@ -46,9 +46,18 @@ int socket_listen(union address *address);
 int socket_accept(int listener);
 /* Only starts to connect: once the socket is writable, socket_error tells the outcome. */
 int socket_connect(const union address *address);
+/* Likewise, from the `source` address if that is of the same family. */
+int socket_connect_from(const union address *source, const union address *address);
+
+/* Also disconnects it, which a poll in the ring or a forked child would put off. */
+void socket_close(int fd);
 
 /* Has the kernel end the connection once it is idle and its host has been silent for `limit_ms`. */
 void socket_keep_alive(int fd, int64_t limit_ms);
+/* Whether a host has left bytes unanswered for about `limit_ms`, which keepalive does not find. */
+bool socket_is_silent(int fd, int64_t limit_ms);
+/* Whether an errno says that the host did not answer, and not that it refused or hung up. */
+bool socket_means_silence(int code);
 
 /* These return 0 or an errno. */
 

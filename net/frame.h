@@ -7,10 +7,11 @@
 #include <stdint.h>
 
 enum {
-	PROTOCOL_VERSION = 1,
+	PROTOCOL_VERSION = 2,
 	NOTICE_PAYLOAD_MAX = 8448, /* one bit for each of 65,536 ranks, and a little more */
 	SIGNED_OTHER = 15,         /* in a signature: a type or reduction that is not built in */
 	FRAME_CUT = 64,            /* a message is cut only at multiples of this many bytes */
+	FRAME_RAIL_BITS = 3,
 };
 
 /* What the ranks of one collective must agree on. Every frame of the collective carries it. For a
@@ -47,13 +48,14 @@ enum frame_type {
 };
 
 struct frame {
-	uint32_t type : 6;
+	uint32_t type : 5;
 	uint32_t tagged : 1;  /* `key` is a tag, and `step` is the message's number on the link */
 	uint32_t holding : 1; /* the sender has offered messages that still wait */
-	uint32_t length : 24; /* of the payload */
-	uint32_t step;        /* which of the collective's messages between the two ranks */
-	uint32_t total;       /* bytes in an eager message */
-	uint32_t credit;      /* given back to the receiver of this frame */
+	uint32_t next_rail : FRAME_RAIL_BITS; /* over TCP, the connection of the next frame */
+	uint32_t length : 22;                 /* of the payload */
+	uint32_t step;   /* which of the collective's messages between the two ranks */
+	uint32_t total;  /* bytes in an eager message */
+	uint32_t credit; /* given back to the receiver of this frame */
 	uint64_t channel;
 	uint64_t key; /* the collective's sequence number, or the tag */
 	struct signature signature;

@@ -6,6 +6,8 @@
 #include "net/links/door.h"
 #include "runtime/tuning.h"
 
+#include <errno.h>
+
 const char *loss_words(enum loss why)
 {
 	static const char *const losses[LOSSES] = {
@@ -99,6 +101,22 @@ static void declare(struct peer *peer, enum loss why)
 		announce(peer);
 }
 
+/* A host that has lost one of several networks finds all its peers silent, and could still tell
+ * them so of each other. It is this rank that has to go. */
+static void drop_out_if_half_cut_off(struct net *net)
+{
+	const struct interfaces *interfaces = &net->settings.interfaces;
+	unsigned connected = net->connected ? interfaces_connected(interfaces) : 0;
+	unsigned cut = net->connected & ~connected;
+
+	if (!connected || !cut || net->collapse.cause)
+		return;
+	log_write(&net->settings.log, TUTTI_LOG_WARNING,
+		  "rank %d drops out of the job, since %s has lost its carrier", net->rank,
+		  interfaces->names[__builtin_ctz(cut)]);
+	loss_collapse(net, CAUSE_SYSTEM, net->rank, ENETDOWN);
+}
+
 NOINLINE void peer_broken(struct peer *peer, int why)
 {
 	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
@@ -107,6 +125,8 @@ NOINLINE void peer_broken(struct peer *peer, int why)
 		peer_end(peer, CAUSE_GONE);
 		return;
 	}
+	if (why == LOSS_SILENT)
+		drop_out_if_half_cut_off(peer->net);
 	declare(peer, (enum loss)why);
 	cut_off(peer);
 }

@@ -45,6 +45,9 @@ struct net {
 
 	struct heap heap;
 	struct door *door;
+	union address rails[RAILS_MAX]; /* where the door takes each; then AF_UNSPEC */
+	unsigned connected;             /* what interfaces_connected said at init */
+	unsigned rails_warned;          /* a bit for each that a peer could not be reached on */
 	struct shm *shm;
 	struct tcp *tcp;
 

@@ -169,25 +169,52 @@ static tutti_status parse_host(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-static tutti_status parse_interface(struct value *value, void *out)
+/* The one that is spelt so, or else one that differs only in letter case. NULL if there is none. */
+static const char *find_interface(const struct if_nameindex *all, const char *name)
+{
+	const char *found = NULL;
+
+	for (const struct if_nameindex *at = all; at->if_name; at++)
+		if ((found ? strcmp : strcasecmp)(at->if_name, name) == 0)
+			found = at->if_name;
+	return found;
+}
+
+static tutti_status add_interface(struct value *value, struct interfaces *interfaces,
+				  const struct if_nameindex *all, const char *name)
+{
+	const char *found = find_interface(all, name);
+
+	if (interfaces->count == RAILS_MAX) {
+		refuse(value, "it may list at most");
+		error_append(value->error, " %d interfaces", RAILS_MAX);
+	} else if (!found) {
+		refuse(value, "");
+		error_append(value->error, "there is no '%.32s', and this host's interfaces are",
+			     name);
+		for (const struct if_nameindex *at = all; at->if_name; at++)
+			error_append(value->error, "%s %s", at == all ? "" : ",", at->if_name);
+	} else {
+		(void)snprintf(interfaces->names[interfaces->count++], IF_NAMESIZE, "%s", found);
+		return TUTTI_OK;
+	}
+	return TUTTI_INVALID;
+}
+
+static tutti_status parse_interfaces(struct value *value, void *out)
 {
 	struct if_nameindex *all = if_nameindex();
-	const char *found = NULL;
+	struct value list = *value;
+	char *rest, *name = strtok_r(list.text, "," SPACES, &rest);
 
 	if (!all)
 		return error_system(value->error, errno, "cannot list the network interfaces");
-	for (const struct if_nameindex *at = all; at->if_name; at++)
-		if ((found ? strcmp : strcasecmp)(at->if_name, value->text) == 0)
-			found = at->if_name;
-	if (found) {
-		(void)snprintf(out, IF_NAMESIZE, "%s", found);
-	} else {
-		refuse(value, "this host's interfaces are");
-		for (const struct if_nameindex *at = all; at->if_name; at++)
-			error_append(value->error, "%s %s", at == all ? "" : ",", at->if_name);
-	}
+
+	tutti_status status = add_interface(value, out, all, name ? name : "");
+	while (status == TUTTI_OK && (name = strtok_r(NULL, "," SPACES, &rest)))
+		status = add_interface(value, out, all, name);
 	if_freenameindex(all);
-	return found ? TUTTI_OK : TUTTI_INVALID;
+	return status;
 }
 
 static tutti_status parse_token(struct value *value, void *out)
@@ -287,7 +314,7 @@ static const struct setting table[] = {
 	 .words = {"auto", "uring", "epoll"}},
 	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .parse = parse_choice,
 	 .words = {"thread", "caller"}},
-	{"TUTTI_IFNAME", FIELD(ifname, ifname), FIELD_STRING, .parse = parse_interface},
+	{"TUTTI_IFNAME", FIELD(ifname, interfaces), FIELD_STRING, .parse = parse_interfaces},
 	{"TUTTI_TIMEOUT", FIELD(timeout_ms, timeout_ms), FIELD_MILLISECONDS,
 	 .parse = parse_duration},
 	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,

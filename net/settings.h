@@ -3,9 +3,9 @@
 #define NET_SETTINGS_H
 
 #include "net/auth.h"
+#include "net/interfaces.h"
 #include "runtime/log.h"
 
-#include <net/if.h>
 #include <tutti/world.h>
 
 enum {
@@ -21,7 +21,7 @@ struct settings {
 	int rank, size;
 	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
 	int master_port;
-	char ifname[IF_NAMESIZE]; /* "" to choose automatically */
+	struct interfaces interfaces;
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;

@@ -73,6 +73,7 @@
 #define TCP_LAND_BYTES (16 * KIB)       /* the least that is read straight into place */
 #define TCP_GATHER_BYTES (2 * KIB)      /* copied behind its header, for send in place of sendmsg */
 #define TCP_DIRECT_LINKS 2              /* are read without asking poll first: 5% at 8 B */
+#define RAIL_STRIPE_BYTES (64 * KIB)    /* on one connection of several */
 
 /* Opening links. */
 #define STRANGERS_MAX 256          /* connections that have yet to prove themselves */
@@ -80,6 +81,8 @@
 #define ACCEPTS_PER_TURN 16
 #define REDIAL_SHORTEST MILLISECOND
 #define REDIAL_LONGEST (100 * MILLISECOND)
+#define RAIL_CONNECT_TIME (5 * SECOND) /* for a further rail: time for two lost SYNs */
+#define RAIL_DIALS 50                  /* that are refused or hung up on, in about as long */
 
 /* Deadlines and failures. A mismatch and a loss are to be known within a second. */
 #define COARSE_CLOCK_LAG (20 * MILLISECOND) /* two ticks of the slowest kernel */

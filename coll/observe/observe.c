@@ -2,6 +2,7 @@
 #include "coll/observe/observe.h"
 
 #include "coll/observe/trace.h"
+#include "net/links/link_tcp.h"
 #include "runtime/sized.h"
 #include "runtime/trace_file.h"
 
@@ -94,8 +95,14 @@ tutti_status tutti_read_link_counters(tutti_group *group, int peer, tutti_link_c
 				 group->size - 1);
 	runtime_lock(group->runtime);
 
-	const struct peer *other = group->world->net.peers[channel_member(group->channel, peer)];
-	tutti_link_counters ours = {.transport = ""};
+	int member = channel_member(group->channel, peer);
+	const struct peer *other = group->world->net.peers[member];
+	const union address *address = &group->world->net.cards[member].tcp;
+	const struct rails *rails = other ? tcp_rails(other->link) : NULL;
+	tutti_link_counters ours = {.transport = "",
+				    .connections = rails ? __builtin_popcount(rails->usable) : 0};
+	if (address->any.sa_family != AF_UNSPEC)
+		memcpy(ours.address, address_text(address).text, sizeof(struct address_text));
 	if (other && other->linked) {
 		ours.transport = other->transport;
 		ours.bytes_sent = other->bytes_sent;

@@ -42,11 +42,16 @@ typedef struct tutti_counters {
 	uint64_t bytes_sent, bytes_received; /* over all links */
 } tutti_counters;
 
+#define TUTTI_ADDRESS_MAX 384 /* bytes that hold an address as text, or a rank's list of them */
+
 /* Bytes are payload, without frame headers, so one end has sent what the other will receive. */
 typedef struct tutti_link_counters {
 	size_t size;
 	const char *transport; /* "shm", "tcp" or "self"; "" if no link has been opened. Static. */
 	uint64_t bytes_sent, bytes_received;
+	int connections; /* over TCP that it uses now: one for each network of TUTTI_IFNAME */
+	/* Where that rank takes TCP links, as "10.0.0.7:41234" or "[fd00::7]:41234", or "". */
+	char address[TUTTI_ADDRESS_MAX];
 } tutti_link_counters;
 
 TUTTI_API tutti_status tutti_read_counters(tutti_group *group, tutti_counters *counters);

@@ -43,13 +43,14 @@ typedef struct tutti_config {
 	tutti_transport transport; /* TUTTI_TRANSPORT; default auto */
 	tutti_loop loop;           /* TUTTI_LOOP; default auto */
 	tutti_progress progress;   /* TUTTI_PROGRESS; default thread */
-	const char *ifname;        /* TUTTI_IFNAME: the interface that peers reach this rank on */
-	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init, and the world's default for
-				      operations; default 10 minutes; may be TUTTI_FOREVER */
-	const char *token;         /* TUTTI_TOKEN: the secret that all ranks share; default none */
-	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: how long a host may be silent before its
-				      ranks are lost; default 30 s; 2 s at least */
-	tutti_log_level log;       /* TUTTI_LOG; default warning */
+	const char *ifname; /* TUTTI_IFNAME: the interface that peers reach this rank on, or up to
+			       8 as in "eth0,eth1", for a connection over each */
+	int64_t timeout_ms; /* TUTTI_TIMEOUT: of init, and the world's default for
+			       operations; default 10 minutes; may be TUTTI_FOREVER */
+	const char *token;  /* TUTTI_TOKEN: the secret that all ranks share; default none */
+	int64_t host_timeout_ms; /* TUTTI_HOST_TIMEOUT: how long a host may be silent before its
+				    ranks are lost; default 30 s; 2 s at least */
+	tutti_log_level log;     /* TUTTI_LOG; default warning */
 	tutti_log_callback *log_callback; /* gets the log's lines; default standard error */
 	void *log_arg;                    /* is passed to it */
 	const char *trace; /* TUTTI_TRACE: a directory for the job's trace; default none */

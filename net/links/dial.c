@@ -1,5 +1,5 @@
 /* Dialling. A dialler that is hung up on tries again, and only a refused connection means that the
- * peer is gone. */
+ * peer is gone. A TCP link opens with one connection, and gets its further rails while it works. */
 #include "net/links/dial.h"
 
 #include "net/channel.h"
@@ -35,10 +35,64 @@ static bool try_tcp(struct greeting *greeting)
 	return true;
 }
 
-static bool means_silence(int code)
+static void dial_next_rail(struct greeting *greeting)
 {
-	return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH ||
-	       code == EHOSTDOWN || code == ENETDOWN;
+	struct net *net = greeting->net;
+	unsigned rail = ++greeting->rail;
+
+	if (rail == RAILS_MAX || net->rails[rail].any.sa_family == AF_UNSPEC ||
+	    !address_can_be_shared(&greeting->rails[rail])) {
+		dial_stop(greeting->peer);
+		return;
+	}
+	greeting->failures = 0;
+	greeting->backoff = 0;
+	redial(greeting);
+}
+
+/* The link works without it. One warning for each rail is enough, as a host has many peers. */
+static void give_up_rail(struct greeting *greeting, int code)
+{
+	struct net *net = greeting->net;
+	unsigned rail = greeting->rail;
+	struct error reason;
+
+	error_system(&reason, code, "rank %d cannot connect from %s to rank %d (%s) at %s",
+		     net->rank, net->settings.interfaces.names[rail], greeting->peer->rank,
+		     net->cards[greeting->peer->rank].hostname,
+		     address_text(&greeting->rails[rail]).text);
+	log_write(&net->settings.log,
+		  net->rails_warned >> rail & 1 ? TUTTI_LOG_INFO : TUTTI_LOG_WARNING,
+		  "%s; their link goes on without that network of TUTTI_IFNAME", reason.text);
+	net->rails_warned |= 1U << rail;
+	dial_next_rail(greeting);
+}
+
+/* Even a refusal is tried again: a peer that is leaving ends the link meanwhile, with no warning.
+ */
+static void rail_failed(struct greeting *greeting, int code)
+{
+	if (!socket_means_silence(code) && ++greeting->failures < RAIL_DIALS)
+		redial(greeting);
+	else
+		give_up_rail(greeting, code);
+}
+
+static void rail_welcomed(struct greeting *greeting)
+{
+	struct peer *peer = greeting->peer;
+	int fd = greeting->handshake.socket;
+
+	watch_stop(peer->net->loop, &greeting->watch);
+
+	int code = rails_add(tcp_rails(peer->link), greeting->rail, fd, true);
+	if (code) {
+		socket_close(fd);
+		give_up_rail(greeting, code);
+		return;
+	}
+	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
+	dial_next_rail(greeting);
 }
 
 /* The greeting may be gone afterwards. The kernel calls a host unreachable within seconds, or at
@@ -50,7 +104,11 @@ static void dial_failed(struct greeting *greeting, int code)
 	struct peer *peer = greeting->peer;
 	struct net *net = greeting->net;
 
-	if (means_silence(code) && !greeting->local) {
+	if (greeting->rail) {
+		rail_failed(greeting, code);
+		return;
+	}
+	if (socket_means_silence(code) && !greeting->local) {
 		if (net->state != NET_LINKING && loop_now(net->loop) < greeting->silent_at)
 			redial(greeting);
 		else
@@ -90,8 +148,13 @@ static void welcomed(struct greeting *greeting)
 		loss_collapse(peer->net, CAUSE_SYSTEM, peer->net->rank, code);
 		return;
 	}
+	peer->dial = NULL; /* which keeps the greeting from being freed */
 	peer_open(peer, link);
+	peer->dial = greeting;
 	peer->heard = true;
+	if (!greeting->local)
+		memcpy(greeting->rails, greeting->handshake.heard.rails, sizeof(greeting->rails));
+	dial_next_rail(greeting);
 	peer_emit(peer, &(struct frame){.type = FRAME_CREDIT}, span_of(NULL, 0), NULL);
 }
 
@@ -100,7 +163,7 @@ static void on_answer(struct greeting *greeting)
 	struct net *net = greeting->net;
 
 	if (greeting->handshake.heard.answer == ANSWER_WELCOME) {
-		welcomed(greeting);
+		(greeting->rail ? rail_welcomed : welcomed)(greeting);
 	} else if (greeting->handshake.heard.answer == ANSWER_LOST) {
 		greeting_detach(greeting);
 		loss_collapse(net, CAUSE_EXPELLED, greeting->peer->rank, 0);
@@ -116,7 +179,7 @@ static void check_host(struct timer *timer)
 	struct net *net = greeting->net;
 	int64_t limit_ms = net->settings.host_timeout_ms;
 
-	if (tcp_is_silent(greeting->watch.fd, limit_ms))
+	if (socket_is_silent(greeting->watch.fd, limit_ms))
 		dial_failed(greeting, ETIMEDOUT);
 	else
 		timer_start(net->loop, timer, loop_deadline(net->loop, limit_ms / 8), check_host);
@@ -164,12 +227,21 @@ static void on_connect_silent(struct timer *timer)
 		dial_failed(greeting, ETIMEDOUT);
 }
 
+/* A further rail starts from its own interface's address, which rules of routing can go by. */
+static int connect_socket(const struct greeting *greeting, const struct card *card)
+{
+	if (greeting->rail)
+		return socket_connect_from(&greeting->net->rails[greeting->rail],
+					   &greeting->rails[greeting->rail]);
+	return greeting->local ? local_socket(card, false) : socket_connect(&card->tcp);
+}
+
 static void dial(struct timer *timer)
 {
 	struct greeting *greeting = OWNER(timer, struct greeting, timer);
 	struct net *net = greeting->net;
 	const struct card *card = &net->cards[greeting->peer->rank];
-	int fd = greeting->local ? local_socket(card, false) : socket_connect(&card->tcp);
+	int fd = connect_socket(greeting, card);
 	int code = fd < 0 ? -fd : greeting_attach(greeting, fd, card, on_dialled);
 
 	greeting->awaits = greeting->local ? CHALLENGED : CONNECTING;
@@ -178,6 +250,9 @@ static void dial(struct timer *timer)
 			loop_deadline(net->loop, net->settings.host_timeout_ms / 8 * 7);
 	if (code)
 		dial_failed(greeting, code);
+	else if (greeting->rail)
+		timer_start(net->loop, timer, loop_now(net->loop) + RAIL_CONNECT_TIME,
+			    on_connect_silent);
 	else if (!greeting->local)
 		timer_start(net->loop, timer,
 			    MAX(greeting->silent_at, loop_now(net->loop) + REDIAL_LONGEST),

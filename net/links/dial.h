@@ -4,7 +4,7 @@
 
 #include "net/peer.h"
 
-/* Dials until the peer is open or ended, unless dial_stop comes first. */
+/* Dials until the peer is open, with all its rails, or ended, unless dial_stop comes first. */
 void dial_start(struct peer *peer);
 void dial_stop(struct peer *peer);
 

@@ -3,6 +3,7 @@
 #include "net/links/door.h"
 
 #include "net/links/greeting.h"
+#include "net/links/link_tcp.h"
 #include "net/loss.h"
 #include "runtime/tuning.h"
 
@@ -13,7 +14,7 @@
 
 struct entrance {
 	struct door *door;
-	int fd; /* -1 if there is none */
+	int fd;
 	bool local;
 	struct watch watch;
 	struct timer pause;
@@ -21,7 +22,8 @@ struct entrance {
 
 struct door {
 	struct net *net;
-	struct entrance entrances[2];
+	struct entrance entrances[1 + RAILS_MAX]; /* the Unix socket, and one for each address */
+	size_t entrance_count;
 	struct list strangers; /* oldest first */
 	size_t stranger_count;
 };
@@ -33,6 +35,20 @@ static void stranger_free(struct greeting *greeting)
 	greeting_free(greeting);
 }
 
+static void answer_rail(struct greeting *greeting, struct peer *peer)
+{
+	struct handshake *handshake = &greeting->handshake;
+	struct rails *rails = tcp_rails(peer->link);
+
+	if (!rails || greeting->local)
+		return;
+	watch_stop(greeting->net->loop, &greeting->watch);
+	if (rails_add(rails, handshake->heard.rail, handshake->socket, false))
+		socket_close(handshake->socket);
+	else if (handshake_say(handshake, ANSWER_WELCOME))
+		shutdown(handshake->socket, SHUT_RDWR);
+}
+
 static void answer(struct greeting *greeting)
 {
 	struct net *net = greeting->net;
@@ -42,8 +58,13 @@ static void answer(struct greeting *greeting)
 
 	if (peer && peer->lost)
 		handshake_say(handshake, ANSWER_LOST);
-	if (!peer || peer->lost || peer->state >= PEER_OPEN ||
-	    (peer->state == PEER_DIALLING && net->rank < peer->rank))
+	if (!peer || peer->lost)
+		return;
+	if (handshake->heard.rail) {
+		answer_rail(greeting, peer);
+		return;
+	}
+	if (peer->state >= PEER_OPEN || (peer->state == PEER_DIALLING && net->rank < peer->rank))
 		return;
 	if (greeting_link(greeting, peer->rank, &link)) {
 		if (greeting->local)
@@ -151,6 +172,12 @@ static uint64_t host_identity(const struct card *card)
 	return hash_text(hash_mix(namespace.st_ino, geteuid()), known ? boot : card->hostname) | 1;
 }
 
+static void add_entrance(struct door *door, int fd, bool local)
+{
+	door->entrances[door->entrance_count++] =
+		(struct entrance){.door = door, .fd = fd, .local = local};
+}
+
 static int open_local(struct door *door, struct card *card)
 {
 	struct net *net = door->net;
@@ -161,9 +188,45 @@ static int open_local(struct door *door, struct card *card)
 		heap_close(&net->heap);
 		return -fd;
 	}
-	door->entrances[0].fd = fd;
+	add_entrance(door, fd, true);
 	card->host = host_identity(card);
 	return 0;
+}
+
+/* Fills in the port. An address that is listed again shares the socket. */
+static tutti_status open_rail(struct door *door, unsigned rail, struct error *error)
+{
+	union address *rails = door->net->rails;
+
+	for (unsigned earlier = 0; earlier < rail; earlier++)
+		if (address_is_same_host(&rails[earlier], &rails[rail])) {
+			rails[rail] = rails[earlier];
+			return TUTTI_OK;
+		}
+
+	int fd = socket_listen(&rails[rail]);
+	if (fd < 0)
+		return error_system(error, -fd, "cannot listen for peers on %s",
+				    address_text(&rails[rail]).text);
+	add_entrance(door, fd, false);
+	return TUTTI_OK;
+}
+
+static tutti_status open_tcp(struct door *door, const union address *local, struct card *card,
+			     struct error *error)
+{
+	struct net *net = door->net;
+	const struct interfaces *interfaces = &net->settings.interfaces;
+
+	if (interfaces_find_rails(interfaces, local, net->rails, error) != TUTTI_OK)
+		return error->status;
+	for (unsigned rail = 0; rail < MAX(interfaces->count, 1); rail++)
+		if (open_rail(door, rail, error) != TUTTI_OK)
+			return error->status;
+	if (interfaces->count > 1 && !address_is_loopback(local))
+		net->connected = interfaces_connected(interfaces);
+	card->tcp = net->rails[0];
+	return TUTTI_OK;
 }
 
 tutti_status door_open(struct net *net, const union address *local, struct card *card,
@@ -174,9 +237,7 @@ tutti_status door_open(struct net *net, const union address *local, struct card 
 	int code = door ? auth_random(&card->nonce, sizeof(card->nonce)) : ENOMEM;
 
 	if (door) {
-		*door = (struct door){.net = net,
-				      .entrances = {{.door = door, .fd = -1, .local = true},
-						    {.door = door, .fd = -1}}};
+		door->net = net;
 		list_init(&door->strangers);
 	}
 	if (code)
@@ -188,26 +249,18 @@ tutti_status door_open(struct net *net, const union address *local, struct card 
 	if (transport == TUTTI_TRANSPORT_SHM && code)
 		return error_system(error, code,
 				    "TUTTI_TRANSPORT is shm, and there is no shared memory");
-	if (transport == TUTTI_TRANSPORT_SHM)
-		return TUTTI_OK;
-
-	card->tcp = *local;
-	int fd = socket_listen(&card->tcp);
-	if (fd < 0)
-		return error_system(error, -fd, "cannot listen for peers on %s",
-				    address_text(local).text);
-	door->entrances[1].fd = fd;
-	return TUTTI_OK;
+	return transport == TUTTI_TRANSPORT_SHM ? TUTTI_OK : open_tcp(door, local, card, error);
 }
 
 int door_admit(struct door *door)
 {
 	int code = 0;
 
-	for (struct entrance *at = door->entrances; at < door->entrances + 2 && !code; at++)
-		if (at->fd >= 0)
-			code = watch_start(door->net->loop, &at->watch, at->fd, POLLIN,
-					   on_entrance);
+	for (size_t i = 0; i < door->entrance_count && !code; i++) {
+		struct entrance *at = &door->entrances[i];
+
+		code = watch_start(door->net->loop, &at->watch, at->fd, POLLIN, on_entrance);
+	}
 	return code;
 }
 
@@ -215,14 +268,12 @@ void door_shut(struct door *door)
 {
 	if (!door)
 		return;
-	for (struct entrance *at = door->entrances; at < door->entrances + 2; at++) {
+	while (door->entrance_count) {
+		struct entrance *at = &door->entrances[--door->entrance_count];
+
 		timer_stop(door->net->loop, &at->pause);
 		watch_stop(door->net->loop, &at->watch);
-		if (at->fd >= 0) {
-			shutdown(at->fd, SHUT_RDWR);
-			close(at->fd);
-		}
-		at->fd = -1;
+		socket_close(at->fd);
 	}
 	LIST_EACH(at, &door->strangers)
 		stranger_free(OWNER(at, struct greeting, link));

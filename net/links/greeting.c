@@ -69,6 +69,7 @@ int greeting_attach(struct greeting *greeting, int fd, const struct card *accept
 	int code = handshake_begin(&greeting->handshake, greeting->net, fd, greeting->local,
 				   dialler, acceptor->nonce);
 
+	greeting->handshake.rail = greeting->rail;
 	fork_withhold(fd);
 	if (!code)
 		code = watch_start(greeting->net->loop, &greeting->watch, fd,

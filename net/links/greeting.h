@@ -20,6 +20,11 @@ struct greeting {
 	bool local;
 	int64_t backoff;
 	int64_t silent_at; /* when a host that has not answered any attempt is lost; else 0 */
+
+	/* Once the link is open, the dialler goes on to add its further rails, one by one. */
+	unsigned rail;
+	union address rails[RAILS_MAX]; /* the peer's */
+	unsigned failures;              /* on this rail */
 };
 
 /* The Unix socket of the card's rank. Returns a descriptor, or minus an errno. */

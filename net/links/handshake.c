@@ -51,13 +51,19 @@ int handshake_begin(struct handshake *handshake, struct net *net, int socket, bo
 int handshake_say(struct handshake *handshake, enum answer answer)
 {
 	const struct net *net = handshake->net;
-	struct hello hello = {MAGIC, PROTOCOL_VERSION, net->rank, handshake->nonce, answer, 0, {0},
-			      {0}};
+	struct hello hello = {.magic = MAGIC,
+			      .version = PROTOCOL_VERSION,
+			      .rank = net->rank,
+			      .nonce = handshake->nonce,
+			      .answer = answer,
+			      .rail = handshake->rail};
 	struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof(hello)},
 				 .msg_iovlen = 1};
 	union control control = {.bytes = {0}};
 
 	memcpy(hello.challenge, handshake->challenge, sizeof(hello.challenge));
+	if (answer == ANSWER_WELCOME && !handshake->local)
+		memcpy(hello.rails, net->rails, sizeof(hello.rails));
 	if (handshake->dialler || answer != ANSWER_NONE) {
 		struct claim claim = claim_of(&hello, handshake->heard.challenge,
 					      handshake->heard.rank, handshake->dialler);

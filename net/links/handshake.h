@@ -19,15 +19,17 @@ struct hello {
 	int32_t rank;   /* the speaker's */
 	uint64_t nonce; /* from the acceptor's card */
 	uint32_t answer;
-	uint32_t unused;
+	uint32_t rail; /* the dialler's: 0 for a new link, or which rail it adds to the open one */
 	uint8_t challenge[16];
 	uint8_t proof[AUTH_PROOF_SIZE];
+	union address rails[RAILS_MAX]; /* in a welcome over TCP: where the acceptor takes each */
 };
 
 struct handshake {
 	struct net *net;
 	int socket;
 	bool local, dialler;
+	uint32_t rail;
 	uint64_t nonce;
 	uint8_t challenge[16]; /* ours */
 	struct hello heard;

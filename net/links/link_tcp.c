@@ -1,4 +1,4 @@
-/* Frames over a non-blocking socket. What the kernel does not take of a frame is kept in a private
+/* Frames over non-blocking sockets. What the kernel does not take of a frame is kept in a private
  * copy, so a send can always be abandoned between frames. Incoming data is handed over as it comes,
  * and read straight into its destination where it would only be copied there. */
 #include "net/links/link_tcp.h"
@@ -7,9 +7,6 @@
 #include "runtime/tuning.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
-#include <sys/ioctl.h>
 
 enum {
 	HEADER = sizeof(struct frame)
@@ -27,7 +24,7 @@ struct tcp {
 struct tcp_link {
 	struct link link;
 	struct tcp *tcp;
-	struct watch watch;
+	struct rails rails;
 	struct timer silence;
 
 	char *unsent; /* the rest of one frame, from the pool */
@@ -37,25 +34,11 @@ struct tcp_link {
 	bool in_frame; /* `frame` is being read, and its length is what is left of it */
 	bool paused;   /* whole frames may be left in the buffer */
 	struct frame frame;
-	size_t start, end;
-	char buffer[TCP_BUFFER_BYTES];
 };
 
 static struct loop *loop_of(const struct tcp_link *self)
 {
 	return self->tcp->net->loop;
-}
-
-/* Keepalive finds a dead host only while nothing is outstanding. TCP_USER_TIMEOUT would cover the
- * rest, but it also drops a stopped peer, whose kernel still answers. */
-bool tcp_is_silent(int fd, int64_t limit_ms)
-{
-	struct tcp_info info;
-	socklen_t size = sizeof(info);
-
-	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-	       info.tcpi_last_ack_recv >= limit_ms * 3 / 4 &&
-	       info.tcpi_retransmits + info.tcpi_probes > 1;
 }
 
 static void check_silence(struct timer *timer)
@@ -65,7 +48,7 @@ static void check_silence(struct timer *timer)
 
 	if (!self->link.peer || self->link.class->flushed(&self->link))
 		return;
-	if (tcp_is_silent(self->watch.fd, limit_ms))
+	if (rails_are_silent(&self->rails))
 		peer_broken(self->link.peer, LOSS_SILENT);
 	else
 		timer_start(loop_of(self), timer, loop_deadline(loop_of(self), limit_ms / 8),
@@ -75,15 +58,15 @@ static void check_silence(struct timer *timer)
 /* Returns what the kernel took, which may be nothing. */
 static size_t transmit(struct tcp_link *self, struct iovec *parts, size_t count)
 {
-	int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-	ssize_t sent = count == 1 ? send(self->watch.fd, parts->iov_base, parts->iov_len, flags)
-				  : sendmsg(self->watch.fd,
-					    &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
-					    flags);
+	int fd = self->rails.out->watch.fd, flags = MSG_NOSIGNAL | MSG_DONTWAIT;
+	ssize_t sent =
+		count == 1 ? send(fd, parts->iov_base, parts->iov_len, flags)
+			   : sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
+				     flags);
 
 	if (sent < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM) {
 		self->deaf = errno;
-		shutdown(self->watch.fd, SHUT_RD);
+		rails_stop_reading(&self->rails);
 	}
 	if (!self->silence.from)
 		timer_start(
@@ -109,18 +92,21 @@ static bool send_unsent(struct tcp_link *self)
 	self->unsent_at += sent;
 	if (self->unsent_at == self->unsent_size || self->deaf)
 		drop_unsent(self);
-	watch_change(loop_of(self), &self->watch, self->unsent ? POLLIN | POLLOUT : POLLIN);
+	rails_want_room(&self->rails, self->unsent);
 	return sent > 0;
 }
 
 static ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload)
 {
 	struct tcp_link *self = (struct tcp_link *)link;
+	bool stripes = rails_are_several(&self->rails);
 	size_t sent = 0;
 
 	if (self->unsent || self->deaf)
 		return LINK_FULL;
-	frame->length = (uint32_t)(payload.size = MIN(payload.size, TCP_FRAME_BYTES));
+	if (frame_is_data(frame))
+		payload.size = MIN(payload.size, stripes ? RAIL_STRIPE_BYTES : TCP_FRAME_BYTES);
+	frame->length = (uint32_t)payload.size;
 
 	/* Taken first: once part of the frame is out, there is no way back. */
 	self->unsent_size = HEADER + payload.size;
@@ -129,6 +115,7 @@ static ssize_t tcp_send(struct link *link, struct frame *frame, struct span payl
 		loss_collapse(self->tcp->net, CAUSE_SYSTEM, self->tcp->net->rank, ENOMEM);
 		return LINK_FULL;
 	}
+	frame->next_rail = stripes ? rails_begin_frame(&self->rails, self->unsent_size) : 0;
 
 	bool gathers = payload.layout || payload.size <= TCP_GATHER_BYTES;
 	if (!gathers)
@@ -150,10 +137,8 @@ static ssize_t tcp_send(struct link *link, struct frame *frame, struct span payl
 static bool tcp_flushed(struct link *link)
 {
 	struct tcp_link *self = (struct tcp_link *)link;
-	int outstanding = 0;
 
-	ioctl(self->watch.fd, SIOCOUTQ, &outstanding);
-	return self->deaf || (!self->unsent && outstanding == 0);
+	return self->deaf || (!self->unsent && rails_are_drained(&self->rails));
 }
 
 static void hand_over(struct tcp_link *self, const void *bytes, size_t size)
@@ -165,19 +150,24 @@ static void hand_over(struct tcp_link *self, const void *bytes, size_t size)
 	self->in_frame = self->frame.length > 0;
 	self->frame.type = FRAME_DATA;
 	self->frame.credit = 0;
-	peer_receive(self->link.peer, &piece, bytes, NULL);
+	if (!self->in_frame && piece.next_rail != self->rails.in->number &&
+	    !rails_follow(&self->rails, piece.next_rail))
+		peer_broken(self->link.peer, LOSS_GARBAGE);
+	else
+		peer_receive(self->link.peer, &piece, bytes, NULL);
 }
 
 /* Hands over the next frame in the buffer, or what has come of it. False if it needs more. */
 static bool parse(struct tcp_link *self)
 {
+	struct rail *in = self->rails.in;
 	bool begins = !self->in_frame;
 
 	if (begins) {
-		if (self->end - self->start < HEADER)
+		if (in->end - in->start < HEADER)
 			return false;
-		memcpy(&self->frame, self->buffer + self->start, HEADER);
-		self->start += HEADER;
+		memcpy(&self->frame, in->buffer + in->start, HEADER);
+		in->start += HEADER;
 		self->in_frame = true;
 		if (!frame_is_data(&self->frame) && self->frame.length > NOTICE_PAYLOAD_MAX) {
 			peer_broken(self->link.peer, LOSS_GARBAGE);
@@ -185,7 +175,7 @@ static bool parse(struct tcp_link *self)
 		}
 	}
 
-	size_t size = MIN(self->end - self->start, self->frame.length);
+	size_t size = MIN(in->end - in->start, self->frame.length);
 	if (size < self->frame.length) {
 		if (!frame_is_data(&self->frame))
 			return false;
@@ -193,8 +183,8 @@ static bool parse(struct tcp_link *self)
 		if (!size && !begins)
 			return false;
 	}
-	self->start += size;
-	hand_over(self, self->buffer + self->start - size, size);
+	in->start += size;
+	hand_over(self, in->buffer + in->start - size, size);
 	return true;
 }
 
@@ -214,25 +204,26 @@ static struct span landing(struct tcp_link *self)
 /* One read. It stops at the next header, so that a large frame behind it can land directly. */
 static bool fill(struct tcp_link *self)
 {
-	size_t kept = self->end - self->start;
+	struct rail *in = self->rails.in;
+	size_t kept = in->end - in->start;
 	struct span to = landing(self);
 	ssize_t got;
 
-	memmove(self->buffer, self->buffer + self->start, kept);
-	self->start = 0;
-	self->end = kept;
+	memmove(in->buffer, in->buffer + in->start, kept);
+	in->start = 0;
+	in->end = kept;
 	if (to.size) {
 		struct iovec parts[] = {
 			{to.data + kept, to.size - kept},
-			{self->buffer + kept, to.size == self->frame.length ? HEADER : 0}};
+			{in->buffer + kept, to.size == self->frame.length ? HEADER : 0}};
 
-		got = recvmsg(self->watch.fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
+		got = recvmsg(in->watch.fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2},
 			      MSG_DONTWAIT);
 	} else {
 		size_t wanted = self->in_frame ? self->frame.length + HEADER : 0;
 
-		wanted = MIN(MAX(wanted, TCP_FIRST_READ_BYTES), sizeof(self->buffer));
-		got = recv(self->watch.fd, self->buffer + kept, wanted - kept, MSG_DONTWAIT);
+		wanted = MIN(MAX(wanted, TCP_FIRST_READ_BYTES), sizeof(in->buffer));
+		got = recv(in->watch.fd, in->buffer + kept, wanted - kept, MSG_DONTWAIT);
 	}
 	if (got <= 0) {
 		if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
@@ -245,10 +236,10 @@ static bool fill(struct tcp_link *self)
 	}
 
 	size_t landed = to.size ? MIN((size_t)got, to.size - kept) : 0;
-	self->end += (size_t)got - landed;
+	in->end += (size_t)got - landed;
 	if (landed) {
-		memcpy(to.data, self->buffer, kept);
-		self->start = kept;
+		memcpy(to.data, in->buffer, kept);
+		in->start = kept;
 		hand_over(self, to.data, kept + landed);
 	}
 	return true;
@@ -264,7 +255,7 @@ static bool receive(struct tcp_link *self)
 	self->paused = false;
 	while (self->link.peer && parse(self)) {
 		if (!list_empty(tasks)) {
-			self->paused = self->start < self->end;
+			self->paused = self->rails.in->start < self->rails.in->end;
 			break;
 		}
 	}
@@ -285,9 +276,9 @@ static bool serve(struct tcp_link *self, unsigned events)
 	return busy;
 }
 
-static void on_ready(struct watch *watch, unsigned events)
+static void on_ready(struct rails *rails, unsigned events)
 {
-	serve(OWNER(watch, struct tcp_link, watch), events);
+	serve(OWNER(rails, struct tcp_link, rails), events);
 }
 
 static bool tcp_poll(struct source *source)
@@ -300,12 +291,17 @@ static bool tcp_poll(struct source *source)
 			busy |= serve(tcp->links[i], POLLIN | POLLOUT);
 		return busy;
 	}
-	for (size_t i = 0; i < tcp->count; i++)
-		tcp->polls[i] = (struct pollfd){tcp->links[i]->watch.fd,
-						(short)tcp->links[i]->watch.events, 0};
+	for (size_t i = 0; i < tcp->count; i++) {
+		const struct watch *in = &tcp->links[i]->rails.in->watch;
+
+		tcp->polls[i] = (struct pollfd){in->fd, (short)(in->events | POLLIN), 0};
+	}
 	poll(tcp->polls, tcp->count, 0);
-	for (size_t i = 0; i < tcp->count; i++)
-		busy |= serve(tcp->links[i], (unsigned)tcp->polls[i].revents);
+	for (size_t i = 0; i < tcp->count; i++) {
+		unsigned unpolled = rails_are_several(&tcp->links[i]->rails) ? POLLOUT : 0;
+
+		busy |= serve(tcp->links[i], (unsigned)tcp->polls[i].revents | unpolled);
+	}
 	return busy;
 }
 
@@ -314,7 +310,7 @@ static bool tcp_arm(struct source *source, bool armed)
 	struct tcp *tcp = (struct tcp *)source;
 
 	for (size_t i = 0; armed && i < tcp->count; i++)
-		if (tcp->links[i]->paused)
+		if (tcp->links[i]->paused || !rails_are_watched(&tcp->links[i]->rails))
 			return false;
 	return true;
 }
@@ -328,7 +324,7 @@ static void tcp_close(struct link *link)
 		if (tcp->links[i] == self)
 			tcp->links[i] = tcp->links[--tcp->count];
 	timer_stop(loop_of(self), &self->silence);
-	watch_close(loop_of(self), &self->watch);
+	rails_close(&self->rails);
 	drop_unsent(self);
 	memory_free(self);
 }
@@ -355,27 +351,31 @@ static bool make_room(struct net *net)
 	return links && polls;
 }
 
+static const struct link_class tcp_class = {
+	.name = "tcp", .send = tcp_send, .flushed = tcp_flushed, .close = tcp_close};
+
 int tcp_link(struct net *net, int fd, struct link **link)
 {
-	static const struct link_class class = {
-		.name = "tcp", .send = tcp_send, .flushed = tcp_flushed, .close = tcp_close};
-	struct tcp_link *self = make_room(net) ? memory_alloc(sizeof(*self)) : NULL;
+	struct tcp_link *self = make_room(net) ? memory_zalloc(1, sizeof(*self)) : NULL;
 
 	if (!self)
 		return ENOMEM;
-	memset(self, 0, offsetof(struct tcp_link, buffer));
-	self->link.class = &class;
+	self->link.class = &tcp_class;
 	self->tcp = net->tcp;
 
-	int code = watch_start(net->loop, &self->watch, fd, POLLIN, on_ready);
+	int code = rails_open(&self->rails, net, &self->link, fd, on_ready);
 	if (code) {
 		memory_free(self);
 		return code;
 	}
-	socket_keep_alive(fd, net->settings.host_timeout_ms);
 	net->tcp->links[net->tcp->count++] = self;
 	*link = &self->link;
 	return 0;
+}
+
+struct rails *tcp_rails(struct link *link)
+{
+	return link && link->class == &tcp_class ? &((struct tcp_link *)link)->rails : NULL;
 }
 
 void tcp_free(struct tcp *tcp)

@@ -180,7 +180,7 @@ tutti_status launcher_complete(struct settings *settings, struct error *error)
 		return error->status;
 	settings->launcher = launcher->name;
 	settings->one_host =
-		!settings->ifname[0] && number_in(launcher->local_size) == settings->size;
+		!settings->interfaces.count && number_in(launcher->local_size) == settings->size;
 	if (!settings->master_addr[0] || !settings->master_port)
 		settings->board = launcher->board;
 	return launcher->complete ? launcher->complete(settings, error) : TUTTI_OK;

@@ -50,6 +50,7 @@ static int add_interfaces(char text[NOTICE_SIZE], const char *ifname)
 tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 			  const struct settings *settings, struct error *error)
 {
+	const char *ifname = settings->interfaces.names[0];
 	uint64_t secret[2] = {0};
 	int code = auth_random(secret, sizeof(secret));
 	int size = snprintf(text, NOTICE_SIZE, FORMAT ",%016" PRIx64 "%016" PRIx64 ",%d", secret[0],
@@ -58,13 +59,13 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 	if (!address_is_wildcard(listener))
 		add_address(text, listener);
 	else if (!code)
-		code = add_interfaces(text, settings->ifname);
-	if (!code && !text[size] && settings->ifname[0])
+		code = add_interfaces(text, ifname);
+	if (!code && !text[size] && ifname[0])
 		code = EADDRNOTAVAIL;
 	if (code) {
 		text[0] = '\0';
 		return error_system(error, code, "rank 0 has no address to give the others%s%s",
-				    settings->ifname[0] ? " on " : "", settings->ifname);
+				    ifname[0] ? " on " : "", ifname);
 	}
 	if (!text[size])
 		(void)snprintf(text + size, NOTICE_SIZE - (size_t)size, ",127.0.0.1");

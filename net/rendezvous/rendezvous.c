@@ -191,17 +191,13 @@ static void start_serving(struct timer *timer)
 static tutti_status choose_address(const struct rendezvous *r, union address *local,
 				   struct error *error)
 {
-	const char *ifname = r->loopback_only ? "" : r->settings->ifname;
-	int code = 0;
+	const char *ifname = r->loopback_only ? "" : r->settings->interfaces.names[0];
 
 	if (ifname[0])
-		code = address_of_interface(local, ifname, local->any.sa_family);
-	else if (!r->loopback_only && (r->settings->board ? address_is_ours(&r->meeting.master)
-							  : address_is_loopback(local)))
+		return interface_address(local, ifname, local->any.sa_family, error);
+	if (!r->loopback_only &&
+	    (r->settings->board ? address_is_ours(&r->meeting.master) : address_is_loopback(local)))
 		*local = address_wildcard(0);
-	if (code)
-		return error_system(error, code,
-				    "TUTTI_IFNAME is '%s', which has no usable address", ifname);
 	address_set_port(local, 0);
 	return TUTTI_OK;
 }

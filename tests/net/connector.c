@@ -205,7 +205,7 @@ Test(connector, the_interface_gives_the_address)
 	ARRIVE(&guests[0], 0, 2, .master_addr = "10.2.0.1");
 	ARRIVE(&guests[1], 1, 2, .master_addr = "10.2.0.1", .ifname = "wire");
 	assert_fails(guests, 2, TUTTI_SYSTEM,
-		     "TUTTI_IFNAME is 'wire', which has no usable address");
+		     "TUTTI_IFNAME names 'wire', which has no usable address");
 }
 
 /* With one port to choose from, every attempt connects to itself. */

@@ -65,7 +65,7 @@ Test(settings, with_nothing_set_it_is_a_world_of_one)
 	setenv("TUTTI_LOOP", "  ", 1);
 
 	struct settings s = accepted(NULL);
-	cr_assert(s.rank == 0 && s.size == 1 && s.timeout_ms == 600000 && !s.ifname[0]);
+	cr_assert(s.rank == 0 && s.size == 1 && s.timeout_ms == 600000 && !s.interfaces.count);
 	cr_assert(s.transport == TUTTI_TRANSPORT_AUTO && s.loop == TUTTI_LOOP_AUTO);
 	cr_assert_eq(s.progress, TUTTI_PROGRESS_THREAD);
 	assert_key(s, "");
@@ -82,7 +82,7 @@ Test(settings, variables_may_have_any_case_and_stray_spaces)
 	cr_assert(s.transport == TUTTI_TRANSPORT_TCP && s.loop == TUTTI_LOOP_EPOLL);
 	cr_assert_eq(s.progress, TUTTI_PROGRESS_CALLER);
 	cr_assert_str_eq(s.master_addr, "::1");
-	cr_assert_str_eq(s.ifname, "lo");
+	cr_assert_str_eq(s.interfaces.names[0], "lo");
 	assert_key(s, "Open Sesame");
 }
 
@@ -165,6 +165,9 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
 		{"TUTTI_PROGRESS", "1", "thread and caller"},
 		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},
+		{"TUTTI_IFNAME", "lo, absent0", "there is no 'absent0'"},
+		{"TUTTI_IFNAME", ",", "this host's interfaces are lo"},
+		{"TUTTI_IFNAME", "lo,lo,lo,lo,lo,lo,lo,lo,lo", "at most 8 interfaces"},
 		{"TUTTI_TIMEOUT", "0", "above zero"},
 		{"TUTTI_TIMEOUT", "-5", "above zero"},
 		{"TUTTI_TIMEOUT", "ms", "such as 500ms"},

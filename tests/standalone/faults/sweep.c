@@ -76,8 +76,11 @@ static void fill_pool(tutti_runtime *runtime)
 
 static void live(const struct census *census)
 {
+	bool has_rails = in_mode(MODE_TCP) && in_mode(MODE_EPOLL);
 	const tutti_config *config =
-		TUTTI_CONFIG(.timeout_ms = trial.strikes_init ? BRIEF_MS : AMPLE_MS);
+		TUTTI_CONFIG(.timeout_ms = trial.strikes_init ? BRIEF_MS : AMPLE_MS,
+			     .ifname = has_rails ? "lo,lo" : NULL,
+			     .log = has_rails ? TUTTI_LOG_OFF : TUTTI_LOG_DEFAULT);
 	tutti_group *world;
 
 	note_place(__FILE__, __LINE__);

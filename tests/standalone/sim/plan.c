@@ -133,6 +133,15 @@ static void draw_mishaps(void)
 		add_mishap(below(2) ? MISHAP_SILENT_HOST : MISHAP_PARTITION);
 }
 
+/* A link has as many rails as the shorter of two lists. */
+static void draw_interfaces(void)
+{
+	static const char *const lists[] = {"eth0", "eth0,eth0", "eth0,eth0", "eth0,eth0,eth0"};
+
+	for (int rank = 0; rank < plan.size; rank++)
+		plan.interfaces[rank] = lists[below(LENGTH(lists))];
+}
+
 void plan_draw(uint64_t seed)
 {
 	chance = hash_mix(seed, 2);
@@ -151,4 +160,6 @@ void plan_draw(uint64_t seed)
 	plan.nap_every = sometimes(16);
 	plan.embedded_every = (unsigned)below(4);
 	plan.shared_every = (unsigned)below(4);
+	if (below(3) == 0)
+		draw_interfaces();
 }

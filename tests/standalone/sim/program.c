@@ -235,12 +235,13 @@ static bool init(struct rank *self)
 	int rank = sim.current->rank;
 	tutti_group *world;
 
-	if (tutti_init(
-		    TUTTI_CONFIG(.rank = rank, .world_size = plan.size, .master_addr = "10.0.0.1",
-				 .master_port = 29500, .transport = plan.transport,
-				 .loop = TUTTI_LOOP_EPOLL, .progress = TUTTI_PROGRESS_CALLER,
-				 .timeout_ms = INIT_TIMEOUT_MS, .host_timeout_ms = HOST_TIMEOUT_MS),
-		    &world) == TUTTI_OK) {
+	if (tutti_init(TUTTI_CONFIG(.rank = rank, .world_size = plan.size,
+				    .master_addr = "10.0.0.1", .master_port = 29500,
+				    .transport = plan.transport, .ifname = plan.interfaces[rank],
+				    .loop = TUTTI_LOOP_EPOLL, .progress = TUTTI_PROGRESS_CALLER,
+				    .timeout_ms = INIT_TIMEOUT_MS,
+				    .host_timeout_ms = HOST_TIMEOUT_MS),
+		       &world) == TUTTI_OK) {
 		self->main = adopt(&self->teams[0], world);
 		tutti_group_set_timeout(world, CALL_TIMEOUT_MS);
 		if (one_in(&sim.chance, plan.embedded_every))

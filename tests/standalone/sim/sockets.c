@@ -1,7 +1,9 @@
 /* The socket calls, for IPv4 and for abstract Unix addresses. All sockets are non-blocking. */
 #include "tests/standalone/sim/network.h"
 
+#include <ifaddrs.h>
 #include <linux/sockios.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
@@ -10,7 +12,7 @@
 
 enum {
 	FIRST_PORT = 32768,
-	WHOLE_BYTES = 256, /* an empty buffer takes this much in one piece */
+	WHOLE_BYTES = 320, /* an empty buffer takes this much in one piece */
 };
 
 static size_t room_in(const struct socket *socket)
@@ -92,6 +94,34 @@ SIMULATED(int, getpeername, int fd, struct sockaddr *address, socklen_t *size)
 	if (!socket->connected || socket->broken)
 		return refuse_with(ENOTCONN);
 	return write_address(socket->remote, address, size);
+}
+
+/* A host has one interface, which a rank may list several times. */
+SIMULATED(struct if_nameindex *, if_nameindex, void)
+{
+	static struct if_nameindex all[] = {{1, "eth0"}, {0}};
+
+	return all;
+}
+
+SIMULATED(void, if_freenameindex, struct if_nameindex *all)
+{
+	(void)all;
+}
+
+SIMULATED(int, getifaddrs, struct ifaddrs **all)
+{
+	static struct sockaddr_in address;
+	static struct ifaddrs only = {.ifa_name = "eth0", .ifa_addr = (struct sockaddr *)&address};
+
+	address = own_address(0);
+	*all = &only;
+	return 0;
+}
+
+SIMULATED(void, freeifaddrs, struct ifaddrs *all)
+{
+	(void)all;
 }
 
 /* Connections. */

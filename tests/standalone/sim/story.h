@@ -58,6 +58,7 @@ extern struct plan {
 	struct weather weather;
 	tutti_transport transport;
 	int hosts[RANKS_MAX], host_count;
+	const char *interfaces[RANKS_MAX];
 	unsigned cut_off; /* a bit for each host */
 	bool needs_majority;
 
