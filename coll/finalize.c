@@ -2,6 +2,7 @@
 #include "coll/observe/observe.h"
 #include "coll/world.h"
 #include "runtime/callbacks.h"
+#include "runtime/host.h"
 #include "runtime/progress.h"
 
 #include <inttypes.h>
@@ -77,7 +78,7 @@ static tutti_future *start(struct world *world)
 		return future;
 	list_append(&runtime->pending, &future->link);
 
-	runtime->urgent |= runtime->embedded;
+	runtime->posted = true;
 	future_abort(&world->init->future);
 	if (world->state == WORLD_FAILED)
 		finalize_conclude(world);
@@ -186,6 +187,7 @@ tutti_status tutti_finalize(tutti_group *group)
 	struct world *world = group->world;
 	tutti_runtime *runtime = world->runtime;
 	runtime_lock(runtime);
+	host_drop_adapter(runtime);
 	runtime->callers_call_back |= runtime->confined;
 	runtime->confined = false;
 	progress_wait(runtime, start(world), NEVER);

@@ -36,7 +36,8 @@ NOINLINE int callbacks_run(tutti_runtime *runtime)
 	if (runtime->calling)
 		return 0;
 	runtime->calling = true;
-	for (; count < PASS_CALLBACKS && !list_empty(&runtime->due); count++) {
+	for (; count < PASS_CALLBACKS && !list_empty(&runtime->due) && !host_is_elsewhere(runtime);
+	     count++) {
 		struct task *task = OWNER(list_pop(&runtime->due), struct task, link);
 
 		task->run(task);
@@ -83,7 +84,8 @@ static tutti_status add_callback(tutti_future *future, void (*function)(tutti_fu
 	callback->arg = arg;
 	future->callbacks++;
 	future_listen(runtime, future, &callback->listener, run_callback, true);
-	runtime->urgent |= runtime->threaded && future_pending(future);
+	if (future_pending(future))
+		runtime_expect(runtime);
 	return TUTTI_OK;
 }
 

@@ -247,7 +247,7 @@ tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future
 		then->next = next;
 		then->arg = arg;
 		future_listen(runtime, first, &then->input, on_first, true);
-		runtime->urgent |= runtime->threaded;
+		runtime_expect(runtime);
 	}
 	runtime_leave(runtime);
 	return future ? future : failure;

@@ -49,7 +49,7 @@ tutti_future *future_new(tutti_runtime *runtime, const struct future_class *clas
 	future->source = -1;
 	future->count = future->sequence = 0;
 	future->started_ns = future->elapsed_ns = -1;
-	runtime->urgent |= runtime->embedded;
+	runtime->posted = true;
 	return future;
 }
 

@@ -8,6 +8,7 @@
 
 #include "runtime/callbacks.h"
 #include "runtime/future.h"
+#include "runtime/host.h"
 #include "runtime/span.h"
 #include "runtime/tuning.h"
 
@@ -79,7 +80,7 @@ NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool
 	if (!spin->idle_since)
 		spin->idle_since = now;
 	if (runtime->embedded)
-		runtime_ring(runtime);
+		host_ring(runtime);
 
 	int64_t idle = busy ? 0 : now - spin->idle_since;
 	int64_t period = idle > SPIN_BEFORE_YIELD ? HARVEST_PERIOD : LOOK_PERIOD;
@@ -133,12 +134,12 @@ NOINLINE static void sleep_on_loop(tutti_runtime *runtime, int64_t deadline)
 
 static inline bool may_call_back(const tutti_runtime *runtime)
 {
-	return !list_empty(&runtime->due) && !runtime->confined && !runtime->calling;
+	return callbacks_wait(runtime) && !callbacks_confined(runtime);
 }
 
 static inline bool settled(const tutti_runtime *runtime, const tutti_future *future)
 {
-	return !future_pending(future) && (!future->callbacks || runtime->confined);
+	return !future_pending(future) && (!future->callbacks || callbacks_confined(runtime));
 }
 
 /* Drives as the one caller who does. With a progress thread, it gives up where it would sleep. */
@@ -235,6 +236,20 @@ bool progress_burst(tutti_runtime *runtime)
 			return true;
 	/* One harvest is bounded, so only an empty one shows that nothing is left. */
 	return harvested && harvest(runtime, start);
+}
+
+bool progress_linger(tutti_runtime *runtime)
+{
+	struct loop *loop = &runtime->loop;
+	int64_t until = loop_now(loop) + DISPATCH_SPIN;
+
+	while (list_empty(&runtime->due) && !list_empty(&runtime->pending)) {
+		if (loop_now(loop) > until || runtime->contenders)
+			return false;
+		if (!loop_poll(loop))
+			relax();
+	}
+	return true;
 }
 
 /* Drives until nothing happens or a caller turns up. True if it did anything. */

@@ -18,4 +18,7 @@ void progress_test(tutti_runtime *runtime, const tutti_future *future);
 /* Drives for a bounded time, for dispatch. True if it stopped with work left. */
 bool progress_burst(tutti_runtime *runtime);
 
+/* Spins for a moment, for dispatch. True once a callback is due or nothing is pending. */
+bool progress_linger(tutti_runtime *runtime);
+
 #endif

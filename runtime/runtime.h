@@ -8,6 +8,19 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <tutti/adapter.h>
+
+/* The application's event loop: see host.c. */
+struct host {
+	int bell; /* an eventfd that asks it for a dispatch, or -1 */
+	int fd;   /* what it watches: the bell, joined with the loop if there is no thread; or -1 */
+	bool rung;
+	bool busy;       /* what it was last told of tutti_runtime_busy */
+	unsigned misses; /* dispatches in a row whose posted work took too long to spin for */
+	tutti_adapter adapter;
+	void *state;      /* the adapter's, or NULL without one */
+	pthread_t thread; /* that attached the adapter */
+};
 
 struct tutti_runtime {
 	pthread_mutex_t lock;
@@ -43,12 +56,10 @@ struct tutti_runtime {
 	pthread_t thread;
 	pthread_cond_t changed, nudge;
 
-	/* The application's event loop. */
-	bool embedded; /* it watches tutti_runtime_fd */
+	bool embedded; /* the application's event loop watches tutti_runtime_fd */
 	bool news;     /* a future has finished since its last dispatch */
-	bool rung;
-	int bell; /* an eventfd that is rung for callbacks and news, or -1 */
-	int fd;   /* what it watches: the bell, joined with the loop if there is no thread; or -1 */
+	bool posted;   /* work has started, and no dispatch has waited a moment for its end yet */
+	struct host host;
 };
 
 /* Both are called without the lock, and give NULL on failure. A new one has no loop yet. */
@@ -77,8 +88,12 @@ static inline void runtime_unlock(tutti_runtime *runtime)
 /* Waits for `condition`, without the lock, until `deadline` at the latest. */
 void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t deadline);
 
-/* Tells the application's event loop if there are callbacks or news for it. */
-void runtime_ring(tutti_runtime *runtime);
+/* Says that a callback awaits pending work, for which no caller may come to wait. */
+static inline void runtime_expect(tutti_runtime *runtime)
+{
+	runtime->posted = true;
+	runtime->urgent |= runtime->threaded && !runtime->embedded;
+}
 
 /* Tells whoever has to drive next that there may be work. */
 void runtime_alert(tutti_runtime *runtime);

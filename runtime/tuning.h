@@ -22,6 +22,9 @@
 /* Spinning. A sleep and its wake-up cost tens of microseconds. */
 #define SPIN_WAITING (500 * MICROSECOND)     /* a caller: 0.05% of a second's wait */
 #define SPIN_UNATTENDED (50 * MICROSECOND)   /* the progress thread, which may share a core */
+#define DISPATCH_SPIN (50 * MICROSECOND)     /* after a post; enough for a peer to wake up */
+#define DISPATCH_MISSES 4                    /* spins in a row that end with no result, */
+#define DISPATCH_RETRY 16                    /* after which only one post in this many gets one */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
 #define IDLE_POLLS_PER_CLOCK 32              /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16

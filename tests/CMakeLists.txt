@@ -8,6 +8,7 @@ set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files t
 set(own_programs standalone fuzz install launched)
 
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+pkg_check_modules(LOOPS REQUIRED IMPORTED_TARGET libuv libevent glib-2.0)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(JOIN own_programs "|" excluded)
@@ -29,6 +30,9 @@ target_compile_definitions(tutti_tests PRIVATE
 	TUTTI_COMMAND="$<TARGET_FILE:tutti_command>"
 	TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(tutti_tests PRIVATE tutti_objects tutti_harness PkgConfig::CRITERION m)
+if(sources MATCHES "(^|;)loops/")
+	target_link_libraries(tutti_tests PRIVATE PkgConfig::LOOPS)
+endif()
 if(tutti_lto)
 	target_link_options(tutti_tests PRIVATE ${CMAKE_C_COMPILE_OPTIONS_IPO})
 endif()

@@ -1,10 +1,12 @@
 /* Tutti: asynchronous collective operations for a group of processes.
  *
- * This header brings in the whole API. The headers below are its reference manual. Every function
- * is thread-safe, and none of them exits, raises SIGPIPE or installs a signal handler. */
+ * This header brings in the whole API, but for the adapters to libuv, libevent and GLib. The
+ * headers below are its reference manual. Every function is thread-safe, and none of them exits,
+ * raises SIGPIPE or installs a signal handler. */
 #ifndef TUTTI_TUTTI_H
 #define TUTTI_TUTTI_H
 
+#include <tutti/adapter.h>     /* running inside another event loop */
 #include <tutti/base.h>        /* statuses, types, reductions, options */
 #include <tutti/collectives.h> /* allreduce, broadcast and the rest */
 #include <tutti/future.h>      /* wait, test, abort, callbacks, composition */
@@ -13,6 +15,6 @@
 #include <tutti/observe.h>     /* the log, the record of operations, counters */
 #include <tutti/store.h>       /* a key-value store that processes share */
 #include <tutti/workers.h>     /* a master that commands workers */
-#include <tutti/world.h>       /* init, finalize, settings, event loops */
+#include <tutti/world.h>       /* init, finalize, settings */
 
 #endif

@@ -1,4 +1,4 @@
-/* Joining and leaving a job, and embedding its runtime in an event loop. */
+/* Joining and leaving a job. */
 #ifndef TUTTI_WORLD_H
 #define TUTTI_WORLD_H
 
@@ -96,18 +96,6 @@ TUTTI_API tutti_future *tutti_finalize_start(tutti_group *world);
 
 /* The runtime that a world and its subgroups share. It lives until tutti_finalize. */
 TUTTI_API tutti_runtime *tutti_group_runtime(tutti_group *group);
-
-/* A descriptor that is readable whenever tutti_runtime_dispatch has work, timers included, or -1.
- * The runtime owns it: watch it, but neither read nor close it. From the first call on, the
- * progress thread leaves callbacks to the application's threads. */
-TUTTI_API int tutti_runtime_fd(tutti_runtime *runtime);
-
-/* Does a bounded amount of work, runs callbacks that are due, and never blocks. The descriptor is
- * signalled again if work remains. Returns the number of callbacks run, or -1 for NULL. */
-TUTTI_API int tutti_runtime_dispatch(tutti_runtime *runtime);
-
-/* While `confined`, callbacks run only inside tutti_runtime_dispatch and tutti_finalize. */
-TUTTI_API void tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined);
 
 /* The loop in use: TUTTI_LOOP_URING or TUTTI_LOOP_EPOLL. */
 TUTTI_API tutti_loop tutti_runtime_loop(const tutti_runtime *runtime);

@@ -52,10 +52,15 @@ same "it exports what the headers declare, and nothing else" \
 		grep -oP 'TUTTI_API [^(;]*\b\Ktutti_\w+(?=\()' | sort)"
 
 for header in "$prefix"/include/tutti/*.h; do
-	step gcc -std=c11 "${strict[@]}" -I "$prefix/include" -fsyntax-only -x c - \
-		<<<"#include <tutti/${header##*/}>"
+	flags=(-I "$prefix/include" "${strict[@]}" -fsyntax-only)
+	case ${header##*/} in
+	libuv.h) flags+=(-D_POSIX_C_SOURCE=200809L) ;; # uv.h itself needs it
+	glib.h) read -ra flags <<<"${flags[*]} $(pkg-config --cflags glib-2.0)" ;;
+	esac
+	step gcc -std=c11 "${flags[@]}" -x c - <<<"#include <tutti/${header##*/}>"
+	step g++ -std=c++17 "${flags[@]}" -x c++ - <<<"#include <tutti/${header##*/}>"
 done
-echo "ok: each header stands alone"
+echo "ok: each header stands alone, in C and in C++"
 
 read -ra flags <<<"$(pkg-config --cflags --libs tutti)"
 step gcc -std=c11 "${strict[@]}" -o "$work/c" "$here/program.c" "${flags[@]}"

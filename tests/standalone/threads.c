@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum {
 	HANDS = 4, /* threads of one rank */
@@ -25,27 +26,37 @@ const char *__tsan_default_options(void)
 	return "halt_on_error=1";
 }
 
-/* liburing maps its rings where the sanitizer cannot see it. Without this lock, a ring would seem
- * to race with an earlier one at the same address. */
-static pthread_mutex_t ring_addresses = PTHREAD_MUTEX_INITIALIZER;
+/* The sanitizer sees neither liburing's mappings nor mremap. Without this lock, such memory would
+ * seem to race with whatever was at the same address before. */
+static pthread_mutex_t addresses = PTHREAD_MUTEX_INITIALIZER;
 
 __typeof__(io_uring_queue_init) __real_io_uring_queue_init, __wrap_io_uring_queue_init;
 __typeof__(io_uring_queue_exit) __real_io_uring_queue_exit, __wrap_io_uring_queue_exit;
+__typeof__(mremap) __real_mremap, __wrap_mremap;
 
 int __wrap_io_uring_queue_init(unsigned entries, struct io_uring *ring, unsigned flags)
 {
-	pthread_mutex_lock(&ring_addresses);
+	pthread_mutex_lock(&addresses);
 
 	int result = __real_io_uring_queue_init(entries, ring, flags);
-	pthread_mutex_unlock(&ring_addresses);
+	pthread_mutex_unlock(&addresses);
 	return result;
 }
 
 void __wrap_io_uring_queue_exit(struct io_uring *ring)
 {
-	pthread_mutex_lock(&ring_addresses);
+	pthread_mutex_lock(&addresses);
 	__real_io_uring_queue_exit(ring);
-	pthread_mutex_unlock(&ring_addresses);
+	pthread_mutex_unlock(&addresses);
+}
+
+void *__wrap_mremap(void *at, size_t size, size_t new_size, int flags, ...)
+{
+	pthread_mutex_lock(&addresses);
+
+	void *moved = __real_mremap(at, size, new_size, flags);
+	pthread_mutex_unlock(&addresses);
+	return moved;
 }
 
 struct crew {
@@ -249,30 +260,58 @@ static void aborting(void)
 	finish(&crew);
 }
 
-static void host(bool confined)
+/* An adapter whose state is a plain flag, which only the loop's thread may touch. */
+static void *start_adapter(void *alive, tutti_runtime *runtime, int fd)
 {
+	(void)runtime, (void)fd;
+	return alive;
+}
+
+static void keep_alive(void *alive, bool busy)
+{
+	*(bool *)alive = busy;
+}
+
+static void stop_adapter(void *alive)
+{
+	keep_alive(alive, false);
+}
+
+static void host(bool confined, bool attached)
+{
+	static const tutti_adapter adapter = {sizeof(adapter), start_adapter, keep_alive,
+					      stop_adapter};
+	bool alive = true;
 	struct crew crew = {.world = join_world()};
 	tutti_runtime *runtime = tutti_group_runtime(crew.world);
 	struct pollfd readable = {.fd = tutti_runtime_fd(runtime), .events = POLLIN};
 
 	tutti_runtime_confine_callbacks(runtime, confined);
+	if (attached)
+		CHECK_OK(tutti_runtime_attach(runtime, &adapter, &alive));
 	crew.shared[0] = tutti_promise(crew.world);
 	start(&crew, communicate);
-	while (tutti_test(crew.shared[0]) == TUTTI_PENDING)
+	while (attached ? alive : tutti_test(crew.shared[0]) == TUTTI_PENDING)
 		if (poll(&readable, 1, -1) > 0)
 			tutti_runtime_dispatch(runtime);
+	CHECK_AWAIT(tutti_retain(crew.shared[0]));
 	finish(&crew);
-	CHECK_AWAIT(crew.shared[0]);
+	tutti_release(crew.shared[0]);
 }
 
 static void embedded(void)
 {
-	host(false);
+	host(false, false);
 }
 
 static void confined(void)
 {
-	host(true);
+	host(true, false);
+}
+
+static void attached(void)
+{
+	host(false, true);
 }
 
 /* Futures are all that a thread may still touch once finalize has begun. */
@@ -336,7 +375,7 @@ int main(void)
 	} plays[] = {
 		{"communicating", communicating, 3}, {"aborting", aborting, 3},
 		{"embedded", embedded, 2},           {"confined", confined, 2},
-		{"finalizing", finalizing, 2},
+		{"attached", attached, 2},           {"finalizing", finalizing, 2},
 	};
 	int failures = 0;
 

@@ -1,0 +1,25 @@
+/* Every kind of event loop that docs/event-loops.md covers, behind one interface. A rank has one
+ * at a time. None has a timeout of its own, so a signal that Tutti fails to give hangs the test. */
+#ifndef TESTS_LOOPS_HOSTS_H
+#define TESTS_LOOPS_HOSTS_H
+
+#include "tests/rank.h"
+
+struct host_loop {
+	const char *name;
+	void (*open)(void);
+	void (*attach)(tutti_runtime *runtime);
+	void (*detach)(tutti_runtime *runtime);
+	/* Runs the loop until it ends by itself. */
+	void (*run)(void);
+	/* Calls `function` in a later turn, from an event of the loop's own. One at a time. */
+	void (*soon)(void (*function)(void));
+	/* After finalize. Checks that nothing is left in the loop. */
+	void (*close)(void);
+	bool adapted; /* through tutti_runtime_attach, and not only the descriptor */
+};
+
+extern const struct host_loop host_libuv, host_libevent, host_glib;
+extern const struct host_loop host_poll, host_epoll, host_epoll_edge, host_uring;
+
+#endif
