@@ -43,6 +43,8 @@ static inline void take(const struct message *message, size_t offset, struct spa
 	if (message->combine)
 		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size),
 			     bytes);
+	else if (message->streams)
+		span_stream(to, bytes);
 	else
 		span_copy(to, bytes);
 }

@@ -76,8 +76,12 @@ static inline void send_eagerly(struct peer *peer, const struct message *message
 	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
 	bool direct = peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
-	ssize_t sent = direct ? emit_eager(peer, message, step) : LINK_FULL;
 	struct transfer *send = NULL;
+
+	peer->net->content = peer->net->contents;
+
+	ssize_t sent = direct ? emit_eager(peer, message, step) : LINK_FULL;
+	peer->net->content = 0;
 
 	if (sent != (ssize_t)message->data.size) {
 		send = transfer_new(message, peer, SEND_EAGER);
@@ -114,6 +118,7 @@ HOT void transfer_send(const struct message *message)
 		tagged && peer->waiting && find_waiting(message_mailbox(message), peer, true, 0);
 	uint32_t step = tagged ? ++peer->last_message : message->step;
 	peer->sent_data = true;
+peer->net->contents += !message->repeats;
 	if (!behind && !lends && has_credit(peer, message)) {
 		send_eagerly(peer, message, step);
 		return;

@@ -20,6 +20,8 @@ struct message {
 	uint32_t step;    /* of a collective: unique among its messages from one rank to another */
 	int rank;         /* in the channel; -1 for a tagged receive from any */
 	struct signature signature;
+	bool repeats; /* a send has the very bytes of the send before it */
+	bool streams; /* a receive's bytes are not needed soon, and go past the cache */
 
 	/* A receive may combine: data = operand op incoming, where the order cannot matter. */
 	combine_fn *combine;

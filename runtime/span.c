@@ -66,7 +66,7 @@ static inline void cursor_advance(struct cursor *cursor, size_t size)
 	cursor->size = cursor->segment[1].start - cursor->segment->start;
 }
 
-NOINLINE void span_copy_runs(struct span to, struct span from)
+NOINLINE void span_copy_runs(copy_fn *copy, struct span to, struct span from)
 {
 	struct cursor a = cursor_at(to), b = cursor_at(from);
 
@@ -74,10 +74,8 @@ NOINLINE void span_copy_runs(struct span to, struct span from)
 		size_t size = MIN(left, MIN(a.size, b.size));
 
 		if (a.data != b.data)
-			/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no run is empty
-			 */
-			memcpy(a.data, b.data, size);
-		if (!(left -= size))
+			copy(a.data, b.data, size);
+if (!(left -= size))
 			break;
 		cursor_advance(&a, size);
 		cursor_advance(&b, size);

@@ -3,6 +3,9 @@
 #ifndef RUNTIME_SPAN_H
 #define RUNTIME_SPAN_H
 
+#include "runtime/copy.h"
+#include "runtime/tuning.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
@@ -67,15 +70,34 @@ static inline struct span span_run(struct span span)
 	return span.layout ? layout_run(span.layout, span_offset(span), span.size) : span;
 }
 
-void span_copy_runs(struct span to, struct span from);
+void span_copy_runs(copy_fn *copy, struct span to, struct span from);
+
+static inline void copy_any(void *to, const void *from, size_t bytes)
+{
+	if (bytes >= BULK_COPY_BYTES)
+		copy_bulk(to, from, bytes);
+	else
+		memcpy(to, from, bytes);
+}
 
 /* Copies from.size bytes. The two are the same memory or do not overlap. */
-static inline void span_copy(struct span to, struct span from)
+static inline void span_copy_by(copy_fn *copy, struct span to, struct span from)
 {
 	if (to.layout || from.layout)
-		span_copy_runs(to, from);
+		span_copy_runs(copy, to, from);
 	else if (from.size && to.data != from.data)
-		memcpy(to.data, from.data, from.size);
+		copy(to.data, from.data, from.size);
+}
+
+static inline void span_copy(struct span to, struct span from)
+{
+	span_copy_by(copy_any, to, from);
+}
+
+static inline void span_stream(struct span to, struct span from)
+{
+	span_copy_by(copy_streaming, to, from);
+	copy_fence();
 }
 
 /* out = left op right, where `out` may be either operand. */

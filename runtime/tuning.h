@@ -12,6 +12,8 @@
 /* Free memory that a pool keeps: enough for 10,000 operations in flight. */
 #define POOL_KEEP_BYTES (32 * MIB)
 
+#define BULK_COPY_BYTES (2 * KIB) /* from about here on, glibc's memcpy changes its method */
+
 /* The work in one turn of the loop, which bounds a dispatch and the time that the lock is held. */
 #define HARVEST_EVENTS 64 /* descriptors, and as many timers */
 #define PASS_TASKS 4      /* one for each lane of an operation */
@@ -68,6 +70,10 @@
 #define SHM_SLOT_BYTES (64 * KIB) /* one window */
 #define SHM_SLOTS 32
 #define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */
+
+#define SHM_TRIAL_PERIOD 32 /* slots between two trials of streaming; a trial costs half a slot */
+#define SHM_TRIAL_VOTES 3   /* by which one way has to lead before a link changes to it */
+#define SHM_STREAM_GAIN 150 /* percent. Cores with a cache in common show under 100, others 200 to 300 */
 
 /* TCP. */
 #define TCP_FRAME_BYTES (512 * KIB)     /* the most that a small frame waits behind, per transfer */

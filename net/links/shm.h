@@ -7,6 +7,7 @@
 #ifndef NET_SHM_H
 #define NET_SHM_H
 
+#include "net/links/shm_fill.h"
 #include "net/loss.h"
 #include "runtime/tuning.h"
 
@@ -53,6 +54,9 @@ struct shm {
 	uint32_t sleep;
 	unsigned free_count;
 	uint16_t free[SHM_SLOTS]; /* a stack, so that few slots stay warm */
+	uint16_t readers[SHM_SLOTS]; /* the links that have yet to give each back */
+	uint16_t last_slot; /* the one that was filled last, */
+	uint64_t last_content; /* and the net's `content` then */
 };
 
 struct shm_link {
@@ -72,6 +76,8 @@ struct shm_link {
 		uint64_t until;
 		uint16_t slot;
 	} slots[SHM_SLOTS_PER_PEER];
+
+	struct filling filling;
 
 	struct watch socket, process;
 	struct timer ring_again;

@@ -6,7 +6,10 @@ void shm_reclaim(struct shm_link *self, uint64_t position)
 	self->acknowledged = MAX(self->acknowledged, position);
 	for (; self->slot_count && self->slots[self->first_slot].until <= position;
 	     self->slot_count--) {
-		self->shm->free[self->shm->free_count++] = self->slots[self->first_slot].slot;
+		uint16_t slot = self->slots[self->first_slot].slot;
+
+		if (--self->shm->readers[slot] == 0)
+			self->shm->free[self->shm->free_count++] = slot;
 		self->first_slot = (self->first_slot + 1) % SHM_SLOTS_PER_PEER;
 	}
 }
@@ -57,6 +60,25 @@ static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, s
 	return (ssize_t)payload.size;
 }
 
+static bool has_free_slot(struct shm *shm)
+{
+	if (shm->free_count)
+		return true;
+	LIST_EACH(at, &shm->links) {
+		struct shm_link *link = OWNER(at, struct shm_link, in_shm);
+
+		shm_reclaim(link, their_position(link));
+	}
+	return shm->free_count > 0;
+}
+
+/* The same bytes for another peer are not copied again. */
+static bool was_just_filled(const struct shm *shm)
+{
+	return shm->net->content && shm->net->content == shm->last_content &&
+	       shm->readers[shm->last_slot];
+}
+
 NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 				     struct span payload)
 {
@@ -65,26 +87,22 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 	shm_reclaim(self, their_position(self));
 	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
 		return LINK_FULL;
-	if (!shm->free_count) {
-		LIST_EACH(at, &shm->links) {
-			struct shm_link *other = OWNER(at, struct shm_link, in_shm);
-
-			shm_reclaim(other, their_position(other));
+	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
+	if (!was_just_filled(shm)) {
+		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up this one */
+			payload.size = MIN(payload.size, NOTICE_PAYLOAD_MAX);
+			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 		}
-	}
-	if (!shm->free_count) { /* stopped peers may hold them all, and must not hold up this one */
-		if (self->slot_count)
-			return LINK_FULL;
-		return send_in_cell(self, frame,
-				    span_slice(payload, 0, MIN(payload.size, NOTICE_PAYLOAD_MAX)));
+		shm->last_slot = shm->free[--shm->free_count];
+		shm->last_content = shm->net->content;
+		shm_fill(&self->filling, shm->net->loop, shm->own->slots[shm->last_slot], payload);
 	}
 
-	uint16_t slot = shm->free[--shm->free_count];
 	unsigned index = (self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER;
-	frame->length = (uint32_t)(payload.size = MIN(payload.size, SHM_SLOT_BYTES));
-	span_copy(span_of(shm->own->slots[slot], payload.size), payload);
-	publish(self, frame, slot);
-	self->slots[index].slot = slot;
+	frame->length = (uint32_t)payload.size;
+	publish(self, frame, shm->last_slot);
+	shm->readers[shm->last_slot]++;
+	self->slots[index].slot = shm->last_slot;
 	self->slots[index].until = self->written;
 	return (ssize_t)payload.size;
 }

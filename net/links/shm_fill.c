@@ -1,0 +1,43 @@
+/* Fills slots, and tries both ways of doing so. */
+#include "net/links/shm_fill.h"
+
+#include <stdatomic.h>
+
+static void fill(bool streams, char *to, struct span payload)
+{
+	if (streams)
+		span_stream(span_of(to, payload.size), payload);
+	else
+		span_copy(span_of(to, payload.size), payload);
+}
+
+static void hold_trial(struct filling *filling, const struct loop *loop, char *slot,
+		       struct span payload)
+{
+	size_t half = payload.size / 2 / 64 * 64;
+	bool first = filling->trials++ % 2; /* the second half is prefetched better */
+	int64_t took[2], start = loop_now(loop);
+
+	fill(first, slot, span_slice(payload, 0, half));
+	atomic_thread_fence(memory_order_seq_cst); /* so that the stores are timed to their end */
+	took[first] = loop_now(loop) - start;
+	fill(!first, slot + half, span_after(payload, half));
+	atomic_thread_fence(memory_order_seq_cst);
+	took[!first] = loop_now(loop) - start - took[first];
+
+	if (filling->streams == (took[false] * 100 > took[true] * SHM_STREAM_GAIN)) {
+		filling->dissent -= filling->dissent > 0;
+	} else if (++filling->dissent == SHM_TRIAL_VOTES) {
+		filling->streams = !filling->streams;
+		filling->dissent = 0;
+	}
+}
+
+void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload)
+{
+	/* Once a trial has disagreed, the next ones follow at once. */
+	if (++filling->slots % SHM_TRIAL_PERIOD == 0 || filling->dissent)
+		hold_trial(filling, loop, slot, payload);
+	else
+		fill(filling->streams, slot, payload);
+}

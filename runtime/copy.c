@@ -1,0 +1,91 @@
+/* The copies, for x86-64 and for the rest. */
+#include "runtime/copy.h"
+
+#include "runtime/error.h"
+
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+enum {
+	LINE = 64
+};
+
+/* Has `copy_line` do the whole lines of the destination. */
+static inline __attribute__((always_inline)) void
+by_lines(void (*copy_line)(char *, const char *), char *to, const char *from, size_t bytes)
+{
+	size_t at = -(uintptr_t)to % LINE;
+
+	if (bytes < 2 * (size_t)LINE) {
+		memcpy(to, from, bytes);
+		return;
+	}
+	if (at)
+		memcpy(to, from, LINE);
+	for (; at + LINE <= bytes; at += LINE)
+		copy_line(to + at, from + at);
+	if (at < bytes)
+		memcpy(to + at, from + at, bytes - at);
+}
+
+static inline __attribute__((target("avx2"))) void store_line(char *to, const char *from)
+{
+	__m256i low = _mm256_loadu_si256((const void *)from);
+	__m256i high = _mm256_loadu_si256((const void *)(from + 32));
+
+	_mm256_store_si256((void *)to, low);
+	_mm256_store_si256((void *)(to + 32), high);
+}
+
+static inline void stream_line(char *to, const char *from)
+{
+#pragma GCC unroll 4
+	for (int at = 0; at < LINE; at += 16)
+		_mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
+}
+
+static __attribute__((target("avx2"))) void copy_vectors(void *to, const void *from, size_t bytes)
+{
+	by_lines(store_line, to, from, bytes);
+}
+
+/* glibc copies such sizes with `rep movsb`. On Zen 3 that is up to five times slower than a loop
+ * when the destination lies just past the source within a page, as malloc's does past a slot. */
+NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
+{
+	if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
+		copy_vectors(to, from, bytes);
+	else
+		memcpy(to, from, bytes);
+}
+
+NOINLINE void copy_streaming(void *to, const void *from, size_t bytes)
+{
+	by_lines(stream_line, to, from, bytes);
+}
+
+void copy_fence(void)
+{
+	_mm_sfence();
+}
+
+#else
+
+void copy_bulk(void *to, const void *from, size_t bytes)
+{
+	memcpy(to, from, bytes);
+}
+
+void copy_streaming(void *to, const void *from, size_t bytes)
+{
+	memcpy(to, from, bytes);
+}
+
+void copy_fence(void)
+{
+}
+
+#endif
