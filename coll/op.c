@@ -363,8 +363,11 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (!op->gates && !call_failed(&op->call))
 		op_proceed(op);
 	/* Last, so that the clock is read while the first frames are on their way. */
-	if (future_pending(&op->future))
+	if (future_pending(&op->future)) {
+		if (op->call.sequence)
+			call_register(&op->call);
 		start_clock(op);
+	}
 }
 
 HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
@@ -377,6 +380,8 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 
 	tutti_runtime *runtime = group->runtime;
 	runtime_lock(runtime);
+
+	runtime_post(runtime);
 
 	bool open = group->world->state == WORLD_OPEN;
 	struct op *op = open ? op_new(group, request->kind) : NULL;
@@ -399,6 +404,7 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 	tutti_future *future = op     ? &op->future
 			       : open ? future_constant(FAILURE_NO_MEMORY)
 				      : world_refusal(group->world);
+	runtime->loop.linger = 0;
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
 	runtime_leave(runtime);

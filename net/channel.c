@@ -223,21 +223,35 @@ void call_open_tagged(struct call *call, struct channel *channel)
 		call_fail(call, &channel->net->collapse);
 }
 
+struct mailbox *call_register(struct call *call)
+{
+	if (!call->mailbox)
+		call->mailbox = mailbox_new(call->channel->net, channel_id(call->channel),
+					    call->sequence, false);
+	if (call->mailbox)
+		call->mailbox->call = call;
+	else
+		call_fail_here(call, CAUSE_SYSTEM, ENOMEM);
+	return call->mailbox;
+}
+
+NOINLINE static void open_late(struct call *call, enum cause refusal)
+{
+	if (refusal)
+		call_fail_here(call, refusal, ENOMEM);
+	if (call_register(call) && !refusal)
+		news_catch_up(call);
+}
+
 void call_open_collective(struct call *call, struct channel *channel, enum cause refusal)
 {
 	struct net *net = channel->net;
 
 	call_begin(call, channel, ++channel->sequence);
-
-	struct mailbox *early = mailbox_find(net, channel_id(channel), call->sequence, false);
-	call->mailbox =
-		early ? early : mailbox_new(net, channel_id(channel), call->sequence, false);
-	if (call->mailbox)
-		call->mailbox->call = call;
-	if (refusal || !call->mailbox)
-		call_fail_here(call, refusal ? refusal : CAUSE_SYSTEM, ENOMEM);
-	else if (early || channel->broken || channel->lost || net->collapse.cause)
-		news_catch_up(call);
+	if (net->mailboxes.count)
+		call->mailbox = mailbox_find(net, channel_id(channel), call->sequence, false);
+	if (refusal || call->mailbox || channel->broken || channel->lost || net->collapse.cause)
+		open_late(call, refusal);
 }
 
 NOINLINE void call_skip(struct channel *channel)

@@ -50,7 +50,7 @@ struct call {
 	struct channel *channel;
 	struct list link;        /* in the channel's list, in the order of opening */
 	uint64_t sequence;       /* 0 for tagged messages */
-	struct mailbox *mailbox; /* of a collective */
+	struct mailbox *mailbox; /* of a collective, once it is registered */
 	struct list transfers;
 	int source; /* what the last tagged receive matched, by the channel's ranks */
 	uint64_t count;
@@ -122,6 +122,10 @@ void channels_free(struct net *net);
  * `refusal`, it only does that, and fails for that cause. */
 void call_open_collective(struct call *call, struct channel *channel, enum cause refusal);
 void call_open_tagged(struct call *call, struct channel *channel);
+
+/* Lets frames find a collective. One that is still open needs this before any link is read again.
+ * NULL, with the call failed, if memory has run out. */
+struct mailbox *call_register(struct call *call);
 
 /* Takes a collective's place in the order when there is no memory even for a call. */
 void call_skip(struct channel *channel);

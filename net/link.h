@@ -14,6 +14,8 @@ enum {
 	LINK_FULL = -1
 };
 
+struct message;
+
 struct link {
 	const struct link_class *class;
 	struct peer *peer; /* NULL once the peer has ended: deliver no more, and await close */
@@ -32,6 +34,10 @@ struct link_class {
 	bool (*flushed)(struct link *);
 	void (*close)(struct link *);
 
+	/* Optional: shows its next frame to peer_catch, and drops the frame if that takes it. While
+	 * there is none, it may spin for as long as the loop's `linger` allows. */
+	bool (*show_next)(struct link *, const struct message *);
+
 	/* Optional: finishes what the link put off with net_defer. */
 	void (*uncork)(struct link *);
 
@@ -49,6 +55,11 @@ struct link_class {
  * the payload is lent, it is good only if `*withdrawn` is still 0 after it has been read. */
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
 		  const _Atomic uint16_t *withdrawn);
+
+/* Takes a frame only if it is the whole of the message, for which no receive has been posted yet.
+ * That spares a receive which need not wait all that it would wait with. */
+bool peer_catch(struct peer *peer, const struct frame *frame, const void *payload,
+		const struct message *message);
 
 /* Where the next bytes of a data frame would merely be copied to, or an empty span. A link that
  * reads them straight there passes that address as their payload. */

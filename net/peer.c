@@ -245,20 +245,13 @@ static bool (*const handlers[FRAME_TYPES])(struct peer *, const struct frame *, 
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
 		  const _Atomic uint16_t *withdrawn)
 {
-	bool sound = frame->credit <= peer->net->allowance - peer->credit;
+	bool sound = peer_hear(peer, frame);
 
-	peer->heard = true;
-	peer->holding = frame->holding;
-	peer->bytes_received += frame->length;
-	if (sound) {
-		peer->credit += frame->credit;
-		if (frame_is_data(frame))
-			sound = receive_on_data(peer, frame, payload, withdrawn);
-		else
-			sound = frame->type < FRAME_TYPES && !withdrawn &&
-				frame->length <= NOTICE_PAYLOAD_MAX &&
-				handlers[frame->type](peer, frame, payload);
-	}
+	if (sound && frame_is_data(frame))
+		sound = receive_on_data(peer, frame, payload, withdrawn);
+	else if (sound)
+		sound = frame->type < FRAME_TYPES && !withdrawn && frame->length <= NOTICE_PAYLOAD_MAX &&
+			handlers[frame->type](peer, frame, payload);
 	if (!sound)
 		peer_broken(peer, LOSS_GARBAGE);
 }

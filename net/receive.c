@@ -162,15 +162,45 @@ NOINLINE static void ask_anyone(const struct message *message)
 	}
 }
 
-HOT void transfer_receive(const struct message *message)
+/* Whatever is amiss with a frame is left for peer_receive to find. */
+bool peer_catch(struct peer *peer, const struct frame *frame, const void *payload,
+		const struct message *message)
 {
-	struct peer *peer = message->rank < 0 ? NULL : message_peer(message);
+	const struct signature *ours = &message->signature, *theirs = &frame->signature;
+	size_t cost = eager_cost(frame->length);
 	bool tagged = message_tagged(message);
 
-	if (call_failed(message->call))
-		return;
+	if (frame->type != FRAME_EAGER || frame->tagged != tagged || frame->key != message->key ||
+	    frame->channel != channel_id(message->call->channel) || frame->length != frame->total ||
+	    cost > peer->net->allowance - peer->held)
+		return false;
+	if (tagged ? theirs->type != ours->type || theirs->count > ours->count ||
+			     frame->length != theirs->count * tutti_type_size(ours->type)
+		   : frame->step != message->step || frame->length != message->data.size ||
+			     memcmp(ours, theirs, sizeof(*ours)) != 0)
+		return false;
+	if (!peer_hear(peer, frame))
+		return false;
+	if (tagged) {
+		message->call->count = theirs->count;
+		message->call->source = message->rank;
+	}
+	peer->held += cost;
+	peer_repay(peer, cost);
+	take(message, 0, span_of(payload, frame->length));
+	return true;
+}
 
-	struct mailbox *mailbox = message_mailbox(message);
+/* A tag's mailbox may hold an earlier message or an earlier receive, which must go first. */
+static inline bool may_catch(const struct peer *peer, const struct mailbox *mailbox, bool tagged)
+{
+	return peer && peer->link && peer->link->class->show_next && !peer->net->collapse.cause &&
+	       (!mailbox || (!tagged && list_empty(&mailbox->arrivals)));
+}
+
+HOT static void post_receive(const struct message *message, struct peer *peer, struct mailbox *mailbox)
+{
+	bool tagged = message_tagged(message);
 	struct arrival *arrival =
 		mailbox ? find_arrival(mailbox, peer, tagged, message->step) : NULL;
 	if (arrival) {
@@ -191,6 +221,19 @@ HOT void transfer_receive(const struct message *message)
 		ask_anyone(message);
 	else if (peer->holding || (!tagged && !eager_sized(peer->net, message->data.size, false)))
 		ask(peer, message);
+}
+
+HOT void transfer_receive(const struct message *message)
+{
+	struct peer *peer = message->rank < 0 ? NULL : message_peer(message);
+
+	if (call_failed(message->call))
+		return;
+
+	struct mailbox *mailbox = message_mailbox(message);
+	if (!may_catch(peer, mailbox, message_tagged(message)) ||
+	    !peer->link->class->show_next(peer->link, message))
+		post_receive(message, peer, mailbox);
 }
 
 /* The receive that a frame is for: the oldest that fits a tagged message which is `fresh`, and else

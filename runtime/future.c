@@ -240,7 +240,8 @@ static tutti_status wait_locked(tutti_future *future, int64_t ms)
 {
 	tutti_runtime *runtime = future->runtime;
 
-	if (runtime->closed)
+	runtime_note_wait(runtime);
+	if (runtime->closed || (!future_pending(future) && !future->callbacks && list_empty(&runtime->due)))
 		return report(future);
 	if (ms == 0 && future_pending(future))
 		progress_test(runtime, future);

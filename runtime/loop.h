@@ -50,7 +50,8 @@ struct loop {
 	uint32_t slot_count, first_free;
 	struct timers timers;
 	struct list tasks, sources;
-	struct watch wake;    /* an eventfd that ends a sleep */
+	unsigned linger; /* polls that a source may still spend on waiting for one frame */
+struct watch wake;    /* an eventfd that ends a sleep */
 	struct watch alarm;   /* a timerfd, set only before a sleep */
 	int64_t alarm_at;     /* what it is set to */
 	bool armed;           /* between loop_arm and loop_disarm */
@@ -86,6 +87,16 @@ void timer_start(struct loop *loop, struct timer *timer, int64_t deadline,
 static inline void timer_stop(struct loop *loop, struct timer *timer)
 {
 	timers_remove(&loop->timers, timer);
+}
+
+/* One turn of a spin. */
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
 }
 
 static inline void task_init(struct task *task, void (*run)(struct task *))

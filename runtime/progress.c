@@ -23,15 +23,6 @@ struct spin {
 	bool harvests, yields;
 };
 
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
 static bool harvest(tutti_runtime *runtime, int64_t now)
 {
 	if (runtime->asleep)

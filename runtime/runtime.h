@@ -5,6 +5,7 @@
 
 #include "runtime/loop.h"
 #include "runtime/memory.h"
+#include "runtime/tuning.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -50,6 +51,8 @@ struct tutti_runtime {
 	unsigned crowding; /* above 0 while yields find other threads that want this core */
 	unsigned hogging;  /* grows with yields that lose a time slice, and shrinks with others */
 	unsigned polls;
+unsigned posts; /* since the last wait */
+bool hasty; /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at;
 	int64_t hogged_until; /* yields are off until then */
@@ -97,6 +100,20 @@ static inline void runtime_expect(tutti_runtime *runtime)
 
 /* Tells whoever has to drive next that there may be work. */
 void runtime_alert(tutti_runtime *runtime);
+
+/* A caller who has been waiting for each operation before posting the next will spin for this one
+ * too, and it ends far more cheaply inside the call. */
+static inline void runtime_post(tutti_runtime *runtime)
+{
+	if (runtime->posts++ == 0 && runtime->hasty && !runtime->crowding)
+		runtime->loop.linger = LINGER_POLLS;
+}
+
+static inline void runtime_note_wait(tutti_runtime *runtime)
+{
+	runtime->hasty = runtime->posts == 1;
+	runtime->posts = 0;
+}
 
 /* Ends a call that may have started or changed work, and gives up the lock. */
 static inline void runtime_leave(tutti_runtime *runtime)

@@ -28,6 +28,7 @@
 #define DISPATCH_MISSES 4                    /* spins in a row that end with no result, */
 #define DISPATCH_RETRY 16                    /* after which only one post in this many gets one */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
+#define LINGER_POLLS 48 /* inside a post: about 1 us, or four crossings between distant cores */
 #define IDLE_POLLS_PER_CLOCK 32              /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16
 #define HARVEST_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
@@ -67,6 +68,7 @@
 #define SHM_CELL_BYTES \
 	(2 * KIB) /* in the ring, 512 B is 15% quicker than in a slot; 4 KiB is level */
 #define SHM_PREFETCH_BYTES 512    /* takes a tenth off 512 B to 2 KiB; more adds nothing */
+#define SHM_CLAIM_LINES 4 /* takes a quarter off 32 to 128 B between distant cores */
 #define SHM_SLOT_BYTES (64 * KIB) /* one window */
 #define SHM_SLOTS 32
 #define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */

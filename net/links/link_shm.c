@@ -108,7 +108,8 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.send = shm_send,
 						.flushed = shm_flushed,
 						.close = shm_close,
-						.uncork = shm_uncork,
+						.show_next = shm_show_next,
+.uncork = shm_uncork,
 						.can_lend = shm_can_lend,
 						.lend = shm_lend,
 						.withdraw = shm_withdraw};

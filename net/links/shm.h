@@ -96,6 +96,20 @@ static inline size_t cell_lines(uint16_t where, size_t length)
 	return (sizeof(struct cell) + (where == IN_CELL ? length : 8) + LINE - 1) / LINE;
 }
 
+/* Takes the lines of the next cell from the peer's cache ahead of time, guessing that it will be
+ * like one of `lines`. A larger one gains nothing, since its lines are taken side by side. */
+static inline void claim_next_cell(const struct shm_link *self, size_t lines)
+{
+	for (size_t i = 0; i < lines && lines <= SHM_CLAIM_LINES; i++) {
+		const char *line = (const char *)cell_at(self->out, self->written + i);
+#ifdef __x86_64__ /* every such CPU accepts this, but the builtin needs a compiler flag */
+		__asm__ volatile("prefetchw %0" : : "m"(*line));
+#else
+		__builtin_prefetch(line, 1);
+#endif
+	}
+}
+
 void shm_ring(struct timer *again);
 
 /* Whatever was published before this is seen by the peer, or else its sleep is seen here: the fence
@@ -129,6 +143,7 @@ void shm_withdraw(struct link *link, const struct frame *frame);
 
 /* shm_read.c: the source's functions, and the end of a link whose peer has gone. */
 
+bool shm_show_next(struct link *link, const struct message *message);
 bool shm_poll(struct source *source);
 bool shm_arm(struct source *source, bool armed);
 void shm_end(struct shm_link *self);

@@ -1,18 +1,11 @@
 /* Takes frames out of the peers' segments, and arranges to be woken for more. */
 #include "net/links/shm.h"
 
+#include "net/transfer.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-
-static inline void prefetch_to_write(const void *line)
-{
-#ifdef __x86_64__ /* every such CPU accepts this, but the builtin needs a compiler flag */
-	__asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
-#else
-	__builtin_prefetch(line, 1);
-#endif
-}
 
 /* Maps all that the peer's file has grown to. False, with errno set, if it cannot. */
 static bool map_heap(struct shm_link *self)
@@ -84,13 +77,39 @@ NOINLINE static bool catch_up(struct shm_link *self)
 	return peer_flush(self->link.peer) || returned;
 }
 
+static inline void prefetch(const char *payload, size_t length)
+{
+	for (size_t at = 8; at < length; at += LINE)
+		__builtin_prefetch(payload + at);
+}
+
+/* One frame usually leads to another, and matching it takes as long as these fetches. */
+static inline void prefetch_around(const struct shm_link *self, const char *payload, size_t length)
+{
+	if (cell_lines(IN_CELL, length) <= SHM_CLAIM_LINES)
+		claim_next_cell(self, 1);
+	prefetch(payload, MIN(length, SHM_PREFETCH_BYTES));
+}
+
+static inline void pass(struct shm_link *self, uint16_t where, size_t length)
+{
+	uint64_t before = self->read;
+
+	self->read += cell_lines(where, length);
+	/* Pairs with the load in their_position. */
+	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
+
+	/* A writer whose ring is full has more than half of it unread. */
+	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
+		ring_if(self, WANTS_ROOM);
+}
+
 /* Returns the frame's length + 1. */
 static inline size_t receive(struct shm_link *self, const struct cell *cell)
 {
 	struct frame frame = cell->frame; /* checked and used as a copy */
 	uint16_t where = cell->where;
 	const char *payload = payload_of(self, cell, where, frame.length);
-	uint64_t before = self->read;
 
 	if (!payload) {
 		peer_broken(self->link.peer, LOSS_GARBAGE);
@@ -99,19 +118,38 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 	/* A goodbye must not overtake the return of a loan. */
 	if (frame.type == FRAME_GOODBYE)
 		peer_returned(self->link.peer, their_position(self));
-	/* One frame usually leads to another, and matching it takes as long as these fetches. */
-	prefetch_to_write(cell_at(self->out, self->written));
-	for (size_t at = 8; at < MIN(frame.length, SHM_PREFETCH_BYTES); at += LINE)
-		__builtin_prefetch(payload + at);
+	prefetch_around(self, payload, frame.length);
 	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->withdrawn : NULL);
-	self->read += cell_lines(where, frame.length);
-	/* Pairs with the load in their_position. */
-	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
-
-	/* A writer whose ring is full has more than half of it unread. */
-	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
-		ring_if(self, WANTS_ROOM);
+	pass(self, where, frame.length);
 	return frame.length + 1;
+}
+
+HOT bool shm_show_next(struct link *link, const struct message *message)
+{
+	struct shm_link *self = (struct shm_link *)link;
+	struct loop *loop = self->shm->net->loop;
+	const struct cell *cell;
+
+	size_t ahead = cell_lines(IN_CELL, message->data.size) <= SHM_CLAIM_LINES ? message->data.size : 0;
+
+	for (;; loop->linger--, relax()) {
+		prefetch(cell_at(self->in, self->read)->payload, ahead); /* beside the header, not after it */
+		if ((cell = next_cell(self)))
+			break;
+		if (!loop->linger)
+			return false;
+	}
+
+	struct frame frame = cell->frame;
+	uint16_t where = cell->where;
+	const char *payload = where == IN_HEAP ? NULL : payload_of(self, cell, where, frame.length);
+	if (!payload)
+		return false;
+	prefetch_around(self, payload, frame.length);
+	if (!peer_catch(link->peer, &frame, payload, message))
+		return false;
+	pass(self, where, frame.length);
+	return true;
 }
 
 /* It stops when a frame has made a task ready, since that task may post the next one's receive. */

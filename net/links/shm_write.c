@@ -29,8 +29,9 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 {
 	struct cell *cell = cell_at(self->out, self->written);
 	uint32_t stamp = (uint32_t)self->written + 1;
+size_t lines = cell_lines(where, frame->length);
 
-	self->written += cell_lines(where, frame->length);
+	self->written += lines;
 
 	/* An old payload in the next line could pass for its stamp. Relaxed, as the release below
 	 * publishes it. */
@@ -43,7 +44,7 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	atomic_store_explicit(&cell->withdrawn, 0, memory_order_relaxed);
 	/* Pairs with the load in next_cell. */
 	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
-	__builtin_prefetch(cell_at(self->in, self->read)); /* often the answer is there already */
+	claim_next_cell(self, lines);
 	/* The fence waits for the line, so frames to several peers should share one wait. */
 	if (!net_defer(self->shm->net, &self->link))
 		ring_if(self, ASLEEP);

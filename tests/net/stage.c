@@ -79,7 +79,7 @@ void guest_prepare(struct guest *guest, tutti_config config)
 
 	config.master_addr = config.master_addr ? config.master_addr : "127.0.0.1";
 	config.master_port = config.master_port ? config.master_port : stage_port;
-	*guest = (struct guest){.client = {make_card, done}};
+	*guest = (struct guest){.client = {.make_card = make_card, .done = done}};
 	cr_assert_eq(settings_read(settings, &config, &error), TUTTI_OK, "%s", error.text);
 }
 
