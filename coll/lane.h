@@ -33,7 +33,7 @@ static inline void lane_address(struct message *message, struct lane *lane, int 
 	message->rank = lane->members ? lane->members[rank] : rank;
 	message->signature = op->call.signature;
 	message->combine = NULL;
-message->repeats = message->streams = false;
+	message->repeats = message->streams = false;
 	if (op->pairwise)
 		message->signature.count = block_size(side, rank) / op->element;
 }

@@ -41,7 +41,8 @@ struct net {
 	struct task flush;
 	bool corking;
 	struct link *corked;
-	/* While a message's first frame is sent, a number that is the same for the same bytes; else 0. */
+	/* While a message's first frame is sent, a number that is the same for the same bytes; else
+	 * 0. */
 	uint64_t content, contents;
 	size_t allowance; /* the credit that each peer starts with */
 

@@ -250,7 +250,8 @@ void peer_receive(struct peer *peer, const struct frame *frame, const void *payl
 	if (sound && frame_is_data(frame))
 		sound = receive_on_data(peer, frame, payload, withdrawn);
 	else if (sound)
-		sound = frame->type < FRAME_TYPES && !withdrawn && frame->length <= NOTICE_PAYLOAD_MAX &&
+		sound = frame->type < FRAME_TYPES && !withdrawn &&
+			frame->length <= NOTICE_PAYLOAD_MAX &&
 			handlers[frame->type](peer, frame, payload);
 	if (!sound)
 		peer_broken(peer, LOSS_GARBAGE);

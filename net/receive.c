@@ -198,7 +198,8 @@ static inline bool may_catch(const struct peer *peer, const struct mailbox *mail
 	       (!mailbox || (!tagged && list_empty(&mailbox->arrivals)));
 }
 
-HOT static void post_receive(const struct message *message, struct peer *peer, struct mailbox *mailbox)
+HOT static void post_receive(const struct message *message, struct peer *peer,
+			     struct mailbox *mailbox)
 {
 	bool tagged = message_tagged(message);
 	struct arrival *arrival =

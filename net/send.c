@@ -118,7 +118,7 @@ HOT void transfer_send(const struct message *message)
 		tagged && peer->waiting && find_waiting(message_mailbox(message), peer, true, 0);
 	uint32_t step = tagged ? ++peer->last_message : message->step;
 	peer->sent_data = true;
-peer->net->contents += !message->repeats;
+	peer->net->contents += !message->repeats;
 	if (!behind && !lends && has_credit(peer, message)) {
 		send_eagerly(peer, message, step);
 		return;

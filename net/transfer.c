@@ -57,10 +57,10 @@ bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t li
 	const struct message *message = &transfer->message;
 
 	if (!mailbox)
-		mailbox = message_tagged(message)
-				  ? mailbox_new(message_net(message),
-						channel_id(message->call->channel), message->key, true)
-				  : call_register(message->call);
+		mailbox = message_tagged(message) ? mailbox_new(message_net(message),
+								channel_id(message->call->channel),
+								message->key, true)
+						  : call_register(message->call);
 	if (!mailbox) {
 		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
 		transfer_free(transfer);

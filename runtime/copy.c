@@ -14,8 +14,8 @@ enum {
 };
 
 /* Has `copy_line` do the whole lines of the destination. */
-static inline __attribute__((always_inline)) void
-by_lines(void (*copy_line)(char *, const char *), char *to, const char *from, size_t bytes)
+static inline __attribute__((always_inline)) void by_lines(void (*copy_line)(char *, const char *),
+							   char *to, const char *from, size_t bytes)
 {
 	size_t at = -(uintptr_t)to % LINE;
 

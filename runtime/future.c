@@ -241,8 +241,13 @@ static tutti_status wait_locked(tutti_future *future, int64_t ms)
 	tutti_runtime *runtime = future->runtime;
 
 	runtime_note_wait(runtime);
-	if (runtime->closed || (!future_pending(future) && !future->callbacks && list_empty(&runtime->due)))
+	if (runtime->closed)
 		return report(future);
+	if (!future_pending(future) && ++runtime->polls % WAITS_PER_GLANCE == 0)
+		progress_glance(runtime);
+	if (!future_pending(future) && !future->callbacks && list_empty(&runtime->due))
+		return report(future);
+
 	if (ms == 0 && future_pending(future))
 		progress_test(runtime, future);
 	if (!runtime->closed && !callbacks_inside())

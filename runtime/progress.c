@@ -212,6 +212,15 @@ NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 		runtime->tested_at = loop_now(&runtime->loop);
 }
 
+NOINLINE void progress_glance(tutti_runtime *runtime)
+{
+	int64_t now = loop_now(&runtime->loop);
+
+	if (!runtime->threaded && now - runtime->harvested_at > LOOK_PERIOD)
+		harvest(runtime, now);
+	loop_poll(&runtime->loop);
+}
+
 bool progress_burst(tutti_runtime *runtime)
 {
 	struct loop *loop = &runtime->loop;

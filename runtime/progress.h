@@ -21,4 +21,7 @@ bool progress_burst(tutti_runtime *runtime);
 /* Spins for a moment, for dispatch. True once a callback is due or nothing is pending. */
 bool progress_linger(tutti_runtime *runtime);
 
+/* Serves the rest of the loop once, for a caller whose own work keeps ending without it. */
+void progress_glance(tutti_runtime *runtime);
+
 #endif

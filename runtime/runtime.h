@@ -51,8 +51,8 @@ struct tutti_runtime {
 	unsigned crowding; /* above 0 while yields find other threads that want this core */
 	unsigned hogging;  /* grows with yields that lose a time slice, and shrinks with others */
 	unsigned polls;
-unsigned posts; /* since the last wait */
-bool hasty; /* that wait came after a single post */
+	unsigned posts;  /* since the last wait */
+	bool hasty;      /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at;
 	int64_t hogged_until; /* yields are off until then */

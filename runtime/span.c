@@ -75,7 +75,7 @@ NOINLINE void span_copy_runs(copy_fn *copy, struct span to, struct span from)
 
 		if (a.data != b.data)
 			copy(a.data, b.data, size);
-if (!(left -= size))
+		if (!(left -= size))
 			break;
 		cursor_advance(&a, size);
 		cursor_advance(&b, size);

@@ -29,8 +29,9 @@
 #define DISPATCH_RETRY 16                    /* after which only one post in this many gets one */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
 #define LINGER_POLLS 48 /* inside a post: about 1 us, or four crossings between distant cores */
-#define IDLE_POLLS_PER_CLOCK 32              /* a small operation ends before the first reading */
+#define IDLE_POLLS_PER_CLOCK 32 /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16
+#define WAITS_PER_GLANCE 64 /* for finished futures, which drive nothing by themselves */
 #define HARVEST_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
 #define TIGHT_TEST_GAP (2 * MICROSECOND)  /* tests that are this close together are a spin */
 #define GIVE_WAY_YIELDS 16                /* the longest that a spinner waits for a contender */
@@ -68,14 +69,15 @@
 #define SHM_CELL_BYTES \
 	(2 * KIB) /* in the ring, 512 B is 15% quicker than in a slot; 4 KiB is level */
 #define SHM_PREFETCH_BYTES 512    /* takes a tenth off 512 B to 2 KiB; more adds nothing */
-#define SHM_CLAIM_LINES 4 /* takes a quarter off 32 to 128 B between distant cores */
+#define SHM_CLAIM_LINES 4         /* takes a quarter off 32 to 128 B between distant cores */
 #define SHM_SLOT_BYTES (64 * KIB) /* one window */
 #define SHM_SLOTS 32
 #define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */
 
 #define SHM_TRIAL_PERIOD 32 /* slots between two trials of streaming; a trial costs half a slot */
 #define SHM_TRIAL_VOTES 3   /* by which one way has to lead before a link changes to it */
-#define SHM_STREAM_GAIN 150 /* percent. Cores with a cache in common show under 100, others 200 to 300 */
+#define SHM_STREAM_GAIN \
+	150 /* percent. Cores with a cache in common show under 100, others 200 to 300 */
 
 /* TCP. */
 #define TCP_FRAME_BYTES (512 * KIB)     /* the most that a small frame waits behind, per transfer */

@@ -109,7 +109,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.flushed = shm_flushed,
 						.close = shm_close,
 						.show_next = shm_show_next,
-.uncork = shm_uncork,
+						.uncork = shm_uncork,
 						.can_lend = shm_can_lend,
 						.lend = shm_lend,
 						.withdraw = shm_withdraw};

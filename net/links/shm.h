@@ -53,10 +53,10 @@ struct shm {
 	struct list links;
 	uint32_t sleep;
 	unsigned free_count;
-	uint16_t free[SHM_SLOTS]; /* a stack, so that few slots stay warm */
+	uint16_t free[SHM_SLOTS];    /* a stack, so that few slots stay warm */
 	uint16_t readers[SHM_SLOTS]; /* the links that have yet to give each back */
-	uint16_t last_slot; /* the one that was filled last, */
-	uint64_t last_content; /* and the net's `content` then */
+	uint16_t last_slot;          /* the one that was filled last, */
+	uint64_t last_content;       /* and the net's `content` then */
 };
 
 struct shm_link {

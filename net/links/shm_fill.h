@@ -11,7 +11,7 @@
 /* All zero at the start. */
 struct filling {
 	bool streams;
-	uint8_t dissent; /* how far the trials lean to the other way */
+	uint8_t dissent;        /* how far the trials lean to the other way */
 	unsigned slots, trials; /* so far */
 };
 

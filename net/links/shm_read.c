@@ -130,10 +130,12 @@ HOT bool shm_show_next(struct link *link, const struct message *message)
 	struct loop *loop = self->shm->net->loop;
 	const struct cell *cell;
 
-	size_t ahead = cell_lines(IN_CELL, message->data.size) <= SHM_CLAIM_LINES ? message->data.size : 0;
+	size_t ahead =
+		cell_lines(IN_CELL, message->data.size) <= SHM_CLAIM_LINES ? message->data.size : 0;
 
 	for (;; loop->linger--, relax()) {
-		prefetch(cell_at(self->in, self->read)->payload, ahead); /* beside the header, not after it */
+		prefetch(cell_at(self->in, self->read)->payload,
+			 ahead); /* beside the header, not after it */
 		if ((cell = next_cell(self)))
 			break;
 		if (!loop->linger)

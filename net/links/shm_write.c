@@ -29,7 +29,7 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 {
 	struct cell *cell = cell_at(self->out, self->written);
 	uint32_t stamp = (uint32_t)self->written + 1;
-size_t lines = cell_lines(where, frame->length);
+	size_t lines = cell_lines(where, frame->length);
 
 	self->written += lines;
 
@@ -90,7 +90,8 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 		return LINK_FULL;
 	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
 	if (!was_just_filled(shm)) {
-		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up this one */
+		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up
+					      this one */
 			payload.size = MIN(payload.size, NOTICE_PAYLOAD_MAX);
 			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 		}
