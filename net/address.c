@@ -34,17 +34,33 @@ void address_set_port(union address *address, int port)
 	*(is_v6(address) ? &address->v6.sin6_port : &address->v4.sin_port) = htons((uint16_t)port);
 }
 
-struct address_text address_text(const union address *address)
+bool address_next_port(union address *address, struct port_range range)
 {
-	char host[INET6_ADDRSTRLEN] = "?";
-	struct address_text result = {""};
+	int port = address_port(address);
+
+	if (port < range.last)
+		address_set_port(address, port + 1);
+	return port < range.last;
+}
+
+struct address_text address_host_text(const union address *address)
+{
+	struct address_text host = {"?"};
 
 	if (is_v6(address))
-		inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof(host));
+		inet_ntop(AF_INET6, &address->v6.sin6_addr, host.text, sizeof(host.text));
 	else if (address->any.sa_family == AF_INET)
-		inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof(host));
-	(void)snprintf(result.text, sizeof(result.text), is_v6(address) ? "[%s]:%hu" : "%s:%hu",
-		       host, (uint16_t)address_port(address));
+		inet_ntop(AF_INET, &address->v4.sin_addr, host.text, sizeof(host.text));
+	return host;
+}
+
+struct address_text address_text(const union address *address)
+{
+	struct address_text result = {""};
+
+	(void)snprintf(result.text, sizeof(result.text),
+		       is_v6(address) ? "[%.45s]:%hu" : "%.45s:%hu",
+		       address_host_text(address).text, (uint16_t)address_port(address));
 	return result;
 }
 
@@ -91,23 +107,33 @@ bool address_is_wildcard(const union address *address)
 	return address->any.sa_family == AF_INET && address->v4.sin_addr.s_addr == INADDR_ANY;
 }
 
-/* Returns 0 or an errno. */
-static int try_binding(union address address)
+bool address_can_be_bound(union address address)
 {
 	int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
-		return errno;
+		return false;
 	address_set_port(&address, 0);
 
-	int code = bind(fd, &address.any, address_size(&address)) ? errno : 0;
+	bool bound = bind(fd, &address.any, address_size(&address)) == 0;
 	close(fd);
-	return code;
+	return bound;
 }
 
-bool address_is_ours(const union address *address)
+/* Connecting a datagram socket sends nothing. */
+int address_route(const union address *to, union address *from)
 {
-	return address_is_loopback(address) || try_binding(*address) == 0;
+	int fd = socket(to->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	socklen_t size = sizeof(*from);
+
+	if (fd < 0)
+		return errno;
+
+	bool found = connect(fd, &to->any, address_size(to)) == 0 &&
+		     getsockname(fd, &from->any, &size) == 0;
+	int code = found ? 0 : errno;
+	close(fd);
+	return code;
 }
 
 union address address_wildcard(int port)
@@ -115,7 +141,7 @@ union address address_wildcard(int port)
 	union address address;
 
 	address_parse(&address, "::", port);
-	if (try_binding(address))
+	if (!address_can_be_bound(address))
 		address_parse(&address, "0.0.0.0", port);
 	return address;
 }

@@ -13,12 +13,19 @@ union address {
 	struct sockaddr_in6 v6;
 };
 
+/* Both ends count. All zero leaves the choice to the kernel. */
+struct port_range {
+	int first, last;
+};
+
 struct address_text {
 	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
 };
 
 /* As "10.0.0.7:29500" or "[::1]:29500". */
 struct address_text address_text(const union address *address);
+/* As "10.0.0.7" or "::1". */
+struct address_text address_host_text(const union address *address);
 
 /* Reads a numeric address, without brackets. False for anything else, such as a name. */
 bool address_parse(union address *address, const char *text, int port);
@@ -26,6 +33,8 @@ bool address_parse(union address *address, const char *text, int port);
 socklen_t address_size(const union address *address);
 int address_port(const union address *address);
 void address_set_port(union address *address, int port);
+/* False, with the port unchanged, at the end of the range. */
+bool address_next_port(union address *address, struct port_range range);
 
 /* Whether they differ at most in the port. */
 bool address_is_same_host(const union address *a, const union address *b);
@@ -33,8 +42,10 @@ bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
 /* Not if it is link-local: that needs an interface number, which means nothing on another host. */
 bool address_can_be_shared(const union address *address);
-/* Whether it belongs to this host. */
-bool address_is_ours(const union address *address);
+bool address_can_be_bound(union address address);
+
+/* Finds the address from which this host would connect. Returns 0 or an errno. */
+int address_route(const union address *to, union address *from);
 
 /* Stands for every address of this host, of both families where it has IPv6. */
 union address address_wildcard(int port);

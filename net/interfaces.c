@@ -17,6 +17,38 @@ static const union address *address_in(const struct ifaddrs *entry)
 	return address && address_can_be_shared(address) ? address : NULL;
 }
 
+/* NULL if no interface has the address. */
+static const char *name_of(const struct ifaddrs *all, const union address *address)
+{
+	for (const struct ifaddrs *at = all; at; at = at->ifa_next)
+		if (address_in(at) && address_is_same_host(address_in(at), address))
+			return at->ifa_name;
+	return NULL;
+}
+
+/* NULL if the interface has none in that family. */
+static const union address *first_address(const struct ifaddrs *all, const char *name, int family)
+{
+	for (const struct ifaddrs *at = all; at; at = at->ifa_next)
+		if (address_in(at) && at->ifa_addr->sa_family == family &&
+		    strcmp(at->ifa_name, name) == 0)
+			return address_in(at);
+	return NULL;
+}
+
+static int other_family(int family)
+{
+	return family == AF_INET ? AF_INET6 : AF_INET;
+}
+
+static bool take(union address *address, const union address *found)
+{
+	memset(address, 0, sizeof(*address));
+	if (found)
+		memcpy(address, found, address_size(found));
+	return found;
+}
+
 /* Returns 0 or an errno. */
 static int find_address(union address *address, const char *name, int family)
 {
@@ -24,19 +56,11 @@ static int find_address(union address *address, const char *name, int family)
 
 	if (getifaddrs(&all))
 		return errno;
-	memset(address, 0, sizeof(*address));
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
-		const union address *found = address_in(at);
 
-		if (!found || strcmp(at->ifa_name, name) != 0)
-			continue;
-		if (address->any.sa_family == AF_UNSPEC || found->any.sa_family == family)
-			memcpy(address, found, address_size(found));
-		if (found->any.sa_family == family)
-			break;
-	}
+	bool found = take(address, first_address(all, name, family)) ||
+		     take(address, first_address(all, name, other_family(family)));
 	freeifaddrs(all);
-	return address->any.sa_family == AF_UNSPEC ? EADDRNOTAVAIL : 0;
+	return found ? 0 : EADDRNOTAVAIL;
 }
 
 tutti_status interface_address(union address *address, const char *name, int family,
@@ -68,6 +92,35 @@ tutti_status interfaces_find_rails(const struct interfaces *interfaces, const un
 					 name, interfaces->names[0]);
 	}
 	return TUTTI_OK;
+}
+
+/* Binding alone would not tell: ip_nonlocal_bind lets a host bind any address. */
+bool interfaces_have(const union address *address)
+{
+	struct ifaddrs *all;
+
+	if (address_is_loopback(address))
+		return true;
+	if (getifaddrs(&all))
+		return address_can_be_bound(*address);
+
+	bool found = name_of(all, address);
+	freeifaddrs(all);
+	return found;
+}
+
+bool interface_other_family(const union address *address, union address *other)
+{
+	struct ifaddrs *all;
+
+	if (address_is_loopback(address) || address_is_wildcard(address) || getifaddrs(&all))
+		return false;
+
+	const char *name = name_of(all, address);
+	bool found =
+		name && take(other, first_address(all, name, other_family(address->any.sa_family)));
+	freeifaddrs(all);
+	return found && !address_is_loopback(other);
 }
 
 unsigned interfaces_connected(const struct interfaces *interfaces)

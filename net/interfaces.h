@@ -24,6 +24,12 @@ tutti_status interface_address(union address *address, const char *name, int fam
 tutti_status interfaces_find_rails(const struct interfaces *interfaces, const union address *first,
 				   union address rails[RAILS_MAX], struct error *error);
 
+/* Whether the address belongs to this host. */
+bool interfaces_have(const union address *address);
+
+/* An address in the other family, on the interface that has this one. False if there is none. */
+bool interface_other_family(const union address *address, union address *other);
+
 /* A bit for each interface in the list that is up and has a carrier. */
 unsigned interfaces_connected(const struct interfaces *interfaces);
 

@@ -133,6 +133,33 @@ static tutti_status check_transports(const struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
+/* A link opens on first use, which would be late to learn that two hosts share no family. One peer
+ * that has only the other family stands for all. */
+static tutti_status check_families(const struct net *net, struct error *error)
+{
+	const struct card *own = &net->cards[net->rank];
+	union address from;
+
+	for (int rank = 0; rank < net->size && own->tcp_other.any.sa_family == AF_UNSPEC; rank++) {
+		const struct card *card = &net->cards[rank];
+
+		if (net_same_host(net, net->rank, rank) ||
+		    card->tcp_other.any.sa_family != AF_UNSPEC ||
+		    card->tcp.any.sa_family == own->tcp.any.sa_family)
+			continue;
+
+		int code = address_route(&card->tcp, &from);
+		if (!code)
+			break;
+		return error_system(error, code,
+				    "all hosts need IPv4 or all need IPv6: rank %d (%s) has no way "
+				    "to rank %d (%s) at %s",
+				    net->rank, own->hostname, rank, card->hostname,
+				    address_text(&card->tcp).text);
+	}
+	return TUTTI_OK;
+}
+
 /* A neighbour that should have dialled may have died since the meeting. Only a dial finds that out.
  */
 static void dial_latecomers(struct timer *timer)
@@ -150,7 +177,7 @@ static tutti_status start_linking(struct net *net, struct error *error)
 {
 	struct neighbours walk = {0};
 
-	if (check_transports(net, error) != TUTTI_OK)
+	if (check_transports(net, error) != TUTTI_OK || check_families(net, error) != TUTTI_OK)
 		return error->status;
 	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
 	net->world = channel_open(net, 0, NULL, net->size, net->rank);

@@ -165,7 +165,52 @@ static tutti_status parse_host(struct value *value, void *out)
 		return TUTTI_OK;
 	if (bracketed || host[strspn(host, NAME_CHARACTERS)] || !host[strspn(host, DIGITS ".")])
 		return refuse(value, "it must be a host name or an IPv4 or IPv6 address, without a "
-				     "port, which goes in MASTER_PORT");
+				     "port");
+	return TUTTI_OK;
+}
+
+static tutti_status parse_master(struct value *value, void *out)
+{
+	if (parse_host(value, out) == TUTTI_OK)
+		return TUTTI_OK;
+	if (strchr(value->text, ':'))
+		error_append(value->error, ", which goes in MASTER_PORT");
+	return TUTTI_INVALID;
+}
+
+static tutti_status parse_own_address(struct value *value, void *out)
+{
+	union address literal;
+
+	if (parse_host(value, out) != TUTTI_OK)
+		return TUTTI_INVALID;
+	if (address_parse(&literal, out, 0) &&
+	    (address_is_wildcard(&literal) || !address_can_be_shared(&literal)))
+		return refuse(value, "peers cannot connect to a wildcard or link-local address");
+	return TUTTI_OK;
+}
+
+/* Returns the text after the port and any spaces. What is no port is read as 0. */
+static const char *read_port(const char *text, int *port)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	*port = number > 0 && number <= UINT16_MAX ? (int)number : 0;
+	return end + strspn(end, SPACES);
+}
+
+static tutti_status parse_ports(struct value *value, void *out)
+{
+	struct port_range *ports = out;
+	const char *rest = read_port(value->text, &ports->first);
+
+	ports->last = ports->first;
+	if (*rest == '-' || *rest == ':')
+		rest = read_port(rest + 1, &ports->last);
+	if (*rest || !ports->first || ports->last < ports->first)
+		return refuse(value,
+			      "it must be a range of ports from 1 to 65535, such as 50000-50099");
 	return TUTTI_OK;
 }
 
@@ -305,7 +350,7 @@ static const struct setting table[] = {
 	{"WORLD_SIZE", FIELD(world_size, size), FIELD_INT, .parse = parse_number, .min = 1,
 	 .max = WORLD_SIZE_MAX},
 	{"RANK", FIELD(rank, rank), FIELD_INT, .parse = parse_number, .max = WORLD_SIZE_MAX - 1},
-	{"MASTER_ADDR", FIELD(master_addr, master_addr), FIELD_STRING, .parse = parse_host},
+	{"MASTER_ADDR", FIELD(master_addr, master_addr), FIELD_STRING, .parse = parse_master},
 	{"MASTER_PORT", FIELD(master_port, master_port), FIELD_INT, .parse = parse_number, .min = 1,
 	 .max = UINT16_MAX},
 	{"TUTTI_TRANSPORT", FIELD(transport, transport), FIELD_INT, .parse = parse_choice,
@@ -315,6 +360,8 @@ static const struct setting table[] = {
 	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .parse = parse_choice,
 	 .words = {"thread", "caller"}},
 	{"TUTTI_IFNAME", FIELD(ifname, interfaces), FIELD_STRING, .parse = parse_interfaces},
+	{"TUTTI_ADDRESS", FIELD(address, address), FIELD_STRING, .parse = parse_own_address},
+	{"TUTTI_PORTS", FIELD(ports, ports), FIELD_STRING, .parse = parse_ports},
 	{"TUTTI_TIMEOUT", FIELD(timeout_ms, timeout_ms), FIELD_MILLISECONDS,
 	 .parse = parse_duration},
 	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
@@ -452,4 +499,18 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 	if (settings->job[0])
 		auth_key_mix(&settings->key, settings->job);
 	return status == TUTTI_OK ? check_world(settings, error) : status;
+}
+
+tutti_status settings_blame_ports(const struct settings *settings, int code,
+				  const union address *address, struct error *error)
+{
+	const struct port_range *ports = &settings->ports;
+
+	error_system(error, code, "cannot listen for peers on %s", address_host_text(address).text);
+	if (ports->first)
+		error_append(error,
+			     "; TUTTI_PORTS is %d-%d, and needs a free port for each rank on this "
+			     "host, and one more on rank 0's",
+			     ports->first, ports->last);
+	return error->status;
 }

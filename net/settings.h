@@ -22,6 +22,8 @@ struct settings {
 	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
 	int master_port;
 	struct interfaces interfaces;
+	char address[HOST_NAME_SIZE]; /* at which peers reach this rank, or "" */
+	struct port_range ports;
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;
@@ -46,5 +48,9 @@ struct settings {
 /* `config` may be NULL. */
 tutti_status settings_read(struct settings *settings, const tutti_config *config,
 			   struct error *error);
+
+/* Fills in the error for a listener that has failed with `code` at that address. */
+tutti_status settings_blame_ports(const struct settings *settings, int code,
+				  const union address *address, struct error *error);
 
 #endif

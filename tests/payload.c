@@ -82,3 +82,22 @@ void check_sum_fails(struct sum sum, tutti_status want, const char *part, const 
 	check_contains(tutti_last_error(), part, file, line);
 	free(sum.data);
 }
+
+tutti_status sum_until_harmed(tutti_group *group, void (*harm)(void))
+{
+	uint32_t *data = payload_new(LARGE, this_rank(), 0);
+	tutti_status status;
+
+	do {
+		tutti_future *sum =
+			tutti_allreduce(group, data, data, LARGE, TUTTI_U32, TUTTI_SUM, NULL);
+
+		tutti_wait(sum, 2);
+		if (harm)
+			harm();
+		harm = NULL;
+		status = tutti_await(sum);
+	} while (status == TUTTI_OK);
+	free(data);
+	return status;
+}

@@ -40,6 +40,10 @@ struct sum sum_start(tutti_group *group, size_t count, size_t salt, const tutti_
 	(CHECK_SUM(sum_start(group, SMALL, __LINE__, NULL)), \
 	 CHECK_SUM(sum_start(group, MEDIUM, __LINE__, NULL)))
 
+/* Runs large allreduces until one fails, and returns how. While the first is under way, this rank
+ * calls `harm`, unless that is NULL. */
+tutti_status sum_until_harmed(tutti_group *group, void (*harm)(void));
+
 void check_payload(const uint32_t *data, size_t count, int rank, size_t salt, const char *file,
 		   int line);
 void check_sum(struct sum sum, const char *file, int line);

@@ -272,8 +272,9 @@ static void set_number(const char *name, int number)
 static void set_environment(int port)
 {
 	static const char *const inherited[] = {
-		"RANK",          "TUTTI_TRANSPORT", "TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME",
-		"TUTTI_TIMEOUT", "TUTTI_TOKEN",     "TUTTI_LOG",  "TUTTI_TRACE",
+		"RANK",         "TUTTI_TRANSPORT", "TUTTI_LOOP",  "TUTTI_PROGRESS",
+		"TUTTI_IFNAME", "TUTTI_TIMEOUT",   "TUTTI_TOKEN", "TUTTI_LOG",
+		"TUTTI_TRACE",  "TUTTI_ADDRESS",   "TUTTI_PORTS",
 	};
 	static const struct {
 		enum mode mode;

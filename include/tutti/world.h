@@ -61,7 +61,9 @@ typedef struct tutti_config {
 	/* TUTTI_URL: where the ranks meet, "env://", "tcp://host:port" or "file:///path". With one,
 	 * ranks that have no number get one as they arrive. */
 	const char *url;
-	tutti_store *store; /* passes on rank 0's address; needed until tutti_init returns */
+	tutti_store *store;  /* passes on rank 0's address; needed until tutti_init returns */
+	const char *address; /* TUTTI_ADDRESS: a name or address at which peers reach this rank */
+	const char *ports;   /* TUTTI_PORTS: those to listen on, as "50000-50099"; default any */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

@@ -233,7 +233,13 @@ static int connect_socket(const struct greeting *greeting, const struct card *ca
 	if (greeting->rail)
 		return socket_connect_from(&greeting->net->rails[greeting->rail],
 					   &greeting->rails[greeting->rail]);
-	return greeting->local ? local_socket(card, false) : socket_connect(&card->tcp);
+	if (greeting->local)
+		return local_socket(card, false);
+
+	int fd = socket_connect(&card->tcp);
+	return fd < 0 && card->tcp_other.any.sa_family != AF_UNSPEC
+		       ? socket_connect(&card->tcp_other)
+		       : fd;
 }
 
 static void dial(struct timer *timer)

@@ -22,7 +22,7 @@ struct entrance {
 
 struct door {
 	struct net *net;
-	struct entrance entrances[1 + RAILS_MAX]; /* the Unix socket, and one for each address */
+	struct entrance entrances[RAILS_MAX + 2]; /* with the Unix socket and the other family */
 	size_t entrance_count;
 	struct list strangers; /* oldest first */
 	size_t stranger_count;
@@ -193,7 +193,32 @@ static int open_local(struct door *door, struct card *card)
 	return 0;
 }
 
-/* Fills in the port. An address that is listed again shares the socket. */
+/* Fills in the port. Returns 0 or an errno. */
+static int listen_at(struct door *door, union address *address)
+{
+	struct port_range ports = door->net->settings.ports;
+	int fd;
+
+	address_set_port(address, ports.first);
+	do
+		fd = socket_listen(address);
+	while (fd == -EADDRINUSE && address_next_port(address, ports));
+	if (fd >= 0)
+		add_entrance(door, fd, false);
+	return fd < 0 ? -fd : 0;
+}
+
+/* Peers that have only one family can then reach a rank that has both. */
+static void open_other_family(struct door *door, struct card *card)
+{
+	union address other;
+
+	if (!address_parse(&other, door->net->settings.address, 0) &&
+	    interface_other_family(&card->tcp, &other) && listen_at(door, &other) == 0)
+		card->tcp_other = other;
+}
+
+/* An address that is listed again shares the socket. */
 static tutti_status open_rail(struct door *door, unsigned rail, struct error *error)
 {
 	union address *rails = door->net->rails;
@@ -204,12 +229,9 @@ static tutti_status open_rail(struct door *door, unsigned rail, struct error *er
 			return TUTTI_OK;
 		}
 
-	int fd = socket_listen(&rails[rail]);
-	if (fd < 0)
-		return error_system(error, -fd, "cannot listen for peers on %s",
-				    address_text(&rails[rail]).text);
-	add_entrance(door, fd, false);
-	return TUTTI_OK;
+	int code = listen_at(door, &rails[rail]);
+	return code ? settings_blame_ports(&door->net->settings, code, &rails[rail], error)
+		    : TUTTI_OK;
 }
 
 static tutti_status open_tcp(struct door *door, const union address *local, struct card *card,
@@ -226,6 +248,7 @@ static tutti_status open_tcp(struct door *door, const union address *local, stru
 	if (interfaces->count > 1 && !address_is_loopback(local))
 		net->connected = interfaces_connected(interfaces);
 	card->tcp = net->rails[0];
+	open_other_family(door, card);
 	return TUTTI_OK;
 }
 

@@ -26,6 +26,11 @@ bool host_is_literal(const char *host, int port, union address *address)
 			     port);
 }
 
+bool host_is_loopback(const char *host, union address *address)
+{
+	return host_is_literal(host, 0, address) && address_is_loopback(address);
+}
+
 static void try_after(struct connector *connector, int64_t pause)
 {
 	timer_start(connector->loop, &connector->timer, loop_now(connector->loop) + pause,
@@ -78,6 +83,12 @@ static void on_attempt_overdue(struct timer *timer)
 static void attempt(struct connector *connector)
 {
 	struct loop *loop = connector->loop;
+
+	if (connector->looked_up) {
+		connector->looked_up(connector);
+		return;
+	}
+
 	int fd = socket_connect(&connector->addresses.at[connector->next]);
 	int code = fd < 0 ? -fd
 			  : watch_start(loop, &connector->attempt, fd, POLLOUT, on_attempt_ended);
@@ -163,6 +174,13 @@ void connector_start_at(struct connector *connector, struct loop *loop,
 		.fresh_until = NEVER,
 	};
 	try_after(connector, 0);
+}
+
+void connector_look_up(struct connector *connector, struct loop *loop, const struct log *log,
+		       const char *host, void (*looked_up)(struct connector *))
+{
+	connector_start(connector, loop, log, host, 0, NULL);
+	connector->looked_up = looked_up;
 }
 
 void connector_explain(const struct connector *connector, struct error *error)

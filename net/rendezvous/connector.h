@@ -12,6 +12,7 @@ struct connector {
 	const char *host;
 	int port;
 	void (*connected)(struct connector *, int fd);
+	void (*looked_up)(struct connector *); /* if set, that is as far as it goes */
 
 	struct resolver resolver;
 	struct address_list addresses;
@@ -27,6 +28,9 @@ struct connector {
 /* Whether the host is "localhost" or a numeric address, which need no look-up. */
 bool host_is_literal(const char *host, int port, union address *address);
 
+/* Whether it is such a one, and on loopback. The port is left 0. */
+bool host_is_loopback(const char *host, union address *address);
+
 /* `log` and `host` outlive it. `connected` runs from the loop, and takes over the socket. */
 void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
 		     const char *host, int port, void (*connected)(struct connector *, int fd));
@@ -35,6 +39,10 @@ void connector_start(struct connector *connector, struct loop *loop, const struc
 void connector_start_at(struct connector *connector, struct loop *loop,
 			const struct address_list *addresses,
 			void (*connected)(struct connector *, int fd));
+
+/* Only finds the host's `addresses`, as patiently, and then runs `looked_up` from the loop. */
+void connector_look_up(struct connector *connector, struct loop *loop, const struct log *log,
+		       const char *host, void (*looked_up)(struct connector *));
 
 /* Goes on after `connected`, because the connection was of no use. `code` is an errno. */
 void connector_retry(struct connector *connector, int code);

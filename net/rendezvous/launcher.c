@@ -104,6 +104,14 @@ static bool copy_first_host(char host[HOST_NAME_SIZE], const char *list)
 	return size > 0;
 }
 
+/* Ranks fill a range that the user has set from its start, so this takes the upper half. */
+static int slurm_port(struct port_range ports, unsigned number)
+{
+	if (!ports.first)
+		return SLURM_PORT_FIRST + (int)(number % SLURM_PORT_COUNT);
+	return ports.last - (int)(number % (unsigned)((ports.last - ports.first) / 2 + 1));
+}
+
 /* The job's name keeps two steps apart that happen on the same port. */
 static tutti_status complete_slurm(struct settings *settings, struct error *error)
 {
@@ -114,8 +122,7 @@ static tutti_status complete_slurm(struct settings *settings, struct error *erro
 	if (!settings->job[0])
 		(void)snprintf(settings->job, sizeof(settings->job), "%u.%u", job, step);
 	if (!settings->master_port)
-		settings->master_port = SLURM_PORT_FIRST +
-					(int)((job * SLURM_PORT_STRIDE + step) % SLURM_PORT_COUNT);
+		settings->master_port = slurm_port(settings->ports, job * SLURM_PORT_STRIDE + step);
 	if (!settings->master_addr[0] && !copy_first_host(settings->master_addr, hosts))
 		return error_set(
 			error, TUTTI_INVALID,

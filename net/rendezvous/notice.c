@@ -1,7 +1,6 @@
 /* Writes and reads notices. */
 #include "net/rendezvous/notice.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
@@ -14,14 +13,11 @@
 /* One that does not fit is left out. */
 static void add_address(char text[NOTICE_SIZE], const union address *address)
 {
-	int family = address->any.sa_family;
-	const void *bytes = family == AF_INET ? (const void *)&address->v4.sin_addr
-					      : (const void *)&address->v6.sin6_addr;
+	struct address_text host = address_host_text(address);
 	size_t size = strlen(text);
 
-	if (size + 2 < NOTICE_SIZE &&
-	    inet_ntop(family, bytes, text + size + 1, (socklen_t)(NOTICE_SIZE - size - 1)))
-		text[size] = ',';
+	if (size + 1 + strlen(host.text) < NOTICE_SIZE)
+		(void)snprintf(text + size, NOTICE_SIZE - size, ",%s", host.text);
 }
 
 static bool is_offered(const struct ifaddrs *at, const char *ifname)
@@ -51,11 +47,14 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 			  const struct settings *settings, struct error *error)
 {
 	const char *ifname = settings->interfaces.names[0];
+	union address given;
 	uint64_t secret[2] = {0};
 	int code = auth_random(secret, sizeof(secret));
 	int size = snprintf(text, NOTICE_SIZE, FORMAT ",%016" PRIx64 "%016" PRIx64 ",%d", secret[0],
 			    secret[1], address_port(listener));
 
+	if (address_is_wildcard(listener) && address_parse(&given, settings->address, 0))
+		add_address(text, &given);
 	if (!address_is_wildcard(listener))
 		add_address(text, listener);
 	else if (!code)
@@ -67,8 +66,12 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 		return error_system(error, code, "rank 0 has no address to give the others%s%s",
 				    ifname[0] ? " on " : "", ifname);
 	}
-	if (!text[size])
+	if (!text[size]) {
+		log_write(&settings->log, TUTTI_LOG_WARNING,
+			  "rank 0 falls back to loopback, which no other host can reach: none of "
+			  "its other interfaces is up with an address");
 		(void)snprintf(text + size, NOTICE_SIZE - (size_t)size, ",127.0.0.1");
+	}
 	return TUTTI_OK;
 }
 

@@ -30,6 +30,7 @@ static void leave_board(struct rendezvous *r)
 static void stop_meeting(struct rendezvous *r)
 {
 	leave_board(r);
+	home_stop(&r->home);
 	connector_stop(&r->connector);
 	store_client_close(&r->store);
 	timer_stop(r->loop, &r->silence);
@@ -185,27 +186,30 @@ static void start_serving(struct timer *timer)
 	}
 }
 
-/* A rank that has reached a name through loopback is on rank 0's host, but cannot tell by which
- * address the others know that host. It listens on all, and they fill in the one that they used.
- * The same goes for one that has picked an address of its own host from a notice. */
-static tutti_status choose_address(const struct rendezvous *r, union address *local,
-				   struct error *error)
+static tutti_status make_card(struct rendezvous *r, union address local, struct error *error)
 {
-	const char *ifname = r->loopback_only ? "" : r->settings->interfaces.names[0];
+	struct home *home = &r->home;
+	union address *tcp = &r->self.card.tcp;
 
-	if (ifname[0])
-		return interface_address(local, ifname, local->any.sa_family, error);
-	if (!r->loopback_only &&
-	    (r->settings->board ? address_is_ours(&r->meeting.master) : address_is_loopback(local)))
-		*local = address_wildcard(0);
-	address_set_port(local, 0);
+	address_set_port(&local, 0);
+	if (r->loopback_only)
+		home->listener = home->advertised = local;
+	else if (home_choose(home, &local, &r->meeting.master, error) != TUTTI_OK)
+		return error->status;
+	r->has_card = true;
+	if (r->client->make_card(r->client, &home->listener, &r->self.card, error) != TUTTI_OK)
+		return error->status;
+	if (tcp->any.sa_family != AF_UNSPEC) {
+		address_set_port(&home->advertised, address_port(tcp));
+		*tcp = home->advertised;
+	}
 	return TUTTI_OK;
 }
 
 /* Without numbers, all try for the port. Rank 0 is the one that has it on the host they call. */
 static void settle_lead(struct rendezvous *r)
 {
-	if (!address_is_ours(&r->meeting.master))
+	if (!interfaces_have(&r->meeting.master))
 		stop_serving(r);
 	else if (r->serving)
 		r->self.rank = 0;
@@ -222,10 +226,9 @@ static void prepare_meeting(struct rendezvous *r)
 		settle_lead(r);
 	if (code) {
 		error_system(error, code, "cannot read the address of the connection to rank 0");
-	} else if (!r->has_card && choose_address(r, &local, error) == TUTTI_OK) {
-		r->has_card = true;
-		error->status = r->client->make_card(r->client, &local, &r->self.card, error);
-		r->self.beside_master = r->serving || address_is_ours(&meeting->master);
+	} else if (!r->has_card) {
+		error->status = make_card(r, local, error);
+		r->self.beside_master = r->serving || interfaces_have(&meeting->master);
 	}
 	if (error->status && r->self.rank != NO_RANK)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
@@ -268,7 +271,8 @@ static void on_store_changed(struct store_client *store)
 
 	if (store->admitted && !store->fault && !meeting->store) {
 		timer_stop(r->loop, &r->silence);
-		prepare_meeting(r);
+		if (!r->home.waiting || r->loopback_only)
+			prepare_meeting(r);
 	}
 
 	bool ended = meeting->store && meeting_run(meeting) == CO_DONE;
@@ -286,6 +290,14 @@ static void on_store_changed(struct store_client *store)
 	} else if (store->fault) {
 		on_fault(r);
 	}
+}
+
+static void on_home_found(struct home *home)
+{
+	struct rendezvous *r = OWNER(home, struct rendezvous, home);
+
+	if (r->store.admitted)
+		on_store_changed(&r->store);
 }
 
 static void on_silence(struct timer *timer)
@@ -333,16 +345,19 @@ static void on_notice(void *owner, const struct notice *notice, const struct err
 
 static void make_offer(struct rendezvous *r, struct board_offer *offer)
 {
-	offer->listener = address_wildcard(0);
-	if (r->settings->one_host)
-		address_parse(&offer->listener, "127.0.0.1", 0);
+	struct port_range ports = r->settings->ports;
+	int code;
 
-	int code = store_server_open(&r->server, r->loop, &offer->listener, &r->key,
-				     (size_t)r->settings->size, on_server_changed);
+	offer->listener = address_wildcard(ports.first);
+	if (r->settings->one_host)
+		address_parse(&offer->listener, "127.0.0.1", ports.first);
+	do
+		code = store_server_open(&r->server, r->loop, &offer->listener, &r->key,
+					 (size_t)r->settings->size, on_server_changed);
+	while (code == EADDRINUSE && address_next_port(&offer->listener, ports));
 	r->serving = code == 0;
 	if (code)
-		error_system(&offer->error, code, "rank 0 cannot listen on %s",
-			     address_text(&offer->listener).text);
+		settings_blame_ports(r->settings, code, &offer->listener, &offer->error);
 }
 
 /* False if memory has run out. */
@@ -395,13 +410,13 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->lead = -1;
 	r->settings = settings;
 	r->client = client;
-	r->loopback_only =
-		host_is_literal(settings->master_addr, 0, &master) && address_is_loopback(&master);
+	r->loopback_only = host_is_loopback(settings->master_addr, &master);
 	r->self.rank = settings->rank;
 	r->self.size = settings->size;
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
 	r->key = settings->key;
+	home_start(&r->home, loop, settings, on_home_found);
 	if (settings->board) {
 		if (go_to_board(r))
 			return r;

@@ -13,8 +13,11 @@ struct card {
 	uint64_t host;     /* the same for ranks that can share memory; 0 if this one will not */
 	uint64_t made_at;  /* by the wall clock; rank 0's is time 0 of a trace */
 	union address tcp; /* AF_UNSPEC if it takes no TCP links */
+	union address
+		tcp_other; /* for peers with no route to that: the other family, or AF_UNSPEC */
 	int32_t pid;
 	char hostname[48]; /* for messages only; terminated */
+	uint32_t unused;
 };
 
 struct rendezvous_client {

@@ -59,7 +59,10 @@ void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error)
 
 	error_set(error, TUTTI_TIMEOUT,
 		  "init timed out after %" PRId64 " ms: ", settings->timeout_ms);
-	if (r->store.admitted) {
+	if (r->store.admitted && !r->meeting.store) {
+		connector_explain(&r->home.name, error);
+		error_append(error, "; check TUTTI_ADDRESS");
+	} else if (r->store.admitted) {
 		error_append(error, "rank 0 has stopped answering");
 	} else if (settings->board) {
 		explain_board(r, error);

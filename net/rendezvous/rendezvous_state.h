@@ -3,7 +3,7 @@
 #define NET_RENDEZVOUS_STATE_H
 
 #include "net/rendezvous/board.h"
-#include "net/rendezvous/connector.h"
+#include "net/rendezvous/home.h"
 #include "net/rendezvous/meeting.h"
 #include "net/store/store_server.h"
 
@@ -19,6 +19,7 @@ struct rendezvous {
 	int lead; /* holds the lock in a file that has made this process rank 0; else -1 */
 	struct auth_key key;
 
+	struct home home;
 	struct connector connector;
 	struct store_client store;
 	struct timer silence;

@@ -29,6 +29,13 @@ static tutti_status malformed(struct error *error, const char *what)
 			 what);
 }
 
+static bool is_of_known_kind(const union address *address)
+{
+	int family = address->any.sa_family;
+
+	return family == AF_UNSPEC || family == AF_INET || family == AF_INET6;
+}
+
 tutti_status arrival_read(struct arrival *arrival, struct store_bytes bytes, struct error *error)
 {
 	if (bytes.size != sizeof(*arrival))
@@ -36,12 +43,11 @@ tutti_status arrival_read(struct arrival *arrival, struct store_bytes bytes, str
 	memcpy(arrival, bytes.data, sizeof(*arrival));
 
 	const struct card *card = &arrival->card;
-	int family = card->tcp.any.sa_family;
 	if (arrival->size > WORLD_SIZE_MAX || arrival->rank < 0 || arrival->rank >= arrival->size)
 		return malformed(error, "a card for a rank outside the world");
 	if (!memchr(card->hostname, '\0', sizeof(card->hostname)))
 		return malformed(error, "a card whose host name has no end");
-	if (family != AF_UNSPEC && family != AF_INET && family != AF_INET6)
+	if (!is_of_known_kind(&card->tcp) || !is_of_known_kind(&card->tcp_other))
 		return malformed(error, "a card with an unknown kind of address");
 	return TUTTI_OK;
 }
@@ -91,10 +97,11 @@ static tutti_status fill_cards(struct card *cards, struct store_bytes roster, in
 		}
 	}
 	if (on_loopback.size && elsewhere.size)
-		return error_set(error, TUTTI_INVALID,
-				 "%s listens on loopback, but %s is not on rank 0's host; set "
-				 "TUTTI_IFNAME to an interface that all hosts reach, or unset it",
-				 arrival_text(&on_loopback).text, arrival_text(&elsewhere).text);
+		return error_set(
+			error, TUTTI_INVALID,
+			"%s listens on loopback, but %s is not on rank 0's host; set "
+			"TUTTI_IFNAME and TUTTI_ADDRESS so that all hosts reach it, or unset them",
+			arrival_text(&on_loopback).text, arrival_text(&elsewhere).text);
 	return TUTTI_OK;
 }
 

@@ -14,11 +14,11 @@
 #define STORE_VALIDATE_MAGIC 0x3C85F7CE
 
 enum {
-	STORE_VERSION = 1, /* it covers what ranks put in the store, too */
+	STORE_VERSION = 2, /* it covers what ranks put in the store, too */
 	STORE_KEY_MAX = 8 << 10,
 	STORE_FIELD_MAX = 32 << 10, /* a value in a request */
 	STORE_REQUEST_MAX = 1 + 3 * 8 + STORE_KEY_MAX + 2 * STORE_FIELD_MAX,
-	STORE_VALUE_MAX = 8 << 20 /* what appending can make of a value */
+	STORE_VALUE_MAX = 12 << 20 /* what appending can make of a value */
 };
 
 struct store_hello {

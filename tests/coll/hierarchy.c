@@ -1,7 +1,7 @@
 /* Collectives over hosts with several ranks each, which are network namespaces here. */
 #include "runtime/tuning.h"
 #include "tests/coll/model/model.h"
-#include "tests/harness.h"
+#include "tests/net/cluster.h"
 #include "tests/net/hosts.h"
 
 #include <stdlib.h>
@@ -59,9 +59,8 @@ static uint64_t bytes_sent_by_tcp(tutti_group *world)
 	uint64_t sum = 0;
 
 	for (int peer = 0; peer < tutti_size(world); peer++) {
-		tutti_link_counters link = {.size = sizeof(link)};
+		tutti_link_counters link = link_to(world, peer);
 
-		CHECK_STATUS(tutti_read_link_counters(world, peer, &link), TUTTI_OK);
 		sum += strcmp(link.transport, "tcp") == 0 ? link.bytes_sent : 0;
 	}
 	return sum;
@@ -102,4 +101,83 @@ Test(hierarchy, data_crosses_the_network_once_for_each_host)
 {
 	hosts_new_pair(hosts);
 	run_placed("abbab", crosses_once);
+}
+
+enum {
+	HOSTS = 4,
+	BLOCK = 400000, /* bytes for each rank */
+};
+
+/* Awaits the operation, and checks what the hosts' interfaces have sent for it, in all. Headers and
+ * acknowledgements add a little. */
+static void check_wire(tutti_group *world, uint64_t *before, tutti_future *operation,
+		       size_t payload)
+{
+	CHECK_AWAIT(operation);
+	meet_driving(world);
+
+	uint64_t now = cluster_traffic(0).sent, sent = now - *before;
+	for (int rank = 0; rank < this_rank(); rank++)
+		sent = host_of(rank) == host_of(this_rank()) ? 0 : sent;
+	*before = now;
+	meet_driving(world);
+	CHECK_AWAIT(tutti_allreduce(world, &sent, &sent, 1, TUTTI_U64, TUTTI_SUM, NULL));
+	CHECK_THAT(sent >= payload && sent < payload + payload / 4,
+		   "%zu bytes for a payload of %zu", (size_t)sent, payload);
+}
+
+static void crosses_each_cable_once(tutti_group *world)
+{
+	size_t all = (size_t)job_size() * BLOCK;
+	char *in = calloc(all, 1), *out = calloc(all, 1);
+
+	meet_driving(world);
+
+	uint64_t sent = cluster_traffic(0).sent;
+	meet_driving(world);
+	check_wire(world, &sent, tutti_allreduce(world, in, out, all, TUTTI_U8, TUTTI_SUM, NULL),
+		   2 * (HOSTS - 1) * all);
+	check_wire(world, &sent, tutti_reduce(world, in, out, all, TUTTI_U8, TUTTI_SUM, 6, NULL),
+		   (HOSTS - 1) * all);
+	check_wire(world, &sent, tutti_broadcast(world, out, all, TUTTI_U8, 5, NULL),
+		   (HOSTS - 1) * all);
+	check_wire(world, &sent, tutti_allgather(world, in, out, BLOCK, TUTTI_U8, NULL),
+		   (HOSTS - 1) * all);
+	check_wire(world, &sent,
+		   tutti_reduce_scatter(world, in, out, BLOCK, TUTTI_U8, TUTTI_SUM, NULL),
+		   (HOSTS - 1) * all);
+	free(out);
+	free(in);
+}
+
+Test(hierarchy, the_cables_of_4_hosts_carry_as_much_as_with_one_rank_each)
+{
+	cluster_new(HOSTS, 1);
+	RUN_ON("aabbccdd", crosses_each_cable_once);
+	RUN_ON("abcdbdbab", crosses_each_cable_once);
+}
+
+static uint64_t *barrier_bytes; /* that host 0 has sent */
+
+/* Without the hierarchy its 3 ranks would send 8 frames or more for each, in place of 2. */
+static void weigh_barriers(tutti_group *world)
+{
+	meet_driving(world);
+
+	uint64_t before = cluster_traffic(0).sent;
+	for (int i = 0; i < 200; i++)
+		CHECK_AWAIT(tutti_barrier(world, NULL));
+	if (this_rank() == 0)
+		*barrier_bytes = cluster_traffic(0).sent - before;
+}
+
+Test(hierarchy, a_barrier_costs_a_host_of_3_ranks_no_more_traffic_than_a_host_of_one)
+{
+	barrier_bytes = shared_memory(sizeof(*barrier_bytes));
+	cluster_new(HOSTS, 1);
+	RUN_ON("abcd", weigh_barriers);
+
+	uint64_t alone = *barrier_bytes;
+	RUN_ON("abcdabcda", weigh_barriers);
+	cr_assert_lt(*barrier_bytes, 2 * alone);
 }

@@ -96,6 +96,14 @@ int host_of(int rank)
 	return placement[rank] - (placement[rank] < 'a' ? 'A' - 26 : 'a');
 }
 
+tutti_link_counters link_to(tutti_group *world, int peer)
+{
+	tutti_link_counters link = {.size = sizeof(link)};
+
+	CHECK_OK(tutti_read_link_counters(world, peer, &link));
+	return link;
+}
+
 void cluster_move_in(void)
 {
 	CHECK(host_enter(hosts[host_of(this_rank())]));

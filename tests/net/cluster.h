@@ -35,6 +35,8 @@ extern void (*cluster_prepare)(void);
 
 int host_of(int rank);
 
+tutti_link_counters link_to(tutti_group *world, int peer);
+
 /* Runs a shell command on a host, and checks that it succeeds. */
 __attribute__((format(printf, 2, 3))) void on_host(int host, const char *format, ...);
 

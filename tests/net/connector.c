@@ -22,8 +22,9 @@ static struct {
 	enum {
 		SILENT,
 		KNOWS_NOTHING,
-		KNOWS_ALL /* as 127.0.0.7 */
+		KNOWS_ALL /* as 127.0.0.7, or with another first byte */
 	} mood;
+	uint8_t first_byte;
 	int queries;
 } dns;
 
@@ -49,6 +50,7 @@ static void answer_query(struct watch *watch, unsigned events)
 	message[7] = answers;
 	message[11] = 0; /* no additional records */
 	memcpy(message + size, record, sizeof(record));
+	message[size + sizeof(record) - 4] = dns.first_byte;
 	size += answers ? sizeof(record) : 0;
 	cr_assert_gt(sendto(watch->fd, message, size, 0, &asker.any, asker_size), 0);
 }
@@ -68,6 +70,7 @@ static void start_dns(int mood)
 	cr_assert_eq(bind(fd, &address.any, sizeof(address.v4)), 0);
 	cr_assert_eq(watch_start(&stage, &dns.watch, fd, POLLIN, answer_query), 0);
 	dns.mood = mood;
+	dns.first_byte = 127;
 }
 
 Test(connector, a_name_may_appear_in_dns_late)
@@ -81,6 +84,35 @@ Test(connector, a_name_may_appear_in_dns_late)
 	cr_assert(guests[1].cards, "%s", guests[1].error.text);
 	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.7:1000");
 	assert_joins(guests, 2);
+	watch_close(&stage, &dns.watch);
+}
+
+Test(connector, a_ranks_own_name_may_appear_late_and_a_silent_server_holds_up_no_other_job)
+{
+	struct guest others[2];
+
+	start_dns(SILENT);
+	HOST_IP("address", "add", "10.0.0.0/24", "dev", "lo");
+	dns.first_byte = 10;
+	ARRIVE(&guests[0], 0, 2, .master_addr = "10.0.0.1", .address = "node0.test");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "10.0.0.1");
+	RUN_UNTIL(dns.queries && guests[1].cards_made);
+	ARRIVE(&others[0], 0, 2, .master_port = 1000);
+	ARRIVE(&others[1], 1, 2, .master_port = 1000);
+	assert_joins(others, 2);
+	dns.mood = KNOWS_NOTHING;
+	dns.queries = 0;
+	RUN_UNTIL(dns.queries >= 4);
+	dns.mood = KNOWS_ALL;
+	RUN_UNTIL(guests[1].done);
+	cr_assert(guests[1].cards, "%s", guests[1].error.text);
+	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "10.0.0.7:1000");
+	assert_joins(guests, 2);
+
+	dns.mood = SILENT;
+	ARRIVE(&guests[0], 0, 2, .master_addr = "10.0.0.1", .address = "node0.test",
+	       .timeout_ms = 2000);
+	assert_fails(guests, 1, TUTTI_TIMEOUT, "(no DNS server has answered); check TUTTI_ADDRESS");
 	watch_close(&stage, &dns.watch);
 }
 

@@ -100,6 +100,12 @@ Test(launcher, each_step_of_slurm_has_its_own_port_and_key)
 	cr_assert_arr_neq(&first.key, &settings.key, sizeof(first.key));
 }
 
+Test(launcher, a_range_of_ports_holds_the_one_of_slurm_too)
+{
+	cr_assert_eq(read_under(SRUN "TUTTI_PORTS=50000-50009", NULL), TUTTI_OK);
+	cr_assert(settings.master_port >= 50005 && settings.master_port <= 50009);
+}
+
 Test(launcher, a_bad_variable_is_named)
 {
 	static const char *const cases[][2] = {

@@ -17,14 +17,6 @@ static void list_interfaces(void)
 	setenv("TUTTI_IFNAME", lists[lists[1] ? this_rank() : 0], 1);
 }
 
-static int connections_to(tutti_group *world, int peer)
-{
-	tutti_link_counters link = {.size = sizeof(link)};
-
-	CHECK_OK(tutti_read_link_counters(world, peer, &link));
-	return link.connections;
-}
-
 static int length_of_list(int rank)
 {
 	const char *list = lists[lists[1] ? rank : 0];
@@ -45,12 +37,13 @@ static void await_rails(tutti_group *world)
 
 		if (peer == this_rank())
 			continue;
-		while (connections_to(world, peer) < wanted)
+		while (link_to(world, peer).connections < wanted)
 			CHECK_AWAIT(tutti_timer(world, 1));
 		total += wanted;
 	}
 	meet_driving(world);
-	CHECK_EQ(process_connections(AF_INET), total);
+	while (process_connections(AF_INET) != total) /* one of two dials that have crossed */
+		CHECK_AWAIT(tutti_timer(world, 1));
 	meet_driving(world);
 }
 
@@ -134,42 +127,26 @@ Test(rails, the_last_frames_and_the_goodbye_outlast_the_end_of_the_rails)
 	    .modes = MODE_TCP | BOTH_LOOPS | BOTH_PROGRESS);
 }
 
-/* Runs allreduces until one fails. Rank 0 does the harm while the first is under way. */
-static tutti_future *sum_until_harmed(tutti_group *world, uint32_t *data, void (*harm)(void))
-{
-	for (int round = 0;; round++) {
-		tutti_future *sum =
-			tutti_allreduce(world, data, data, LARGE, TUTTI_U32, TUTTI_SUM, NULL);
-
-		tutti_wait(sum, 2);
-		if (round == 0 && this_rank() == 0)
-			harm();
-		if (tutti_wait(sum, TUTTI_FOREVER) != TUTTI_OK)
-			return sum;
-		tutti_release(sum);
-	}
-}
-
 /* All but the last rank name that one, and go on without it. */
 static void lose_the_last(tutti_group *world, void (*harm)(void))
 {
-	uint32_t *data = payload_new(LARGE, this_rank(), 0);
 	int last = job_size() - 1;
 	tutti_group *rest;
 
 	sign_in();
 	await_rails(world);
 
-	tutti_future *sum = sum_until_harmed(world, data, harm);
+	tutti_status status = sum_until_harmed(world, this_rank() == 0 ? harm : NULL);
 	if (this_rank() == last) {
-		CHECK_FAILS(sum, TUTTI_SYSTEM, "Network is down; this rank has dropped out");
+		CHECK_EQ(status, TUTTI_SYSTEM);
+		CHECK_CONTAINS(tutti_last_error(), "Network is down; this rank has dropped out");
 	} else {
-		CHECK_FAILS(sum, TUTTI_PEER_LOST, title_of(world, last, world));
+		CHECK_EQ(status, TUTTI_PEER_LOST);
+		CHECK_CONTAINS(tutti_last_error(), title_of(world, last, world));
 		CHECK_AWAIT(tutti_group_shrink(world, &rest, NULL));
 		CHECK_EQ(tutti_size(rest), last);
 		check_group_works(rest);
 	}
-	free(data);
 }
 
 static void kill_the_last(void)
@@ -273,7 +250,7 @@ static void do_without_the_second_network(void)
 			    &world));
 	for (int peer = 0; peer < job_size(); peer++)
 		while (peer != this_rank() &&
-		       connections_to(world, peer) < (peer == 2 || this_rank() == 2 ? 2 : 3))
+		       link_to(world, peer).connections < (peer == 2 || this_rank() == 2 ? 2 : 3))
 			CHECK_AWAIT(tutti_timer(world, 1));
 	CHECK_SUM(sum_start(world, LARGE, 0, NULL));
 	CHECK_EQ(warnings, this_rank() == 2);

@@ -6,9 +6,9 @@
 static void start_without_variables(void)
 {
 	static const char *const names[] = {
-		"RANK",       "WORLD_SIZE",     "MASTER_ADDR",  "MASTER_PORT",   "TUTTI_TRANSPORT",
-		"TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME", "TUTTI_TIMEOUT", "TUTTI_TOKEN",
-		"TUTTI_LOG",  "TUTTI_TRACE",
+		"RANK",       "WORLD_SIZE",     "MASTER_ADDR",   "MASTER_PORT",   "TUTTI_TRANSPORT",
+		"TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME",  "TUTTI_TIMEOUT", "TUTTI_TOKEN",
+		"TUTTI_LOG",  "TUTTI_TRACE",    "TUTTI_ADDRESS", "TUTTI_PORTS",
 	};
 
 	for (size_t i = 0; i < LENGTH(names); i++)
@@ -55,6 +55,8 @@ static void set_all_variables(void)
 	setenv("TUTTI_LOOP", "Epoll ", 1);
 	setenv("TUTTI_PROGRESS", "CALLER", 1);
 	setenv("TUTTI_IFNAME", " LO ", 1);
+	setenv("TUTTI_ADDRESS", " Node7 ", 1);
+	setenv("TUTTI_PORTS", " 50000 - 50099", 1);
 	setenv("TUTTI_TIMEOUT", " 2 S ", 1);
 	setenv("TUTTI_TOKEN", " Open Sesame\n", 1);
 }
@@ -83,6 +85,8 @@ Test(settings, variables_may_have_any_case_and_stray_spaces)
 	cr_assert_eq(s.progress, TUTTI_PROGRESS_CALLER);
 	cr_assert_str_eq(s.master_addr, "::1");
 	cr_assert_str_eq(s.interfaces.names[0], "lo");
+	cr_assert_str_eq(s.address, "Node7");
+	cr_assert(s.ports.first == 50000 && s.ports.last == 50099);
 	assert_key(s, "Open Sesame");
 }
 
@@ -168,6 +172,14 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"TUTTI_IFNAME", "lo, absent0", "there is no 'absent0'"},
 		{"TUTTI_IFNAME", ",", "this host's interfaces are lo"},
 		{"TUTTI_IFNAME", "lo,lo,lo,lo,lo,lo,lo,lo,lo", "at most 8 interfaces"},
+		{"TUTTI_ADDRESS", "node7:5000", "without a port"},
+		{"TUTTI_ADDRESS", "0.0.0.0", "wildcard or link-local"},
+		{"TUTTI_ADDRESS", "fe80::1", "wildcard or link-local"},
+		{"TUTTI_PORTS", "0-10", "such as 50000-50099"},
+		{"TUTTI_PORTS", "20-10", "such as 50000-50099"},
+		{"TUTTI_PORTS", "10-65536", "such as 50000-50099"},
+		{"TUTTI_PORTS", "10-", "such as 50000-50099"},
+		{"TUTTI_PORTS", "10,20", "such as 50000-50099"},
 		{"TUTTI_TIMEOUT", "0", "above zero"},
 		{"TUTTI_TIMEOUT", "-5", "above zero"},
 		{"TUTTI_TIMEOUT", "ms", "such as 500ms"},

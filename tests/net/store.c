@@ -171,7 +171,7 @@ Test(store, a_reader_that_stalls_blocks_nobody_and_gets_the_value_that_it_asked_
 	struct store_bytes value = next_value(reader);
 	cr_assert_eq(value.size, STORE_VALUE_MAX);
 	for (size_t i = 0; i < value.size; i++)
-		wrong += ((const uint8_t *)value.data)[i] != i / STORE_FIELD_MAX;
+		wrong += ((const uint8_t *)value.data)[i] != (uint8_t)(i / STORE_FIELD_MAX);
 	cr_assert_eq(wrong, 0);
 }
 
