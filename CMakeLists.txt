@@ -47,7 +47,7 @@ target_link_options(tutti PRIVATE
 	LINKER:--as-needed)
 
 add_subdirectory(tools)
-if(TUTTI_EXAMPLES)
+if(TUTTI_EXAMPLES OR TUTTI_TESTS)
 	add_subdirectory(examples)
 endif()
 if(TUTTI_TESTS)

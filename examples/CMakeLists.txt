@@ -1,8 +1,43 @@
-# Each C file here is a whole program.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-foreach(source ${sources})
-	cmake_path(GET source STEM name)
-	add_executable(example_${name} ${source})
+# The examples. One that needs a library which is missing is left out, except with the tests.
+
+if(TUTTI_TESTS)
+	set(needed REQUIRED)
+endif()
+pkg_check_modules(ZLIB ${needed} IMPORTED_TARGET zlib)
+pkg_check_modules(LIBUV ${needed} IMPORTED_TARGET libuv)
+pkg_check_modules(LIBEVENT ${needed} IMPORTED_TARGET libevent)
+
+add_custom_target(examples)
+
+# example(NAME SOURCES... [LINK LIBRARIES...]) makes the target example_NAME and the program NAME.
+function(example name)
+	cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+	add_executable(example_${name} ${arg_UNPARSED_ARGUMENTS})
 	set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
-	target_link_libraries(example_${name} PRIVATE tutti::tutti m)
-endforeach()
+	target_link_libraries(example_${name} PRIVATE tutti::tutti ${arg_LINK} m)
+	add_dependencies(examples example_${name})
+endfunction()
+
+add_library(examples_common STATIC common/example.c)
+target_include_directories(examples_common PUBLIC common)
+target_link_libraries(examples_common PUBLIC tutti::tutti)
+target_compile_options(examples_common PUBLIC -O3) # gcc vectorises their loops only at this level
+
+example(demo demo.c)
+example(first first/first.c)
+example(chain first/chain.c)
+example(primes primes/primes.c LINK examples_common)
+
+if(ZLIB_FOUND)
+	target_sources(examples_common PRIVATE common/fashion.c common/network.c)
+	target_link_libraries(examples_common PUBLIC PkgConfig::ZLIB)
+	example(train train/train.c LINK examples_common)
+endif()
+if(ZLIB_FOUND AND LIBUV_FOUND)
+	file(GLOB sources parameter_server/*.c)
+	example(parameter_server ${sources} LINK examples_common PkgConfig::LIBUV)
+endif()
+if(ZLIB_FOUND AND LIBEVENT_FOUND)
+	file(GLOB sources search/*.c)
+	example(search ${sources} LINK examples_common PkgConfig::LIBEVENT)
+endif()
