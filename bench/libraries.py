@@ -14,6 +14,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 SOURCE = Path(__file__).resolve().parent.parent
+PEER_SOURCES = (
+    SOURCE / "bench/mpi_peer.c",
+    SOURCE / "tools/options.c",
+    *sorted(SOURCE.glob("tools/bench_*.c")),
+)
 BUILD_SECONDS = 120
 DOWNLOAD_SECONDS = 600
 GRACE_SECONDS = 5
@@ -171,20 +176,25 @@ def download(mpi: Mpi, home: Path) -> Mpi:
     return replace(mpi, compiler=str(tools / mpi.compiler), launcher=str(tools / mpi.launcher))
 
 
-def find_mpi(name: str, build: Path) -> Library:
-    """Builds the peer program, with the optimisation of Tutti's default build, if it is stale."""
-    mpi, links = MPIS[name], []
+def find_mpi(
+    name: str,
+    build: Path,
+    stem: str = "peer",
+    sources: Sequence[Path] = PEER_SOURCES,
+    links: Sequence[str] = (),
+) -> Library:
+    """Builds a peer program, with the optimisation of Tutti's default build, if it is stale."""
+    mpi = MPIS[name]
     if mpi.package:
         home = (build / "peers" / name).resolve()
-        mpi, links = download(mpi, home), [f"-Wl,-rpath,{home / 'lib'}"]
+        mpi, links = download(mpi, home), [*links, f"-Wl,-rpath,{home / 'lib'}"]
     for tool in (mpi.compiler, mpi.launcher):
         if not shutil.which(tool):
             raise Failure(f"{tool} is not installed")
 
-    program = build / "bench" / f"peer-{name}"
-    tools = SOURCE / "tools"
-    sources = [SOURCE / "bench/mpi_peer.c", tools / "options.c", *sorted(tools.glob("bench_*.c"))]
-    inputs = [*sources, *tools.glob("*.h"), *SOURCE.glob("include/tutti/*.h")]
+    program = build / "bench" / f"{stem}-{name}"
+    folders = {SOURCE / "include/tutti", *(source.parent for source in sources)}
+    inputs = [*sources, *(header for folder in folders for header in folder.glob("*.h"))]
     if not program.exists() or program.stat().st_mtime < max(f.stat().st_mtime for f in inputs):
         program.parent.mkdir(parents=True, exist_ok=True)
         flags = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE / 'include'}"]

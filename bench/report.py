@@ -21,6 +21,11 @@ def number_text(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join(map(str.rjust, row, widths)) for row in rows]
+
+
 @dataclass
 class Point:
     """One collective at one size: each contender's figure in each round."""
@@ -142,9 +147,7 @@ class Outcome:
         return lines + [f"INCOMPLETE: {problem}" for problem in self.problems]
 
     def text(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["   ".join(map(str.rjust, row, widths)) for row in rows]
+        lines = aligned(self.table())
         return "\n  ".join([f"{self.suite.name}: {self.suite.title}", *lines, *self.summary()])
 
     def markdown(self) -> str:
