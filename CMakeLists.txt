@@ -10,6 +10,7 @@ set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: addres
 
 include(GNUInstallDirs)
 include(cmake/flags.cmake)
+include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -18,7 +19,7 @@ pkg_check_modules(CARES REQUIRED IMPORTED_TARGET libcares)
 pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 # The library's objects, which tests of its internals link directly.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c gpu/*.c)
 add_library(tutti_objects OBJECT ${sources})
 set_target_properties(tutti_objects PROPERTIES
 	POSITION_INDEPENDENT_CODE ON
@@ -26,7 +27,7 @@ set_target_properties(tutti_objects PROPERTIES
 	INTERPROCEDURAL_OPTIMIZATION ${tutti_lto})
 target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt)
+target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt ${tutti_cuda_flags})
 target_link_libraries(tutti_objects
 	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m ${CMAKE_DL_LIBS})
 

@@ -110,8 +110,15 @@ void ranges_add(struct op *op, const char *name, struct span span, bool written)
 	for (struct span run; span.size; span = span_after(span, run.size)) {
 		run = span_run(span);
 		op->ranges[op->range_count++] = (struct range){
-			(uintptr_t)run.data, (uintptr_t)run.data + run.size, name, written};
+			(uintptr_t)run.data, (uintptr_t)run.data + run.size, name, written, NULL};
 	}
+}
+
+void ranges_add_input(struct op *op, const char *name, const void **cursor, size_t bytes)
+{
+	ranges_add(op, name, span_of(*cursor, bytes), false);
+	if (bytes)
+		op->ranges[op->range_count - 1].cursor = cursor;
 }
 
 static bool refuse_overlap(const char *a, const char *b)

@@ -65,6 +65,8 @@ static inline void layout_add(struct span *span, const void *data, size_t bytes)
  * ranges, then each in turn, and then the check that nothing written overlaps anything else. */
 bool ranges_begin(struct op *op, size_t most);
 void ranges_add(struct op *op, const char *name, struct span span, bool written);
+/* For an input that a script reads through `*cursor`. */
+void ranges_add_input(struct op *op, const char *name, const void **cursor, size_t bytes);
 bool check_ranges(struct op *op);
 
 /* Checks that `in` and `out` overlap only in place: `in_place` of the one may be `out_place` of the

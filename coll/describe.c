@@ -80,6 +80,11 @@ static void describe_side(const struct op *op, const struct side *side, struct e
 		error_append(text, "%s type %s", shape ? "" : " with",
 			     tutti_type_name(signature->type == SIGNED_OTHER ? TUTTI_RECORD
 									     : signature->type));
+	if (kind == TUTTI_KIND_BATCH)
+		error_append(text,
+			     " with messages for this pair whose tags, counts and types have the "
+			     "digest %" PRIx64,
+			     signature->count);
 	if (shape && shape->reduces && signature->op != SIGNED_OTHER)
 		error_append(text, ", op %s", tutti_op_name(signature->op));
 	if (shape && shape->rooted)

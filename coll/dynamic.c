@@ -64,14 +64,15 @@ co_result gather_dynamic(struct gathering *co, struct op *op, struct span own, s
 
 struct dynamic {
 	struct gathering gathering;
-	struct span in;
+	const void *in;
+	size_t bytes;
 };
 
 static co_result script(struct op *op)
 {
 	struct dynamic *state = op->state;
 
-	return gather_dynamic(&state->gathering, op, state->in, op->element);
+	return gather_dynamic(&state->gathering, op, span_of(state->in, state->bytes), op->element);
 }
 
 static bool describe(struct op *op, const struct request *request)
@@ -84,8 +85,8 @@ static bool describe(struct op *op, const struct request *request)
 	    !check_count(op, ARGUMENT("count"), call->count, 1, &bytes) ||
 	    !check_buffer(op, ARGUMENT("in"), call->in, bytes) || !ranges_begin(op, 1))
 		return false;
-	*state = (struct dynamic){.in = span_of(call->in, bytes)};
-	ranges_add(op, "in", state->in, false);
+	*state = (struct dynamic){.in = call->in, .bytes = bytes};
+	ranges_add_input(op, "in", &state->in, bytes);
 	op->script = script;
 	return true;
 }

@@ -1,4 +1,5 @@
 /* Finalize: drains a world's operations, says goodbye, and frees it. */
+#include "coll/backend.h"
 #include "coll/observe/observe.h"
 #include "coll/world.h"
 #include "runtime/callbacks.h"
@@ -164,6 +165,8 @@ static void world_free(struct world *world)
 {
 	LIST_EACH(at, &world->groups)
 		group_free(OWNER(at, tutti_group, link));
+	if (world->device)
+		backend_stop(world);
 	observe_stop(world);
 	for (size_t i = 0; i < USER_OPS; i++)
 		memory_free(world->user_ops[i]);

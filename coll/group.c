@@ -1,4 +1,5 @@
 /* A group's life and what it tells, and the calls that take a group only to find its world. */
+#include "coll/backend.h"
 #include "coll/world.h"
 #include "runtime/compose.h"
 
@@ -46,6 +47,8 @@ tutti_group *group_new(struct world *world, struct channel *channel, const char 
 
 NOINLINE void group_free(tutti_group *group)
 {
+	if (group->device)
+		backend_forget(group);
 	journal_forget(&group->world->journal, group);
 	if (group->channel)
 		channel_release(group->channel);

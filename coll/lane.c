@@ -114,19 +114,13 @@ static inline bool begin_window(struct lane *lane)
 	lane->step = op->first_step + (uint32_t)index * steps_per_window(op);
 	look_through(&lane->in, &op->in, lane->from, op->window);
 	look_through(&lane->out, &op->out, lane->from, op->window);
-	return !staging_needed(op) || staging_before(lane);
+	return !op->staged || staging_before(lane);
 }
 
 static inline void end_window(struct lane *lane)
 {
-	struct op *op = lane->op;
-
-	if (staging_needed(op)) {
-		struct span computed = block(&lane->out, 0);
-
-		look_through(&lane->out, &op->out, lane->from, op->window);
-		staging_after(lane, computed);
-	}
+	if (lane->op->staged)
+		staging_after(lane);
 	chunks_return(pool_of(lane), &lane->scratch);
 	lane->busy = false;
 }

@@ -1,11 +1,9 @@
 /* Send, recv and batches of them. A single message is a batch of one. */
+#include "coll/messages.h"
+
+#include "coll/backend.h"
 #include "coll/check.h"
 #include "coll/lane.h"
-
-struct batch {
-	size_t n;
-	tutti_message messages[];
-};
 
 struct batch_request {
 	struct request request;
@@ -24,6 +22,8 @@ static void post(struct op *op, const tutti_message *given)
 		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
 	};
 
+	if (op->device && backend_post(op, &message))
+		return;
 	if (given->kind == TUTTI_KIND_SEND)
 		transfer_send(&message);
 	else
@@ -108,8 +108,9 @@ static bool describe_batch(struct op *op, const struct request *request)
 static tutti_future *submit(tutti_group *group, tutti_kind kind, const tutti_message *messages,
 			    size_t n, const tutti_options *options)
 {
+	bool local = kind != TUTTI_KIND_BATCH || !group || group->backend != TUTTI_BACKEND_NCCL;
 	struct batch_request batch = {
-		{.kind = kind, .local = true, .describe = describe_batch, .options = options},
+		{.kind = kind, .local = local, .describe = describe_batch, .options = options},
 		messages,
 		n};
 

@@ -22,6 +22,7 @@ static bool describe_locals(struct op *op, const struct multi *multi, const char
 	if (!n || !op->locals || !ranges_begin(op, 2 * multi->n))
 		return false;
 	*n = op->local_count = multi->n;
+	op->staged = true;
 	op->particulars = (struct particulars){"n", n, 1};
 	op->call.signature.count = multi->call.count;
 	for (size_t i = 0; i < multi->n; i++) {

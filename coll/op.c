@@ -1,6 +1,7 @@
 /* An operation's life: submitted, held until it may start, watched, and ended. */
 #include "coll/op.h"
 
+#include "coll/backend.h"
 #include "coll/choice.h"
 #include "coll/lane.h"
 #include "coll/observe/observe.h"
@@ -62,17 +63,10 @@ static void leave_order(struct op *op)
 		open_gate(next);
 }
 
-static inline void end(struct op *op, tutti_status status, const char *message)
+static inline void finish(struct op *op, tutti_status status, const char *message)
 {
 	tutti_future *future = &op->future;
 
-	timer_stop(loop_of(op), &op->timer);
-	call_close(&op->call);
-	lanes_stop(op);
-	if (op->on_end)
-		op->on_end(op, status);
-	if (op->after.future)
-		future_unlisten(&op->after);
 	if (future->started_ns >= 0)
 		future->elapsed_ns = loop_now(loop_of(op)) - future->started_ns;
 	observe_end(op, status, message);
@@ -80,6 +74,26 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 	leave_order(op);
 	group_drop(op->group);
 	future_finish(future, status, message);
+}
+
+NOINLINE void op_release(struct op *op, tutti_status status, const char *message)
+{
+	finish(op, status, message);
+}
+
+static inline void end(struct op *op, tutti_status status, const char *message)
+{
+	timer_stop(loop_of(op), &op->timer);
+	call_close(&op->call);
+	lanes_stop(op);
+	if (op->on_end)
+		op->on_end(op, status);
+	if (op->after.future)
+		future_unlisten(&op->after);
+	if (op->device)
+		backend_detain(op, status, message);
+	else
+		finish(op, status, message);
 }
 
 /* The other ranks should hear of it even if nobody drives this one for a while. */
@@ -119,6 +133,8 @@ static void op_abort(tutti_future *future)
 {
 	struct op *op = (struct op *)future;
 
+	if (op->device && backend_detains(op))
+		return;
 	call_fail_here(&op->call, CAUSE_ABORTED, 0);
 	on_failed(&op->call.failed);
 }
@@ -262,7 +278,7 @@ NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
 	    options->after->runtime != op->future.runtime)
 		return op_invalid("options.after is a future of another world");
 	op->timeout_ms = options->timeout_ms;
-	op->precise = options->precise;
+	op->staged = op->precise = options->precise;
 	op->timing = options->timing;
 	op->gates = options->after != NULL;
 	return true;
@@ -287,12 +303,13 @@ static inline uint32_t digest_of(const struct op *op)
 }
 
 /* The count is the describer's to set. */
-static inline void sign(struct op *op)
+static inline void sign(struct op *op, bool ballot)
 {
 	op->call.signature = (struct signature){.count = op->call.signature.count,
 						.digest = digest_of(op),
 						.root = (uint16_t)op->root,
 						.kind = op->future.kind,
+						.ballot = ballot,
 						.precise = op->precise,
 						.pairwise = op->pairwise,
 						.type = MIN((int)op->type, SIGNED_OTHER),
@@ -341,7 +358,8 @@ COLD static void refuse(struct op *op, const struct request *request)
 	error_set(error_last(), reason.status, "%s", tutti_future_error(&op->future));
 }
 
-static inline void admit(struct op *op, const struct request *request, tutti_future *after)
+static inline void admit(struct op *op, const struct request *request, tutti_future *after,
+			 bool ballot)
 {
 	tutti_group *group = op->group;
 
@@ -350,7 +368,7 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (request->local) {
 		call_open_tagged(&op->call, group->channel);
 	} else {
-		sign(op);
+		sign(op, ballot);
 		call_open_collective(&op->call, group->channel, CAUSE_NONE);
 		op->future.sequence = op->call.sequence;
 		op->gates +=
@@ -363,14 +381,14 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (!op->gates && !call_failed(&op->call))
 		op_proceed(op);
 	/* Last, so that the clock is read while the first frames are on their way. */
-	if (future_pending(&op->future)) {
+	if (!list_empty(&op->call.link)) {
 		if (op->call.sequence)
 			call_register(&op->call);
 		start_clock(op);
 	}
 }
 
-HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
+static inline tutti_future *submit(tutti_group *group, const struct request *request, bool devices)
 {
 	if (!group) {
 		if (request->refused)
@@ -388,6 +406,8 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 	tutti_options options;
 	options.after = NULL;
 	options.algorithm = NULL;
+	options.stream = NULL;
+	bool ballot = false;
 	if (!op) {
 		if (open && !request->local)
 			call_skip(group->channel);
@@ -395,8 +415,9 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 			request->refused(open ? group : NULL, request);
 	} else if ((!request->options || apply_options(op, request->options, &options)) &&
 		   request->describe(op, request) &&
-		   (!options.algorithm || force_algorithm(op, options.algorithm))) {
-		admit(op, request, options.after);
+		   (!options.algorithm || force_algorithm(op, options.algorithm)) &&
+		   (!devices || backend_claim(op, request->local, options.stream, &ballot))) {
+		admit(op, request, options.after, ballot);
 	} else {
 		refuse(op, request);
 	}
@@ -409,4 +430,14 @@ HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
 		loop_run_tasks(&runtime->loop);
 	runtime_leave(runtime);
 	return future;
+}
+
+NOINLINE static tutti_future *submit_warily(tutti_group *group, const struct request *request)
+{
+	return submit(group, request, backend_present());
+}
+
+HOT tutti_future *op_submit(tutti_group *group, const struct request *request)
+{
+	return backend_suspected() ? submit_warily(group, request) : submit(group, request, false);
 }

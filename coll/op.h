@@ -40,6 +40,9 @@ struct lane {
 	uint32_t step; /* of its next messages */
 	size_t from;   /* where the window starts in each block */
 	struct blocks in, out;
+	/* Only where the operation is staged: */
+	struct blocks result; /* `out` as it was before a conversion */
+	void *const *locals;  /* the operation's, or their copies */
 	struct chunk *scratch;
 	struct {
 		bool due;
@@ -60,6 +63,7 @@ struct range {
 	uintptr_t start, end;
 	const char *name; /* of the argument */
 	bool written;
+	const void **cursor; /* if a script reads it, through this; a back end may move it */
 };
 
 struct op {
@@ -77,6 +81,7 @@ struct op {
 	bool in_place; /* some of `in` is part of `out` */
 	bool pairwise; /* its counts are known only to the two ranks of each pair */
 	bool precise;  /* it computes in F32 */
+	bool staged;   /* its windows may need more than the algorithm: see staging.h */
 	bool timing;
 	bool drains; /* finalize waits for it */
 	combine_fn *kernel;
@@ -97,6 +102,9 @@ struct op {
 	void (*on_end)(struct op *, tutti_status); /* optional; before the future is done */
 	void *state;
 	void *result; /* the future's, freed with it */
+
+	struct device_op *device; /* while a back end has a part in it: see backend.h */
+	tutti_backend backend;    /* once that has chosen */
 
 	/* The run. */
 	unsigned gates; /* things that it waits for before it starts */
@@ -152,6 +160,9 @@ void op_yield(struct op *op);
 /* Ends it with a message of its own. The other ranks are told `cause`. */
 COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
 	PRINTF(4, 5);
+
+/* Finishes one that has ended, and that a back end has detained. */
+void op_release(struct op *op, tutti_status status, const char *message);
 
 /* For lane.c: a run has finished, or a script has yielded. */
 void op_proceed(struct op *op);

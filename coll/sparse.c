@@ -1,5 +1,6 @@
 /* Sparse allreduce: every rank gathers all entries, sorts them and adds up equal indices. The sort
  * is stable, so sums are in rank order and the same everywhere. Local work is done in slices. */
+#include "coll/backend.h"
 #include "coll/collectives.h"
 #include "coll/dynamic.h"
 #include "coll/kernels/kernels.h"
@@ -18,6 +19,7 @@ struct result {
 struct state {
 	int line;
 	tutti_sparse in;
+	const void *indices; /* where those of `in` are by the time that the script starts */
 	size_t dims[2 + 2 * TUTTI_DIMS_MAX]; /* how many of each kind, then the shape */
 	size_t index_bytes, value_bytes, entry_bytes;
 	bool precise, unchecked;
@@ -191,6 +193,7 @@ static co_result script(struct op *op)
 	struct state *s = op->state;
 
 	CO_BEGIN(s);
+	s->in.indices = s->indices;
 	if (s->unchecked && !check_indices(&s->in)) {
 		op_fail(op, TUTTI_INVALID, CAUSE_BAD_ARGUMENT, ": %s", tutti_last_error());
 		return CO_WAITING;
@@ -267,8 +270,10 @@ static bool describe(struct op *op, const struct request *request)
 		return false;
 	if (!in)
 		return op_invalid("in is NULL");
-	/* After another future, the indices are not there yet. */
-	*s = (struct state){.precise = op->precise, .unchecked = op->gates > 0};
+	/* After another future the indices are not there yet, and a device may have them. */
+	*s = (struct state){.precise = op->precise,
+			    .indices = in->indices,
+			    .unchecked = op->gates > 0 || backend_loaded()};
 	op->script = script;
 	op->on_end = on_end;
 	if (!describe_shape(op, s, in) || !ranges_begin(op, 2) ||
@@ -276,8 +281,8 @@ static bool describe(struct op *op, const struct request *request)
 		return false;
 	if (in->entries && (!in->indices || (uintptr_t)in->indices % sizeof(int64_t)))
 		return refuse_buffer(ARGUMENT("in->indices"), in->indices, 1);
-	ranges_add(op, "in->indices", span_of(in->indices, in->entries * s->index_bytes), false);
-	ranges_add(op, "in->values", span_of(in->values, in->entries * s->value_bytes), false);
+	ranges_add_input(op, "in->indices", &s->indices, in->entries * s->index_bytes);
+	ranges_add_input(op, "in->values", &s->in.values, in->entries * s->value_bytes);
 	return s->unchecked || check_indices(&s->in);
 }
 

@@ -1,6 +1,7 @@
 /* Stages windows through scratch memory. */
 #include "coll/staging.h"
 
+#include "coll/backend.h"
 #include "coll/kernels/kernels.h"
 #include "coll/lane.h"
 
@@ -27,12 +28,12 @@ static void narrow(const struct op *op, struct span to, struct span from)
 }
 
 /* The same window of another local buffer. */
-static struct span local_block(const struct op *op, const struct blocks *like, size_t local,
+static struct span local_block(const struct lane *lane, const struct blocks *like, size_t local,
 			       int index)
 {
 	struct blocks blocks = *like;
 
-	blocks.all.data = op->locals[local];
+	blocks.all.data = lane->locals[local];
 	return block(&blocks, index);
 }
 
@@ -44,7 +45,7 @@ static bool add_locals(struct lane *lane, struct span sum)
 	if (op->precise && op->local_count > 1 && !lane_scratch(lane, &wide, sum.size))
 		return false;
 	for (size_t i = 1; i < op->local_count; i++) {
-		struct span next = local_block(op, &lane->in, i, 0);
+		struct span next = local_block(lane, &lane->in, i, 0);
 
 		if (op->precise)
 			load(op, wide, next);
@@ -54,14 +55,15 @@ static bool add_locals(struct lane *lane, struct span sum)
 	return true;
 }
 
-NOINLINE bool staging_before(struct lane *lane)
+bool staging_convert(struct lane *lane)
 {
 	const struct op *op = lane->op;
 	int count = op->future.kind == TUTTI_KIND_REDUCE_SCATTER ? lane->size : 1;
 	struct blocks staged;
 	struct span out;
 
-	if (!op->kernel && !op->user)
+	lane->result = lane->out;
+	if ((!op->kernel && !op->user) || (!op->precise && op->local_count <= 1))
 		return true;
 	if (!lane_pack(lane, &staged, &lane->in, 0, count, op->precise ? 2 : 1))
 		return false;
@@ -78,14 +80,29 @@ NOINLINE bool staging_before(struct lane *lane)
 	return true;
 }
 
-NOINLINE void staging_after(struct lane *lane, struct span computed)
+NOINLINE bool staging_before(struct lane *lane)
+{
+	lane->locals = lane->op->locals;
+	return (!lane->op->device || backend_begin_window(lane)) && staging_convert(lane);
+}
+
+static void fill_locals(const struct lane *lane)
 {
 	const struct op *op = lane->op;
 	int count = op->future.kind == TUTTI_KIND_ALLGATHER ? lane->size : 1;
 
-	if (op->precise && blocks_present(&lane->out))
-		narrow(op, block(&lane->out, 0), computed);
 	for (size_t i = 0; i < op->local_count && op->future.kind != TUTTI_KIND_REDUCE; i++)
 		for (int index = 0; index < count; index++)
-			span_copy(local_block(op, &lane->out, i, index), block(&lane->out, index));
+			span_copy(local_block(lane, &lane->result, i, index),
+				  block(&lane->result, index));
+}
+
+NOINLINE void staging_after(struct lane *lane)
+{
+	const struct op *op = lane->op;
+
+	if (op->precise && blocks_present(&lane->result))
+		narrow(op, block(&lane->result, 0), block(&lane->out, 0));
+	if (!op->device || !backend_end_window(lane))
+		fill_locals(lane);
 }

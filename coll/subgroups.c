@@ -71,10 +71,13 @@ void making_finish(struct op *op, uint64_t identity, uint64_t number)
 		making->made = group_new(parent->world, channel,
 					 op->future.name == op->name ? op->name : name,
 					 parent->timeout_ms);
-	if (making->made)
+	if (making->made) {
 		making->made->needs_majority = parent->needs_majority;
-	else
+		making->made->launches_unchecked = parent->launches_unchecked;
+		making->made->backend = parent->backend;
+	} else {
 		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	}
 	if (channel && !making->made)
 		channel_release(channel);
 }

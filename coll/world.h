@@ -17,8 +17,11 @@ struct tutti_group {
 	struct hosts *hosts;
 	bool one_host; /* all its ranks share memory, which they all know */
 	bool needs_majority;
-	unsigned references; /* the user's, and one for each pending operation */
-	uint32_t roll;       /* the round that the doctor's last enquiry called, or 0 */
+	bool launches_unchecked; /* see tutti_group_check_launches */
+	_Atomic tutti_backend backend;
+	struct device_group *device; /* a back end's, or NULL */
+	unsigned references;         /* the user's, and one for each pending operation */
+	uint32_t roll;               /* the round that the doctor's last enquiry called, or 0 */
 	int64_t timeout_ms;
 	struct list collectives; /* pending, in call order */
 	struct list link;        /* in the world's list */
@@ -59,6 +62,7 @@ struct world {
 
 	tutti_group *group;
 	struct list groups;
+	struct device_world *device; /* a back end's, or NULL */
 	struct desk desk;
 	struct journal journal;
 	struct user_op *user_ops[USER_OPS];

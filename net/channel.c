@@ -2,6 +2,7 @@
 #include "net/channel.h"
 
 #include "net/agreement.h"
+#include "net/ballot.h"
 #include "net/news.h"
 #include "net/receive.h"
 #include "net/roll.h"
@@ -265,7 +266,7 @@ NOINLINE void call_skip(struct channel *channel)
 
 void call_fail(struct call *call, const struct verdict *verdict)
 {
-	if (call_failed(call))
+	if (call_failed(call) || ballot_outlives(call, verdict))
 		return;
 	call->verdict = *verdict;
 	if (call->sequence && call->channel->lost && verdict_is_absence(verdict))

@@ -45,7 +45,7 @@ struct channel {
 	struct agreements *agreements;
 };
 
-/* One operation. Its owner sets the last three fields before it opens it. */
+/* One operation. Its owner sets the fields from `signature` to `outvoted` before it opens it. */
 struct call {
 	struct channel *channel;
 	struct list link;        /* in the channel's list, in the order of opening */
@@ -58,6 +58,7 @@ struct call {
 	struct signature signature;
 	struct task failed; /* scheduled when there is a verdict; it has to close the call */
 	void (*describe)(const struct call *, struct details *);
+	struct task *outvoted;  /* needed only if the signature has `ballot` */
 	struct verdict verdict; /* only the cause is set until it has failed */
 };
 

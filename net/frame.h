@@ -12,6 +12,7 @@ enum {
 	SIGNED_OTHER = 15,         /* in a signature: a type or reduction that is not built in */
 	FRAME_CUT = 64,            /* a message is cut only at multiples of this many bytes */
 	FRAME_RAIL_BITS = 3,
+	PACE_UNIT = 65536,         /* bytes */
 };
 
 /* What the ranks of one collective must agree on. Every frame of the collective carries it. For a
@@ -20,7 +21,8 @@ struct signature {
 	uint64_t count;
 	uint32_t digest; /* of whatever else has to agree, such as uneven counts; 0 if nothing */
 	uint16_t root;
-	uint8_t kind : 6;
+	uint8_t kind : 5;
+	uint8_t ballot : 1; /* the one field in which ranks may differ: see ballot.h */
 	uint8_t precise : 1;
 	uint8_t pairwise : 1; /* the count belongs to one pair of ranks, not to the whole call */
 	uint8_t type : 4;
@@ -32,7 +34,8 @@ enum frame_type {
 	FRAME_EAGER,  /* the first bytes of a message on credit */
 	FRAME_DATA,   /* its further bytes, or those of a message that was asked for */
 	FRAME_OFFER,  /* a message waits at its sender; forgotten if no receive matches */
-	FRAME_READY,  /* a receive waits for this message; forgotten if no send matches */
+	FRAME_READY,  /* a receive waits for this message; forgotten if no send matches.
+			 total: the PACE_UNITs that may come so far, or 0 for all */
 	FRAME_ASK,    /* a tagged receive is posted: offer again. count: offers seen so far */
 	FRAME_RECALL, /* the sender has ended this tagged message */
 	FRAME_REFUSE, /* the receiver has ended this tagged message; total: the cause */

@@ -1,6 +1,7 @@
 /* Mismatches, verdicts and probes. */
 #include "net/news.h"
 
+#include "net/ballot.h"
 #include "net/loss.h"
 #include "net/receive.h"
 #include "runtime/tuning.h"
@@ -141,7 +142,10 @@ void news_mismatch(struct channel *channel, uint64_t sequence, const struct peer
 static void compare(struct channel *channel, uint64_t sequence, const struct peer *peer,
 		    const struct signature *ours, const struct signature *theirs)
 {
-	if (ours->kind && !signatures_agree(ours, theirs))
+	struct signature alike = *theirs;
+
+	alike.ballot = ours->ballot;
+	if (ours->kind && !signatures_agree(ours, &alike))
 		news_mismatch(channel, sequence, peer, ours, theirs);
 }
 
@@ -154,10 +158,10 @@ NOINLINE enum call_state news_check_slowly(struct peer *peer, const struct frame
 		return CALL_AHEAD;
 
 	const struct memory *memory = channel_recall(channel, frame->key);
-	if (call || memory)
-		compare(channel, frame->key, peer, call ? &call->signature : &memory->signature,
-			&frame->signature);
-	return CALL_OVER;
+	const struct signature *ours = call ? &call->signature : memory ? &memory->signature : NULL;
+	if (ours)
+		compare(channel, frame->key, peer, ours, &frame->signature);
+	return ballot_on_frame(peer, frame, call, ours) ? CALL_PENDING : CALL_OVER;
 }
 
 NOINLINE void news_catch_up(struct call *call)
@@ -170,6 +174,7 @@ NOINLINE void news_catch_up(struct call *call)
 		compare(channel, call->sequence, arrival->peer, &call->signature,
 			&arrival->signature);
 	}
+	ballot_catch_up(call);
 	if (channel->net->collapse.cause)
 		call_fail(call, &channel->net->collapse);
 	if (channel->broken)

@@ -30,6 +30,7 @@ NOINLINE struct peer *peer_new(struct net *net, int rank)
 	*peer = (struct peer){.net = net, .rank = rank, .credit = net->allowance};
 	list_init(&peer->queue);
 	list_init(&peer->lent);
+	list_init(&peer->paused);
 	list_init(&peer->unflushed);
 	list_append(&net->known, &peer->known);
 	net->peers[rank] = peer;

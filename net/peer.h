@@ -25,7 +25,8 @@ struct peer {
 	enum peer_state state;
 	struct link *link; /* while open */
 	struct list queue;
-	struct list lent; /* sends that it has yet to read, oldest first */
+	struct list lent;   /* sends that it has yet to read, oldest first */
+	struct list paused; /* sends that have reached the limit of a pace, at either end */
 
 	size_t credit;         /* what we may still send eagerly */
 	size_t held;           /* what its eager messages have cost, and we have not given back */

@@ -237,6 +237,14 @@ HOT void transfer_receive(const struct message *message)
 		post_receive(message, peer, mailbox);
 }
 
+void transfer_receive_paced(const struct message *message, struct pace *pace)
+{
+	transfer_receive(message);
+	pace_attach(pace, message->call);
+	if (!pace->waiter.pending) /* it had all arrived */
+		pace->moved = message->data.size / message->signature.count * message->call->count;
+}
+
 /* The receive that a frame is for: the oldest that fits a tagged message which is `fresh`, and else
  * the one with its step. A tagged receive whose call has failed matches nothing more. */
 static inline struct transfer *find_receive(const struct mailbox *mailbox, const struct peer *peer,
@@ -309,6 +317,8 @@ static inline bool deliver(struct transfer *receive, const struct frame *frame, 
 			return on_withdrawn(receive, frame);
 	}
 	receive->moved += frame->length;
+	if (receive->pace)
+		pace_report(receive);
 	if (receive->moved == message->data.size)
 		transfer_finish(receive);
 	return true;
@@ -411,6 +421,15 @@ struct span peer_landing(struct peer *peer, const struct frame *frame)
 	return span_run(span_after(receive->message.data, receive->moved));
 }
 
+void receive_grant(struct transfer *receive)
+{
+	struct frame ready = message_frame(&receive->message, FRAME_READY);
+
+	if (receive->pace && receive->pace->limit < receive->message.data.size)
+		ready.total = (uint32_t)(receive->pace->limit / PACE_UNIT);
+	peer_notify(receive->peer, &ready, NULL);
+}
+
 bool receive_on_offer(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct mailbox *mailbox = mailbox_of(peer->net, frame);
@@ -422,11 +441,8 @@ bool receive_on_offer(struct peer *peer, const struct frame *frame, const void *
 
 	struct transfer *receive =
 		wanted(peer, frame, mailbox) ? find_receive(mailbox, peer, frame, true) : NULL;
-	if (receive && match(receive, peer, frame)) {
-		struct frame ready = message_frame(&receive->message, FRAME_READY);
-
-		peer_notify(peer, &ready, NULL);
-	}
+	if (receive && match(receive, peer, frame))
+		receive_grant(receive);
 	return true;
 }
 

@@ -20,6 +20,9 @@ void arrival_free(struct arrival *arrival);
 /* Drops the arrivals that an ended peer will never complete. */
 void receive_forget_partial(struct peer *peer);
 
+/* Tells the sender of a matched receive how much it may send. */
+void receive_grant(struct transfer *receive);
+
 /* Tells the sender of a matched receive that is being cancelled. */
 void receive_retract(struct transfer *receive);
 

@@ -62,25 +62,27 @@ static inline bool can_lend(const struct peer *peer, struct span data)
 	       peer->link->class->can_lend(peer->link, data);
 }
 
-static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step)
+static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step,
+				 struct span ready)
 {
 	struct frame frame = message_frame(message, FRAME_EAGER);
 
 	frame.step = step;
 	frame.total = (uint32_t)message->data.size;
-	return peer_emit(peer, &frame, message->data, NULL);
+	return peer_emit(peer, &frame, ready, NULL);
 }
 
-static inline void send_eagerly(struct peer *peer, const struct message *message, uint32_t step)
+static inline void send_eagerly(struct peer *peer, const struct message *message, uint32_t step,
+				bool paced)
 {
 	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
-	bool direct = peer->state == PEER_OPEN && list_empty(&peer->queue) &&
+	bool direct = !paced && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
 	struct transfer *send = NULL;
 
 	peer->net->content = peer->net->contents;
 
-	ssize_t sent = direct ? emit_eager(peer, message, step) : LINK_FULL;
+	ssize_t sent = direct ? emit_eager(peer, message, step, message->data) : LINK_FULL;
 	peer->net->content = 0;
 
 	if (sent != (ssize_t)message->data.size) {
@@ -100,7 +102,7 @@ static inline void send_eagerly(struct peer *peer, const struct message *message
 		peer->credit -= eager_cost(message->data.size);
 }
 
-HOT void transfer_send(const struct message *message)
+static inline void post(const struct message *message, bool paced)
 {
 	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
 
@@ -120,7 +122,7 @@ HOT void transfer_send(const struct message *message)
 	peer->sent_data = true;
 	peer->net->contents += !message->repeats;
 	if (!behind && !lends && has_credit(peer, message)) {
-		send_eagerly(peer, message, step);
+		send_eagerly(peer, message, step, paced);
 		return;
 	}
 
@@ -132,6 +134,35 @@ HOT void transfer_send(const struct message *message)
 	peer->waiting++;
 	if (!behind)
 		enqueue(send, SEND_OFFER);
+}
+
+HOT void transfer_send(const struct message *message)
+{
+	post(message, false);
+}
+
+void transfer_send_paced(const struct message *message, struct pace *pace)
+{
+	post(message, true);
+	pace_attach(pace, message->call);
+}
+
+void send_resume(struct transfer *send)
+{
+	list_remove(&send->outgoing.link);
+	peer_enqueue(send->peer, &send->outgoing);
+}
+
+/* What is left of it, as far as the paces of both ends allow. */
+static struct span ready_bytes(const struct transfer *send)
+{
+	size_t end = send->message.data.size;
+
+	if (send->granted)
+		end = MIN(end, (size_t)send->granted * PACE_UNIT);
+	if (send->pace)
+		end = MIN(end, send->pace->limit);
+	return span_slice(send->message.data, send->moved, MAX(end, send->moved) - send->moved);
 }
 
 static ssize_t offer(struct transfer *send)
@@ -155,19 +186,26 @@ ssize_t send_turn(struct transfer *send)
 
 	if (send->state == SEND_OFFER)
 		return offer(send);
+
+	struct span ready = ready_bytes(send);
 	if (send->state == SEND_EAGER) {
-		sent = emit_eager(peer, message, message->step);
+		sent = emit_eager(peer, message, message->step, ready);
+	} else if (!ready.size && message->data.size) {
+		list_remove(&send->outgoing.link);
+		list_append(&peer->paused, &send->outgoing.link);
+		return 0;
 	} else {
 		struct frame frame = message_frame(message, FRAME_DATA);
 
-		sent = peer_emit(peer, &frame, span_after(message->data, send->moved),
-				 send->lends ? &send->mark : NULL);
+		sent = peer_emit(peer, &frame, ready, send->lends ? &send->mark : NULL);
 	}
 	if (sent == LINK_FULL)
 		return sent;
 
 	send->moved += (size_t)sent;
 	send->state = SEND_STREAM;
+	if (send->pace)
+		pace_report(send);
 	list_remove(&send->outgoing.link);
 	if (send->moved < message->data.size) {
 		list_append(&peer->queue, &send->outgoing.link);
@@ -210,6 +248,33 @@ void send_retract(struct transfer *send)
 		stop_waiting(send);
 }
 
+/* The tagged send that is under way with the frame's number, or NULL. */
+static struct transfer *find_moving(const struct peer *peer, const struct frame *frame)
+{
+	const struct list *lists[] = {&peer->paused, &peer->queue, &peer->lent};
+
+	for (size_t i = 0; i < LENGTH(lists); i++)
+		LIST_EACH(at, lists[i]) {
+			struct transfer *send = OWNER(at, struct transfer, outgoing.link);
+
+			if (!send->outgoing.notice && message_tagged(&send->message) &&
+			    send->message.step == frame->step)
+				return send;
+		}
+	return NULL;
+}
+
+/* A paced receiver has room for more. */
+static void on_grant(struct peer *peer, const struct frame *frame)
+{
+	struct transfer *send = find_moving(peer, frame);
+
+	if (send && send->state == SEND_STREAM && send->granted) {
+		send->granted = frame->total;
+		send_resume(send);
+	}
+}
+
 bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct mailbox *mailbox = mailbox_of(peer->net, frame);
@@ -219,9 +284,13 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 		return true;
 
 	struct transfer *send = find_waiting(mailbox, peer, frame->tagged, frame->step);
-	if (!send || send->message.step != frame->step)
+	if (!send || send->message.step != frame->step) {
+		if (frame->tagged)
+			on_grant(peer, frame);
 		return true;
+	}
 	stop_waiting(send);
+	send->granted = frame->total;
 	send->lends = can_lend(peer, send->message.data);
 	enqueue(send, SEND_STREAM);
 	return true;
@@ -239,18 +308,6 @@ bool send_on_ask(struct peer *peer, const struct frame *frame, const void *paylo
 	return frame->tagged;
 }
 
-static struct transfer *find_moving(const struct list *list, const struct frame *frame)
-{
-	LIST_EACH(at, list) {
-		struct transfer *send = OWNER(at, struct transfer, outgoing.link);
-
-		if (!send->outgoing.notice && message_tagged(&send->message) &&
-		    send->message.step == frame->step)
-			return send;
-	}
-	return NULL;
-}
-
 bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	enum cause cause = frame->total;
@@ -262,9 +319,7 @@ bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *pa
 
 	struct transfer *send = find_waiting(mailbox_of(peer->net, frame), peer, true, 0);
 	if (!send || send->message.step != frame->step)
-		send = find_moving(&peer->queue, frame);
-	if (!send)
-		send = find_moving(&peer->lent, frame);
+		send = find_moving(peer, frame);
 	if (send)
 		transfer_fail(send,
 			      &(struct verdict){

@@ -7,6 +7,9 @@
 /* Emits one frame of the send at the head of its peer's queue. Returns what the link did. */
 ssize_t send_turn(struct transfer *send);
 
+/* Puts a send that is under way, and may be paused, at the end of the queue. */
+void send_resume(struct transfer *send);
+
 /* Undoes whatever a send that is being cancelled has set going. */
 void send_retract(struct transfer *send);
 

@@ -29,6 +29,8 @@ struct transfer *transfer_new(const struct message *message, struct peer *peer,
 	transfer->peer = peer;
 	transfer->state = state;
 	transfer->lends = false;
+	transfer->granted = 0;
+	transfer->pace = NULL;
 	transfer->moved = 0;
 	transfer->message = *message;
 	message->waiter->pending++;
@@ -69,6 +71,35 @@ bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t li
 	transfer->mailbox = mailbox;
 	list_append((struct list *)(void *)((char *)mailbox + list_offset), &transfer->in_mailbox);
 	return true;
+}
+
+void pace_attach(struct pace *pace, const struct call *call)
+{
+	if (!pace->waiter.pending || call_failed(call))
+		return;
+	pace->transfer = OWNER(call->transfers.prev, struct transfer, in_call);
+	pace->transfer->pace = pace;
+	pace->moved = pace->transfer->moved;
+}
+
+NOINLINE void pace_report(const struct transfer *transfer)
+{
+	transfer->pace->moved = transfer->moved;
+	task_schedule(message_net(&transfer->message)->loop, &transfer->pace->waiter.task);
+}
+
+void pace_raise(struct pace *pace, size_t limit)
+{
+	size_t before = pace->limit;
+	struct transfer *transfer = pace->transfer;
+
+	pace->limit = limit;
+	if (limit == before || !pace->waiter.pending || before >= transfer->message.data.size)
+		return;
+	if (transfer->state == RECEIVE_MATCHED)
+		receive_grant(transfer);
+	else if (transfer->state == SEND_STREAM)
+		send_resume(transfer);
 }
 
 void transfer_finish(struct transfer *transfer)

@@ -28,6 +28,15 @@ struct message {
 	struct span operand;
 };
 
+/* Lets a tagged message of any size pass through a window of memory that moves along it. The
+ * waiter's task is scheduled as bytes move, too. */
+struct pace {
+	struct waiter waiter;      /* of this message alone */
+	size_t limit;              /* bytes that may move: a multiple of PACE_UNIT, or all */
+	size_t moved;              /* and in the end, the message's size */
+	struct transfer *transfer; /* while the waiter is pending and the call has not failed */
+};
+
 enum transfer_state {
 	SEND_EAGER,   /* queued, with its credit paid */
 	SEND_BEHIND,  /* waits behind an earlier message with its tag */
@@ -40,12 +49,14 @@ enum transfer_state {
 };
 
 struct transfer {
-	struct outgoing outgoing; /* in the peer's queue, or in its list of loans */
+	struct outgoing outgoing; /* in one of the peer's lists */
 	struct list in_call, in_mailbox;
 	struct mailbox *mailbox; /* while it is in one */
 	struct peer *peer;       /* NULL while a receive from any has not matched */
 	enum transfer_state state;
 	bool lends;
+	uint32_t granted; /* by a send's paced receiver, in PACE_UNITs; 0 for all */
+	struct pace *pace;
 	size_t moved;
 	uint64_t mark;          /* the number of its last offer, and later the ticket of its loan */
 	struct message message; /* a tagged one's step becomes its number on the link */
@@ -55,6 +66,11 @@ struct transfer {
 void transfer_send(const struct message *message);
 void transfer_receive(const struct message *message);
 
+/* The message's waiter is the pace's. A receive's first limit covers any eager message. */
+void transfer_send_paced(const struct message *message, struct pace *pace);
+void transfer_receive_paced(const struct message *message, struct pace *pace);
+void pace_raise(struct pace *pace, size_t limit);
+
 /* What follows is shared by send.c and receive.c. */
 
 /* A pending transfer in no queue or mailbox. NULL, with the call failed, if memory has run out. */
@@ -63,6 +79,10 @@ struct transfer *transfer_new(const struct message *message, struct peer *peer,
 /* Puts it in one of its mailbox's lists. False, with the transfer failed, without memory. */
 bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset);
 void transfer_unpost(struct transfer *transfer);
+
+/* Ties a pace to the transfer that has just been posted with it, if that is still pending. */
+void pace_attach(struct pace *pace, const struct call *call);
+void pace_report(const struct transfer *transfer);
 
 /* Each of these frees it. */
 void transfer_finish(struct transfer *transfer);

@@ -29,7 +29,15 @@ static void abort_input(struct listener *input)
 {
 	if (input->future)
 		future_abort(input->future);
+}
+
+/* After an abort: false if the input is still pending. */
+static bool let_go(struct listener *input)
+{
+	if (input->future && future_pending(input->future))
+		return false;
 	future_unlisten(input);
+	return true;
 }
 
 /* A pending future, or else NULL and in *failure one that says why not. */
@@ -69,6 +77,17 @@ static void abort_join(tutti_future *future)
 		abort_input(&join->inputs[i].listener);
 }
 
+static void end_join(tutti_future *future)
+{
+	struct join *join = (struct join *)future;
+
+	join->left = 0;
+	for (size_t i = 0; i < join->count; i++)
+		join->left += !let_go(&join->inputs[i].listener);
+	if (!join->left)
+		fail_aborted(future);
+}
+
 static void decide(struct join *join, size_t decider)
 {
 	for (size_t i = 0; i < join->count; i++)
@@ -96,7 +115,11 @@ static void on_input(struct task *task)
 	struct input *input = OWNER(task, struct input, listener.task);
 	struct join *join = input->join;
 
-	if (--join->left == 0)
+	if (--join->left)
+		return;
+	if (join->future.aborting)
+		end_join(&join->future);
+	else
 		count_input(join, (size_t)(input - join->inputs));
 }
 
@@ -120,8 +143,7 @@ static tutti_future *check_inputs(tutti_runtime *runtime, const char *name,
 static tutti_future *join_new(tutti_runtime *runtime, tutti_future *const *inputs, size_t n,
 			      bool any)
 {
-	static const struct future_class class = {.abort_inputs = abort_join,
-						  .abort = fail_aborted};
+	static const struct future_class class = {.abort_inputs = abort_join, .abort = end_join};
 	const char *name = any ? "any" : "all";
 	tutti_future *failure = check_inputs(runtime, name, inputs, n, any);
 	size_t bytes = sizeof(struct join) + n * sizeof(struct input), done = 0, first = 0;
@@ -166,6 +188,25 @@ struct then {
 static void abort_then(tutti_future *future)
 {
 	abort_input(&((struct then *)future)->input);
+}
+
+static void end_then(tutti_future *future);
+
+static void on_aborted(struct task *task)
+{
+	end_then(&OWNER(task, struct then, input.task)->future);
+}
+
+static void end_then(tutti_future *future)
+{
+	struct listener *input = &((struct then *)future)->input;
+
+	if (let_go(input)) {
+		fail_aborted(future);
+	} else {
+		input->task.run = on_aborted;
+		input->callback = false;
+	}
 }
 
 static void on_second(struct task *task)
@@ -228,8 +269,7 @@ static void on_first(struct task *task)
 tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future *, void *),
 			 void *arg)
 {
-	static const struct future_class class = {.abort_inputs = abort_then,
-						  .abort = fail_aborted};
+	static const struct future_class class = {.abort_inputs = abort_then, .abort = end_then};
 
 	if (!first || !first->runtime)
 		return first ? first : future_constant(FAILURE_NULL_FUTURE);

@@ -135,6 +135,24 @@ tutti_future *future_orphan(const char *name, const struct error *error)
 	return future;
 }
 
+/* One pass over the compositions, from the innermost. True if it ended any. */
+static bool end_aborted(tutti_runtime *runtime)
+{
+	bool any = false;
+
+	for (struct list *after = &runtime->aborting; after->prev != &runtime->aborting;) {
+		struct list *at = after->prev;
+		tutti_future *future = OWNER(at, tutti_future, link);
+
+		future->class->abort(future);
+		if (after->prev == at)
+			after = at;
+		else
+			any = true;
+	}
+	return any;
+}
+
 /* Compositions are found breadth first, and end only after all the work under them has: whoever
  * sees one done may reuse the buffers of that work. */
 void future_abort(tutti_future *future)
@@ -158,10 +176,10 @@ void future_abort(tutti_future *future)
 		future = OWNER(at, tutti_future, link);
 		future->class->abort_inputs(future);
 	}
-	while (!list_empty(&runtime->aborting)) {
-		future = OWNER(runtime->aborting.prev, tutti_future, link);
-		future->class->abort(future);
-	}
+	while (end_aborted(runtime))
+		continue;
+	while (!list_empty(&runtime->aborting))
+		list_append(&runtime->pending, list_pop(&runtime->aborting));
 }
 
 static void observe(tutti_future *future)

@@ -8,9 +8,10 @@
 #include <tutti/future.h>
 
 struct future_class {
-	/* Optional: passes an abort down to its inputs, with future_abort, and stops listening. */
+	/* Optional: passes an abort down to its inputs, with future_abort. */
 	void (*abort_inputs)(tutti_future *);
-	/* Ends a pending future at once, through future_finish. */
+	/* Ends a pending future through future_finish: at once, unless a device still has the
+	 * buffers of its work. It may be called again meanwhile. */
 	void (*abort)(tutti_future *);
 	/* Optional: frees what it owns, perhaps after finalize. */
 	void (*destroy)(tutti_future *);

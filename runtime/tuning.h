@@ -131,6 +131,22 @@
 #define WINDOW_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
 #define SLICE_BYTES (128 * KIB)     /* of local work, such as sorting, in one turn */
 
+/* Devices. These are reasoned, and not yet measured on a GPU. A call to the driver should take a
+ * few microseconds, and a copy of 1 MiB about 40. */
+#define PIPELINE_STAGES 4 /* one loading, two in the lanes, and one storing */
+#define CHUNK_LEAST_BYTES (256 * KIB)
+#define CHUNK_MOST_BYTES (2 * MIB)
+#define PINNED_STEP_BYTES (4 * KIB)
+#define COPY_STREAMS 128 /* on a device: two for each of 64 operations */
+#define FENCES_PER_POLL 4
+#define FENCES_PER_LOOK 256
+#define FENCE_RINGS 16 /* host functions that are outstanding */
+#define FENCE_LOOK_SHORTEST (500 * MICROSECOND)
+#define FENCE_LOOK_LONGEST (100 * MILLISECOND) /* how soon a failed device is noticed */
+#define NCCL_POLL_SPIN (200 * MICROSECOND)     /* for a launch that need not connect */
+#define NCCL_POLL_LONGEST MILLISECOND
+#define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* over LOSS_GRACE */
+
 /* Where coll/choice.c changes algorithm. The first five are measured, with 2, 4 and 8 ranks. The
  * rest are where the extra copies should cost about as much as the steps that they save. */
 #define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */

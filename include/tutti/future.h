@@ -23,7 +23,8 @@ TUTTI_API tutti_status tutti_wait(tutti_future *future, int64_t ms);
 TUTTI_API tutti_status tutti_await(tutti_future *future);
 
 /* Ends a pending future with TUTTI_ABORTED, at once and without waiting for any peer. The other
- * ranks either finish the operation or fail it, and the group stays usable. */
+ * ranks either finish the operation or fail it, and the group stays usable. With device memory it
+ * stays pending until the copies and kernels that were already enqueued have ended. */
 TUTTI_API void tutti_abort(tutti_future *future);
 
 /* Gives up a reference. Pending work goes on. NULL is ignored. */

@@ -9,6 +9,7 @@
 /* Only tagged messages and their notices come this way, and those are plain memory. */
 static ssize_t self_send(struct link *link, struct frame *frame, struct span payload)
 {
+	payload = span_run(payload);
 	frame->length = (uint32_t)MIN(payload.size, LOCAL_FRAME_BYTES);
 	peer_receive(link->peer, frame, payload.data, NULL);
 	return frame->length;

@@ -8,6 +8,7 @@ declare -A allowed=(
 	[runtime]="runtime"
 	[net]="net runtime"
 	[coll]="coll net runtime"
+	[gpu]="gpu coll net runtime"
 	[tools]="tools"
 	[bench]="bench tools"
 	[examples]=""

@@ -1,0 +1,349 @@
+/* Finds the devices, and keeps their contexts, their events and each thread's current streams. */
+#include "gpu/device.h"
+
+#include "runtime/memory.h"
+#include "runtime/span.h"
+
+#define PER_THREAD_STREAM ((void *)2)
+
+static struct {
+	pthread_once_t once;
+	int count;
+	struct device *all;
+	struct error failure;
+} devices = {.once = PTHREAD_ONCE_INIT};
+
+/* NULL stands for TUTTI_LEGACY_STREAM. */
+static _Thread_local void *current_streams[DEVICES_MAX];
+
+static bool describe_device(struct device *device, int number, struct error *error)
+{
+	int major, minor;
+
+	device->number = number;
+	pthread_mutex_init(&device->lock, NULL);
+	if (!CUDA(error, cuDeviceGet, &device->handle, number) ||
+	    !CUDA(error, cuDeviceGetName, device->name, sizeof(device->name) - 1, device->handle) ||
+	    !CUDA(error, cuDeviceGetUuid_v2, &device->uuid, device->handle) ||
+	    !CUDA(error, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+		  device->handle) ||
+	    !CUDA(error, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+		  device->handle))
+		return false;
+	device->capability = 10 * major + minor;
+	return true;
+}
+
+static bool list_devices(struct error *error)
+{
+	int count = 0;
+
+	if (!CUDA(error, cuInit, 0) || !CUDA(error, cuDeviceGetCount, &count))
+		return false;
+	count = MIN(count, DEVICES_MAX);
+	devices.all = count ? memory_zalloc((size_t)count, sizeof(*devices.all)) : NULL;
+	if (!devices.all) {
+		error_set(error, TUTTI_UNSUPPORTED,
+			  count ? "memory has run out" : "the driver finds none");
+		return false;
+	}
+	for (int i = 0; i < count; i++)
+		if (!describe_device(&devices.all[i], i, error))
+			return false;
+	devices.count = count;
+	return true;
+}
+
+static void find_devices(void)
+{
+	struct error why;
+
+	if (cuda_load(&devices.failure) == TUTTI_OK && !list_devices(&why))
+		error_set(&devices.failure, TUTTI_UNSUPPORTED, "there is no CUDA device to use: %s",
+			  why.text);
+}
+
+int devices_count(struct error *error)
+{
+	pthread_once(&devices.once, find_devices);
+	if (!devices.count)
+		*error = devices.failure;
+	return devices.count;
+}
+
+/* That of the thread's context. A thread without one is on device 0, as for the CUDA runtime. */
+static struct device *current_device(struct error *error)
+{
+	CUcontext context;
+	CUdevice handle;
+
+	if (!CUDA(error, cuCtxGetCurrent, &context) ||
+	    (context && !CUDA(error, cuCtxGetDevice, &handle)))
+		return NULL;
+	for (int i = 0; i < devices.count; i++)
+		if (!context || devices.all[i].handle == handle)
+			return &devices.all[i];
+	error_set(error, TUTTI_UNSUPPORTED, "Tutti uses only the first %d devices", DEVICES_MAX);
+	return NULL;
+}
+
+struct device *device_find(int number, struct error *error)
+{
+	if (!devices_count(error))
+		return NULL;
+	if (number == TUTTI_CURRENT_DEVICE)
+		return current_device(error);
+	if (number >= 0 && number < devices.count)
+		return &devices.all[number];
+	error_set(error, TUTTI_INVALID, "device is %d, and there are devices 0 to %d", number,
+		  devices.count - 1);
+	return NULL;
+}
+
+/* The primary context is kept until the process ends. */
+static CUcontext context_of(struct device *device, struct error *error)
+{
+	CUcontext context = device->context;
+
+	if (!context && CUDA(error, cuDevicePrimaryCtxRetain, &context, device->handle))
+		device->context = context;
+	return device->context;
+}
+
+bool device_enter(struct device *device, struct error *error)
+{
+	CUcontext context = context_of(device, error);
+
+	return context && CUDA(error, cuCtxPushCurrent_v2, context);
+}
+
+void device_leave(void)
+{
+	CUcontext left;
+
+	cuda.cuCtxPopCurrent_v2(&left);
+}
+
+static struct device *owner_of(CUstream stream, struct error *error)
+{
+	CUcontext context;
+
+	if (!CUDA(error, cuStreamGetCtx, stream, &context))
+		return NULL;
+	for (int i = 0; i < devices.count; i++)
+		if (devices.all[i].context == context)
+			return &devices.all[i];
+	if (!CUDA(error, cuCtxPushCurrent_v2, context))
+		return NULL;
+
+	struct device *device = current_device(error);
+	device_leave();
+	if (!device || !context_of(device, error))
+		return NULL;
+	if (device->context == context)
+		return device;
+	error_set(error, TUTTI_UNSUPPORTED, "the stream is not in its device's primary context");
+	return NULL;
+}
+
+bool stream_is_default(const void *given)
+{
+	return !given || given == TUTTI_LEGACY_STREAM || given == PER_THREAD_STREAM;
+}
+
+bool stream_resolve(struct stream *stream, void *given, struct device *device, struct error *error)
+{
+	if (!devices_count(error))
+		return false;
+	if (!stream_is_default(given))
+		device = owner_of(given, error);
+	else if (!device)
+		device = current_device(error);
+	if (device && !given)
+		given = current_streams[device->number];
+	*stream = (struct stream){device, given ? given : TUTTI_LEGACY_STREAM};
+	return device;
+}
+
+bool stream_create(struct stream *stream, struct device *device, struct error *error)
+{
+	int lowest, highest;
+
+	*stream = (struct stream){device, NULL};
+	return device_enter(device, error) &&
+	       device_leave_with(CUDA(error, cuCtxGetStreamPriorityRange, &lowest, &highest) &&
+				 CUDA(error, cuStreamCreateWithPriority, &stream->handle,
+				      CU_STREAM_NON_BLOCKING, highest));
+}
+
+void stream_destroy(struct stream *stream)
+{
+	struct error ignored;
+
+	if (stream->handle)
+		(void)CUDA_ON(stream->device, &ignored, cuStreamDestroy_v2, stream->handle);
+	stream->handle = NULL;
+}
+
+bool stream_wait(struct stream stream, CUevent event, struct error *error)
+{
+	return CUDA_ON(stream.device, error, cuStreamWaitEvent, stream.handle, event, 0);
+}
+
+bool stream_synchronize(struct stream stream, struct error *error)
+{
+	return CUDA_ON(stream.device, error, cuStreamSynchronize, stream.handle);
+}
+
+static CUevent spare_event(struct device *device)
+{
+	pthread_mutex_lock(&device->lock);
+
+	CUevent event = device->spare_count ? device->spare[--device->spare_count] : NULL;
+	pthread_mutex_unlock(&device->lock);
+	return event;
+}
+
+bool mark_record(struct mark *mark, struct stream stream, struct error *error)
+{
+	*mark = (struct mark){stream.device, spare_event(stream.device)};
+	if (device_enter(stream.device, error) &&
+	    device_leave_with((mark->event ||
+			       CUDA(error, cuEventCreate, &mark->event, CU_EVENT_DISABLE_TIMING)) &&
+			      CUDA(error, cuEventRecord, mark->event, stream.handle)))
+		return true;
+	mark_discard(mark);
+	return false;
+}
+
+bool mark_users_stream(struct mark *mark, struct stream stream, struct error *error)
+{
+	CUstreamCaptureStatus capture;
+
+	mark->event = NULL;
+	if (!CUDA_ON(stream.device, error, cuStreamIsCapturing, stream.handle, &capture))
+		return false;
+	if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
+		return mark_record(mark, stream, error);
+	error_set(error, TUTTI_UNSUPPORTED, "the stream is being captured into a CUDA graph");
+	return false;
+}
+
+tutti_status mark_query(struct mark mark, struct error *error)
+{
+	if (!device_enter(mark.device, error))
+		return error->status;
+
+	CUresult result = cuda.cuEventQuery(mark.event);
+	device_leave();
+	if (result == CUDA_ERROR_NOT_READY)
+		return TUTTI_PENDING;
+	return cuda_succeeded(result, "cuEventQuery", error) ? TUTTI_OK : error->status;
+}
+
+void mark_discard(struct mark *mark)
+{
+	struct device *device = mark->device;
+	struct error ignored;
+
+	if (!mark->event)
+		return;
+	pthread_mutex_lock(&device->lock);
+
+	bool kept = device->spare_count < SPARE_EVENTS;
+	if (kept)
+		device->spare[device->spare_count++] = mark->event;
+	pthread_mutex_unlock(&device->lock);
+	if (!kept)
+		(void)CUDA_ON(device, &ignored, cuEventDestroy_v2, mark->event);
+	mark->event = NULL;
+}
+
+int tutti_device_count(void)
+{
+	return devices_count(error_last());
+}
+
+const char *tutti_device_name(int number)
+{
+	const struct device *device = device_find(number, error_last());
+
+	return device ? device->name : NULL;
+}
+
+bool tutti_device_has_half(int number)
+{
+	const struct device *device = device_find(number, error_last());
+
+	if (device && device->capability < 53)
+		error_set(error_last(), TUTTI_UNSUPPORTED,
+			  "%s has a compute capability below 5.3, and no half precision",
+			  device->name);
+	return device && device->capability >= 53;
+}
+
+tutti_status tutti_device_get(int *number)
+{
+	const struct device *device = device_find(TUTTI_CURRENT_DEVICE, error_last());
+
+	if (device && !number)
+		return error_set(error_last(), TUTTI_INVALID, "tutti_device_get: device is NULL");
+	if (device)
+		*number = device->number;
+	return status_of(device);
+}
+
+tutti_status tutti_device_set(int number)
+{
+	struct error *error = error_last();
+	struct device *device = device_find(number, error);
+
+	return status_of(device && context_of(device, error) &&
+			 CUDA(error, cuCtxSetCurrent, device->context));
+}
+
+tutti_status tutti_device_synchronize(void)
+{
+	struct error *error = error_last();
+	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
+
+	return status_of(device && device_enter(device, error) &&
+			 device_leave_with(cuda_succeeded(cuda.cuCtxSynchronize(),
+							  "cuCtxSynchronize", error)));
+}
+
+tutti_status tutti_stream_get(void **handle)
+{
+	struct stream stream;
+
+	if (!stream_resolve(&stream, NULL, NULL, error_last()))
+		return error_last()->status;
+	if (!handle)
+		return error_set(error_last(), TUTTI_INVALID, "tutti_stream_get: stream is NULL");
+	*handle = stream.handle;
+	return TUTTI_OK;
+}
+
+tutti_status tutti_stream_set(void *handle)
+{
+	struct error *error = error_last();
+	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
+	struct stream stream;
+
+	if (!device || !stream_resolve(&stream, handle, device, error))
+		return error->status;
+	if (stream.device != device)
+		return error_set(error, TUTTI_INVALID,
+				 "the stream is one of device %d, and the current device is %d",
+				 stream.device->number, device->number);
+	current_streams[device->number] = handle;
+	return TUTTI_OK;
+}
+
+tutti_status tutti_stream_synchronize(void *handle)
+{
+	struct stream stream;
+
+	return status_of(stream_resolve(&stream, handle, NULL, error_last()) &&
+			 stream_synchronize(stream, error_last()));
+}

@@ -1,0 +1,253 @@
+/* The course of an operation that has been claimed: NCCL or staging, and its end. */
+#include "gpu/device_op.h"
+
+#include "coll/backend.h"
+#include "gpu/nccl/launch.h"
+#include "gpu/staging/copy.h"
+#include "gpu/staging/inputs.h"
+#include "gpu/staging/pipeline.h"
+
+#include <errno.h>
+
+static tutti_runtime *runtime_of(const struct device_op *work)
+{
+	return work->op->future.runtime;
+}
+
+static void tell_the_others(struct device_op *work)
+{
+	tutti_status status = work->outcome.status;
+
+	call_fail_here(&work->op->call, status == TUTTI_ABORTED ? CAUSE_ABORTED : CAUSE_SYSTEM,
+		       status == TUTTI_NO_MEMORY     ? ENOMEM
+		       : status == TUTTI_UNSUPPORTED ? ENOTSUP
+		       : status == TUTTI_INVALID     ? EINVAL
+						     : EIO);
+}
+
+/* Before its call is open it has no sequence number yet, so it is put into words only at the end.
+ */
+void device_op_fail(struct device_op *work, const struct error *reason)
+{
+	const struct call *call = &work->op->call;
+
+	if (work->outcome.status != TUTTI_OK || (call->channel && call_failed(call)))
+		return;
+	work->outcome = *reason;
+	work->failed_here = true;
+	if (call->channel && !work->ended)
+		tell_the_others(work);
+}
+
+bool device_op_order(struct device_op *work, struct stream stream)
+{
+	struct error error;
+
+	for (size_t i = 0; i < work->ready_count; i++)
+		if (!stream_wait(stream, work->ready[i].event, &error)) {
+			device_op_fail(work, &error);
+			return false;
+		}
+	return true;
+}
+
+static void release_if_free(struct device_op *work)
+{
+	struct op *op = work->op;
+	struct error outcome;
+
+	if (!work->ended || work->holds || !list_empty(&work->fences))
+		return;
+	pipelines_free(work);
+	copy_streams_return(work);
+	launch_free(work->launch);
+	for (size_t i = 0; i < work->ready_count; i++)
+		mark_discard(&work->ready[i]);
+	if (work->when_enqueued)
+		future_drop(work->when_enqueued);
+
+	outcome.text[0] = '\0';
+	if (work->failed_here) {
+		describe_op(op, &outcome);
+		error_append(&outcome, " failed: ");
+	}
+	outcome.status = work->outcome.status;
+	if (outcome.status != TUTTI_OK)
+		error_append(&outcome, "%s", work->outcome.text);
+	op->device = NULL;
+	op_release(op, outcome.status, outcome.status == TUTTI_OK ? NULL : outcome.text);
+}
+
+static void remove_fence(struct op_fence *fence)
+{
+	fence_stop(&fence->work->world->fences, &fence->fence);
+	list_remove(&fence->in_op);
+	pool_return(&runtime_of(fence->work)->pool, fence, sizeof(*fence));
+}
+
+/* For when there is no other way to know that the buffers are free. After an error of the device's
+ * own it returns at once. */
+static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
+{
+	struct error ignored;
+
+	device_op_fail(work, reason);
+	if (stream.handle)
+		stream_synchronize(stream, &ignored);
+}
+
+static void on_fence(struct task *task)
+{
+	struct op_fence *fence = OWNER(task, struct op_fence, fence.task);
+	struct device_op *work = fence->work;
+
+	if (fence->fence.failed)
+		fail_and_drain(work, fence->stream, &work->world->fences.failure);
+	else if (!work->ended && --fence->waiter->pending == 0)
+		task_schedule(&runtime_of(work)->loop, &fence->waiter->task);
+	remove_fence(fence);
+	release_if_free(work);
+}
+
+static void add_fence(struct device_op *work, struct mark mark, struct stream stream,
+		      struct waiter *waiter)
+{
+	struct op_fence *fence = pool_take(&runtime_of(work)->pool, sizeof(*fence));
+	struct error error;
+
+	waiter->pending++;
+	if (!fence) {
+		mark_discard(&mark);
+		error_system(&error, ENOMEM, "cannot watch a stream");
+		fail_and_drain(work, stream, &error);
+		return;
+	}
+	fence->work = work;
+	fence->waiter = waiter;
+	fence->stream = stream;
+	list_append(&work->fences, &fence->in_op);
+	fence_start(&work->world->fences, &fence->fence, mark, on_fence);
+}
+
+void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter)
+{
+	struct mark mark;
+	struct error error;
+
+	if (mark_record(&mark, stream, &error))
+		add_fence(work, mark, stream, waiter);
+	else
+		fail_and_drain(work, stream, &error);
+}
+
+void device_op_await(struct device_op *work, struct mark mark, struct waiter *waiter)
+{
+	add_fence(work, mark, (struct stream){0}, waiter);
+}
+
+void device_op_drop_hold(struct device_op *work)
+{
+	work->holds--;
+	release_if_free(work);
+}
+
+void device_op_set_enqueued(struct device_op *work)
+{
+	work->enqueued = true;
+	if (work->when_enqueued && future_pending(work->when_enqueued))
+		future_finish(work->when_enqueued, TUTTI_OK, NULL);
+}
+
+static void abort_wait(tutti_future *future)
+{
+	future_fail(future, TUTTI_ABORTED, "the wait was aborted by tutti_finalize");
+}
+
+tutti_future *device_op_when_enqueued(struct device_op *work)
+{
+	static const struct future_class class = {.abort = abort_wait};
+
+	if (!work->when_enqueued)
+		work->when_enqueued = future_new(runtime_of(work), &class, sizeof(tutti_future),
+						 "an operation's last device work");
+	return work->when_enqueued ? future_hold(work->when_enqueued)
+				   : future_constant(FAILURE_NO_MEMORY);
+}
+
+void backend_detain(struct op *op, tutti_status status, const char *message)
+{
+	struct device_op *work = op->device;
+
+	work->ended = true;
+	if (work->outcome.status == TUTTI_OK && status != TUTTI_OK)
+		error_set(&work->outcome, status, "%s", message);
+	task_cancel(&work->wake.task);
+	pipelines_stop(work);
+	launch_stop(work->launch);
+	LIST_EACH(at, &work->fences) {
+		struct op_fence *fence = OWNER(at, struct op_fence, in_op);
+
+		if (!fence->stream.handle)
+			remove_fence(fence);
+	}
+	device_op_set_enqueued(work);
+	release_if_free(work);
+}
+
+bool backend_detains(const struct op *op)
+{
+	return op->device->ended;
+}
+
+void device_op_wake(struct device_op *work)
+{
+	if (work->attentive && !work->ended)
+		op_yield(work->op);
+}
+
+static void on_wake(struct task *task)
+{
+	device_op_wake(OWNER(task, struct device_op, wake.task));
+}
+
+static co_result script(struct op *op)
+{
+	struct device_op *work = op->device;
+
+	if (work->outcome.status != TUTTI_OK) {
+		tell_the_others(work);
+		return CO_WAITING;
+	}
+	CO_BEGIN(work);
+	work->attentive = true;
+	if (work->launch)
+		CO_CALL(work, launch_run(work->launch));
+	if (op->backend == TUTTI_BACKEND_NCCL)
+		CO_RETURN(work);
+	CO_AWAIT(work, !work->wake.pending);
+	CO_CALL(work, fetch_inputs(work));
+	work->attentive = false;
+	task_cancel(&op->lane.waiter.task); /* the operation's own script expects no stray turn */
+	if (work->script) {
+		CO_CALL(work, work->script(op));
+	} else {
+		op_run(op, op->future.kind);
+		CO_PAUSE(work);
+	}
+	CO_END(work);
+}
+
+struct device_op *device_op_new(struct op *op)
+{
+	struct device_world *world = device_world_of(op->group->world, error_last());
+	struct device_op *work = world ? op_alloc(op, 1, sizeof(*work)) : NULL;
+
+	if (!work)
+		return NULL;
+	*work = (struct device_op){.op = op, .world = world, .script = op->script};
+	task_init(&work->wake.task, on_wake);
+	list_init(&work->pipelines);
+	list_init(&work->fences);
+	op->script = script;
+	return op->device = work;
+}

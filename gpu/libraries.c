@@ -1,0 +1,182 @@
+/* Loads NVIDIA's libraries, and tells their versions. */
+#include "gpu/libraries.h"
+
+#include "runtime/list.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+#include <tutti/device.h>
+
+enum {
+	DRIVER_OLDEST = 11040, /* the first with cuDeviceGetUuid_v2 */
+	NCCL_OLDEST = 21800,   /* from here on, an abort can end an init and a launch */
+	FILES_MAX = 4
+};
+
+struct cuda_calls cuda;
+struct nccl_calls nccl;
+struct curand_calls curand;
+struct cublas_calls cublas;
+
+struct library {
+	const char *title;
+	const char *files[FILES_MAX]; /* the newest first */
+	void *calls;
+	const char *const *symbols; /* in the order of `calls`, up to a NULL */
+	pthread_mutex_t lock;
+	bool tried;
+	struct error failure;
+};
+
+#define CALL_NAME(result, name, ...) #name,
+#define LIBRARY(name, table, LIST, ...) \
+	{ \
+		name, {__VA_ARGS__}, &(table), (const char *const[]){LIST(CALL_NAME) NULL}, \
+			.lock = PTHREAD_MUTEX_INITIALIZER \
+	}
+
+static struct library cuda_library = LIBRARY("CUDA driver", cuda, CUDA_CALLS, "libcuda.so.1");
+static struct library nccl_library = LIBRARY("NCCL", nccl, NCCL_CALLS, "libnccl.so.2");
+static struct library curand_library = LIBRARY("cuRAND", curand, CURAND_CALLS, "libcurand.so.10");
+static struct library cublas_library = LIBRARY("cuBLAS", cublas, CUBLAS_CALLS, "libcublas.so.13",
+					       "libcublas.so.12", "libcublas.so.11");
+
+/* A version that the program has loaded comes first, since it will pass our handles to that one. */
+static void *open_library(const struct library *library)
+{
+	static const int modes[] = {RTLD_NOLOAD, 0};
+	void *handle = NULL;
+
+	for (size_t mode = 0; mode < LENGTH(modes); mode++)
+		for (size_t i = 0; !handle && i < FILES_MAX && library->files[i]; i++)
+			handle = dlopen(library->files[i], RTLD_LAZY | RTLD_NODELETE | modes[mode]);
+	return handle;
+}
+
+/* It stops at the first call that is missing, so an old library can still tell its version. */
+static void try_loading(struct library *library)
+{
+	void *handle = open_library(library);
+
+	if (!handle) {
+		error_set(&library->failure, TUTTI_UNSUPPORTED, "there is no %s: %s",
+			  library->title, dlerror());
+		return;
+	}
+	for (size_t i = 0; library->symbols[i]; i++) {
+		void *call = dlsym(handle, library->symbols[i]);
+
+		if (!call) {
+			error_set(&library->failure, TUTTI_UNSUPPORTED,
+				  "this %s is too old: it lacks %s", library->title,
+				  library->symbols[i]);
+			return;
+		}
+		memcpy((char *)library->calls + i * sizeof(call), &call, sizeof(call));
+	}
+}
+
+static tutti_status load(struct library *library, struct error *error)
+{
+	pthread_mutex_lock(&library->lock);
+	if (!library->tried)
+		try_loading(library);
+	library->tried = true;
+	pthread_mutex_unlock(&library->lock);
+	if (library->failure.status != TUTTI_OK)
+		*error = library->failure;
+	return library->failure.status;
+}
+
+bool cuda_succeeded(CUresult result, const char *call, struct error *error)
+{
+	const char *name = NULL, *meaning = NULL;
+
+	if (result == CUDA_SUCCESS)
+		return true;
+	cuda.cuGetErrorName(result, &name);
+	cuda.cuGetErrorString(result, &meaning);
+	error_set(error, result == CUDA_ERROR_OUT_OF_MEMORY ? TUTTI_NO_MEMORY : TUTTI_SYSTEM,
+		  "%.*s failed with CUDA error %u", (int)strcspn(call, "_"), call, result);
+	if (name && meaning)
+		error_append(error, ", %s: %s", name, meaning);
+	return false;
+}
+
+/* 0 with the reason if it does not tell. */
+static int driver_version(struct error *error)
+{
+	int version = 0;
+
+	load(&cuda_library, error);
+	if (!cuda.cuDriverGetVersion)
+		return 0;
+	if (cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS && version)
+		return version;
+	error_set(error, TUTTI_UNSUPPORTED,
+		  "libcuda.so.1 is the toolkit's stub, and no driver; see LD_LIBRARY_PATH");
+	return 0;
+}
+
+static int nccl_version(struct error *error)
+{
+	int version = 0;
+
+	load(&nccl_library, error);
+	if (nccl.ncclGetVersion && nccl.ncclGetVersion(&version) != ncclSuccess)
+		error_set(error, TUTTI_UNSUPPORTED, "NCCL does not tell its version");
+	return version;
+}
+
+tutti_status cuda_load(struct error *error)
+{
+	int version = driver_version(error);
+
+	if (version && version < DRIVER_OLDEST)
+		return error_set(error, TUTTI_UNSUPPORTED,
+				 "the driver is too old: it has CUDA %d.%d, and Tutti needs 11.4",
+				 version / 1000, version % 1000 / 10);
+	return version ? load(&cuda_library, error) : TUTTI_UNSUPPORTED;
+}
+
+tutti_status nccl_load(struct error *error)
+{
+	int version = nccl_version(error);
+
+	if (version && version < NCCL_OLDEST)
+		return error_set(error, TUTTI_UNSUPPORTED,
+				 "NCCL is too old: its version code is %d, and Tutti needs 2.18",
+				 version);
+	return version ? load(&nccl_library, error) : TUTTI_UNSUPPORTED;
+}
+
+tutti_status curand_load(struct error *error)
+{
+	return load(&curand_library, error);
+}
+
+tutti_status cublas_load(struct error *error)
+{
+	return load(&cublas_library, error);
+}
+
+int tutti_driver_version(void)
+{
+	return driver_version(error_last());
+}
+
+bool tutti_driver_sufficient(void)
+{
+	return cuda_load(error_last()) == TUTTI_OK;
+}
+
+int tutti_nccl_version(void)
+{
+	return nccl_version(error_last());
+}
+
+bool tutti_nccl_available(void)
+{
+	return tutti_device_count() > 0 && nccl_load(error_last()) == TUTTI_OK;
+}

@@ -1,0 +1,204 @@
+/* A communicator's thread, and the loop's side of it. */
+#include "gpu/nccl/communicator.h"
+
+#include "runtime/tuning.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+bool communicator_accepts(struct communicator *communicator, ncclResult_t result, const char *call)
+{
+	if (result == ncclSuccess || result == ncclInProgress)
+		return true;
+	if (communicator->failure.status != TUTTI_OK)
+		return false;
+
+	const char *details = nccl.ncclGetLastError(communicator->handle);
+	error_set(&communicator->failure, TUTTI_SYSTEM, "%s failed with NCCL error %u, %s%s%s",
+		  call, result, nccl.ncclGetErrorString(result), details && *details ? ": " : "",
+		  details ? details : "");
+	return false;
+}
+
+tutti_status communicator_state(struct communicator *communicator)
+{
+	ncclResult_t state = ncclSuccess;
+
+	if (communicator->failure.status == TUTTI_OK &&
+	    communicator_accepts(communicator,
+				 nccl.ncclCommGetAsyncError(communicator->handle, &state),
+				 "ncclCommGetAsyncError") &&
+	    communicator_accepts(communicator, state, "the communicator"))
+		return state == ncclInProgress ? TUTTI_PENDING : TUTTI_OK;
+	return communicator->failure.status;
+}
+
+static void reach(struct communicator *communicator, enum phase phase)
+{
+	communicator->phase = phase;
+	eventfd_write(communicator->news.fd, 1);
+}
+
+static void await_goal(struct communicator *communicator, enum phase least)
+{
+	pthread_mutex_lock(&communicator->lock);
+	while (communicator->goal < least)
+		pthread_cond_wait(&communicator->told, &communicator->lock);
+	pthread_mutex_unlock(&communicator->lock);
+}
+
+static void prepare(struct communicator *communicator)
+{
+	if (nccl_load(&communicator->failure) == TUTTI_OK &&
+	    stream_create(&communicator->stream, communicator->device, &communicator->failure) &&
+	    communicator->rank == 0)
+		communicator_accepts(communicator, nccl.ncclGetUniqueId(&communicator->id),
+				     "ncclGetUniqueId");
+}
+
+static void join(struct communicator *communicator)
+{
+	struct nccl_config config = {.size = sizeof(config),
+				     .magic = 0xcafebeef,
+				     .version = 21400,
+				     .blocking = 0,
+				     .cluster_size = INT32_MIN};
+
+	communicator_accepts(communicator,
+			     nccl.ncclCommInitRankConfig(&communicator->handle, communicator->size,
+							 communicator->id, communicator->rank,
+							 (ncclConfig_t *)&config),
+			     "ncclCommInitRankConfig");
+	while (communicator->goal == PHASE_JOINED &&
+	       communicator_state(communicator) == TUTTI_PENDING)
+		usleep(NCCL_POLL_LONGEST / MICROSECOND);
+}
+
+/* It is always aborted, and never destroyed, which could wait for ranks that are gone. */
+static void *tend(void *arg)
+{
+	struct communicator *communicator = arg;
+	bool entered = device_enter(communicator->device, &communicator->failure);
+	struct error ignored;
+
+	pthread_setname_np(pthread_self(), "tutti-nccl");
+	if (entered)
+		prepare(communicator);
+	reach(communicator, PHASE_PREPARED);
+
+	await_goal(communicator, PHASE_JOINED);
+	if (communicator->goal == PHASE_JOINED) {
+		join(communicator);
+		reach(communicator, PHASE_JOINED);
+	}
+
+	await_goal(communicator, PHASE_GONE);
+	if (communicator->handle) {
+		nccl.ncclCommAbort(communicator->handle);
+		stream_synchronize(communicator->stream, &ignored);
+	}
+	if (entered)
+		device_leave();
+	reach(communicator, PHASE_GONE);
+	return NULL;
+}
+
+static void destroy(struct communicator *communicator)
+{
+	watch_close(communicator->loop, &communicator->news);
+	stream_destroy(&communicator->stream);
+	pthread_cond_destroy(&communicator->told);
+	pthread_mutex_destroy(&communicator->lock);
+	list_remove(&communicator->link);
+	memory_free(communicator);
+}
+
+static void bury(struct communicator *communicator)
+{
+	pthread_join(communicator->thread, NULL);
+	destroy(communicator);
+}
+
+static void on_news(struct watch *watch, unsigned events)
+{
+	struct communicator *communicator = OWNER(watch, struct communicator, news);
+	eventfd_t count;
+
+	(void)events;
+	eventfd_read(watch->fd, &count);
+	if (communicator->client)
+		task_schedule(communicator->loop, communicator->client);
+	if (!communicator->users && communicator->phase == PHASE_GONE)
+		bury(communicator);
+}
+
+/* Returns 0 or an errno. The application's signals are not for this thread. */
+static int start(struct communicator *communicator)
+{
+	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	int code =
+		fd < 0 ? errno
+		       : watch_start(communicator->loop, &communicator->news, fd, POLLIN, on_news);
+	sigset_t all, before;
+
+	if (code) {
+		close(fd);
+		return code;
+	}
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	code = pthread_create(&communicator->thread, NULL, tend, communicator);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return code;
+}
+
+struct communicator *communicator_new(const tutti_group *group, struct device *device,
+				      struct error *error)
+{
+	struct communicator *communicator = memory_alloc(sizeof(*communicator));
+	int code = ENOMEM;
+
+	if (communicator) {
+		*communicator = (struct communicator){.loop = &group->runtime->loop,
+						      .device = device,
+						      .rank = group->rank,
+						      .size = group->size,
+						      .lock = PTHREAD_MUTEX_INITIALIZER,
+						      .told = PTHREAD_COND_INITIALIZER,
+						      .goal = PHASE_PREPARED,
+						      .users = 1};
+		list_init(&communicator->launches);
+		list_append(&group->world->device->communicators, &communicator->link);
+		if (!(code = start(communicator)))
+			return communicator;
+		destroy(communicator);
+	}
+	error_system(error, code, "cannot start a thread for NCCL");
+	return NULL;
+}
+
+void communicator_aim(struct communicator *communicator, enum phase goal)
+{
+	pthread_mutex_lock(&communicator->lock);
+	communicator->goal = goal;
+	pthread_cond_signal(&communicator->told);
+	pthread_mutex_unlock(&communicator->lock);
+}
+
+void communicator_drop(struct communicator *communicator)
+{
+	if (--communicator->users)
+		return;
+	if (communicator->phase == PHASE_GONE)
+		bury(communicator);
+	else
+		communicator_aim(communicator, PHASE_GONE);
+}
+
+void communicators_join(struct device_world *world)
+{
+	LIST_EACH(at, &world->communicators)
+		bury(OWNER(at, struct communicator, link));
+}

@@ -1,0 +1,564 @@
+/* A launch takes these steps:
+ *
+ * 1. In the order of its group, it holds a ballot. That compares the calls, finds out whether every
+ *    rank wants NCCL, and whether their communicators have the same history. If those differ, a new
+ *    one is built.
+ * 2. It commits itself to the communicator. From here on its failure aborts that, with all on it.
+ * 3. In the order of its world, it enqueues its calls.
+ * 4. After the kernel the ranks meet again, since an abort on one rank lets the kernels of the
+ *    others end with wrong data and no error.
+ *
+ * An unchecked launch takes step 1 after step 3, once there is a communicator. */
+#include "gpu/nccl/launch.h"
+
+#include "coll/backend.h"
+#include "gpu/nccl/exchange.h"
+#include "gpu/nccl/plan.h"
+#include "gpu/pinned.h"
+#include "net/ballot.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+struct device_group {
+	struct list voters; /* launches that have not committed, in call order */
+	struct communicator *communicator;
+	struct error unfit; /* why NCCL will never do, once that is known */
+};
+
+/* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
+struct ballot {
+	uint64_t history, not_history; /* 0 without a communicator */
+	uint64_t by_block, by_part;
+};
+
+/* The state of whichever step is running. */
+struct inner {
+	int line;
+};
+
+struct launch {
+	struct device_op *work;
+	struct device_group *group;
+	struct device *device;
+	bool demanded; /* staging is no way out */
+	bool unchecked;
+	struct plan plan;
+
+	int line;
+	struct inner inner;
+	struct exchange exchange;
+	struct ballot ballot;
+	uint64_t *identities; /* of all ranks' devices */
+
+	struct communicator *communicator; /* of which it is a user */
+	struct list in_group, in_world, in_communicator;
+	bool committed;
+	bool enqueueing; /* NCCL has its calls, and no fence follows them yet */
+	bool holds_frees;
+	int64_t enqueued_at;
+	struct timer poll;
+	struct waiter kernel;
+	struct task outvoted, news;
+};
+
+static struct op *op_in(const struct launch *launch)
+{
+	return launch->work->op;
+}
+
+static struct loop *loop_of(const struct launch *launch)
+{
+	return &op_in(launch)->future.runtime->loop;
+}
+
+static void fail(struct launch *launch, tutti_status status, const char *reason)
+{
+	struct error error;
+
+	error_set(&error, status, "%s", reason);
+	device_op_fail(launch->work, &error);
+}
+
+/* The two queues. */
+
+static void leave_group_queue(struct launch *launch)
+{
+	struct list *queue = &launch->group->voters;
+
+	list_remove(&launch->in_group);
+	if (!list_empty(queue))
+		device_op_wake(OWNER(queue->next, struct launch, in_group)->work);
+}
+
+static void leave_world_queue(struct launch *launch)
+{
+	struct list *queue = &launch->work->world->launches;
+
+	list_remove(&launch->in_world);
+	if (!list_empty(queue))
+		device_op_wake(OWNER(queue->next, struct launch, in_world)->work);
+}
+
+/* Communicators. */
+
+static void retire(struct device_group *group)
+{
+	if (group->communicator)
+		communicator_drop(group->communicator);
+	group->communicator = NULL;
+}
+
+static void let_go(struct launch *launch)
+{
+	if (!launch->communicator)
+		return;
+	if (launch->communicator->client == &launch->news)
+		launch->communicator->client = NULL;
+	task_cancel(&launch->news);
+	communicator_drop(launch->communicator);
+	launch->communicator = NULL;
+}
+
+static void fail_all(struct communicator *communicator, const struct error *reason)
+{
+	LIST_EACH(at, &communicator->launches)
+		device_op_fail(OWNER(at, struct launch, in_communicator)->work, reason);
+}
+
+/* The other ranks hear of each failure before the abort can disturb their kernels. */
+static void spoil(struct launch *launch)
+{
+	struct communicator *communicator = launch->communicator;
+	struct error reason = {.text = ""};
+
+	if (communicator->goal == PHASE_GONE)
+		return;
+	error_append(&reason, "its communicator was aborted, since NCCL cannot cancel only ");
+	describe_future(&op_in(launch)->future, &reason);
+	reason.status = TUTTI_ABORTED;
+	fail_all(communicator, &reason);
+	peers_flush(&op_in(launch)->group->world->net.flush);
+	communicator_aim(communicator, PHASE_GONE);
+	if (launch->group->communicator == communicator)
+		retire(launch->group);
+}
+
+/* A failure waits for one period, so that a lost rank is reported as that. */
+static void on_watchdog(struct timer *timer)
+{
+	struct communicator *communicator = OWNER(timer, struct communicator, watchdog);
+
+	if (communicator->goal == PHASE_GONE)
+		return;
+	if (communicator->doomed)
+		fail_all(communicator, &communicator->failure);
+	communicator->doomed = communicator_state(communicator) > TUTTI_PENDING;
+	timer_start(communicator->loop, timer, loop_now(communicator->loop) + NCCL_WATCH_PERIOD,
+		    on_watchdog);
+}
+
+/* Building one. */
+
+/* NCCL itself takes ranks with different NCCL_HOSTIDs for different hosts. */
+static uint64_t identity_of(const struct device *device)
+{
+	const char *host = getenv("NCCL_HOSTID");
+	uint64_t halves[2];
+
+	memcpy(halves, &device->uuid, sizeof(halves));
+	return hash_text(hash_mix(hash_mix(0, halves[0]), halves[1]), host ? host : "");
+}
+
+static void look_for_sharing(struct launch *launch)
+{
+	size_t size = (size_t)op_in(launch)->group->size;
+	struct pair *pairs = op_alloc(op_in(launch), 2 * size, sizeof(*pairs));
+
+	if (!pairs)
+		return;
+	for (size_t rank = 0; rank < size; rank++)
+		pairs[rank] = (struct pair){launch->identities[rank], rank};
+	pairs = sort_pairs(pairs, size);
+	for (size_t i = size - 1; i > 0; i--)
+		if (pairs[i - 1].key == pairs[i].key)
+			error_set(&launch->group->unfit, TUTTI_UNSUPPORTED,
+				  "ranks %d and %d share a GPU", (int)pairs[i - 1].value,
+				  (int)pairs[i].value);
+}
+
+/* Concedes if it has got there by failing. */
+static bool has_reached(struct launch *launch, enum phase phase)
+{
+	const struct communicator *communicator = launch->communicator;
+	struct op *op = op_in(launch);
+
+	if (communicator->phase < phase)
+		return false;
+	if (communicator->failure.status == TUTTI_OK)
+		return true;
+	launch->group->unfit = communicator->failure;
+	log_write(&op->group->world->net.settings.log,
+		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
+		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
+		  op->group->name, communicator->failure.text);
+	ballot_concede(&op->call);
+	return false;
+}
+
+static bool begin_communicator(struct launch *launch)
+{
+	struct error error;
+
+	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
+	if (launch->communicator)
+		launch->communicator->client = &launch->news;
+	else
+		device_op_fail(launch->work, &error);
+	return launch->communicator;
+}
+
+static co_result build(struct inner *co, struct launch *launch)
+{
+	struct op *op = op_in(launch);
+	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
+
+	CO_BEGIN(co);
+	let_go(launch);
+	retire(launch->group);
+	if (!(launch->identities = op_alloc(op, 1, bytes)))
+		return CO_WAITING;
+	memset(launch->identities, 0, bytes);
+	launch->identities[op->group->rank] = identity_of(launch->device);
+	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
+	look_for_sharing(launch);
+	if (launch->group->unfit.status != TUTTI_OK) {
+		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
+		ballot_concede(&op->call);
+		return CO_WAITING;
+	}
+	if (call_failed(&op->call) || !begin_communicator(launch))
+		return CO_WAITING;
+	CO_AWAIT(co, has_reached(launch, PHASE_PREPARED));
+	CO_CALL(co,
+		exchange_all(&launch->exchange, &launch->communicator->id, sizeof(ncclUniqueId)));
+	communicator_aim(launch->communicator, PHASE_JOINED);
+	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
+	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
+
+	launch->communicator->client = NULL;
+	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
+	launch->communicator->users++;
+	launch->group->communicator = launch->communicator;
+	CO_END(co);
+}
+
+/* The steps. */
+
+/* False if it has conceded. */
+static bool fill_in_ballot(struct launch *launch)
+{
+	struct communicator *communicator = launch->group->communicator;
+	uint64_t history = communicator ? communicator->history : 0;
+
+	if (launch->group->unfit.status != TUTTI_OK ||
+	    (communicator && launch->work->devices && communicator->device != launch->device)) {
+		ballot_concede(&op_in(launch)->call);
+		return false;
+	}
+	if ((launch->communicator = communicator))
+		communicator->users++;
+	launch->ballot =
+		(struct ballot){history, ~history, launch->plan.by_block, !launch->plan.by_block};
+	return true;
+}
+
+static co_result vote(struct inner *co, struct launch *launch)
+{
+	CO_BEGIN(co);
+	if (launch->plan.sent)
+		CO_CALL(co, exchange_pairs(&launch->exchange, launch->plan.sent,
+					   launch->plan.received));
+	CO_CALL(co, exchange_all(&launch->exchange, &launch->ballot, sizeof(launch->ballot)));
+	CO_END(co);
+}
+
+static bool shares_history(const struct ballot *ballot)
+{
+	return ballot->history && !(ballot->history & ballot->not_history);
+}
+
+static bool commit(struct launch *launch)
+{
+	struct communicator *communicator = launch->communicator;
+
+	if (communicator->goal == PHASE_GONE) {
+		fail(launch, TUTTI_ABORTED,
+		     "its communicator was aborted for an earlier operation");
+		return false;
+	}
+	if (list_empty(&communicator->launches))
+		timer_start(communicator->loop, &communicator->watchdog,
+			    loop_soon(communicator->loop) + NCCL_WATCH_PERIOD, on_watchdog);
+	list_append(&communicator->launches, &launch->in_communicator);
+	communicator->history = hash_mix(communicator->history, op_in(launch)->call.sequence) | 1;
+	launch->committed = true;
+	op_in(launch)->backend = TUTTI_BACKEND_NCCL;
+	leave_group_queue(launch);
+	return true;
+}
+
+static void on_poll(struct timer *timer)
+{
+	device_op_wake(OWNER(timer, struct launch, poll)->work);
+}
+
+/* NCCL enqueues on a thread of its own: at once as a rule, but it may have to connect first. A
+ * failure is left to the watchdog. */
+static bool is_on_stream(struct launch *launch)
+{
+	tutti_status state = communicator_state(launch->communicator);
+	int64_t now = loop_now(loop_of(launch)), waited = now - launch->enqueued_at;
+
+	if (state == TUTTI_PENDING && waited < NCCL_POLL_SPIN)
+		op_yield(op_in(launch));
+	else if (state == TUTTI_PENDING)
+		timer_start(loop_of(launch), &launch->poll,
+			    now + MIN(waited / 4, NCCL_POLL_LONGEST), on_poll);
+	return state == TUTTI_OK;
+}
+
+static bool hand_over(struct launch *launch)
+{
+	struct communicator *communicator = launch->communicator;
+	struct error error;
+
+	if (!device_op_order(launch->work, communicator->stream))
+		return false;
+	if (!device_enter(communicator->device, &error)) {
+		device_op_fail(launch->work, &error);
+		return false;
+	}
+	pinned_hold(true);
+	launch->holds_frees = launch->enqueueing = true;
+	launch->enqueued_at = loop_now(loop_of(launch));
+	plan_enqueue(&launch->plan, op_in(launch), communicator);
+	device_leave();
+	return true;
+}
+
+static co_result enqueue(struct inner *co, struct launch *launch)
+{
+	CO_BEGIN(co);
+	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world &&
+			     communicator_state(launch->communicator) == TUTTI_OK);
+	if (!hand_over(launch))
+		return CO_WAITING;
+	CO_AWAIT(co, is_on_stream(launch));
+	device_op_fence(launch->work, launch->communicator->stream, &launch->kernel);
+	launch->enqueueing = false;
+	if (call_failed(&op_in(launch)->call))
+		return CO_WAITING;
+	leave_world_queue(launch);
+	device_op_set_enqueued(launch->work);
+	CO_END(co);
+}
+
+static bool was_launched_rightly(struct launch *launch)
+{
+	if (!shares_history(&launch->ballot))
+		fail(launch, TUTTI_ABORTED,
+		     "it was launched unchecked, on a communicator that another rank has given up");
+	else if (launch->ballot.by_block && launch->ballot.by_part)
+		fail(launch, TUTTI_UNSUPPORTED,
+		     "it was launched unchecked, and only some ranks passed a list");
+	return !call_failed(&op_in(launch)->call);
+}
+
+static void stand_down(struct launch *launch)
+{
+	leave_group_queue(launch);
+	leave_world_queue(launch);
+	if (!launch->committed)
+		let_go(launch);
+}
+
+static co_result concede(struct launch *launch)
+{
+	struct error *unfit = &launch->group->unfit, error;
+
+	ballot_withdraw(&op_in(launch)->call);
+	launch->work->wake.pending = 0;
+	if (!launch->committed && !launch->demanded) {
+		stand_down(launch);
+		return CO_DONE;
+	}
+	error_set(
+		&error, TUTTI_UNSUPPORTED, "%s, and %s",
+		launch->committed ? "it was launched on NCCL" : "its group is set to NCCL",
+		unfit->status != TUTTI_OK
+			? unfit->text
+			: "a rank has host memory or another device, cannot use NCCL, or has gone");
+	device_op_fail(launch->work, &error);
+	return CO_WAITING;
+}
+
+co_result launch_run(struct launch *launch)
+{
+	if (!op_in(launch)->call.signature.ballot)
+		return concede(launch);
+	CO_BEGIN(launch);
+	CO_AWAIT(launch, launch->group->voters.next == &launch->in_group);
+	if (!fill_in_ballot(launch))
+		return CO_WAITING;
+	if (launch->unchecked && launch->communicator) {
+		if (!commit(launch))
+			return CO_WAITING;
+		CO_CALL(launch, enqueue(&launch->inner, launch));
+		CO_CALL(launch, vote(&launch->inner, launch));
+		if (!was_launched_rightly(launch))
+			return CO_WAITING;
+	} else {
+		CO_CALL(launch, vote(&launch->inner, launch));
+		launch->plan.by_block = launch->ballot.by_block;
+		if (!shares_history(&launch->ballot))
+			CO_CALL(launch, build(&launch->inner, launch));
+		if (!commit(launch))
+			return CO_WAITING;
+		CO_CALL(launch, enqueue(&launch->inner, launch));
+	}
+	CO_AWAIT(launch, !launch->kernel.pending &&
+				 communicator_state(launch->communicator) <= TUTTI_PENDING);
+	CO_CALL(launch, exchange_all(&launch->exchange, NULL, 0));
+	CO_END(launch);
+}
+
+/* One that has not started yet must not hold up the others until it does. */
+static void on_outvoted(struct task *task)
+{
+	struct launch *launch = OWNER(task, struct launch, outvoted);
+
+	if (!launch->line)
+		stand_down(launch);
+	device_op_wake(launch->work);
+}
+
+static void on_kernel(struct task *task)
+{
+	device_op_wake(OWNER(task, struct launch, kernel.task)->work);
+}
+
+static void on_news(struct task *task)
+{
+	struct launch *launch = OWNER(task, struct launch, news);
+
+	if (!launch->work->ended) {
+		device_op_wake(launch->work);
+	} else if (launch->communicator->phase == PHASE_GONE) {
+		launch->communicator->client = NULL;
+		device_op_drop_hold(launch->work);
+	}
+}
+
+bool launch_is_demanded(const struct op *op, bool has_host_memory)
+{
+	tutti_kind kind = op->future.kind;
+
+	return kind == TUTTI_KIND_BATCH ||
+	       (op->group->backend == TUTTI_BACKEND_NCCL && !has_host_memory &&
+		kind > TUTTI_KIND_BARRIER && kind <= TUTTI_KIND_ALLTOALL);
+}
+
+static struct launch *launch_new(struct device_op *work, struct error *error)
+{
+	tutti_group *group = work->op->group;
+	struct launch *launch = op_alloc(work->op, 1, sizeof(*launch));
+
+	if (!group->device && (group->device = memory_zalloc(1, sizeof(*group->device))))
+		list_init(&group->device->voters);
+	if (!launch || !group->device) {
+		error_system(error, ENOMEM, "cannot plan the launch");
+		return NULL;
+	}
+	*launch = (struct launch){.work = work,
+				  .group = group->device,
+				  .device = work->only ? work->only
+						       : device_find(TUTTI_CURRENT_DEVICE, error),
+				  .unchecked = group->launches_unchecked,
+				  .exchange = {.work = work}};
+	list_init(&launch->in_communicator);
+	task_init(&launch->kernel.task, on_kernel);
+	task_init(&launch->outvoted, on_outvoted);
+	task_init(&launch->news, on_news);
+	return launch->device && plan_make(&launch->plan, work->op, error) ? launch : NULL;
+}
+
+bool launch_consider(struct device_op *work, struct error *error)
+{
+	struct op *op = work->op;
+	const struct device_group *group = op->group->device;
+	tutti_backend setting = op->group->backend;
+	bool demanded = op->future.kind == TUTTI_KIND_BATCH ||
+			(setting == TUTTI_BACKEND_NCCL && work->devices);
+
+	if (work->devices ? setting == TUTTI_BACKEND_STAGING && !demanded
+			  : !launch_is_demanded(op, work->has_host_memory))
+		return true;
+
+	const char *obstacle =
+		group && group->unfit.status != TUTTI_OK ? group->unfit.text : plan_obstacle(work);
+	if (obstacle && demanded)
+		error_set(error, TUTTI_UNSUPPORTED,
+			  "its group is set to NCCL, which cannot serve it: %s", obstacle);
+	if (obstacle)
+		return !demanded;
+	if (!(work->launch = launch_new(work, error)))
+		return false;
+	work->launch->demanded = demanded;
+	op->call.outvoted = &work->launch->outvoted;
+	list_append(&op->group->device->voters, &work->launch->in_group);
+	list_append(&work->world->launches, &work->launch->in_world);
+	return true;
+}
+
+bool launch_is_open(const struct launch *launch)
+{
+	return launch && !list_empty(&launch->in_group);
+}
+
+void launch_stop(struct launch *launch)
+{
+	if (!launch)
+		return;
+	timer_stop(loop_of(launch), &launch->poll);
+	task_cancel(&launch->outvoted);
+	task_cancel(&launch->kernel.task);
+	list_remove(&launch->in_communicator);
+
+	struct communicator *communicator = launch->communicator;
+	if (launch->committed && list_empty(&communicator->launches))
+		timer_stop(communicator->loop, &communicator->watchdog);
+	if (launch->committed && launch->work->outcome.status != TUTTI_OK)
+		spoil(launch);
+	if (launch->enqueueing) { /* only the end of the abort shows that no kernel is left */
+		launch->work->holds++;
+		communicator->client = &launch->news;
+		task_schedule(communicator->loop, &launch->news);
+	}
+	stand_down(launch);
+}
+
+void launch_free(struct launch *launch)
+{
+	if (!launch)
+		return;
+	let_go(launch);
+	if (launch->holds_frees)
+		pinned_hold(false);
+}
+
+void backend_forget(tutti_group *group)
+{
+	retire(group->device);
+	memory_free(group->device);
+}

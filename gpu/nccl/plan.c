@@ -1,0 +1,274 @@
+/* Turns an operation's description into NCCL calls. Whatever does not reduce travels as bytes. */
+#include "gpu/nccl/plan.h"
+
+#include "coll/collectives.h"
+#include "coll/messages.h"
+
+#include <errno.h>
+
+static const struct {
+	bool exists, is_float;
+	ncclDataType_t type;
+} types[TUTTI_BOOL + 1] = {
+	[TUTTI_F16] = {true, true, ncclFloat16}, [TUTTI_BF16] = {true, true, ncclBfloat16},
+	[TUTTI_F32] = {true, true, ncclFloat32}, [TUTTI_F64] = {true, true, ncclFloat64},
+	[TUTTI_I8] = {true, false, ncclInt8},    [TUTTI_U8] = {true, false, ncclUint8},
+	[TUTTI_I32] = {true, false, ncclInt32},  [TUTTI_U32] = {true, false, ncclUint32},
+	[TUTTI_I64] = {true, false, ncclInt64},  [TUTTI_U64] = {true, false, ncclUint64},
+};
+
+static const ncclRedOp_t reductions[TUTTI_AVG + 1] = {[TUTTI_SUM] = ncclSum,
+						      [TUTTI_PRODUCT] = ncclProd,
+						      [TUTTI_MIN] = ncclMin,
+						      [TUTTI_MAX] = ncclMax,
+						      [TUTTI_AVG] = ncclAvg};
+
+static const char *reduction_obstacle(const struct op *op)
+{
+	if (op->reduction > TUTTI_AVG)
+		return "it has no bitwise reductions, and none of the user's";
+	if (!types[op->type].exists)
+		return "it does not reduce booleans or 16-bit integers";
+	if (op->precise)
+		return "it has no options.precise";
+	if (types[op->type].is_float && (op->reduction == TUTTI_MIN || op->reduction == TUTTI_MAX))
+		return "its minimum and maximum of floats do not propagate NaN";
+	if (!types[op->type].is_float && op->reduction == TUTTI_AVG)
+		return "its average of integers is not defined as Tutti's is";
+	return NULL;
+}
+
+static const char *batch_obstacle(const struct batch *batch)
+{
+	for (size_t i = 0; i < batch->n; i++)
+		if (batch->messages[i].peer == TUTTI_ANY_SOURCE)
+			return "it cannot receive from any source";
+	return NULL;
+}
+
+const char *plan_obstacle(const struct device_op *work)
+{
+	const struct op *op = work->op;
+	tutti_kind kind = op->future.kind;
+
+	if (work->has_host_memory)
+		return "a buffer is in host memory";
+	if ((work->devices && !work->only) || op->local_count > 1)
+		return "it takes one device, and one local buffer, on each rank";
+	if (kind == TUTTI_KIND_BATCH)
+		return batch_obstacle(op->state);
+	if (kind > TUTTI_KIND_ALLTOALL)
+		return "it has no such operation";
+	if (op->forced)
+		return "options.algorithm names one of Tutti's own";
+	if (kind == TUTTI_KIND_ALLTOALL && op->in_place)
+		return "it has no alltoall in place";
+	return shapes[kind].reduces ? reduction_obstacle(op) : NULL;
+}
+
+/* NCCL matches in order, and Tutti by tag and then in order. */
+static bool plan_batch(struct plan *plan, struct op *op)
+{
+	const struct batch *batch = op->state;
+	struct pair *pairs = op_alloc(op, 2 * batch->n, sizeof(*pairs));
+
+	if (!pairs)
+		return false;
+	for (size_t i = 0; i < batch->n; i++)
+		pairs[i] = (struct pair){batch->messages[i].tag, i};
+	plan->order = sort_pairs(pairs, batch->n);
+	for (size_t i = 0; i < batch->n; i++) {
+		const tutti_message *message = &batch->messages[plan->order[i].value];
+		uint64_t *digest = message->kind == TUTTI_KIND_SEND
+					   ? &plan->sent[message->peer]
+					   : &plan->received[message->peer];
+
+		*digest = hash_mix(hash_mix(hash_mix(*digest, message->tag), message->count),
+				   (uint64_t)message->type + 1);
+	}
+	op->type = TUTTI_U8;
+	op->pairwise = op->drains = true;
+	return true;
+}
+
+static bool plan_pairs(struct plan *plan, struct op *op)
+{
+	size_t size = (size_t)op->group->size;
+
+	if (!(plan->sent = op_alloc(op, 2 * size, sizeof(uint64_t))))
+		return false;
+	memset(plan->sent, 0, 2 * size * sizeof(uint64_t));
+	plan->received = plan->sent + size;
+	if (op->future.kind == TUTTI_KIND_BATCH)
+		return plan_batch(plan, op);
+	for (int rank = 0; rank < op->group->size; rank++) {
+		plan->sent[rank] = block_size(&op->in, rank) / op->element;
+		plan->received[rank] = block_size(&op->out, rank) / op->element;
+	}
+	return true;
+}
+
+/* A list is a layout on its side alone, and a coalesced call has one on both. */
+static bool is_scattered(const struct blocks *cut, const struct blocks *other)
+{
+	return cut->offsets || (cut->all.layout && !other->all.layout);
+}
+
+bool plan_make(struct plan *plan, struct op *op, struct error *error)
+{
+	tutti_kind kind = op->future.kind;
+	int rank = op->group->rank;
+
+	*plan = (struct plan){0};
+	if (kind == TUTTI_KIND_ALLGATHER)
+		plan->by_block = is_scattered(&op->out, &op->in);
+	if (kind == TUTTI_KIND_REDUCE_SCATTER)
+		plan->by_block = is_scattered(&op->in, &op->out);
+	if (!op->pairwise && kind != TUTTI_KIND_BATCH)
+		return true;
+	if (!plan_pairs(plan, op))
+		error_system(error, ENOMEM, "cannot plan the launch");
+	else if (plan->sent[rank] != plan->received[rank])
+		error_set(error, TUTTI_INVALID,
+			  "this rank's sends to itself differ from its receives from itself");
+	else
+		return true;
+	return false;
+}
+
+#define NCCL(communicator, call, ...) \
+	communicator_accepts( \
+		communicator, \
+		nccl.call(__VA_ARGS__, (communicator)->handle, (communicator)->stream.handle), \
+		#call)
+
+#define REDUCTION(op, bytes) \
+	(bytes) / (op)->element, types[(op)->type].type, reductions[(op)->reduction]
+
+/* A block of a list is one buffer. */
+static struct span plain_block(const struct blocks *blocks, int rank)
+{
+	return span_run(block(blocks, rank));
+}
+
+static void send_span(struct communicator *communicator, struct span data, int peer)
+{
+	if (data.size)
+		NCCL(communicator, ncclSend, data.data, data.size, ncclUint8, peer);
+}
+
+static void receive_span(struct communicator *communicator, struct span data, int peer)
+{
+	if (data.size)
+		NCCL(communicator, ncclRecv, data.data, data.size, ncclUint8, peer);
+}
+
+static void enqueue_batch(const struct plan *plan, const struct batch *batch,
+			  struct communicator *communicator)
+{
+	for (size_t i = 0; i < batch->n; i++) {
+		const tutti_message *message = &batch->messages[plan->order[i].value];
+
+		(message->kind == TUTTI_KIND_SEND ? send_span : receive_span)(
+			communicator,
+			span_of(message->buffer, message->count * tutti_type_size(message->type)),
+			message->peer);
+	}
+}
+
+/* Gather, scatter and alltoall. */
+static void enqueue_pairs(const struct op *op, struct communicator *communicator)
+{
+	const struct shape *shape = &shapes[op->future.kind];
+	int rank = op->group->rank;
+
+	for (int peer = 0; peer < op->group->size; peer++) {
+		bool sends = shape->in.cut ? !shape->rooted || rank == op->root : peer == op->root;
+		bool receives =
+			shape->out.cut ? !shape->rooted || rank == op->root : peer == op->root;
+
+		if (peer == rank && op->in_place)
+			continue;
+		if (sends)
+			send_span(communicator, plain_block(&op->in, shape->in.cut ? peer : 0),
+				  peer);
+		if (receives)
+			receive_span(communicator, plain_block(&op->out, shape->out.cut ? peer : 0),
+				     peer);
+	}
+}
+
+static void enqueue_blocks(const struct op *op, struct communicator *communicator)
+{
+	bool gathers = op->future.kind == TUTTI_KIND_ALLGATHER;
+	char *own = plain_block(gathers ? &op->in : &op->out, 0).data;
+
+	for (int root = 0; root < op->group->size; root++) {
+		struct span data = plain_block(gathers ? &op->out : &op->in, root);
+		bool is_root = root == op->group->rank;
+
+		if (data.size && gathers)
+			NCCL(communicator, ncclBroadcast, is_root ? own : data.data, data.data,
+			     data.size, ncclUint8, root);
+		else if (data.size)
+			NCCL(communicator, ncclReduce, data.data, is_root ? own : data.data,
+			     REDUCTION(op, data.size), root);
+	}
+}
+
+/* One call for each part. A side that is cut starts each part in its block 0. */
+static void enqueue_parts(const struct op *op, struct communicator *communicator)
+{
+	struct span ins = block(&op->in, 0), outs = block(&op->out, 0);
+
+	while (ins.size) {
+		struct span in = span_run(ins), out = span_run(outs);
+
+		if (op->future.kind == TUTTI_KIND_ALLREDUCE)
+			NCCL(communicator, ncclAllReduce, in.data, out.data,
+			     REDUCTION(op, in.size));
+		else if (op->future.kind == TUTTI_KIND_ALLGATHER)
+			NCCL(communicator, ncclAllGather, in.data, out.data, in.size, ncclUint8);
+		else
+			NCCL(communicator, ncclReduceScatter, in.data, out.data,
+			     REDUCTION(op, in.size));
+		ins = span_after(ins, in.size);
+		outs = span_after(outs, in.size);
+	}
+}
+
+static void enqueue(const struct plan *plan, const struct op *op, struct communicator *communicator)
+{
+	struct span in = op->in.all, out = op->out.all;
+
+	switch (op->future.kind) {
+	case TUTTI_KIND_BATCH:
+		enqueue_batch(plan, op->state, communicator);
+		break;
+	case TUTTI_KIND_BROADCAST:
+		if (out.size)
+			NCCL(communicator, ncclBroadcast, out.data, out.data, out.size, ncclUint8,
+			     op->root);
+		break;
+	case TUTTI_KIND_REDUCE: /* off the root, NCCL ignores the output but may check it */
+		if (in.size)
+			NCCL(communicator, ncclReduce, in.data, out.data ? out.data : in.data,
+			     REDUCTION(op, in.size), op->root);
+		break;
+	case TUTTI_KIND_GATHER:
+	case TUTTI_KIND_SCATTER:
+	case TUTTI_KIND_ALLTOALL:
+		enqueue_pairs(op, communicator);
+		break;
+	default:
+		(plan->by_block ? enqueue_blocks : enqueue_parts)(op, communicator);
+	}
+}
+
+void plan_enqueue(const struct plan *plan, const struct op *op, struct communicator *communicator)
+{
+	if (!communicator_accepts(communicator, nccl.ncclGroupStart(), "ncclGroupStart"))
+		return;
+	enqueue(plan, op, communicator);
+	communicator_accepts(communicator, nccl.ncclGroupEnd(), "ncclGroupEnd");
+}

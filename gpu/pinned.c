@@ -1,0 +1,239 @@
+/* Pinning is slow, and unpinning waits for the device, so blocks are kept until they are trimmed.
+ */
+#include "gpu/pinned.h"
+
+#include "runtime/memory.h"
+#include "runtime/span.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+#define PINNED_BYTES_MAX ((size_t)1 << 47)
+
+enum {
+	BINS = 48
+};
+
+static struct {
+	pthread_mutex_t lock;
+	bool started;
+	struct list free[BINS]; /* by the highest bit of their size; the last returned is last */
+	struct table lent;      /* to users */
+	size_t bytes;
+
+	pthread_mutex_t freeing; /* held over a free, so that none is under way during a hold */
+	size_t holds, locks;     /* Tutti's own, and the user's */
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .freeing = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock(void)
+{
+	pthread_mutex_lock(&cache.lock);
+	if (cache.started)
+		return;
+	for (int i = 0; i < BINS; i++)
+		list_init(&cache.free[i]);
+	table_init(&cache.lent);
+	cache.started = true;
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&cache.lock);
+}
+
+static int bin_of(size_t bytes)
+{
+	return 63 - __builtin_clzl(bytes);
+}
+
+/* Four sizes between one power of two and the next. */
+static size_t rounded(size_t bytes)
+{
+	size_t step = MAX((size_t)1 << bin_of(bytes | 4) >> 2, PINNED_STEP_BYTES);
+
+	return (MAX(bytes, 1) + step - 1) / step * step;
+}
+
+static bool is_idle(struct pinned *block)
+{
+	struct error ignored;
+
+	if (block->mark.event && mark_query(block->mark, &ignored) == TUTTI_PENDING)
+		return false;
+	mark_discard(&block->mark);
+	return true;
+}
+
+/* An idle block of a bin and of a size, or with 0 of any size. */
+static struct pinned *take_cached(int bin, size_t bytes)
+{
+	struct list *head = &cache.free[bin];
+	struct pinned *found = NULL;
+
+	lock();
+	for (struct list *at = head->prev; !found && at != head; at = at->prev) {
+		struct pinned *block = OWNER(at, struct pinned, link);
+
+		if ((!bytes || block->bytes == bytes) && is_idle(block))
+			found = block;
+	}
+	if (found)
+		list_remove(&found->link);
+	unlock();
+	return found;
+}
+
+struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error)
+{
+	struct pinned *block = take_cached(bin_of(rounded(bytes)), rounded(bytes));
+	void *memory;
+
+	if (block)
+		return block;
+	if (!(block = memory_alloc(sizeof(*block)))) {
+		error_system(error, ENOMEM, "cannot pin memory");
+		return NULL;
+	}
+	if (!CUDA_ON(device, error, cuMemHostAlloc, &memory, rounded(bytes),
+		     CU_MEMHOSTALLOC_PORTABLE)) {
+		memory_free(block);
+		return NULL;
+	}
+	*block = (struct pinned){.memory = memory, .bytes = rounded(bytes), .maker = device};
+	lock();
+	cache.bytes += block->bytes;
+	unlock();
+	return block;
+}
+
+void pinned_return(struct pinned *block)
+{
+	lock();
+	list_append(&cache.free[bin_of(block->bytes)], &block->link);
+	unlock();
+}
+
+void pinned_hold(bool held)
+{
+	pthread_mutex_lock(&cache.freeing);
+	cache.holds += held ? 1 : -1;
+	pthread_mutex_unlock(&cache.freeing);
+}
+
+/* TUTTI_OK if it has freed one, and TUTTI_PENDING if it may not, or there is none. */
+static tutti_status free_one(int bin, struct error *error)
+{
+	pthread_mutex_lock(&cache.freeing);
+
+	struct pinned *block = cache.holds || cache.locks ? NULL : take_cached(bin, 0);
+	bool freed = block && CUDA_ON(block->maker, error, cuMemFreeHost, block->memory);
+	pthread_mutex_unlock(&cache.freeing);
+	if (!block)
+		return TUTTI_PENDING;
+	if (!freed) {
+		pinned_return(block);
+		return error->status;
+	}
+	lock();
+	cache.bytes -= block->bytes;
+	unlock();
+	memory_free(block);
+	return TUTTI_OK;
+}
+
+tutti_status tutti_pinned_trim(void)
+{
+	tutti_status status = devices_count(error_last()) ? TUTTI_PENDING : TUTTI_UNSUPPORTED;
+
+	for (int bin = 0; bin < BINS && status == TUTTI_PENDING; bin++)
+		while ((status = free_one(bin, error_last())) == TUTTI_OK)
+			continue;
+	return status == TUTTI_PENDING ? TUTTI_OK : status;
+}
+
+tutti_status tutti_pinned_alloc(size_t bytes, void **memory)
+{
+	struct error *error = error_last();
+	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
+
+	if (memory)
+		*memory = NULL;
+	if (!device)
+		return error->status;
+	if (!memory)
+		return error_set(error, TUTTI_INVALID, "tutti_pinned_alloc: memory is NULL");
+	if (bytes > PINNED_BYTES_MAX)
+		return error_set(error, TUTTI_INVALID, "bytes is %zu; the limit is 2^47", bytes);
+
+	struct pinned *block = pinned_take(device, bytes, error);
+	if (!block && error->status == TUTTI_NO_MEMORY && tutti_pinned_trim() == TUTTI_OK)
+		block = pinned_take(device, bytes, error);
+	if (!block)
+		return error->status;
+	lock();
+	table_add(&cache.lent, &block->entry, (uintptr_t)block->memory, 0);
+	unlock();
+	*memory = block->memory;
+	return TUTTI_OK;
+}
+
+tutti_status tutti_pinned_free(void *memory, void *handle)
+{
+	struct error *error = error_last();
+	struct stream stream;
+	struct mark mark;
+
+	if (!stream_resolve(&stream, handle, NULL, error))
+		return error->status;
+	if (!memory)
+		return TUTTI_OK;
+	if (!mark_users_stream(&mark, stream, error))
+		return error->status;
+	lock();
+
+	struct pinned *block = (struct pinned *)table_find(&cache.lent, (uintptr_t)memory, 0);
+	if (block)
+		table_remove(&cache.lent, &block->entry);
+	unlock();
+	if (!block) {
+		mark_discard(&mark);
+		return error_set(error, TUTTI_INVALID,
+				 "%p is not from tutti_pinned_alloc, or has been freed", memory);
+	}
+	block->mark = mark;
+	pinned_return(block);
+	return TUTTI_OK;
+}
+
+size_t tutti_pinned_bytes(void)
+{
+	lock();
+
+	size_t bytes = cache.bytes;
+	unlock();
+	return bytes;
+}
+
+static tutti_status set_locked(bool locked)
+{
+	if (!devices_count(error_last()))
+		return TUTTI_UNSUPPORTED;
+	pthread_mutex_lock(&cache.freeing);
+
+	bool sound = locked || cache.locks;
+	if (sound)
+		cache.locks += locked ? 1 : -1;
+	pthread_mutex_unlock(&cache.freeing);
+	return sound ? TUTTI_OK
+		     : error_set(error_last(), TUTTI_INVALID, "pinned memory is not locked");
+}
+
+tutti_status tutti_pinned_lock(void)
+{
+	return set_locked(true);
+}
+
+tutti_status tutti_pinned_unlock(void)
+{
+	return set_locked(false);
+}

@@ -1,0 +1,25 @@
+/* The process's cache of pinned host memory. Any thread may call these. */
+#ifndef GPU_PINNED_H
+#define GPU_PINNED_H
+
+#include "gpu/device.h"
+#include "runtime/list.h"
+#include "runtime/table.h"
+
+struct pinned {
+	struct table_entry entry; /* by its address, while a user has it */
+	char *memory;
+	size_t bytes;
+	struct list link;     /* while it is cached */
+	struct device *maker; /* in whose context it was allocated */
+	struct mark mark;     /* if a stream may still be using it */
+};
+
+/* Neither ever frees, which could wait for a kernel. NULL on failure. */
+struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error);
+void pinned_return(struct pinned *block);
+
+/* Holds off frees, or stops doing so. */
+void pinned_hold(bool held);
+
+#endif

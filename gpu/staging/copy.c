@@ -1,0 +1,162 @@
+/* An operation borrows a stream for each device and direction, so that the two directions overlap,
+ * and so that its wait for the caller's kernels holds up no other operation. */
+#include "gpu/staging/copy.h"
+
+#include "gpu/recognise.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+enum direction {
+	LOAD,
+	STORE,
+	DIRECTIONS
+};
+
+struct pooled_stream {
+	struct list link;
+	struct stream stream;
+	unsigned users;
+};
+
+struct port {
+	struct pooled_stream *pooled;
+	bool unfenced;
+};
+
+static size_t port_count(const struct device_op *work)
+{
+	return work->ports ? DIRECTIONS * (size_t)__builtin_popcountll(work->devices) : 0;
+}
+
+/* Past the limit, operations share. */
+static struct pooled_stream *borrow(struct device_world *world, struct device *device,
+				    struct error *error)
+{
+	struct pooled_stream *best = NULL;
+	int count = 0;
+
+	LIST_EACH(at, &world->streams) {
+		struct pooled_stream *pooled = OWNER(at, struct pooled_stream, link);
+
+		if (pooled->stream.device != device)
+			continue;
+		if (!pooled->users)
+			return pooled;
+		best = best && best->users <= pooled->users ? best : pooled;
+		count++;
+	}
+	if (count == COPY_STREAMS)
+		return best;
+
+	struct pooled_stream *made = memory_zalloc(1, sizeof(*made));
+	if (!made) {
+		error_system(error, ENOMEM, "cannot create a stream");
+	} else if (stream_create(&made->stream, device, error)) {
+		list_append(&world->streams, &made->link);
+		return made;
+	}
+	memory_free(made);
+	return NULL;
+}
+
+static struct port *port_for(struct device_op *work, int number, enum direction direction)
+{
+	size_t devices = (size_t)__builtin_popcountll(work->devices);
+	int before = __builtin_popcountll(work->devices & (((uint64_t)1 << number) - 1));
+	struct error error;
+
+	if (!work->ports) {
+		if (!(work->ports = op_alloc(work->op, devices * DIRECTIONS, sizeof(struct port))))
+			return NULL;
+		memset(work->ports, 0, port_count(work) * sizeof(struct port));
+	}
+
+	struct port *port = &work->ports[before * DIRECTIONS + direction];
+	if (port->pooled)
+		return port;
+	if (!(port->pooled = borrow(work->world, device_find(number, &error), &error))) {
+		device_op_fail(work, &error);
+		return NULL;
+	}
+	port->pooled->users++;
+	return device_op_order(work, port->pooled->stream) ? port : NULL;
+}
+
+static bool copy_run(struct device_op *work, enum direction direction, struct span run,
+		     char *pinned, struct error *error)
+{
+	char *to = direction == LOAD ? pinned : run.data;
+	const char *from = direction == LOAD ? run.data : pinned;
+	int number = work->only ? work->only->number : TUTTI_NO_DEVICE;
+
+	if (!work->only && !recognise(run.data, &number, error))
+		return false;
+	if (number == TUTTI_NO_DEVICE) {
+		memcpy(to, from, run.size);
+		return true;
+	}
+	if (number >= DEVICES_MAX || !(work->devices >> number & 1)) {
+		error_set(error, TUTTI_INVALID, "a buffer runs on into another device's memory");
+		return false;
+	}
+
+	struct port *port = port_for(work, number, direction);
+	if (!port)
+		return true; /* it has failed in its own words */
+	port->unfenced = true;
+	return CUDA_ON(port->pooled->stream.device, error, cuMemcpyAsync, (uintptr_t)to,
+		       (uintptr_t)from, run.size, port->pooled->stream.handle);
+}
+
+static void copy(struct device_op *work, enum direction direction, struct span buffer, char *pinned)
+{
+	struct error error;
+
+	while (buffer.size && !call_failed(&work->op->call)) {
+		struct span run = span_run(buffer);
+
+		if (!copy_run(work, direction, run, pinned, &error))
+			device_op_fail(work, &error);
+		buffer = span_after(buffer, run.size);
+		pinned += run.size;
+	}
+}
+
+void copy_load(struct device_op *work, char *pinned, struct span buffer)
+{
+	copy(work, LOAD, buffer, pinned);
+}
+
+void copy_store(struct device_op *work, struct span buffer, const char *pinned)
+{
+	copy(work, STORE, buffer, (char *)pinned);
+}
+
+void copies_fence(struct device_op *work, struct waiter *waiter)
+{
+	for (size_t i = 0; i < port_count(work); i++) {
+		struct port *port = &work->ports[i];
+
+		if (port->unfenced)
+			device_op_fence(work, port->pooled->stream, waiter);
+		port->unfenced = false;
+	}
+}
+
+void copy_streams_return(struct device_op *work)
+{
+	for (size_t i = 0; i < port_count(work); i++)
+		if (work->ports[i].pooled)
+			work->ports[i].pooled->users--;
+}
+
+void copy_streams_free(struct device_world *world)
+{
+	LIST_EACH(at, &world->streams) {
+		struct pooled_stream *pooled = OWNER(at, struct pooled_stream, link);
+
+		stream_destroy(&pooled->stream);
+		memory_free(pooled);
+	}
+}

@@ -1,0 +1,105 @@
+/* The stages of a pipeline, each a small machine that its own copies drive. */
+#include "gpu/staging/pipeline.h"
+
+#include "gpu/staging/copy.h"
+
+static struct loop *loop_of(const struct pipeline *pipeline)
+{
+	return &pipeline->work->op->future.runtime->loop;
+}
+
+size_t pipeline_chunk_bytes(size_t total)
+{
+	size_t bytes = CHUNK_LEAST_BYTES;
+
+	while (bytes < CHUNK_MOST_BYTES && bytes * 4 * PIPELINE_STAGES <= total)
+		bytes *= 2;
+	return bytes;
+}
+
+static void load(struct stage *stage)
+{
+	struct pipeline *pipeline = stage->pipeline;
+
+	if (pipeline->load)
+		pipeline->load(pipeline, stage->chunk);
+	copies_fence(pipeline->work, &stage->copies);
+	stage->state = stage->copies.pending ? STAGE_LOADING : STAGE_READY;
+}
+
+static void on_copies(struct task *task)
+{
+	struct stage *stage = OWNER(task, struct stage, copies.task);
+	struct pipeline *pipeline = stage->pipeline;
+
+	if (stage->state == STAGE_LOADING)
+		stage->state = STAGE_READY;
+	else if ((stage->chunk += PIPELINE_STAGES) < pipeline->chunks)
+		load(stage);
+	if (stage->state == STAGE_READY)
+		task_schedule(loop_of(pipeline), pipeline->client);
+}
+
+bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t stage_bytes)
+{
+	size_t used = MIN(pipeline->chunks, PIPELINE_STAGES);
+	struct error error;
+	struct device *device = device_find(__builtin_ctzll(work->devices), &error);
+
+	pipeline->work = work;
+	list_append(&work->pipelines, &pipeline->link);
+	for (size_t i = 0; i < PIPELINE_STAGES; i++) {
+		pipeline->stages[i] = (struct stage){.pipeline = pipeline, .chunk = i};
+		task_init(&pipeline->stages[i].copies.task, on_copies);
+	}
+	for (size_t i = 0; i < used; i++) {
+		if (!(pipeline->stages[i].pinned = pinned_take(device, stage_bytes, &error))) {
+			device_op_fail(work, &error);
+			return false;
+		}
+		load(&pipeline->stages[i]);
+	}
+	return !call_failed(&work->op->call);
+}
+
+bool pipeline_ready(const struct pipeline *pipeline, size_t chunk)
+{
+	const struct stage *stage = &pipeline->stages[chunk % PIPELINE_STAGES];
+
+	return stage->chunk == chunk && stage->state == STAGE_READY &&
+	       !call_failed(&pipeline->work->op->call);
+}
+
+void pipeline_release(struct pipeline *pipeline, size_t chunk)
+{
+	struct stage *stage = &pipeline->stages[chunk % PIPELINE_STAGES];
+
+	stage->state = STAGE_STORING;
+	if (pipeline->store)
+		pipeline->store(pipeline, chunk);
+	copies_fence(pipeline->work, &stage->copies);
+	if (!stage->copies.pending)
+		task_schedule(loop_of(pipeline), &stage->copies.task);
+}
+
+void pipelines_stop(struct device_op *work)
+{
+	LIST_EACH(at, &work->pipelines) {
+		struct pipeline *pipeline = OWNER(at, struct pipeline, link);
+
+		task_cancel(pipeline->client);
+		for (size_t i = 0; i < PIPELINE_STAGES; i++)
+			task_cancel(&pipeline->stages[i].copies.task);
+	}
+}
+
+void pipelines_free(struct device_op *work)
+{
+	LIST_EACH(at, &work->pipelines) {
+		struct pipeline *pipeline = OWNER(at, struct pipeline, link);
+
+		for (size_t i = 0; i < PIPELINE_STAGES; i++)
+			if (pipeline->stages[i].pinned)
+				pinned_return(pipeline->stages[i].pinned);
+	}
+}
