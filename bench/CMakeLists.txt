@@ -1,4 +1,4 @@
-# compare.py builds the MPI peer with each MPI's own compiler. This target only puts the file into
+# compare.py builds the peers, with each MPI's own compiler. Their targets only put the files into
 # compile_commands.json, for the linter and for editors.
 pkg_search_module(MPI QUIET IMPORTED_TARGET ompi-c mpich)
 if(MPI_FOUND)
@@ -6,6 +6,9 @@ if(MPI_FOUND)
 	target_include_directories(mpi_peer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 	target_link_libraries(mpi_peer PRIVATE PkgConfig::MPI)
 endif()
+
+add_library(bare_peer OBJECT EXCLUDE_FROM_ALL bare_peer.c)
+target_include_directories(bare_peer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 add_executable(failure_times EXCLUDE_FROM_ALL failure_times.c)
 target_link_libraries(failure_times PRIVATE tutti::tutti)

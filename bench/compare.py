@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Runs Tutti, Open MPI and MPICH by turns, and prints their times and the ratios.
+"""Runs Tutti and its peers by turns, and prints their times and the ratios against the goals.
 
-A ratio is the faster peer's time over Tutti's, so above 1 Tutti wins. A figure is the median over
-the rounds, and ± is half their range. The exit status is 1 if a library is missing, fails or gives
-a wrong result.
+A ratio is the fastest peer's time over Tutti's, so above 1 Tutti wins. A figure is a median, and ±
+is half the range of the middle half of the iterations. The exit status is 1 if a library fails,
+gives a wrong result, or is one of Debian's and missing.
 """
 
 import argparse
@@ -18,24 +18,28 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from libraries import MPIS, Failure, Library, Unavailable, find_mpi, find_tutti
-from report import TUTTI, Outcome
-from suites import SUITES, Suite
+from chart import chart
+from libraries import PEERS, Library, Unavailable, find_tutti
+from processes import Failure
+from report import Outcome, goals_table, table_markdown, aligned
+from suites import SUITES, Suite, Variant
+from turns import Job, by_turns, from_launch_to_exit
 
 CROWDED_CORES = 2
 EXAMPLES = """
 examples:
-  ./dev bench                         everything, in a few minutes
-  ./dev bench shm tcp --rounds 1      a quick look at allreduce
-  ./dev bench shm --sizes 8,64K,1M    three sizes
+  ./dev bench                                 everything, in a few minutes
+  ./dev bench shm tcp --rounds 3              allreduce, with more care
+  ./dev bench shm --sizes 8,64K --peers bare  two sizes, beside the hand-written limit
 """
+
+Libraries = dict[str, Library | Failure]
 
 
 @dataclass(frozen=True)
 class Contender:
-    title: str
     library: Library
-    options: str
+    variant: Variant
 
 
 def whole_number(most: int) -> Callable[[str], int]:
@@ -62,25 +66,23 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="what to run (default: all)")
     add("--build", type=Path, required=True, metavar="DIR", help="the folder that holds `tutti`")
-    add("--rounds", type=whole_number(1000), default=3, metavar="N", help="default 3")
+    add("--rounds", type=whole_number(1000), default=1, metavar="N", help="launches (default 1)")
     add("--sizes", metavar="LIST", help="in place of each suite's own, such as 8,1000,64K")
     add("--time", default="30ms", help="for each size in each round (default 30ms)")
-    add(
-        "--peers",
-        type=words,
-        default=list(MPIS),
-        metavar="LIST",
-        help=f"of {','.join(MPIS)}, or none",
-    )
-    add("--limit", type=whole_number(86400), default=120, metavar="SECONDS", help="for one run")
+    peers = f"of {','.join(PEERS)} (the default), or none"
+    add("--peers", type=words, default=list(PEERS), metavar="LIST", help=peers)
+    near = "two cores are near if a cache line goes there and back in this time (default 200)"
+    add("--near", type=whole_number(10**6), default=200, metavar="NS", help=near)
+    add("--limit", type=whole_number(86400), default=120, metavar="SECONDS", help="for one turn")
     add("--check", action="store_true", help="also exit with 1 if a floor is missed")
     add("--json", type=Path, metavar="FILE", help="write every figure of every round")
     add("--markdown", type=Path, metavar="FILE", help="write the tables")
+    add("--chart", type=Path, metavar="FILE", help="the SVG chart (default DIR/chart.svg)")
     arguments = parser.parse_intermixed_args()
 
-    if unknown := set(arguments.peers) - {*MPIS, "none"}:
-        parser.error(f"no peer is called {min(unknown)!r}; there are {', '.join(MPIS)} and none")
-    for path in filter(None, (arguments.json, arguments.markdown)):
+    if unknown := set(arguments.peers) - {*PEERS, "none"}:
+        parser.error(f"no peer is called {min(unknown)!r}; there are {', '.join(PEERS)} and none")
+    for path in filter(None, (arguments.json, arguments.markdown, arguments.chart)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             parser.error(f"cannot write {path}")
     names = words(",".join(arguments.suites)) or ["all"]
@@ -96,36 +98,35 @@ def is_named(suite: Suite, name: str) -> bool:
     return name in ("all", suite.name) or suite.name.startswith(f"{name}-")
 
 
-def find_libraries(arguments: argparse.Namespace) -> dict[str, Library | Failure]:
-    """Tutti first, and then each peer that was asked for: ready to run, or why it is not."""
-    build = arguments.build.resolve()
-    found: dict[str, Library | Failure] = {}
-    for name in ("tutti", *(peer for peer in MPIS if peer in arguments.peers)):
+def find_libraries(arguments: argparse.Namespace) -> Libraries:
+    """Tutti first, and then each peer that is wanted: ready to run, or why it is not."""
+    needed = {name for suite in arguments.suites if not suite.baseline for name in suite.peers}
+    finders = {name: find for name, (_, find) in PEERS.items() if name in needed}
+    found: Libraries = {}
+    for name, find in {"tutti": find_tutti, **finders}.items():
         try:
-            found[name] = find_tutti(build) if name == "tutti" else find_mpi(name, build)
+            if name in ("tutti", *arguments.peers):
+                found[name] = find(arguments.build.resolve())
         except Failure as failure:
             found[name] = failure
     return found
 
 
-def line_up(
-    suite: Suite, libraries: dict[str, Library | Failure]
-) -> tuple[Outcome, list[Contender]]:
+def line_up(suite: Suite, libraries: Libraries) -> tuple[Outcome, list[Contender]]:
     outcome, contenders = Outcome(suite, []), []
-    entries = [(TUTTI, "tutti", suite.tutti_options)]
+    entries = [("tutti", suite.tutti)]
     if suite.baseline:
-        entries.append((suite.baseline, "tutti", ""))
+        entries.append(("tutti", suite.baseline))
     else:
-        peers = (name for name in MPIS if name in libraries and suite.setting in MPIS[name].flags)
-        entries += [(MPIS[name].title, name, "") for name in peers]
-    for title, name, options in entries:
-        if isinstance(libraries[name], Unavailable):
+        entries += [(name, Variant(PEERS[name][0])) for name in suite.peers if name in libraries]
+    for name, variant in entries:
+        if isinstance(library := libraries[name], Unavailable):
             continue
-        outcome.contenders.append(title)
-        if isinstance(library := libraries[name], Library):
-            contenders.append(Contender(title, library, f"{suite.options} {options}"))
+        outcome.contenders.append(variant.title)
+        if isinstance(library, Library):
+            contenders.append(Contender(library, variant))
         else:
-            outcome.problems.append(f"{title}: {library}")
+            outcome.problems.append(f"{variant.title}: {library}")
     return outcome, contenders
 
 
@@ -141,45 +142,53 @@ def cores_for(suite: Suite) -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
-def run_suite(
-    suite: Suite, libraries: dict[str, Library | Failure], arguments: argparse.Namespace
-) -> Outcome:
+def job_of(suite: Suite, contender: Contender, arguments: argparse.Namespace) -> Job:
+    library, variant = contender.library, contender.variant
+    options = ["--time", arguments.time, *suite.options.split(), *variant.options.split()]
+    if suite.sizes:  # a suite of one size is defined by it
+        own = ",".join(map(str, suite.sizes))
+        options += ["--sizes", arguments.sizes if arguments.sizes and "," in own else own]
+    if suite.ranks == 2 and library.probes and not suite.gauge:
+        options += ["--near", str(arguments.near)]
+    transport = {"TUTTI_TRANSPORT": "tcp" if suite.setting == "tcp" else "shm"}
+    command = [*library.command(suite.ranks, suite.setting), *options]
+    return Job(suite.ranks, command, {**transport, **library.variables, **variant.variables})
+
+
+def run_suite(suite: Suite, libraries: Libraries, arguments: argparse.Namespace) -> Outcome:
     outcome, contenders = line_up(suite, libraries)
-    own_sizes = ",".join(map(str, suite.sizes))
-    # The other suites are defined by their one size.
-    sizes = arguments.sizes if arguments.sizes and len(suite.sizes) > 1 else own_sizes
-    for number in range(arguments.rounds):
-        # Each takes its turn at going first, so that a drift of the host favours none.
-        shift = number % max(len(contenders), 1)
-        for contender in contenders[shift:] + contenders[:shift]:
-            options = ["--sizes", sizes, "--time", arguments.time, *contender.options.split()]
-            try:
-                with cores_for(suite):
-                    rows = contender.library.measure(
-                        suite.ranks, suite.setting, options, arguments.limit
-                    )
-                outcome.add(contender.title, rows)
-            except Failure as failure:
-                outcome.problems.append(f"{contender.title}, from round {number + 1}: {failure}")
+    for number in range(max(arguments.rounds, suite.least_rounds)):
+        shift = number % max(len(contenders), 1)  # another goes first in each round
+        order = contenders[shift:] + contenders[:shift]
+        jobs = [job_of(suite, contender, arguments) for contender in order]
+        with cores_for(suite):
+            if suite.sizes:
+                results = by_turns(jobs, arguments.limit)
+            else:
+                results = [from_launch_to_exit(job, arguments.limit) for job in jobs]
+        rows = {}
+        for contender, job, result in zip(order, jobs, results, strict=True):
+            title = contender.variant.title
+            if isinstance(result, Failure):
+                outcome.problems.append(f"{title}, from round {number + 1}: {result}")
                 contenders.remove(contender)
+            else:
+                rows[title] = [{**row, "probes": "--near" in job.command} for row in result]
+        outcome.add(rows)
     return outcome
 
 
-def describe_setup(libraries: dict[str, Library | Failure], rounds: int) -> str:
+def describe_setup(libraries: Libraries, rounds: int) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     parts = [
         f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores",
         f"Linux {platform.release()}",
-        *(
-            f"{lib.title.removesuffix(' 5')} {lib.version}"
-            for lib in libraries.values()
-            if isinstance(lib, Library)
-        ),
+        *(lib.version for lib in libraries.values() if isinstance(lib, Library) and lib.version),
         *(f"{k}={os.environ[k]}" for k in ("TUTTI_LOOP", "TUTTI_PROGRESS") if k in os.environ),
         f"{rounds} round{'s' if rounds > 1 else ''}",
     ]
     absent = {name: why for name, why in libraries.items() if isinstance(why, Unavailable)}
-    notes = [f"{MPIS[name].title} is left out: {why}" for name, why in absent.items()]
+    notes = [f"{PEERS[name][0]} is left out: {why}" for name, why in absent.items()]
     return ".\n".join(["; ".join(parts), *notes])
 
 
@@ -188,8 +197,13 @@ def write_files(arguments: argparse.Namespace, setup: str, outcomes: Sequence[Ou
         report = {"setup": setup, "suites": [outcome.json() for outcome in outcomes]}
         arguments.json.write_text(json.dumps(report, indent=1) + "\n")
     if arguments.markdown:
-        sections = [f"{setup}.", *(outcome.markdown() for outcome in outcomes)]
+        goals = "\n".join(["### Goals", "", *table_markdown(goals_table(outcomes))])
+        sections = [f"{setup}.", goals, *(outcome.markdown() for outcome in outcomes)]
         arguments.markdown.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    if picture := chart(outcomes, setup):
+        path = arguments.chart or arguments.build / "chart.svg"
+        path.write_text(picture, encoding="utf-8")
+        print(f"\nThe chart is in {path}")
 
 
 def main() -> int:
@@ -204,6 +218,8 @@ def main() -> int:
     for suite in arguments.suites:
         outcomes.append(run_suite(suite, libraries, arguments))
         print(f"\n{outcomes[-1].text()}", flush=True)
+    if len(goals := goals_table(outcomes)) > 1:
+        print("\n  ".join(["\nGoals", *aligned(goals)]))
     write_files(arguments, setup, outcomes)
 
     missed = [outcome.suite.name for outcome in outcomes if not outcome.meets_floors()]

@@ -8,6 +8,7 @@ reduces only in place. The exit status is 1 after a wrong result.
 import argparse
 import json
 import re
+import socket
 import statistics
 import sys
 import time
@@ -66,12 +67,26 @@ def parse_arguments() -> argparse.Namespace:
     add("-t", "--time", type=duration, default=0.1, help="for each size (default 100ms)")
     add("-i", "--iterations", type=int, default=0, help="for each size, however long they take")
     add("-j", "--json", metavar="FILE", help="also write JSON; '-' prints it in place of the table")
+    add("--turns", metavar="SOCKET", help="measure in turns, as bench/compare.py hands them out")
     plan = parser.parse_args()
     if plan.min < 1 or plan.factor < 2 or plan.iterations < 0:
         parser.error("--min is 1 or more, --factor 2 or more, and --iterations not negative")
     steps = (plan.min * plan.factor**step for step in range(64))
     plan.sizes = plan.sizes or [step for step in steps if step <= plan.max]
     return plan
+
+
+class Turns:
+    """The turns of tools/bench_stage.c. Each size is measured in a single one."""
+
+    def __init__(self, path: str | None) -> None:
+        self.line = socket.socket(socket.AF_UNIX) if path else None
+        if self.line and path:
+            self.line.connect(path)
+
+    def wait(self) -> None:
+        if self.line and not (self.line.send(b"c") and self.line.recv(1)):
+            sys.exit("no more turns are handed out")
 
 
 class Case:
@@ -153,10 +168,12 @@ def main() -> int:
     show(f"# {plan.backend} allreduce, {ranks} ranks, {plan.type} sum, in place")
     show("#    size (B)         count     time (us)  algbw (GB/s)  busbw (GB/s)     wrong")
     row = "{bytes:13} {count:13} {time_us:13.2f} {algbw_gbps:13.3f} {busbw_gbps:13.3f} {wrong:9}"
-    results = []
+    results, turns = [], Turns(plan.turns)
     for wanted_bytes in plan.sizes:
+        turns.wait()
         results.append(measure(plan, wanted_bytes))
         show(row.format_map(results[-1]))
+    turns.wait()
     dist.destroy_process_group()
 
     report = {"library": plan.backend, "ranks": ranks, "measure": "time", "type": plan.type}

@@ -21,7 +21,8 @@ from functools import partial
 from pathlib import Path
 
 from compare import describe_setup, whole_number, words
-from libraries import MPIS, SOURCE, Failure, Library, Setting, execute, find_mpi, find_tutti, stop
+from libraries import MPIS, PEERS, SOURCE, Library, Setting, find_mpi, find_tutti
+from processes import Failure, execute, stop
 from report import aligned, number_text
 
 RUN_SECONDS = 120
@@ -65,16 +66,14 @@ def tutti_in_libuv(build: Path, what: str, transport: Setting) -> Contenders:
 
 def latency(build: Path, peers: Sequence[str]) -> Contenders:
     sources = [HERE / "measure.c", HERE / "with_mpi.c"]
-    mpis = [find_mpi(name, build, "loops", sources, ["-luv"]) for name in peers]
+    mpis = {PEERS[name][0]: find_mpi(name, build, "loops", sources, ["-luv"]) for name in peers}
     contenders: Contenders = {}
     for transport in TRANSPORTS:
         contenders |= tutti_in_libuv(build, "latency", transport)
         for way, title in MPI_WAYS.items():
-            for mpi in mpis:
-                command, variables = mpi.launch(2, transport)
-                contenders[f"{transport}: {mpi.title}, {title}"] = partial(
-                    measure, [*command, "latency", way], variables
-                )
+            for name, mpi in mpis.items():
+                command = [*mpi.command(2, transport), "latency", way]
+                contenders[f"{transport}: {name}, {title}"] = partial(measure, command, {})
     return contenders
 
 

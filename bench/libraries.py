@@ -1,35 +1,23 @@
-"""The libraries under test: finding them, building the MPI peer, and running one measurement."""
+"""The libraries under test: finding them, building their programs, and starting them."""
 
-import contextlib
-import json
 import os
 import re
 import shutil
-import signal
-import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+
+from processes import Failure, execute
 
 SOURCE = Path(__file__).resolve().parent.parent
-PEER_SOURCES = (
-    SOURCE / "bench/mpi_peer.c",
-    SOURCE / "tools/options.c",
-    *sorted(SOURCE.glob("tools/bench_*.c")),
-)
+MEASURING = (SOURCE / "tools/options.c", *sorted(SOURCE.glob("tools/bench_*.c")))
 BUILD_SECONDS = 120
 DOWNLOAD_SECONDS = 600
-GRACE_SECONDS = 5
 
 # "crowded" is shared memory with more ranks than cores.
 Setting = Literal["shm", "tcp", "crowded"]
-Row = dict[str, Any]
-
-
-class Failure(Exception):
-    """A library is missing, or a build or a run of it went wrong."""
 
 
 class Unavailable(Failure):
@@ -37,11 +25,27 @@ class Unavailable(Failure):
 
 
 @dataclass(frozen=True)
+class Library:
+    """A library that is ready to run."""
+
+    version: str  # with its name; "" if it has none
+    launcher: Sequence[str]
+    program: Sequence[str]
+    flags: Mapping[Setting, str] = field(default_factory=dict)  # of the launcher
+    variables: Mapping[str, str] = field(default_factory=dict)
+    probes: bool = True  # it takes --near
+
+    def command(self, ranks: int, setting: Setting) -> list[str]:
+        flags = self.flags.get(setting, "").split()
+        return [*self.launcher, *flags, "-n", str(ranks), *self.program]
+
+
+@dataclass(frozen=True)
 class Mpi:
-    title: str
+    name: str
     compiler: str
     launcher: str
-    flags: Mapping[Setting, str]  # the best ones known; it sits out a setting that has none
+    flags: Mapping[Setting, str]  # the best ones known
     package: str = ""  # of conda-forge; without one, the MPI is Debian's
 
 
@@ -55,106 +59,47 @@ def open_mpi_flags(shared_memory: str) -> dict[Setting, str]:
     }
 
 
-def mpich_flags(network: str) -> dict[Setting, str]:
-    # On shared cores MPICH spins through whole time slices, and takes milliseconds for each call.
+def mpich_flags(network: str, yielding: str = "") -> dict[Setting, str]:
     return {
         "shm": "-genv UCX_TLS self,sm -bind-to core",
         "tcp": f"-genv MPIR_CVAR_NOLOCAL 1 {network} -bind-to core",
+        "crowded": f"-genv UCX_TLS self,sm -genv MPIR_CVAR_POLLS_BEFORE_YIELD 1 {yielding}",
     }
 
 
 UCX = "-genv UCX_TLS self,tcp -genv UCX_NET_DEVICES lo"
 OFI = "-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp -genv FI_TCP_IFACE lo"
+HEAVY_YIELD = "-genv MPIR_CVAR_ENABLE_HEAVY_YIELD 1"
 MPIS = {
     "openmpi": Mpi("Open MPI", "mpicc.openmpi", "mpirun.openmpi", open_mpi_flags("vader")),
-    "openmpi5": Mpi("Open MPI 5", "mpicc", "mpirun", open_mpi_flags("sm"), "openmpi=5"),
+    "openmpi5": Mpi("Open MPI", "mpicc", "mpirun", open_mpi_flags("sm"), "openmpi=5"),
     "mpich": Mpi("MPICH", "mpicc.mpich", "mpiexec.mpich", mpich_flags(UCX)),
-    "mpich5": Mpi("MPICH 5", "mpicc", "mpiexec", mpich_flags(OFI), "mpich=5"),
+    "mpich5": Mpi("MPICH", "mpicc", "mpiexec", mpich_flags(OFI, HEAVY_YIELD), "mpich=5"),
 }
 
 
-def stop(process: "subprocess.Popen[str]") -> None:
-    """Asks a launcher to end its ranks, and then kills whatever is left of its group."""
-    process.terminate()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(GRACE_SECONDS)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+def version_of(name: str, command: Sequence[str]) -> str:
+    found = re.search(r"\d+(\.\d+)+", execute(command, BUILD_SECONDS))
+    return f"{name} {found[0] if found else 'of unknown version'}"
 
 
-def execute(
-    command: Sequence[str], seconds: float, variables: Mapping[str, str] | None = None
-) -> str:
-    """The output of a command that succeeds in time."""
-    try:
-        process = subprocess.Popen(
-            command,
-            env={**os.environ, **(variables or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
-    with process:
-        try:
-            output, _ = process.communicate(timeout=seconds)
-        except subprocess.TimeoutExpired as error:
-            raise Failure(f"stopped at the time limit of {seconds:g} s") from error
-        finally:
-            if process.returncode is None:
-                stop(process)
-    if process.returncode != 0:
-        ending = "".join(f"\n    {line}" for line in output.splitlines()[-8:])
-        raise Failure(f"{Path(command[0]).name} exited with status {process.returncode}{ending}")
-    return output
+def require(*tools: str) -> None:
+    for tool in tools:
+        if not shutil.which(tool):
+            raise Failure(f"{tool} is not installed")
 
 
-@dataclass(frozen=True)
-class Library:
-    """A library that is ready to run: Tutti, or an MPI with its peer program."""
-
-    title: str
-    version: str
-    program: Path
-    mpi: Mpi | None = None
-
-    def launch(self, ranks: int, setting: Setting) -> tuple[list[str], dict[str, str]]:
-        """The start of the command, and its variables."""
-        program, count = str(self.program), ["-n", str(ranks)]
-        if self.mpi:
-            return [self.mpi.launcher, *self.mpi.flags[setting].split(), *count, program], {}
-        transport = "tcp" if setting == "tcp" else "shm"
-        return [program, "run", *count, program, "bench"], {"TUTTI_TRANSPORT": transport}
-
-    def measure(
-        self, ranks: int, setting: Setting, options: Sequence[str], seconds: float
-    ) -> list[Row]:
-        command, variables = self.launch(ranks, setting)
-        with tempfile.TemporaryDirectory(prefix="tutti-bench-") as folder:
-            path = Path(folder, "results.json")
-            execute([*command, *options, "--json", str(path)], seconds, variables)
-            try:
-                report = json.loads(path.read_text())
-            except (OSError, ValueError) as error:
-                raise Failure(f"it left no readable results: {error}") from error
-        # Under another MPI's launcher, a program runs as so many worlds of one.
-        if report["ranks"] != ranks:
-            raise Failure(f"its world had {report['ranks']} ranks, not {ranks}")
-        return list(report["results"])
-
-
-def version_of(program: str) -> str:
-    found = re.search(r"\d+(\.\d+)+", execute([program, "--version"], BUILD_SECONDS))
-    return found[0] if found else "of unknown version"
-
-
-def find_tutti(build: Path) -> Library:
-    program = build / "tutti"
-    return Library("Tutti", version_of(str(program)), program)
+def build_peer(program: Path, sources: Sequence[Path], compiler: str, more: Sequence[str]) -> str:
+    """Builds a program, optimised as Tutti is by default, if it is stale."""
+    folders = {SOURCE / "include/tutti", *(source.parent for source in sources)}
+    inputs = [*sources, *(header for folder in folders for header in folder.glob("*.h"))]
+    if not program.exists() or program.stat().st_mtime < max(f.stat().st_mtime for f in inputs):
+        program.parent.mkdir(parents=True, exist_ok=True)
+        flags = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE / 'include'}"]
+        command = [compiler, *flags, *map(str, sources), *more, "-o", str(program)]
+        # conda-forge's wrappers would look for a compiler of its own.
+        execute(command, BUILD_SECONDS, {"OMPI_CC": "cc", "MPICH_CC": "cc"})
+    return str(program)
 
 
 def download(mpi: Mpi, home: Path) -> Mpi:
@@ -165,10 +110,9 @@ def download(mpi: Mpi, home: Path) -> Mpi:
             raise Unavailable("it comes from conda-forge, and micromamba is not installed")
         shutil.rmtree(home, ignore_errors=True)
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        command = ["micromamba", "create", *options, "--prefix", str(home), mpi.package]
         try:
-            execute(
-                ["micromamba", "create", *options, "-p", str(home), mpi.package], DOWNLOAD_SECONDS
-            )
+            execute(command, DOWNLOAD_SECONDS)
         except Failure as failure:
             raise Unavailable(f"{mpi.package} cannot be installed: {failure}") from failure
         done.touch()
@@ -180,25 +124,58 @@ def find_mpi(
     name: str,
     build: Path,
     stem: str = "peer",
-    sources: Sequence[Path] = PEER_SOURCES,
+    sources: Sequence[Path] = (SOURCE / "bench/mpi_peer.c", *MEASURING),
     links: Sequence[str] = (),
 ) -> Library:
-    """Builds a peer program, with the optimisation of Tutti's default build, if it is stale."""
     mpi = MPIS[name]
     if mpi.package:
         home = (build / "peers" / name).resolve()
         mpi, links = download(mpi, home), [*links, f"-Wl,-rpath,{home / 'lib'}"]
-    for tool in (mpi.compiler, mpi.launcher):
-        if not shutil.which(tool):
-            raise Failure(f"{tool} is not installed")
+    require(mpi.compiler, mpi.launcher)
+    program = build_peer(build / "bench" / f"{stem}-{name}", sources, mpi.compiler, links)
+    version = version_of(mpi.name, [mpi.launcher, "--version"])
+    return Library(version, [mpi.launcher], [program], mpi.flags)
 
-    program = build / "bench" / f"{stem}-{name}"
-    folders = {SOURCE / "include/tutti", *(source.parent for source in sources)}
-    inputs = [*sources, *(header for folder in folders for header in folder.glob("*.h"))]
-    if not program.exists() or program.stat().st_mtime < max(f.stat().st_mtime for f in inputs):
-        program.parent.mkdir(parents=True, exist_ok=True)
-        flags = ["-std=gnu11", "-O2", "-D_GNU_SOURCE", f"-I{SOURCE}", f"-I{SOURCE / 'include'}"]
-        command = [mpi.compiler, *flags, *map(str, sources), *links, "-o", str(program)]
-        # conda-forge's wrappers would look for a compiler of its own.
-        execute(command, BUILD_SECONDS, {"OMPI_CC": "cc", "MPICH_CC": "cc"})
-    return Library(mpi.title, version_of(mpi.launcher), program, mpi)
+
+def find_tutti(build: Path) -> Library:
+    tutti = str(build / "tutti")
+    return Library(version_of("Tutti", [tutti, "--version"]), [tutti, "run"], [tutti, "bench"])
+
+
+def find_gloo(build: Path) -> Library:
+    """Its ranks are not bound, since each has several threads."""
+    python = os.environ.get("TORCH_PYTHON", "")
+    if not shutil.which(python):
+        raise Unavailable("it comes with PyTorch, and TORCH_PYTHON names no Python")
+    try:
+        asking = "import torch; print(torch.__version__)"
+        version = version_of("Gloo of PyTorch", [python, "-c", asking])
+    except Failure as failure:
+        raise Unavailable(f"{python} cannot import PyTorch") from failure
+    return Library(
+        version,
+        [str(build / "tutti"), "run", "--no-bind"],
+        [python, str(SOURCE / "bench/gloo_peer.py")],
+        variables={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+        probes=False,
+    )
+
+
+def find_bare(build: Path) -> Library:
+    require("cc")
+    sources = [SOURCE / "bench/bare_peer.c", *MEASURING]
+    program = build_peer(build / "bench/peer-bare", sources, "cc", ["-O3", "-march=native"])
+    return Library("", [str(build / "tutti"), "run"], [program])
+
+
+BARE = "Bare limit"  # it is shown, and is no peer
+
+# By the name that --peers takes: the title, and how to get it ready in a build folder.
+PEERS: dict[str, tuple[str, Callable[[Path], Library]]] = {
+    **{
+        name: (f"{mpi.name} {mpi.package.partition('=')[2]}".strip(), partial(find_mpi, name))
+        for name, mpi in MPIS.items()
+    },
+    "gloo": ("Gloo", find_gloo),
+    "bare": (BARE, find_bare),
+}

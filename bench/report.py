@@ -1,13 +1,14 @@
-"""From the rows of all rounds to ratios and verdicts, as text, Markdown and JSON."""
+"""A suite's points and verdicts, as text, Markdown and JSON."""
 
-import statistics
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from libraries import Row
-from suites import Suite, Target
+from points import ANY, Line, Point, geometric_mean
+from suites import Gauge, Suite
+from turns import Row
 
-TUTTI = "Tutti"
+Table = list[list[str]]  # the heading first
 
 
 def size_text(size: int) -> str:
@@ -21,31 +22,13 @@ def number_text(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
+def aligned(rows: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["   ".join(map(str.rjust, row, widths)) for row in rows]
+    return ["   ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
 
 
-@dataclass
-class Point:
-    """One collective at one size: each contender's figure in each round."""
-
-    collective: str
-    size: int
-    rounds: dict[str, list[float]] = field(default_factory=dict)
-
-    def median(self, contender: str) -> float:
-        return statistics.median(self.rounds[contender])
-
-    def spread(self, contender: str) -> float:
-        """Half the range of the rounds, as a share of their median."""
-        values, median = self.rounds[contender], self.median(contender)
-        return (max(values) - min(values)) / 2 / median if median else 0
-
-    def ratio(self) -> float | None:
-        """The fastest peer's time over Tutti's."""
-        peers = [self.median(name) for name in self.rounds if name != TUTTI]
-        return min(peers) / self.median(TUTTI) if peers and TUTTI in self.rounds else None
+def table_markdown(rows: Table) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (rows[0], ["--:"] * len(rows[0]), *rows[1:])]
 
 
 @dataclass(frozen=True)
@@ -54,27 +37,32 @@ class Verdict:
 
     what: str
     value: float
-    floor: float | None
-    goal: float | None
-    is_share: bool = False  # then the bound is an upper one
+    floor: float | None = None
+    goal: float | None = None
+    form: str = "{:.2f}"
+    is_cost: bool = False  # then the bounds are upper ones
 
     def meets(self, bound: float | None) -> bool:
-        return bound is None or (self.value <= bound if self.is_share else self.value >= bound)
+        return bound is None or (self.value <= bound if self.is_cost else self.value >= bound)
+
+    def against(self, bound: float) -> list[str]:
+        return [self.form.format(bound), "met" if self.meets(bound) else "MISSED"]
 
     def text(self) -> str:
-        form = ".2%" if self.is_share else ".2f"
-        names = ("limit" if self.is_share else "floor", "goal")
-        bounds = [
-            f"{name} {bound:{form}} {'met' if self.meets(bound) else 'MISSED'}"
-            for name, bound in zip(names, (self.floor, self.goal), strict=True)
-            if bound is not None
-        ]
-        return f"{self.what} {self.value:{form}}" + (f" ({', '.join(bounds)})" if bounds else "")
+        bounds = (
+            [("limit", self.floor)]
+            if self.is_cost
+            else [("floor", self.floor), ("goal", self.goal)]
+        )
+        notes = [" ".join([name, *self.against(bound)]) for name, bound in bounds if bound]
+        return f"{self.what} {self.form.format(self.value)}" + (
+            f" ({', '.join(notes)})" if notes else ""
+        )
 
 
 @dataclass
 class Outcome:
-    """All that is known of one suite."""
+    """All that is known of one suite. The first contender is the one that is judged."""
 
     suite: Suite
     contenders: list[str]
@@ -82,62 +70,88 @@ class Outcome:
     problems: list[str] = field(default_factory=list)
     runs: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(self, contender: str, rows: list[Row]) -> None:
-        self.runs.append({"contender": contender, "results": rows})
-        for row in rows:
-            # A baseline runs another form of the collective, and still shares its points.
-            key = ("allreduce" if self.suite.baseline else row["collective"], row["bytes"])
-            figure = row[self.suite.share.key if self.suite.share else "time_us"]
-            self.points.setdefault(key, Point(*key)).rounds.setdefault(contender, []).append(figure)
+    @property
+    def subject(self) -> str:
+        return self.suite.tutti.title
+
+    @property
+    def key(self) -> str:
+        return self.suite.gauge.key if self.suite.gauge else "time_us"
+
+    def add(self, results: Mapping[str, list[Row]]) -> None:
+        """Takes one round: each contender's rows."""
+        by_point: dict[tuple[str, int], dict[str, Row]] = {}
+        for contender, rows in results.items():
+            self.runs.append({"contender": contender, "results": rows})
+            for row in rows:
+                # A baseline may run another form of the collective, and still shares its points.
+                collective = "allreduce" if self.suite.baseline else row["collective"]
+                by_point.setdefault((collective, row["bytes"]), {})[contender] = row
+        for place, alike in by_point.items():
+            self.points.setdefault(place, Point(*place)).add(alike, self.key)
+
+    def series(self) -> dict[str, list[Point]]:
+        """By collective."""
+        found: dict[str, list[Point]] = {}
+        for point in self.points.values():
+            found.setdefault(point.collective, []).append(point)
+        return found
 
     def verdicts(self) -> dict[str, list[Verdict]]:
         """By collective. There are none for one that Tutti or all of its peers failed to run."""
-        collectives = dict.fromkeys(collective for collective, _ in self.points)
-        found = {name: self.judge(name) for name in collectives}
+        gauge = self.suite.gauge
+        found = {
+            name: self.read_gauge(points, gauge) if gauge else self.judge(points)
+            for name, points in self.series().items()
+        }
         return {name: verdicts for name, verdicts in found.items() if verdicts}
 
-    def judge(self, collective: str) -> list[Verdict]:
-        points = [p for p in self.points.values() if p.collective == collective]
-        if share := self.suite.share:
-            shares = [p.median(TUTTI) for p in points if TUTTI in p.rounds]
-            return [Verdict("share", max(shares), share.most, None, True)] if shares else []
+    def read_gauge(self, points: list[Point], gauge: Gauge) -> list[Verdict]:
+        lines = [point.states[ANY] for point in points]
+        values = [line.median(self.subject) for line in lines if self.subject in line.rounds]
+        if not values:
+            return []
+        what, start = ("growth", values[0]) if gauge.growth else ("share", 0)
+        return [Verdict(what, max(values) - start, gauge.most, gauge.most, gauge.form, True)]
 
-        ratios = {p.size: ratio for p in points if (ratio := p.ratio())}
+    def judge(self, points: list[Point]) -> list[Verdict]:
+        ratios = {p.size: ratio for p in points if (ratio := p.ratio(self.subject))}
+        floor, goal = self.suite.floor, self.suite.goal
         if not ratios:
             return []
-        floor: Target = self.suite.floor
-        goal = self.suite.goals.get(collective, self.suite.goal)
         worst = min(ratios, key=ratios.__getitem__)
-        mean = statistics.geometric_mean(ratios.values())
-        return [
+        mean = geometric_mean(ratios.values())
+        if len(ratios) == 1:
+            return [Verdict("ratio", mean, floor.mean or floor.worst, goal.mean or goal.worst)]
+        verdicts = [
             Verdict("geometric mean", mean, floor.mean, goal.mean),
             Verdict(f"worst, at {size_text(worst)},", ratios[worst], floor.worst, goal.worst),
         ]
+        if odd := [ratio for size, ratio in ratios.items() if size.bit_count() > 1]:
+            verdicts.append(Verdict("odd sizes alone", geometric_mean(odd)))
+        return verdicts
 
     def meets_floors(self) -> bool:
         return all(v.meets(v.floor) for group in self.verdicts().values() for v in group)
 
-    def cell(self, point: Point, contender: str) -> str:
-        if contender not in point.rounds:
+    def cell(self, line: Line, contender: str) -> str:
+        if contender not in line.rounds:
             return "none"
-        median = point.median(contender)
-        figure = f"{median:.2%}" if self.suite.share else number_text(median)
-        if len(point.rounds[contender]) == 1:
-            return figure
-        return f"{figure} {f'±{point.spread(contender):.0%}':>4}"
+        median, spread = line.median(contender), line.spread(contender)
+        figure = self.suite.gauge.form.format(median) if self.suite.gauge else number_text(median)
+        return f"{figure} {f'±{spread:.0%}':>4}" if spread else figure
 
-    def table(self) -> list[list[str]]:
-        """The heading, and then a row for each point."""
-        timed = not self.suite.share
-        rows = [["collective", "size", *(f"{c} (µs)" if timed else c for c in self.contenders)]]
-        rows[0] += ["ratio"] if timed else []
+    def table(self) -> Table:
+        """A row for each state of each point. A column that says nothing is left out."""
+        unit, ratio = ("", []) if self.suite.gauge else (" (µs)", ["ratio"])
+        rows = [["collective", "size", "cores", *(c + unit for c in self.contenders), *ratio]]
         for point in self.points.values():
-            cells = [self.cell(point, contender) for contender in self.contenders]
-            if timed:
-                cells.append(f"{ratio:.2f}" if (ratio := point.ratio()) else "none")
-            rows.append([point.collective, size_text(point.size), *cells])
-        several = len({collective for collective, _ in self.points}) > 1
-        return rows if several else [row[1:] for row in rows]
+            for state, line in point.lines().items():
+                cells = [self.cell(line, contender) for contender in self.contenders]
+                cells += [f"{r:.2f}" if (r := line.ratio(self.subject)) else "none" for _ in ratio]
+                rows.append([point.collective, size_text(point.size), state, *cells])
+        shown = [len(self.series()) > 1, bool(self.suite.sizes), any(r[2] != ANY for r in rows[1:])]
+        return [[c for i, c in enumerate(row) if i >= len(shown) or shown[i]] for row in rows]
 
     def summary(self) -> list[str]:
         lines = [
@@ -147,23 +161,20 @@ class Outcome:
         return lines + [f"INCOMPLETE: {problem}" for problem in self.problems]
 
     def text(self) -> str:
-        lines = aligned(self.table())
-        return "\n  ".join([f"{self.suite.name}: {self.suite.title}", *lines, *self.summary()])
+        heading = f"{self.suite.name}: {self.suite.title}"
+        return "\n  ".join([heading, *aligned(self.table()), *self.summary()])
 
     def markdown(self) -> str:
-        heading, *rows = self.table()
-        table = [f"| {' | '.join(row)} |" for row in (heading, ["--:"] * len(heading), *rows)]
         notes = [f"- {line}" for line in self.summary()]
-        return "\n".join([f"### {self.suite.title}", "", *table, "", *notes])
+        return "\n".join([f"### {self.suite.title}", "", *table_markdown(self.table()), "", *notes])
 
     def json(self) -> dict[str, Any]:
-        timed = not self.suite.share
         return {
             "name": self.suite.name,
             "title": self.suite.title,
-            "figure": self.suite.share.key if self.suite.share else "time_us",
+            "figure": self.key,
             "points": [
-                {**asdict(point), "ratio": point.ratio() if timed else None}
+                {**asdict(point), "ratio": None if self.suite.gauge else point.ratio(self.subject)}
                 for point in self.points.values()
             ],
             "verdicts": {
@@ -173,3 +184,18 @@ class Outcome:
             "problems": self.problems,
             "runs": self.runs,
         }
+
+
+def goals_table(outcomes: Sequence[Outcome]) -> Table:
+    """Every figure that has a goal."""
+    return [
+        ["suite", "work", "figure", "measured", "goal", ""],
+        *(
+            [outcome.suite.name, collective, v.what.rstrip(","), v.form.format(v.value)]
+            + v.against(v.goal)
+            for outcome in outcomes
+            for collective, verdicts in outcome.verdicts().items()
+            for v in verdicts
+            if v.goal
+        ),
+    ]

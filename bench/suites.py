@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from libraries import Setting
+from libraries import MPIS, Setting
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -18,47 +18,73 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Share:
+class Gauge:
     """A figure that is judged by itself and not against a peer."""
 
-    key: Literal["wait_share", "cpu_share"]
+    key: Literal["wait_share", "cpu_share", "extra_mib"]
+    form: str  # for str.format
     most: float
+    growth: bool = False  # the bound is on how far it rises above that of the first size
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A way to run Tutti."""
+
+    title: str = "Tutti"
+    options: str = ""
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
     title: str
-    sizes: tuple[int, ...]
+    sizes: tuple[int, ...]  # none: the job is timed from launch to exit
     ranks: int = 2
     setting: Setting = "shm"
     options: str = ""  # of `tutti bench`, for every contender
-    tutti_options: str = ""  # more of them, for Tutti alone
-    baseline: str = ""  # if set, the one peer is Tutti without tutti_options, under this title
+    tutti: Variant = Variant()
+    peers: tuple[str, ...] = tuple(MPIS)
+    baseline: Variant | None = None  # the one peer, in place of `peers`
+    least_rounds: int = 1
     floor: Target = Target()
     goal: Target = Target()
-    goals: Mapping[str, Target] = field(default_factory=dict)  # by collective, in place of `goal`
-    share: Share | None = None
+    gauge: Gauge | None = None
 
 
 def ladder(first: int, last: int, factor: int) -> tuple[int, ...]:
     return (first, *ladder(first * factor, last, factor)) if first <= last else ()
 
 
-FULL = ladder(8, 128 * MIB, 4)
-COARSE = ladder(8, 16 * MIB, 8)
+def merged(*sizes: int) -> tuple[int, ...]:
+    return tuple(sorted(sizes))
+
+
 ODD = (12, 100, 1004, 5004, 70_004, 300_004, 3_000_004, 20_000_004)
+FEW_ODD = (1000, 70_008, 3_000_008)
+FULL = merged(*ladder(8, 128 * MIB, 4), *ODD)
+COARSE = merged(*ladder(8, 128 * MIB, 8), *FEW_ODD)
+TO_16_MIB = COARSE[:-1]
+FEW = (256, 16 * KIB, MIB)
 TRANSPORTS: dict[Setting, str] = {"shm": "shared memory", "tcp": "TCP"}
+
 COMMON = ("broadcast", "allgather", "reduce_scatter", "alltoall", "barrier", "ping_pong")
 ROOTED = ("reduce", "gather", "scatter")
 UNEVEN = ("allgatherv", "gatherv", "scatterv", "reduce_scatterv", "alltoallv")
 COALESCED = ("allreduce_coalesced", "allgather_coalesced", "reduce_scatter_coalesced")
+
+
+def on_loop(title: str, loop: str) -> Variant:
+    return Variant(title, variables={"TUTTI_LOOP": loop, "TUTTI_TRANSPORT": "tcp"})
+
 
 SUITES = (
     Suite(
         "shm",
         "Allreduce, 2 ranks, shared memory",
         FULL,
+        peers=(*MPIS, "bare"),
         floor=Target(1.3, 0.8),
         goal=Target(2.0, 1.2),
     ),
@@ -67,77 +93,143 @@ SUITES = (
         "Allreduce, 2 ranks, TCP",
         FULL,
         setting="tcp",
+        peers=(*MPIS, "gloo", "bare"),
         floor=Target(1.0, 0.8),
         goal=Target(1.3, 0.95),
     ),
-    Suite("odd", "Allreduce at odd sizes, 2 ranks, shared memory", ODD, goal=Target(2.0, 1.2)),
     *(
         Suite(
             f"crowded-{ranks}",
-            f"Allreduce, {ranks} ranks on 2 cores, against Open MPI with yielding",
-            COARSE,
+            f"Allreduce, {ranks} ranks on 2 cores",
+            TO_16_MIB,
             ranks=ranks,
             setting="crowded",
+            # On shared cores MPICH spins through whole time slices: milliseconds for each call.
+            peers=("openmpi", "openmpi5"),
             floor=floor,
             goal=Target(1.6, 1.1),
         )
         for ranks, floor in ((4, Target()), (8, Target(1.0, 1.0)))
     ),
-    *(
-        Suite(
-            f"overlap-{setting}",
-            f"Share of an allreduce left for the wait after a sleep, 2 ranks, {transport}",
-            (16 * MIB,),
-            setting=setting,
-            options="--measure overlap",
-            share=Share("wait_share", 0.05),
-        )
-        for setting, transport in TRANSPORTS.items()
-    ),
-    *(
-        Suite(
-            f"idle-{setting}",
-            f"Share of a core used while a peer is a second late, 2 ranks, {transport}",
-            (8,),
-            setting=setting,
-            options="--measure idle --time 1s",
-            share=Share("cpu_share", 0.01),
-        )
-        for setting, transport in TRANSPORTS.items()
-    ),
     Suite(
         "collectives",
         "Other collectives, 2 ranks, shared memory",
         COARSE,
-        options="--collective " + ",".join(COMMON + ROOTED),
-        goals=dict.fromkeys(COMMON, Target(1.2, 0.9)),
+        options="--collective " + ",".join(COMMON),
+        goal=Target(1.2, 0.9),
+    ),
+    Suite(
+        "alloc",
+        "Allreduce on tutti_alloc memory against MPI on malloc memory, 2 ranks",
+        (16 * MIB, ODD[-1], 128 * MIB),
+        tutti=Variant(options="--alloc"),
+        goal=Target(3.0, 2.5),
+    ),
+    Suite(
+        "in-flight",
+        "Each of 64 allreduces in flight, 2 ranks, shared memory",
+        (8, 64, 100, KIB),
+        options="--in-flight 64",
+        goal=Target(mean=2.0),
+    ),
+    Suite(
+        "launch",
+        "From launch to exit, 16 ranks on 2 cores",
+        (),
+        ranks=16,
+        setting="crowded",
+        options="--measure start",
+        least_rounds=3,
+        goal=Target(mean=5.0),
+    ),
+    *(
+        Suite(
+            f"half-{kind}",
+            f"Allreduce of {kind} against as many bytes of f32, 2 ranks, shared memory",
+            TO_16_MIB,
+            tutti=Variant(kind, f"--type {kind}"),
+            baseline=Variant("f32"),
+            goal=Target(worst=0.8),
+        )
+        for kind in ("bf16", "f16")
+    ),
+    *(
+        Suite(
+            f"many-{setting}",
+            f"Each of 10,000 allreduces in flight against each of 64, 2 ranks, {transport}",
+            (8, KIB),
+            setting=setting,
+            tutti=Variant("10,000", "--in-flight 10000"),
+            baseline=Variant("64", "--in-flight 64"),
+            goal=Target(worst=1 / 1.5),
+        )
+        for setting, transport in TRANSPORTS.items()
+    ),
+    *(
+        Suite(
+            f"{name}-{setting}",
+            f"{title}, 2 ranks, {transport}",
+            sizes,
+            setting=setting,
+            options=f"--measure {name} {options}",
+            peers=("openmpi",),
+            gauge=gauge,
+        )
+        for name, title, sizes, options, gauge in (
+            (
+                "memory",
+                "A rank's peak of memory beyond the buffers of an allreduce",
+                (8 * MIB, 128 * MIB),
+                "--iterations 1",
+                Gauge("extra_mib", "{:.1f} MiB", 1, growth=True),
+            ),
+            (
+                "overlap",
+                "Share of an allreduce left for the wait after a sleep",
+                (16 * MIB,),
+                "",
+                Gauge("wait_share", "{:.2%}", 0.05),
+            ),
+            (
+                "idle",
+                "Share of a core used while a peer is a second late",
+                (8,),
+                "--time 1s",
+                Gauge("cpu_share", "{:.2%}", 0.01),
+            ),
+        )
+        for setting, transport in TRANSPORTS.items()
+    ),
+    *(
+        Suite(
+            f"loops-{ranks}",
+            f"io_uring against epoll: allreduce, {ranks} ranks on 2 cores, TCP",
+            ladder(8, 2 * MIB, 64),
+            ranks=ranks,
+            setting="tcp" if ranks == 2 else "crowded",
+            tutti=on_loop("io_uring", "uring"),
+            baseline=on_loop("epoll", "epoll"),
+        )
+        for ranks in (2, 8)
+    ),
+    Suite(
+        "rooted",
+        "Reduce, gather and scatter, 2 ranks, shared memory",
+        (8, *FEW, 16 * MIB),
+        options="--collective " + ",".join(ROOTED),
     ),
     Suite(
         "forms",
         "Uneven forms, and coalesced forms of 16 parts, 2 ranks, shared memory",
-        (256, 16 * KIB, MIB, 16 * MIB),
+        FEW,
         options="--parts 16 --collective " + ",".join(UNEVEN + COALESCED),
     ),
     Suite(
         "coalesced",
         "Allreduce of 1,000 coalesced buffers against one buffer, 2 ranks, shared memory",
         (1000 * KIB,),
-        tutti_options="--collective allreduce_coalesced --parts 1000",
-        baseline="One buffer",
+        tutti=Variant("1,000 buffers", "--collective allreduce_coalesced --parts 1000"),
+        baseline=Variant("One buffer"),
         floor=Target(worst=0.5),
-    ),
-    Suite(
-        "alloc",
-        "Allreduce on tutti_alloc memory against MPI on malloc memory, 2 ranks",
-        (16 * MIB, 128 * MIB),
-        tutti_options="--alloc",
-        goal=Target(3.0, 2.5),
-    ),
-    Suite(
-        "in-flight",
-        "Each of 64 allreduces in flight, 2 ranks, shared memory",
-        (8, 64, KIB),
-        options="--in-flight 64",
-        goal=Target(mean=2.0),
     ),
 )

@@ -7,6 +7,7 @@
 #include "tools/options.h"
 
 #include <stdio.h>
+#include <time.h>
 #include <tutti/collectives.h>
 
 enum {
@@ -72,6 +73,8 @@ enum bench_measure {
 	BENCH_TIME,
 	BENCH_OVERLAP,
 	BENCH_IDLE,
+	BENCH_MEMORY,
+	BENCH_START,
 	BENCH_MEASURES
 };
 
@@ -94,6 +97,8 @@ struct bench_plan {
 	int64_t time_ms;   /* for each size; for BENCH_IDLE, how late the last rank is */
 	const char *json;  /* a path, "-" or NULL */
 	int ranks;         /* to start, or 0 when this process is a rank */
+	const char *turns; /* the socket at which they are handed out, or NULL */
+	int near_ns;       /* a cache line's longest round trip between near cores; 0: no probe */
 };
 
 extern const struct command_spec bench_command;
@@ -132,7 +137,8 @@ struct bench_case {
 	tutti_part *parts_of_calls;
 	size_t in_count; /* this rank's, in each part; 0 when it has no such buffer */
 	size_t out_count;
-	size_t own_offset; /* the elements before this rank's block */
+	size_t own_offset;   /* the elements before this rank's block */
+	size_t buffer_bytes; /* of all calls */
 	bool in_place;
 	struct bench_span *spans;
 	size_t span_count;
@@ -185,20 +191,56 @@ void bench_pattern_write(const struct bench_pattern *pattern, void *to, size_t c
 size_t bench_pattern_wrong(const struct bench_pattern *pattern, const void *at, size_t count,
 			   size_t phase);
 
+/* Turns, and the distance between cores: bench_stage.c. */
+
+struct bench_stage {
+	int turns;                 /* a socket, or -1 */
+	struct bench_court *court; /* a page that both ranks map, or NULL */
+	uint64_t hits;
+};
+
+#define BENCH_NO_STAGE ((struct bench_stage){.turns = -1})
+
+/* The byte that every rank sends when it gives up its turn. Any byte gives it the next. */
+enum bench_pause {
+	BENCH_BEFORE_CASE = 'c',
+	BENCH_WITHIN_CASE = 't',
+};
+
+/* It is closed even if it has not opened. */
+bool bench_stage_open(struct bench_stage *stage, const struct bench_plan *plan,
+		      const struct bench_library *library);
+void bench_stage_close(struct bench_stage *stage);
+bool bench_await_turn(const struct bench_stage *stage, enum bench_pause pause);
+/* Both ranks call it together. 0 without a probe. */
+double bench_round_trip_ns(struct bench_stage *stage, int rank);
+
+/* Opens another process's descriptor, if that is a memfd named "bench"; else -1. */
+int bench_open_theirs(int pid, int fd);
+double bench_clock_us(clockid_t clock);
+
 /* Timing: bench_measure.c. Times are for one call, and the slowest rank's. */
+
+/* Of the iterations before and after which the cores were equally far apart. */
+struct bench_share {
+	size_t iterations;
+	double time_us, low_us, high_us;
+};
 
 struct bench_result {
 	size_t iterations;
-	size_t wrong;     /* elements, over all ranks and iterations, the warm-up too */
-	double time_us;   /* the median */
-	double low_us;    /* the first quartile */
-	double high_us;   /* the third */
-	double post_us;   /* BENCH_OVERLAP: the post before the sleep */
-	double wait_us;   /* BENCH_OVERLAP: the wait after it */
-	double cpu_share; /* BENCH_IDLE: of one core, all threads together */
+	size_t wrong;       /* elements, over all ranks and iterations, the warm-up too */
+	double time_us;     /* the median */
+	double low_us;      /* the first quartile */
+	double high_us;     /* the third */
+	double post_us;     /* BENCH_OVERLAP: the post before the sleep */
+	double wait_us;     /* BENCH_OVERLAP: the wait after it */
+	double cpu_share;   /* BENCH_IDLE: of one core, all threads together */
+	double extra_bytes; /* BENCH_MEMORY: the process's peak, less the buffers */
+	struct bench_share near, far;
 };
 
-bool bench_measure(struct bench_case *c, struct bench_result *result);
+bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench_result *result);
 
 /* Output: bench_report.c. Only rank 0 has any. */
 

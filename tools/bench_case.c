@@ -167,6 +167,7 @@ static bool obtain_buffers(struct bench_case *c)
 			bench_operations[c->id].name, c->bytes, needed / 0x1p30, c->library->rank,
 			installed / 0x1p30);
 
+	c->buffer_bytes = (size_t)needed;
 	c->parts_of_calls = calloc(n, sizeof(tutti_part));
 	bool ok = c->parts_of_calls != NULL;
 	for (size_t i = 0; ok && i < n; i++)

@@ -55,6 +55,8 @@ const char *const bench_measures[BENCH_MEASURES + 1] = {
 	[BENCH_TIME] = "time",
 	[BENCH_OVERLAP] = "overlap",
 	[BENCH_IDLE] = "idle",
+	"memory",
+	"start",
 };
 
 double bench_bus_factor(enum bench_id id, int ranks)

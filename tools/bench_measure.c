@@ -3,12 +3,15 @@
 #include "tools/bench.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
-#include <time.h>
+#include <string.h>
 
 enum {
 	WARM_UP_ITERATIONS = 2, /* at least, and a tenth of the measurement's time */
 	FEWEST_ITERATIONS = 5,
+	TURNS = 6,       /* in the measurement's time */
+	TURN_WARM_UP = 6 /* this part of a turn is added to its start, and not counted */
 };
 
 /* What an iteration yields. Ranks keep the largest of each, and so all stop at the same one. */
@@ -17,11 +20,14 @@ enum figure {
 	POST_US,    /* the posts before a sleep */
 	CPU_US,     /* spent while a rank was late */
 	ELAPSED_US, /* since the series began, untimed work included */
+	BEFORE_NS,  /* a cache line's round trip, before the timed part */
+	AFTER_NS,
 	FIGURES
 };
 
 struct series {
 	struct bench_case *c;
+	struct bench_stage *stage;
 	bool (*timed)(const struct series *series, double *figures);
 	double pause_us; /* how long `timed` sleeps, if it does */
 	double (*samples)[FIGURES];
@@ -29,17 +35,9 @@ struct series {
 	size_t wrong; /* on this rank */
 };
 
-static double clock_us(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
 static double now_us(void)
 {
-	return clock_us(CLOCK_MONOTONIC);
+	return bench_clock_us(CLOCK_MONOTONIC);
 }
 
 static void sleep_us(double us)
@@ -105,13 +103,13 @@ static bool with_a_late_rank(const struct series *series, double *figures)
 {
 	const struct bench_library *library = series->c->library;
 	bool late = library->rank == library->size - 1;
-	double start = clock_us(CLOCK_PROCESS_CPUTIME_ID);
+	double start = bench_clock_us(CLOCK_PROCESS_CPUTIME_ID);
 
 	if (late)
 		sleep_us(series->pause_us);
 
 	bool ok = (series->c->plan->in_flight > 1 ? in_windows : one_at_a_time)(series, figures);
-	figures[CPU_US] = late ? 0 : clock_us(CLOCK_PROCESS_CPUTIME_ID) - start;
+	figures[CPU_US] = late ? 0 : bench_clock_us(CLOCK_PROCESS_CPUTIME_ID) - start;
 	return ok;
 }
 
@@ -127,13 +125,29 @@ static bool line_up(const struct bench_library *library)
 	return true;
 }
 
+/* The probe spins without driving the library, so a barrier first ends what the other rank still
+ * needs of this one. */
+static bool probe(const struct series *series, double *round_trip_ns)
+{
+	const struct bench_library *library = series->c->library;
+
+	*round_trip_ns = 0;
+	if (!series->stage->court)
+		return true;
+	if (!library->barrier(library->self))
+		return false;
+	*round_trip_ns = bench_round_trip_ns(series->stage, library->rank);
+	return true;
+}
+
 static bool iterate(struct series *series, double began, double *figures)
 {
 	const struct bench_library *library = series->c->library;
 
 	figures[POST_US] = figures[CPU_US] = 0;
 	bench_case_fill(series->c);
-	if (!line_up(library) || !series->timed(series, figures))
+	if (!probe(series, &figures[BEFORE_NS]) || !line_up(library) ||
+	    !series->timed(series, figures) || !probe(series, &figures[AFTER_NS]))
 		return false;
 
 	/* This exchange also keeps the check from taking a core or memory bandwidth from a rank
@@ -159,16 +173,38 @@ static bool make_room(struct series *series)
 	return true;
 }
 
+/* Lets the other programs run, and then warms up again, unless an iteration is as long as a turn.
+ */
+static bool pass_turn(struct series *series, double warm_up_us)
+{
+	double figures[FIGURES] = {0};
+
+	if (!bench_await_turn(series->stage, BENCH_WITHIN_CASE))
+		return false;
+	for (double began = now_us(); figures[ELAPSED_US] < warm_up_us;)
+		if (!iterate(series, began, figures))
+			return false;
+	return true;
+}
+
 /* Replaces the samples with at least `fewest` new ones, and goes on until `budget_us` is spent. */
 static bool sample(struct series *series, size_t fewest, double budget_us)
 {
-	double began = now_us(), elapsed = 0;
+	double turn_us = (double)series->c->plan->time_ms * 1e3 / TURNS;
+	double began = now_us(), elapsed = 0, turn_began = 0, last_us = 0;
 
 	series->length = 0;
 	while (series->length < fewest ||
 	       (elapsed < budget_us && series->length < BENCH_ITERATIONS_MAX)) {
+		if (series->stage->turns >= 0 && elapsed - turn_began >= turn_us) {
+			if (!pass_turn(series, last_us < turn_us ? turn_us / TURN_WARM_UP : 0))
+				return false;
+			began = now_us() - elapsed;
+			turn_began = elapsed;
+		}
 		if (!make_room(series) || !iterate(series, began, series->samples[series->length]))
 			return false;
+		last_us = series->samples[series->length][ELAPSED_US] - elapsed;
 		elapsed = series->samples[series->length++][ELAPSED_US];
 	}
 	return true;
@@ -216,6 +252,28 @@ static double per_call(const struct bench_case *c)
 	return (c->id == BENCH_PING_PONG ? 0.5 : 1) / (double)c->calls;
 }
 
+static struct bench_share share_of(const struct series *series, bool near)
+{
+	double limit = series->c->plan->near_ns, other[FIGURES];
+	struct series part = *series;
+
+	part.length = 0;
+	for (size_t i = 0; limit > 0 && i < series->length; i++) {
+		double *one = series->samples[i];
+
+		if ((one[BEFORE_NS] <= limit) != near || (one[AFTER_NS] <= limit) != near)
+			continue;
+		memcpy(other, part.samples[part.length], sizeof(other));
+		memmove(part.samples[part.length++], one, sizeof(other));
+		memcpy(one, other, sizeof(other));
+	}
+	if (!part.length)
+		return (struct bench_share){0};
+
+	struct quartiles work = summarise(&part, WORK_US, per_call(series->c));
+	return (struct bench_share){part.length, work.median, work.low, work.high};
+}
+
 static void note_time(const struct series *series, struct bench_result *result)
 {
 	struct quartiles work = summarise(series, WORK_US, per_call(series->c));
@@ -224,6 +282,8 @@ static void note_time(const struct series *series, struct bench_result *result)
 	result->low_us = work.low;
 	result->time_us = work.median;
 	result->high_us = work.high;
+	result->near = share_of(series, true);
+	result->far = share_of(series, false);
 }
 
 /* The measurements. */
@@ -269,14 +329,43 @@ static bool measure_idle(struct series *series, struct bench_result *result)
 	return true;
 }
 
-bool bench_measure(struct bench_case *c, struct bench_result *result)
+/* The most resident memory since the last call, in bytes, or -1. Shared pages count too. */
+static double take_peak(void)
+{
+	FILE *file = fopen("/proc/self/status", "re");
+	double peak = -1;
+
+	for (char line[256]; file && fgets(line, sizeof(line), file);)
+		if (strncmp(line, "VmHWM:", 6) == 0)
+			peak = strtod(line + 6, NULL) * 1024;
+	if (file)
+		fclose(file);
+	file = fopen("/proc/self/clear_refs", "we");
+	return file && (fputs("5", file) >= 0) + (fclose(file) == 0) == 2 ? peak : -1;
+}
+
+static bool measure_memory(struct series *series, struct bench_result *result)
+{
+	const struct bench_case *c = series->c;
+
+	malloc_trim(0); /* of the buffers of earlier cases */
+	if (take_peak() < 0)
+		return bench_fail("/proc does not tell this process's peak of memory");
+	if (!measure_time(series, result))
+		return false;
+	result->extra_bytes = take_peak() - (double)c->buffer_bytes;
+	return c->library->combine(c->library->self, &result->extra_bytes, 1, TUTTI_MAX);
+}
+
+bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench_result *result)
 {
 	static bool (*const measures[BENCH_MEASURES])(struct series *, struct bench_result *) = {
 		[BENCH_TIME] = measure_time,
 		[BENCH_OVERLAP] = measure_overlap,
 		[BENCH_IDLE] = measure_idle,
+		[BENCH_MEMORY] = measure_memory,
 	};
-	struct series series = {.c = c};
+	struct series series = {.c = c, .stage = stage};
 
 	*result = (struct bench_result){0};
 

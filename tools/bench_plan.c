@@ -68,6 +68,12 @@ static const struct option_spec options[] = {
 	 .choices = bench_measures},
 	{"json", 'j', OPTION_TEXT, AT(plan.json), "FILE",
 	 .help = "Also write the results as JSON; '-' prints them in place of the table"},
+	{"near", 0, OPTION_INT, AT(plan.near_ns), "NS",
+	 "With 2 ranks, split the JSON's times by whether a cache line went to the other core and "
+	 "back within NS nanoseconds",
+	 1, 1000000, NULL},
+	{"turns", 0, OPTION_TEXT, AT(plan.turns), "SOCKET",
+	 .help = "Measure in turns with other programs, as bench/compare.py hands them out"},
 	{0},
 };
 
@@ -85,7 +91,10 @@ const struct command_spec bench_command = {
 		"           size over time, and busbw scales it as nccl-tests does.\n"
 		"  overlap  The wait that remains after posting and sleeping for twice that\n"
 		"           time, also as a share of it (default size 16M).\n"
-		"  idle     The share of a core used while a peer is late (default size 8).\n\n"
+		"  idle     The share of a core used while a peer is late (default size 8).\n"
+		"  memory   The most memory that a rank's process has had, beyond its buffers.\n"
+		"  start    Nothing: the ranks meet, count themselves and end. Time it from "
+		"outside.\n\n"
 		"A size is that of the larger buffer, rounded to whole elements in every block.\n"
 		"The exit status is 1 after a wrong result or a failure, and 2 for bad options.\n\n"
 		"Examples:\n"
@@ -161,6 +170,8 @@ static int choose_sizes(struct typed *typed)
 		[BENCH_TIME] = {SMALLEST_BYTES, LARGEST_BYTES},
 		[BENCH_OVERLAP] = {OVERLAP_BYTES, OVERLAP_BYTES},
 		[BENCH_IDLE] = {SMALLEST_BYTES, SMALLEST_BYTES},
+		[BENCH_MEMORY] = {SMALLEST_BYTES, LARGEST_BYTES},
+		[BENCH_START] = {SMALLEST_BYTES, SMALLEST_BYTES},
 	};
 	struct bench_plan *plan = &typed->plan;
 	const size_t *range = ranges[plan->measure];

@@ -54,6 +54,7 @@ static void table_heading(FILE *table, const struct bench_case *c)
 		[BENCH_TIME] = " algbw (GB/s)  busbw (GB/s)",
 		[BENCH_OVERLAP] = "    post (us)     wait (us)      wait (%)",
 		[BENCH_IDLE] = "      CPU (%)",
+		[BENCH_MEMORY] = "  extra (MiB)",
 	};
 	const struct bench_plan *plan = c->plan;
 	unsigned traits = bench_operations[c->id].traits;
@@ -88,6 +89,8 @@ static void table_row(FILE *table, const struct bench_case *c, const struct benc
 	else if (c->plan->measure == BENCH_OVERLAP)
 		put(table, " %13.2f %13.2f %13.2f", result->post_us, result->wait_us,
 		    100 * ratio(result->wait_us, result->time_us));
+	else if (c->plan->measure == BENCH_MEMORY)
+		put(table, " %13.2f", result->extra_bytes / 0x1p20);
 	else
 		put(table, " %13.3f", 100 * result->cpu_share);
 	put(table, " %9zu\n", result->wrong);
@@ -107,6 +110,15 @@ static void json_heading(FILE *json, const struct bench_plan *plan,
 	    plan->library_memory ? "library" : "malloc", plan->in_flight);
 }
 
+static void json_share(FILE *json, const char *name, const struct bench_share *share)
+{
+	if (share->iterations)
+		put(json,
+		    ", \"%s\": {\"iterations\": %zu, \"time_us\": %.4f, \"low_us\": %.4f, "
+		    "\"high_us\": %.4f}",
+		    name, share->iterations, share->time_us, share->low_us, share->high_us);
+}
+
 static void json_row(FILE *json, const struct bench_case *c, const struct bench_result *result)
 {
 	put(json, "\n  {\"collective\": \"%s\", \"bytes\": %zu, \"count\": %zu, \"parts\": %zu",
@@ -115,12 +127,16 @@ static void json_row(FILE *json, const struct bench_case *c, const struct bench_
 	    c->in_place ? "true" : "false", result->iterations, result->wrong);
 	put(json, ", \"time_us\": %.4f, \"low_us\": %.4f, \"high_us\": %.4f", result->time_us,
 	    result->low_us, result->high_us);
+	json_share(json, "near", &result->near);
+	json_share(json, "far", &result->far);
 	if (c->plan->measure == BENCH_TIME)
 		put(json, ", \"algbw_gbps\": %.6g, \"busbw_gbps\": %.6g}",
 		    algorithm_bandwidth(c, result), bus_bandwidth(c, result));
 	else if (c->plan->measure == BENCH_OVERLAP)
 		put(json, ", \"post_us\": %.4f, \"wait_us\": %.4f, \"wait_share\": %.6g}",
 		    result->post_us, result->wait_us, ratio(result->wait_us, result->time_us));
+	else if (c->plan->measure == BENCH_MEMORY)
+		put(json, ", \"extra_mib\": %.3f}", result->extra_bytes / 0x1p20);
 	else
 		put(json, ", \"cpu_share\": %.6g}", result->cpu_share);
 }

@@ -5,18 +5,22 @@ struct sweep {
 	const struct bench_plan *plan;
 	const struct bench_library *library;
 	struct bench_report report;
+	struct bench_stage stage;
 	size_t wrong;
 };
 
 static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
 {
+	if (!bench_await_turn(&sweep->stage, BENCH_BEFORE_CASE))
+		return false;
+
 	struct bench_case *c = bench_case_open(sweep->plan, sweep->library, id, bytes);
 	struct bench_result result;
 
 	if (!c)
 		return false;
 
-	bool ok = bench_measure(c, &result);
+	bool ok = bench_measure(c, &sweep->stage, &result);
 	if (ok) {
 		bench_report_row(&sweep->report, c, &result);
 		sweep->wrong += result.wrong;
@@ -41,6 +45,27 @@ static bool run_operation(struct sweep *sweep, enum bench_id id)
 	return true;
 }
 
+static bool count_ranks(const struct bench_library *library)
+{
+	double count = 1;
+
+	return library->combine(library->self, &count, 1, TUTTI_SUM) &&
+	       (count == library->size || bench_fail("%d ranks count %g", library->size, count));
+}
+
+static bool run_plan(struct sweep *sweep)
+{
+	const struct bench_plan *plan = sweep->plan;
+	bool ok = bench_stage_open(&sweep->stage, plan, sweep->library);
+
+	for (enum bench_id id = 0; ok && id < BENCH_OPERATIONS; id++)
+		ok = !plan->wanted[id] || run_operation(sweep, id);
+	/* Ending a job is work too, and would disturb those that still measure. */
+	ok = ok && bench_await_turn(&sweep->stage, BENCH_BEFORE_CASE);
+	bench_stage_close(&sweep->stage);
+	return ok;
+}
+
 static bool fits_world(const struct bench_plan *plan, int ranks)
 {
 	if (plan->root >= ranks)
@@ -57,9 +82,7 @@ enum bench_outcome bench_sweep(const struct bench_plan *plan, const struct bench
 	if (!fits_world(plan, library->size) || !bench_report_open(&sweep.report, plan, library))
 		return BENCH_FAILED;
 
-	bool ok = true;
-	for (enum bench_id id = 0; ok && id < BENCH_OPERATIONS; id++)
-		ok = !plan->wanted[id] || run_operation(&sweep, id);
+	bool ok = plan->measure == BENCH_START ? count_ranks(library) : run_plan(&sweep);
 	if (!bench_report_close(&sweep.report) || !ok)
 		return BENCH_FAILED;
 	if (sweep.wrong && library->rank == 0)

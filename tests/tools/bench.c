@@ -41,6 +41,14 @@ Test(bench, alone_it_is_a_world_of_one)
 	assert_right("tutti bench -c all -s 5000 -i 1 -j -", COLLECTIVES);
 }
 
+Test(bench, memory_leaves_out_the_buffers_and_start_measures_nothing)
+{
+	assert_json("-n 2 -m memory -s 1M,64M -i 1",
+		    "small, large = (row['extra_mib'] for row in rows)\n"
+		    "assert small > 0 and abs(large - small) < 64, rows");
+	assert_json("-n 3 -m start", "assert report['ranks'] == 3 and not rows");
+}
+
 Test(bench, under_a_launcher_only_rank_0_prints_the_table)
 {
 	struct shell *shell = shell_run("tutti run -n 2 tutti bench -b 8 -e 4k -f 8 -t 1ms", NULL);
