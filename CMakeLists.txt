@@ -4,6 +4,7 @@ project(tutti VERSION 0.1.0 DESCRIPTION "Asynchronous collective operations" LAN
 
 option(TUTTI_TESTS "Build the tests, which need Criterion" OFF)
 option(TUTTI_EXAMPLES "Build the examples" OFF)
+option(TUTTI_MPI "Build a plug-in for each MPI that is found" ON)
 option(TUTTI_WERROR "Treat warnings as errors" OFF)
 option(TUTTI_LTO "Optimise the library at link time, where the compiler can" ON)
 set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined")
@@ -47,6 +48,9 @@ target_link_options(tutti PRIVATE
 	LINKER:-Bsymbolic-functions
 	LINKER:--as-needed)
 
+if(TUTTI_MPI)
+	add_subdirectory(plugins)
+endif()
 add_subdirectory(tools)
 if(TUTTI_EXAMPLES OR TUTTI_TESTS)
 	add_subdirectory(examples)

@@ -1,6 +1,7 @@
 /* Init: makes a world, and has its net join the job. */
 #include "coll/observe/observe.h"
 #include "coll/world.h"
+#include "net/links/mpi_load.h"
 #include "runtime/callbacks.h"
 
 #include <errno.h>
@@ -109,7 +110,7 @@ static tutti_future *start(const tutti_config *config, tutti_group **out)
 	}
 	*out = NULL;
 	if (settings_read(&settings, config, error) != TUTTI_OK ||
-	    observe_check(&settings, error) != TUTTI_OK)
+	    observe_check(&settings, error) != TUTTI_OK || mpi_start(&settings, error) != TUTTI_OK)
 		return NULL;
 
 	struct world *world = world_new(&settings, error);

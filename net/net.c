@@ -3,6 +3,7 @@
 
 #include "net/channel.h"
 #include "net/links/door.h"
+#include "net/links/link_mpi.h"
 #include "net/links/link_shm.h"
 #include "net/links/link_tcp.h"
 #include "net/loss.h"
@@ -121,7 +122,7 @@ static tutti_status check_transports(const struct net *net, struct error *error)
 	for (int rank = 0; rank < net->size; rank++) {
 		const struct card *card = &net->cards[rank];
 
-		if (net_same_host(net, net->rank, rank) ||
+		if (net->mpi || net_same_host(net, net->rank, rank) ||
 		    (own->tcp.any.sa_family != AF_UNSPEC && card->tcp.any.sa_family != AF_UNSPEC))
 			continue;
 		return error_set(
@@ -261,6 +262,10 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 		meet_nobody(net);
 		return;
 	}
+	if (settings->mpi) {
+		mpi_meet(net);
+		return;
+	}
 	net->rendezvous = rendezvous_start(loop, &net->settings, net->deadline, &net->client);
 	if (!net->rendezvous) {
 		error_system(&error, ENOMEM, "init failed");
@@ -286,6 +291,7 @@ void net_free(struct net *net)
 	door_free(net->door);
 	shm_free(net->shm);
 	tcp_free(net->tcp);
+	mpi_free(net->mpi);
 	heap_close(&net->heap);
 	timer_stop(net->loop, &net->timer);
 	task_cancel(&net->review);

@@ -53,6 +53,7 @@ struct net {
 	unsigned rails_warned;          /* a bit for each that a peer could not be reached on */
 	struct shm *shm;
 	struct tcp *tcp;
+	struct mpi *mpi;
 
 	struct table channels, mailboxes;
 	struct list open_channels;

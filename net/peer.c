@@ -3,6 +3,7 @@
 
 #include "net/agreement.h"
 #include "net/links/dial.h"
+#include "net/links/link_mpi.h"
 #include "net/links/link_self.h"
 #include "net/loss.h"
 #include "net/news.h"
@@ -212,6 +213,8 @@ void peers_flush(struct task *task)
 
 		if (peer->state == PEER_DIALLING && peer->rank == net->rank)
 			self_open(peer);
+		else if (peer->state == PEER_DIALLING && net->mpi)
+			mpi_open(peer);
 		else if (peer->state == PEER_DIALLING && !peer->dial)
 			dial_start(peer);
 		peer_flush(peer);

@@ -2,6 +2,7 @@
  * would hold, so that both pass the same checks. */
 #include "net/settings.h"
 
+#include "net/links/mpi_load.h"
 #include "net/rendezvous/board.h"
 #include "net/rendezvous/launcher.h"
 #include "runtime/list.h"
@@ -42,9 +43,8 @@ struct setting {
 	size_t in_config, in_settings;
 	enum field_type type;
 	tutti_status (*parse)(struct value *, void *out);
-	int min, max;            /* of a number */
-	const char *words[5];    /* of a choice: the names of the values from 1 */
-	const char *unsupported; /* a word that is reserved */
+	int min, max;         /* of a number */
+	const char *words[5]; /* of a choice: the names of the values from 1 */
 };
 
 /* Starts the sentence, and the caller says what would be accepted. */
@@ -71,8 +71,7 @@ static tutti_status parse_number(struct value *value, void *out)
 
 static tutti_status parse_choice(struct value *value, void *out)
 {
-	const struct setting *setting = value->setting;
-	const char *const *words = setting->words;
+	const char *const *words = value->setting->words;
 
 	for (int i = 0; words[i]; i++)
 		if (strcasecmp(value->text, words[i]) == 0) {
@@ -80,12 +79,11 @@ static tutti_status parse_choice(struct value *value, void *out)
 			return TUTTI_OK;
 		}
 
-	bool reserved = setting->unsupported && strcasecmp(value->text, setting->unsupported) == 0;
-	refuse(value, reserved ? "this release does not support that, and " : "");
-	error_append(value->error, "the accepted values are %s", words[0]);
+	refuse(value, "the accepted values are ");
+	error_append(value->error, "%s", words[0]);
 	for (int i = 1; words[i]; i++)
 		error_append(value->error, "%s%s", words[i + 1] ? ", " : " and ", words[i]);
-	return value->error->status = reserved ? TUTTI_UNSUPPORTED : TUTTI_INVALID;
+	return TUTTI_INVALID;
 }
 
 /* Unlike strtod, it does not depend on the locale. Returns the text after the number. */
@@ -300,6 +298,26 @@ static tutti_status parse_job(struct value *value, void *out)
 	return parse_text(value, out);
 }
 
+static tutti_status parse_progress(struct value *value, void *out)
+{
+	OWNER(out, struct settings, progress)->progress_chosen = true;
+	return parse_choice(value, out);
+}
+
+static tutti_status parse_plugin(struct value *value, void *out)
+{
+	static const char *const families[] = {MPI_FAMILIES};
+
+	for (size_t i = 0; i < LENGTH(families); i++)
+		if (strcasecmp(value->text, families[i]) == 0) {
+			memcpy(out, families[i], strlen(families[i]) + 1);
+			return TUTTI_OK;
+		}
+	if (!strchr(value->text, '/'))
+		return refuse(value, "it must be openmpi, mpich or the path of a plug-in");
+	return parse_text(value, out);
+}
+
 static bool strip_scheme(struct value *value, const char *scheme)
 {
 	size_t size = strlen(scheme);
@@ -354,10 +372,10 @@ static const struct setting table[] = {
 	{"MASTER_PORT", FIELD(master_port, master_port), FIELD_INT, .parse = parse_number, .min = 1,
 	 .max = UINT16_MAX},
 	{"TUTTI_TRANSPORT", FIELD(transport, transport), FIELD_INT, .parse = parse_choice,
-	 .words = {"auto", "shm", "tcp"}, .unsupported = "mpi"},
+	 .words = {"auto", "shm", "tcp", "mpi"}},
 	{"TUTTI_LOOP", FIELD(loop, loop), FIELD_INT, .parse = parse_choice,
 	 .words = {"auto", "uring", "epoll"}},
-	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .parse = parse_choice,
+	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .parse = parse_progress,
 	 .words = {"thread", "caller"}},
 	{"TUTTI_IFNAME", FIELD(ifname, interfaces), FIELD_STRING, .parse = parse_interfaces},
 	{"TUTTI_ADDRESS", FIELD(address, address), FIELD_STRING, .parse = parse_own_address},
@@ -372,6 +390,7 @@ static const struct setting table[] = {
 	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .parse = parse_text},
 	{"TUTTI_JOB", FIELD(job, job), FIELD_STRING, .parse = parse_job},
 	{"TUTTI_URL", FIELD(url, has_url), FIELD_STRING, .parse = parse_url},
+	{"TUTTI_MPI_PLUGIN", FIELD(mpi_plugin, mpi_plugin), FIELD_STRING, .parse = parse_plugin},
 };
 
 /* NULL if the field is not set. A number is spelt in `value`. */
@@ -481,6 +500,7 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		.store = given.store,
 		.broadcast = given.broadcast,
 		.broadcast_arg = given.broadcast_arg,
+		.mpi_comm = given.mpi_comm,
 		.transport = TUTTI_TRANSPORT_AUTO,
 		.loop = TUTTI_LOOP_AUTO,
 		.progress = TUTTI_PROGRESS_THREAD,
@@ -490,6 +510,16 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 	};
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);
+	if (status == TUTTI_OK && settings->transport == TUTTI_TRANSPORT_MPI) {
+		if (settings->size != 1 || settings->mpi_comm)
+			return TUTTI_OK; /* MPI tells the rest */
+		settings->transport = TUTTI_TRANSPORT_AUTO;
+	} else if (status == TUTTI_OK && settings->mpi_comm) {
+		return error_set(
+			error, TUTTI_INVALID,
+			"config->mpi_comm is set, but the transport is not mpi; for Tutti's "
+			"own links between those ranks, use config->broadcast");
+	}
 	if (status == TUTTI_OK)
 		status = launcher_complete(settings, error);
 	if (settings->store || settings->path[0])

@@ -43,6 +43,12 @@ struct settings {
 	tutti_store *store;
 	bool has_url;               /* so a rank may be left to the order of arrival */
 	char path[SETTING_MAX + 1]; /* of a file:// URL, or "" */
+
+	/* With TUTTI_TRANSPORT_MPI, the rank and the size may be unset until mpi_start. */
+	const struct mpi_plugin *mpi;
+	const void *mpi_comm;
+	char mpi_plugin[SETTING_MAX + 1]; /* a family, a path or "" */
+	bool progress_chosen;             /* by the user */
 };
 
 /* `config` may be NULL. */

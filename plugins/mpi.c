@@ -33,8 +33,8 @@ struct port {
 	MPI_Comm comm;
 	MPI_Request step; /* of the stage */
 	int rank, size;
-	bool closed;  /* its world has let go of it */
-	bool abrupt;  /* its world had no chance to tell the other ranks */
+	bool closed; /* its world has let go of it */
+	bool abrupt; /* its world had no chance to tell the other ranks */
 	atomic_bool broken;
 	char trouble[MPI_MAX_ERROR_STRING + 64];
 
@@ -83,7 +83,8 @@ static bool succeeded(struct port *port, const char *name, int code)
 }
 
 /* Makes the call unless the port is broken, and is true if it has succeeded. */
-#define TRY(port, function, ...) (!(port)->broken && succeeded(port, #function, function(__VA_ARGS__)))
+#define TRY(port, function, ...) \
+	(!(port)->broken && succeeded(port, #function, function(__VA_ARGS__)))
 
 /* The work, under the lock. */
 
@@ -99,7 +100,6 @@ static void send_empty(struct port *port, int rank)
 	MPI_Request request;
 
 	port->sent[rank]++;
-	/* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): nobody waits for it */
 	if (TRY(port, MPI_Isend, NULL, 0, MPI_BYTE, rank, 0, port->comm, &request))
 		(void)TRY(port, MPI_Request_free, &request);
 }
@@ -210,7 +210,8 @@ static bool drain_every_port(int pauses)
 		struct port *port = OWNER(at, struct port, link);
 
 		port->abrupt |= !port->closed;
-		all &= drain(port) || port->broken || (port->stage < OPEN && pauses > MEETING_PAUSES);
+		all &= drain(port) || port->broken ||
+		       (port->stage < OPEN && pauses > MEETING_PAUSES);
 	}
 	return all;
 }
@@ -224,7 +225,8 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 		usleep(FINALIZE_PAUSE_US);
 	drain_closed_ports();
 	LIST_EACH(at, &mpi.ports)
-		break_port(OWNER(at, struct port, link), "MPI_Finalize has come before tutti_finalize");
+		break_port(OWNER(at, struct port, link),
+			   "MPI_Finalize has come before tutti_finalize");
 	pthread_mutex_unlock(&mpi.lock);
 	return MPI_SUCCESS;
 }
@@ -252,8 +254,9 @@ static const char *initialize(void)
 		mpi.owner = getpid();
 		on_exit(finalize_at_exit, NULL);
 	}
-	if (!mpi.watching && (MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, NULL) ||
-			      MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL) || MPI_Comm_free_keyval(&key)))
+	if (!mpi.watching &&
+	    (MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, NULL) ||
+	     MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL) || MPI_Comm_free_keyval(&key)))
 		return "MPI_COMM_SELF takes no attribute";
 	mpi.watching = true;
 	return NULL;
@@ -275,8 +278,9 @@ static const char *find_seat(MPI_Comm comm, struct mpi_seat *seat)
 	/* The lock serializes our calls, and a program that has not started MPI makes none. */
 	seat->any_thread = level >= (mpi.owner ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
 	seat->this_thread = is_main || level >= MPI_THREAD_SERIALIZED;
-	if (seat->this_thread && (MPI_Comm_test_inter(comm, &is_inter) || is_inter ||
-				  MPI_Comm_rank(comm, &seat->rank) || MPI_Comm_size(comm, &seat->size)))
+	if (seat->this_thread &&
+	    (MPI_Comm_test_inter(comm, &is_inter) || is_inter || MPI_Comm_rank(comm, &seat->rank) ||
+	     MPI_Comm_size(comm, &seat->size)))
 		return "config->mpi_comm is no intracommunicator";
 	return NULL;
 }

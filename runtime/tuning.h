@@ -88,6 +88,16 @@
 #define TCP_DIRECT_LINKS 2              /* are read without asking poll first: 5% at 8 B */
 #define RAIL_STRIPE_BYTES (64 * KIB)    /* on one connection of several */
 
+/* MPI. */
+#define MPI_FRAME_BYTES (256 * KIB) /* one window */
+#define MPI_LINK_BYTES (1 * MIB)    /* on their way to one peer: a window for each lane */
+#define MPI_PARCEL_COST KIB         /* what a message counts as, beyond its size */
+#define MPI_LINKED_RANKS 256        /* up to here, a goodbye to every rank is cheap */
+#define MPI_POLLS_PER_LOOK 3
+#define MPI_PAUSE_SHARE 8 /* a sleep lasts this part of the time since anything happened */
+#define MPI_PAUSE_SHORTEST (50 * MICROSECOND)
+#define MPI_PAUSE_LONGEST (25 * MILLISECOND) /* a look costs a waiting rank about 0.1 ms */
+
 /* Opening links. */
 #define STRANGERS_MAX 256          /* connections that have yet to prove themselves */
 #define STRANGER_TIME (5 * SECOND) /* a real peer that takes longer dials again */

@@ -16,10 +16,11 @@ list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
 # An archive, so that any choice of test files gets the parts that it needs.
-set(harness job.c payload.c process.c rank.c)
+set(harness job.c payload.c process.c rank.c seats.c)
 list(REMOVE_ITEM sources ${harness})
 add_library(tutti_harness STATIC ${harness})
 target_include_directories(tutti_harness PRIVATE ../include ..)
+target_compile_definitions(tutti_harness PUBLIC TUTTI_BUILD_DIR="${PROJECT_BINARY_DIR}")
 
 # The parts of the command that tests call directly.
 set(tools ${PROJECT_SOURCE_DIR}/tools)

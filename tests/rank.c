@@ -2,6 +2,8 @@
  * status. */
 #include "tests/rank.h"
 
+#include "tests/seats.h"
+
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/futex.h>
@@ -364,12 +366,17 @@ void rank_main(const struct job *job, struct scoreboard *board, unsigned mode, i
 	self.rank = job->threads ? -1 : rank;
 	signal(SIGPIPE, SIG_DFL); /* as in a user's program, whatever started the tests */
 	set_environment(port);
+	if (job_has_seats(job))
+		seat_take(rank);
 	counter_wait(&board->started, 1, NULL);
 	if (job->threads)
 		run_ranks_as_threads();
 	else
 		run_rank(&board->ranks[rank]);
-	check_for_leaks();
+	if (job_has_seats(job))
+		seat_leave(); /* MPI keeps memory to the end */
+	else
+		check_for_leaks();
 	fflush(stdout);
 	_exit(0);
 }

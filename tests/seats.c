@@ -52,7 +52,8 @@ static void start_launcher(void)
 	if (seats.launcher)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	execl("/bin/sh", "sh", "-c", open_mpi ? "exec " MPIRUN STAND_INS : "exec " MPIEXEC STAND_INS,
+	execl("/bin/sh", "sh", "-c",
+	      open_mpi ? "exec " MPIRUN STAND_INS : "exec " MPIEXEC STAND_INS,
 	      TUTTI_BUILD_DIR "/tests/launched/seat", seats.folder, count, NULL);
 	_exit(127);
 }
@@ -70,7 +71,8 @@ void seats_open(int ranks)
 	start_launcher();
 	for (int i = 0, rank; i < ranks; i++) {
 		while (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 100) != 1)
-			CHECK_THAT(!waitpid(seats.launcher, NULL, WNOHANG), "the launcher has ended");
+			CHECK_THAT(!waitpid(seats.launcher, NULL, WNOHANG),
+				   "the launcher has ended");
 
 		int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 		CHECK(read(fd, &rank, sizeof(rank)) == sizeof(rank) && rank >= 0 && rank < ranks);

@@ -32,7 +32,9 @@ static void log_init(const struct world *world)
 		  loop_kind(net->loop) == TUTTI_LOOP_URING ? "io_uring" : "epoll",
 		  world->runtime->threaded ? "thread" : "caller", card->host ? " shm" : "",
 		  tcp ? " tcp at " : "", tcp ? address_text(&card->tcp).text : "",
-		  card->host || tcp ? "" : " none");
+		  card->host || tcp ? ""
+		  : net->mpi        ? " mpi"
+				    : " none");
 }
 
 tutti_status observe_start(struct world *world, struct error *error)

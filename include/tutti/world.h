@@ -11,6 +11,8 @@ typedef enum tutti_transport {
 	TUTTI_TRANSPORT_AUTO = 1, /* shared memory within a host where it can be had, else TCP */
 	TUTTI_TRANSPORT_SHM = 2,  /* shared memory, or an error */
 	TUTTI_TRANSPORT_TCP = 3,
+	TUTTI_TRANSPORT_MPI =
+		4, /* the MPI of the program or its launcher, which gives the ranks too */
 } tutti_transport;
 
 typedef enum tutti_loop {
@@ -64,6 +66,10 @@ typedef struct tutti_config {
 	tutti_store *store;  /* passes on rank 0's address; needed until tutti_init returns */
 	const char *address; /* TUTTI_ADDRESS: a name or address at which peers reach this rank */
 	const char *ports;   /* TUTTI_PORTS: those to listen on, as "50000-50099"; default any */
+	/* For TUTTI_TRANSPORT_MPI. TUTTI_MPI_PLUGIN: "openmpi", "mpich" or a path; by default, the
+	 * one for the MPI that the program has loaded, or else for its launcher. */
+	const char *mpi_plugin;
+	const void *mpi_comm; /* points to an MPI_Comm; default MPI_COMM_WORLD */
 } tutti_config;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL). */

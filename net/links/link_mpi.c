@@ -253,7 +253,8 @@ static struct card *read_roster(const struct net *net, const struct entry *roste
 
 		if (entry->protocol != PROTOCOL_VERSION) {
 			error_set(error, TUTTI_UNSUPPORTED,
-				  "rank %d has another release of Tutti, or another byte order", rank);
+				  "rank %d has another release of Tutti, or another byte order",
+				  rank);
 			memory_free(cards);
 			return NULL;
 		}
@@ -288,10 +289,11 @@ static bool poll_meeting(struct mpi *mpi)
 	else if (roster)
 		cards = read_roster(net, roster, &error);
 	else if (loop_now(net->loop) >= net->deadline)
-		error_set(&error, TUTTI_TIMEOUT,
-			  "init timed out after %lld ms: not all ranks of the MPI communicator have "
-			  "called tutti_init",
-			  (long long)net->settings.timeout_ms);
+		error_set(
+			&error, TUTTI_TIMEOUT,
+			"init timed out after %lld ms: not all ranks of the MPI communicator have "
+			"called tutti_init",
+			(long long)net->settings.timeout_ms);
 	else
 		return false;
 	net->client.rank = net->rank;
@@ -348,8 +350,8 @@ static tutti_status open_port(struct net *net, struct error *error)
 	struct entry entry = {PROTOCOL_VERSION, card.pid, card.nonce, card.made_at, ""};
 	struct mpi *mpi = memory_zalloc(1, sizeof(*mpi));
 	memcpy(entry.hostname, card.hostname, sizeof(entry.hostname));
-	if (!mpi || !(mpi->port = net->settings.mpi->open(net->settings.mpi_comm, &entry,
-							  sizeof(entry)))) {
+	if (!mpi ||
+	    !(mpi->port = net->settings.mpi->open(net->settings.mpi_comm, &entry, sizeof(entry)))) {
 		memory_free(mpi);
 		return error_system(error, ENOMEM, "init failed");
 	}

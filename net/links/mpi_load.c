@@ -56,7 +56,8 @@ static const char *file_of(const void *symbol)
 
 const char *mpi_choose(const struct settings *settings)
 {
-	const char *family = settings->mpi_plugin[0] ? settings->mpi_plugin : find_resident().family;
+	const char *family =
+		settings->mpi_plugin[0] ? settings->mpi_plugin : find_resident().family;
 
 	return family ? family : launcher_for_mpi().family;
 }
@@ -78,9 +79,9 @@ static tutti_status check(void *handle, const char *path, const void *resident, 
 	const void *own = dlsym(handle, WITNESS);
 
 	if (!plugin || plugin->version != MPI_PLUGIN_VERSION)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "%s is no MPI plug-in of this release of Tutti; install Tutti again",
-				 path);
+		return error_set(
+			error, TUTTI_UNSUPPORTED,
+			"%s is no MPI plug-in of this release of Tutti; install Tutti again", path);
 	if (resident && own != resident)
 		return error_set(error, TUTTI_UNSUPPORTED,
 				 "the program uses %s, but %s is built for %s; " REBUILD,
@@ -144,19 +145,21 @@ static tutti_status take_seat(struct settings *settings, const struct mpi_seat *
 
 	settings->mpi->describe(library, sizeof(library));
 	if (!settings->mpi_comm && seat->size == 1 && launcher.size > 1)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "%s has started %lld ranks, but %s sees only one; use that MPI's own "
-				 "launcher",
-				 launcher.name, launcher.size, library);
+		return error_set(
+			error, TUTTI_UNSUPPORTED,
+			"%s has started %lld ranks, but %s sees only one; use that MPI's own "
+			"launcher",
+			launcher.name, launcher.size, library);
 	if (seat->size > WORLD_SIZE_MAX)
 		return error_set(error, TUTTI_INVALID, "MPI has %d ranks; the limit is %d",
 				 seat->size, WORLD_SIZE_MAX);
 	if ((settings->size && settings->size != seat->size) ||
 	    (settings->rank != NO_RANK && settings->rank != seat->rank))
-		return error_set(error, TUTTI_INVALID,
-				 "RANK or WORLD_SIZE disagrees with MPI, for which this is rank %d of "
-				 "%d; leave them unset, and choose other ranks with config->mpi_comm",
-				 seat->rank, seat->size);
+		return error_set(
+			error, TUTTI_INVALID,
+			"RANK or WORLD_SIZE disagrees with MPI, for which this is rank %d of "
+			"%d; leave them unset, and choose other ranks with config->mpi_comm",
+			seat->rank, seat->size);
 	settings->rank = seat->rank;
 	settings->size = seat->size;
 	settings->launcher = launcher.name;
@@ -176,10 +179,11 @@ static tutti_status fit_threads(struct settings *settings, const struct mpi_seat
 	if (seat->any_thread || settings->progress == TUTTI_PROGRESS_CALLER)
 		return TUTTI_OK;
 	if (settings->progress_chosen)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "TUTTI_PROGRESS is thread, which MPI's thread level forbids; set it "
-				 "to caller, or %s",
-				 advice);
+		return error_set(
+			error, TUTTI_UNSUPPORTED,
+			"TUTTI_PROGRESS is thread, which MPI's thread level forbids; set it "
+			"to caller, or %s",
+			advice);
 	if (seat->rank == 0)
 		log_write(&settings->log, TUTTI_LOG_WARNING,
 			  "MPI's thread level forbids a progress thread, so work advances only in "
@@ -201,16 +205,18 @@ tutti_status mpi_start(struct settings *settings, struct error *error)
 		return error_set(error, TUTTI_INVALID,
 				 "config->mpi_comm is set, but MPI_Init has not been called");
 	if (!started && !launcher_for_mpi().family && !settings->mpi_plugin[0])
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "TUTTI_TRANSPORT is mpi, but no launcher of an MPI has started this "
-				 "process; use mpirun, mpiexec, or srun with --mpi=pmix or pmi2, or set "
-				 "it to auto");
+		return error_set(
+			error, TUTTI_UNSUPPORTED,
+			"TUTTI_TRANSPORT is mpi, but no launcher of an MPI has started this "
+			"process; use mpirun, mpiexec, or srun with --mpi=pmix or pmi2, or set "
+			"it to auto");
 	if (!(settings->mpi = load_for_good(mpi_choose(settings), error)))
 		return error->status;
 
 	const char *problem = settings->mpi->start(settings->mpi_comm, &seat);
 	if (problem)
-		return error_set(error, TUTTI_UNSUPPORTED, "TUTTI_TRANSPORT is mpi, but %s", problem);
+		return error_set(error, TUTTI_UNSUPPORTED, "TUTTI_TRANSPORT is mpi, but %s",
+				 problem);
 	if (fit_threads(settings, &seat, error) != TUTTI_OK)
 		return error->status;
 	return take_seat(settings, &seat, error);

@@ -23,6 +23,7 @@ struct launcher {
 	const char *local_size;                   /* equal to the size if there is one host */
 	const struct board_class *board;
 	tutti_status (*complete)(struct settings *, struct error *);
+	const char *mpi; /* the family of MPIs that usually runs under it, or NULL */
 };
 
 static const char *variable(const char *name)
@@ -137,13 +138,13 @@ static const struct launcher launchers[] = {
 	{"torchrun", "RANK", "WORLD_SIZE", agent_has_the_port, "LOCAL_WORLD_SIZE",
 	 .complete = complete_torchrun},
 	{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-	 .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .board = &board_pmix},
+	 .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .board = &board_pmix, .mpi = "openmpi"},
 	{"mpiexec", "PMI_RANK", "PMI_SIZE", is_not_slurms_pmi, "MPI_LOCALNRANKS",
-	 .board = &board_pmi},
+	 .board = &board_pmi, .mpi = "mpich"},
 	{"srun --mpi=pmi2", "PMI_RANK", "PMI_SIZE", has_unused_pmi, "SLURM_STEP_TASKS_PER_NODE",
-	 .board = &board_pmi},
+	 .board = &board_pmi, .mpi = "mpich"},
 	{"srun --mpi=pmix", "PMIX_RANK", "SLURM_STEP_NUM_TASKS",
-	 .local_size = "SLURM_STEP_TASKS_PER_NODE", .board = &board_pmix},
+	 .local_size = "SLURM_STEP_TASKS_PER_NODE", .board = &board_pmix, .mpi = "openmpi"},
 	{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .local_size = "SLURM_STEP_TASKS_PER_NODE",
 	 .complete = complete_slurm},
 	{"Kubernetes", .rank = "JOB_COMPLETION_INDEX"},
@@ -158,6 +159,15 @@ static const struct launcher *find_launcher(const struct settings *settings)
 		    (!at->applies || at->applies(settings)))
 			return at;
 	return NULL;
+}
+
+struct mpi_launcher launcher_for_mpi(void)
+{
+	const struct launcher *found = find_launcher(&(struct settings){.rank = NO_RANK});
+
+	if (!found || !found->mpi)
+		return (struct mpi_launcher){0};
+	return (struct mpi_launcher){found->name, found->mpi, number_in(found->size)};
 }
 
 static tutti_status read_world(const struct launcher *launcher, struct settings *settings,

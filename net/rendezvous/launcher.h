@@ -7,4 +7,13 @@
 /* Fills in what the user has left open: the rank, the size, and the way to rank 0. */
 tutti_status launcher_complete(struct settings *settings, struct error *error);
 
+/* The launcher of this process, if an MPI can start under it; else all zero. */
+struct mpi_launcher {
+	const char *name;
+	const char *family; /* of plug-in */
+	long long size;
+};
+
+struct mpi_launcher launcher_for_mpi(void);
+
 #endif

@@ -1,20 +1,32 @@
-# The program that tests/net/launchers.c gives to real launchers: plain, and with each MPI there is.
+# The programs that tests/net/launchers.c and mpi.c give to real launchers: plain, and with each MPI
+# there is.
 
-add_executable(launched program.c)
-target_link_libraries(launched PRIVATE tutti::tutti)
-set(programs launched)
+add_executable(seat seat.c)
+set(programs seat)
 
+function(add_launched suffix)
+	add_executable(launched${suffix} program.c)
+	add_executable(steps${suffix} mpi_steps.c)
+	target_include_directories(steps${suffix} PRIVATE ${PROJECT_SOURCE_DIR})
+	target_link_libraries(steps${suffix} PRIVATE tutti_harness)
+	foreach(program launched${suffix} steps${suffix})
+		target_link_libraries(${program} PRIVATE tutti::tutti ${ARGN})
+		if(ARGN)
+			target_compile_definitions(${program} PRIVATE WITH_MPI)
+		endif()
+	endforeach()
+	set(programs ${programs} launched${suffix} steps${suffix} PARENT_SCOPE)
+endfunction()
+
+add_launched("")
 foreach(mpi ompi-c mpich)
 	pkg_check_modules(launched_${mpi} QUIET IMPORTED_TARGET ${mpi})
 	if(launched_${mpi}_FOUND)
-		add_executable(launched_${mpi} program.c)
-		target_compile_definitions(launched_${mpi} PRIVATE WITH_MPI)
-		target_link_libraries(launched_${mpi} PRIVATE tutti::tutti PkgConfig::launched_${mpi})
-		list(APPEND programs launched_${mpi})
+		add_launched(_${mpi} PkgConfig::launched_${mpi})
 	endif()
 endforeach()
 
 target_compile_definitions(tutti_tests PRIVATE TUTTI_LAUNCHED_DIR="${CMAKE_CURRENT_BINARY_DIR}")
-if("net/launchers.c" MATCHES "${TUTTI_TEST_FILES}")
+if("net/launchers.c" MATCHES "${TUTTI_TEST_FILES}" OR "net/mpi.c" MATCHES "${TUTTI_TEST_FILES}")
 	add_dependencies(tutti_tests ${programs})
 endif()

@@ -9,6 +9,7 @@ declare -A allowed=(
 	[net]="net runtime"
 	[coll]="coll net runtime"
 	[gpu]="gpu coll net runtime"
+	[plugins]="net runtime"
 	[tools]="tools"
 	[bench]="bench tools"
 	[examples]=""

@@ -165,7 +165,7 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"MASTER_PORT", "", "MASTER_PORT is not set"},
 		{"MASTER_PORT", "0", "from 1 to 65535"},
 		{"MASTER_PORT", "65536", "from 1 to 65535"},
-		{"TUTTI_TRANSPORT", "smh", "'smh'; the accepted values are auto, shm and tcp"},
+		{"TUTTI_TRANSPORT", "smh", "'smh'; the accepted values are auto, shm, tcp and mpi"},
 		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
 		{"TUTTI_PROGRESS", "1", "thread and caller"},
 		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},
@@ -205,10 +205,16 @@ Test(settings, a_bad_field_is_named)
 	refused(TUTTI_CONFIG(.timeout_ms = -2), TUTTI_INVALID, "config->timeout_ms is '-2ms'");
 }
 
-Test(settings, the_mpi_transport_is_unsupported)
+Test(settings, the_mpi_transport_leaves_the_ranks_to_mpi)
 {
+	int comm = 0;
+
+	refused(TUTTI_CONFIG(.mpi_comm = &comm), TUTTI_INVALID, "the transport is not mpi");
 	setenv("TUTTI_TRANSPORT", "MPI", 1);
-	refused(NULL, TUTTI_UNSUPPORTED, "auto, shm and tcp");
+	cr_assert_eq(accepted(NULL).rank, NO_RANK);
+	cr_assert_eq(accepted(TUTTI_CONFIG(.world_size = 1)).transport, TUTTI_TRANSPORT_AUTO);
+	cr_assert_str_eq(accepted(TUTTI_CONFIG(.mpi_plugin = " OpenMPI ")).mpi_plugin, "openmpi");
+	refused(TUTTI_CONFIG(.mpi_plugin = "lam"), TUTTI_INVALID, "openmpi, mpich or the path");
 }
 
 Test(settings, long_values_are_refused_and_a_token_is_never_shown)
