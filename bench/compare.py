@@ -21,7 +21,7 @@ from pathlib import Path
 from chart import chart
 from libraries import PEERS, Library, Unavailable, find_tutti
 from processes import Failure
-from report import Outcome, goals_table, table_markdown, aligned
+from report import Outcome, aligned, goals_table, table_markdown
 from suites import SUITES, Suite, Variant
 from turns import Job, by_turns, from_launch_to_exit
 
