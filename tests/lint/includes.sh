@@ -12,6 +12,7 @@ declare -A allowed=(
 	[plugins]="net runtime"
 	[tools]="tools"
 	[bench]="bench tools"
+	[bindings]="bindings"
 	[examples]=""
 	[tests]="tests bench tools coll net runtime"
 )

@@ -1,0 +1,416 @@
+/* PyTorch's operations, each as one of Tutti's or a few. */
+#pragma once
+
+#include "group.hpp"
+#include "sparse.hpp"
+
+#include <map>
+#include <numeric>
+
+namespace tutti
+{
+
+using TensorLists = std::vector<Tensors>;
+
+class Backend final : public Group
+{
+public:
+	using Group::Group;
+
+	/* A new world, and the group of all its ranks. */
+	static c10::intrusive_ptr<Backend> open(const c10::intrusive_ptr<c10d::Store> &store,
+						int rank, int size, const std::string &name,
+						milliseconds timeout)
+	{
+		std::vector<int> ranks(size);
+
+		std::iota(ranks.begin(), ranks.end(), 0);
+		return c10::make_intrusive<Backend>(
+			std::make_shared<World>(*store, rank, size, timeout), ranks, rank, name,
+			timeout);
+	}
+
+	/* Another group in the same world, without any traffic. */
+	c10::intrusive_ptr<Backend> join(const std::vector<int> &ranks, int rank,
+					 const std::string &name, milliseconds timeout)
+	{
+		return c10::make_intrusive<Backend>(world(), ranks, rank, name, timeout);
+	}
+
+	WorkPtr barrier(const c10d::BarrierOptions &opts) override
+	{
+		return post(BARRIER, {}, opts.timeout, [&](Call &call) {
+			call.job.earlier = unsettled();
+			std::erase_if(call.job.earlier, [](const auto &job) {
+				return job->role != Role::collective;
+			});
+			call.start(tutti_barrier);
+		});
+	}
+
+	/* Every barrier of Tutti's names the late ranks, on every rank. */
+	void monitoredBarrier(const c10d::BarrierOptions &opts, bool) override
+	{
+		c10d::BarrierOptions limited = opts;
+
+		if (limited.timeout.count() == 0)
+			limited.timeout = milliseconds(1);
+		barrier(limited)->wait();
+	}
+
+	WorkPtr broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts) override
+	{
+		return post(BROADCAST, tensors, opts.timeout, [&](Call &call) {
+			std::vector<void *> buffers = local_buffers(call.job, tensors, {});
+			size_t count = count_of(tensors[0]);
+			tutti_type type = type_of(tensors[0]);
+
+			if (buffers.size() == 1 && opts.rootTensor == 0)
+				call.start(tutti_broadcast, buffers[0], count, type, opts.rootRank);
+			else
+				call.start(tutti_broadcast_multi, buffers.data(), buffers.size(),
+					   count, type, opts.rootRank, opts.rootTensor);
+		});
+	}
+
+	WorkPtr allreduce(Tensors &tensors, const c10d::AllreduceOptions &opts) override
+	{
+		if (!tensors.empty() && tensors[0].is_sparse())
+			return allreduce_sparse(tensors, opts);
+		return post(ALLREDUCE, tensors, opts.timeout, [&](Call &call) {
+			Reduction reduction(opts.reduceOp, tensors.at(0));
+			std::vector<void *> buffers = local_buffers(call.job, tensors, reduction);
+			size_t count = count_of(tensors[0]);
+			tutti_type type = type_of(tensors[0]);
+
+			if (buffers.size() == 1)
+				call.start(tutti_allreduce, buffers[0], buffers[0], count, type,
+					   reduction.op);
+			else
+				call.start(tutti_allreduce_multi, buffers.data(), buffers.size(),
+					   count, type, reduction.op);
+		});
+	}
+
+	WorkPtr allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &opts) override
+	{
+		return post(SPARSE, tensors, opts.timeout, [&](Call &call) {
+			SparseInput input(call.job, tensors, opts.reduceOp);
+
+			call.start(tutti_allreduce_sparse, &input.sparse, input.type);
+		});
+	}
+
+	WorkPtr allreduce_coalesced(Tensors &tensors,
+				    const c10d::AllreduceCoalescedOptions &opts) override
+	{
+		return post(ALLREDUCE, tensors, opts.timeout, [&](Call &call) {
+			Reduction reduction;
+			PartsByType parts;
+
+			for (const at::Tensor &tensor : tensors) {
+				reduction = Reduction(opts.reduceOp, tensor);
+
+				auto [data, count] = call.job.in_place(tensor, reduction);
+				parts[type_of(tensor)].push_back({data, data, count});
+			}
+			for (auto &[type, list] : parts)
+				call.start(tutti_allreduce_coalesced, list.data(), list.size(),
+					   type, reduction.op);
+		});
+	}
+
+	WorkPtr reduce(Tensors &tensors, const c10d::ReduceOptions &opts) override
+	{
+		return post(REDUCE, tensors, opts.timeout, [&](Call &call) {
+			const at::Tensor &tensor = only(tensors);
+			Reduction reduction(opts.reduceOp, tensor);
+			auto [data, count] = rank_ == opts.rootRank
+						     ? call.job.in_place(tensor, reduction)
+						     : call.job.input(tensor, reduction);
+
+			call.job.results = tensors;
+			call.start(tutti_reduce, data, data, count, type_of(tensor), reduction.op,
+				   opts.rootRank);
+		});
+	}
+
+	/* With n inputs, each list of outputs gets rank 0's n, then rank 1's, and so on. */
+	WorkPtr allgather(TensorLists &outputs, Tensors &inputs,
+			  const c10d::AllgatherOptions &opts) override
+	{
+		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
+			size_t n = inputs.size();
+
+			check_length(outputs.size(), n, "the list of output lists");
+			for (const Tensors &list : outputs) {
+				check_length(list.size(), n * size_, "the list of outputs");
+				allgather_each(call, inputs, [&](size_t rank, size_t i) {
+					return list[rank * n + i];
+				});
+			}
+		});
+	}
+
+	WorkPtr allgather_coalesced(TensorLists &outputs, Tensors &inputs,
+				    const c10d::AllgatherOptions &opts) override
+	{
+		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
+			check_length(outputs.size(), size_, "the list of output lists");
+			for (const Tensors &list : outputs)
+				check_length(list.size(), inputs.size(), "a list of outputs");
+			allgather_each(call, inputs,
+				       [&](size_t rank, size_t i) { return outputs[rank][i]; });
+		});
+	}
+
+	WorkPtr _allgather_base(at::Tensor &output, at::Tensor &input,
+				const c10d::AllgatherOptions &opts) override
+	{
+		return post(ALLGATHER, {input}, opts.timeout, [&](Call &call) {
+			auto [in, out, count] = gathering(call.job, output, input);
+
+			call.start(tutti_allgather, in, out, count, type_of(input));
+		});
+	}
+
+	WorkPtr allgather_into_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+						const c10d::AllgatherOptions &opts) override
+	{
+		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
+			PartsByType parts;
+
+			check_length(outputs.size(), inputs.size(), "the list of outputs");
+			for (size_t i = 0; i < inputs.size(); i++)
+				parts[type_of(inputs[i])].push_back(
+					gathering(call.job, outputs[i], inputs[i]));
+			for (auto &[type, list] : parts)
+				call.start(tutti_allgather_coalesced, list.data(), list.size(),
+					   type);
+		});
+	}
+
+	WorkPtr gather(TensorLists &outputs, Tensors &inputs,
+		       const c10d::GatherOptions &opts) override
+	{
+		return post(GATHER, inputs, opts.timeout, [&](Call &call) {
+			const at::Tensor &input = only(inputs);
+			bool root = rank_ == opts.rootRank;
+			Buffers out = root ? call.job.outputs(blocks(outputs, input)) : Buffers();
+			auto [in, count] =
+				call.job.input(input, {}, root ? out[rank_].data : nullptr);
+
+			call.start(tutti_gather_list, in, count, root ? out.data() : nullptr,
+				   type_of(input), opts.rootRank);
+		});
+	}
+
+	WorkPtr scatter(Tensors &outputs, TensorLists &inputs,
+			const c10d::ScatterOptions &opts) override
+	{
+		const Tensors &given = inputs.empty() ? outputs : inputs[0];
+
+		return post(SCATTER, given, opts.timeout, [&](Call &call) {
+			const at::Tensor &output = only(outputs);
+			bool root = rank_ == opts.rootRank;
+			auto [out, count] = call.job.output(output);
+			Buffers in = root ? call.job.inputs(blocks(inputs, output)) : Buffers();
+
+			call.start(tutti_scatter_list, root ? in.data() : nullptr, out, count,
+				   type_of(output), opts.rootRank);
+		});
+	}
+
+	WorkPtr reduce_scatter(Tensors &outputs, TensorLists &inputs,
+			       const c10d::ReduceScatterOptions &opts) override
+	{
+		return post(REDUCE_SCATTER, outputs, opts.timeout, [&](Call &call) {
+			const at::Tensor &output = only(outputs);
+			Reduction reduction(opts.reduceOp, output);
+			auto [out, count] = call.job.output(output);
+			Buffers in = call.job.inputs(blocks(inputs, output), reduction);
+
+			call.start(tutti_reduce_scatter_list, in.data(), out, count,
+				   type_of(output), reduction.op);
+		});
+	}
+
+	WorkPtr _reduce_scatter_base(at::Tensor &output, at::Tensor &input,
+				     const c10d::ReduceScatterOptions &opts) override
+	{
+		return post(REDUCE_SCATTER, {input}, opts.timeout, [&](Call &call) {
+			Reduction reduction(opts.reduceOp, input);
+			auto [in, out, count] = scattering(call.job, output, input, reduction);
+
+			call.start(tutti_reduce_scatter, in, out, count, type_of(input),
+				   reduction.op);
+		});
+	}
+
+	WorkPtr reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
+						const c10d::ReduceScatterOptions &opts) override
+	{
+		return post(REDUCE_SCATTER, inputs, opts.timeout, [&](Call &call) {
+			Reduction reduction;
+			PartsByType parts;
+
+			check_length(outputs.size(), inputs.size(), "the list of outputs");
+			for (size_t i = 0; i < inputs.size(); i++) {
+				reduction = Reduction(opts.reduceOp, inputs[i]);
+				parts[type_of(inputs[i])].push_back(
+					scattering(call.job, outputs[i], inputs[i], reduction));
+			}
+			for (auto &[type, list] : parts)
+				call.start(tutti_reduce_scatter_coalesced, list.data(), list.size(),
+					   type, reduction.op);
+		});
+	}
+
+	WorkPtr alltoall(Tensors &outputs, Tensors &inputs,
+			 const c10d::AllToAllOptions &opts) override
+	{
+		return post(ALLTOALL, inputs, opts.timeout, [&](Call &call) {
+			check_length(inputs.size(), size_, "the list of inputs");
+			check_blocks(inputs, size_, inputs[0]);
+			check_blocks(outputs, size_, inputs[0]);
+
+			Buffers out = call.job.outputs(outputs), in = call.job.inputs(inputs);
+			call.start(tutti_alltoall_list, in.data(), out.data(), type_of(inputs[0]));
+		});
+	}
+
+	/* Always the uneven form: one rank's splits can be left out while another's are given. */
+	WorkPtr alltoall_base(at::Tensor &output, at::Tensor &input,
+			      std::vector<int64_t> &output_splits,
+			      std::vector<int64_t> &input_splits,
+			      const c10d::AllToAllOptions &opts) override
+	{
+		return post(ALLTOALL, {input}, opts.timeout, [&](Call &call) {
+			check_type(output, input);
+
+			void *out = call.job.output(output).data, *in = call.job.input(input).data;
+			call.start(tutti_alltoallv, in, split_counts(input, input_splits).data(),
+				   out, split_counts(output, output_splits).data(), type_of(input));
+		});
+	}
+
+	/* Gloo's messages have no type, and programs rely on that. */
+	WorkPtr send(Tensors &tensors, int peer, int tag) override
+	{
+		return post(SEND, tensors, {}, [&](Call &call) {
+			void *in = call.job.input(only(tensors)).data;
+
+			call.job.results = tensors;
+			call.start(tutti_send, in, tensors[0].nbytes(), TUTTI_U8, peer, tag);
+		});
+	}
+
+	WorkPtr recv(Tensors &tensors, int peer, int tag) override
+	{
+		TORCH_CHECK(peer >= 0, "rank ", peer, " is not in the group");
+		return receive(RECV, tensors, peer, tag);
+	}
+
+	WorkPtr recvAnysource(Tensors &tensors, int tag) override
+	{
+		return receive(RECV_ANY, tensors, TUTTI_ANY_SOURCE, tag);
+	}
+
+private:
+	/* One coalesced operation has one type. */
+	using PartsByType = std::map<tutti_type, std::vector<tutti_part>>;
+
+	/* The message may be shorter than the tensor, whose rest then keeps its values. */
+	WorkPtr receive(const Label &label, const Tensors &tensors, int peer, int tag)
+	{
+		auto work = post(label, tensors, {}, [&](Call &call) {
+			void *out = call.job.in_place(only(tensors)).data;
+
+			call.start(tutti_recv, out, tensors[0].nbytes(), TUTTI_U8, peer, tag);
+		});
+
+		work->subject += " for a message with tag " + std::to_string(tag) + " from " +
+				 (peer < 0 ? "any rank" : "rank " + std::to_string(peer));
+		return work;
+	}
+
+	/* Tensors of one type and size, as with one for each device. */
+	static std::vector<void *> local_buffers(Job &job, const Tensors &tensors,
+						 const Reduction &reduction)
+	{
+		std::vector<void *> buffers;
+
+		TORCH_CHECK(!tensors.empty(), "the list of tensors is empty");
+		for (const at::Tensor &tensor : tensors) {
+			check_multiple(tensor, 1, tensors[0]);
+			buffers.push_back(job.in_place(tensor, reduction).data);
+		}
+		return buffers;
+	}
+
+	const Tensors &blocks(const TensorLists &lists, const at::Tensor &model) const
+	{
+		check_length(lists.size(), 1, "the list of tensor lists");
+		check_blocks(lists[0], size_, model);
+		return lists[0];
+	}
+
+	void allgather_each(Call &call, const Tensors &inputs,
+			    c10::function_ref<at::Tensor(size_t rank, size_t i)> output) const
+	{
+		std::vector<Buffers> out(inputs.size());
+
+		for (int rank = 0; rank < size_; rank++) {
+			for (size_t i = 0; i < inputs.size(); i++) {
+				check_type(output(rank, i), inputs[i]);
+				out[i].push_back(call.job.output(output(rank, i)));
+			}
+		}
+		for (size_t i = 0; i < inputs.size(); i++) {
+			auto [in, count] = call.job.input(inputs[i], {}, out[i][rank_].data);
+
+			call.start(tutti_allgather_list, in, count, out[i].data(),
+				   type_of(inputs[i]));
+		}
+	}
+
+	tutti_part gathering(Job &job, const at::Tensor &output, const at::Tensor &input) const
+	{
+		check_multiple(output, size_, input);
+
+		char *out = static_cast<char *>(job.output(output).data);
+		auto [in, count] = job.input(input, {}, out + rank_ * input.nbytes());
+		return {in, out, count};
+	}
+
+	tutti_part scattering(Job &job, const at::Tensor &output, const at::Tensor &input,
+			      const Reduction &reduction) const
+	{
+		check_multiple(input, size_, output);
+
+		auto [out, count] = job.output(output);
+		return {job.input(input, reduction).data, out, count};
+	}
+
+	/* Splits count rows of the first dimension. Without any, the rows are shared equally. */
+	std::vector<size_t> split_counts(const at::Tensor &tensor,
+					 std::vector<int64_t> splits) const
+	{
+		int64_t rows = tensor.dim() ? tensor.size(0) : 1, left = rows;
+		size_t row = rows ? count_of(tensor) / rows : 0;
+		std::vector<size_t> counts;
+
+		if (splits.empty())
+			splits.assign(size_, rows / size_);
+		check_length(splits.size(), size_, "the list of split sizes");
+		for (int64_t split : splits) {
+			left = split < 0 || split > left ? -1 : left - split;
+			counts.push_back(split * row);
+		}
+		TORCH_CHECK(left == 0, "a tensor of ", rows, " rows cannot be split into ",
+			    c10::IntArrayRef(splits));
+		return counts;
+	}
+};
+
+} // namespace tutti

@@ -1,0 +1,184 @@
+/* The threads that settle the jobs for which no caller waits, and so run PyTorch's callbacks.
+ * Tutti's loop only queues a job here. A callback may itself wait for a future, as PowerSGD's do,
+ * so there is always a spare thread. */
+#pragma once
+
+#include "job.hpp"
+
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <semaphore.h>
+#include <thread>
+#include <unordered_map>
+
+namespace tutti
+{
+
+class Finisher
+{
+public:
+	/* It is never destroyed, since its threads outlive everything else. */
+	static Finisher &get()
+	{
+		if (!instance) {
+			Finisher *none = nullptr, *fresh = new Finisher;
+
+			if (!instance.compare_exchange_strong(none, fresh))
+				delete fresh;
+		}
+		return *instance;
+	}
+
+	/* In a forked child, which has none of the threads. */
+	static void forget()
+	{
+		instance = nullptr;
+	}
+
+	/* Holds the job until its future is done, and then settles it. */
+	void follow(const std::shared_ptr<Job> &job)
+	{
+		{
+			std::lock_guard lock(mutex_);
+
+			if (!followed_.emplace(job.get(), job).second)
+				return;
+			keep_a_spare();
+		}
+		if (tutti_on_done(job->future.get(), on_done, job.get()) != TUTTI_OK) {
+			tutti_abort(job->future.get());
+			on_done(nullptr, job.get());
+		}
+	}
+
+	/* Before Python exits, which would kill a thread that still wants the GIL. */
+	void await_idle()
+	{
+		std::unique_lock lock(mutex_);
+
+		while (!idle_.wait_for(lock, SLICE, [&] { return followed_.empty() && !busy_; })) {
+			lock.unlock();
+			check_signals();
+			lock.lock();
+		}
+	}
+
+	/* Nothing can interrupt a wait for one of PyTorch's futures, such as DDP's at the end of a
+	 * backward pass. So Ctrl-C also aborts their operations. The caller has made sure that it
+	 * raises KeyboardInterrupt, and a handler that the program installs later replaces ours. */
+	static void abort_futures_on_interrupt()
+	{
+		struct sigaction action {
+		};
+
+		sigaction(SIGINT, nullptr, &action);
+		if ((action.sa_flags & SA_SIGINFO) || action.sa_handler == SIG_DFL ||
+		    action.sa_handler == SIG_IGN || action.sa_handler == on_interrupt)
+			return;
+		python_handler = std::exchange(action.sa_handler, on_interrupt);
+		sigaction(SIGINT, &action, nullptr);
+	}
+
+private:
+	static constexpr int THREADS_MAX = 256, SPARES_MAX = 4;
+
+	Finisher()
+	{
+		sem_init(&wake_, 0, 0);
+	}
+
+	static void on_interrupt(int number)
+	{
+		python_handler(number);
+		if (Finisher *finisher = instance) {
+			finisher->interrupted_ = true;
+			sem_post(&finisher->wake_);
+		}
+	}
+
+	static void on_done(tutti_future *, void *job)
+	{
+		Finisher &finisher = get();
+
+		{
+			std::lock_guard lock(finisher.mutex_);
+			finisher.due_.push_back(static_cast<Job *>(job));
+		}
+		sem_post(&finisher.wake_);
+	}
+
+	/* With the lock. */
+	void keep_a_spare()
+	{
+		if (threads_ > busy_ || threads_ == THREADS_MAX)
+			return;
+		try {
+			std::thread(&Finisher::run, this).detach();
+			threads_++;
+		} catch (const std::system_error &) {
+			/* The threads that there are will get to it, and the next job tries again.
+			 */
+		}
+	}
+
+	/* With the lock: the jobs that this wake is about. */
+	std::vector<std::shared_ptr<Job>> take(bool interrupted)
+	{
+		std::vector<std::shared_ptr<Job>> jobs;
+
+		if (interrupted) {
+			for (const auto &entry : followed_)
+				jobs.push_back(entry.second);
+		} else if (!due_.empty()) {
+			jobs.push_back(std::move(followed_.extract(due_.front()).mapped()));
+			due_.pop_front();
+		}
+		return jobs;
+	}
+
+	void run()
+	{
+		pthread_setname_np(pthread_self(), "tutti finisher");
+		for (;;) {
+			if (sem_wait(&wake_) != 0)
+				continue;
+
+			bool interrupted = interrupted_.exchange(false);
+			std::unique_lock lock(mutex_);
+			std::vector<std::shared_ptr<Job>> jobs = take(interrupted);
+			busy_++;
+			keep_a_spare();
+			lock.unlock();
+
+			for (const std::shared_ptr<Job> &job : jobs) {
+				if (!interrupted && wait_for(job->future.get()))
+					job->settle();
+				else if (job->promise_if_any())
+					tutti_abort(job->future.get());
+			}
+			jobs.clear();
+
+			lock.lock();
+			busy_--;
+			idle_.notify_all();
+			if (threads_ - busy_ > SPARES_MAX) {
+				threads_--;
+				return;
+			}
+		}
+	}
+
+	static inline std::atomic<Finisher *> instance;
+	static inline void (*python_handler)(int);
+
+	sem_t wake_; /* counts due jobs and interrupts; a signal handler may post it */
+	std::atomic<bool> interrupted_ = false;
+	std::mutex mutex_;
+	std::condition_variable idle_;
+	std::unordered_map<Job *, std::shared_ptr<Job>> followed_;
+	std::deque<Job *> due_;
+	int threads_ = 0, busy_ = 0;
+};
+
+} // namespace tutti

@@ -1,0 +1,98 @@
+/* Tutti's futures in C++: owning one, waiting so that Ctrl-C works, and failures as exceptions. */
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <atomic>
+#include <c10/util/Exception.h>
+#include <chrono>
+#include <tutti/tutti.h>
+#include <unistd.h>
+
+namespace tutti
+{
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds SLICE{100}; /* of a wait; Python handles signals in between */
+
+/* That led to this process. A forked child, such as a data loader's, must not touch its parent's
+ * world, whose lock may have been held at the fork. */
+inline unsigned forks;
+
+struct Origin {
+	unsigned forks = tutti::forks;
+
+	bool inherited() const
+	{
+		return forks != tutti::forks;
+	}
+
+	void check() const
+	{
+		TORCH_CHECK(!inherited(), "a forked child cannot use its parent's process group");
+	}
+};
+
+struct Release : Origin {
+	void operator()(tutti_future *future) const
+	{
+		if (!inherited())
+			tutti_release(future);
+	}
+};
+
+using Future = std::unique_ptr<tutti_future, Release>;
+
+[[noreturn]] inline void raise(tutti_status status, const std::string &story)
+{
+	std::string message = c10::str("Tutti ", tutti_status_name(status), " error: ", story);
+
+	if (status == TUTTI_PEER_LOST)
+		C10_THROW_ERROR(DistNetworkError, message);
+	C10_THROW_ERROR(DistBackendError, message);
+}
+
+inline void check(tutti_future *future)
+{
+	if (tutti_status status = tutti_test(future))
+		raise(status, tutti_future_error(future));
+}
+
+/* Throws what a Python signal handler raises. Only the main thread runs those. */
+inline void check_signals()
+{
+	if (gettid() != getpid() || !Py_IsInitialized())
+		return;
+
+	pybind11::gil_scoped_acquire gil;
+	if (PyErr_CheckSignals() != 0)
+		throw pybind11::error_already_set();
+}
+
+/* False if `limit` has passed; zero is no limit. An interrupt aborts the future. */
+inline bool wait_for(tutti_future *future, milliseconds limit = {})
+{
+	bool limited = limit.count() > 0;
+
+	for (milliseconds left = limited ? limit : milliseconds::max(); left.count() > 0;
+	     left -= SLICE) {
+		if (tutti_wait(future, std::min(left, SLICE).count()) != TUTTI_PENDING)
+			return true;
+		try {
+			check_signals();
+		} catch (...) {
+			tutti_abort(future);
+			throw;
+		}
+	}
+	return false;
+}
+
+inline void await(const Future &future)
+{
+	wait_for(future.get());
+	check(future.get());
+}
+
+} // namespace tutti

@@ -1,0 +1,307 @@
+/* The life of a process group: its Tutti group, the one way in which it posts a job, and its end.
+ */
+#pragma once
+
+#include "work.hpp"
+#include "world.hpp"
+
+#include <torch/csrc/distributed/c10d/Backend.hpp>
+
+namespace tutti
+{
+
+using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+using Jobs = std::vector<std::shared_ptr<Job>>;
+
+class Group : public c10d::Backend
+{
+public:
+	/* `ranks` are the members' numbers in the world. */
+	Group(std::shared_ptr<World> world, const std::vector<int> &ranks, int rank,
+	      const std::string &name, milliseconds timeout)
+	    : c10d::Backend(rank, static_cast<int>(ranks.size())), name_(name), timeout_(timeout),
+	      world_(std::move(world))
+	{
+		tutti_options options{};
+
+		options.size = sizeof(options);
+		options.name = name.c_str();
+		await(Future(tutti_group_join(world_->group, ranks.data(), ranks.size(), &group_,
+					      &options)));
+		init();
+	}
+
+	~Group() override
+	{
+		close(false);
+	}
+
+	const std::string getBackendName() const override
+	{
+		return "tutti";
+	}
+
+	c10::intrusive_ptr<Options> getBackendOptions() override
+	{
+		return c10::make_intrusive<Options>("tutti", timeout_.load());
+	}
+
+	void setTimeout(milliseconds timeout) override
+	{
+		timeout_ = timeout;
+	}
+
+	void setSequenceNumberForGroup() override
+	{
+		/* Every rank counts from 0. */
+	}
+
+	uint64_t getSequenceNumberForGroup() override
+	{
+		return collectives_;
+	}
+
+	void shutdown() override
+	{
+		close(true);
+	}
+
+	void abort() override
+	{
+		close(false);
+	}
+
+	bool is_open()
+	{
+		std::lock_guard lock(mutex_);
+
+		return group_;
+	}
+
+	/* Calls start at once, whether coalesced or not. This only gives them one Work. */
+	void startCoalescing() override
+	{
+		std::lock_guard lock(mutex_);
+
+		TORCH_CHECK(!coalesced_, "coalescing has been started already");
+		coalesced_.emplace();
+	}
+
+	WorkPtr endCoalescing() override
+	{
+		std::unique_lock lock(mutex_);
+		TORCH_CHECK(coalesced_, "coalescing has not been started");
+		Jobs jobs = *std::exchange(coalesced_, std::nullopt);
+		lock.unlock();
+
+		return post(COALESCED, {}, {}, [&](Call &call) {
+			for (const std::shared_ptr<Job> &job : jobs)
+				call.add(tutti_retain(job->future.get()));
+			call.job.earlier = jobs;
+		});
+	}
+
+protected:
+	/* What a method works with. It first checks and stages its tensors, and then starts one of
+	 * Tutti's operations, or several. */
+	class Call
+	{
+	public:
+		Call(Job &staged, tutti_group *handle, milliseconds timeout)
+		    : job(staged), group(handle)
+		{
+			options_.size = sizeof(options_);
+			options_.timeout_ms = timeout_ms(timeout);
+		}
+
+		template <typename Operation, typename... Arguments>
+		void start(Operation operation, Arguments... arguments)
+		{
+			options_.stream = job.stream ? job.stream->native_handle() : nullptr;
+			add(operation(group, arguments..., &options_));
+		}
+
+		void add(tutti_future *future)
+		{
+			futures_.push_back(future);
+		}
+
+		/* Gives the job the future of all that was started. */
+		void finish()
+		{
+			if (futures_.size() == 1) {
+				job.future.reset(futures_[0]);
+				return;
+			}
+			job.future.reset(tutti_all(group, futures_.data(), futures_.size()));
+			for (tutti_future *future : futures_)
+				tutti_release(future);
+		}
+
+		/* An invalid collective keeps its place in the call order, and the other ranks see
+		 * it aborted. So one rank's bad argument pairs no two different calls. */
+		void forfeit()
+		{
+			start(tutti_broadcast, nullptr, 1, TUTTI_U8, 0);
+		}
+
+		Job &job;
+		tutti_group *const group;
+
+	private:
+		tutti_options options_{};
+		c10::SmallVector<tutti_future *, 2> futures_;
+	};
+
+	/* A timeout that is not positive is the group's. */
+	c10::intrusive_ptr<Work> post(const Label &label, const Tensors &inputs,
+				      milliseconds timeout,
+				      c10::function_ref<void(Call &)> describe)
+	{
+		auto work = c10::make_intrusive<Work>(rank_, label, inputs);
+		bool collective = work->job->role == Role::collective;
+
+		if (timeout.count() <= 0)
+			timeout = timeout_;
+		if (work->job->role == Role::open_ended) {
+			work->patience = std::exchange(timeout, {});
+			work->subject = "the wait on group '" + name_ + "'";
+		}
+
+		Use use(*this);
+		Call call(*work->job, use.group, timeout);
+		collectives_ += collective;
+		try {
+			at::AutoDispatchBelowADInplaceOrView no_autograd;
+
+			describe(call);
+		} catch (...) {
+			if (collective)
+				call.forfeit();
+			call.finish();
+			work->abort();
+			throw;
+		}
+		call.finish();
+		remember(work->job);
+		return work;
+	}
+
+	/* The jobs that have not been settled. */
+	Jobs unsettled()
+	{
+		Jobs jobs;
+		{
+			std::lock_guard lock(mutex_);
+
+			for (const std::weak_ptr<Job> &posted : posted_)
+				jobs.push_back(posted.lock());
+		}
+		std::erase_if(jobs, [](const auto &job) { return !job || job->settled(); });
+		return jobs;
+	}
+
+	std::shared_ptr<World> world()
+	{
+		Use use(*this);
+
+		return world_;
+	}
+
+private:
+	/* Keeps the group from being closed, without holding the lock over any work on tensors. */
+	struct Use {
+		explicit Use(Group &used) : owner(used)
+		{
+			owner.origin_.check();
+
+			std::lock_guard lock(owner.mutex_);
+			if (!(group = owner.group_))
+				raise(TUTTI_ABORTED, "process group '" + owner.name_ +
+							     "' has been shut down or aborted");
+			/* PyTorch sets it after the group is made, and tells no backend. */
+			if (owner.description_ != owner.pg_desc_)
+				owner.describe();
+			owner.users_++;
+		}
+
+		~Use()
+		{
+			if (--owner.users_ == 0)
+				owner.users_.notify_all();
+		}
+
+		Group &owner;
+		tutti_group *group;
+	};
+
+	void describe()
+	{
+		description_ = pg_desc_;
+		if (description_ != "undefined" && description_ != "default_pg")
+			tutti_group_set_description(
+				group_, description_.substr(0, TUTTI_DESCRIPTION_MAX).c_str());
+	}
+
+	void remember(const std::shared_ptr<Job> &job)
+	{
+		std::lock_guard lock(mutex_);
+
+		if (posted_.size() >= prune_at_) {
+			std::erase_if(posted_, [](const auto &posted) { return posted.expired(); });
+			prune_at_ = 2 * posted_.size() + 16;
+		}
+		posted_.push_back(job);
+		if (coalesced_)
+			coalesced_->push_back(job);
+	}
+
+	/* Receives are aborted even when it drains, since nothing may ever come for them. */
+	void close(bool drain)
+	{
+		if (origin_.inherited())
+			return;
+
+		std::unique_lock lock(mutex_);
+		tutti_group *group = std::exchange(group_, nullptr);
+		lock.unlock();
+		for (int users; (users = users_) != 0;)
+			users_.wait(users);
+
+		Jobs jobs = unsettled();
+		std::exception_ptr interrupt;
+		try {
+			for (const std::shared_ptr<Job> &job : jobs)
+				if (drain && job->role != Role::open_ended)
+					wait_for(job->future.get());
+		} catch (...) {
+			interrupt = std::current_exception();
+		}
+		for (const std::shared_ptr<Job> &job : jobs)
+			tutti_abort(job->future.get());
+		if (group) {
+			tutti_group_release(group);
+			world_.reset();
+		}
+		for (const std::shared_ptr<Job> &job : jobs)
+			job->poll();
+		if (interrupt)
+			std::rethrow_exception(interrupt);
+	}
+
+	const std::string name_;
+	Origin origin_;
+	std::atomic<milliseconds> timeout_;
+	std::atomic<uint64_t> collectives_ = 0;
+	std::atomic<int> users_ = 0;
+	std::shared_ptr<World> world_;
+
+	std::mutex mutex_;             /* for the rest */
+	tutti_group *group_ = nullptr; /* until it is closed */
+	std::string description_;
+	std::vector<std::weak_ptr<Job>> posted_;
+	size_t prune_at_ = 0;
+	std::optional<Jobs> coalesced_;
+};
+
+} // namespace tutti

@@ -1,0 +1,144 @@
+/* One call of the backend, from its post until its tensors hold the result.
+ *
+ * Taking or dropping a reference to a tensor can need the GIL, and so can a callback. So neither
+ * happens inside Tutti, or under any lock here. */
+#pragma once
+
+#include "future.hpp"
+#include "tensors.hpp"
+
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <mutex>
+
+namespace tutti
+{
+
+using Promise = c10::intrusive_ptr<c10::ivalue::Future>;
+
+enum class Role {
+	collective,
+	send,
+	open_ended, /* a receive, or what may hold one: it has no deadline */
+};
+
+class Job : public Staging
+{
+public:
+	/* Once the future is done, delivers the result. Whoever comes first does it, and the others
+	 * return at once. */
+	void settle()
+	{
+		if (claimed_.exchange(true))
+			return;
+		try {
+			at::AutoDispatchBelowADInplaceOrView no_autograd;
+
+			check(future.get());
+			for (const std::shared_ptr<Job> &job : earlier)
+				job->await_settled();
+			if (deliver)
+				deliver(*this);
+			copy_back();
+		} catch (...) {
+			error_ = std::current_exception();
+		}
+		earlier.clear();
+		if (end_profile)
+			end_profile();
+
+		std::unique_lock lock(mutex_);
+		bool promised = promise_.defined();
+		settled_ = true;
+		lock.unlock();
+		settled_.notify_all();
+		if (promised)
+			fulfil();
+	}
+
+	/* For a job whose future is done. */
+	void await_settled()
+	{
+		settle();
+		settled_.wait(false);
+	}
+
+	bool poll()
+	{
+		origin.check();
+		if (!claimed_ && tutti_test(future.get()) != TUTTI_PENDING)
+			settle();
+		return settled_;
+	}
+
+	/* Throws its failure. False if `limit` has passed. */
+	bool wait(milliseconds limit)
+	{
+		origin.check();
+		if (!wait_for(future.get(), limit))
+			return false;
+		await_settled();
+		if (Promise promised = promise_if_any())
+			promised->wait();
+		if (error_)
+			std::rethrow_exception(error_);
+		return true;
+	}
+
+	bool settled() const
+	{
+		return settled_;
+	}
+
+	std::exception_ptr error() const
+	{
+		return settled_ ? error_ : nullptr;
+	}
+
+	/* PyTorch's future for the results, made on demand since most calls need none. */
+	Promise promise()
+	{
+		std::unique_lock lock(mutex_);
+
+		if (promise_)
+			return promise_;
+		promise_ = c10::make_intrusive<c10::ivalue::Future>(
+			c10::ListType::ofTensors(),
+			stream ? std::vector{stream->device()} : std::vector<c10::Device>());
+
+		bool late = settled_;
+		lock.unlock();
+		if (late)
+			fulfil();
+		return promise_;
+	}
+
+	Promise promise_if_any()
+	{
+		std::lock_guard lock(mutex_);
+
+		return promise_;
+	}
+
+	Origin origin;
+	Role role = Role::collective;
+	Future future;
+	std::vector<std::shared_ptr<Job>> earlier; /* that are done once this has succeeded */
+	std::function<void(Job &)> deliver;        /* a result that the future owns */
+	std::function<void()> end_profile;
+
+private:
+	void fulfil()
+	{
+		if (error_)
+			promise_->setErrorIfNeeded(error_);
+		else if (!promise_->completed())
+			promise_->markCompleted(results);
+	}
+
+	std::atomic<bool> claimed_ = false, settled_ = false;
+	std::exception_ptr error_;
+	std::mutex mutex_; /* for promise_, and its order with settled_ */
+	Promise promise_;
+};
+
+} // namespace tutti
