@@ -54,8 +54,8 @@ void host_update(tutti_runtime *runtime)
 	if (runtime->host.state && !host_is_elsewhere(runtime))
 		tell_busy(runtime);
 	host_ring(runtime);
-	/* While a dispatch is on its way, peers need not pay for waking this rank. */
-	if (!runtime->threaded && !runtime->driving && !runtime->host.rung &&
+	/* While it is awake or about to be, peers need not pay for waking this rank. */
+	if (!runtime->threaded && !runtime->driving && !runtime->calling && !runtime->host.rung &&
 	    !loop_arm(&runtime->loop))
 		loop_wake(&runtime->loop);
 }

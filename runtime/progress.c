@@ -252,14 +252,28 @@ bool progress_linger(tutti_runtime *runtime)
 	return true;
 }
 
+/* The application's loop may be waiting for this very core, and the scheduler would let its timers
+ * wait for a whole time slice. Returns when the present turn began. */
+NOINLINE static int64_t take_turns(tutti_runtime *runtime, int64_t began)
+{
+	int64_t now = loop_now(&runtime->loop);
+
+	if (began && (now - began < DISPATCH_BURST || now < runtime->hogged_until))
+		return began;
+	return began ? now + yield(runtime, now) : now;
+}
+
 /* Drives until nothing happens or a caller turns up. True if it did anything. */
 static bool drive_unattended(tutti_runtime *runtime)
 {
 	struct spin spin = {.until = NEVER, .harvests = true};
 	uint64_t visits = runtime->visits;
 	unsigned polls = runtime->polls;
+	int64_t turn = 0;
 
 	do {
+		if (runtime->embedded)
+			turn = take_turns(runtime, turn);
 		if (may_call_back(runtime) && !runtime->callers_call_back)
 			callbacks_run(runtime);
 		if (runtime->embedded && (runtime->news || !list_empty(&runtime->due)))
