@@ -18,7 +18,7 @@
 #define HARVEST_EVENTS 64 /* descriptors, and as many timers */
 #define PASS_TASKS 4      /* one for each lane of an operation */
 #define PASS_CALLBACKS 64
-#define DISPATCH_BURST (200 * MICROSECOND) /* well under a host loop's 1 ms timer */
+#define DISPATCH_BURST (100 * MICROSECOND) /* a timer may wait for two, each a pass longer */
 #define TEST_PASSES 4                      /* in one tutti_test */
 
 /* Spinning. A sleep and its wake-up cost tens of microseconds. */

@@ -3,10 +3,6 @@
 
 #include "example.h"
 
-enum {
-	STRETCH = PIXELS / 7 /* pixels between two looks at whether an image is too far already */
-};
-
 /* A total order, so the answer is the same however the images are shared out. */
 static bool is_nearer(const struct neighbour *a, const struct neighbour *b)
 {
@@ -26,14 +22,12 @@ static void consider(struct answer *answer, struct neighbour candidate)
 		answer->nearest[place] = candidate;
 }
 
-/* Past `bound`, it returns some distance that is past it too. */
-static int32_t distance_between(const uint8_t *a, const uint8_t *b, int32_t bound)
+static int32_t distance_between(const uint8_t *a, const uint8_t *b)
 {
 	int32_t sum = 0;
 
-	for (int start = 0; start < PIXELS && sum <= bound; start += STRETCH)
-		for (int i = start; i < start + STRETCH; i++)
-			sum += (a[i] - b[i]) * (a[i] - b[i]);
+	for (int i = 0; i < PIXELS; i++)
+		sum += (a[i] - b[i]) * (a[i] - b[i]);
 	return sum;
 }
 
@@ -41,9 +35,7 @@ void nearest_scan(const struct images *shard, const struct query *query, struct 
 {
 	*answer = (struct answer){.k = query->k, .searched = shard->count};
 	for (int i = 0; i < shard->count; i++) {
-		int32_t bound = answer->count < answer->k ? INT32_MAX
-							  : answer->nearest[answer->k - 1].distance;
-		int32_t distance = distance_between(query->pixels, shard->pixels[i], bound);
+		int32_t distance = distance_between(query->pixels, shard->pixels[i]);
 
 		consider(answer, (struct neighbour){distance, shard->first + i, shard->labels[i]});
 	}

@@ -1,7 +1,8 @@
-/* The rules of attaching, and what only libuv can get wrong. */
+/* The rules of attaching, and what concerns only one library. */
 #include "tests/harness.h"
 
 #include <pthread.h>
+#include <tutti/glib.h>
 #include <tutti/libuv.h>
 
 TestSuite(attach, .timeout = 120);
@@ -149,4 +150,25 @@ static void post_behind_the_poll(tutti_group *world)
 Test(attach, libuv_outlives_a_request_whose_thread_has_posted)
 {
 	RUN(1, post_behind_the_poll, .modes = BOTH_PROGRESS);
+}
+
+static void quit(tutti_future *barrier, void *loop)
+{
+	CHECK_AWAIT(barrier);
+	g_main_loop_quit(loop);
+}
+
+static void run_a_main_loop(tutti_group *world)
+{
+	GMainLoop *loop = g_main_loop_new(NULL, FALSE);
+
+	CHECK_OK(tutti_glib_attach(tutti_group_runtime(world), NULL));
+	CHECK_OK(tutti_on_done(tutti_barrier(world, NULL), quit, loop));
+	g_main_loop_run(loop);
+	g_main_loop_unref(loop);
+}
+
+Test(attach, glib_takes_the_default_context_and_a_main_loop)
+{
+	RUN(2, run_a_main_loop, .modes = BOTH_PROGRESS);
 }

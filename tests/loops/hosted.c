@@ -187,6 +187,53 @@ Test(hosted, another_thread_may_start_and_end_the_work)
 	run_in_hosts(1, share_with_a_thread, LOCAL_MODES);
 }
 
+static int turns;
+
+/* Keeps the loop alive until the first callback. */
+static void count_turns(void)
+{
+	turns++;
+	if (!calls)
+		host->soon(count_turns);
+}
+
+static void *post_aside(void *unused)
+{
+	post_a_timer();
+	return unused;
+}
+
+static void post_from_a_thread(void)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, post_aside, NULL), 0);
+	pthread_join(thread, NULL);
+}
+
+static void post_and_keep_turning(void)
+{
+	post_from_a_thread();
+	count_turns();
+}
+
+static void wake_an_idle_runtime(void)
+{
+	host->soon(post_and_keep_turning);
+	host->run();
+	CHECK_EQ(calls, 1);
+
+	post_from_a_thread();
+	tutti_runtime_dispatch(runtime); /* as the guide says, for a loop that has ended */
+	host->run();
+	CHECK_EQ(calls, 2);
+}
+
+Test(hosted, an_idle_runtime_is_still_watched)
+{
+	run_in_hosts(1, wake_an_idle_runtime, BOTH_PROGRESS);
+}
+
 static atomic_int called_anywhere;
 
 static void note_call(tutti_future *future, void *unused)
@@ -301,15 +348,6 @@ Test(hosted, init_and_finalize_do_not_block_the_loop)
 {
 	scenario_joins = true;
 	run_in_hosts(2, join_and_leave, LOCAL_MODES);
-}
-
-static int turns;
-
-static void count_turns(void)
-{
-	turns++;
-	if (!calls)
-		host->soon(count_turns);
 }
 
 /* At any speed of memory, the copy is the work of many dispatches. */
