@@ -98,22 +98,25 @@ static struct world *world_new(const struct settings *settings, struct error *er
 	return NULL;
 }
 
-/* NULL, with the thread's last error set, if there is not even a world. */
-static tutti_future *start(const tutti_config *config, tutti_group **out)
+/* False with the thread's last error set. */
+static bool prepare(const tutti_config *config, struct settings *settings, tutti_group **world)
 {
 	struct error *error = error_last();
-	struct settings settings;
 
-	if (!out) {
+	if (!world) {
 		error_set(error, TUTTI_INVALID, "tutti_init: world is NULL");
-		return NULL;
+		return false;
 	}
-	*out = NULL;
-	if (settings_read(&settings, config, error) != TUTTI_OK ||
-	    observe_check(&settings, error) != TUTTI_OK || mpi_start(&settings, error) != TUTTI_OK)
-		return NULL;
+	*world = NULL;
+	return settings_read(settings, config, error) == TUTTI_OK &&
+	       observe_check(settings, error) == TUTTI_OK && mpi_start(settings, error) == TUTTI_OK;
+}
 
-	struct world *world = world_new(&settings, error);
+/* NULL, with the thread's last error set, if there is not even a world. */
+static tutti_future *start(const struct settings *settings, tutti_group **out)
+{
+	struct world *world = world_new(settings, error_last());
+
 	if (!world)
 		return NULL;
 
@@ -121,29 +124,23 @@ static tutti_future *start(const tutti_config *config, tutti_group **out)
 	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
 	*out = world->group;
 	runtime->meeting = true;
-	net_join(&world->net, &runtime->loop, &runtime->pool, &settings, on_net_done);
+	net_join(&world->net, &runtime->loop, &runtime->pool, settings, on_net_done);
 	runtime_leave(runtime);
 	return init;
 }
 
 tutti_future *tutti_init_start(const tutti_config *config, tutti_group **world)
 {
-	tutti_future *init = start(config, world);
+	struct settings settings;
+	tutti_future *init = prepare(config, &settings, world) ? start(&settings, world) : NULL;
 
 	return init ? init : future_orphan("init", error_last());
 }
 
-tutti_status tutti_init(const tutti_config *config, tutti_group **world)
+tutti_status init_with(const struct settings *settings, tutti_group **world)
 {
-	if (callbacks_inside()) {
-		if (world)
-			*world = NULL;
-		return error_set(error_last(), TUTTI_INVALID,
-				 "a callback cannot call tutti_init, which blocks; use "
-				 "tutti_init_start");
-	}
+	tutti_future *init = start(settings, world);
 
-	tutti_future *init = start(config, world);
 	if (!init)
 		return error_last()->status;
 
@@ -153,4 +150,20 @@ tutti_status tutti_init(const tutti_config *config, tutti_group **world)
 		*world = NULL;
 	}
 	return status;
+}
+
+tutti_status tutti_init(const tutti_config *config, tutti_group **world)
+{
+	struct settings settings;
+
+	if (callbacks_inside()) {
+		if (world)
+			*world = NULL;
+		return error_set(error_last(), TUTTI_INVALID,
+				 "a callback cannot call tutti_init, which blocks; use "
+				 "tutti_init_start");
+	}
+	if (!prepare(config, &settings, world))
+		return error_last()->status;
+	return init_with(&settings, world);
 }

@@ -96,6 +96,11 @@ static inline struct passage *passage_new(struct world *world, const struct futu
 	return passage;
 }
 
+/* init.c */
+
+/* tutti_init, from settings that are complete. */
+tutti_status init_with(const struct settings *settings, tutti_group **world);
+
 /* finalize.c */
 
 /* The finalize future, or NULL. */

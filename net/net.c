@@ -8,6 +8,7 @@
 #include "net/links/link_tcp.h"
 #include "net/loss.h"
 #include "net/peer.h"
+#include "net/survey.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -202,6 +203,15 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
+static void after_survey(struct net *net)
+{
+	struct error error;
+
+	net->settings.survey = NULL; /* it may go before the net does */
+	if (start_linking(net, &error) != TUTTI_OK)
+		conclude(net, NET_LEFT, &error);
+}
+
 static void on_met(struct rendezvous_client *client, struct card *cards,
 		   const struct error *failure)
 {
@@ -215,8 +225,10 @@ static void on_met(struct rendezvous_client *client, struct card *cards,
 	net->cards = cards;
 	if (cards)
 		net->rank = net->settings.rank = client->rank;
-	if (failure || start_linking(net, &error) != TUTTI_OK)
+	if (failure)
 		conclude(net, NET_LEFT, &error);
+	else if (!net->settings.survey || !survey_start(net->settings.survey, net, after_survey))
+		after_survey(net);
 }
 
 static void meet_nobody(struct net *net)
@@ -286,6 +298,7 @@ void net_leave(struct net *net)
 void net_free(struct net *net)
 {
 	rendezvous_free(net->rendezvous);
+	survey_stop(net->settings.survey);
 	channels_free(net);
 	peers_free(net);
 	door_free(net->door);

@@ -49,6 +49,8 @@ struct settings {
 	const void *mpi_comm;
 	char mpi_plugin[SETTING_MAX + 1]; /* a family, a path or "" */
 	bool progress_chosen;             /* by the user */
+
+	struct survey *survey; /* the doctor's, to be made during init, or NULL */
 };
 
 /* `config` may be NULL. */

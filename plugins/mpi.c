@@ -293,7 +293,10 @@ static void describe(char *text, size_t size)
 	int length;
 
 	MPI_Get_library_version(version, &length);
-	(void)snprintf(text, size, "%.*s", (int)strcspn(version, ",\n"), version);
+	version[strcspn(version, ",\n")] = '\0';
+	for (char *tab; (tab = strchr(version, '\t'));)
+		*tab = ' ';
+	(void)snprintf(text, size, "%s", version);
 }
 
 static const char *start(const void *comm, struct mpi_seat *seat)

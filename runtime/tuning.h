@@ -127,6 +127,8 @@
 #define ENQUIRY_ROLL_TIME (500 * MILLISECOND)
 #define ENQUIRY_LOOK_PERIOD (10 * MILLISECOND)
 #define ENQUIRIES_MAX 8
+#define KNOCK_TIME (3500 * MILLISECOND) /* at another host: TCP tries at 0, 1 and 3 s */
+#define KNOCKS_AT_ONCE 256
 
 /* The trace file. */
 #define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */

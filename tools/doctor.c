@@ -8,11 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct request {
 	pid_t pid; /* 0 for every job */
-	bool dump;
+	bool dump, paths;
 	int timeout_ms;
+	int slow_mbits;
 };
 
 static const struct option_spec options[] = {
@@ -21,22 +23,35 @@ static const struct option_spec options[] = {
 	{"timeout", 't', OPTION_INT, offsetof(struct request, timeout_ms), "MS",
 	 "How long to wait for answers, from 700 to 600000 milliseconds (default 1500)", .min = 700,
 	 .max = 600000},
+	{"paths", 'p', OPTION_FLAG, offsetof(struct request, paths),
+	 .help = "Started as a job, test the paths even if another job of yours is running"},
+	{"slow", 0, OPTION_INT, offsetof(struct request, slow_mbits), "MBITS",
+	 "Call a path between hosts slow below this many Mbit/s (default 200), as well as below a "
+	 "quarter of the usual rate",
+	 .max = 10000000},
 	{0},
 };
 
 static const struct command_spec command = {
 	.name = "tutti doctor",
 	.operands = "[PID]",
-	.about = "Asks running jobs where each rank stands, and says which rank the others are\n"
-		 "waiting for. The jobs go on undisturbed.\n\n"
-		 "  tutti doctor         all of your jobs on this host\n"
-		 "  tutti doctor 4410    the job of that rank, or of that launcher\n",
+	.about =
+		"Reports what Tutti finds on this host, with advice on each problem. Asks running\n"
+		"jobs where each rank stands, and says which rank the others are waiting for; the\n"
+		"jobs go on undisturbed. Started as a job, it tests the paths between the "
+		"hosts.\n\n"
+		"  tutti doctor               this host, and all of your jobs on it\n"
+		"  tutti doctor 4410          only the job of that rank, or of that launcher\n"
+		"  srun -N 4 tutti doctor     those hosts, and the paths between them\n",
 	.options = options,
-	.notes = "Run it as the user of the job, on a host that has one of its ranks, and in the\n"
-		 "same container. Ranks on other hosts are seen through the ranks on this one. A\n"
-		 "rank can be asked from the end of tutti_init to the end of tutti_finalize.\n\n"
-		 "The exit status is 0 after a report, whatever it says; 1 if PID has no job, or\n"
-		 "if no report can be made; and 2 for a bad command line.\n",
+	.notes =
+		"To ask a job, run it as that job's user, on a host that has one of its ranks, in\n"
+		"the same container. Ranks on other hosts are seen through those on this one. A\n"
+		"rank can be asked from the end of tutti_init to the end of tutti_finalize.\n\n"
+		"As a job, it waits 30 s for its ranks and for each path, or TUTTI_TIMEOUT.\n\n"
+		"The exit status is 1 if a setting is bad, the ranks cannot meet, a path is\n"
+		"blocked, PID has no job, or no report can be made; 2 for a bad command line; and\n"
+		"otherwise 0, whatever the report says.\n",
 };
 
 static bool print_jobs(const struct desks *desks)
@@ -85,6 +100,45 @@ static bool report_jobs(const struct request *request)
 	return reported;
 }
 
+/* In a running job's container the variables are that job's, and a test would slow it down. */
+static bool has_running_job(void)
+{
+	struct desks desks;
+	bool running = desks_find(&desks, 0) && desks.count;
+
+	desks_free(&desks);
+	return running;
+}
+
+static bool report_all(const struct request *request)
+{
+	struct checkup checkup;
+	bool joins = request->paths || !has_running_job(), passed;
+
+	checkup_start(&checkup, joins);
+	if (checkup.world) {
+		passed = paths_report(&checkup, request->slow_mbits);
+		tutti_finalize(checkup.world);
+	} else if (checkup_has(&checkup, "init")) {
+		checkup_print(&checkup, true);
+		passed = false;
+	} else {
+		checkup_add_devices(&checkup);
+		if (!joins)
+			checkup_add(&checkup, "path", NULL,
+				    "none is tested beside a running job, unless all ranks have "
+				    "--paths");
+		checkup_print(&checkup, false);
+		putchar('\n');
+		passed = report_jobs(request) && checkup.status == TUTTI_OK;
+	}
+	/* A launcher ends all ranks when one fails, and the others may have something to say. */
+	if (!passed && (checkup.world || checkup_has(&checkup, "init")) && !fflush(stdout))
+		sleep(1);
+	free(checkup.notes);
+	return passed;
+}
+
 static bool read_pid(const char *text, pid_t *pid)
 {
 	uint64_t number;
@@ -98,7 +152,7 @@ static bool read_pid(const char *text, pid_t *pid)
 
 int doctor_main(int argc, char **argv)
 {
-	struct request request = {.timeout_ms = 1500};
+	struct request request = {.timeout_ms = 1500, .slow_mbits = 200};
 	struct parsed_options parsed = options_parse(&command, argc, argv, &request);
 
 	if (parsed.proceed && parsed.operands[0]) {
@@ -113,5 +167,7 @@ int doctor_main(int argc, char **argv)
 		return parsed.exit_status;
 	if (parsed.operands[0])
 		return options_refuse(&command, "it takes one process id at most");
-	return report_jobs(&request) ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (request.pid && request.paths)
+		return options_refuse(&command, "give either a process id or --paths");
+	return (request.pid ? report_jobs : report_all)(&request) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,6 @@
-/* The parts of `tutti doctor`: finding the ranks on this host, asking them, and putting their
- * answers together. Every rank listens at a desk, which is a Unix socket. */
+/* The parts of `tutti doctor`. For running jobs: finding their ranks on this host, each of which
+ * listens at a desk, which is a Unix socket; asking them; and putting their answers together. For a
+ * host, and the paths between hosts: the checkup. */
 #ifndef TOOLS_DOCTOR_H
 #define TOOLS_DOCTOR_H
 
@@ -7,6 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <tutti/tutti.h>
 
 enum {
 	DESKS_MAX = 4096,
@@ -105,5 +107,76 @@ const char *next_line(const char **lines, const char *word);
 /* doctor_report.c */
 
 void job_view_print(const struct job_view *job);
+
+/* doctor_host.c */
+
+/* A finding, in a form that can be sent. */
+struct note {
+	int rank;                                /* whose it is, once that is known */
+	int peer;                                /* that it cannot connect to, or -1 */
+	char topic[16], fact[1200], advice[256]; /* no advice unless it is a problem */
+};
+
+struct checkup {
+	char host[65];
+	struct note *notes; /* the caller frees them */
+	size_t count;
+	tutti_status status;
+	tutti_group *world; /* if this is one of several ranks, and they have met */
+};
+
+void checkup_start(struct checkup *checkup, bool joins);
+void checkup_add_devices(struct checkup *checkup);
+void checkup_add(struct checkup *checkup, const char *topic, const char *advice, const char *format,
+		 ...) __attribute__((format(printf, 4, 5)));
+bool checkup_has(const struct checkup *checkup, const char *topic);
+void checkup_print(const struct checkup *checkup, bool only_problems);
+void note_print(const struct note *note);
+
+/* Exits if it is NULL. */
+void *need_memory(void *memory);
+
+/* doctor_timing.c */
+
+struct path {
+	int from, to;    /* ranks */
+	int networks;    /* that the sender lists */
+	int connections; /* that the link has; 0 unless it is TCP */
+	double mbits, round_trip_us;
+};
+
+/* Both ranks call it, and each gets the direction in which it sends. False after a failure, which
+ * is the thread's last error. */
+bool path_time(tutti_group *world, int peer, struct path *path);
+
+/* doctor_paths.c */
+
+struct member {
+	char machine[64]; /* the same for ranks with one kernel and one network namespace */
+	char name[128];
+	int leader; /* the first rank of its host */
+};
+
+/* The doctors of one job, and all that they have told each other. */
+struct council {
+	tutti_group *world;
+	int rank, size;
+	struct member *members;
+	int *leaders, hosts;
+	struct note *notes; /* every rank's blocked paths, and every leader's other problems */
+	size_t note_count;
+	struct path *paths;
+	size_t path_count;
+};
+
+/* The first note on a blocked path from one leader's host to the other's, or NULL. */
+const struct note *find_block(const struct council *c, int from, int to);
+
+/* Every rank of checkup->world calls it. False if this one should exit with a failure. */
+bool paths_report(struct checkup *checkup, int slow_mbits);
+
+/* doctor_paths_report.c */
+
+void council_print(const struct council *c, const struct checkup *checkup, int slow_mbits);
 
 #endif

@@ -14,7 +14,7 @@ static const struct subcommand {
 } subcommands[] = {
 	{"run", run_main, "Start the ranks of a job on this host"},
 	{"bench", bench_main, "Measure the latency and bandwidth of a collective"},
-	{"doctor", doctor_main, "Ask running jobs which rank the others are waiting for"},
+	{"doctor", doctor_main, "Check this host, the paths between hosts, and jobs that hang"},
 	{0},
 };
 

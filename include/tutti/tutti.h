@@ -10,6 +10,7 @@
 #include <tutti/base.h>        /* statuses, types, reductions, options */
 #include <tutti/collectives.h> /* allreduce, broadcast and the rest */
 #include <tutti/device.h>      /* CUDA devices, streams, events and NCCL */
+#include <tutti/examine.h>     /* what the doctor finds on a host */
 #include <tutti/future.h>      /* wait, test, abort, callbacks, composition */
 #include <tutti/group.h>       /* ranks, subgroups, shared memory, pending work */
 #include <tutti/messages.h>    /* send and recv */

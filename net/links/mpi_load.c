@@ -109,6 +109,14 @@ static void *load(const char *path, struct error *error)
 	return NULL;
 }
 
+bool mpi_is_installed(const char *name)
+{
+	char path[PATH_MAX];
+
+	locate(path, name);
+	return access(path, F_OK) == 0;
+}
+
 tutti_status mpi_try(const char *name, char *text, size_t size, struct error *error)
 {
 	char path[PATH_MAX];

@@ -11,6 +11,8 @@
  * there is none of these. */
 const char *mpi_choose(const struct settings *settings);
 
+bool mpi_is_installed(const char *name);
+
 /* Loads a plug-in, by its family or its path, for a moment, and tells which MPI it has. */
 tutti_status mpi_try(const char *name, char *text, size_t size, struct error *error);
 

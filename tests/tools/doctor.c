@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 TestSuite(doctor, .fini = shell_clean, .timeout = 240);
@@ -312,6 +313,7 @@ static void two_jobs(tutti_group *world)
 Test(doctor, finds_every_job_without_a_pid)
 {
 	host_new();
+	setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* the doctor loads MPI and NCCL */
 	RUN(2, two_jobs);
 	assert_has(shell_run("tutti doctor", NULL)->out, "No job of yours is running");
 }

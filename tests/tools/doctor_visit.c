@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-const char *doctor_says(const char *const *arguments)
+const char *doctor_run(const char *const *arguments, int *exit_status)
 {
 	static char report[65536];
 	const char *argv[8] = {TUTTI_COMMAND, "doctor"};
@@ -31,12 +31,22 @@ const char *doctor_says(const char *const *arguments)
 		length += (size_t)got;
 	report[length] = '\0';
 	close(ends[0]);
-	CHECK_THAT(waitpid(pid, &status, 0) == pid && status == 0, "status %d:\n%s", status,
+	CHECK_THAT(waitpid(pid, &status, 0) == pid && WIFEXITED(status), "status %d:\n%s", status,
 		   report);
+	*exit_status = WEXITSTATUS(status);
 	return report;
 }
 
-static bool has(const char *report, const char *part)
+const char *doctor_says(const char *const *arguments)
+{
+	int status;
+	const char *report = doctor_run(arguments, &status);
+
+	CHECK_THAT(status == 0, "status %d:\n%s", status, report);
+	return report;
+}
+
+bool report_has(const char *report, const char *part)
 {
 	char pattern[256], line[2048];
 
@@ -59,7 +69,7 @@ const char *await_report(const char *option, const char *const *parts)
 		const char *report = doctor_says((const char *const[]){pid, option, NULL});
 		const char *const *missing = parts;
 
-		while (*missing && has(report, *missing))
+		while (*missing && report_has(report, *missing))
 			missing++;
 		if (!*missing)
 			return report;

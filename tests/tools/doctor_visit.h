@@ -5,10 +5,15 @@
 #include "tests/harness.h"
 
 /* What it has printed, which lasts until the next visit. The arguments end with NULL. */
+const char *doctor_run(const char *const *arguments, int *exit_status);
+/* The same, checking that it succeeds. */
 const char *doctor_says(const char *const *arguments);
 
+/* Whether a line has the part, in which '*' stands for any text. */
+bool report_has(const char *report, const char *part);
+
 /* Asks until the report has all of the parts, since a rank cannot tell the moment at which another
- * blocks. In a part, '*' stands for any text within a line. `option` may be NULL. */
+ * blocks. `option` may be NULL. */
 #define AWAIT_REPORT(option, ...) await_report(option, (const char *const[]){__VA_ARGS__, NULL})
 const char *await_report(const char *option, const char *const *parts);
 

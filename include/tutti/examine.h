@@ -1,0 +1,31 @@
+/* What Tutti finds on a host and between hosts, and what to do about it: the facts that
+ * `tutti doctor` prints, for a program that wants them in its own log. */
+#ifndef TUTTI_EXAMINE_H
+#define TUTTI_EXAMINE_H
+
+#include <tutti/world.h>
+
+/* Each text is one line for people, and lasts for the callback. Later releases may change the
+ * wording, and add topics and fields. */
+typedef struct tutti_finding {
+	/* "settings", "launcher", "loop", "shared memory", "kernels", "descriptors", "interface",
+	 * "address", "MPI", "path" or "init" */
+	const char *topic;
+	const char *fact;
+	const char *advice; /* what to do about a problem, or NULL if this is none */
+	int peer;           /* of a "path": the rank that this one cannot connect to; else -1 */
+} tutti_finding;
+
+typedef void tutti_finding_callback(const tutti_finding *finding, void *arg);
+
+/* Reports, on the calling thread, what tutti_init would find with this config, which may be NULL.
+ * It may block on DNS for 2.5 s, and loads the MPI plug-ins. TUTTI_INVALID for a bad setting.
+ *
+ * If `world` is not NULL and the process is one of several ranks, all of which make this call, it
+ * then joins as tutti_init does, without a trace, and returns that status. On the way each rank
+ * tries a connection to every other host, and reports those that fail, also if init then does.
+ * Unless it has joined, *world is NULL. */
+TUTTI_API tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *report,
+				     void *arg, tutti_group **world);
+
+#endif

@@ -1,0 +1,117 @@
+/* Times the path between two ranks, in each direction. The sender makes bursts of growing size, the
+ * receiver acknowledges each, and an empty burst ends the direction. */
+#include "tools/doctor.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+	PINGS = 16,
+	FIRST_BURST_BYTES = 256 << 10,
+	BURST_BYTES = 16 << 20, /* at most */
+	FULL_BURSTS = 3,
+	BURSTS_MS = 300, /* after which no other starts */
+};
+
+static double now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static tutti_future *post_receive(tutti_group *world, int peer, char *buffer, size_t bytes)
+{
+	return tutti_recv(world, buffer, bytes, TUTTI_U8, peer, 0,
+			  TUTTI_OPTIONS(.timeout_ms = tutti_group_timeout(world)));
+}
+
+static bool send_bytes(tutti_group *world, int peer, const char *buffer, size_t bytes)
+{
+	return tutti_await(tutti_send(world, buffer, bytes, TUTTI_U8, peer, 0, NULL)) == TUTTI_OK;
+}
+
+/* Microseconds until it is acknowledged, or 0 after a failure. */
+static double time_burst(tutti_group *world, int peer, const char *buffer, size_t bytes)
+{
+	double start = now_us();
+
+	if (!send_bytes(world, peer, buffer, bytes) ||
+	    tutti_await(post_receive(world, peer, NULL, 0)) != TUTTI_OK)
+		return 0;
+	return now_us() - start;
+}
+
+static bool send_bursts(tutti_group *world, struct path *path, const char *buffer)
+{
+	size_t bytes = FIRST_BURST_BYTES;
+
+	for (int ping = 0; ping < PINGS; ping++) {
+		double us = time_burst(world, path->to, buffer, 1);
+
+		if (us == 0)
+			return false;
+		if (ping == 0 || us < path->round_trip_us)
+			path->round_trip_us = us;
+	}
+
+	/* A shaper lets a short burst through faster, so a longer one replaces it. */
+	double until = now_us() + BURSTS_MS * 1e3;
+	for (int full = 0; full < FULL_BURSTS && now_us() < until;) {
+		double us = time_burst(world, path->to, buffer, bytes);
+
+		if (us == 0)
+			return false;
+		if (!full || 8 * (double)bytes / us > path->mbits)
+			path->mbits = 8 * (double)bytes / us;
+		if (bytes < BURST_BYTES)
+			bytes *= 4;
+		else
+			full++;
+	}
+	return send_bytes(world, path->to, NULL, 0);
+}
+
+static bool take_bursts(tutti_group *world, int peer, char *buffer)
+{
+	for (;;) {
+		tutti_future *burst = post_receive(world, peer, buffer, BURST_BYTES);
+
+		tutti_wait(burst, TUTTI_FOREVER);
+
+		size_t bytes = tutti_future_count(burst);
+		if (tutti_await(burst) != TUTTI_OK || (bytes && !send_bytes(world, peer, NULL, 0)))
+			return false;
+		if (!bytes)
+			return true;
+	}
+}
+
+static int count_networks(void)
+{
+	int count = 0;
+
+	for (const char *at = getenv("TUTTI_IFNAME"); at && *(at += strspn(at, ", \t\r\n"));
+	     at += strcspn(at, ","))
+		count++;
+	return count;
+}
+
+bool path_time(tutti_group *world, int peer, struct path *path)
+{
+	tutti_link_counters link = {.size = sizeof(link)};
+	char *buffer = memset(need_memory(malloc(BURST_BYTES)), 1, BURST_BYTES);
+	int rank = tutti_rank(world);
+
+	*path = (struct path){.from = rank, .to = peer, .networks = count_networks()};
+
+	bool timed = rank < peer
+			     ? send_bursts(world, path, buffer) && take_bursts(world, peer, buffer)
+			     : take_bursts(world, peer, buffer) && send_bursts(world, path, buffer);
+	free(buffer);
+	if (timed && tutti_read_link_counters(world, peer, &link) == TUTTI_OK)
+		path->connections = link.connections;
+	return timed;
+}
