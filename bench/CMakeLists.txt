@@ -19,3 +19,6 @@ if(LIBUV_FOUND)
 	target_include_directories(loops_tutti PRIVATE ${PROJECT_SOURCE_DIR})
 	target_link_libraries(loops_tutti PRIVATE tutti::tutti PkgConfig::LIBUV)
 endif()
+
+add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
+target_link_libraries(overtake PRIVATE tutti::tutti)

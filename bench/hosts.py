@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Times allreduce between hosts with shaped links: Tutti, Open MPI and Gloo by turns.
+
+The hosts are network namespaces, with one rank each. The bound is the time that 2(n-1)/n of the
+buffer takes at the link's rate, with no headers. A figure is the median over the rounds. The exit
+status is 1 if a library is missing, fails or gives a wrong result.
+"""
+
+import argparse
+import json
+import os
+import platform
+import shlex
+import signal
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cluster import Cluster, address_of, open_cluster
+from compare import whole_number, words
+from libraries import SOURCE, find_gloo, find_mpi, find_tutti
+from processes import Failure, execute
+
+ETHERNET_BYTES, TCP_IP_BYTES = 14, 52  # of headers in a packet, with TCP's timestamps
+LEAST_SHARE_OF_BOUND, LEAST_GAIN, MOST_SMALL_SHARE = 0.95, 1.8, 0.1
+TUTTI, PEERS = "Tutti", ("openmpi", "gloo")
+
+# The command that runs a program on every host, over a list of interfaces.
+Launch = Callable[[Cluster, str, Sequence[str]], list[str]]
+
+
+@dataclass
+class Contender:
+    title: str
+    launch: Launch
+    timer: Sequence[str]  # takes the options of `tutti bench`
+    overtaker: Sequence[str]  # takes the arguments of overtake.c
+    # Milliseconds, one for each round.
+    one: list[float] = field(default_factory=list)
+    two: list[float] = field(default_factory=list)
+    small: list[float] = field(default_factory=list)
+
+
+def launch_by_variables(tutti: Path, variable: str) -> Launch:
+    def launch(cluster: Cluster, interfaces: str, program: Sequence[str]) -> list[str]:
+        line = shlex.join(
+            ["env", f"MASTER_ADDR={address_of(0)}", f"{variable}={interfaces}", *program]
+        )
+        enter = 'exec "$0" 10.1.0.$((RANK + 1)) "$1"'
+        start = [str(tutti), "run", "--no-bind", "-n", str(cluster.hosts)]
+        return [*start, "sh", "-c", enter, str(cluster.agent), line]
+
+    return launch
+
+
+def launch_by_mpirun(cluster: Cluster, interfaces: str, program: Sequence[str]) -> list[str]:
+    parameters = {
+        "plm_rsh_agent": str(cluster.agent),
+        "plm_rsh_no_tree_spawn": "1",
+        "oob_tcp_if_include": "eth0",
+        "pml": "ob1",
+        "btl": "self,tcp",
+        "btl_tcp_if_include": interfaces,
+        "mpi_yield_when_idle": "1",
+    }
+    line = ["mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none"]
+    line += [word for pair in parameters.items() for word in ("--mca", *pair)]
+    line += ["--host", ",".join(map(address_of, range(cluster.hosts))), *program]
+    return [str(cluster.agent), address_of(0), shlex.join(line)]
+
+
+def find_contender(name: str, build: Path) -> Contender:
+    if name == "tutti":
+        tutti, launch = find_tutti(build), launch_by_variables(build / "tutti", "TUTTI_IFNAME")
+        return Contender(TUTTI, launch, tutti.program, [f"{build}/bench/overtake"])
+    if name == "openmpi":
+        mpi = find_mpi(name, build)
+        overtaker = find_mpi(name, build, "overtake", [SOURCE / "bench/overtake.c"], ["-DWITH_MPI"])
+        return Contender(mpi.version, launch_by_mpirun, mpi.program, overtaker.program)
+    gloo, launch = find_gloo(build), launch_by_variables(build / "tutti", "GLOO_SOCKET_IFNAME")
+    overtake = [gloo.program[0], str(SOURCE / "bench/overtake.py")]
+    return Contender(gloo.version, launch, gloo.program, overtake)
+
+
+def run_round(contender: Contender, cluster: Cluster, arguments: argparse.Namespace) -> None:
+    size, iterations = str(arguments.mebibytes << 20), str(arguments.iterations)
+
+    def run(interfaces: str, program: Sequence[str]) -> str:
+        with tempfile.NamedTemporaryFile("r", prefix="tutti-bench-") as results:
+            execute(
+                contender.launch(cluster, interfaces, [*program, results.name]), arguments.limit
+            )
+            return results.read()
+
+    timer = [*contender.timer, "--sizes", size, "--iterations", iterations, "--json"]
+    for interfaces, times in (("eth0", contender.one), ("eth0,eth1", contender.two)):
+        times.append(json.loads(run(interfaces, timer))["results"][0]["time_us"] / 1000)
+    delay_ms = str(round(contender.one[-1] / 4))
+    times = list(
+        map(float, run("eth0", [*contender.overtaker, size, delay_ms, iterations]).split())
+    )
+    contender.small.append(statistics.median(times))
+
+
+def report(contenders: Sequence[Contender], arguments: argparse.Namespace) -> bool:
+    """Prints the table, and returns whether Tutti has met its targets."""
+    bits = 8 * (arguments.mebibytes << 20) * 2 * (arguments.hosts - 1) / arguments.hosts
+    bound_ms = bits / arguments.megabits / 1000
+    payload = (arguments.mtu - TCP_IP_BYTES) / (arguments.mtu + ETHERNET_BYTES)
+    print(f"The bound is {bound_ms:.1f} ms, and headers let TCP reach {payload:.1%} of it.\n")
+    print("| | One link | Of the bound | Two links | Gain | Small, meanwhile | Of the large |")
+    print("|---|---|---|---|---|---|---|")
+    met = False
+    for each in (contender for contender in contenders if contender.small):
+        one, two, small = map(statistics.median, (each.one, each.two, each.small))
+        print(
+            f"| {each.title} | {one:.1f} ms | {bound_ms / one:.1%} | {two:.1f} ms "
+            f"| {one / two:.2f} | {small:.1f} ms | {small / one:.1%} |"
+        )
+        met |= (
+            each.title == TUTTI
+            and bound_ms / one >= LEAST_SHARE_OF_BOUND
+            and one / two >= LEAST_GAIN
+            and small / one < MOST_SMALL_SHARE
+        )
+    targets = f"{LEAST_SHARE_OF_BOUND:.0%}, {LEAST_GAIN} and under {MOST_SMALL_SHARE:.0%}"
+    print(f"\nTutti's targets ({targets}) are {'met' if met else 'MISSED'}.")
+    return met
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench hosts", description=__doc__)
+    add = parser.add_argument
+    add("--build", type=Path, required=True, metavar="DIR", help="the folder that holds `tutti`")
+    add("--peers", type=words, default=list(PEERS), metavar="LIST", help="openmpi,gloo or none")
+    for name, most, default, meaning in (
+        ("--hosts", 16, 4, "how many"),
+        ("--megabits", 100_000, 1000, "a second, on each link"),
+        ("--mtu", 65535, 1500, "of the links"),
+        ("--mebibytes", 1024, 64, "in the large allreduce; the small one has 8 bytes"),
+        ("--rounds", 1000, 3, "of each library"),
+        ("--iterations", 1000, 5, "in each round"),
+        ("--limit", 86400, 120, "seconds for one run"),
+    ):
+        text = f"{meaning} (default {default})"
+        add(name, type=whole_number(most), default=default, metavar="N", help=text)
+    add("--check", action="store_true", help="also exit with 1 if a target is missed")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.peers) - {*PEERS, "none"}:
+        parser.error(f"no peer is called {min(unknown)!r}; there are {', '.join(PEERS)} and none")
+    if arguments.hosts < 2:
+        parser.error("--hosts must be 2 or more")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    os.environ["PATH"] += ":/usr/sbin"
+    if os.geteuid():
+        os.execvp("unshare", ["unshare", "--map-root-user", sys.executable, *sys.argv])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+    print(
+        f"{arguments.hosts} hosts on {len(os.sched_getaffinity(0))} cores, {arguments.megabits} "
+        f"Mbit/s, MTU {arguments.mtu}, {congestion}, Linux {platform.release()}; allreduce of "
+        f"{arguments.mebibytes} MiB",
+        flush=True,
+    )
+    contenders, problems = [], {}
+    for name in ("tutti", *(peer for peer in PEERS if peer in arguments.peers)):
+        try:
+            contenders.append(find_contender(name, arguments.build.resolve()))
+        except Failure as failure:
+            problems[name] = failure
+    with open_cluster(arguments.hosts, 2, arguments.megabits, arguments.mtu) as cluster:
+        for contender in contenders * arguments.rounds:
+            try:
+                if contender.title not in problems:
+                    run_round(contender, cluster, arguments)
+            except Failure as failure:
+                problems[contender.title] = failure
+    met = report(contenders, arguments)
+    for name, problem in problems.items():
+        print(f"{name}: {problem}")
+    return int(bool(problems or (arguments.check and not met)))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except Failure as failure:
+        sys.exit(f"hosts.py: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
