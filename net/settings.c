@@ -540,7 +540,7 @@ tutti_status settings_blame_ports(const struct settings *settings, int code,
 	if (ports->first)
 		error_append(error,
 			     "; TUTTI_PORTS is %d-%d, and needs a free port for each rank on this "
-			     "host, and one more on rank 0's",
+			     "host, and two for ranks 0, 16, 32 and so on",
 			     ports->first, ports->last);
 	return error->status;
 }

@@ -98,6 +98,10 @@
 #define MPI_PAUSE_SHORTEST (50 * MICROSECOND)
 #define MPI_PAUSE_LONGEST (25 * MILLISECOND) /* a look costs a waiting rank about 0.1 ms */
 
+/* Passing on the roster. Rank 0 sends it 15 times for each digit of the size. */
+#define RELAY_RADIX 16
+#define RELAY_PATIENCE(size) (2 * SECOND + (size)*100 * MICROSECOND) /* 45 copies at 1 Gbit/s */
+
 /* Opening links. */
 #define STRANGERS_MAX 256          /* connections that have yet to prove themselves */
 #define STRANGER_TIME (5 * SECOND) /* a real peer that takes longer dials again */

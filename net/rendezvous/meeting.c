@@ -1,4 +1,4 @@
-/* The meeting, in four round trips whatever the size of the world. */
+/* The meeting, in a few round trips with rank 0 whatever the size of the world. */
 #include "net/rendezvous/meeting.h"
 
 #include <inttypes.h>
@@ -50,10 +50,17 @@ static void post_verdict(struct meeting *m, enum store_verb verb, const struct e
 						    .value = verdict_encode(&verdict, error)});
 }
 
-static void post_claims(struct meeting *m)
+/* Posts a request with this rank's arrival as its value, on "tutti/rank/N" or "tutti/gone/N". */
+static void post_on_rank(struct meeting *m, enum store_verb verb, const char *what, int rank)
 {
 	char key[sizeof("tutti/rank/-2147483648")];
-	size_t size = (size_t)snprintf(key, sizeof(key), "tutti/rank/%d", m->self.rank);
+	size_t size = (size_t)snprintf(key, sizeof(key), "tutti/%.4s/%d", what, rank);
+
+	post_self(m, verb, (struct store_bytes){key, size});
+}
+
+static void post_claims(struct meeting *m)
+{
 	struct error lost;
 
 	error_set(&lost, TUTTI_PEER_LOST, "%s was lost during init, before all ranks had arrived",
@@ -61,7 +68,7 @@ static void post_claims(struct meeting *m)
 	post_verdict(m, STORE_WILL, &lost);
 	post(m, STORE_GET, VERDICT_KEY);
 	post_self(m, STORE_COMPARE_SET, FIRST_KEY);
-	post_self(m, STORE_COMPARE_SET, (struct store_bytes){key, size});
+	post_on_rank(m, STORE_COMPARE_SET, "rank", m->self.rank);
 }
 
 static void check_size(struct meeting *m, struct store_bytes first)
@@ -112,6 +119,9 @@ static co_result claim_rank(struct meeting *m)
 	struct store_bytes value;
 
 	CO_BEGIN(&m->step);
+	if (m->self.rank && m->self.card.tcp.any.sa_family != AF_UNSPEC &&
+	    relay_next_child(m->self.rank, m->self.rank, m->self.size) >= 0)
+		m->self.relay_port = (uint32_t)relay_listen(m->relay);
 	post_claims(m);
 	CO_AWAIT(&m->step, store_take_value(m->store, &value));
 	m->current = value.size == 0;
@@ -164,6 +174,69 @@ static co_result await_others(struct meeting *m)
 	CO_END(&m->step);
 }
 
+/* This rank's hanging up tells its relay that it is served. */
+static void ask_for_roster(struct meeting *m)
+{
+	int parent = relay_parent(m->self.rank);
+
+	if (!parent) {
+		post(m, STORE_GET, ROSTER_KEY);
+		return;
+	}
+	post_on_rank(m, STORE_WILL, "gone", m->self.rank);
+	post_on_rank(m, STORE_GET, "rank", parent);
+}
+
+static bool start_fetching(struct meeting *m, struct store_bytes claim)
+{
+	struct arrival parent;
+	struct error ignored;
+
+	if (arrival_read(&parent, claim, &ignored) != TUTTI_OK || !parent.relay_port)
+		return false;
+
+	union address address = arrival_address(&parent, &m->master, (int)parent.relay_port);
+	if (address_is_loopback(&address) && !m->self.beside_master)
+		return false;
+	relay_fetch(m->relay, &address, parent.card.nonce);
+	return true;
+}
+
+static co_result read_roster(struct meeting *m)
+{
+	struct store_bytes value;
+
+	CO_BEGIN(&m->step);
+	CO_AWAIT(&m->step, store_take_value(m->store, &value));
+	if (relay_parent(m->self.rank)) {
+		if (start_fetching(m, value))
+			CO_AWAIT(&m->step, relay_fetched(m->relay, &value));
+		else
+			value.size = 0;
+		if (!value.size) {
+			post(m, STORE_GET, ROSTER_KEY);
+			CO_AWAIT(&m->step, store_take_value(m->store, &value));
+		}
+	}
+	m->cards = roster_cards(value, m->self.size, &m->master, &m->error);
+	if (m->cards && m->self.relay_port)
+		relay_serve(m->relay, m->self.card.nonce, value);
+	CO_END(&m->step);
+}
+
+static co_result await_children(struct meeting *m)
+{
+	CO_BEGIN(&m->step);
+	m->child = m->self.rank;
+	while (!m->overdue && !m->relay->overdue &&
+	       (m->child = relay_next_child(m->self.rank, m->child, m->self.size)) >= 0) {
+		post_on_rank(m, STORE_WAIT, "gone", m->child);
+		CO_AWAIT(&m->step,
+			 m->overdue || m->relay->overdue || wait_has_ended(m, STORE_WAIT_OVER));
+	}
+	CO_END(&m->step);
+}
+
 co_result meeting_run(struct meeting *m)
 {
 	struct store_bytes value;
@@ -182,14 +255,15 @@ co_result meeting_run(struct meeting *m)
 	/* Every rank proposes what it knows, and is told what stands. */
 	post_verdict(m, STORE_COMPARE_SET, &m->error);
 	if (m->enrolled)
-		post(m, STORE_GET, ROSTER_KEY);
+		ask_for_roster(m);
 	CO_AWAIT(m, store_take_value(m->store, &value));
 	if (!m->enrolled)
 		CO_RETURN(m);
 	verdict_decode(value, &m->error);
 	if (m->error.status)
 		CO_RETURN(m);
-	CO_AWAIT(m, store_take_value(m->store, &value));
-	m->cards = roster_cards(value, m->self.size, &m->master, &m->error);
+	CO_CALL(m, read_roster(m));
+	if (m->cards && m->self.relay_port)
+		CO_CALL(m, await_children(m));
 	CO_END(m);
 }

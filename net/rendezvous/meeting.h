@@ -2,12 +2,13 @@
  *
  * A rank claims its number, adds its card to the roster, and waits for the verdict. The verdict is
  * written once, by whoever first knows it: the last rank to arrive, one that finds a conflict or
- * runs out of time, or the store on behalf of one that has died. So all ranks get the same one. */
+ * runs out of time, or the store on behalf of one that has died. So all ranks get the same one.
+ * Each then reads the roster, from its relay or from the store. */
 #ifndef NET_MEETING_H
 #define NET_MEETING_H
 
+#include "net/rendezvous/relay.h"
 #include "net/rendezvous/roster.h"
-#include "net/store/store_client.h"
 #include "runtime/coroutine.h"
 
 #define MEETING_KEY(name) ((struct store_bytes){"tutti/" name, sizeof("tutti/" name) - 1})
@@ -23,6 +24,7 @@ struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct er
 struct meeting {
 	/* Set by the owner. */
 	struct store_client *store; /* admitted */
+	struct relay *relay;        /* closed; the owner closes it again afterwards */
 	struct arrival self;  /* with NO_RANK, the meeting fills in the next free one after 0 */
 	union address master; /* the far end of the store's connection */
 	int64_t timeout_ms;   /* for messages */
@@ -30,18 +32,19 @@ struct meeting {
 
 	/* The outcome. An error that the owner sets beforehand is reported to the others. */
 	struct error error;
-	struct card *cards;
-	bool current; /* the store was still waiting for ranks when this one came */
+	struct card *cards; /* once it has them, nothing that follows is a failure */
+	bool current;       /* the store was still waiting for ranks when this one came */
 
 	int line;
 	struct {
 		int line;
 	} step;        /* of the coroutine that is being called */
 	bool enrolled; /* it is on the roster */
+	int child;     /* that it waits for as a relay */
 };
 
-/* To be called whenever the store or `overdue` has changed. If it ends and is not `current`, the
- * error is that of a meeting which was over already. */
+/* To be called whenever the store, the relay or `overdue` has changed. If it ends and is not
+ * `current`, the error is that of a meeting which was over already. */
 co_result meeting_run(struct meeting *meeting);
 
 #endif

@@ -27,13 +27,19 @@ static void leave_board(struct rendezvous *r)
 	r->board = NULL;
 }
 
+static void hang_up(struct rendezvous *r)
+{
+	store_client_close(&r->store);
+	relay_close(&r->relay);
+	timer_stop(r->loop, &r->silence);
+}
+
 static void stop_meeting(struct rendezvous *r)
 {
 	leave_board(r);
 	home_stop(&r->home);
 	connector_stop(&r->connector);
-	store_client_close(&r->store);
-	timer_stop(r->loop, &r->silence);
+	hang_up(r);
 	timer_stop(r->loop, &r->patience);
 	timer_stop(r->loop, &r->listen_again);
 }
@@ -215,6 +221,13 @@ static void settle_lead(struct rendezvous *r)
 		r->self.rank = 0;
 }
 
+static void on_store_changed(struct store_client *store);
+
+static void on_relay_changed(struct relay *relay)
+{
+	on_store_changed(&OWNER(relay, struct rendezvous, relay)->store);
+}
+
 static void prepare_meeting(struct rendezvous *r)
 {
 	struct meeting *meeting = &r->meeting;
@@ -233,6 +246,13 @@ static void prepare_meeting(struct rendezvous *r)
 	if (error->status && r->self.rank != NO_RANK)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
 			  error->text);
+	r->relay = (struct relay){.loop = r->loop,
+				  .key = &r->key,
+				  .listener = r->home.listener,
+				  .ports = r->settings->ports,
+				  .patience = RELAY_PATIENCE(r->settings->size),
+				  .changed = on_relay_changed};
+	meeting->relay = &r->relay;
 	meeting->store = &r->store;
 	meeting->self = r->self;
 	meeting->timeout_ms = r->settings->timeout_ms;
@@ -240,8 +260,7 @@ static void prepare_meeting(struct rendezvous *r)
 
 static void connect_again(struct rendezvous *r, int code)
 {
-	store_client_close(&r->store);
-	timer_stop(r->loop, &r->silence);
+	hang_up(r);
 	r->meeting = (struct meeting){0};
 	connector_retry(&r->connector, code);
 }
@@ -280,7 +299,8 @@ static void on_store_changed(struct store_client *store)
 		clear_obstacle(r);
 		leave_board(r);
 	}
-	if (ended && (meeting->current || r->self.rank == 0)) {
+	if ((ended && (meeting->current || r->self.rank == 0)) ||
+	    (store->fault && meeting->cards)) {
 		conclude(r, &meeting->error);
 	} else if (ended) {
 		/* This rank is late for a round that has failed, or early for the next one. Rank 0
@@ -334,8 +354,7 @@ static void on_notice(void *owner, const struct notice *notice, const struct err
 	if (r->serving)
 		leave_board(r);
 	connector_stop(&r->connector);
-	store_client_close(&r->store);
-	timer_stop(r->loop, &r->silence);
+	hang_up(r);
 	clear_obstacle(r);
 	r->meeting = (struct meeting){0};
 	r->key = notice->key;
@@ -345,16 +364,13 @@ static void on_notice(void *owner, const struct notice *notice, const struct err
 
 static void make_offer(struct rendezvous *r, struct board_offer *offer)
 {
-	struct port_range ports = r->settings->ports;
-	int code;
-
-	offer->listener = address_wildcard(ports.first);
+	offer->listener = address_wildcard(0);
 	if (r->settings->one_host)
-		address_parse(&offer->listener, "127.0.0.1", ports.first);
-	do
-		code = store_server_open(&r->server, r->loop, &offer->listener, &r->key,
-					 (size_t)r->settings->size, on_server_changed);
-	while (code == EADDRINUSE && address_next_port(&offer->listener, ports));
+		address_parse(&offer->listener, "127.0.0.1", 0);
+
+	int code =
+		store_server_open_within(&r->server, r->loop, &offer->listener, r->settings->ports,
+					 &r->key, (size_t)r->settings->size, on_server_changed);
 	r->serving = code == 0;
 	if (code)
 		settings_blame_ports(r->settings, code, &offer->listener, &offer->error);

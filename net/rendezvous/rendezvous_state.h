@@ -24,6 +24,7 @@ struct rendezvous {
 	struct store_client store;
 	struct timer silence;
 	struct meeting meeting;
+	struct relay relay;
 	struct arrival self;
 	bool has_card;
 

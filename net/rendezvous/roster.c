@@ -52,6 +52,15 @@ tutti_status arrival_read(struct arrival *arrival, struct store_bytes bytes, str
 	return TUTTI_OK;
 }
 
+union address arrival_address(const struct arrival *arrival, const union address *master, int port)
+{
+	union address address =
+		address_is_wildcard(&arrival->card.tcp) ? *master : arrival->card.tcp;
+
+	address_set_port(&address, port);
+	return address;
+}
+
 /* A bit for each rank. */
 struct ranks_seen {
 	uint8_t bits[WORLD_SIZE_MAX / CHAR_BIT];
@@ -89,12 +98,9 @@ static tutti_status fill_cards(struct card *cards, struct store_bytes roster, in
 		if (!arrival.beside_master)
 			elsewhere = arrival;
 
-		struct card *card = &cards[arrival.rank];
-		*card = arrival.card;
-		if (address_is_wildcard(&card->tcp)) {
-			card->tcp = *master;
-			address_set_port(&card->tcp, address_port(&arrival.card.tcp));
-		}
+		cards[arrival.rank] = arrival.card;
+		cards[arrival.rank].tcp =
+			arrival_address(&arrival, master, address_port(&arrival.card.tcp));
 	}
 	if (on_loopback.size && elsewhere.size)
 		return error_set(

@@ -10,7 +10,8 @@
 struct arrival {
 	struct card card;
 	int32_t rank, size;
-	uint64_t beside_master; /* 1 if it runs on rank 0's host, else 0 */
+	uint32_t beside_master; /* 1 if it runs on rank 0's host, else 0 */
+	uint32_t relay_port;    /* at the card's address, or 0 */
 };
 
 struct arrival_text {
@@ -21,6 +22,9 @@ struct arrival_text {
 struct arrival_text arrival_text(const struct arrival *arrival);
 
 tutti_status arrival_read(struct arrival *arrival, struct store_bytes bytes, struct error *error);
+
+/* Where the arrival listens on that port, for a rank that has reached rank 0 at `master`. */
+union address arrival_address(const struct arrival *arrival, const union address *master, int port);
 
 /* The cards in rank order, which the caller frees, or NULL. `master` is the address at which this
  * rank has reached rank 0's host; it replaces the wildcard address of the ranks there. */

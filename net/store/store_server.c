@@ -90,6 +90,19 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 	return code;
 }
 
+int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
+			     struct port_range ports, const struct auth_key *key,
+			     size_t expected_clients, void (*changed)(struct store_server *))
+{
+	int code;
+
+	address_set_port(address, ports.first);
+	do
+		code = store_server_open(server, loop, address, key, expected_clients, changed);
+	while (code == EADDRINUSE && address_next_port(address, ports));
+	return code;
+}
+
 void store_server_stop_listening(struct store_server *server)
 {
 	int fd = server->listener.fd;

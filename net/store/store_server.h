@@ -35,6 +35,11 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 		      const struct auth_key *key, size_t expected_clients,
 		      void (*changed)(struct store_server *));
 
+/* Likewise on the first free port of a range. */
+int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
+			     struct port_range ports, const struct auth_key *key,
+			     size_t expected_clients, void (*changed)(struct store_server *));
+
 /* Frees the port and drops the strangers. The clients are still served. */
 void store_server_stop_listening(struct store_server *server);
 

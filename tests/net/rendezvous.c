@@ -1,6 +1,6 @@
 /* Ranks find each other, or all learn why they cannot. The default timeout is ten minutes, so a
  * test that ends has also shown that the failure did not wait for it. */
-#include "net/store/store_wire.h"
+#include "net/rendezvous/rendezvous_state.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -31,6 +31,46 @@ Test(rendezvous, every_rank_gets_every_card)
 	for (int rank = 0; rank < 200; rank++)
 		ARRIVE(&guests[rank], rank, 200);
 	assert_joins(guests, 200);
+}
+
+Test(rendezvous, every_rank_but_0_is_the_child_of_one_relay)
+{
+	static int parents[WORLD_SIZE_MAX];
+	int children = 0, wrong = 0, of_rank_0 = 0;
+
+	for (int rank = 0; rank < WORLD_SIZE_MAX; rank++)
+		for (int child = rank;
+		     (child = relay_next_child(rank, child, WORLD_SIZE_MAX)) >= 0;) {
+			children++;
+			of_rank_0 += rank == 0;
+			wrong += relay_parent(child) != rank || parents[child]++;
+		}
+	cr_assert(children == WORLD_SIZE_MAX - 1 && !wrong);
+	cr_assert_eq(of_rank_0, 4 * 15);
+}
+
+/* Rank 16 is the relay of the three after it. */
+static struct relay *start_a_world_with_a_relay(void)
+{
+	for (int rank = 0; rank < 19; rank++)
+		ARRIVE(&guests[rank], rank, 20);
+	await_claims(19);
+	RUN_UNTIL(guests[16].rendezvous->relay.serving);
+	return &guests[16].rendezvous->relay;
+}
+
+Test(rendezvous, ranks_whose_relay_refuses_them_read_from_rank_0)
+{
+	store_server_stop_listening(&start_a_world_with_a_relay()->server);
+	ARRIVE(&guests[19], 19, 20);
+	assert_joins(guests, 20);
+}
+
+Test(rendezvous, so_do_ranks_whose_relay_is_silent)
+{
+	watch_stop(&stage, &start_a_world_with_a_relay()->server.listener);
+	ARRIVE(&guests[19], 19, 20);
+	assert_joins(guests, 20);
 }
 
 Test(rendezvous, rank_0_may_start_last)

@@ -12,9 +12,11 @@
 #define PHASE_TIME (10 * SECOND)
 
 /* Limits for each doubling of the ranks, with room to spare. */
+#define SOCKET_BYTES (64 * KIB) /* a relay passes on the roster in writes of this size */
 #define LINKS_PER_DOUBLING 6
 #define SENDS_PER_DOUBLING 32
 #define BYTES_PER_DOUBLING (LINKS_PER_DOUBLING * (TCP_BUFFER_BYTES + 8 * KIB))
+#define STORE_BYTES_PER_DOUBLING KIB /* for each rank: under 4 copies of its card, and replies */
 
 static void expect(tutti_future *future, tutti_status wanted, const char *words)
 {
@@ -99,6 +101,7 @@ static struct phase {
 };
 
 static int64_t dawn;
+static size_t sent_by_the_store; /* bytes from rank 0 during init */
 
 static void add(struct cost *cost, size_t value)
 {
@@ -123,6 +126,8 @@ static void end_phase(struct phase *phase, tutti_group *world)
 		add(&phase->sends, self->sends);
 		add(&phase->sent, self->bytes_sent);
 		add(&phase->memory, self->bytes - table);
+	} else {
+		sent_by_the_store = self->bytes_sent;
 	}
 	self->sends = self->bytes_sent = 0;
 	process_pause(MAX(began + PHASE_TIME - sim.now, 0));
@@ -169,11 +174,15 @@ static bool report(int size)
 		print_cost(phase, phase->memory, KIB);
 		printf(" %11.1f\n", (double)phase->time / MILLISECOND);
 		modest &= phase->links.most <= doublings * LINKS_PER_DOUBLING &&
-			  phase->sends.most <= doublings * SENDS_PER_DOUBLING &&
+			  phase->sends.most <= doublings * SENDS_PER_DOUBLING +
+						       phase->sent.most / SOCKET_BYTES &&
 			  phase->memory.most <= doublings * BYTES_PER_DOUBLING;
 	}
+	printf("During init, rank 0 has sent %zu KiB.\n", sent_by_the_store / KIB);
+	modest &= sent_by_the_store <= (size_t)size * doublings * STORE_BYTES_PER_DOUBLING;
 	if (!modest)
-		puts("Links, writes or memory grow faster than the logarithm of the ranks.");
+		puts("Links, writes, memory or rank 0's bytes for each rank grow faster than the "
+		     "logarithm of the ranks.");
 	return modest;
 }
 
@@ -182,7 +191,7 @@ bool scale_run(int size)
 	sim_begin(1, size,
 		  (struct weather){.tick = 2 * MICROSECOND,
 				   .latency = 100 * MICROSECOND,
-				   .socket_bytes = 64 * KIB});
+				   .socket_bytes = SOCKET_BYTES});
 	dawn = sim.now;
 	sim_run(program);
 	sim_end();

@@ -42,6 +42,7 @@ struct process {
 	jmp_buf context;
 	void *fake_stack; /* AddressSanitizer's */
 
+	int binds; /* to a free port */
 	struct file **files;
 	size_t file_count, first_free;
 	struct list blocks; /* its allocations */

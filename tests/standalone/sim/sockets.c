@@ -134,7 +134,7 @@ SIMULATED(int, socket, int family, int type, int protocol)
 	return install(socket_new(sim.current, family == AF_UNIX));
 }
 
-/* A rank listens on one free port at most. */
+/* A rank listens on two free ports at most: for links, and as a relay. */
 SIMULATED(int, bind, int fd, const struct sockaddr *address, socklen_t size)
 {
 	struct socket *socket = socket_at(fd);
@@ -144,7 +144,8 @@ SIMULATED(int, bind, int fd, const struct sockaddr *address, socklen_t size)
 	if (wanted.sin_addr.s_addr && wanted.sin_addr.s_addr != own_address(0).sin_addr.s_addr)
 		return refuse_with(EADDRNOTAVAIL);
 	if (!wanted.sin_port && !socket->local)
-		wanted.sin_port = htons((uint16_t)(FIRST_PORT + sim.current->rank));
+		wanted.sin_port = htons((uint16_t)(FIRST_PORT + sim.current->rank -
+						   sim.current->binds++ % 2 * SIM_RANKS_MAX));
 	socket->address = wanted;
 	return 0;
 }
