@@ -20,7 +20,8 @@ enum {
 	CHAINED = 500, /* sums, after as many to warm up */
 	SPACED = 100,
 	LARGE_COUNT = (256 << 20) / sizeof(float),
-	TICKS = 2000, /* at least */
+	TICKS = 2000,  /* at least */
+	REST_MS = 150, /* so that under chrt, the kernel need not throttle it */
 	SAMPLES_MAX = 1 << 16,
 };
 
@@ -214,6 +215,7 @@ static void measure_timer(void)
 	for (int64_t more = 1; more; sums++) {
 		for (size_t i = 0; i < LARGE_COUNT; i++)
 			values[i] = (float)(i % 1000 + (size_t)rank);
+		uv_sleep(REST_MS);
 		common_start();
 		spent -= now();
 		start_ticking();

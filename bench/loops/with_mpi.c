@@ -33,8 +33,11 @@ int library_open(uv_loop_t *loop, const char *way)
 	return rank;
 }
 
+/* Over TCP, MPICH 4.0 may hang in MPI_Finalize if a peer is still in an earlier call. */
 void library_close(void)
 {
+	MPI_Barrier(MPI_COMM_WORLD);
+	uv_sleep(100);
 	MPI_Finalize();
 }
 
