@@ -22,3 +22,9 @@ endif()
 
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
+
+if(tutti_has_toolkit)
+	add_executable(gpu_bench EXCLUDE_FROM_ALL gpu_bench.c)
+	target_compile_options(gpu_bench PRIVATE ${tutti_cuda_flags})
+	target_link_libraries(gpu_bench PRIVATE tutti::tutti ${CMAKE_DL_LIBS})
+endif()

@@ -57,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--backend", type=word, default="gloo", help="PyTorch's backend (default gloo)")
+    add("--device", type=word, choices=["cpu", "cuda"], default="cpu", help="of the tensors")
     add("-c", "--collective", type=word, choices=["allreduce"], default="allreduce")
     add("-b", "--min", type=size, default=8, help="the first size (default 8)")
     add("-e", "--max", type=size, default=128 << 20, help="the last size (default 128M)")
@@ -92,12 +93,16 @@ class Turns:
 class Case:
     """One size: its tensors, and the count of elements that came out wrong."""
 
-    def __init__(self, count: int, dtype: torch.dtype) -> None:
+    def __init__(self, count: int, dtype: torch.dtype, device: str) -> None:
         calls = BATCH_CALLS if count * dtype.itemsize <= BATCH_BYTES else 1
-        self.tensors = [torch.empty(count, dtype=dtype) for _ in range(calls)]
-        self.pattern = torch.arange(PERIOD, dtype=dtype).repeat(count // PERIOD + 2)
+        self.tensors = [torch.empty(count, dtype=dtype, device=device) for _ in range(calls)]
+        self.pattern = torch.arange(PERIOD, dtype=dtype, device=device).repeat(count // PERIOD + 2)
         self.sums = self.pattern * dist.get_world_size()
         self.count, self.turn, self.wrong = count, 0, 0
+
+    def synchronize(self) -> None:
+        if self.pattern.is_cuda:
+            torch.cuda.synchronize()
 
     def iterate(self, began: float) -> list[float]:
         """The seconds for one call, and those since `began`, each on the slowest rank."""
@@ -105,11 +110,13 @@ class Case:
         window = slice(self.turn % PERIOD, self.turn % PERIOD + self.count)
         for tensor in self.tensors:
             tensor.copy_(self.pattern[window])
+        self.synchronize()
         dist.barrier()
         dist.barrier()
         start = time.perf_counter()
         for tensor in self.tensors:
             dist.all_reduce(tensor)
+        self.synchronize()
         end = time.perf_counter()
 
         times = torch.tensor([(end - start) / len(self.tensors), end - began], dtype=torch.float64)
@@ -130,7 +137,7 @@ class Case:
 
 def measure(plan: argparse.Namespace, wanted_bytes: int) -> dict[str, Any]:
     dtype, ranks = TYPES[plan.type], dist.get_world_size()
-    case = Case(max(wanted_bytes // dtype.itemsize, min(wanted_bytes, 1)), dtype)
+    case = Case(max(wanted_bytes // dtype.itemsize, min(wanted_bytes, 1)), dtype, plan.device)
     budget = 0 if plan.iterations else plan.time
     case.sample(WARM_UP_ITERATIONS + plan.iterations // 10, budget / 10)
     samples = case.sample(plan.iterations or FEWEST_ITERATIONS, budget)
@@ -160,6 +167,8 @@ def main() -> int:
     torch.set_num_threads(1)
     dist.init_process_group(plan.backend)
     ranks, reports = dist.get_world_size(), dist.get_rank() == 0
+    if plan.device == "cuda":
+        torch.cuda.set_device(dist.get_rank() % torch.cuda.device_count())
 
     def show(line: str) -> None:
         if reports and plan.json != "-":

@@ -41,3 +41,16 @@ if(ZLIB_FOUND AND LIBEVENT_FOUND)
 	file(GLOB sources search/*.c)
 	example(search ${sources} LINK examples_common PkgConfig::LIBEVENT)
 endif()
+
+# nvcc is called directly, since enabling CUDA in CMake adds seconds to every configure.
+if(TUTTI_NVCC AND NOT TUTTI_SANITIZE)
+	add_custom_command(OUTPUT overlap
+		DEPENDS cuda/overlap.cu tutti
+		COMMAND ${TUTTI_NVCC} ${CMAKE_CURRENT_SOURCE_DIR}/cuda/overlap.cu -o overlap -O2
+			-Xcompiler=-Wall "$<$<BOOL:${TUTTI_WERROR}>:-Werror=all-warnings>"
+			-I${PROJECT_SOURCE_DIR}/include -L$<TARGET_FILE_DIR:tutti> -ltutti
+			-Xlinker=--enable-new-dtags,-rpath,$<TARGET_FILE_DIR:tutti>
+		COMMAND_EXPAND_LISTS VERBATIM)
+	add_custom_target(example_overlap ALL DEPENDS overlap)
+	add_dependencies(examples example_overlap)
+endif()

@@ -5,7 +5,7 @@
 #   cmake --build DIR --target tutti_tests
 
 set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files to build")
-set(own_programs standalone fuzz install launched)
+set(own_programs gpu standalone fuzz install launched)
 
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 pkg_check_modules(LOOPS REQUIRED IMPORTED_TARGET libuv libevent glib-2.0)
@@ -52,3 +52,6 @@ foreach(folder standalone fuzz launched)
 		add_subdirectory(${folder})
 	endif()
 endforeach()
+if(tutti_has_toolkit)
+	add_subdirectory(gpu)
+endif()

@@ -14,7 +14,7 @@ declare -A allowed=(
 	[bench]="bench tools"
 	[bindings]="bindings"
 	[examples]=""
-	[tests]="tests bench tools coll net runtime"
+	[tests]="tests bench tools gpu coll net runtime"
 )
 
 status=0

@@ -51,6 +51,13 @@ struct variant {
 	enum form form;
 };
 
+/* Memory that the host cannot touch, such as a device's. */
+struct elsewhere {
+	void *(*alloc)(size_t bytes);
+	void (*free)(void *memory);
+	void (*copy)(void *to, const void *from, size_t bytes);
+};
+
 struct call {
 	tutti_kind kind;
 	enum form form;
@@ -64,6 +71,7 @@ struct call {
 	enum user_op user; /* replaces op */
 	enum spread spread;
 	enum memory memory;
+	const struct elsewhere *elsewhere; /* if this rank's buffers are there */
 	const char *algorithm;
 	bool in_place, precise;
 	bool spare;   /* buffers that a rank does not use are real, and not NULL */
@@ -132,6 +140,7 @@ struct trial {
 	int rank, size;
 	struct side in, out;
 	char *arena;    /* all buffers, with guard bytes around each */
+	char *posted;   /* the arena, or its copy elsewhere */
 	char *expected; /* what the arena should hold afterwards */
 	size_t bytes;
 	tutti_future *future;

@@ -49,7 +49,7 @@ static void *address(const struct trial *trial, const struct side *side, size_t 
 		count += side->places[i].count;
 	if (!side->present || (count == 0 && !trial->call.spare))
 		return NULL;
-	return trial->arena + side->places[first].offset;
+	return trial->posted + side->places[first].offset;
 }
 
 static struct view view_of(const struct trial *trial, const struct side *side)

@@ -209,6 +209,9 @@ struct trial *trial_start(tutti_group *group, const struct call *call, const str
 	memset(trial->arena, GUARD, trial->bytes);
 	fill_inputs(trial);
 	memcpy(trial->expected, trial->arena, trial->bytes);
+	trial->posted = call->elsewhere ? call->elsewhere->alloc(trial->bytes) : trial->arena;
+	if (call->elsewhere)
+		call->elsewhere->copy(trial->posted, trial->arena, trial->bytes);
 	trial->future = trial_post(trial, call->user ? user->ops[call->user] : call->op,
 				   TUTTI_OPTIONS(.algorithm = call->algorithm,
 						 .precise = call->precise, .after = after));
@@ -300,8 +303,13 @@ uint64_t trial_finish(struct trial *trial)
 {
 	const struct call *call = &trial->call;
 	tutti_status status = tutti_wait(trial->future, TUTTI_FOREVER);
-	uint64_t digest = call->inexact ? digest_outputs(trial) : 0;
 
+	if (call->elsewhere) {
+		call->elsewhere->copy(trial->arena, trial->posted, trial->bytes);
+		call->elsewhere->free(trial->posted);
+	}
+
+	uint64_t digest = call->inexact ? digest_outputs(trial) : 0;
 	CHECK_THAT(status == (call_is_refused(call) ? TUTTI_INVALID : TUTTI_OK),
 		   "%s: gave '%s': %s", call_text(call, trial->size), tutti_status_name(status),
 		   tutti_future_error(trial->future));

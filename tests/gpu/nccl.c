@@ -1,0 +1,352 @@
+/* The choice of NCCL, and the promises on it. */
+#include "tests/gpu/cases.h"
+
+#include <nccl.h>
+#include <string.h>
+
+#define INJECTS "it injects failures"
+#define COUNTS "it counts NCCL's calls"
+
+enum {
+	COUNT = 1000
+};
+
+static int calls_of(const char *name)
+{
+	return DRIVER(sim_count)(name);
+}
+
+static void expect_backend(tutti_future *future, tutti_backend backend)
+{
+	CHECK_OK(tutti_wait(future, TUTTI_FOREVER));
+	CHECK_EQ(tutti_future_backend(future), backend);
+	tutti_release(future);
+}
+
+/* One rank's reason may reach another before that has found the same. */
+static void expect_unsupported(tutti_future *future, const char *reason)
+{
+	tutti_status status = tutti_await(future);
+
+	CHECK_CONTAINS(tutti_last_error(), status == TUTTI_ABORTED ? "not supported" : reason);
+	CHECK(status == TUTTI_UNSUPPORTED || status == TUTTI_ABORTED);
+}
+
+CASE(nccl, it_is_chosen_for_each_operation, 2, OWN_GPUS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 0, 0), host[COUNT] = {0};
+	int rank = tutti_rank(world);
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	expect_backend(tutti_allreduce(world, buffer, buffer, COUNT, TUTTI_I32, TUTTI_BOR, NULL),
+		       TUTTI_BACKEND_STAGING);
+	expect_backend(sum_of(world, rank ? buffer : host, COUNT, NULL),
+		       rank ? TUTTI_BACKEND_STAGING : TUTTI_BACKEND_HOST);
+	if (rank == 1)
+		CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_AUTO));
+	CHECK_EQ(check_sum(world, 4 * MIB), TUTTI_BACKEND_NCCL);
+	CHECK_STATUS(tutti_group_set_backend(world, TUTTI_BACKEND_HOST), TUTTI_INVALID);
+}
+
+CASE(nccl, a_group_that_demands_it_says_what_it_lacks, 2, OWN_GPUS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 0, 0), one = 1;
+	tutti_group *group;
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_NCCL));
+	CHECK_AWAIT(tutti_group_split(world, 0, -tutti_rank(world), &group, NULL));
+	CHECK_EQ(tutti_group_backend(group), TUTTI_BACKEND_NCCL);
+	expect_unsupported(
+		tutti_allreduce(group, buffer, buffer, COUNT, TUTTI_F32, TUTTI_MIN, NULL), "NaN");
+	expect_unsupported(sum_of(group, tutti_rank(world) ? buffer : &one, 1, NULL),
+			   "host memory");
+	expect_backend(sum_of(group, &one, 1, NULL), TUTTI_BACKEND_HOST);
+	CHECK_EQ(check_sum(group, COUNT), TUTTI_BACKEND_NCCL);
+	tutti_group_release(group);
+}
+
+CASE(nccl, ranks_that_share_a_gpu_cannot_demand_it, 2)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 0, 0);
+
+	if (tutti_group_set_backend(world, TUTTI_BACKEND_NCCL) != TUTTI_OK) {
+		CHECK_CONTAINS(tutti_last_error(), "NCCL");
+		return;
+	}
+	for (int i = 0; i < 2; i++)
+		expect_unsupported(sum_of(world, buffer, COUNT, NULL), "ranks 0 and 1 share a GPU");
+}
+
+/* Rank 0 only sends, so it is done, and in the end gone, before the others have called. */
+CASE(nccl, a_rank_with_host_memory_may_be_far_ahead, 3, OWN_GPUS, .finalizes = true,
+     .modes = BOTH_TRANSPORTS)
+{
+	enum {
+		CALLS = 100
+	};
+	int32_t host = 0, *own = ramp_on_device(1, tutti_rank(world), 0), *all = device_alloc(12);
+	bool ahead = tutti_rank(world) == 0;
+
+	for (int turn = 0; turn < 2; turn++) {
+		if (!ahead)
+			gate_wait(turn, 1);
+		for (int i = 0; i < (turn ? 1 : CALLS); i++)
+			CHECK_AWAIT(tutti_gather(world, ahead ? &host : own, all, 1, TUTTI_I32, 2,
+						 NULL));
+		if (turn == 0 && ahead)
+			gate_open(0);
+		if (turn == 0)
+			meet();
+	}
+	if (tutti_rank(world) == 2)
+		CHECK_RAMP(all, 3, 0, 1);
+	CHECK_OK(tutti_finalize(world));
+	if (ahead)
+		gate_open(1);
+}
+
+CASE(nccl, coalesced_calls_and_batches_are_one_group, 2, OWN_GPUS, .simulated = COUNTS)
+{
+	int32_t *a = ramp_on_device(COUNT, 1, 1), *b = ramp_on_device(COUNT, 2, 2);
+	int32_t *c = device_alloc(sizeof(int32_t[2][COUNT]));
+	tutti_part parts[] = {{a, a, COUNT}, {b, b, COUNT}};
+	int peer = 1 - tutti_rank(world);
+	tutti_message messages[] = {
+		{TUTTI_KIND_SEND, a, COUNT, TUTTI_I32, peer, 1},
+		{TUTTI_KIND_SEND, b, COUNT, TUTTI_I32, peer, 2},
+		{TUTTI_KIND_RECV, c, COUNT, TUTTI_I32, peer, 2},
+		{TUTTI_KIND_RECV, c + COUNT, COUNT, TUTTI_I32, peer, 1},
+	};
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_NCCL));
+	CHECK_AWAIT(tutti_allreduce_coalesced(world, parts, 2, TUTTI_I32, TUTTI_SUM, NULL));
+	CHECK_AWAIT(tutti_batch(world, messages, 4, NULL));
+	CHECK_RAMP(c, COUNT, 4, 4);
+	CHECK_RAMP(c + COUNT, COUNT, 2, 2);
+	CHECK_EQ(calls_of("ncclAllReduce"), 2);
+	CHECK_EQ(calls_of("ncclSend"), 2);
+	CHECK_EQ(calls_of("ncclKernel"), 2);
+	CHECK_EQ(calls_of("ncclCommInitRankConfig"), 1);
+
+	messages[0].tag += (uint64_t)peer * 10;
+	CHECK_FAILS(tutti_batch(world, messages, 4, NULL), TUTTI_MISMATCH,
+		    "tags, counts and types");
+	CHECK_EQ(calls_of("ncclKernel"), 2);
+}
+
+CASE(nccl, a_mismatch_is_found_before_the_launch, 2, OWN_GPUS)
+{
+	int32_t *in = ramp_on_device(COUNT, 1, 1), *out = ramp_on_device(COUNT, 0, 0);
+	size_t rank = (size_t)tutti_rank(world);
+	tutti_group *group;
+
+	CHECK_AWAIT(tutti_group_split(world, 0, 0, &group, NULL));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_FAILS(tutti_allreduce(world, in, out, 10 + rank, TUTTI_I32, TUTTI_SUM, NULL),
+		    TUTTI_MISMATCH, "count 11");
+	CHECK_FAILS(tutti_alltoallv(group, in, (size_t[]){5, 5}, out, (size_t[]){5 + rank, 5},
+				    TUTTI_I32, NULL),
+		    TUTTI_MISMATCH, "for this pair");
+	CHECK_RAMP(out, COUNT, 0, 0);
+}
+
+CASE(nccl, an_abort_before_the_launch_ends_one_operation, 2, OWN_GPUS)
+{
+	int32_t *first = ramp_on_device(COUNT, 1, 1), *second = ramp_on_device(COUNT, 1, 1);
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	if (tutti_rank(world) == 1) /* this comes behind the news of the abort */
+		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL));
+
+	tutti_future *doomed = sum_of(world, first, COUNT, NULL);
+	tutti_future *next = sum_of(world, second, COUNT, NULL);
+	if (tutti_rank(world) == 0) {
+		CHECK_EQ(tutti_future_backend(doomed), TUTTI_BACKEND_AUTO);
+		tutti_abort(doomed);
+		CHECK_STATUS(tutti_test(doomed), TUTTI_ABORTED);
+		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 1, 0, NULL));
+	}
+	CHECK_FAILS(doomed, TUTTI_ABORTED, "by rank 0");
+	CHECK_AWAIT(next);
+	CHECK_RAMP(second, COUNT, 2, 2);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+/* Rank 1 hears nothing until its kernel has ended, with whatever the abort has left it. */
+CASE(nccl, an_abort_after_the_launch_fails_the_pending_work_and_rebuilds, 2, OWN_GPUS,
+     .modes = BOTH_TRANSPORTS | MODE_CALLER)
+{
+	int32_t *buffers[] = {ramp_on_device(COUNT, 1, 1), ramp_on_device(COUNT, 1, 1)};
+	CUstream reader = stream_new();
+	tutti_future *sums[2];
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+
+	struct held held = hold_stream();
+	if (tutti_rank(world) == 1)
+		hold_open(held);
+	for (int i = 0; i < 2; i++)
+		sums[i] = sum_of(world, buffers[i], COUNT, TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_OK(tutti_stream_wait(sums[1], reader));
+	meet();
+	if (tutti_rank(world) == 0) {
+		tutti_abort(sums[0]);
+		CHECK_STATUS(tutti_wait(sums[0], 20), TUTTI_PENDING);
+		hold_open(held);
+	} else if (is_simulated()) {
+		CHECK_OK(tutti_stream_synchronize(reader));
+	}
+	CHECK_FAILS(sums[0], TUTTI_ABORTED, "abort");
+	CHECK_FAILS(sums[1], TUTTI_ABORTED, "abort");
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	if (is_simulated())
+		CHECK_EQ(calls_of("ncclCommInitRankConfig"), 2);
+}
+
+CASE(nccl, a_kernel_that_hangs_times_out, 2, OWN_GPUS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+
+	struct held held = hold_stream();
+	if (tutti_rank(world) == 0) {
+		CHECK_FAILS(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.timeout_ms = 300)),
+			    TUTTI_TIMEOUT, "after 300 ms");
+		gate_open(0);
+	} else {
+		tutti_future *sum =
+			sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+
+		/* An abort on a real device may wait for the other rank's kernel. */
+		if (is_simulated())
+			gate_wait(0, 1);
+		else
+			tutti_wait(sum, 2000);
+		hold_open(held);
+		CHECK_FAILS(sum, TUTTI_ABORTED, "timed out");
+	}
+	hold_open(held);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+CASE(nccl, an_asynchronous_error_fails_the_operation, 3, OWN_GPUS, .simulated = INJECTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	bool unlucky = tutti_rank(world) == 2;
+
+	if (unlucky)
+		DRIVER(sim_fail)("ncclKernel", 0, ncclRemoteError);
+	CHECK_FAILS(sum_of(world, buffer, COUNT, NULL), unlucky ? TUTTI_SYSTEM : TUTTI_ABORTED,
+		    unlucky ? "NCCL error 6" : "by rank 2");
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+CASE(nccl, a_failed_init_leaves_staging, 3, OWN_GPUS, .simulated = INJECTS)
+{
+	bool unlucky = tutti_rank(world) == 1;
+
+	if (unlucky)
+		DRIVER(sim_fail)("ncclCommInit", 0, ncclSystemError);
+	capture_stderr();
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
+	CHECK_EQ(strstr(captured_stderr(), "cannot use NCCL") != NULL, unlucky);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
+}
+
+CASE(nccl, survivors_shrink_and_go_on, 3, OWN_GPUS, .modes = BOTH_TRANSPORTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	CUstream reader = stream_new();
+	tutti_group *rest;
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+
+	struct held held = hold_stream();
+	if (tutti_rank(world) != 0)
+		hold_open(held);
+
+	tutti_future *sum = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_OK(tutti_stream_wait(sum, reader));
+	meet();
+	if (tutti_rank(world) == 0)
+		kill_rank(0);
+	CHECK_FAILS(sum, TUTTI_PEER_LOST, "rank 0");
+	CHECK_AWAIT(tutti_group_shrink(world, &rest, NULL));
+	CHECK_EQ(tutti_size(rest), 2);
+	CHECK_EQ(check_sum(rest, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+CASE(nccl, launches_keep_the_order_of_the_calls_across_groups, 2, OWN_GPUS)
+{
+	int32_t *first = ramp_on_device(COUNT, 1, 1), *second = ramp_on_device(COUNT, 1, 1);
+	tutti_future *promise = tutti_promise(world);
+	tutti_group *other;
+
+	CHECK_AWAIT(tutti_group_split(world, 0, 0, &other, NULL));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_EQ(check_sum(other, COUNT), TUTTI_BACKEND_NCCL);
+
+	tutti_future *early = sum_of(world, first, COUNT, TUTTI_OPTIONS(.after = promise));
+	tutti_future *late = sum_of(other, second, COUNT, NULL);
+	CHECK_STATUS(tutti_wait(late, 50), TUTTI_PENDING);
+	CHECK_RAMP(second, COUNT, 1, 1);
+	meet();
+	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
+	CHECK_AWAIT(late);
+	CHECK_AWAIT(early);
+	CHECK_RAMP(first, COUNT, 2, 2);
+	CHECK_RAMP(second, COUNT, 2, 2);
+	tutti_release(promise);
+}
+
+CASE(nccl, an_unchecked_launch_waits_for_no_other_rank, 2, OWN_GPUS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1), host[COUNT] = {0};
+	int rank = tutti_rank(world);
+
+	CHECK_OK(tutti_group_check_launches(world, false));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	if (rank == 1)
+		gate_wait(0, 1);
+
+	tutti_future *sum = sum_of(world, buffer, COUNT, NULL);
+	CHECK_OK(tutti_stream_wait(sum, NULL));
+	gate_open(0);
+	CHECK_AWAIT(sum);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+
+	if (rank == 1)
+		gate_wait(1, 1);
+	sum = sum_of(world, rank ? host : buffer, COUNT, NULL);
+	if (rank == 0)
+		CHECK_OK(tutti_stream_wait(sum, NULL));
+	gate_open(1);
+	expect_unsupported(sum, "launched on NCCL");
+	CHECK(tutti_await(sum_of(world, buffer, COUNT, NULL)) == TUTTI_ABORTED);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+CASE(nccl, pinned_memory_is_not_freed_under_a_kernel, 2, OWN_GPUS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	CUstream reader = stream_new();
+	void *cached;
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_OK(tutti_pinned_alloc(100, &cached));
+	CHECK_OK(tutti_pinned_free(cached, NULL));
+	CHECK_OK(tutti_device_synchronize());
+
+	struct held held = hold_stream();
+	tutti_future *sum = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_OK(tutti_stream_wait(sum, reader));
+	CHECK_OK(tutti_pinned_trim());
+	CHECK(tutti_pinned_bytes() > 0);
+	hold_open(held);
+	CHECK_AWAIT(sum);
+	CHECK_OK(tutti_pinned_trim());
+	CHECK_EQ(tutti_pinned_bytes(), 0);
+}

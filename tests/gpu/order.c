@@ -1,0 +1,176 @@
+/* Operations among the work of the caller's streams. */
+#include "tests/gpu/cases.h"
+
+enum {
+	COUNT = 5000,
+	BYTES = COUNT * sizeof(int32_t)
+};
+
+/* The call returns while its input is yet to be written. */
+static void check_input_is_awaited(tutti_group *world, tutti_backend backend, bool named)
+{
+	int32_t *source = ramp_on_device(COUNT, 1, 1), *buffer = ramp_on_device(COUNT, 0, 0);
+
+	CHECK_EQ(check_sum(world, COUNT), backend);
+
+	struct held held = hold_stream();
+	copy_later(buffer, source, BYTES, held.stream);
+	CHECK_OK(tutti_stream_set(named ? NULL : held.stream));
+
+	tutti_future *sum =
+		sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = named ? held.stream : NULL));
+	if (backend == TUTTI_BACKEND_NCCL)
+		CHECK_OK(tutti_stream_wait(sum, held.stream));
+	let_streams_run();
+	CHECK_STATUS(tutti_test(sum), TUTTI_PENDING);
+	CHECK_EQ(tutti_pending(world, buffer + 1, 1), 1);
+	hold_open(held);
+	CHECK_AWAIT(sum);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+	CHECK_OK(tutti_stream_set(NULL));
+}
+
+CASE(order, staging_waits_for_earlier_work, 2, .modes = BOTH_PROGRESS)
+{
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+	check_input_is_awaited(world, TUTTI_BACKEND_STAGING, true);
+	check_input_is_awaited(world, TUTTI_BACKEND_STAGING, false);
+}
+
+CASE(order, nccl_waits_for_earlier_work, 2, OWN_GPUS, .modes = BOTH_PROGRESS)
+{
+	check_input_is_awaited(world, TUTTI_BACKEND_NCCL, true);
+	check_input_is_awaited(world, TUTTI_BACKEND_NCCL, false);
+}
+
+/* Rank 1's stream first saves the old bytes, and another stream reads the new ones. The host gets
+ * past tutti_stream_wait while neither has run. */
+static void check_output_is_ordered(tutti_group *world, tutti_backend backend)
+{
+	int rank = tutti_rank(world);
+	int32_t *buffer = ramp_on_device(COUNT, rank ? 0 : 9, rank ? 0 : 1);
+	int32_t *before = ramp_on_device(COUNT, -1, 0), *after = ramp_on_device(COUNT, -1, 0);
+	CUstream reader = stream_new();
+
+	CHECK_EQ(check_sum(world, COUNT), backend);
+	CHECK_AWAIT(tutti_broadcast(world, after, COUNT, TUTTI_I32, 0, NULL));
+	if (rank == 0) {
+		CHECK_AWAIT(tutti_broadcast(world, buffer, COUNT, TUTTI_I32, 0, NULL));
+		return;
+	}
+
+	struct held held = hold_stream();
+	copy_later(before, buffer, BYTES, held.stream);
+
+	tutti_future *future = tutti_broadcast(world, buffer, COUNT, TUTTI_I32, 0,
+					       TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_OK(tutti_stream_wait(future, reader));
+	copy_later(after, buffer, BYTES, reader);
+	let_streams_run();
+	CHECK_STATUS(tutti_test(future), TUTTI_PENDING);
+	hold_open(held);
+	CHECK_OK(tutti_stream_synchronize(reader));
+	CHECK_RAMP(after, COUNT, 9, 1);
+	CHECK_RAMP(before, COUNT, 0, 0);
+	CHECK_AWAIT(future);
+}
+
+CASE(order, later_work_waits_for_staging, 2, .modes = BOTH_PROGRESS)
+{
+	check_output_is_ordered(world, TUTTI_BACKEND_STAGING);
+}
+
+CASE(order, later_work_waits_for_nccl, 2, OWN_GPUS)
+{
+	check_output_is_ordered(world, TUTTI_BACKEND_NCCL);
+}
+
+CASE(order, a_chain_of_kernels_and_sums_needs_no_wait_on_the_host, 2)
+{
+	int32_t *a = ramp_on_device(COUNT, 1, 1), *b = ramp_on_device(COUNT, 0, 0);
+	CUstream stream = stream_new();
+
+	CHECK_OK(tutti_stream_set(stream));
+	for (int i = 0; i < 10; i++) {
+		CHECK_OK(tutti_stream_spin(NULL, 1000000));
+		copy_later(b, a, BYTES, stream);
+
+		tutti_future *sum = sum_of(world, b, COUNT, NULL);
+		CHECK_OK(tutti_stream_wait(sum, NULL));
+		tutti_release(sum);
+		copy_later(a, b, BYTES, stream);
+	}
+	CHECK_OK(tutti_stream_synchronize(NULL));
+	CHECK_RAMP(a, COUNT, 1024, 1024);
+}
+
+CASE(order, a_held_operation_holds_up_no_other, 2, .simulated = "real streams may share a queue")
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	struct held held = hold_stream();
+	tutti_future *slow = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+
+	check_sum(world, COUNT);
+	CHECK_STATUS(tutti_test(slow), TUTTI_PENDING);
+	hold_open(held);
+	CHECK_AWAIT(slow);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+}
+
+CASE(order, a_held_send_keeps_its_place, 2, .modes = BOTH_TRANSPORTS)
+{
+	static int32_t first[COUNT], second[COUNT];
+
+	if (tutti_rank(world) == 1) {
+		tutti_future *one = tutti_recv(world, first, COUNT, TUTTI_I32, 0, 3, NULL);
+
+		CHECK_AWAIT(tutti_recv(world, second, COUNT, TUTTI_I32, 0, 3, NULL));
+		gate_open(0);
+		CHECK_AWAIT(one);
+		CHECK_RAMP(first, COUNT, 1, 1);
+		CHECK_RAMP(second, COUNT, 2, 2);
+		return;
+	}
+	ramp_write(second, COUNT, 2, 2);
+
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	struct held held = hold_stream();
+	tutti_future *one = tutti_send(world, buffer, COUNT, TUTTI_I32, 1, 3,
+				       TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_AWAIT(tutti_send(world, second, COUNT, TUTTI_I32, 1, 3, NULL));
+	gate_wait(0, 1);
+	hold_open(held);
+	CHECK_AWAIT(one);
+}
+
+CASE(order, host_memory_waits_for_a_stream_that_is_named, 2)
+{
+	int32_t *source = ramp_on_device(COUNT, 1, 1), *pinned;
+
+	CHECK_OK(tutti_pinned_alloc(BYTES, (void **)&pinned));
+
+	struct held held = hold_stream();
+	copy_later(pinned, source, BYTES, held.stream);
+
+	tutti_future *sum = sum_of(world, pinned, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+	tutti_future *barrier = tutti_barrier(world, TUTTI_OPTIONS(.stream = held.stream));
+	CHECK_STATUS(tutti_wait(barrier, 20), TUTTI_PENDING);
+	hold_open(held);
+	CHECK_AWAIT(barrier);
+	CHECK_AWAIT(sum);
+	CHECK_RAMP(pinned, COUNT, 2, 2);
+}
+
+CASE(order, a_stream_that_is_being_captured_is_refused, 1)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	CUstream stream = stream_new();
+	CUgraph graph;
+
+	check_sum(world, COUNT);
+	CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+	CHECK_FAILS(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream)),
+		    TUTTI_UNSUPPORTED, "graph");
+	CHECK_FAILS(tutti_stream_future(world, stream), TUTTI_UNSUPPORTED, "graph");
+	CU(cuStreamEndCapture, stream, &graph);
+}
