@@ -39,10 +39,16 @@ static bool locate_side(struct whereabouts *found, const struct blocks *side)
 	return true;
 }
 
+static bool is_same_buffer(struct span in, struct span out)
+{
+	return in.size && in.data == out.data && !in.layout && !out.layout;
+}
+
 static bool locate_buffers(struct whereabouts *found, const struct op *op)
 {
 	if (!op->ranges)
-		return locate_side(found, &op->in) && locate_side(found, &op->out);
+		return locate_side(found, &op->in) &&
+		       (is_same_buffer(op->in.all, op->out.all) || locate_side(found, &op->out));
 	for (size_t i = 0; i < op->range_count; i++)
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it was a pointer */
 		if (!locate(found, (const void *)op->ranges[i].start))

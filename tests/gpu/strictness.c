@@ -18,7 +18,7 @@ static void call_from_host_function(void *result)
 	*(CUresult *)result = DRIVER(cuInit)(0);
 }
 
-CASE(strictness, calls_need_a_context_and_no_host_function, 1, .simulated = ITSELF)
+CASE(strictness, calls_need_a_context_and_no_host_function, 1, .devices = 2, .simulated = ITSELF)
 {
 	CUresult result = CUDA_SUCCESS;
 	CUstream stream = stream_new();
