@@ -127,11 +127,12 @@ tutti_status tutti_stream_wait(tutti_future *future, void *handle)
 {
 	if (!devices_count(error_last()))
 		return TUTTI_UNSUPPORTED;
-	for (tutti_status status; (status = tutti_test(future)) == TUTTI_PENDING;) {
+	while (tutti_test(future) == TUTTI_PENDING) {
 		tutti_future *next = NULL;
 
 		runtime_lock(future->runtime);
-		status = try_to_follow(future, handle, &next);
+
+		tutti_status status = try_to_follow(future, handle, &next);
 		runtime_unlock(future->runtime);
 		if (status != TUTTI_PENDING || (status = tutti_await(next)) != TUTTI_OK)
 			return status;

@@ -516,7 +516,7 @@ bool launch_consider(struct device_op *work, struct error *error)
 		return false;
 	work->launch->demanded = demanded;
 	op->call.outvoted = &work->launch->outvoted;
-	list_append(&op->group->device->voters, &work->launch->in_group);
+	list_append(&work->launch->group->voters, &work->launch->in_group);
 	list_append(&work->world->launches, &work->launch->in_world);
 	return true;
 }

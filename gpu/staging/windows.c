@@ -90,7 +90,7 @@ static void load(struct pipeline *pipeline, size_t chunk)
 		view->in = pack(windows, in, chunk, view->in_offsets);
 	if (out->blocks)
 		view->out = pack(windows, out, chunk, view->out_offsets);
-	if (is_source(op))
+	if (out->blocks && is_source(op))
 		copy_load(pipeline->work, view->out.all.data,
 			  part_of(windows, out, chunk, 0, NULL));
 	for (int i = 0; in->blocks && i < in->count; i++)
