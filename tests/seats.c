@@ -15,8 +15,8 @@
 
 #define MPIRUN \
 	"mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 " \
-	"--mca btl self,vader --mca mpi_yield_when_idle 1 --mca orte_tmpdir_base \"$1\""
-#define MPIEXEC "mpiexec.mpich -genv UCX_TLS self,sm"
+	"--mca mpi_yield_when_idle 1 --mca orte_tmpdir_base \"$1\""
+#define MPIEXEC "mpiexec.mpich"
 #define STAND_INS " -n \"$2\" \"$0\" \"$1/seats\" </dev/null"
 
 static struct {
@@ -52,6 +52,8 @@ static void start_launcher(void)
 	if (seats.launcher)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	setenv("OMPI_MCA_btl", "self,vader", 0);
+	setenv("UCX_TLS", "self,sm", 0);
 	execl("/bin/sh", "sh", "-c",
 	      open_mpi ? "exec " MPIRUN STAND_INS : "exec " MPIEXEC STAND_INS,
 	      TUTTI_BUILD_DIR "/tests/launched/seat", seats.folder, count, NULL);

@@ -156,7 +156,7 @@ static tutti_status take_seat(struct settings *settings, const struct mpi_seat *
 		return error_set(
 			error, TUTTI_UNSUPPORTED,
 			"%s has started %lld ranks, but %s sees only one; use that MPI's own "
-			"launcher",
+			"launcher, or build Tutti with -DMPI_C_COMPILER= and this launcher's mpicc",
 			launcher.name, launcher.size, library);
 	if (seat->size > WORLD_SIZE_MAX)
 		return error_set(error, TUTTI_INVALID, "MPI has %d ranks; the limit is %d",

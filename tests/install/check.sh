@@ -68,6 +68,18 @@ sums "C11 with pkg-config" "$work/c"
 step g++ -std=c++17 "${strict[@]}" -o "$work/cxx" -x c++ "$here/program.c" "${flags[@]}"
 sums "C++17 with pkg-config" "$work/cxx"
 
+declare -A modules=([mpich]=mpich [openmpi]=ompi-c)
+for mpi in mpich "openmpi --allow-run-as-root --oversubscribe --mca btl self,vader"; do
+	read -ra launcher <<<"mpirun.$mpi"
+	if ! pkg-config --exists "${modules[${mpi%% *}]}"; then
+		echo "skipped: ${mpi%% *} is not installed"
+		continue
+	fi
+	step env TUTTI_TRANSPORT=mpi UCX_TLS=self,sm timeout 120 "${launcher[@]}" -n 2 "$work/c"
+	echo "ok: the plug-in for ${mpi%% *} is found beside the library"
+done
+! objdump -p "$library" | grep 'NEEDED.*mpi' || fail "the library links an MPI"
+
 step cmake -S "$here" -B "$work/user" -DCMAKE_PREFIX_PATH="$prefix"
 step cmake --build "$work/user"
 sums "C11 with CMake" "$work/user/program_c"

@@ -102,6 +102,24 @@ Test(mpi, messages_aborts_and_timeouts_work_over_mpich)
 	run_over(mpich, promises());
 }
 
+/* There a small send is done while it still waits in the sender's MPI. */
+Test(mpi, all_of_that_works_over_their_tcp_too)
+{
+	ONLY_IN_FULL_RUN("it repeats the tests above");
+	setenv("OMPI_MCA_btl", "self,tcp", 1);
+	setenv("OMPI_MCA_btl_tcp_if_include", "lo", 1);
+	setenv("MPIR_CVAR_NOLOCAL", "1", 1);
+	setenv("UCX_TLS", "self,tcp", 1);
+	setenv("UCX_NET_DEVICES", "lo", 1);
+	for (const struct mpi *mpi = open_mpi; mpi <= mpich; mpi++) {
+		run_over(mpi, promises());
+		assert_worlds(take_steps(mpi, 3, "steps", "init litter twins litter"), 3, 3);
+	}
+	unsetenv("TUTTI_TEST_FULL");
+	run_over(open_mpi, "reference/*");
+	run_over(mpich, "reference/*");
+}
+
 Test(mpi, a_program_without_mpi_gets_its_launchers_for_one_world_after_another)
 {
 	for (const struct mpi *mpi = open_mpi; mpi <= mpich; mpi++)
