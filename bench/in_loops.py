@@ -136,7 +136,7 @@ def train_once(build: Path, ranks: int) -> Figures:
 
 
 def train(build: Path, _peers: Sequence[str]) -> Contenders:
-    return {f"-n {ranks}": partial(train_once, build, ranks) for ranks in (1, 2)}
+    return {"1 rank": partial(train_once, build, 1), "2 ranks": partial(train_once, build, 2)}
 
 
 @dataclass(frozen=True)
