@@ -179,6 +179,7 @@ static void fail_to_share_a_family(void)
 	tutti_group *world;
 	tutti_status status = tutti_init(NULL, &world);
 
+	captured_stderr();
 	CHECK_EQ(status, this_rank() ? TUTTI_SYSTEM : TUTTI_PEER_LOST);
 	CHECK_CONTAINS(tutti_last_error(),
 		       this_rank() ? "all hosts need IPv4 or all need IPv6" : "rank");
@@ -237,6 +238,7 @@ static void run_out_of_ports(void)
 {
 	tutti_group *world;
 
+	captured_stderr();
 	CHECK_STATUS(tutti_init(TUTTI_CONFIG(.ports = " 20000 : 20001"), &world), TUTTI_SYSTEM);
 	CHECK_CONTAINS(tutti_last_error(),
 		       "TUTTI_PORTS is 20000-20001, and needs a free port for each");
@@ -318,6 +320,7 @@ static void check_preview(const tutti_config *config, tutti_status status, const
 
 static void preview_addresses(void)
 {
+	captured_stderr();
 	check_preview(NULL, TUTTI_OK, "10.1.0.2");
 	check_preview(TUTTI_CONFIG(.master_addr = "head"), TUTTI_OK, "10.2.0.2");
 	check_preview(TUTTI_CONFIG(.master_addr = "localhost", .ifname = "eth1"), TUTTI_OK,

@@ -90,6 +90,7 @@ struct pose {
 	uint32_t version;
 	uint64_t job; /* added to the nonce */
 	bool replays;
+	uint32_t rail;
 };
 
 /* Returns whether rank 0 answers a hello that is sound but for the pose. */
@@ -111,7 +112,8 @@ static bool is_answered(struct pose pose)
 	claim.hello = (struct hello){.magic = hello.magic,
 				     .version = pose.version,
 				     .rank = pose.rank,
-				     .nonce = hello.nonce + pose.job};
+				     .nonce = hello.nonce + pose.job,
+				     .rail = pose.rail};
 	hello = claim.hello;
 	auth_key_init(&key, pose.token, strlen(pose.token));
 	auth_sign(&key, &claim, sizeof(claim), hello.proof);
@@ -141,15 +143,17 @@ static void send_garbage(unsigned seed)
 static void pose_in_every_way(void)
 {
 	static const struct pose poses[] = {
-		{"another token", 3, PROTOCOL_VERSION, 0, false},
-		{"", 3, PROTOCOL_VERSION, 0, false},
-		{TOKEN, 3, PROTOCOL_VERSION + 1, 0, false},
+		{"another token", 3, PROTOCOL_VERSION, .job = 0},
+		{"", 3, PROTOCOL_VERSION, .job = 0},
+		{TOKEN, 3, PROTOCOL_VERSION + 1, .job = 0},
 		{TOKEN, 3, PROTOCOL_VERSION, .job = 1},
 		{TOKEN, 3, PROTOCOL_VERSION, .replays = true},
-		{TOKEN, -1, PROTOCOL_VERSION, 0, false},
-		{TOKEN, RANKS, PROTOCOL_VERSION, 0, false},
-		{TOKEN, 0, PROTOCOL_VERSION, 0, false},
-		{TOKEN, 2, PROTOCOL_VERSION, 0, false}, /* which has a link */
+		{TOKEN, -1, PROTOCOL_VERSION, .job = 0},
+		{TOKEN, RANKS, PROTOCOL_VERSION, .job = 0},
+		{TOKEN, 0, PROTOCOL_VERSION, .job = 0},
+		{TOKEN, 2, PROTOCOL_VERSION, .job = 0}, /* which has a link */
+		{TOKEN, 2, PROTOCOL_VERSION, .rail = RAILS_MAX},
+		{TOKEN, 3, PROTOCOL_VERSION, .rail = 1}, /* of a link that it does not have */
 	};
 
 	for (size_t i = 0; i < LENGTH(poses); i++)
@@ -192,7 +196,7 @@ static void suffer_impostors(tutti_group *world)
 {
 	suffer(world, pose_in_every_way, 0);
 	if (this_rank() == 1) /* so it was the poses that made the difference */
-		CHECK(is_answered((struct pose){TOKEN, 5, PROTOCOL_VERSION, 0, false}));
+		CHECK(is_answered((struct pose){TOKEN, 5, PROTOCOL_VERSION, .job = 0}));
 	meet_driving(world);
 }
 
