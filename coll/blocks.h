@@ -18,6 +18,14 @@ static inline struct blocks blocks_even(struct span all, size_t each)
 	return (struct blocks){{all.layout, all.data, all.size}, NULL, each, 0, each};
 }
 
+static inline void look_through(struct blocks *seen, const struct blocks *blocks, size_t from,
+				size_t most)
+{
+	*seen = *blocks;
+	seen->from = from;
+	seen->most = most;
+}
+
 static inline size_t block_start(const struct blocks *blocks, int index)
 {
 	return blocks->offsets ? blocks->offsets[index]

@@ -95,14 +95,6 @@ static uint32_t steps_per_window(const struct op *op)
 	return 2 * (uint32_t)op->group->size + 2;
 }
 
-static inline void look_through(struct blocks *seen, const struct blocks *blocks, size_t from,
-				size_t most)
-{
-	*seen = *blocks;
-	seen->from = from;
-	seen->most = most;
-}
-
 static inline bool begin_window(struct lane *lane)
 {
 	struct op *op = lane->op;

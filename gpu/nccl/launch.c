@@ -12,60 +12,11 @@
 #include "gpu/nccl/launch.h"
 
 #include "coll/backend.h"
-#include "gpu/nccl/exchange.h"
-#include "gpu/nccl/plan.h"
+#include "gpu/nccl/launch_state.h"
 #include "gpu/pinned.h"
 #include "net/ballot.h"
 
 #include <errno.h>
-#include <stdlib.h>
-
-struct device_group {
-	struct list voters; /* launches that have not committed, in call order */
-	struct communicator *communicator;
-	struct error unfit; /* why NCCL will never do, once that is known */
-};
-
-/* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
-struct ballot {
-	uint64_t history, not_history; /* 0 without a communicator */
-	uint64_t by_block, by_part;
-};
-
-/* The state of whichever step is running. */
-struct inner {
-	int line;
-};
-
-struct launch {
-	struct device_op *work;
-	struct device_group *group;
-	struct device *device;
-	bool demanded; /* staging is no way out */
-	bool unchecked;
-	struct plan plan;
-
-	int line;
-	struct inner inner;
-	struct exchange exchange;
-	struct ballot ballot;
-	uint64_t *identities; /* of all ranks' devices */
-
-	struct communicator *communicator; /* of which it is a user */
-	struct list in_group, in_world, in_communicator;
-	bool committed;
-	bool enqueueing; /* NCCL has its calls, and no fence follows them yet */
-	bool holds_frees;
-	int64_t enqueued_at;
-	struct timer poll;
-	struct waiter kernel;
-	struct task outvoted, news;
-};
-
-static struct op *op_in(const struct launch *launch)
-{
-	return launch->work->op;
-}
 
 static struct loop *loop_of(const struct launch *launch)
 {
@@ -100,25 +51,7 @@ static void leave_world_queue(struct launch *launch)
 		device_op_wake(OWNER(queue->next, struct launch, in_world)->work);
 }
 
-/* Communicators. */
-
-static void retire(struct device_group *group)
-{
-	if (group->communicator)
-		communicator_drop(group->communicator);
-	group->communicator = NULL;
-}
-
-static void let_go(struct launch *launch)
-{
-	if (!launch->communicator)
-		return;
-	if (launch->communicator->client == &launch->news)
-		launch->communicator->client = NULL;
-	task_cancel(&launch->news);
-	communicator_drop(launch->communicator);
-	launch->communicator = NULL;
-}
+/* Failures. */
 
 static void fail_all(struct communicator *communicator, const struct error *reason)
 {
@@ -141,7 +74,7 @@ static void spoil(struct launch *launch)
 	peers_flush(&op_in(launch)->group->world->net.flush);
 	communicator_aim(communicator, PHASE_GONE);
 	if (launch->group->communicator == communicator)
-		retire(launch->group);
+		group_retire(launch->group);
 }
 
 /* A failure waits for one period, so that a lost rank is reported as that. */
@@ -156,101 +89,6 @@ static void on_watchdog(struct timer *timer)
 	communicator->doomed = communicator_state(communicator) > TUTTI_PENDING;
 	timer_start(communicator->loop, timer, loop_now(communicator->loop) + NCCL_WATCH_PERIOD,
 		    on_watchdog);
-}
-
-/* Building one. */
-
-/* NCCL itself takes ranks with different NCCL_HOSTIDs for different hosts. */
-static uint64_t identity_of(const struct device *device)
-{
-	const char *host = getenv("NCCL_HOSTID");
-	uint64_t halves[2];
-
-	memcpy(halves, &device->uuid, sizeof(halves));
-	return hash_text(hash_mix(hash_mix(0, halves[0]), halves[1]), host ? host : "");
-}
-
-static void look_for_sharing(struct launch *launch)
-{
-	size_t size = (size_t)op_in(launch)->group->size;
-	struct pair *pairs = op_alloc(op_in(launch), 2 * size, sizeof(*pairs));
-
-	if (!pairs)
-		return;
-	for (size_t rank = 0; rank < size; rank++)
-		pairs[rank] = (struct pair){launch->identities[rank], rank};
-	pairs = sort_pairs(pairs, size);
-	for (size_t i = size - 1; i > 0; i--)
-		if (pairs[i - 1].key == pairs[i].key)
-			error_set(&launch->group->unfit, TUTTI_UNSUPPORTED,
-				  "ranks %d and %d share a GPU", (int)pairs[i - 1].value,
-				  (int)pairs[i].value);
-}
-
-/* Concedes if it has got there by failing. */
-static bool has_reached(struct launch *launch, enum phase phase)
-{
-	const struct communicator *communicator = launch->communicator;
-	struct op *op = op_in(launch);
-
-	if (communicator->phase < phase)
-		return false;
-	if (communicator->failure.status == TUTTI_OK)
-		return true;
-	launch->group->unfit = communicator->failure;
-	log_write(&op->group->world->net.settings.log,
-		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
-		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
-		  op->group->name, communicator->failure.text);
-	ballot_concede(&op->call);
-	return false;
-}
-
-static bool begin_communicator(struct launch *launch)
-{
-	struct error error;
-
-	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
-	if (launch->communicator)
-		launch->communicator->client = &launch->news;
-	else
-		device_op_fail(launch->work, &error);
-	return launch->communicator;
-}
-
-static co_result build(struct inner *co, struct launch *launch)
-{
-	struct op *op = op_in(launch);
-	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
-
-	CO_BEGIN(co);
-	let_go(launch);
-	retire(launch->group);
-	if (!(launch->identities = op_alloc(op, 1, bytes)))
-		return CO_WAITING;
-	memset(launch->identities, 0, bytes);
-	launch->identities[op->group->rank] = identity_of(launch->device);
-	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
-	look_for_sharing(launch);
-	if (launch->group->unfit.status != TUTTI_OK) {
-		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
-		ballot_concede(&op->call);
-		return CO_WAITING;
-	}
-	if (call_failed(&op->call) || !begin_communicator(launch))
-		return CO_WAITING;
-	CO_AWAIT(co, has_reached(launch, PHASE_PREPARED));
-	CO_CALL(co,
-		exchange_all(&launch->exchange, &launch->communicator->id, sizeof(ncclUniqueId)));
-	communicator_aim(launch->communicator, PHASE_JOINED);
-	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
-	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
-
-	launch->communicator->client = NULL;
-	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
-	launch->communicator->users++;
-	launch->group->communicator = launch->communicator;
-	CO_END(co);
 }
 
 /* The steps. */
@@ -380,7 +218,7 @@ static void stand_down(struct launch *launch)
 	leave_group_queue(launch);
 	leave_world_queue(launch);
 	if (!launch->committed)
-		let_go(launch);
+		launch_let_go(launch);
 }
 
 static co_result concede(struct launch *launch)
@@ -422,7 +260,7 @@ co_result launch_run(struct launch *launch)
 		CO_CALL(launch, vote(&launch->inner, launch));
 		launch->plan.by_block = launch->ballot.by_block;
 		if (!shares_history(&launch->ballot))
-			CO_CALL(launch, build(&launch->inner, launch));
+			CO_CALL(launch, launch_build(&launch->inner, launch));
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->inner, launch));
@@ -552,13 +390,13 @@ void launch_free(struct launch *launch)
 {
 	if (!launch)
 		return;
-	let_go(launch);
+	launch_let_go(launch);
 	if (launch->holds_frees)
 		pinned_hold(false);
 }
 
 void backend_forget(tutti_group *group)
 {
-	retire(group->device);
+	group_retire(group->device);
 	memory_free(group->device);
 }

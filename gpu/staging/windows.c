@@ -45,10 +45,9 @@ static size_t chunk_of(const struct windows *windows, const struct lane *lane)
 static struct span part_of(const struct windows *windows, const struct area *area, size_t chunk,
 			   int index, void *local)
 {
-	struct blocks blocks = *area->blocks;
+	struct blocks blocks;
 
-	blocks.from = chunk * windows->width;
-	blocks.most = windows->width;
+	look_through(&blocks, area->blocks, chunk * windows->width, windows->width);
 	if (local)
 		blocks.all.data = local;
 	return block(&blocks, index);
@@ -96,7 +95,7 @@ static void load(struct pipeline *pipeline, size_t chunk)
 	for (int i = 0; in->blocks && i < in->count; i++)
 		copy_load(pipeline->work, block(&view->in, i).data,
 			  part_of(windows, in, chunk, i, NULL));
-	for (size_t i = 1; i < windows->inputs; i++) {
+	for (size_t i = 1; in->blocks && i < windows->inputs; i++) {
 		view->locals[i] = view->in.all.data + i * in->bytes;
 		copy_load(pipeline->work, view->locals[i],
 			  part_of(windows, in, chunk, 0, op->locals[i]));
@@ -127,13 +126,6 @@ static void store(struct pipeline *pipeline, size_t chunk)
 			store_to(windows, chunk, op->locals[i]);
 }
 
-static void show(struct blocks *seen, const struct blocks *packed, size_t from, size_t most)
-{
-	*seen = *packed;
-	seen->from = from;
-	seen->most = most;
-}
-
 static bool try_to_begin(struct windows *windows, struct lane *lane)
 {
 	size_t chunk = chunk_of(windows, lane), from = lane->from % windows->width;
@@ -142,9 +134,9 @@ static bool try_to_begin(struct windows *windows, struct lane *lane)
 	if (!pipeline_ready(&windows->pipeline, chunk))
 		return false;
 	if (windows->in.blocks)
-		show(&lane->in, &view->in, from, windows->op->window);
+		look_through(&lane->in, &view->in, from, windows->op->window);
 	if (windows->out.blocks)
-		show(&lane->out, &view->out, from, windows->op->window);
+		look_through(&lane->out, &view->out, from, windows->op->window);
 	lane->locals = view->locals;
 	return true;
 }

@@ -27,6 +27,7 @@ CASE(endings, an_abort_waits_for_the_copies_and_so_do_compositions, 2, .modes = 
 			sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
 		tutti_future *then = tutti_then(sum, nothing, NULL);
 		tutti_future *any = tutti_any(world, (tutti_future *[]){then, sum}, 2);
+		char dump[4096];
 
 		tutti_abort(any);
 		tutti_abort(sum);
@@ -35,6 +36,8 @@ CASE(endings, an_abort_waits_for_the_copies_and_so_do_compositions, 2, .modes = 
 		CHECK_STATUS(tutti_test(then), TUTTI_PENDING);
 		CHECK_STATUS(tutti_test(any), TUTTI_PENDING);
 		CHECK_EQ(tutti_pending(world, buffer, 1), 1);
+		tutti_dump(world, dump, sizeof(dump));
+		CHECK_CONTAINS(dump, "allreduce #2");
 		hold_open(held);
 		CHECK_FAILS(any, TUTTI_ABORTED, "any");
 		CHECK_STATUS(tutti_test(sum), TUTTI_ABORTED);

@@ -1,0 +1,117 @@
+/* Builds a group's communicator, within the ballot of the operation that first needs it. Until the
+ * last exchange any rank may still concede, and then all stage. */
+#include "gpu/nccl/launch_state.h"
+#include "net/ballot.h"
+
+#include <stdlib.h>
+
+void group_retire(struct device_group *group)
+{
+	if (group->communicator)
+		communicator_drop(group->communicator);
+	group->communicator = NULL;
+}
+
+void launch_let_go(struct launch *launch)
+{
+	if (!launch->communicator)
+		return;
+	if (launch->communicator->client == &launch->news)
+		launch->communicator->client = NULL;
+	task_cancel(&launch->news);
+	communicator_drop(launch->communicator);
+	launch->communicator = NULL;
+}
+
+/* NCCL itself takes ranks with different NCCL_HOSTIDs for different hosts. */
+static uint64_t identity_of(const struct device *device)
+{
+	const char *host = getenv("NCCL_HOSTID");
+	uint64_t halves[2];
+
+	memcpy(halves, &device->uuid, sizeof(halves));
+	return hash_text(hash_mix(hash_mix(0, halves[0]), halves[1]), host ? host : "");
+}
+
+static void look_for_sharing(struct launch *launch)
+{
+	size_t size = (size_t)op_in(launch)->group->size;
+	struct pair *pairs = op_alloc(op_in(launch), 2 * size, sizeof(*pairs));
+
+	if (!pairs)
+		return;
+	for (size_t rank = 0; rank < size; rank++)
+		pairs[rank] = (struct pair){launch->identities[rank], rank};
+	pairs = sort_pairs(pairs, size);
+	for (size_t i = size - 1; i > 0; i--)
+		if (pairs[i - 1].key == pairs[i].key)
+			error_set(&launch->group->unfit, TUTTI_UNSUPPORTED,
+				  "ranks %d and %d share a GPU", (int)pairs[i - 1].value,
+				  (int)pairs[i].value);
+}
+
+/* Concedes if it has got there by failing. */
+static bool has_reached(struct launch *launch, enum phase phase)
+{
+	const struct communicator *communicator = launch->communicator;
+	struct op *op = op_in(launch);
+
+	if (communicator->phase < phase)
+		return false;
+	if (communicator->failure.status == TUTTI_OK)
+		return true;
+	launch->group->unfit = communicator->failure;
+	log_write(&op->group->world->net.settings.log,
+		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
+		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
+		  op->group->name, communicator->failure.text);
+	ballot_concede(&op->call);
+	return false;
+}
+
+static bool begin_communicator(struct launch *launch)
+{
+	struct error error;
+
+	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
+	if (launch->communicator)
+		launch->communicator->client = &launch->news;
+	else
+		device_op_fail(launch->work, &error);
+	return launch->communicator;
+}
+
+co_result launch_build(struct inner *co, struct launch *launch)
+{
+	struct op *op = op_in(launch);
+	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
+
+	CO_BEGIN(co);
+	launch_let_go(launch);
+	group_retire(launch->group);
+	if (!(launch->identities = op_alloc(op, 1, bytes)))
+		return CO_WAITING;
+	memset(launch->identities, 0, bytes);
+	launch->identities[op->group->rank] = identity_of(launch->device);
+	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
+	look_for_sharing(launch);
+	if (launch->group->unfit.status != TUTTI_OK) {
+		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
+		ballot_concede(&op->call);
+		return CO_WAITING;
+	}
+	if (call_failed(&op->call) || !begin_communicator(launch))
+		return CO_WAITING;
+	CO_AWAIT(co, has_reached(launch, PHASE_PREPARED));
+	CO_CALL(co,
+		exchange_all(&launch->exchange, &launch->communicator->id, sizeof(ncclUniqueId)));
+	communicator_aim(launch->communicator, PHASE_JOINED);
+	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
+	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
+
+	launch->communicator->client = NULL;
+	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
+	launch->communicator->users++;
+	launch->group->communicator = launch->communicator;
+	CO_END(co);
+}

@@ -1,0 +1,62 @@
+/* What launch.c and build.c share. */
+#ifndef GPU_NCCL_LAUNCH_STATE_H
+#define GPU_NCCL_LAUNCH_STATE_H
+
+#include "gpu/nccl/exchange.h"
+#include "gpu/nccl/plan.h"
+
+struct device_group {
+	struct list voters; /* launches that have not committed, in call order */
+	struct communicator *communicator;
+	struct error unfit; /* why NCCL will never do, once that is known */
+};
+
+/* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
+struct ballot {
+	uint64_t history, not_history; /* 0 without a communicator */
+	uint64_t by_block, by_part;
+};
+
+/* The state of whichever step is running. */
+struct inner {
+	int line;
+};
+
+struct launch {
+	struct device_op *work;
+	struct device_group *group;
+	struct device *device;
+	bool demanded; /* staging is no way out */
+	bool unchecked;
+	struct plan plan;
+
+	int line;
+	struct inner inner;
+	struct exchange exchange;
+	struct ballot ballot;
+	uint64_t *identities; /* of all ranks' devices */
+
+	struct communicator *communicator; /* of which it is a user */
+	struct list in_group, in_world, in_communicator;
+	bool committed;
+	bool enqueueing; /* NCCL has its calls, and no fence follows them yet */
+	bool holds_frees;
+	int64_t enqueued_at;
+	struct timer poll;
+	struct waiter kernel;
+	struct task outvoted, news;
+};
+
+static inline struct op *op_in(const struct launch *launch)
+{
+	return launch->work->op;
+}
+
+/* Gives the launch and its group a new communicator, with all other ranks, or concedes. */
+co_result launch_build(struct inner *co, struct launch *launch);
+
+/* Each gives up a use of its communicator, if it has one. */
+void launch_let_go(struct launch *launch);
+void group_retire(struct device_group *group);
+
+#endif
