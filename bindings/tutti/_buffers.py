@@ -53,7 +53,7 @@ class Buffer:
     def __init__(self, array: object, what: str, *, written: bool) -> None:
         try:
             view = memoryview(array)  # type: ignore[arg-type]
-        except (TypeError, ValueError) as refusal:
+        except (BufferError, TypeError, ValueError) as refusal:
             size, packed, writable = self._open_dlpack(array, what, refusal)
         else:
             size, packed, writable = self._open_view(view, what)
@@ -89,10 +89,11 @@ class Buffer:
                 f"{type(array).__name__} does not"
             ) from refusal
         try:
+            # With CUDA, no stream means the default one, which the operation then waits for.
             try:
-                self.export = export(max_version=(1, 0))
+                self.export = export(stream=None, max_version=(1, 0))
             except TypeError:  # from before DLPack 1
-                self.export = export()
+                self.export = export(stream=None)
             self.address, self.count, code, bits, device, packed, writable = _native.dlpack(
                 self.export
             )

@@ -18,6 +18,7 @@ from types import ModuleType
 import torch
 
 SOURCES = Path(__file__).with_name("backend")
+TORCH_LIBRARIES = Path(torch.__file__).with_name("lib")
 OUTPUT_LINES = 40  # of the compiler's, in an error
 
 
@@ -29,8 +30,8 @@ def cache_folder() -> Path:
 
 def cached_path(package: Path) -> Path:
     """Its name covers all that the binary depends on, and no path, so a cache can be shared."""
-    digest = hashlib.sha256(torch.__config__.show().partition("CPU capability")[0].encode())
-    digest.update(f"{torch.version.git_version} {torch.compiled_with_cxx11_abi()}".encode())
+    size = (TORCH_LIBRARIES / "libtorch_python.so").stat().st_size  # differs between builds
+    digest = hashlib.sha256(f"{torch.version.git_version} {size}".encode())
     for source in (*sorted(SOURCES.glob("*.?pp")), *sorted(package.glob("include/tutti/*.h"))):
         digest.update(source.read_bytes())
     system = "-".join((sysconfig.get_config_var("SOABI"), *platform.libc_ver()))
@@ -56,7 +57,7 @@ def compile_to(path: Path, package: Path) -> None:
         *language_flags(),
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         *(str(SOURCES / "module.cpp"), str(library), "-o", str(path)),
-        *(f"-L{Path(torch.__file__).with_name('lib')}", "-lc10", "-ltorch_cpu", "-ltorch_python"),
+        *(f"-L{TORCH_LIBRARIES}", "-lc10", "-ltorch_cpu", "-ltorch_python"),
     ]
     try:
         run = subprocess.run(

@@ -12,8 +12,6 @@ from torch.distributed import distributed_c10d
 from tutti._exit import at_exit
 from tutti_torch.build import load
 
-NAME_MAX = 63  # bytes in a Tutti group's name
-
 
 class Registry:
     """This process's open groups."""
@@ -29,13 +27,13 @@ class Registry:
         self.backends = [backend for backend in self.backends if backend.is_open()]
         self.founders = [founder for founder in self.founders if founder[0].is_open()]
         ranks = list(options.global_ranks_in_group)
-        name = options.group_id[:NAME_MAX] if ranks else "world"
+        name = options.group_id if ranks else "world"
         rank, size, timeout = options.group_rank, options.group_size, options.timeout
 
         for founder, members in self.founders if ranks else ():
             places = {member: place for place, member in enumerate(members)}
             if all(member in places for member in ranks):
-                backend = founder.join([places[member] for member in ranks], rank, name, timeout)
+                backend = founder.join([places[member] for member in ranks], name, timeout)
                 break
         else:
             backend = load().open(options.store, rank, size, name, timeout)

@@ -39,7 +39,7 @@ class OnlyDLPack:
 
 class OldDLPack:
     def __init__(self, array):
-        self.__dlpack__ = lambda: array.__dlpack__()
+        self.__dlpack__ = lambda stream: array.__dlpack__(stream=stream)
 
 
 @ranks(3)

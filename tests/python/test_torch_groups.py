@@ -33,8 +33,6 @@ def runtimes():
 
 @ranks(3)
 def test_groups_share_one_runtime(me):
-    if me.rank != 0:
-        assert summed(dist.new_group([1, 2], use_local_synchronization=True)) == 110
     ends, twin = dist.new_group([0, 2]), dist.new_group([0, 2])
     if me.rank != 1:
         # The two ranks post in opposite orders.
@@ -50,6 +48,25 @@ def test_groups_share_one_runtime(me):
 
     dist.destroy_process_group()
     eventually(lambda: runtimes() == 0)
+
+
+@ranks(3)
+def test_a_group_that_only_its_members_make(me):
+    if me.rank != 0:
+        assert summed(dist.new_group([1, 2], use_local_synchronization=True)) == 110
+
+
+@ranks(3)
+def test_split_and_merge(me):
+    half = dist.group.WORLD.split_group([0, 2] if me.rank != 1 else [1])
+    half.allreduce(tensor := torch.tensor(10**me.rank)).wait()
+    assert (half.rank(), tensor) == [(0, 101), (0, 10), (1, 101)][me.rank]
+    assert runtimes() == 1
+
+    merged = half.merge_remote_group(dist.FileStore(str(me.folder / "merge")), 3, group_name="m")
+    merged.allreduce(tensor := torch.tensor(10**me.rank)).wait()
+    assert tensor == 111
+    me.meet()
 
 
 @ranks(3, "gloo")

@@ -102,6 +102,10 @@ def test_odd_tensors(me):
     dist.broadcast(tiny := torch.tensor([me.rank + 1.0]).to(torch.float8_e4m3fn), 1)
     assert tiny.item() == 2
 
+    skewed = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)
+    dist.all_reduce(skewed.fill_(1))
+    assert skewed.tolist() == [2, 2]
+
     # One rank's memory is in another order than the other's.
     image = data(0, (2, 3, 4, 5))
     mine = image.contiguous(memory_format=torch.channels_last) if me.rank else image.clone()
@@ -150,6 +154,14 @@ def test_reductions(me):
         dist.reduce_scatter_single(row := torch.zeros(4), tensor := data(me.rank), op)
         torch.testing.assert_close(row, expected[me.rank])
         same(tensor, data(me.rank))
+
+
+@pytest.mark.skipif(not hasattr(dist, "gather_single"), reason="this PyTorch has no gather_single")
+@ranks(2)
+def test_gather_into_one_tensor(me):
+    whole = torch.zeros(6, 4) if me.rank else None
+    dist.gather_single(data(me.rank), whole, 1)
+    same(whole, torch.cat([data(0), data(1)]) if me.rank else None)
 
 
 @ranks(3)

@@ -10,6 +10,7 @@
 namespace tutti
 {
 
+using StorePtr = c10::intrusive_ptr<c10d::Store>;
 using TensorLists = std::vector<Tensors>;
 
 class Backend final : public Group
@@ -18,9 +19,8 @@ public:
 	using Group::Group;
 
 	/* A new world, and the group of all its ranks. */
-	static c10::intrusive_ptr<Backend> open(const c10::intrusive_ptr<c10d::Store> &store,
-						int rank, int size, const std::string &name,
-						milliseconds timeout)
+	static c10::intrusive_ptr<Backend> open(const StorePtr &store, int rank, int size,
+						const std::string &name, milliseconds timeout)
 	{
 		std::vector<int> ranks(size);
 
@@ -30,11 +30,29 @@ public:
 			timeout);
 	}
 
-	/* Another group in the same world, without any traffic. */
-	c10::intrusive_ptr<Backend> join(const std::vector<int> &ranks, int rank,
-					 const std::string &name, milliseconds timeout)
+	/* A group of some of this one's ranks, in the same world and without any traffic. */
+	c10::intrusive_ptr<Backend> join(const std::vector<int> &ranks, const std::string &name,
+					 milliseconds timeout)
 	{
-		return c10::make_intrusive<Backend>(world(), ranks, rank, name, timeout);
+		size_t rank = std::find(ranks.begin(), ranks.end(), rank_) - ranks.begin();
+
+		if (rank == ranks.size())
+			return nullptr;
+		return c10::make_intrusive<Backend>(world(), world_ranks(ranks), rank, name,
+						    timeout);
+	}
+
+	c10::intrusive_ptr<c10d::Backend> split(const StorePtr &, const std::vector<int> &ranks,
+						const c10::intrusive_ptr<Options> &opts) override
+	{
+		return join(ranks, opts->group_name, opts->timeout);
+	}
+
+	c10::intrusive_ptr<c10d::Backend> merge(const StorePtr &store,
+						const c10::intrusive_ptr<Options> &opts,
+						const int &rank, const int &size) override
+	{
+		return open(store, rank, size, opts->group_name, opts->timeout);
 	}
 
 	WorkPtr barrier(const c10d::BarrierOptions &opts) override
@@ -202,6 +220,21 @@ public:
 
 			call.start(tutti_gather_list, in, count, root ? out.data() : nullptr,
 				   type_of(input), opts.rootRank);
+		});
+	}
+
+	/* It overrides in the releases that have it. */
+	WorkPtr gather_single(at::Tensor &output, at::Tensor &input,
+			      const c10d::GatherOptions &opts)
+	{
+		return post(GATHER, {input}, opts.timeout, [&](Call &call) {
+			tutti_part part = rank_ == opts.rootRank
+						  ? gathering(call.job, output, input)
+						  : tutti_part{call.job.input(input).data, nullptr,
+							       count_of(input)};
+
+			call.start(tutti_gather, part.in, part.out, part.count, type_of(input),
+				   opts.rootRank);
 		});
 	}
 

@@ -19,13 +19,13 @@ public:
 	/* `ranks` are the members' numbers in the world. */
 	Group(std::shared_ptr<World> world, const std::vector<int> &ranks, int rank,
 	      const std::string &name, milliseconds timeout)
-	    : c10d::Backend(rank, static_cast<int>(ranks.size())), name_(name), timeout_(timeout),
-	      world_(std::move(world))
+	    : c10d::Backend(rank, static_cast<int>(ranks.size())),
+	      name_(name.substr(0, TUTTI_NAME_MAX)), timeout_(timeout), world_(std::move(world))
 	{
 		tutti_options options{};
 
 		options.size = sizeof(options);
-		options.name = name.c_str();
+		options.name = name_.c_str();
 		await(Future(tutti_group_join(world_->group, ranks.data(), ranks.size(), &group_,
 					      &options)));
 		init();
@@ -59,6 +59,11 @@ public:
 	uint64_t getSequenceNumberForGroup() override
 	{
 		return collectives_;
+	}
+
+	void enableCollectivesTiming() override
+	{
+		/* As in Gloo, the profiler is all the timing that there is. */
 	}
 
 	void shutdown() override
@@ -199,6 +204,16 @@ protected:
 		}
 		std::erase_if(jobs, [](const auto &job) { return !job || job->settled(); });
 		return jobs;
+	}
+
+	std::vector<int> world_ranks(const std::vector<int> &ranks)
+	{
+		Use use(*this);
+		std::vector<int> translated;
+
+		for (int rank : ranks)
+			translated.push_back(tutti_group_translate(use.group, rank, world_->group));
+		return translated;
 	}
 
 	std::shared_ptr<World> world()

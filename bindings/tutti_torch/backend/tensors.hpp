@@ -163,7 +163,9 @@ private:
 			    "tensors must be on the CPU or CUDA, not on ", tensor.device());
 		if (tensor.is_cuda() && !stream)
 			stream = current_stream(tensor.device());
-		return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg();
+		return tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
+		       reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % tensor.itemsize() ==
+			       0;
 	}
 
 	at::Tensor plain(const at::Tensor &tensor, const Reduction &reduction)
