@@ -79,6 +79,16 @@ void ballot_catch_up(struct call *call)
 		ballot_concede(call);
 }
 
+void ballot_on_forgotten(struct call *call, const struct peer *peer)
+{
+	bool awaited = false;
+
+	LIST_EACH(at, &call->transfers)
+		awaited |= OWNER(at, struct transfer, in_call)->peer == peer;
+	if (awaited)
+		ballot_concede(call);
+}
+
 bool ballot_outlives(struct call *call, const struct verdict *verdict)
 {
 	if (!call->sequence || !call->signature.ballot || call->channel->lost ||

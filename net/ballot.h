@@ -25,6 +25,8 @@ void ballot_withdraw(struct call *call);
 bool ballot_on_frame(struct peer *peer, const struct frame *frame, struct call *call,
 		     const struct signature *ours);
 void ballot_catch_up(struct call *call);
+/* A peer has ended the call long ago. If the ballot still lacks its word, it took no part. */
+void ballot_on_forgotten(struct call *call, const struct peer *peer);
 /* A rank that has finalized may have done its part the plain way. True if the call has conceded. */
 bool ballot_outlives(struct call *call, const struct verdict *verdict);
 

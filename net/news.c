@@ -255,13 +255,14 @@ static bool read_verdict(const struct net *net, const struct frame *frame, const
 }
 
 /* Whatever a peer sent for a call that succeeded there came before this. So if we still wait for
- * its word, it failed. */
+ * its word, it failed. But it may never have taken part in a ballot. */
 static bool waits_for(const struct call *call, const struct peer *peer)
 {
 	LIST_EACH(at, &call->transfers) {
 		const struct transfer *transfer = OWNER(at, struct transfer, in_call);
 
-		if (transfer->peer == peer && transfer->state != SEND_LENT)
+		if (transfer->peer == peer && transfer->state != SEND_LENT &&
+		    !transfer->message.signature.ballot)
 			return true;
 	}
 	return false;
@@ -303,6 +304,8 @@ bool news_on_verdict(struct peer *peer, const struct frame *frame, const void *p
 		if (verdict.cause != CAUSE_FORGOTTEN || verdict.rank != peer->rank ||
 		    waits_for(mailbox->call, peer))
 			call_fail(mailbox->call, &verdict);
+		else
+			ballot_on_forgotten(mailbox->call, peer);
 	} else if (memory && !memory->told && verdict.cause != CAUSE_FORGOTTEN) {
 		memory->told = true;
 		news_spread(channel, frame->key, &verdict);

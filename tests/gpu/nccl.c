@@ -107,6 +107,31 @@ CASE(nccl, a_rank_with_host_memory_may_be_far_ahead, 3, OWN_GPUS, .finalizes = t
 		gate_open(1);
 }
 
+/* Rank 1 holds its ballot alone for long enough to probe rank 0, which no longer knows the call. */
+CASE(nccl, a_rank_that_has_forgotten_the_call_declines_too, 3, OWN_GPUS)
+{
+	enum {
+		CALLS = 70
+	};
+	int rank = tutti_rank(world);
+	int32_t host = 0, *own = rank ? ramp_on_device(1, rank, 0) : &host, *all = device_alloc(12);
+
+	gate_wait(0, rank);
+	for (int i = 0; i < CALLS; i++) {
+		tutti_future *gather = tutti_gather(world, own, all, 1, TUTTI_I32, 2, NULL);
+
+		if (rank == 1 && i == 0) {
+			CHECK_OK(tutti_wait(gather, TUTTI_FOREVER));
+			gate_open(0);
+		}
+		CHECK_AWAIT(gather);
+	}
+	gate_open(0);
+	if (rank == 2)
+		CHECK_RAMP(all, 3, 0, 1);
+	meet();
+}
+
 CASE(nccl, coalesced_calls_and_batches_are_one_group, 2, OWN_GPUS, .simulated = COUNTS)
 {
 	int32_t *a = ramp_on_device(COUNT, 1, 1), *b = ramp_on_device(COUNT, 2, 2);
