@@ -120,7 +120,7 @@ SUITES = (
     ),
     Suite(
         "alloc",
-        "Allreduce on tutti_alloc memory against MPI on malloc memory, 2 ranks",
+        "Allreduce, 2 ranks, on tutti_alloc memory",
         (16 * MIB, ODD[-1], 128 * MIB),
         tutti=Variant(options="--alloc"),
         goal=Target(3.0, 2.5),

@@ -18,6 +18,7 @@
 
 enum {
 	FINALIZE_PAUSE_US = 1000,
+	STRAGGLER_US = 50000,
 	MEETING_PAUSES = 1000, /* that MPI_Finalize grants a meeting which was given up */
 };
 
@@ -216,6 +217,16 @@ static bool drain_every_port(int pauses)
 	return all;
 }
 
+/* MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank gets there while another still polls:
+ * the first is answered, and stops answering. The ranks end their draining at about the same time.
+ */
+static void let_others_stop_polling(void)
+{
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 50000000
+	usleep(STRAGGLER_US);
+#endif
+}
+
 /* MPI_Finalize begins by calling this, and would wait for all ranks anyway. */
 static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 {
@@ -224,6 +235,7 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 	for (int pauses = 0; !drain_every_port(pauses); pauses += pauses <= MEETING_PAUSES)
 		usleep(FINALIZE_PAUSE_US);
 	drain_closed_ports();
+	let_others_stop_polling();
 	LIST_EACH(at, &mpi.ports)
 		break_port(OWNER(at, struct port, link),
 			   "MPI_Finalize has come before tutti_finalize");

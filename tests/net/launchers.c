@@ -226,6 +226,18 @@ Test(launchers, srun_with_pmix)
 		      4, 2);
 }
 
+Test(launchers, srun_starts_the_mpi_of_its_plug_in_for_the_mpi_link)
+{
+	need("mpiexec.mpich");
+	need("mpirun.openmpi");
+	need_slurm();
+	overlook_leaks();
+	setenv("TUTTI_TRANSPORT", "mpi", 1);
+	assert_worlds(launch(IN_SLURM, "srun --mpi=pmi2 -N1 -n2 steps init init; "
+				       "srun --mpi=pmix -N1 -n2 steps init init"),
+		      2, 4);
+}
+
 Test(launchers, the_mpi_launchers_win_inside_a_step_of_slurm)
 {
 	need("mpiexec.mpich");
