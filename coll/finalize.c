@@ -119,7 +119,7 @@ static bool settle_once(tutti_runtime *runtime)
 	if (!runtime->calling)
 		return callbacks_run(runtime) + loop_run_tasks(&runtime->loop) > 0;
 	runtime_alert(runtime);
-	runtime_sleep(runtime, &runtime->changed, loop_deadline(&runtime->loop, 1));
+	condition_wait(&runtime->changed, &runtime->lock, loop_deadline(&runtime->loop, 1));
 	return true;
 }
 

@@ -46,7 +46,7 @@ NOINLINE int callbacks_run(tutti_runtime *runtime)
 
 	/* A waiter's last callback may have returned, or the rest may be its to run. */
 	if (count && runtime->sleepers)
-		pthread_cond_broadcast(&runtime->changed);
+		condition_wake(&runtime->changed);
 	if (count && runtime->asleep)
 		loop_wake(&runtime->loop);
 	return count;

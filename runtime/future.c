@@ -72,7 +72,7 @@ static void schedule(tutti_runtime *runtime, struct listener *listener)
 	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
 		    &listener->task.link);
 	if (listener->callback && runtime->sleepers) /* they may be the only ones to run it */
-		pthread_cond_broadcast(&runtime->changed);
+		condition_wake(&runtime->changed);
 }
 
 void future_finish(tutti_future *future, tutti_status status, const char *message)
@@ -90,7 +90,7 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 	if (!future->waiters)
 		runtime->news = true;
 	if (runtime->sleepers && future->waiters)
-		pthread_cond_broadcast(&runtime->changed);
+		condition_wake(&runtime->changed);
 	future_drop(future);
 }
 

@@ -128,7 +128,7 @@ void tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined)
 		return;
 	runtime_lock(runtime);
 	runtime->confined = confined;
-	pthread_cond_broadcast(&runtime->changed);
+	condition_wake(&runtime->changed);
 	runtime_leave(runtime);
 }
 
@@ -230,8 +230,7 @@ tutti_status tutti_runtime_attach(tutti_runtime *runtime, const tutti_adapter *a
 	runtime_lock(runtime);
 
 	tutti_status status = attach(runtime, adapter, loop);
-	pthread_cond_broadcast(
-		&runtime->changed); /* waiters may have callbacks to stop waiting for */
+	condition_wake(&runtime->changed); /* waiters may have callbacks to stop waiting for */
 	runtime_leave(runtime);
 	return status;
 }
@@ -260,8 +259,7 @@ tutti_status tutti_runtime_detach(tutti_runtime *runtime)
 		hush(&runtime->host);
 		runtime->embedded = runtime->callers_call_back = false;
 		runtime_expect(runtime);
-		pthread_cond_broadcast(
-			&runtime->changed); /* callbacks may now be a waiter's to run */
+		condition_wake(&runtime->changed); /* callbacks may now be a waiter's to run */
 	}
 	runtime_leave(runtime);
 	return status;

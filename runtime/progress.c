@@ -58,7 +58,7 @@ static int64_t yield(tutti_runtime *runtime, int64_t now)
 NOINLINE static void give_way(tutti_runtime *runtime)
 {
 	runtime_unlock(runtime);
-	for (int i = 0; i < GIVE_WAY_YIELDS && runtime->contenders; i++)
+	for (int i = 0; i < GIVE_WAY_YIELDS && runtime->lock.contenders; i++)
 		sched_yield();
 	runtime_lock(runtime);
 }
@@ -94,7 +94,7 @@ static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 	bool busy = loop_poll(&runtime->loop);
 
 	/* Relaxed: only a hint, and the lock orders everything else. */
-	if (atomic_load_explicit(&runtime->contenders, memory_order_relaxed))
+	if (atomic_load_explicit(&runtime->lock.contenders, memory_order_relaxed))
 		give_way(runtime);
 	if (busy) {
 		spin->idle_since = spin->idle_polls = 0;
@@ -163,7 +163,7 @@ static void drive(tutti_runtime *runtime, tutti_future *future, int64_t deadline
 	if (runtime->sleepers && runtime->threaded)
 		runtime->urgent = true;
 	else if (runtime->sleepers)
-		pthread_cond_broadcast(&runtime->changed);
+		condition_wake(&runtime->changed);
 }
 
 NOINLINE static void sleep_on_others(tutti_runtime *runtime, int64_t deadline)
@@ -171,7 +171,7 @@ NOINLINE static void sleep_on_others(tutti_runtime *runtime, int64_t deadline)
 	runtime->urgent = runtime->threaded;
 	runtime_alert(runtime);
 	runtime->sleepers++;
-	runtime_sleep(runtime, &runtime->changed, deadline);
+	condition_wait(&runtime->changed, &runtime->lock, deadline);
 	runtime->sleepers--;
 }
 
@@ -206,7 +206,7 @@ NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
 	    (runtime->crowding || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
-	else if (runtime->contenders)
+	else if (runtime->lock.contenders)
 		give_way(runtime);
 	if (!runtime->closed)
 		runtime->tested_at = loop_now(&runtime->loop);
@@ -244,7 +244,7 @@ bool progress_linger(tutti_runtime *runtime)
 	int64_t until = loop_now(loop) + DISPATCH_SPIN;
 
 	while (list_empty(&runtime->due) && !list_empty(&runtime->pending)) {
-		if (loop_now(loop) > until || runtime->contenders)
+		if (loop_now(loop) > until || runtime->lock.contenders)
 			return false;
 		if (!loop_poll(loop))
 			relax();
@@ -293,7 +293,7 @@ static void doze(tutti_runtime *runtime)
 	int64_t period = runtime->driving && runtime->crowding ? CROWDED_LOOK_PERIOD : LOOK_PERIOD;
 
 	runtime->dozing = true;
-	runtime_sleep(runtime, &runtime->nudge, loop_now(&runtime->loop) + period);
+	condition_wait(&runtime->nudge, &runtime->lock, loop_now(&runtime->loop) + period);
 	runtime->dozing = false;
 	harvest(runtime, loop_now(&runtime->loop));
 }
@@ -344,7 +344,7 @@ static void *progress_main(void *arg)
 	pthread_setname_np(pthread_self(), "tutti");
 	runtime_lock(runtime);
 	launch->status = loop_open(&runtime->loop, launch->kind, true, launch->error);
-	pthread_cond_broadcast(&runtime->changed);
+	condition_wake(&runtime->changed);
 	if (launch->status == TUTTI_OK) {
 		attend(runtime);
 		loop_close(&runtime->loop);
@@ -367,7 +367,7 @@ tutti_status progress_start(tutti_runtime *runtime, tutti_loop kind, struct erro
 
 	runtime_lock(runtime);
 	while (launch.status == TUTTI_PENDING)
-		runtime_sleep(runtime, &runtime->changed, NEVER);
+		condition_wait(&runtime->changed, &runtime->lock, NEVER);
 	runtime_unlock(runtime);
 	if (launch.status != TUTTI_OK)
 		pthread_join(runtime->thread, NULL);
@@ -378,7 +378,7 @@ void progress_stop(tutti_runtime *runtime)
 {
 	runtime->stopping = true;
 	loop_wake(&runtime->loop);
-	pthread_cond_signal(&runtime->nudge);
+	condition_wake(&runtime->nudge);
 	runtime_unlock(runtime);
 	pthread_join(runtime->thread, NULL);
 	runtime_lock(runtime);

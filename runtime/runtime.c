@@ -8,22 +8,9 @@
 
 #include <errno.h>
 
-static void init_condition(pthread_cond_t *condition)
-{
-	pthread_condattr_t attributes;
-
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(condition, &attributes);
-	pthread_condattr_destroy(&attributes);
-}
-
 static void destroy(tutti_runtime *runtime)
 {
 	pool_empty(&runtime->pool);
-	pthread_cond_destroy(&runtime->changed);
-	pthread_cond_destroy(&runtime->nudge);
-	pthread_mutex_destroy(&runtime->lock);
 	memory_free(runtime);
 }
 
@@ -33,9 +20,6 @@ tutti_runtime *runtime_new(void)
 
 	if (!runtime)
 		return NULL;
-	pthread_mutex_init(&runtime->lock, NULL);
-	init_condition(&runtime->changed);
-	init_condition(&runtime->nudge);
 	list_init(&runtime->pending);
 	list_init(&runtime->finished);
 	list_init(&runtime->aborting);
@@ -67,7 +51,7 @@ void runtime_close(tutti_runtime *runtime)
 	/* Other threads may still be on their way out of a wait. */
 	while (runtime->sleepers || runtime->driving) {
 		runtime_alert(runtime);
-		runtime_sleep(runtime, &runtime->changed, loop_deadline(&runtime->loop, 1));
+		condition_wait(&runtime->changed, &runtime->lock, loop_deadline(&runtime->loop, 1));
 	}
 	if (runtime->threaded)
 		progress_stop(runtime);
@@ -88,23 +72,6 @@ NOINLINE void runtime_abandon(tutti_runtime *runtime)
 		destroy(runtime);
 }
 
-NOINLINE void runtime_lock_contended(tutti_runtime *runtime)
-{
-	runtime->contenders++;
-	pthread_mutex_lock(&runtime->lock);
-	runtime->contenders--;
-}
-
-void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t deadline)
-{
-	struct timespec until = {deadline / SECOND, deadline % SECOND};
-
-	if (deadline == NEVER)
-		pthread_cond_wait(condition, &runtime->lock);
-	else
-		pthread_cond_timedwait(condition, &runtime->lock, &until);
-}
-
 NOINLINE void runtime_alert(tutti_runtime *runtime)
 {
 	if (runtime->asleep)
@@ -119,7 +86,7 @@ NOINLINE void runtime_alert(tutti_runtime *runtime)
 		if (wanted && runtime->dozing && !runtime->driving) {
 			runtime->dozing = false;
 			runtime->urgent = true;
-			pthread_cond_signal(&runtime->nudge);
+			condition_wake(&runtime->nudge);
 		}
 	}
 }

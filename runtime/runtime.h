@@ -3,6 +3,7 @@
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
+#include "runtime/lock.h"
 #include "runtime/loop.h"
 #include "runtime/memory.h"
 #include "runtime/tuning.h"
@@ -24,8 +25,7 @@ struct host {
 };
 
 struct tutti_runtime {
-	pthread_mutex_t lock;
-	atomic_uint contenders; /* threads that wait for the lock; a spinning holder gives way */
+	struct lock lock;
 	struct loop loop;
 	struct pool pool;
 
@@ -57,7 +57,7 @@ struct tutti_runtime {
 	int64_t harvested_at, tested_at;
 	int64_t hogged_until; /* yields are off until then */
 	pthread_t thread;
-	pthread_cond_t changed, nudge;
+	struct condition changed, nudge;
 
 	bool embedded; /* the application's event loop watches tutti_runtime_fd */
 	bool news;     /* a future has finished since its last dispatch */
@@ -75,21 +75,15 @@ void runtime_close(tutti_runtime *runtime);
 /* Gives up the lock of a closed runtime, and frees it if no future is left. */
 void runtime_abandon(tutti_runtime *runtime);
 
-void runtime_lock_contended(tutti_runtime *runtime);
-
 static inline void runtime_lock(tutti_runtime *runtime)
 {
-	if (pthread_mutex_trylock(&runtime->lock))
-		runtime_lock_contended(runtime);
+	lock_take(&runtime->lock);
 }
 
 static inline void runtime_unlock(tutti_runtime *runtime)
 {
-	pthread_mutex_unlock(&runtime->lock);
+	lock_give(&runtime->lock);
 }
-
-/* Waits for `condition`, without the lock, until `deadline` at the latest. */
-void runtime_sleep(tutti_runtime *runtime, pthread_cond_t *condition, int64_t deadline);
 
 /* Says that a callback awaits pending work, for which no caller may come to wait. */
 static inline void runtime_expect(tutti_runtime *runtime)
