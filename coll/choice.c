@@ -18,7 +18,9 @@ enum {
 	ANY = 0,
 	ONE_HOST = 1, /* all ranks share memory */
 	HOSTS = 2,    /* there are several hosts, and some have several ranks */
-	IN_ALL = 4,   /* the limit of bytes is for the blocks of all ranks together */
+	APART = 4,    /* each rank has a host to itself */
+	CUBE = 8,     /* the number of ranks is a power of two */
+	IN_ALL = 16,  /* the limit of bytes is for the blocks of all ranks together */
 };
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
@@ -35,9 +37,13 @@ static const struct rule *const rules[] = {
 		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
-		{&allreduce_ring,           ANY,          ANY,                         0},
+		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&allreduce_doubling,       ANY,          DOUBLING_NETWORK_BYTES,      APART},
+		{&allreduce_halving,        ANY,          HALVING_BYTES,               0},
+		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          CUBE},
+		{&allreduce_ring,           RING_RANKS,   ANY,                         0},
 		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
-		{&allreduce_doubling,       ANY,          ANY,                         0}),
+		{&allreduce_halving,        ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE] = RULES(
 		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},
 		{&reduce_tree,              ANY,          TREE_BYTES,                  0},
@@ -45,12 +51,14 @@ static const struct rule *const rules[] = {
 		{&reduce_tree,              ANY,          ANY,                         0}),
 	[TUTTI_KIND_BROADCAST] = RULES(
 		{&broadcast_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&broadcast_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&broadcast_tree,           ANY,          TREE_BYTES,                  0},
 		{&broadcast_chain,          ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLGATHER] = RULES(
 		{&allgather_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allgather_direct,         3,            ANY,                         0},
 		{&allgather_bruck,          ANY,          PACKED_BYTES,                IN_ALL},
+		{&allgather_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&allgather_ring,           ANY,          ANY,                         0}),
 	[TUTTI_KIND_GATHER] = RULES(
 		{&gather_direct,            3,            ANY,                         0},
@@ -73,9 +81,10 @@ static const struct rule *const rules[] = {
 };
 /* clang-format on */
 
-/* `layout` is ONE_HOST, HOSTS or 0. */
+/* `layout` is ONE_HOST, HOSTS or APART. */
 static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
 {
+	layout |= ranks & (ranks - 1) ? 0 : CUBE;
 	bytes *= rule->terms & IN_ALL ? (size_t)ranks : 1;
 	return (rule->ranks == ANY || ranks <= rule->ranks) &&
 	       (rule->bytes == ANY || bytes <= rule->bytes) && !(rule->terms & ~(layout | IN_ALL));
@@ -102,14 +111,14 @@ const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
 	const tutti_group *group = op->group;
 	unsigned layout = group->one_host                     ? ONE_HOST
 			  : group->hosts->count < group->size ? HOSTS
-							      : 0;
+							      : APART;
 
 	return op->forced ? op->forced : first_fit(op, kind, group->size, layout);
 }
 
 const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks, bool one_host)
 {
-	return first_fit(op, kind, ranks, one_host ? ONE_HOST : 0);
+	return first_fit(op, kind, ranks, one_host ? ONE_HOST : APART);
 }
 
 static const struct algorithm *nth_algorithm(tutti_kind kind, size_t index)

@@ -26,6 +26,14 @@ static void abort_init(tutti_future *future)
 	fail(((struct passage *)future)->world, &error);
 }
 
+static size_t cache_share(const struct hosts *hosts)
+{
+	size_t share =
+		cache_bytes() / (size_t)(hosts->starts[hosts->own + 1] - hosts->starts[hosts->own]);
+
+	return share ? MIN(share, CACHE_SHARE_MOST_BYTES) : CACHE_SHARE_MOST_BYTES;
+}
+
 static tutti_status open_world(struct world *world, struct error *error)
 {
 	if (observe_start(world, error) != TUTTI_OK)
@@ -35,6 +43,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 		return error_system(error, ENOMEM, "init failed");
 	}
 	world->net.world->users++; /* the net keeps a use of its own */
+	world->cache_share = cache_share(world->group->hosts);
 	world->state = WORLD_OPEN;
 	world->runtime->meeting = false;
 	return TUTTI_OK;

@@ -54,6 +54,15 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 	return lane_scratch(lane, &packed->all, total);
 }
 
+NOINLINE bool lane_lends(const struct lane *lane, struct span data)
+{
+	const struct op *op = lane->op;
+	uint64_t offset;
+
+	return op->group->one_host && op->divisor == 1 &&
+	       heap_locate(&op->group->world->net.heap, data, &offset);
+}
+
 NOINLINE void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own)
 {
 	struct span incoming;
@@ -181,8 +190,11 @@ void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once)
 	op->busy_lanes = 1;
 	if (!at_once)
 		op_yield(op);
-	if (op->windows > 1)
+	if (op->windows > 1) {
+		op->streams = !op->staged &&
+			      op->in.all.size + op->out.all.size >= op->group->world->cache_share;
 		start_more_lanes(op);
+	}
 	if (at_once)
 		lane_run(&op->lane.waiter.task);
 }

@@ -38,22 +38,53 @@ static inline void lane_address(struct message *message, struct lane *lane, int 
 		message->signature.count = block_size(side, rank) / op->element;
 }
 
-/* At most one message goes from one rank to another in a step. */
-static inline void lane_send(struct lane *lane, int to, struct span data)
+/* At most one message goes from one rank to another in a step. With `again`, the data is that of
+ * the send just before, and the ranks of a host read it from one copy. */
+static inline void lane_send_again(struct lane *lane, int to, struct span data, bool again)
 {
 	struct message message;
 
 	lane_address(&message, lane, to, data, &lane->op->in);
+	message.repeats = again;
 	transfer_send(&message);
 }
 
-static inline void lane_recv(struct lane *lane, int from, struct span data)
+static inline void lane_send(struct lane *lane, int to, struct span data)
+{
+	lane_send_again(lane, to, data, false);
+}
+
+/* A result that this rank does not read again need not pass through its cache. A phase of a
+ * hierarchy cannot know that. */
+static inline bool lane_streams(const struct lane *lane)
+{
+	return lane->op->streams && !lane->members;
+}
+
+static inline void lane_recv_result(struct lane *lane, int from, struct span data, bool last_use)
 {
 	struct message message;
 
 	lane_address(&message, lane, from, data, &lane->op->out);
+	message.streams = last_use && lane_streams(lane);
 	transfer_receive(&message);
 }
+
+static inline void lane_recv(struct lane *lane, int from, struct span data)
+{
+	lane_recv_result(lane, from, data, false);
+}
+
+static inline void lane_copy_result(const struct lane *lane, struct span to, struct span from)
+{
+	if (lane_streams(lane))
+		span_stream(to, from);
+	else
+		span_copy(to, from);
+}
+
+/* Whether the peers on this host read the data in place, so that this rank never does. */
+bool lane_lends(const struct lane *lane, struct span data);
 
 void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own);
 
@@ -68,6 +99,7 @@ static inline void lane_recv_reduce(struct lane *lane, int from, struct span out
 	}
 	lane_address(&message, lane, from, out, &lane->op->out);
 	message.combine = lane->op->kernel;
+	message.streams = lane_streams(lane) && lane_lends(lane, out);
 	span_assign(&message.operand, own);
 	transfer_receive(&message);
 }
@@ -89,6 +121,12 @@ static inline bool lane_idle(struct lane *lane)
 	/* The lane counts as pending itself while it runs. */
 	return lane->waiter.pending == 1 && !call_failed(&lane->op->call) &&
 	       (!lane->deferred.due || lane_settle(lane));
+}
+
+/* Bytes in an element as the algorithm sees it. */
+static inline size_t lane_element(const struct lane *lane)
+{
+	return lane->op->precise ? sizeof(float) : lane->op->element;
 }
 
 /* The rank `distance` places on, round the ring; it may be negative, down to -size. */

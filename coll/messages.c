@@ -19,6 +19,8 @@ static void post(struct op *op, const tutti_message *given)
 		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
 		.key = given->tag,
 		.rank = given->peer,
+		.streams = given->count * tutti_type_size(given->type) >=
+			   op->group->world->cache_share,
 		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
 	};
 

@@ -85,7 +85,8 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 {
 	timer_stop(loop_of(op), &op->timer);
 	call_close(&op->call);
-	lanes_stop(op);
+	if (status != TUTTI_OK || op->script)
+		lanes_stop(op);
 	if (op->on_end)
 		op->on_end(op, status);
 	if (op->after.future)
@@ -316,6 +317,14 @@ static inline void sign(struct op *op, bool ballot)
 						.op = MIN((int)op->reduction, SIGNED_OTHER)};
 }
 
+/* In pieces, since gcc would use `rep stos`, which takes longer to start than this does to end. */
+static inline void clear(void *memory, size_t bytes)
+{
+#pragma GCC unroll 16
+	for (size_t at = 0; at < bytes; at += 64)
+		memset((char *)memory + at, 0, MIN(bytes - at, 64));
+}
+
 static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 {
 	struct op *op = (struct op *)future_new(group->runtime, &op_class, sizeof(*op),
@@ -323,9 +332,7 @@ static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 
 	if (!op)
 		return NULL;
-	size_t bytes = offsetof(struct op, lane) - offsetof(struct op, type);
-	__asm__("" : "+r"(bytes)); /* the C library zeroes this size faster than gcc's own code */
-	memset(&op->type, 0, bytes);
+	clear(&op->type, offsetof(struct op, lane) - offsetof(struct op, type));
 	op->future.kind = kind;
 	op->group = group;
 	op->divisor = 1;

@@ -82,6 +82,7 @@ struct op {
 	bool pairwise; /* its counts are known only to the two ranks of each pair */
 	bool precise;  /* it computes in F32 */
 	bool staged;   /* its windows may need more than the algorithm: see staging.h */
+	bool streams;  /* its buffers are too large for the cache */
 	bool timing;
 	bool drains; /* finalize waits for it */
 	combine_fn *kernel;

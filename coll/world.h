@@ -61,6 +61,7 @@ struct world {
 	struct passage *init, *finalize;
 
 	tutti_group *group;
+	size_t cache_share; /* of this rank, in bytes. Results of more go past the cache. */
 	struct list groups;
 	struct device_world *device; /* a back end's, or NULL */
 	struct desk desk;

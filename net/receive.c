@@ -40,7 +40,10 @@ static inline void take(const struct message *message, size_t offset, struct spa
 {
 	struct span to = span_slice(message->data, offset, bytes.size);
 
-	if (message->combine)
+	if (message->combine && message->streams)
+		span_combine_streaming(message->combine, to,
+				       span_slice(message->operand, offset, bytes.size), bytes);
+	else if (message->combine)
 		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size),
 			     bytes);
 	else if (message->streams)

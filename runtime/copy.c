@@ -5,6 +5,14 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <unistd.h>
+
+size_t cache_bytes(void)
+{
+	long bytes = sysconf(_SC_LEVEL3_CACHE_SIZE);
+
+	return bytes > 0 ? (size_t)bytes : 0;
+}
 
 #ifdef __x86_64__
 #include <immintrin.h>

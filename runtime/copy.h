@@ -14,4 +14,7 @@ copy_fn copy_bulk;
 copy_fn copy_streaming;
 void copy_fence(void);
 
+/* The size of the last-level cache, or 0 if that is not known. */
+size_t cache_bytes(void);
+
 #endif

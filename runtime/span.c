@@ -98,3 +98,19 @@ NOINLINE void span_combine_runs(combine_fn *combine, struct span out, struct spa
 		cursor_advance(&c, size);
 	}
 }
+
+/* In pieces so small that the reads of one overlap the writes of the last. */
+NOINLINE void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
+				     struct span right)
+{
+	_Alignas(64) char piece[STREAM_PIECE_BYTES];
+
+	for (size_t at = 0; at < out.size; at += sizeof(piece)) {
+		struct span sum = span_of(piece, MIN(sizeof(piece), out.size - at));
+
+		span_combine(combine, sum, span_slice(left, at, sum.size),
+			     span_slice(right, at, sum.size));
+		span_copy_by(copy_streaming, span_slice(out, at, sum.size), sum);
+	}
+	copy_fence();
+}

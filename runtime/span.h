@@ -115,4 +115,8 @@ static inline void span_combine(combine_fn *combine, struct span out, struct spa
 		combine(out.data, left.data, right.data, out.size);
 }
 
+/* Likewise, with `out` written past the cache. */
+void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
+			    struct span right);
+
 #endif

@@ -14,6 +14,9 @@
 
 #define BULK_COPY_BYTES (2 * KIB) /* from about here on, glibc's memcpy changes its method */
 
+#define STREAM_PIECE_BYTES KIB /* of a sum that goes past the cache: a tenth off 128 MiB */
+#define CACHE_SHARE_MOST_BYTES (32 * MIB) /* a virtual machine reports a cache that it shares */
+
 /* The work in one turn of the loop, which bounds a dispatch and the time that the lock is held. */
 #define HARVEST_EVENTS 64 /* descriptors, and as many timers */
 #define PASS_TASKS 4      /* one for each lane of an operation */
@@ -173,5 +176,10 @@
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
+/* These are from `tutti_sim speed`, with 3 to 48 ranks. */
+#define DOUBLING_NETWORK_BYTES (128 * KIB) /* level at 512 KiB, but its sums are free there */
+#define HALVING_BYTES MIB /* between 512 KiB and 2 MiB, the ring overtakes on up to 12 ranks */
+#define HALVING_CUBE_BYTES (4 * MIB) /* level with the ring at 8 MiB */
+#define RING_RANKS 48                /* the ring leads by a fifth there, at 8 MiB */
 
 #endif

@@ -28,3 +28,8 @@ Test(simulation, costs_grow_like_the_logarithm_of_the_ranks)
 {
 	simulate("ranks", full_run() ? "1024" : "256", NULL);
 }
+
+Test(simulation, sums_are_right_on_a_timed_network)
+{
+	simulate("speed", "24", "40000");
+}

@@ -5,9 +5,10 @@
 #include "coll/lane.h"
 
 extern const struct algorithm barrier_dissemination;
-extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split;
+extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split,
+	allreduce_halving;
 extern const struct algorithm reduce_tree, reduce_chain;
-extern const struct algorithm broadcast_tree, broadcast_chain;
+extern const struct algorithm broadcast_tree, broadcast_chain, broadcast_direct;
 extern const struct algorithm allgather_bruck, allgather_direct, allgather_ring;
 extern const struct algorithm gather_tree, gather_direct;
 extern const struct algorithm scatter_tree, scatter_direct;
@@ -24,6 +25,8 @@ co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blo
 /* With `whole`, every rank gets all of in's block 0, which makes it an allreduce. */
 co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
 				bool whole, struct span out);
+
+co_result halving_allreduce(struct co *co, struct lane *lane);
 
 /* `own` may be this rank's block of `out`. */
 co_result ring_allgather(struct co *co, struct lane *lane, struct span own,

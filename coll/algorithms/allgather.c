@@ -6,13 +6,14 @@ co_result ring_allgather(struct co *co, struct lane *lane, struct span own,
 			 const struct blocks *out)
 {
 	CO_BEGIN(co);
-	span_copy(block(out, lane->rank), own);
 	for (co->step = 1; co->step < lane->size; co->step++) {
 		lane_send(lane, lane_peer(lane, 1),
 			  co->step == 1 ? own : block(out, lane_peer(lane, 1 - co->step)));
-		lane_recv(lane, lane_peer(lane, -1), block(out, lane_peer(lane, -co->step)));
+		lane_recv_result(lane, lane_peer(lane, -1), block(out, lane_peer(lane, -co->step)),
+				 co->step == lane->size - 1);
 		CO_STEP(co, lane);
 	}
+	lane_copy_result(lane, block(out, lane->rank), own);
 	CO_END(co);
 }
 
@@ -20,13 +21,14 @@ co_result direct_allgather(struct co *co, struct lane *lane, struct span own,
 			   const struct blocks *out)
 {
 	CO_BEGIN(co);
+	for (int distance = 1; distance < lane->size; distance++)
+		lane_send_again(lane, lane_peer(lane, distance), own, distance > 1);
+	lane_copy_result(lane, block(out, lane->rank), own);
 	for (int distance = 1; distance < lane->size; distance++) {
 		int from = lane_peer(lane, -distance);
 
-		lane_send(lane, lane_peer(lane, distance), own);
-		lane_recv(lane, from, block(out, from));
+		lane_recv_result(lane, from, block(out, from), true);
 	}
-	span_copy(block(out, lane->rank), own);
 	CO_STEP(co, lane);
 	CO_END(co);
 }

@@ -1,6 +1,13 @@
 /* All-to-all. */
 #include "coll/algorithms/algorithms.h"
 
+/* Ranks may differ in their number of windows. An empty block is sent in the first, so that the two
+ * ends' counts are always compared. */
+static bool travels(const struct lane *lane, struct span data)
+{
+	return data.size || lane->from == 0;
+}
+
 static co_result direct(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
@@ -12,17 +19,18 @@ static co_result direct(struct co *co, struct lane *lane)
 			span_copy(block(&co->packed, rank), block(&lane->in, rank));
 	}
 	for (int distance = 1; distance < lane->size; distance++) {
-		int to = lane_peer(lane, distance), from = lane_peer(lane, -distance);
-		struct span sent = block(&co->packed, to), received = block(&lane->out, from);
+		int to = lane_peer(lane, distance);
 
-		/* Ranks may differ in their number of windows. An empty block is sent in the first,
-		 * so that the two ends' counts are always compared. */
-		if (sent.size || lane->from == 0)
-			lane_send(lane, to, sent);
-		if (received.size || lane->from == 0)
-			lane_recv(lane, from, received);
+		if (travels(lane, block(&co->packed, to)))
+			lane_send(lane, to, block(&co->packed, to));
 	}
-	span_copy(block(&lane->out, lane->rank), block(&co->packed, lane->rank));
+	lane_copy_result(lane, block(&lane->out, lane->rank), block(&co->packed, lane->rank));
+	for (int distance = 1; distance < lane->size; distance++) {
+		int from = lane_peer(lane, -distance);
+
+		if (travels(lane, block(&lane->out, from)))
+			lane_recv_result(lane, from, block(&lane->out, from), true);
+	}
 	CO_FLUSH(co, lane);
 	CO_END(co);
 }

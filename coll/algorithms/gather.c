@@ -57,9 +57,9 @@ static co_result gather_straight(struct co *co, struct lane *lane)
 		lane_send(lane, lane->root, window(&lane->in));
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
-			lane_recv(lane, lane_peer(lane, distance),
-				  block(&lane->out, lane_peer(lane, distance)));
-		span_copy(block(&lane->out, lane->rank), window(&lane->in));
+			lane_recv_result(lane, lane_peer(lane, distance),
+					 block(&lane->out, lane_peer(lane, distance)), true);
+		lane_copy_result(lane, block(&lane->out, lane->rank), window(&lane->in));
 	}
 	CO_FLUSH(co, lane);
 	CO_END(co);
@@ -69,12 +69,12 @@ static co_result scatter_straight(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (lane->rank != lane->root) {
-		lane_recv(lane, lane->root, window(&lane->out));
+		lane_recv_result(lane, lane->root, window(&lane->out), true);
 	} else {
 		for (int distance = 1; distance < lane->size; distance++)
 			lane_send(lane, lane_peer(lane, distance),
 				  block(&lane->in, lane_peer(lane, distance)));
-		span_copy(window(&lane->out), block(&lane->in, lane->rank));
+		lane_copy_result(lane, window(&lane->out), block(&lane->in, lane->rank));
 	}
 	CO_FLUSH(co, lane);
 	CO_END(co);

@@ -55,11 +55,13 @@ co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct b
 		return CO_WAITING;
 	co->packed = blocks_even(co->spare, own.size);
 	for (int distance = 1; distance < lane->size; distance++) {
-		int to = lane_peer(lane, distance), from = lane_peer(lane, -distance);
+		int to = lane_peer(lane, distance);
 
-		lane_send(lane, to, whole ? own : block(in, to));
-		lane_recv(lane, from, block(&co->packed, from));
+		lane_send_again(lane, to, whole ? own : block(in, to), whole && distance > 1);
 	}
+	for (int distance = 1; distance < lane->size; distance++)
+		lane_recv(lane, lane_peer(lane, -distance),
+			  block(&co->packed, lane_peer(lane, -distance)));
 	CO_STEP(co, lane);
 	if (!fold(lane, &co->packed, own, out))
 		return CO_WAITING;

@@ -1,5 +1,6 @@
 /* The simulator's command line. */
 #include "tests/standalone/sim/scale.h"
+#include "tests/standalone/sim/speed.h"
 #include "tests/standalone/sim/story.h"
 
 #include <inttypes.h>
@@ -20,7 +21,8 @@ enum {
 static const char usage[] =
 	"Usage: tutti_sim seeds FIRST COUNT   Run these seeds\n"
 	"       tutti_sim replay SEED         Run one, and show what happens\n"
-	"       tutti_sim ranks N             Measure a job of 4 to 16384 ranks\n";
+	"       tutti_sim ranks N             Measure a job of 4 to 16384 ranks\n"
+	"       tutti_sim speed N BYTES       Time an allreduce on a model of a network\n";
 
 /* The process ends here, so it matters little that printf is not safe in a handler. */
 static void on_crash(int number)
@@ -108,6 +110,9 @@ int main(int argc, char **argv)
 		return !run_seeds(number(argv[2], 0, SEED_MAX), number(argv[3], 1, SEED_MAX));
 	if (argc == 3 && !strcasecmp(argv[1], "ranks"))
 		return !scale_run((int)number(argv[2], 4, SIM_RANKS_MAX));
+	if (argc == 4 && !strcasecmp(argv[1], "speed"))
+		return !speed_run((int)number(argv[2], 2, SIM_RANKS_MAX),
+				  number(argv[3], 4, 64 * MIB));
 	sim.tracing = argc == 3 && !strcasecmp(argv[1], "replay");
 	if (sim.tracing)
 		return !run_seeds(number(argv[2], 0, SEED_MAX), 1);

@@ -86,9 +86,35 @@ static void deliver_later(struct socket *socket)
 {
 	if (socket->local)
 		deliver(&socket->delivery);
+	else if (!socket->delivery.from && sim.weather.byte_ps)
+		sim_after(&socket->delivery,
+			  socket->due_count ? MAX(socket->due[0].at - sim.now, 0) : 0, deliver);
 	else if (!socket->delivery.from)
 		sim_after(&socket->delivery,
 			  1 + (int64_t)draw(&sim.chance, (uint64_t)socket->latency), deliver);
+}
+
+/* A process's sockets share its wire, in the order of their writes. */
+static void take_wire(struct socket *socket, size_t size)
+{
+	int64_t *free_at = &socket->file.owner->wire_free_at;
+
+	*free_at = MAX(*free_at, sim.now) + (int64_t)size * sim.weather.byte_ps / 1000;
+	socket->due_count += socket->due_count < LENGTH(socket->due);
+	socket->due[socket->due_count - 1].written = socket->other->in.written;
+	socket->due[socket->due_count - 1].at = *free_at + sim.weather.latency;
+}
+
+/* How far the bytes that it has written have come. */
+static size_t off_wire(struct socket *socket)
+{
+	size_t end = socket->other->in.arrived;
+
+	while (socket->due_count && socket->due[0].at <= sim.now) {
+		end = socket->due[0].written;
+		memmove(socket->due, socket->due + 1, --socket->due_count * sizeof(socket->due[0]));
+	}
+	return socket->due_count ? end : socket->other->in.written;
 }
 
 static void deliver(struct timer *timer)
@@ -96,7 +122,9 @@ static void deliver(struct timer *timer)
 	struct socket *from = OWNER(timer, struct socket, delivery), *to = from->other;
 	struct stream *stream = &to->in;
 	size_t room = sim.weather.socket_bytes - (stream->arrived - stream->read);
-	size_t size = MIN(stream->written - stream->arrived, room);
+	size_t size = off_wire(from) - stream->arrived;
+
+	size = MIN(size, room);
 
 	if (from->broken || socket_silence(from) >= 0)
 		return;
@@ -113,7 +141,7 @@ static void deliver(struct timer *timer)
 	size_t part = from->local ? size : maybe_short(size);
 	stream->arrived += part;
 	to->at_end = from->writes_shut && stream->arrived == stream->written;
-	if (part < size)
+	if (part < size || from->due_count)
 		deliver_later(from);
 	file_stir(&to->file);
 	file_stir(&from->file);
@@ -135,6 +163,8 @@ void socket_put(struct socket *socket, const void *bytes, size_t size)
 	}
 	memcpy(stream->bytes + (stream->written - stream->first), bytes, size);
 	stream->written += size;
+	if (sim.weather.byte_ps)
+		take_wire(socket, size);
 	deliver_later(socket);
 }
 

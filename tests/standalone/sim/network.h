@@ -32,6 +32,11 @@ struct socket {
 	struct socket *other;
 	struct stream in;
 	int64_t latency;
+	struct {
+		size_t written;
+		int64_t at;
+	} due[32]; /* on a timed wire, when its last writes arrive, oldest first */
+	unsigned due_count;
 	struct timer delivery; /* of what this socket has sent */
 	struct timer keepalive;
 	int keep_idle, keep_interval, keep_count;

@@ -133,9 +133,9 @@ static void end_phase(struct phase *phase, tutti_group *world)
 	process_pause(MAX(began + PHASE_TIME - sim.now, 0));
 }
 
-static void program(struct process *self)
+tutti_group *scale_join(const struct process *self)
 {
-	tutti_group *world, *group;
+	tutti_group *world;
 
 	if (tutti_init(TUTTI_CONFIG(.rank = self->rank, .world_size = sim.size,
 				    .master_addr = "10.0.0.1", .master_port = 29500,
@@ -143,7 +143,13 @@ static void program(struct process *self)
 				    .progress = TUTTI_PROGRESS_CALLER),
 		       &world) != TUTTI_OK)
 		violation("init works", "%s", tutti_last_error());
-	group = world;
+	return world;
+}
+
+static void program(struct process *self)
+{
+	tutti_group *world = scale_join(self), *group = world;
+
 	for (struct phase *phase = phases; phase < phases + LENGTH(phases); phase++) {
 		group = phase->run ? phase->run(group) : group;
 		end_phase(phase, world);

@@ -2,9 +2,12 @@
 #ifndef TESTS_SIM_SCALE_H
 #define TESTS_SIM_SCALE_H
 
-#include <stdbool.h>
+#include "tests/standalone/sim/sim.h"
 
 /* Prints a table. False if a result is wrong, or if a cost does not grow like log(size). */
 bool scale_run(int size);
+
+/* The world of a rank that has a host to itself. */
+tutti_group *scale_join(const struct process *self);
 
 #endif

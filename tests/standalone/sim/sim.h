@@ -48,12 +48,15 @@ struct process {
 	struct list blocks; /* its allocations */
 
 	size_t bytes, mappings, connections; /* that it holds now */
-	size_t sends, bytes_sent;            /* on sockets, so far */
+	int64_t wire_free_at;
+	size_t sends, bytes_sent; /* on sockets, so far */
 };
 
 /* What differs between runs, below the library. Times are in nanoseconds. */
 struct weather {
 	int64_t tick;        /* the longest that a system call takes */
+	int64_t byte_ps;     /* if not 0: a process sends a byte in this many picoseconds, and every
+				delay is the longest */
 	int64_t latency;     /* the longest that the slowest connection takes */
 	size_t socket_bytes; /* in each of a socket's two buffers */
 	unsigned

@@ -1,0 +1,120 @@
+/* Allreduces in which a rank meets the ranks 1, 2, 4 and so on places away, so that every partial
+ * sum covers a range of ranks. */
+#include "coll/algorithms/algorithms.h"
+
+/* They need a power of two. The first 2 * extra ranks pair up, and the odd one stands for both. */
+struct cube {
+	int size, extra, place;
+	bool paired;
+};
+
+static struct cube cube_of(const struct lane *lane)
+{
+	int size = power_of_two_below(lane->size), extra = lane->size - size;
+	bool paired = lane->rank < 2 * extra;
+
+	return (struct cube){size, extra, paired ? lane->rank / 2 : lane->rank - extra, paired};
+}
+
+static int partner_of(const struct cube *cube, int bit)
+{
+	int place = cube->place ^ bit;
+
+	return place < cube->extra ? 2 * place + 1 : place + cube->extra;
+}
+
+co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out)
+{
+	struct cube cube = cube_of(lane);
+
+	CO_BEGIN(co);
+	if (cube.paired && lane->rank % 2 == 0) {
+		lane_send(lane, lane->rank + 1, in);
+		CO_FLUSH(co, lane);
+		lane_recv(lane, lane->rank + 1, out);
+		CO_FLUSH(co, lane);
+		CO_RETURN(co);
+	}
+	co->sum = cube.paired ? out : in;
+	co->apart = !cube.paired && !lane->op->in_place && in.data != out.data;
+	if (cube.paired) {
+		lane_recv_reduce(lane, lane->rank - 1, out, in);
+		CO_FLUSH(co, lane);
+	}
+	for (co->step = 1; co->step < cube.size; co->step *= 2) {
+		int partner = partner_of(&cube, co->step);
+		struct span next = out;
+
+		/* The new sum must not overwrite the old one while that is still being sent. */
+		lane_send(lane, partner, co->sum);
+		co->apart = !co->apart && !lane_idle(lane);
+		if (co->apart && !lane_scratch(lane, &next, out.size))
+			return CO_WAITING;
+		lane_recv_reduce(lane, partner, next, co->sum);
+		co->sum = next;
+		CO_FLUSH(co, lane);
+	}
+	span_copy(out, co->sum);
+	lane_finish(lane, out);
+	if (cube.paired) {
+		lane_send(lane, lane->rank - 1, out);
+		CO_FLUSH(co, lane);
+	}
+	CO_END(co);
+}
+
+/* What is left to a place once it has met the partner at `bit`, having halved with each. */
+static struct span share(const struct lane *lane, struct span all, int place, int bit)
+{
+	for (int met = 1; met <= bit; met *= 2) {
+		size_t half = all.size / lane_element(lane) / 2 * lane_element(lane);
+
+		all = place & met ? span_after(all, half) : span_slice(all, 0, half);
+	}
+	return all;
+}
+
+/* Rabenseifner's: the ring's traffic in twice the steps of doubling. Partners split what is left to
+ * sum between them, and then retrace their meetings to pass the results on. */
+co_result halving_allreduce(struct co *co, struct lane *lane)
+{
+	struct span in = window(&lane->in), out = window(&lane->out);
+	struct cube cube = cube_of(lane);
+	int own = cube.place;
+
+	CO_BEGIN(co);
+	if (cube.paired && lane->rank % 2 == 0) {
+		lane_send(lane, lane->rank + 1, in);
+		CO_STEP(co, lane);
+		lane_recv(lane, lane->rank + 1, out);
+		CO_FLUSH(co, lane);
+		CO_RETURN(co);
+	}
+	co->sum = cube.paired ? out : in;
+	if (cube.paired)
+		lane_recv_reduce(lane, lane->rank - 1, out, in);
+	CO_FLUSH(co, lane);
+	for (co->step = 1; co->step < cube.size; co->step *= 2) {
+		int bit = co->step, partner = partner_of(&cube, bit);
+
+		lane_send(lane, partner, share(lane, co->sum, own ^ bit, bit));
+		lane_recv_reduce(lane, partner, share(lane, out, own, bit),
+				 share(lane, co->sum, own, bit));
+		co->sum = out;
+		CO_FLUSH(co, lane);
+	}
+	span_copy(out, co->sum);
+	lane_finish(lane, share(lane, out, own, cube.size / 2));
+	CO_STEP(co, lane);
+	for (co->step = cube.size / 2; co->step > 0; co->step /= 2) {
+		int bit = co->step, partner = partner_of(&cube, bit);
+
+		lane_send(lane, partner, share(lane, out, own, bit));
+		lane_recv(lane, partner, share(lane, out, own ^ bit, bit));
+		CO_FLUSH(co, lane);
+	}
+	if (cube.paired)
+		lane_send(lane, lane->rank - 1, out);
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
