@@ -299,3 +299,26 @@ Test(progress, ranks_may_be_threads_of_one_process)
 {
 	RUN(4, sum_every_size, .threads = true, .modes = EVERY_MODE);
 }
+
+static void note_called(tutti_future *future, void *called)
+{
+	(void)future;
+	*(bool *)called = true;
+}
+
+/* In a world of one, every barrier ends inside its call. */
+static void await_only_finished_work(tutti_group *world)
+{
+	tutti_future *timer = tutti_timer(world, 5);
+	bool called = false;
+
+	CHECK_OK(tutti_on_done(timer, note_called, &called));
+	while (!called)
+		CHECK_AWAIT(tutti_barrier(world, NULL));
+	CHECK_AWAIT(timer);
+}
+
+Test(progress, waits_for_finished_futures_still_serve_the_loop)
+{
+	RUN(1, await_only_finished_work, .modes = BOTH_LOOPS | MODE_CALLER);
+}

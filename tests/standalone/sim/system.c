@@ -22,7 +22,10 @@ SIMULATED(int, clock_gettime, clockid_t clock, struct timespec *now)
 /* Mostly long, so that a rank's spinning is soon over. */
 SIMULATED(int, sched_yield, void)
 {
-	process_pause(1 + (int64_t)draw(&sim.chance, 100 * MICROSECOND));
+	if (sim.weather.byte_ps) /* a timed run has a core for each rank */
+		process_tick();
+	else
+		process_pause(1 + (int64_t)draw(&sim.chance, 100 * MICROSECOND));
 	return 0;
 }
 
