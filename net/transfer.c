@@ -129,6 +129,8 @@ void transfer_fail(struct transfer *transfer, const struct verdict *verdict)
 
 	if (message_tagged(&transfer->message))
 		about.key = transfer->message.key;
-	call_fail(transfer->message.call, &about);
+	/* What is left of a ballot that has been conceded no longer matters. */
+	if (!transfer->message.signature.ballot || transfer->message.call->signature.ballot)
+		call_fail(transfer->message.call, &about);
 	transfer_cancel(transfer);
 }
