@@ -21,6 +21,7 @@ enum {
 	APART = 4,    /* each rank has a host to itself */
 	CUBE = 8,     /* the number of ranks is a power of two */
 	IN_ALL = 16,  /* the limit of bytes is for the blocks of all ranks together */
+	EACH = 32,    /* or for one rank's piece of the buffer */
 };
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
@@ -39,7 +40,7 @@ static const struct rule *const rules[] = {
 		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
 		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_NETWORK_BYTES,      APART},
-		{&allreduce_halving,        ANY,          HALVING_BYTES,               0},
+		{&allreduce_halving,        ANY,          HALVING_PIECE_BYTES,         EACH},
 		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          CUBE},
 		{&allreduce_ring,           RING_RANKS,   ANY,                         0},
 		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
@@ -86,8 +87,10 @@ static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layo
 {
 	layout |= ranks & (ranks - 1) ? 0 : CUBE;
 	bytes *= rule->terms & IN_ALL ? (size_t)ranks : 1;
-	return (rule->ranks == ANY || ranks <= rule->ranks) &&
-	       (rule->bytes == ANY || bytes <= rule->bytes) && !(rule->terms & ~(layout | IN_ALL));
+
+	size_t limit = rule->bytes * (rule->terms & EACH ? (size_t)ranks : 1);
+	return (rule->ranks == ANY || ranks <= rule->ranks) && (limit == ANY || bytes <= limit) &&
+	       !(rule->terms & ~(layout | IN_ALL | EACH));
 }
 
 static bool can_serve(const struct algorithm *algorithm, const struct op *op)

@@ -69,7 +69,7 @@ NOINLINE void lane_recv_reduce_later(struct lane *lane, int from, struct span ou
 
 	if (!lane_scratch(lane, &incoming, out.size))
 		return;
-	lane->deferred.due = true;
+	lane->defers = true;
 	lane->deferred.out = out;
 	lane->deferred.left = from < lane->rank ? incoming : own;
 	lane->deferred.right = from < lane->rank ? own : incoming;
@@ -78,7 +78,7 @@ NOINLINE void lane_recv_reduce_later(struct lane *lane, int from, struct span ou
 
 bool lane_settle(struct lane *lane)
 {
-	lane->deferred.due = false;
+	lane->defers = false;
 	return lane_combine(lane, lane->deferred.out, lane->deferred.left, lane->deferred.right);
 }
 

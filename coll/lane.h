@@ -120,7 +120,7 @@ static inline bool lane_idle(struct lane *lane)
 {
 	/* The lane counts as pending itself while it runs. */
 	return lane->waiter.pending == 1 && !call_failed(&lane->op->call) &&
-	       (!lane->deferred.due || lane_settle(lane));
+	       (!lane->defers || lane_settle(lane));
 }
 
 /* Bytes in an element as the algorithm sees it. */
@@ -169,7 +169,7 @@ static inline void lane_init(struct lane *lane, struct op *op)
 	lane->rank = op->group->rank;
 	lane->size = op->group->size;
 	lane->members = NULL;
-	lane->partial = lane->busy = lane->deferred.due = false;
+	lane->partial = lane->busy = lane->defers = false;
 	lane->scratch = NULL;
 	lane->co[0].line = lane->co[1].line = lane->co[2].line = 0;
 }

@@ -395,6 +395,17 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	}
 }
 
+/* A flood of small posts ends earlier ones as it goes, while they are still in the cache. */
+NOINLINE static void work_off_backlog(struct op *op)
+{
+	bool drives = (op->in.all.size | op->out.all.size) <= BACKLOG_BYTES &&
+		      op->group->world->net.mailboxes.count > BACKLOG;
+
+	pool_warm(&op->future.runtime->pool, sizeof(*op));
+	for (int pass = 0; drives && pass < BACKLOG_PASSES && loop_poll(loop_of(op)); pass++)
+		;
+}
+
 static inline tutti_future *submit(tutti_group *group, const struct request *request, bool devices)
 {
 	if (!group) {
@@ -435,6 +446,8 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 	runtime->loop.linger = 0;
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
+	if (op && MAX(runtime->posts, group->world->net.mailboxes.count) > BACKLOG)
+		work_off_backlog(op);
 	runtime_leave(runtime);
 	return future;
 }

@@ -37,6 +37,7 @@ struct lane {
 	int rank, size, root;
 	bool partial;  /* they are not all that contribute to a sum */
 	bool busy;     /* with a window */
+	bool defers;   /* `deferred` is due */
 	uint32_t step; /* of its next messages */
 	size_t from;   /* where the window starts in each block */
 	struct blocks in, out;
@@ -45,7 +46,7 @@ struct lane {
 	void *const *locals;  /* the operation's, or their copies */
 	struct chunk *scratch;
 	struct {
-		bool due;
+
 		struct span out, left, right;
 	} deferred; /* a user's reduction, which waits for whole records */
 	struct co co[3];
@@ -74,7 +75,8 @@ struct op {
 
 	/* The description. */
 	tutti_type type;
-	size_t element; /* bytes */
+	uint32_t divisor; /* of an average; else 1 */
+	size_t element;   /* bytes */
 	tutti_op reduction;
 	int root;
 	struct blocks in, out;
@@ -87,8 +89,8 @@ struct op {
 	bool drains; /* finalize waits for it */
 	combine_fn *kernel;
 	const struct user_op *user;
-	uint32_t divisor; /* of an average; else 1 */
-	void **locals;    /* several local buffers, each shaped like `out` */
+
+	void **locals; /* several local buffers, each shaped like `out` */
 	size_t local_count;
 	struct range
 		*ranges; /* if not NULL, these are what it touches, in place of `in` and `out` */
@@ -112,7 +114,7 @@ struct op {
 	struct listener after;
 	struct timer timer;
 	int64_t timeout_ms, posted_at, deadline, next_probe;
-	uint32_t roll;
+
 	const struct algorithm *algorithm; /* NULL between runs */
 	size_t window, windows, next_window;
 	uint32_t first_step;
@@ -121,10 +123,13 @@ struct op {
 	struct chunk *memory;
 	int64_t timed_from;  /* 0 unless the journal times it */
 	uint32_t stands_for; /* other operations, which it did not */
+	uint32_t roll;
 	struct slice *slice; /* while the log or the trace watches it */
 	struct lane lane;
 	char name[TUTTI_NAME_MAX + 1];
 };
+
+_Static_assert(sizeof(struct op) <= 2048, "the pool would give it twice the memory");
 
 /* What a public call says. A form that needs more puts this first in a struct of its own. */
 struct request {

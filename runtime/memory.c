@@ -73,6 +73,7 @@ void *pool_take(struct pool *pool, size_t bytes)
 		return memory_alloc(class_size(order));
 	ASAN_UNPOISON_MEMORY_REGION(block, class_size(order));
 	pool->free[order] = *block;
+	__builtin_prefetch(*block, 1);
 	pool->kept -= class_size(order);
 	return block;
 }
@@ -89,6 +90,14 @@ void pool_return(struct pool *pool, void *block, size_t bytes)
 	pool->free[order] = block;
 	pool->kept += class_size(order);
 	ASAN_POISON_MEMORY_REGION((void **)block + 1, class_size(order) - sizeof(void *));
+}
+
+void pool_warm(const struct pool *pool, size_t bytes)
+{
+	const char *block = pool->free[class_of(bytes)];
+
+	for (size_t at = 0; block && at < bytes; at += 64)
+		__builtin_prefetch(block + at, 1);
 }
 
 void pool_empty(struct pool *pool)

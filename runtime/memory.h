@@ -24,6 +24,8 @@ struct pool {
 /* A block is returned with the size that it was taken with. NULL is ignored. */
 void *pool_take(struct pool *pool, size_t bytes);
 void pool_return(struct pool *pool, void *block, size_t bytes);
+/* Starts to fetch the block that the next pool_take of this size will give. */
+void pool_warm(const struct pool *pool, size_t bytes);
 void pool_empty(struct pool *pool);
 
 #endif

@@ -23,6 +23,9 @@
 #define PASS_CALLBACKS 64
 #define DISPATCH_BURST (100 * MICROSECOND) /* a timer may wait for two, each a pass longer */
 #define TEST_PASSES 4                      /* in one tutti_test */
+#define BACKLOG 64                         /* operations that wait, past which posts drive too */
+#define BACKLOG_BYTES (4 * KIB)            /* larger ones are posted to be overlapped */
+#define BACKLOG_PASSES 3                   /* each ends about one */
 
 /* Spinning. A sleep and its wake-up cost tens of microseconds. */
 #define SPIN_WAITING (500 * MICROSECOND)     /* a caller: 0.05% of a second's wait */
@@ -176,10 +179,10 @@
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
-/* These are from `tutti_sim speed`, with 3 to 48 ranks. */
-#define DOUBLING_NETWORK_BYTES (128 * KIB) /* level at 512 KiB, but its sums are free there */
-#define HALVING_BYTES MIB /* between 512 KiB and 2 MiB, the ring overtakes on up to 12 ranks */
-#define HALVING_CUBE_BYTES (4 * MIB) /* level with the ring at 8 MiB */
-#define RING_RANKS 48                /* the ring leads by a fifth there, at 8 MiB */
+/* These are from `tutti_sim speed`, with 3 to 24 ranks. */
+#define DOUBLING_NETWORK_BYTES (64 * KIB) /* it leads at 32 KiB, and no longer at 128 */
+#define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is level or ahead from 21 KiB a rank */
+#define HALVING_CUBE_BYTES (4 * MIB)      /* level with the ring from 2 MiB on */
+#define RING_RANKS 64                     /* a window still gives each a piece of 32 KiB */
 
 #endif

@@ -18,6 +18,7 @@ static void hold_trial(struct filling *filling, const struct loop *loop, char *s
 	bool first = filling->trials++ % 2; /* the second half is prefetched better */
 	int64_t took[2], start = loop_now(loop);
 
+	filling->slots = 0;
 	fill(first, slot, span_slice(payload, 0, half));
 	atomic_thread_fence(memory_order_seq_cst); /* so that the stores are timed to their end */
 	took[first] = loop_now(loop) - start;
@@ -35,8 +36,12 @@ static void hold_trial(struct filling *filling, const struct loop *loop, char *s
 
 void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload)
 {
-	/* Once a trial has disagreed, the next ones follow at once. */
-	if (++filling->slots % SHM_TRIAL_PERIOD == 0 || filling->dissent)
+	/* A short payload among long ones says little about those. Once a trial has disagreed, the
+	 * next ones follow at once. */
+	filling->longest =
+		MAX(filling->longest - filling->longest / SHM_TRIAL_PERIOD, payload.size);
+	if ((++filling->slots >= SHM_TRIAL_PERIOD || filling->dissent) &&
+	    payload.size > filling->longest / 2)
 		hold_trial(filling, loop, slot, payload);
 	else
 		fill(filling->streams, slot, payload);

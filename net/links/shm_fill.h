@@ -11,8 +11,10 @@
 /* All zero at the start. */
 struct filling {
 	bool streams;
-	uint8_t dissent;        /* how far the trials lean to the other way */
-	unsigned slots, trials; /* so far */
+	uint8_t dissent; /* how far the trials lean to the other way */
+	unsigned trials;
+	unsigned slots; /* since the last of them */
+	size_t longest; /* payload of late */
 };
 
 void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload);
