@@ -69,6 +69,7 @@ struct shm_link {
 	uint64_t written, read;
 	uint64_t acknowledged; /* the peer's position in our ring, when we last looked */
 	uint64_t reported;     /* and when we last acted on it */
+	uint64_t answered;     /* our own position when we last caught a frame */
 	uint32_t rung;         /* the sleep that we last rang for */
 
 	unsigned first_slot, slot_count; /* slots that the peer has yet to read, oldest first */

@@ -91,6 +91,16 @@ static inline void prefetch_around(const struct shm_link *self, const char *payl
 	prefetch(payload, MIN(length, SHM_PREFETCH_BYTES));
 }
 
+/* Where frames go one way only, the writer is likely to be ahead. In an exchange, this would take
+ * the lines that it has claimed. */
+static inline void prefetch_in_stream(struct shm_link *self, size_t lines)
+{
+	for (size_t i = 0; self->answered == self->written && i < lines && lines <= SHM_CLAIM_LINES;
+	     i++)
+		__builtin_prefetch(cell_at(self->in, self->read + 2 * lines + i));
+	self->answered = self->written;
+}
+
 static inline void pass(struct shm_link *self, uint16_t where, size_t length)
 {
 	uint64_t before = self->read;
@@ -148,6 +158,7 @@ HOT bool shm_show_next(struct link *link, const struct message *message)
 	if (!payload)
 		return false;
 	prefetch_around(self, payload, frame.length);
+	prefetch_in_stream(self, cell_lines(where, frame.length));
 	if (!peer_catch(link->peer, &frame, payload, message))
 		return false;
 	pass(self, where, frame.length);

@@ -85,7 +85,9 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 {
 	struct shm *shm = self->shm;
 
-	shm_reclaim(self, their_position(self));
+	if (self->slot_count >=
+	    SHM_SLOTS_PER_PEER / 2) /* a look costs a line from the peer's cache */
+		shm_reclaim(self, their_position(self));
 	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
 		return LINK_FULL;
 	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
