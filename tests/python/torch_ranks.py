@@ -11,6 +11,9 @@ from tutti_torch.build import load
 
 load()
 
+# Gloo aborts the process if a callback on one of its own threads is the last to hold its group.
+KEPT_GROUPS = []
+
 
 def init(rank, backend="tutti", **options):
     options.setdefault("timeout", timedelta(seconds=PATIENCE))
@@ -20,6 +23,8 @@ def init(rank, backend="tutti", **options):
 @contextlib.contextmanager
 def process_group(rank, backend="tutti"):
     init(rank, backend)
+    if backend == "gloo":
+        KEPT_GROUPS.append(dist.group.WORLD)
     yield rank
     rank.meet()
     if dist.is_initialized():
