@@ -4,17 +4,25 @@
 #include "runtime/memory.h"
 #include "runtime/span.h"
 
+#include <stdatomic.h>
+
 #define PER_THREAD_STREAM ((void *)2)
 
 static struct {
-	pthread_once_t once;
-	int count;
+	pthread_mutex_t lock;
+	bool listed; /* a driver has been asked, and its answer stands */
+	atomic_int count;
 	struct device *all;
 	struct error failure;
-} devices = {.once = PTHREAD_ONCE_INIT};
+} devices = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* NULL stands for TUTTI_LEGACY_STREAM. */
 static _Thread_local void *current_streams[DEVICES_MAX];
+
+static _Thread_local struct {
+	int depth;
+	CUstreamCaptureMode mode; /* the one that is not in force: the caller's, inside a context */
+} entered = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
 
 static bool describe_device(struct device *device, int number, struct error *error)
 {
@@ -58,17 +66,25 @@ static void find_devices(void)
 {
 	struct error why;
 
-	if (cuda_load(&devices.failure) == TUTTI_OK && !list_devices(&why))
+	devices.listed = cuda_load(&devices.failure) == TUTTI_OK;
+	if (devices.listed && !list_devices(&why))
 		error_set(&devices.failure, TUTTI_UNSUPPORTED, "there is no CUDA device to use: %s",
 			  why.text);
 }
 
 int devices_count(struct error *error)
 {
-	pthread_once(&devices.once, find_devices);
-	if (!devices.count)
+	if (devices.count)
+		return devices.count;
+	pthread_mutex_lock(&devices.lock);
+	if (!devices.listed)
+		find_devices();
+
+	int count = devices.count;
+	if (!count)
 		*error = devices.failure;
-	return devices.count;
+	pthread_mutex_unlock(&devices.lock);
+	return count;
 }
 
 /* That of the thread's context. A thread without one is on device 0, as for the CUDA runtime. */
@@ -110,17 +126,28 @@ static CUcontext context_of(struct device *device, struct error *error)
 	return device->context;
 }
 
+static bool context_enter(CUcontext context, struct error *error)
+{
+	if (!CUDA(error, cuCtxPushCurrent_v2, context))
+		return false;
+	if (entered.depth++ == 0)
+		cuda.cuThreadExchangeStreamCaptureMode(&entered.mode);
+	return true;
+}
+
 bool device_enter(struct device *device, struct error *error)
 {
 	CUcontext context = context_of(device, error);
 
-	return context && CUDA(error, cuCtxPushCurrent_v2, context);
+	return context && context_enter(context, error);
 }
 
 void device_leave(void)
 {
 	CUcontext left;
 
+	if (--entered.depth == 0)
+		cuda.cuThreadExchangeStreamCaptureMode(&entered.mode);
 	cuda.cuCtxPopCurrent_v2(&left);
 }
 
@@ -133,7 +160,7 @@ static struct device *owner_of(CUstream stream, struct error *error)
 	for (int i = 0; i < devices.count; i++)
 		if (devices.all[i].context == context)
 			return &devices.all[i];
-	if (!CUDA(error, cuCtxPushCurrent_v2, context))
+	if (!context_enter(context, error))
 		return NULL;
 
 	struct device *device = current_device(error);

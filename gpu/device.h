@@ -32,7 +32,8 @@ int devices_count(struct error *error);
 /* NULL if there is none. It takes TUTTI_CURRENT_DEVICE too. */
 struct device *device_find(int number, struct error *error);
 
-/* Makes its context current on this thread, until device_leave puts back the one before. */
+/* Makes its context current on this thread, until device_leave puts back the one before. Meanwhile
+ * the thread's calls neither fail for a graph capture on some other stream, nor invalidate it. */
 bool device_enter(struct device *device, struct error *error);
 void device_leave(void);
 

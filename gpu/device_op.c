@@ -86,13 +86,16 @@ static void remove_fence(struct op_fence *fence)
 }
 
 /* For when there is no other way to know that the buffers are free. After an error of the device's
- * own it returns at once. */
+ * own it returns at once. NCCL's kernel may wait for ever for a peer, so that is left to the abort.
+ */
 static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
 {
 	struct error ignored;
 
 	device_op_fail(work, reason);
-	if (stream.handle)
+	if (stream.handle && work->op->backend == TUTTI_BACKEND_NCCL)
+		launch_lose_track(work->launch);
+	else if (stream.handle)
 		stream_synchronize(stream, &ignored);
 }
 

@@ -25,7 +25,7 @@ struct library {
 	void *calls;
 	const char *const *symbols; /* in the order of `calls`, up to a NULL */
 	pthread_mutex_t lock;
-	bool tried;
+	bool found; /* until then each load tries again, since the program may bring its own */
 	struct error failure;
 };
 
@@ -64,6 +64,8 @@ static void try_loading(struct library *library)
 			  library->title, dlerror());
 		return;
 	}
+	library->found = true;
+	library->failure.status = TUTTI_OK;
 	for (size_t i = 0; library->symbols[i]; i++) {
 		void *call = dlsym(handle, library->symbols[i]);
 
@@ -80,13 +82,14 @@ static void try_loading(struct library *library)
 static tutti_status load(struct library *library, struct error *error)
 {
 	pthread_mutex_lock(&library->lock);
-	if (!library->tried)
+	if (!library->found)
 		try_loading(library);
-	library->tried = true;
-	pthread_mutex_unlock(&library->lock);
-	if (library->failure.status != TUTTI_OK)
+
+	tutti_status status = library->failure.status;
+	if (status != TUTTI_OK)
 		*error = library->failure;
-	return library->failure.status;
+	pthread_mutex_unlock(&library->lock);
+	return status;
 }
 
 bool cuda_succeeded(CUresult result, const char *call, struct error *error)

@@ -7,6 +7,7 @@
 #include "runtime/tuning.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 
 #define PINNED_BYTES_MAX ((size_t)1 << 47)
 
@@ -21,8 +22,9 @@ static struct {
 	struct table lent;      /* to users */
 	size_t bytes;
 
-	pthread_mutex_t freeing; /* held over a free, so that none is under way during a hold */
-	size_t holds, locks;     /* Tutti's own, and the user's */
+	pthread_mutex_t freeing; /* held over a free, so the loop must never wait for it */
+	size_t locks;            /* the user's, under `freeing` */
+	atomic_size_t holds;     /* Tutti's own */
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .freeing = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock(void)
@@ -115,9 +117,15 @@ void pinned_return(struct pinned *block)
 
 void pinned_hold(bool held)
 {
-	pthread_mutex_lock(&cache.freeing);
 	cache.holds += held ? 1 : -1;
+}
+
+bool pinned_is_freeing(void)
+{
+	if (pthread_mutex_trylock(&cache.freeing))
+		return true;
 	pthread_mutex_unlock(&cache.freeing);
+	return false;
 }
 
 /* TUTTI_OK if it has freed one, and TUTTI_PENDING if it may not, or there is none. */

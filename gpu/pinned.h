@@ -19,7 +19,9 @@ struct pinned {
 struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error);
 void pinned_return(struct pinned *block);
 
-/* Holds off frees, or stops doing so. */
+/* Holds off further frees, or stops doing so. Neither waits for one that is under way. */
 void pinned_hold(bool held);
+/* Once this has been false during a hold, no free is under way until that ends. */
+bool pinned_is_freeing(void);
 
 #endif

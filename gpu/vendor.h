@@ -18,6 +18,7 @@
 		name = (value) \
 	}
 typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUstreamCaptureStatus;
+typedef unsigned CUstreamCaptureMode;
 typedef unsigned ncclResult_t, ncclDataType_t, ncclRedOp_t;
 typedef unsigned curandStatus_t, curandRngType_t, cublasStatus_t;
 typedef struct {
@@ -68,6 +69,7 @@ CONSTANT(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9);
 CONSTANT(CU_MEMORYTYPE_DEVICE, 2);
 CONSTANT(CU_STREAM_NON_BLOCKING, 1);
 CONSTANT(CU_STREAM_CAPTURE_STATUS_NONE, 0);
+CONSTANT(CU_STREAM_CAPTURE_MODE_RELAXED, 2);
 CONSTANT(CU_EVENT_DISABLE_TIMING, 2);
 #ifndef CU_MEMHOSTALLOC_PORTABLE
 #define CU_MEMHOSTALLOC_PORTABLE 1
@@ -117,6 +119,7 @@ CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 	X(CUresult, cuCtxGetDevice, CUdevice *) \
 	X(CUresult, cuCtxSynchronize, void) \
 	X(CUresult, cuCtxGetStreamPriorityRange, int *, int *) \
+	X(CUresult, cuThreadExchangeStreamCaptureMode, CUstreamCaptureMode *) \
 	X(CUresult, cuStreamCreateWithPriority, CUstream *, unsigned, int) \
 	X(CUresult, cuStreamDestroy_v2, CUstream) \
 	X(CUresult, cuStreamGetCtx, CUstream, CUcontext *) \

@@ -160,6 +160,32 @@ Test(gpu, without_a_driver_the_toolbox_says_why)
 	cr_assert(tutti_driver_version() == 0 && !tutti_driver_sufficient());
 }
 
+static void brings_its_own_driver(tutti_group *world)
+{
+	CUdeviceptr address;
+
+	CHECK_EQ(tutti_device_count(), 0);
+
+	void *driver = dlopen(TUTTI_GPU_TESTS_DIR "/sim/libcuda.so.1", RTLD_LAZY);
+	CHECK(driver);
+	CHECK_OK(tutti_device_set(1));
+
+	__typeof__(cuda.cuMemAlloc_v2) allocate = dlsym(driver, "cuMemAlloc_v2");
+	CHECK_EQ(allocate(&address, 4), CUDA_SUCCESS);
+
+	void *word = (void *)address; /* NOLINT(performance-no-int-to-ptr): as the API has it */
+	CHECK_EQ(tutti_device_of(word), 1);
+	CHECK_AWAIT(tutti_allreduce(world, word, word, 1, TUTTI_U32, TUTTI_BOR, NULL));
+}
+
+Test(gpu, a_driver_may_come_after_it_was_missed)
+{
+	need_toolkit();
+	if (dlopen("libcuda.so.1", RTLD_LAZY))
+		cr_skip_test("this machine has a driver");
+	RUN(2, brings_its_own_driver);
+}
+
 Test(gpu, a_driver_without_devices_is_told_apart)
 {
 	need_toolkit();

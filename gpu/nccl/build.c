@@ -16,9 +16,8 @@ void launch_let_go(struct launch *launch)
 {
 	if (!launch->communicator)
 		return;
-	if (launch->communicator->client == &launch->news)
-		launch->communicator->client = NULL;
-	task_cancel(&launch->news);
+	list_remove(&launch->news.link);
+	task_cancel(&launch->news.task);
 	communicator_drop(launch->communicator);
 	launch->communicator = NULL;
 }
@@ -45,9 +44,17 @@ static void look_for_sharing(struct launch *launch)
 	pairs = sort_pairs(pairs, size);
 	for (size_t i = size - 1; i > 0; i--)
 		if (pairs[i - 1].key == pairs[i].key)
-			error_set(&launch->group->unfit, TUTTI_UNSUPPORTED,
-				  "ranks %d and %d share a GPU", (int)pairs[i - 1].value,
-				  (int)pairs[i].value);
+			error_set(&launch->unfit, TUTTI_UNSUPPORTED, "ranks %d and %d share a GPU",
+				  (int)pairs[i - 1].value, (int)pairs[i].value);
+}
+
+/* What rests on a guessed device says nothing about later calls. */
+static void remember_unfitness(struct launch *launch)
+{
+	if (!launch->ballot.guesses)
+		launch->group->unfit = launch->unfit;
+	else
+		error_append(&launch->unfit, " (a rank without buffers takes its current device)");
 }
 
 /* Concedes if it has got there by failing. */
@@ -60,7 +67,8 @@ static bool has_reached(struct launch *launch, enum phase phase)
 		return false;
 	if (communicator->failure.status == TUTTI_OK)
 		return true;
-	launch->group->unfit = communicator->failure;
+	launch->unfit = communicator->failure;
+	remember_unfitness(launch);
 	log_write(&op->group->world->net.settings.log,
 		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
@@ -75,7 +83,7 @@ static bool begin_communicator(struct launch *launch)
 
 	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
 	if (launch->communicator)
-		launch->communicator->client = &launch->news;
+		list_append(&launch->communicator->clients, &launch->news.link);
 	else
 		device_op_fail(launch->work, &error);
 	return launch->communicator;
@@ -95,7 +103,8 @@ co_result launch_build(struct inner *co, struct launch *launch)
 	launch->identities[op->group->rank] = identity_of(launch->device);
 	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
 	look_for_sharing(launch);
-	if (launch->group->unfit.status != TUTTI_OK) {
+	if (launch->unfit.status != TUTTI_OK) {
+		remember_unfitness(launch);
 		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
 		ballot_concede(&op->call);
 		return CO_WAITING;
@@ -109,7 +118,7 @@ co_result launch_build(struct inner *co, struct launch *launch)
 	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
 	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
 
-	launch->communicator->client = NULL;
+	list_remove(&launch->news.link);
 	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
 	launch->communicator->users++;
 	launch->group->communicator = launch->communicator;

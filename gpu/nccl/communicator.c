@@ -22,7 +22,7 @@ bool communicator_accepts(struct communicator *communicator, ncclResult_t result
 	return false;
 }
 
-tutti_status communicator_state(struct communicator *communicator)
+static tutti_status ask_state(struct communicator *communicator)
 {
 	ncclResult_t state = ncclSuccess;
 
@@ -35,18 +35,27 @@ tutti_status communicator_state(struct communicator *communicator)
 	return communicator->failure.status;
 }
 
+tutti_status communicator_state(struct communicator *communicator)
+{
+	if (communicator->goal == PHASE_GONE)
+		return TUTTI_ABORTED;
+	return communicator_is_busy(communicator) ? TUTTI_PENDING : ask_state(communicator);
+}
+
 static void reach(struct communicator *communicator, enum phase phase)
 {
 	communicator->phase = phase;
 	eventfd_write(communicator->news.fd, 1);
 }
 
-static void await_goal(struct communicator *communicator, enum phase least)
+/* False if an errand comes first. */
+static bool await_goal(struct communicator *communicator, enum phase least)
 {
 	pthread_mutex_lock(&communicator->lock);
-	while (communicator->goal < least)
+	while (communicator->goal < least && !communicator->errand)
 		pthread_cond_wait(&communicator->told, &communicator->lock);
 	pthread_mutex_unlock(&communicator->lock);
+	return communicator->goal >= least;
 }
 
 static void prepare(struct communicator *communicator)
@@ -71,8 +80,7 @@ static void join(struct communicator *communicator)
 							 communicator->id, communicator->rank,
 							 (ncclConfig_t *)&config),
 			     "ncclCommInitRankConfig");
-	while (communicator->goal == PHASE_JOINED &&
-	       communicator_state(communicator) == TUTTI_PENDING)
+	while (communicator->goal == PHASE_JOINED && ask_state(communicator) == TUTTI_PENDING)
 		usleep(NCCL_POLL_LONGEST / MICROSECOND);
 }
 
@@ -94,7 +102,10 @@ static void *tend(void *arg)
 		reach(communicator, PHASE_JOINED);
 	}
 
-	await_goal(communicator, PHASE_GONE);
+	while (!await_goal(communicator, PHASE_GONE)) {
+		communicator->errand(communicator->errand_arg);
+		communicator->errand = NULL;
+	}
 	if (communicator->handle) {
 		nccl.ncclCommAbort(communicator->handle);
 		stream_synchronize(communicator->stream, &ignored);
@@ -128,8 +139,8 @@ static void on_news(struct watch *watch, unsigned events)
 
 	(void)events;
 	eventfd_read(watch->fd, &count);
-	if (communicator->client)
-		task_schedule(communicator->loop, communicator->client);
+	LIST_EACH(at, &communicator->clients)
+		task_schedule(communicator->loop, &OWNER(at, struct client, link)->task);
 	if (!communicator->users && communicator->phase == PHASE_GONE)
 		bury(communicator);
 }
@@ -169,6 +180,7 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 						      .told = PTHREAD_COND_INITIALIZER,
 						      .goal = PHASE_PREPARED,
 						      .users = 1};
+		list_init(&communicator->clients);
 		list_init(&communicator->launches);
 		list_append(&group->world->device->communicators, &communicator->link);
 		if (!(code = start(communicator)))
@@ -185,6 +197,15 @@ void communicator_aim(struct communicator *communicator, enum phase goal)
 	communicator->goal = goal;
 	pthread_cond_signal(&communicator->told);
 	pthread_mutex_unlock(&communicator->lock);
+}
+
+void communicator_run(struct communicator *communicator, void (*errand)(void *), void *arg)
+{
+	pthread_mutex_lock(&communicator->lock);
+	communicator->errand_arg = arg;
+	communicator->errand = errand;
+	pthread_mutex_unlock(&communicator->lock);
+	pthread_cond_signal(&communicator->told);
 }
 
 void communicator_drop(struct communicator *communicator)

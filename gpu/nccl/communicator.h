@@ -1,5 +1,7 @@
 /* A non-blocking NCCL communicator, and the thread that does what may take long: loading NCCL, init
- * and abort. The loop calls NCCL only between the two, so never at the same time as that thread. */
+ * and abort. It makes the launches too, since NCCL before 2.26 keeps a launch in the storage of the
+ * calling thread until that communicator's next call. The loop only asks for the state, and never
+ * while the thread is in NCCL. */
 #ifndef GPU_NCCL_COMMUNICATOR_H
 #define GPU_NCCL_COMMUNICATOR_H
 
@@ -12,13 +14,19 @@ enum phase {
 	PHASE_GONE,
 };
 
+/* Its task is scheduled at each new phase. */
+struct client {
+	struct task task;
+	struct list link;
+};
+
 struct communicator {
 	struct list link; /* in the world's */
 	struct loop *loop;
 	struct device *device;
 	int rank, size;
 
-	/* The thread's to write while it is on its way to a phase. */
+	/* The thread's to write while it is on its way to a phase, or is busy. */
 	ncclUniqueId id;
 	ncclComm_t handle;
 	struct stream stream;
@@ -28,10 +36,12 @@ struct communicator {
 	pthread_mutex_t lock;
 	pthread_cond_t told;
 	_Atomic enum phase goal, phase;
+	void (*_Atomic errand)(void *); /* until it has returned */
+	void *errand_arg;
 	struct watch news;
 
-	unsigned users;      /* when the last has gone, it is aborted */
-	struct task *client; /* scheduled at each new phase */
+	unsigned users; /* when the last has gone, it is aborted */
+	struct list clients;
 
 	/* For launch.c. */
 	uint64_t history; /* equal on two ranks if they have committed the same launches to it */
@@ -47,8 +57,17 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 /* Sends it on to a later phase. It gets there even if it fails on the way. */
 void communicator_aim(struct communicator *communicator, enum phase goal);
 
-/* Once it has joined, and unless it is to go: TUTTI_OK, TUTTI_PENDING while a launch is under way,
- * or its failure. */
+/* While its state is TUTTI_OK: has the thread run this, in the device's context. The argument must
+ * last until it is no longer busy, or is gone. */
+void communicator_run(struct communicator *communicator, void (*errand)(void *), void *arg);
+
+static inline bool communicator_is_busy(const struct communicator *communicator)
+{
+	return communicator->errand;
+}
+
+/* Once it has joined: TUTTI_OK, TUTTI_PENDING while it is busy or a launch is under way, its
+ * failure, or TUTTI_ABORTED if it is to go. */
 tutti_status communicator_state(struct communicator *communicator);
 /* Notes the failure of a call. True if there was none. */
 bool communicator_accepts(struct communicator *communicator, ncclResult_t result, const char *call);

@@ -2,9 +2,9 @@
  *
  * 1. In the order of its group, it holds a ballot. That compares the calls, finds out whether every
  *    rank wants NCCL, and whether their communicators have the same history. If those differ, a new
- *    one is built.
+ *    one is built, unless no rank has anything to launch.
  * 2. It commits itself to the communicator. From here on its failure aborts that, with all on it.
- * 3. In the order of its world, it enqueues its calls.
+ * 3. In the order of its world, it has the communicator's thread enqueue its calls.
  * 4. After the kernel the ranks meet again, since an abort on one rank lets the kernels of the
  *    others end with wrong data and no error.
  *
@@ -93,21 +93,43 @@ static void on_watchdog(struct timer *timer)
 
 /* The steps. */
 
+/* False if its buffers are on another device than the group's. A guess gives way to them. */
+static bool settle_device(struct launch *launch)
+{
+	struct device_group *group = launch->group;
+
+	if (!launch->work->devices) {
+		if (group->device)
+			launch->device = group->device;
+		return true;
+	}
+	if (group->communicator && group->communicator->device != launch->device) {
+		if (group->device)
+			return false;
+		group_retire(group);
+	}
+	group->device = launch->device;
+	return true;
+}
+
 /* False if it has conceded. */
 static bool fill_in_ballot(struct launch *launch)
 {
-	struct communicator *communicator = launch->group->communicator;
-	uint64_t history = communicator ? communicator->history : 0;
-
-	if (launch->group->unfit.status != TUTTI_OK ||
-	    (communicator && launch->work->devices && communicator->device != launch->device)) {
+	if (launch->group->unfit.status != TUTTI_OK || !settle_device(launch)) {
 		ballot_concede(&op_in(launch)->call);
 		return false;
 	}
+
+	struct communicator *communicator = launch->group->communicator;
+	uint64_t history = communicator ? communicator->history : 0;
 	if ((launch->communicator = communicator))
 		communicator->users++;
-	launch->ballot =
-		(struct ballot){history, ~history, launch->plan.by_block, !launch->plan.by_block};
+	launch->ballot = (struct ballot){.history = history,
+					 .not_history = ~history,
+					 .by_block = launch->plan.by_block,
+					 .by_part = !launch->plan.by_block,
+					 .has_buffers = launch->work->devices != 0,
+					 .guesses = !launch->group->device};
 	return true;
 }
 
@@ -151,50 +173,73 @@ static void on_poll(struct timer *timer)
 	device_op_wake(OWNER(timer, struct launch, poll)->work);
 }
 
+/* For what rings no bell. */
+static void look_again(struct launch *launch)
+{
+	int64_t now = loop_now(loop_of(launch)), waited = now - launch->turn_came_at;
+
+	if (waited < NCCL_POLL_SPIN)
+		op_yield(op_in(launch));
+	else
+		timer_start(loop_of(launch), &launch->poll,
+			    now + MIN(waited / 4, NCCL_POLL_LONGEST), on_poll);
+}
+
+static bool no_free_is_under_way(struct launch *launch)
+{
+	bool freeing = pinned_is_freeing();
+
+	if (freeing)
+		look_again(launch);
+	return !freeing;
+}
+
 /* NCCL enqueues on a thread of its own: at once as a rule, but it may have to connect first. A
  * failure is left to the watchdog. */
 static bool is_on_stream(struct launch *launch)
 {
 	tutti_status state = communicator_state(launch->communicator);
-	int64_t now = loop_now(loop_of(launch)), waited = now - launch->enqueued_at;
 
-	if (state == TUTTI_PENDING && waited < NCCL_POLL_SPIN)
-		op_yield(op_in(launch));
-	else if (state == TUTTI_PENDING)
-		timer_start(loop_of(launch), &launch->poll,
-			    now + MIN(waited / 4, NCCL_POLL_LONGEST), on_poll);
+	if (state == TUTTI_PENDING)
+		look_again(launch);
 	return state == TUTTI_OK;
 }
 
-static bool hand_over(struct launch *launch)
+/* NCCL cannot be asked while the thread makes the calls of a later launch. */
+static bool has_ended_well(struct launch *launch)
 {
-	struct communicator *communicator = launch->communicator;
-	struct error error;
+	if (launch->kernel.pending)
+		return false;
+	if (!communicator_is_busy(launch->communicator))
+		return communicator_state(launch->communicator) <= TUTTI_PENDING;
+	look_again(launch);
+	return false;
+}
 
-	if (!device_op_order(launch->work, communicator->stream))
-		return false;
-	if (!device_enter(communicator->device, &error)) {
-		device_op_fail(launch->work, &error);
-		return false;
-	}
-	pinned_hold(true);
-	launch->holds_frees = launch->enqueueing = true;
-	launch->enqueued_at = loop_now(loop_of(launch));
-	plan_enqueue(&launch->plan, op_in(launch), communicator);
-	device_leave();
-	return true;
+/* On the communicator's thread. */
+static void make_calls(void *arg)
+{
+	const struct launch *launch = arg;
+
+	plan_enqueue(&launch->plan, op_in(launch), launch->communicator);
 }
 
 static co_result enqueue(struct inner *co, struct launch *launch)
 {
 	CO_BEGIN(co);
-	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world &&
+	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world);
+	pinned_hold(true);
+	launch->holds_frees = true;
+	launch->turn_came_at = loop_now(loop_of(launch));
+	CO_AWAIT(co, no_free_is_under_way(launch) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
-	if (!hand_over(launch))
+	if (!device_op_order(launch->work, launch->communicator->stream))
 		return CO_WAITING;
+	launch->unfenced = true;
+	communicator_run(launch->communicator, make_calls, launch);
 	CO_AWAIT(co, is_on_stream(launch));
+	launch->unfenced = false;
 	device_op_fence(launch->work, launch->communicator->stream, &launch->kernel);
-	launch->enqueueing = false;
 	if (call_failed(&op_in(launch)->call))
 		return CO_WAITING;
 	leave_world_queue(launch);
@@ -223,7 +268,9 @@ static void stand_down(struct launch *launch)
 
 static co_result concede(struct launch *launch)
 {
-	struct error *unfit = &launch->group->unfit, error;
+	const struct error *unfit =
+		launch->unfit.status != TUTTI_OK ? &launch->unfit : &launch->group->unfit;
+	struct error error;
 
 	ballot_withdraw(&op_in(launch)->call);
 	launch->work->wake.pending = 0;
@@ -249,7 +296,7 @@ co_result launch_run(struct launch *launch)
 	CO_AWAIT(launch, launch->group->voters.next == &launch->in_group);
 	if (!fill_in_ballot(launch))
 		return CO_WAITING;
-	if (launch->unchecked && launch->communicator) {
+	if (launch->unchecked && launch->communicator && !launch->group->provisional) {
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->inner, launch));
@@ -259,14 +306,18 @@ co_result launch_run(struct launch *launch)
 	} else {
 		CO_CALL(launch, vote(&launch->inner, launch));
 		launch->plan.by_block = launch->ballot.by_block;
+		launch->group->provisional = launch->ballot.guesses;
+		if (!shares_history(&launch->ballot) && !launch->ballot.has_buffers) {
+			op_in(launch)->backend = TUTTI_BACKEND_NCCL;
+			CO_RETURN(launch);
+		}
 		if (!shares_history(&launch->ballot))
 			CO_CALL(launch, launch_build(&launch->inner, launch));
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->inner, launch));
 	}
-	CO_AWAIT(launch, !launch->kernel.pending &&
-				 communicator_state(launch->communicator) <= TUTTI_PENDING);
+	CO_AWAIT(launch, has_ended_well(launch));
 	CO_CALL(launch, exchange_all(&launch->exchange, NULL, 0));
 	CO_END(launch);
 }
@@ -288,12 +339,12 @@ static void on_kernel(struct task *task)
 
 static void on_news(struct task *task)
 {
-	struct launch *launch = OWNER(task, struct launch, news);
+	struct launch *launch = OWNER(task, struct launch, news.task);
 
 	if (!launch->work->ended) {
 		device_op_wake(launch->work);
 	} else if (launch->communicator->phase == PHASE_GONE) {
-		launch->communicator->client = NULL;
+		list_remove(&launch->news.link);
 		device_op_drop_hold(launch->work);
 	}
 }
@@ -327,7 +378,8 @@ static struct launch *launch_new(struct device_op *work, struct error *error)
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
 	task_init(&launch->outvoted, on_outvoted);
-	task_init(&launch->news, on_news);
+	task_init(&launch->news.task, on_news);
+	list_init(&launch->news.link);
 	return launch->device && plan_make(&launch->plan, work->op, error) ? launch : NULL;
 }
 
@@ -364,6 +416,21 @@ bool launch_is_open(const struct launch *launch)
 	return launch && !list_empty(&launch->in_group);
 }
 
+/* Only the end of the abort shows that no kernel is left. */
+static void hold_until_gone(struct launch *launch)
+{
+	launch->work->holds++;
+	list_append(&launch->communicator->clients, &launch->news.link);
+	task_schedule(loop_of(launch), &launch->news.task);
+}
+
+void launch_lose_track(struct launch *launch)
+{
+	launch->unfenced = true;
+	if (launch->work->ended)
+		hold_until_gone(launch);
+}
+
 void launch_stop(struct launch *launch)
 {
 	if (!launch)
@@ -378,11 +445,8 @@ void launch_stop(struct launch *launch)
 		timer_stop(communicator->loop, &communicator->watchdog);
 	if (launch->committed && launch->work->outcome.status != TUTTI_OK)
 		spoil(launch);
-	if (launch->enqueueing) { /* only the end of the abort shows that no kernel is left */
-		launch->work->holds++;
-		communicator->client = &launch->news;
-		task_schedule(communicator->loop, &launch->news);
-	}
+	if (launch->unfenced)
+		hold_until_gone(launch);
 	stand_down(launch);
 }
 

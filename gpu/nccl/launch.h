@@ -16,6 +16,10 @@ bool launch_consider(struct device_op *work, struct error *error);
 /* A coroutine. Afterwards either the operation's back end is NCCL, or it is to be staged. */
 co_result launch_run(struct launch *launch);
 
+/* Of one that has failed, and whose kernel no fence follows: keeps its buffers until its
+ * communicator has been aborted. */
+void launch_lose_track(struct launch *launch);
+
 /* These take NULL too. */
 
 /* Whether the back end is still to be settled. */

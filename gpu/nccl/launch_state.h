@@ -8,13 +8,16 @@
 struct device_group {
 	struct list voters; /* launches that have not committed, in call order */
 	struct communicator *communicator;
-	struct error unfit; /* why NCCL will never do, once that is known */
+	struct device *device; /* NULL until a launch has had buffers, and a guess has to do */
+	bool provisional;      /* some rank has guessed, and may yet need a new communicator */
+	struct error unfit;    /* why NCCL will never do, once that is known */
 };
 
 /* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
 struct ballot {
 	uint64_t history, not_history; /* 0 without a communicator */
 	uint64_t by_block, by_part;
+	uint64_t has_buffers, guesses;
 };
 
 /* The state of whichever step is running. */
@@ -35,16 +38,18 @@ struct launch {
 	struct exchange exchange;
 	struct ballot ballot;
 	uint64_t *identities; /* of all ranks' devices */
+	struct error unfit;   /* why its build has failed */
 
 	struct communicator *communicator; /* of which it is a user */
 	struct list in_group, in_world, in_communicator;
 	bool committed;
-	bool enqueueing; /* NCCL has its calls, and no fence follows them yet */
+	bool unfenced; /* NCCL may have its calls, and no fence follows them */
 	bool holds_frees;
-	int64_t enqueued_at;
+	int64_t turn_came_at; /* in the order of its world */
 	struct timer poll;
 	struct waiter kernel;
-	struct task outvoted, news;
+	struct task outvoted;
+	struct client news;
 };
 
 static inline struct op *op_in(const struct launch *launch)

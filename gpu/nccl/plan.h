@@ -18,7 +18,7 @@ const char *plan_obstacle(const struct device_op *work);
 /* During the claim. False on failure. */
 bool plan_make(struct plan *plan, struct op *op, struct error *error);
 
-/* Makes the calls, as one group, in the device's context. A failure is the communicator's. */
+/* Makes the calls, as one group, on the communicator's thread. A failure is the communicator's. */
 void plan_enqueue(const struct plan *plan, const struct op *op, struct communicator *communicator);
 
 #endif

@@ -102,7 +102,9 @@ typedef struct tutti_options {
 	int precise;           /* nonzero: F16 and BF16 partial results stay F32, rounded once */
 	int timing;            /* nonzero: record when it started and how long it took */
 	void *stream;          /* a CUDA stream whose work so far it waits for; with device memory
-				  the default is the thread's current stream. See device.h. */
+				  the default is the thread's current stream. A message in host
+				  memory, or a batch with one, takes its place only once that
+				  work is done, as with `after`. See device.h. */
 } tutti_options;
 
 /* A pointer to a temporary, for use as an argument: TUTTI_OPTIONS(.timeout_ms = 500). */

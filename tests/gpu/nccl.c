@@ -3,6 +3,7 @@
 
 #include <nccl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define INJECTS "it injects failures"
 #define COUNTS "it counts NCCL's calls"
@@ -354,16 +355,22 @@ CASE(nccl, an_unchecked_launch_waits_for_no_other_rank, 2, OWN_GPUS)
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
 }
 
+static void cache_a_pinned_block(void)
+{
+	void *cached;
+
+	CHECK_OK(tutti_pinned_alloc(100, &cached));
+	CHECK_OK(tutti_pinned_free(cached, NULL));
+	CHECK_OK(tutti_device_synchronize());
+}
+
 CASE(nccl, pinned_memory_is_not_freed_under_a_kernel, 2, OWN_GPUS)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
 	CUstream reader = stream_new();
-	void *cached;
 
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
-	CHECK_OK(tutti_pinned_alloc(100, &cached));
-	CHECK_OK(tutti_pinned_free(cached, NULL));
-	CHECK_OK(tutti_device_synchronize());
+	cache_a_pinned_block();
 
 	struct held held = hold_stream();
 	tutti_future *sum = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
@@ -374,4 +381,136 @@ CASE(nccl, pinned_memory_is_not_freed_under_a_kernel, 2, OWN_GPUS)
 	CHECK_AWAIT(sum);
 	CHECK_OK(tutti_pinned_trim());
 	CHECK_EQ(tutti_pinned_bytes(), 0);
+}
+
+static void *trim(void *arg)
+{
+	CHECK_OK(tutti_pinned_trim());
+	return arg;
+}
+
+/* Unchecked, so that the call itself gets as far as the launch. */
+CASE(nccl, a_free_holds_up_the_launch_and_not_the_loop, 2, OWN_GPUS, .simulated = COUNTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1), one = 1;
+	pthread_t trimmer;
+
+	CHECK_OK(tutti_group_check_launches(world, false));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	cache_a_pinned_block();
+
+	struct held held = hold_stream();
+	CHECK_EQ(pthread_create(&trimmer, NULL, trim, NULL), 0);
+	while (!calls_of("cuMemFreeHost"))
+		usleep(1000);
+
+	tutti_future *sum = sum_of(world, buffer, COUNT, NULL);
+	CHECK_AWAIT(sum_of(world, &one, 1, NULL));
+	CHECK_STATUS(tutti_wait(sum, 20), TUTTI_PENDING);
+	CHECK_EQ(calls_of("ncclAllReduce"), 1);
+	hold_open(held);
+	CHECK_AWAIT(sum);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+	CHECK_EQ(pthread_join(trimmer, NULL), 0);
+}
+
+static void *sum_on_both(void *arg)
+{
+	tutti_group **groups = arg;
+
+	CHECK_OK(tutti_device_set(tutti_rank(groups[0]) % tutti_device_count()));
+	for (int i = 0; i < 4; i++)
+		CHECK_EQ(check_sum(groups[i % 2], COUNT), TUTTI_BACKEND_NCCL);
+	return NULL;
+}
+
+CASE(nccl, threads_that_come_and_go_may_launch_on_any_group, 2, OWN_GPUS, .modes = BOTH_PROGRESS)
+{
+	tutti_group *groups[2] = {world};
+	pthread_t thread;
+
+	CHECK_AWAIT(tutti_group_split(world, 0, 0, &groups[1], NULL));
+	for (int i = 0; i < 2; i++) {
+		CHECK_EQ(pthread_create(&thread, NULL, sum_on_both, groups), 0);
+		CHECK_EQ(pthread_join(thread, NULL), 0);
+	}
+}
+
+/* Rank 0 launches alone, so only an abort can end its kernels. One that touched a freed buffer
+ * would end the process. */
+static void lose_track(tutti_group *world, int gate, const char *call, int skip)
+{
+	int32_t *buffers[] = {ramp_on_device(COUNT, 1, 1), ramp_on_device(COUNT, 1, 1)};
+	CUstream reader = stream_new();
+	bool alone = tutti_rank(world) == 0;
+	tutti_future *sums[2];
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_OK(tutti_group_check_launches(world, !alone));
+	if (!alone)
+		gate_wait(gate, 1);
+	sums[0] = sum_of(world, buffers[0], COUNT, NULL);
+	if (alone) {
+		CHECK_OK(tutti_stream_wait(sums[0], reader));
+		DRIVER(sim_fail)(call, skip, CUDA_ERROR_UNKNOWN);
+	}
+	sums[1] = sum_of(world, buffers[1], COUNT, NULL);
+	if (alone) { /* it may have been posted after the abort */
+		CHECK(tutti_wait(sums[0], TUTTI_FOREVER) > TUTTI_PENDING);
+		CHECK(!DRIVER(sim_spare)());
+		tutti_abort(sums[1]);
+	}
+	for (int i = 0; i < 2; i++) {
+		CHECK(tutti_await(sums[i]) > TUTTI_PENDING);
+		device_free(buffers[i]);
+	}
+	gate_open(gate);
+	CHECK_OK(tutti_group_check_launches(world, true));
+}
+
+CASE(nccl, a_kernel_without_a_fence_is_aborted_and_not_awaited, 2, OWN_GPUS, .simulated = INJECTS,
+     .modes = BOTH_PROGRESS)
+{
+	lose_track(world, 0, "cuEventRecord", 1);
+	lose_track(world, 1, "cuEventQuery", 0);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+CASE(nccl, calls_without_buffers_build_nothing, 2, OWN_GPUS, .simulated = COUNTS)
+{
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_NCCL));
+	CU(cuCtxSetCurrent, NULL);
+	expect_backend(tutti_batch(world, NULL, 0, NULL), TUTTI_BACKEND_NCCL);
+	expect_backend(sum_of(world, NULL, 0, NULL), TUTTI_BACKEND_NCCL);
+	CHECK_EQ(calls_of("ncclCommInitRankConfig"), 0);
+	CHECK_OK(tutti_device_set(tutti_rank(world)));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+}
+
+/* Rank 0 sends to rank 1, and rank 2 takes part from that device, with no messages. */
+static tutti_future *batch_beside(tutti_group *world, int32_t *buffer, int device)
+{
+	int rank = tutti_rank(world);
+	tutti_message message = {
+		rank ? TUTTI_KIND_RECV : TUTTI_KIND_SEND, buffer, COUNT, TUTTI_I32, !rank, 0};
+
+	CHECK_OK(tutti_device_set(rank == 2 ? device : rank));
+
+	tutti_future *batch = tutti_batch(world, &message, rank < 2, NULL);
+	CHECK_OK(tutti_device_set(rank));
+	return batch;
+}
+
+CASE(nccl, a_guessed_device_gives_way_to_the_real_one, 3, OWN_GPUS, .devices = 4,
+     .simulated = COUNTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_NCCL));
+	CHECK_OK(tutti_group_check_launches(world, false));
+	expect_unsupported(batch_beside(world, buffer, 0), "ranks 0 and 2 share a GPU");
+	CHECK_AWAIT(batch_beside(world, buffer, 3));
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_AWAIT(batch_beside(world, buffer, 0));
+	CHECK_EQ(calls_of("ncclCommInitRankConfig"), 2);
 }

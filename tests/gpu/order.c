@@ -143,6 +143,22 @@ CASE(order, a_held_send_keeps_its_place, 2, .modes = BOTH_TRANSPORTS)
 	CHECK_AWAIT(one);
 }
 
+CASE(order, a_send_from_the_host_takes_its_place_after_its_stream, 1)
+{
+	int32_t early = 1, late = 2, got[2];
+	struct held held = hold_stream();
+	tutti_future *sends[] = {
+		tutti_send(world, &early, 1, TUTTI_I32, 0, 3, TUTTI_OPTIONS(.stream = held.stream)),
+		tutti_send(world, &late, 1, TUTTI_I32, 0, 3, NULL)};
+
+	CHECK_AWAIT(tutti_recv(world, &got[0], 1, TUTTI_I32, 0, 3, NULL));
+	hold_open(held);
+	CHECK_AWAIT(tutti_recv(world, &got[1], 1, TUTTI_I32, 0, 3, NULL));
+	CHECK(got[0] == late && got[1] == early);
+	CHECK_AWAIT(sends[0]);
+	CHECK_AWAIT(sends[1]);
+}
+
 CASE(order, host_memory_waits_for_a_stream_that_is_named, 2)
 {
 	int32_t *source = ramp_on_device(COUNT, 1, 1), *pinned;
@@ -173,4 +189,31 @@ CASE(order, a_stream_that_is_being_captured_is_refused, 1)
 		    TUTTI_UNSUPPORTED, "graph");
 	CHECK_FAILS(tutti_stream_future(world, stream), TUTTI_UNSUPPORTED, "graph");
 	CU(cuStreamEndCapture, stream, &graph);
+}
+
+static void check_capture_is_undisturbed(tutti_group *world, tutti_backend backend)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	CUstream captured = stream_new(), stream = stream_new();
+	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+	CUgraph graph;
+
+	CHECK_EQ(check_sum(world, 1), backend);
+	CU(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
+	CHECK_AWAIT(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream)));
+	CHECK_AWAIT(tutti_stream_future(world, stream));
+	CU(cuStreamEndCapture, captured, &graph);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+	CU(cuThreadExchangeStreamCaptureMode, &mode);
+	CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CASE(order, staging_goes_on_beside_a_capture, 2, .modes = BOTH_PROGRESS)
+{
+	check_capture_is_undisturbed(world, TUTTI_BACKEND_STAGING);
+}
+
+CASE(order, nccl_goes_on_beside_a_capture, 2, OWN_GPUS)
+{
+	check_capture_is_undisturbed(world, TUTTI_BACKEND_NCCL);
 }

@@ -32,3 +32,14 @@ CASE(strictness, calls_need_a_context_and_no_host_function, 1, .devices = 2, .si
 	CU(cuCtxSetCurrent, NULL);
 	CHECK_EQ(DRIVER(cuEventCreate)(&event, 0), CUDA_ERROR_INVALID_CONTEXT);
 }
+
+CASE(strictness, a_query_invalidates_a_global_capture, 1, .simulated = ITSELF)
+{
+	CUstream captured = stream_new(), other = stream_new();
+	CUgraph graph;
+
+	CU(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
+	CHECK_EQ(DRIVER(cuStreamQuery)(other), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+	CHECK_EQ(DRIVER(cuStreamEndCapture)(captured, &graph),
+		 CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+}

@@ -17,12 +17,15 @@ enum {
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 pthread_cond_t sim_changed = PTHREAD_COND_INITIALIZER;
 bool sim_crashed;
+int sim_global_captures;
+bool sim_captures_invalidated;
 _Thread_local bool sim_in_host_function;
 
 static _Atomic pid_t initialiser;
 static struct CUctx_st contexts[SIM_DEVICES_MAX];
 static _Thread_local CUcontext stack[STACK_MAX];
 static _Thread_local int depth;
+static _Thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static struct {
 	const char *name;
@@ -123,12 +126,16 @@ int sim_begin(const char *call, enum needs needs)
 		return CUDA_ERROR_NOT_PERMITTED;
 	if (needs >= NEEDS_INIT && initialiser != getpid())
 		return CUDA_ERROR_NOT_INITIALIZED;
-	if (needs == NEEDS_CONTEXT && !sim_context())
+	if (needs >= NEEDS_CONTEXT && !sim_context())
 		return CUDA_ERROR_INVALID_CONTEXT;
 	pthread_mutex_lock(&sim_lock);
 	++*counter_of(call, true);
-	if (needs == NEEDS_CONTEXT && sim_crashed) {
+	if (needs >= NEEDS_CONTEXT && sim_crashed) {
 		refusal = CUDA_ERROR_ILLEGAL_ADDRESS;
+	} else if (needs == NEEDS_NO_CAPTURE && sim_global_captures &&
+		   capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
+		refusal = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+		sim_captures_invalidated = true;
 	} else if (fault.prefix && strncmp(call, fault.prefix, strlen(fault.prefix)) == 0 &&
 		   fault.skip-- == 0) {
 		refusal = fault.code;
@@ -254,6 +261,16 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
 	if (!depth)
 		sim_violation("a context is popped that was not pushed");
 	*pctx = stack[--depth];
+	return CUDA_SUCCESS;
+}
+
+/* Nor can this. */
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+	CUstreamCaptureMode before = capture_mode;
+
+	capture_mode = *mode;
+	*mode = before;
 	return CUDA_SUCCESS;
 }
 

@@ -107,7 +107,7 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 {
 	void *address = NULL;
 
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_NO_CAPTURE);
 
 	CUresult result = allocate(&address, bytesize, sim_context()->device);
 	*dptr = (uintptr_t)address;
@@ -117,13 +117,13 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 /* Unlike the real one it does not wait for the device, so it shows a copy that is still to come. */
 CUresult cuMemFree(CUdeviceptr dptr)
 {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_NO_CAPTURE);
 	return release(pointer_to(dptr), false);
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_NO_CAPTURE);
 	if (!(Flags & CU_MEMHOSTALLOC_PORTABLE))
 		sim_violation("memory is pinned for only one device");
 	return allocate(pp, bytesize, PINNED);
@@ -131,7 +131,7 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 
 CUresult cuMemFreeHost(void *p)
 {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_NO_CAPTURE);
 	sim_drain(sim_context());
 	return release(p, true);
 }

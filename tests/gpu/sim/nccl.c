@@ -14,6 +14,7 @@ static _Thread_local struct {
 	int depth;
 	struct kernel kernel;
 } group;
+static _Thread_local ncclComm_t latest; /* that this thread has made */
 
 /* A caller who drives the loop is the main thread, in the tests. */
 static void check_thread(const char *call)
@@ -23,6 +24,14 @@ static void check_thread(const char *call)
 	pthread_getname_np(pthread_self(), name, sizeof(name));
 	if (gettid() == getpid() || strcmp(name, "tutti") == 0)
 		sim_violation("%s runs on a thread that drives the loop", call);
+}
+
+/* NCCL 2.21 to 2.25 keep a non-blocking call in the storage of its thread, until the next call on
+ * that communicator. So each needs a thread to itself. */
+static void check_own_thread(ncclComm_t comm, const char *call)
+{
+	if (!comm->blocking && (comm->thread != gettid() || comm != latest))
+		sim_violation("%s runs on a thread that is not its communicator's alone", call);
 }
 
 ncclResult_t ncclGetVersion(int *version)
@@ -90,9 +99,14 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 	close(fd);
 	if (shared == MAP_FAILED)
 		return ncclSystemError;
-	*comm = sim_alloc(sizeof(**comm));
-	**comm = (struct ncclComm){shared,           rank,           nranks, sim_context(),
-				   config->blocking, .joining = true};
+	latest = *comm = sim_alloc(sizeof(**comm));
+	**comm = (struct ncclComm){shared,
+				   rank,
+				   nranks,
+				   sim_context(),
+				   config->blocking,
+				   .joining = true,
+				   .thread = gettid()};
 	snprintf(shared->places[rank], sizeof(shared->places[rank]), "%d %s", sim_context()->device,
 		 host ? host : "");
 	shared->joined++;
@@ -155,8 +169,7 @@ static bool has_crashed(void)
 /* A launch that is under way may still get to its stream. */
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
-	if (!comm->blocking)
-		check_thread(__func__);
+	check_own_thread(comm, __func__);
 	enter(comm);
 	sim_begin(__func__, NEEDS_NOTHING);
 	comm->aborted = comm->shared->aborted = true;
@@ -220,6 +233,7 @@ static ncclResult_t add(const char *name, struct nccl_call call, ncclComm_t comm
 	ncclResult_t refusal = (ncclResult_t)sim_begin(name, NEEDS_NOTHING);
 	struct kernel *kernel = &group.kernel;
 
+	check_own_thread(comm, name);
 	if (refusal || comm->failure)
 		return refusal ? refusal : comm->failure;
 	if (comm->joining || comm->delayed.calls || sim_context() != comm->context ||

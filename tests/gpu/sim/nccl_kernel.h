@@ -54,6 +54,7 @@ struct ncclComm {
 	int rank, size;
 	CUcontext context;
 	bool blocking, joining;
+	pid_t thread; /* that has made it */
 	_Atomic ncclResult_t failure;
 	atomic_bool aborted;
 	atomic_int callers, kernels;

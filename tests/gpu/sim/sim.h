@@ -41,12 +41,15 @@ struct CUctx_st {
 extern pthread_mutex_t sim_lock; /* over all that the driver keeps */
 extern pthread_cond_t sim_changed;
 extern bool sim_crashed;
+extern int sim_global_captures;
+extern bool sim_captures_invalidated;
 extern _Thread_local bool sim_in_host_function;
 
 enum needs {
 	NEEDS_NOTHING,
 	NEEDS_INIT,
-	NEEDS_CONTEXT
+	NEEDS_CONTEXT,
+	NEEDS_NO_CAPTURE /* in the global mode, unless the thread has left that mode */
 };
 
 /* Counts a call, and returns the error that it has to fail with, if any. */

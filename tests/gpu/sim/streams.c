@@ -31,7 +31,7 @@ struct CUstream_st {
 	CUstream next;
 	CUcontext context;
 	int priority;
-	bool running, destroyed, capturing;
+	bool running, destroyed, capturing, globally;
 	bool stalled; /* its work is waiting for something outside the driver */
 	struct work *first, *last;
 	uint64_t enqueued, finished;
@@ -220,9 +220,10 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
 }
 
 /* Begins a call on a stream, and goes on with the lock. */
-#define BEGIN_ON(stream) \
+#define BEGIN_ON(stream) BEGIN_WITH(NEEDS_CONTEXT, stream)
+#define BEGIN_WITH(needs, stream) \
 	do { \
-		BEGIN(NEEDS_CONTEXT); \
+		BEGIN(needs); \
 		if (!((stream) = take_stream(stream))) \
 			return CUDA_ERROR_INVALID_HANDLE; \
 	} while (0)
@@ -253,9 +254,11 @@ CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
 
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
 {
-	(void)mode;
 	BEGIN_ON(hStream);
 	hStream->capturing = true;
+	hStream->globally = mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+	sim_captures_invalidated &= sim_global_captures > 0;
+	sim_global_captures += hStream->globally;
 	return end_with(CUDA_SUCCESS);
 }
 
@@ -263,8 +266,11 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
 	BEGIN_ON(hStream);
 	hStream->capturing = false;
+	sim_global_captures -= hStream->globally;
 	*phGraph = NULL;
-	return end_with(CUDA_SUCCESS);
+	return end_with(hStream->globally && sim_captures_invalidated
+				? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
+				: CUDA_SUCCESS);
 }
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
@@ -277,13 +283,13 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
 
 CUresult cuStreamQuery(CUstream hStream)
 {
-	BEGIN_ON(hStream);
+	BEGIN_WITH(NEEDS_NO_CAPTURE, hStream);
 	return end_with(hStream->first ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
 }
 
 CUresult cuStreamSynchronize(CUstream hStream)
 {
-	BEGIN_ON(hStream);
+	BEGIN_WITH(NEEDS_NO_CAPTURE, hStream);
 	await_event(end_of(hStream));
 	return end_with(CUDA_SUCCESS);
 }
@@ -333,7 +339,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 
 CUresult cuEventQuery(CUevent hEvent)
 {
-	BEGIN(NEEDS_CONTEXT);
+	BEGIN(NEEDS_NO_CAPTURE);
 	pthread_mutex_lock(&sim_lock);
 	return end_with(has_passed(hEvent) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY);
 }
