@@ -45,7 +45,8 @@ static tutti_future *first_op(const tutti_runtime *runtime, bool draining)
 	return NULL;
 }
 
-/* Callbacks and tasks may start more work, so it goes on only once it is behind them all. */
+/* Callbacks and tasks may start more work, so it goes on only once it is behind them all. After the
+ * last operation one round of callbacks is enough: one that keeps re-arming must not hold it up. */
 static void step(struct task *task)
 {
 	struct passage *finalize = OWNER(task, struct passage, step.task);
@@ -53,9 +54,10 @@ static void step(struct task *task)
 	tutti_runtime *runtime = world->runtime;
 	bool calling = !list_empty(&runtime->due) || (runtime->calling && !finalize->step.callback);
 	tutti_future *next = first_op(runtime, world->state == WORLD_OPEN);
+	bool had_round = world->state == WORLD_LEAVING && finalize->step.callback;
 
 	future_unlisten(&finalize->step);
-	if (next || calling || !list_empty(&runtime->loop.tasks)) {
+	if (next || (!had_round && (calling || !list_empty(&runtime->loop.tasks)))) {
 		future_follow(runtime, next, &finalize->step, step, !next && calling);
 		if (next && world->state == WORLD_LEAVING)
 			future_abort(next);

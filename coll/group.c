@@ -28,9 +28,11 @@ bool group_seat(tutti_group *group, struct channel *channel)
 	if (!group->hosts)
 		return false;
 	group->channel = channel;
-	group->rank = channel->rank;
-	group->size = channel->size;
 	group->one_host = group->hosts->count == 1;
+	/* The user has a world before it has ranks. These pair with the loads in tutti_rank and
+	 * tutti_size, which take no lock. */
+	__atomic_store_n(&group->rank, channel->rank, __ATOMIC_RELEASE);
+	__atomic_store_n(&group->size, channel->size, __ATOMIC_RELEASE);
 	return true;
 }
 
@@ -75,17 +77,17 @@ static tutti_status refuse_null(const char *function)
 
 int tutti_rank(const tutti_group *group)
 {
-	return group ? group->rank : -1;
+	return group ? __atomic_load_n(&group->rank, __ATOMIC_ACQUIRE) : -1;
 }
 
 int tutti_size(const tutti_group *group)
 {
-	return group ? group->size : -1;
+	return group ? __atomic_load_n(&group->size, __ATOMIC_ACQUIRE) : -1;
 }
 
 int tutti_group_translate(const tutti_group *from, int rank, const tutti_group *to)
 {
-	if (!from || !to || from->world != to->world || rank < 0 || rank >= from->size)
+	if (!from || !to || from->world != to->world || rank < 0 || rank >= tutti_size(from))
 		return TUTTI_NO_RANK;
 	return channel_rank_of(to->channel, channel_member(from->channel, rank));
 }

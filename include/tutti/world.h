@@ -99,7 +99,7 @@ TUTTI_API tutti_future *tutti_init_start(const tutti_config *config, tutti_group
 /* Starts what tutti_finalize would wait for: operations are drained or aborted, their callbacks
  * run, and the peers hear goodbye. Once the future is done, tutti_finalize waits for no peer.
  * Aborting it gives up that wait: tutti_finalize then aborts whatever is left. A second call gives
- * the same future. */
+ * the same future. Where callbacks are confined to dispatch, it needs dispatches to end. */
 TUTTI_API tutti_future *tutti_finalize_start(tutti_group *world);
 
 /* The runtime that a world and its subgroups share. It lives until tutti_finalize. */

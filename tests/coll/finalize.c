@@ -225,3 +225,24 @@ Test(finalize, many_lives_in_one_process_leak_no_descriptor_thread_or_mapping)
 	RUN(1, NULL, .raw = live_many_times);
 	RUN(3, NULL, .raw = live_many_times, .modes = EVERY_MODE);
 }
+
+static void rearm(tutti_future *done, void *world)
+{
+	tutti_future *inputs[] = {tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL)};
+	tutti_future *next = tutti_any(world, inputs, 1);
+
+	(void)done;
+	tutti_on_done(next, rearm, world); /* refused in the end */
+	tutti_release(inputs[0]);
+	tutti_release(next);
+}
+
+static void rearm_for_ever(tutti_group *world)
+{
+	rearm(NULL, world);
+}
+
+Test(finalize, ends_although_a_callback_keeps_rearming)
+{
+	RUN(2, rearm_for_ever, .modes = BOTH_PROGRESS);
+}
