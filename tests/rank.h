@@ -62,6 +62,12 @@ int job_size(void);
 unsigned job_mode(void); /* the bits of the mode that is running */
 bool in_mode(enum mode mode);
 bool full_run(void); /* TUTTI_TEST_FULL=1; also for the test itself */
+/* By how much a default run thins its samples: more under AddressSanitizer, which is slow. */
+#ifdef __SANITIZE_ADDRESS__
+#define THINNING 4
+#else
+#define THINNING 1
+#endif
 /* tutti_init from the environment, checked. It is also right for ranks that are threads. */
 tutti_group *join_world(void);
 

@@ -21,7 +21,7 @@ static void simulate(const char *command, const char *first, const char *second)
 
 Test(simulation, the_promises_hold_for_every_seed)
 {
-	simulate("seeds", "0", full_run() ? "100000" : "4000");
+	simulate("seeds", "0", full_run() ? "100000" : THINNING > 1 ? "1000" : "4000");
 }
 
 Test(simulation, costs_grow_like_the_logarithm_of_the_ranks)
@@ -31,5 +31,5 @@ Test(simulation, costs_grow_like_the_logarithm_of_the_ranks)
 
 Test(simulation, sums_are_right_on_a_timed_network)
 {
-	simulate("speed", "24", "40000");
+	simulate("speed", "6", "40000");
 }

@@ -104,7 +104,9 @@ static void run_cases(void (*these)(struct sweep *, struct variant, const char *
 		if (mpi_under_test() &&
 		    (sizes[i] == 1 || (sizes[i] != 3 && sizes[i] != 4 && !full_run())))
 			continue; /* MPI is slow to start, and a world of one does not use it */
-		one_in = full_run() ? 1 : 1 + thinning * (sizes[i] + 2) * (sizes[i] + 2) / 100;
+		one_in = full_run()
+				 ? 1
+				 : 1 + THINNING * thinning * (sizes[i] + 2) * (sizes[i] + 2) / 100;
 		RUN(sizes[i], sweep_variants, .modes = BOTH_TRANSPORTS,
 		    .seconds = full_run() ? 1800 : 240);
 	}
