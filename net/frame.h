@@ -12,7 +12,7 @@ enum {
 	SIGNED_OTHER = 15,         /* in a signature: a type or reduction that is not built in */
 	FRAME_CUT = 64,            /* a message is cut only at multiples of this many bytes */
 	FRAME_RAIL_BITS = 3,
-	PACE_UNIT = 65536,         /* bytes */
+	PACE_UNIT = 65536, /* bytes */
 };
 
 /* What the ranks of one collective must agree on. Every frame of the collective carries it. For a
