@@ -191,7 +191,8 @@ void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once)
 	if (!at_once)
 		op_yield(op);
 	if (op->windows > 1) {
-		op->streams = !op->staged &&
+		/* An output that is also the input has just been read, and so is in the cache. */
+		op->streams = !op->staged && op->in.all.data != op->out.all.data &&
 			      op->in.all.size + op->out.all.size >= op->group->world->cache_share;
 		start_more_lanes(op);
 	}
