@@ -483,7 +483,7 @@ CASE(nccl, calls_without_buffers_build_nothing, 2, OWN_GPUS, .simulated = COUNTS
 	expect_backend(tutti_batch(world, NULL, 0, NULL), TUTTI_BACKEND_NCCL);
 	expect_backend(sum_of(world, NULL, 0, NULL), TUTTI_BACKEND_NCCL);
 	CHECK_EQ(calls_of("ncclCommInitRankConfig"), 0);
-	CHECK_OK(tutti_device_set(tutti_rank(world)));
+	CHECK_OK(tutti_device_set(tutti_rank(world) % tutti_device_count()));
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
 }
 
