@@ -140,7 +140,7 @@ tutti_status tutti_stream_wait(tutti_future *future, void *handle)
 	return tutti_test(future);
 }
 
-tutti_backend tutti_future_backend(tutti_future *future)
+tutti_backend tutti_future_backend(const tutti_future *future)
 {
 	const struct op *op = op_of(future);
 

@@ -406,7 +406,7 @@ static const char *field_as_text(struct value *value, const tutti_config *config
 	int64_t number = is_time ? *(const int64_t *)field : *(const int *)field;
 	if (number == 0 && !(field == &config->rank && config->world_size))
 		return NULL;
-	if (field == &config->rank && number == TUTTI_ANY_RANK)
+	if (field == &config->rank && number == TUTTI_NO_RANK)
 		return NULL;
 	if (is_time && number == TUTTI_FOREVER)
 		return "forever";

@@ -59,7 +59,7 @@ static struct member introduce(const struct council *c, const char *host)
 	snprintf(self.machine, sizeof(self.machine), "%s%llu", id,
 		 (unsigned long long)namespace.st_ino);
 
-	tutti_read_link_counters(c->world, c->rank, &own);
+	tutti_link_counters_read(c->world, c->rank, &own);
 
 	char *port = strrchr(own.address, ':');
 	snprintf(self.name, sizeof(self.name), "%s (rank %d%s%.*s)", host, c->rank,

@@ -111,7 +111,7 @@ bool path_time(tutti_group *world, int peer, struct path *path)
 			     ? send_bursts(world, path, buffer) && take_bursts(world, peer, buffer)
 			     : take_bursts(world, peer, buffer) && send_bursts(world, path, buffer);
 	free(buffer);
-	if (timed && tutti_read_link_counters(world, peer, &link) == TUTTI_OK)
+	if (timed && tutti_link_counters_read(world, peer, &link) == TUTTI_OK)
 		path->connections = link.connections;
 	return timed;
 }

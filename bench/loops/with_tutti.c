@@ -16,7 +16,7 @@ int library_open(uv_loop_t *loop, const char *way)
 {
 	(void)way;
 	check(tutti_init(NULL, &world));
-	check(tutti_uv_attach(tutti_group_runtime(world), loop));
+	check(tutti_libuv_attach(tutti_group_runtime(world), loop));
 	return tutti_rank(world);
 }
 

@@ -152,7 +152,7 @@ static void run_loop(struct parcel *gradients)
 	uv_signal_t terminate;
 
 	check_uv(uv_loop_init(&loop));
-	check(tutti_uv_attach(tutti_group_runtime(server.world), &loop));
+	check(tutti_libuv_attach(tutti_group_runtime(server.world), &loop));
 
 	/* Neither of these keeps the loop alive. Tutti's pending work does. */
 	check_uv(uv_timer_init(&loop, &report));

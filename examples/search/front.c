@@ -148,7 +148,7 @@ void front_open(struct front *front, struct shard *shard)
 	event_config_free(config);
 	if (!front->base || event_base_priority_init(front->base, PRIORITIES))
 		die("cannot create the event loop");
-	check(tutti_event_attach(tutti_group_runtime(shard->world), front->base));
+	check(tutti_libevent_attach(tutti_group_runtime(shard->world), front->base));
 }
 
 void front_close(struct front *front)

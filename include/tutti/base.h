@@ -87,6 +87,7 @@ typedef enum tutti_kind {
 
 #define TUTTI_FOREVER ((int64_t)-1) /* as a number of milliseconds: no limit */
 #define TUTTI_NAME_MAX 63           /* bytes in the name of an operation, group or reduction */
+#define TUTTI_NO_RANK (-1)          /* as a rank: none */
 
 /* The last argument of every operation; NULL or a zero field means the default. The struct and its
  * strings are copied during the call. */

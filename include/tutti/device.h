@@ -74,7 +74,7 @@ TUTTI_API tutti_backend tutti_group_backend(const tutti_group *group);
 TUTTI_API tutti_status tutti_group_check_launches(tutti_group *group, bool checked);
 
 /* What has served an operation, or TUTTI_BACKEND_AUTO while that is open. */
-TUTTI_API tutti_backend tutti_future_backend(tutti_future *future);
+TUTTI_API tutti_backend tutti_future_backend(const tutti_future *future);
 
 /* The calling thread's device, which is also the CUDA runtime's, and its current stream on that
  * device, which at first is TUTTI_LEGACY_STREAM. */

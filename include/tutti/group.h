@@ -5,7 +5,6 @@
 
 #include <tutti/base.h>
 
-#define TUTTI_NO_RANK (-1)
 #define TUTTI_NO_COLOR (-1)
 #define TUTTI_DESCRIPTION_MAX 127 /* bytes */
 

@@ -10,25 +10,25 @@
 
 /* Makes `base` run the runtime's callbacks, and stay alive while it is busy, as described for
  * tutti_runtime_attach. Detach or finalize before event_base_free. */
-static inline tutti_status tutti_event_attach(tutti_runtime *runtime, struct event_base *base);
+static inline tutti_status tutti_libevent_attach(tutti_runtime *runtime, struct event_base *base);
 
 /* The rest is how it works. */
 
-struct tutti_event {
+struct tutti_libevent {
 	struct event *ready;  /* always added, since an idle rank still serves its peers */
 	struct event *anchor; /* a distant timer, added while the runtime is busy */
 };
 
-static inline void tutti_event_on_ready(evutil_socket_t fd, short what, void *runtime)
+static inline void tutti_libevent_on_ready(evutil_socket_t fd, short what, void *runtime)
 {
 	(void)fd;
 	(void)what;
 	tutti_runtime_dispatch((tutti_runtime *)runtime);
 }
 
-static inline void tutti_event_stop(void *state)
+static inline void tutti_libevent_stop(void *state)
 {
-	struct tutti_event *self = (struct tutti_event *)state;
+	struct tutti_libevent *self = (struct tutti_libevent *)state;
 
 	if (self->ready)
 		event_free(self->ready);
@@ -37,15 +37,15 @@ static inline void tutti_event_stop(void *state)
 	free(self);
 }
 
-static inline void *tutti_event_start(void *loop, tutti_runtime *runtime, int fd)
+static inline void *tutti_libevent_start(void *loop, tutti_runtime *runtime, int fd)
 {
 	struct event_base *base = (struct event_base *)loop;
-	struct tutti_event *self = (struct tutti_event *)malloc(sizeof(*self));
+	struct tutti_libevent *self = (struct tutti_libevent *)malloc(sizeof(*self));
 
 	if (!self)
 		return NULL;
-	self->ready = event_new(base, fd, EV_READ | EV_PERSIST, tutti_event_on_ready, runtime);
-	self->anchor = event_new(base, -1, EV_PERSIST, tutti_event_on_ready, runtime);
+	self->ready = event_new(base, fd, EV_READ | EV_PERSIST, tutti_libevent_on_ready, runtime);
+	self->anchor = event_new(base, -1, EV_PERSIST, tutti_libevent_on_ready, runtime);
 	if (self->ready && self->anchor) {
 		/* libevent has no call that keeps an event from holding its loop alive. */
 		self->ready->ev_evcallback.evcb_flags |= EVLIST_INTERNAL;
@@ -54,14 +54,14 @@ static inline void *tutti_event_start(void *loop, tutti_runtime *runtime, int fd
 	}
 
 	int code = errno;
-	tutti_event_stop(self);
+	tutti_libevent_stop(self);
 	errno = code;
 	return NULL;
 }
 
-static inline void tutti_event_keep_alive(void *state, bool busy)
+static inline void tutti_libevent_keep_alive(void *state, bool busy)
 {
-	struct event *anchor = ((struct tutti_event *)state)->anchor;
+	struct event *anchor = ((struct tutti_libevent *)state)->anchor;
 	const struct timeval day = {86400, 0};
 
 	if (busy)
@@ -70,10 +70,10 @@ static inline void tutti_event_keep_alive(void *state, bool busy)
 		event_del(anchor);
 }
 
-static inline tutti_status tutti_event_attach(tutti_runtime *runtime, struct event_base *base)
+static inline tutti_status tutti_libevent_attach(tutti_runtime *runtime, struct event_base *base)
 {
-	const tutti_adapter adapter = {sizeof(adapter), tutti_event_start, tutti_event_keep_alive,
-				       tutti_event_stop};
+	const tutti_adapter adapter = {sizeof(adapter), tutti_libevent_start,
+				       tutti_libevent_keep_alive, tutti_libevent_stop};
 
 	return tutti_runtime_attach(runtime, &adapter, base);
 }

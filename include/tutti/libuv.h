@@ -10,37 +10,37 @@
 /* Makes `loop` run the runtime's callbacks, and stay alive while it is busy, as described for
  * tutti_runtime_attach. Detaching and tutti_finalize close two handles, so run the loop once more
  * before uv_loop_close. Do not close them from uv_walk: detach first. */
-static inline tutti_status tutti_uv_attach(tutti_runtime *runtime, uv_loop_t *loop);
+static inline tutti_status tutti_libuv_attach(tutti_runtime *runtime, uv_loop_t *loop);
 
 /* The rest is how it works. */
 
-struct tutti_uv {
+struct tutti_libuv {
 	tutti_runtime *runtime;
 	uv_poll_t poll;   /* referenced while the runtime is busy */
 	uv_check_t check; /* never referenced */
 	int open_handles;
 };
 
-static inline void tutti_uv_on_ready(uv_poll_t *poll, int status, int events)
+static inline void tutti_libuv_on_ready(uv_poll_t *poll, int status, int events)
 {
 	(void)status;
 	(void)events;
-	tutti_runtime_dispatch(((struct tutti_uv *)poll->data)->runtime);
+	tutti_runtime_dispatch(((struct tutti_libuv *)poll->data)->runtime);
 }
 
 /* Another thread may have posted since the loop polled, as from uv_queue_work, and that request
  * may have been all that kept the loop alive. */
-static inline void tutti_uv_on_check(uv_check_t *check)
+static inline void tutti_libuv_on_check(uv_check_t *check)
 {
-	struct tutti_uv *self = (struct tutti_uv *)check->data;
+	struct tutti_libuv *self = (struct tutti_libuv *)check->data;
 
 	if (!uv_has_ref((uv_handle_t *)&self->poll) && tutti_runtime_busy(self->runtime))
 		tutti_runtime_dispatch(self->runtime);
 }
 
-static inline void *tutti_uv_start(void *loop, tutti_runtime *runtime, int fd)
+static inline void *tutti_libuv_start(void *loop, tutti_runtime *runtime, int fd)
 {
-	struct tutti_uv *self = (struct tutti_uv *)malloc(sizeof(*self));
+	struct tutti_libuv *self = (struct tutti_libuv *)malloc(sizeof(*self));
 	int code = self ? uv_poll_init((uv_loop_t *)loop, &self->poll, fd) : UV_ENOMEM;
 
 	if (code) {
@@ -52,40 +52,40 @@ static inline void *tutti_uv_start(void *loop, tutti_runtime *runtime, int fd)
 	self->runtime = runtime;
 	self->poll.data = self->check.data = self;
 	self->open_handles = 2;
-	uv_poll_start(&self->poll, UV_READABLE, tutti_uv_on_ready);
-	uv_check_start(&self->check, tutti_uv_on_check);
+	uv_poll_start(&self->poll, UV_READABLE, tutti_libuv_on_ready);
+	uv_check_start(&self->check, tutti_libuv_on_check);
 	uv_unref((uv_handle_t *)&self->poll);
 	uv_unref((uv_handle_t *)&self->check);
 	return self;
 }
 
-static inline void tutti_uv_keep_alive(void *state, bool busy)
+static inline void tutti_libuv_keep_alive(void *state, bool busy)
 {
-	(busy ? uv_ref : uv_unref)((uv_handle_t *)&((struct tutti_uv *)state)->poll);
+	(busy ? uv_ref : uv_unref)((uv_handle_t *)&((struct tutti_libuv *)state)->poll);
 }
 
-static inline void tutti_uv_on_closed(uv_handle_t *handle)
+static inline void tutti_libuv_on_closed(uv_handle_t *handle)
 {
-	struct tutti_uv *self = (struct tutti_uv *)handle->data;
+	struct tutti_libuv *self = (struct tutti_libuv *)handle->data;
 
 	if (--self->open_handles == 0)
 		free(self);
 }
 
-static inline void tutti_uv_stop(void *state)
+static inline void tutti_libuv_stop(void *state)
 {
-	struct tutti_uv *self = (struct tutti_uv *)state;
+	struct tutti_libuv *self = (struct tutti_libuv *)state;
 
 	if (uv_is_closing((uv_handle_t *)&self->poll))
 		return; /* from uv_walk after all; a leak is better than libuv's abort */
-	uv_close((uv_handle_t *)&self->poll, tutti_uv_on_closed);
-	uv_close((uv_handle_t *)&self->check, tutti_uv_on_closed);
+	uv_close((uv_handle_t *)&self->poll, tutti_libuv_on_closed);
+	uv_close((uv_handle_t *)&self->check, tutti_libuv_on_closed);
 }
 
-static inline tutti_status tutti_uv_attach(tutti_runtime *runtime, uv_loop_t *loop)
+static inline tutti_status tutti_libuv_attach(tutti_runtime *runtime, uv_loop_t *loop)
 {
-	const tutti_adapter adapter = {sizeof(adapter), tutti_uv_start, tutti_uv_keep_alive,
-				       tutti_uv_stop};
+	const tutti_adapter adapter = {sizeof(adapter), tutti_libuv_start, tutti_libuv_keep_alive,
+				       tutti_libuv_stop};
 
 	return tutti_runtime_attach(runtime, &adapter, loop);
 }

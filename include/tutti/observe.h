@@ -54,10 +54,10 @@ typedef struct tutti_link_counters {
 	char address[TUTTI_ADDRESS_MAX];
 } tutti_link_counters;
 
-TUTTI_API tutti_status tutti_read_counters(tutti_group *group, tutti_counters *counters);
+TUTTI_API tutti_status tutti_counters_read(tutti_group *group, tutti_counters *counters);
 
 /* Of the link to `peer`, a rank of `group`. All groups of the world share that link. */
-TUTTI_API tutti_status tutti_read_link_counters(tutti_group *group, int peer,
+TUTTI_API tutti_status tutti_link_counters_read(tutti_group *group, int peer,
 						tutti_link_counters *counters);
 
 #endif

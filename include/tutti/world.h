@@ -32,13 +32,11 @@ typedef enum tutti_progress {
  * on the calling thread, in a world of two or more. It may block, and must not call Tutti. */
 typedef int tutti_broadcast_callback(void *bytes, size_t size, void *arg);
 
-#define TUTTI_ANY_RANK (-1) /* as a rank in a config: as if the field were not set */
-
 /* Each field wins over the environment variable beside it. A zero field leaves the choice to the
  * variable, and then to the default. The struct and its strings are copied during the call. */
 typedef struct tutti_config {
 	size_t size;               /* sizeof(tutti_config); TUTTI_CONFIG sets it */
-	int rank;                  /* RANK, or TUTTI_ANY_RANK; 0 is set if world_size is */
+	int rank;                  /* RANK, or TUTTI_NO_RANK; 0 is set if world_size is */
 	int world_size;            /* WORLD_SIZE; default 1 */
 	const char *master_addr;   /* MASTER_ADDR: a name or address of rank 0's host */
 	int master_port;           /* MASTER_PORT: where rank 0 listens during init */

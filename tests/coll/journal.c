@@ -29,7 +29,7 @@ static tutti_counters counters_of(tutti_group *group)
 {
 	tutti_counters counters = {.size = sizeof(counters)};
 
-	CHECK_OK(tutti_read_counters(group, &counters));
+	CHECK_OK(tutti_counters_read(group, &counters));
 	return counters;
 }
 
@@ -37,7 +37,7 @@ static tutti_link_counters link_to(tutti_group *group, int peer)
 {
 	tutti_link_counters counters = {.size = sizeof(counters)};
 
-	CHECK_OK(tutti_read_link_counters(group, peer, &counters));
+	CHECK_OK(tutti_link_counters_read(group, peer, &counters));
 	return counters;
 }
 
@@ -252,18 +252,18 @@ static void sized(tutti_group *world)
 	tutti_link_counters link = {.size = sizeof(link)};
 
 	CHECK_AWAIT(tutti_barrier(world, NULL));
-	CHECK_OK(tutti_read_counters(world, &newer.known));
+	CHECK_OK(tutti_counters_read(world, &newer.known));
 	CHECK(newer.known.size == sizeof(newer) && newer.known.ended == 1 && newer.later == 0);
-	CHECK_OK(tutti_read_counters(world, &older));
+	CHECK_OK(tutti_counters_read(world, &older));
 	CHECK(older.ended == 1 && older.failed == 7);
 
-	CHECK_STATUS(tutti_read_counters(world, &(tutti_counters){0}), TUTTI_INVALID);
+	CHECK_STATUS(tutti_counters_read(world, &(tutti_counters){0}), TUTTI_INVALID);
 	CHECK_CONTAINS(tutti_last_error(), "counters->size is 0");
-	CHECK_STATUS(tutti_read_counters(world, NULL), TUTTI_INVALID);
-	CHECK_STATUS(tutti_read_counters(NULL, &older), TUTTI_INVALID);
-	CHECK_STATUS(tutti_read_link_counters(NULL, 0, &link), TUTTI_INVALID);
-	CHECK_STATUS(tutti_read_link_counters(world, -1, &link), TUTTI_INVALID);
-	CHECK_STATUS(tutti_read_link_counters(world, 1, &link), TUTTI_INVALID);
+	CHECK_STATUS(tutti_counters_read(world, NULL), TUTTI_INVALID);
+	CHECK_STATUS(tutti_counters_read(NULL, &older), TUTTI_INVALID);
+	CHECK_STATUS(tutti_link_counters_read(NULL, 0, &link), TUTTI_INVALID);
+	CHECK_STATUS(tutti_link_counters_read(world, -1, &link), TUTTI_INVALID);
+	CHECK_STATUS(tutti_link_counters_read(world, 1, &link), TUTTI_INVALID);
 	CHECK_CONTAINS(tutti_last_error(), "peer is 1, and the group has ranks 0 to 0");
 }
 

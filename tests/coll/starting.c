@@ -52,7 +52,7 @@ static void check_has_no_ranks(tutti_group *world)
 	CHECK_CONTAINS(tutti_last_error(), "init has not succeeded");
 	tutti_dump(world, text, sizeof(text));
 	CHECK_CONTAINS(text, "init has not succeeded");
-	CHECK_OK(tutti_read_counters(world, &counters));
+	CHECK_OK(tutti_counters_read(world, &counters));
 	CHECK_STATUS(tutti_master_open(world, &master), TUTTI_INVALID);
 }
 

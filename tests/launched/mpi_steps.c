@@ -42,7 +42,7 @@ static void sum(tutti_group *group)
 
 	await(tutti_allreduce(group, &x, &x, 1, TUTTI_I32, TUTTI_SUM, NULL));
 	CHECK_EQ(x, size * (size - 1) / 2);
-	tutti_read_link_counters(group, (tutti_rank(group) + 1) % size, &link);
+	tutti_link_counters_read(group, (tutti_rank(group) + 1) % size, &link);
 	CHECK(size == 1 || strcmp(link.transport, "mpi") == 0);
 }
 

@@ -136,7 +136,7 @@ static void post_behind_the_poll(tutti_group *world)
 	uv_loop_t loop;
 
 	CHECK_EQ(uv_loop_init(&loop), 0);
-	CHECK_OK(tutti_uv_attach(tutti_group_runtime(world), &loop));
+	CHECK_OK(tutti_libuv_attach(tutti_group_runtime(world), &loop));
 	CHECK_EQ(uv_async_init(&loop, &async, join_a_poster), 0);
 	uv_async_send(&async);
 	uv_run(&loop, UV_RUN_DEFAULT);

@@ -31,7 +31,7 @@ static void libuv_open(void)
 
 static void libuv_attach(tutti_runtime *runtime)
 {
-	CHECK_OK(tutti_uv_attach(runtime, &loop));
+	CHECK_OK(tutti_libuv_attach(runtime, &loop));
 }
 
 static void libuv_run(void)
@@ -76,7 +76,7 @@ static void libevent_open(void)
 
 static void libevent_attach(tutti_runtime *runtime)
 {
-	CHECK_OK(tutti_event_attach(runtime, base));
+	CHECK_OK(tutti_libevent_attach(runtime, base));
 }
 
 static void libevent_run(void)

@@ -130,7 +130,7 @@ Test(board, of_three_processes_for_two_ranks_one_is_left_out)
 	unsigned ranks = 0;
 
 	for (int i = 0; i < 3; i++)
-		ARRIVE(&three[i], TUTTI_ANY_RANK, 2, .url = "env://", .timeout_ms = 5000);
+		ARRIVE(&three[i], TUTTI_NO_RANK, 2, .url = "env://", .timeout_ms = 5000);
 	RUN_UNTIL(three[0].done && three[1].done && three[2].done);
 	for (int i = 0; i < 3; i++) {
 		ranks += three[i].cards ? 1U << three[i].client.rank : 4;

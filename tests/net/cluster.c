@@ -100,7 +100,7 @@ tutti_link_counters link_to(tutti_group *world, int peer)
 {
 	tutti_link_counters link = {.size = sizeof(link)};
 
-	CHECK_OK(tutti_read_link_counters(world, peer, &link));
+	CHECK_OK(tutti_link_counters_read(world, peer, &link));
 	return link;
 }
 

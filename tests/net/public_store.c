@@ -268,7 +268,7 @@ Test(public_store, a_bad_config_is_refused)
 	FAILS(tutti_store_open(TUTTI_STORE_CONFIG(.get = shelf_get), &store), TUTTI_INVALID,
 	      "both");
 	FAILS(tutti_init(TUTTI_CONFIG(.url = urls[IN_FILE]), &world), TUTTI_INVALID, "WORLD_SIZE");
-	FAILS(tutti_init(TUTTI_CONFIG(.rank = TUTTI_ANY_RANK, .world_size = 2, .store = server),
+	FAILS(tutti_init(TUTTI_CONFIG(.rank = TUTTI_NO_RANK, .world_size = 2, .store = server),
 			 &world),
 	      TUTTI_INVALID, "RANK is not set");
 
@@ -358,7 +358,7 @@ Test(public_store, ranks_at_a_url_are_given_or_numbered_on_arrival)
 	int port = free_port();
 
 	(void)snprintf(url, sizeof(url), "tcp://127.0.0.1:%d", port);
-	for (int rank = 0; rank >= TUTTI_ANY_RANK; rank--) {
+	for (int rank = 0; rank >= TUTTI_NO_RANK; rank--) {
 		assert_jobs_meet(TUTTI_CONFIG(.rank = rank, .url = urls[IN_FILE]), JOBS, NULL);
 		assert_jobs_meet(TUTTI_CONFIG(.rank = rank, .url = url), 1, NULL);
 		assert_jobs_meet(TUTTI_CONFIG(.rank = rank, .master_addr = "localhost",
@@ -372,7 +372,7 @@ Test(public_store, ranks_are_numbered_on_arrival_across_hosts)
 	int hosts[2];
 
 	hosts_new_pair(hosts);
-	assert_jobs_meet(TUTTI_CONFIG(.rank = TUTTI_ANY_RANK, .url = "tcp://10.1.0.1:29500"), 1,
+	assert_jobs_meet(TUTTI_CONFIG(.rank = TUTTI_NO_RANK, .url = "tcp://10.1.0.1:29500"), 1,
 			 hosts);
-	assert_jobs_meet(TUTTI_CONFIG(.rank = TUTTI_ANY_RANK, .url = urls[IN_FILE]), 1, hosts);
+	assert_jobs_meet(TUTTI_CONFIG(.rank = TUTTI_NO_RANK, .url = urls[IN_FILE]), 1, hosts);
 }

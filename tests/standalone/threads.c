@@ -187,7 +187,7 @@ static void look_around(struct hand *hand)
 	char dump[256];
 
 	CHECK(tutti_dump(hand->group, dump, sizeof(dump)) > 0);
-	CHECK_OK(tutti_read_counters(hand->group, &counters));
+	CHECK_OK(tutti_counters_read(hand->group, &counters));
 	CHECK(counters.ended > 0);
 	CHECK_OK(tutti_group_set_description(hand->crew->world, "busy"));
 }
