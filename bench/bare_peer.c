@@ -1,7 +1,7 @@
 /* The limit: a float32 sum between two ranks, written by hand, with no matching, no checks and no
  * sleep. It has the options and the measuring code of `tutti bench`, and `tutti run` starts it.
  * TUTTI_TRANSPORT=tcp keeps it to its socket; otherwise that only sets up shared memory. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <errno.h>
 #include <netinet/in.h>

@@ -12,7 +12,10 @@ from typing import Literal
 from processes import Failure, execute
 
 SOURCE = Path(__file__).resolve().parent.parent
-MEASURING = (SOURCE / "tools/options.c", *sorted(SOURCE.glob("tools/bench_*.c")))
+MEASURING = (
+    SOURCE / "tools/options.c",
+    *sorted(file for file in SOURCE.glob("tools/bench/*.c") if file.name != "command.c"),
+)
 BUILD_SECONDS = 120
 DOWNLOAD_SECONDS = 600
 

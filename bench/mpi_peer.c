@@ -2,7 +2,7 @@
  * started by mpirun. A call is MPI's blocking one, and only posts use the nonblocking forms. A
  * coalesced call is one call for each part, as MPI has no such form. MPI ends the job on an error.
  */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <limits.h>
 #include <mpi.h>

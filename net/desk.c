@@ -1,5 +1,5 @@
 /* Listens for enquiries, and drops whatever is not one. The socket's name tells the doctor who is
- * behind it, even if that rank is stopped. tools/doctor_find.c reads the name. */
+ * behind it, even if that rank is stopped. tools/doctor/find.c reads the name. */
 #include "net/desk.h"
 
 #include "runtime/span.h"

@@ -1,5 +1,5 @@
 # The `tutti` command, which lands at the top of the build folder.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(tutti_command ${sources})
 set_target_properties(tutti_command PROPERTIES
 	OUTPUT_NAME tutti

@@ -1,7 +1,7 @@
 /* Tells `tutti doctor` where this rank stands. Only work that outlasts the enquiry's first moments
  * counts as waiting. For that work the rank calls the roll, which reaches other hosts too.
  *
- * The answer is lines, each a word, some numbers and a text. tools/doctor_job.c reads them.
+ * The answer is lines, each a word, some numbers and a text. tools/doctor/job.c reads them.
  *
  *   self BLOCKED PENDING ENDED LAST   whether a thread waits; how many operations are pending, and
  *                                     how many ended during the enquiry; the last to end, if any

@@ -1,6 +1,6 @@
 /* The benchmark's measuring code, run against a world of one in which every collective is a copy,
  * and which can be told to copy badly. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

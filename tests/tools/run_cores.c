@@ -1,6 +1,6 @@
 /* Which CPUs each rank gets, on imagined machines and on this one. */
 #include "tests/tools/run_shell.h"
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <stdio.h>
 

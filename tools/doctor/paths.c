@@ -1,7 +1,7 @@
 /* The doctor on all ranks: the first rank of each host times its paths to the others, and rank 0
  * prints what all have found. They talk in a ring, whose links init has opened, so a path that is
  * blocked elsewhere does not keep them from it. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <stdio.h>
 #include <stdlib.h>

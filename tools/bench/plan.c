@@ -1,5 +1,5 @@
 /* The benchmark's command line, and the plan that it makes. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* What makes a comparison fair on a host whose speed drifts: turns, so that every library meets the
  * same seconds, and a probe of the distance between two ranks' cores, which a hypervisor may change
  * at any time. Neither uses the library under test while it runs. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* Finding and ending all processes below this one, whatever group or session they have moved to.
  * The caller is a subreaper, so none of them can leave its tree. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <dirent.h>
 #include <fcntl.h>

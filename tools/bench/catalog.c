@@ -1,6 +1,6 @@
 /* The operations, types and reductions that the benchmark knows. The names are repeated here, not
  * asked of Tutti, because the MPI peer does not link it. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #define REDUCE_SCATTERS (BENCH_REDUCES | BENCH_SCATTERS)
 #define GATHERS_TO_ROOT (BENCH_GATHERS | BENCH_TO_ROOT)

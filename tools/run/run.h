@@ -1,13 +1,13 @@
 /* The parts of `tutti run`, which is two processes:
  *
- *   launcher     what the user started: relays output and signals    run.c, run_output.c
- *    supervisor  starts the ranks, watches them, and ends the job    run_job.c, run_spawn.c
- *     ranks      and whatever they start                             run_tree.c
+ *   launcher     what the user started: relays output and signals    command.c, output.c
+ *    supervisor  starts the ranks, watches them, and ends the job    job.c, spawn.c
+ *     ranks      and whatever they start                             tree.c
  *
  * Each of the two ends the job if the other is killed. Only the launcher writes to the user's
  * files, so a reader that stalls cannot keep a failed job alive. */
-#ifndef TOOLS_RUN_H
-#define TOOLS_RUN_H
+#ifndef TOOLS_RUN_RUN_H
+#define TOOLS_RUN_RUN_H
 
 #include <sched.h>
 #include <signal.h>
@@ -35,7 +35,7 @@ struct job {
 	int reports;               /* where the supervisor says what happened */
 };
 
-/* run_job.c */
+/* job.c */
 
 /* Queued with a signal that a terminal has already sent to the ranks. */
 #define FROM_TERMINAL 1
@@ -50,13 +50,13 @@ int supervise(const struct job *job);
 /* Has the launcher print one line. Never blocks. */
 void report(const struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* run_spawn.c */
+/* spawn.c */
 
 /* Starts the ranks and fills in `pids`. Returns 0, or an exit status after a report; ranks that
  * did start are then the caller's to end. */
 int spawn_ranks(const struct job *job, pid_t *pids);
 
-/* run_output.c */
+/* output.c */
 
 struct relay;
 
@@ -73,7 +73,7 @@ void relay_free(struct relay *relay);
 /* Closes job->outputs, which only the ranks should hold. */
 void close_outputs(const struct job *job);
 
-/* run_tree.c */
+/* tree.c */
 
 /* Signals all processes below this one. False if /proc cannot tell which they are. */
 bool signal_descendants(int signal);
@@ -81,7 +81,7 @@ bool signal_descendants(int signal);
 /* Kills and reaps them. False if some are still there after several seconds. */
 bool kill_descendants(void);
 
-/* run_cores.c */
+/* cores.c */
 
 struct cpu {
 	int number;

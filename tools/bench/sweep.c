@@ -1,5 +1,5 @@
 /* A rank's way through a plan: each wanted operation at each size is measured and reported. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 struct sweep {
 	const struct bench_plan *plan;

@@ -1,6 +1,6 @@
 /* Puts the answers of a job's ranks together: where each rank stands, and who waits for whom.
  * coll/observe/standing.c describes their lines. One that makes no sense is skipped. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* `tutti run`: its command line, and the launcher, which stands between the user and the job. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include "tools/commands.h"
 #include "tools/options.h"

@@ -1,6 +1,6 @@
 /* The supervisor: watches the ranks, says which failed and how, and sees the job to its end. It
  * adopts the orphans of the ranks, so the job is over exactly when it has no child left. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* One operation at one size: the shape of this rank's buffers, the buffers themselves, and where
  * each piece of the output must have come from. All of it follows from the operation's traits. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <stdlib.h>
 #include <string.h>

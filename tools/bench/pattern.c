@@ -1,6 +1,6 @@
 /* The benchmark's data, and the results that must come of it. Operands are small whole numbers, so
  * every partial result is exact in every type, and results can be compared bit for bit. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <string.h>
 

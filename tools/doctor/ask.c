@@ -1,5 +1,5 @@
 /* Puts a question to many desks at once, and collects the answers that come in time. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,5 +1,5 @@
 /* Starting the ranks, each with its environment, its files and its cores. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <errno.h>
 #include <fcntl.h>

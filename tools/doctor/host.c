@@ -1,5 +1,5 @@
 /* The findings on this host, as lines to print: the library's, and those on CUDA and NCCL. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Sharing out the CPUs that the launcher may use among the ranks. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The parts of `tutti doctor`. For running jobs: finding their ranks on this host, each of which
  * listens at a desk, which is a Unix socket; asking them; and putting their answers together. For a
  * host, and the paths between hosts: the checkup. */
-#ifndef TOOLS_DOCTOR_H
-#define TOOLS_DOCTOR_H
+#ifndef TOOLS_DOCTOR_DOCTOR_H
+#define TOOLS_DOCTOR_DOCTOR_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,7 +38,7 @@ struct desks {
 	size_t count;
 };
 
-/* doctor_find.c */
+/* find.c */
 
 /* This user's ranks on this host: all of them if `pid` is 0, and else those of the jobs that have a
  * rank in that process or below it. False after a complaint. */
@@ -51,12 +51,12 @@ char process_state(pid_t pid, pid_t *parent);
 /* Reads a decimal number up to `max`, and steps over it and the separator after it. */
 bool take_number(const char **text, char separator, uint64_t max, uint64_t *number);
 
-/* doctor_ask.c */
+/* ask.c */
 
 /* Asks all at once, for their standing or else for their dump. False after a complaint. */
 bool desks_ask(const struct desks *desks, bool for_dump, int timeout_ms);
 
-/* doctor_job.c */
+/* job.c */
 
 /* How the other ranks see one. The numbers are those of the answers. */
 enum presence {
@@ -104,11 +104,11 @@ void job_view_free(struct job_view *job);
 /* The rest of the next line that starts with `word`, or NULL. It moves `*lines` on. */
 const char *next_line(const char **lines, const char *word);
 
-/* doctor_report.c */
+/* report.c */
 
 void job_view_print(const struct job_view *job);
 
-/* doctor_host.c */
+/* host.c */
 
 /* A finding, in a form that can be sent. */
 struct note {
@@ -136,7 +136,7 @@ void note_print(const struct note *note);
 /* Exits if it is NULL. */
 void *need_memory(void *memory);
 
-/* doctor_timing.c */
+/* timing.c */
 
 struct path {
 	int from, to;    /* ranks */
@@ -149,7 +149,7 @@ struct path {
  * is the thread's last error. */
 bool path_time(tutti_group *world, int peer, struct path *path);
 
-/* doctor_paths.c */
+/* paths.c */
 
 struct member {
 	char machine[64]; /* the same for ranks with one kernel and one network namespace */
@@ -175,7 +175,7 @@ const struct note *find_block(const struct council *c, int from, int to);
 /* Every rank of checkup->world calls it. False if this one should exit with a failure. */
 bool paths_report(struct checkup *checkup, int slow_mbits);
 
-/* doctor_paths_report.c */
+/* paths_report.c */
 
 void council_print(const struct council *c, const struct checkup *checkup, int slow_mbits);
 

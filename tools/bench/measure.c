@@ -1,6 +1,6 @@
 /* The method: what an iteration is, which part of it is timed, and how many there are. The same
  * lines time every library. docs/performance.md says the same in prose. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <errno.h>
 #include <malloc.h>

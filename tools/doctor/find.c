@@ -1,6 +1,6 @@
 /* Finds desks in the kernel's list of Unix sockets, by their names, which net/desk.c gives them:
  * tutti-desk-USER-JOB-SIZE-RANK-PID. Nothing is connected to here. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* `tutti doctor`: its command line, and the sections of its report. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include "tools/commands.h"
 #include "tools/options.h"

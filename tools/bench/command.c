@@ -1,6 +1,6 @@
 /* `tutti bench`: Tutti as a library under test, and the command's start. A call is a post followed
  * by an await. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 #include "tools/commands.h"
 
 #include <errno.h>

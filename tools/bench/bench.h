@@ -1,8 +1,8 @@
 /* The benchmark's measuring code, which `tutti bench` and the MPI peer in bench/ share so that one
  * method times every library. It takes types from the public headers, and reaches a library only
  * through struct bench_library. */
-#ifndef TUTTI_TOOLS_BENCH_H
-#define TUTTI_TOOLS_BENCH_H
+#ifndef TOOLS_BENCH_BENCH_H
+#define TOOLS_BENCH_BENCH_H
 
 #include "tools/options.h"
 
@@ -18,7 +18,7 @@ enum {
 	BENCH_REDUCTIONS = TUTTI_BXOR + 1,
 };
 
-/* What can be measured: bench_catalog.c. */
+/* What can be measured: catalog.c. */
 
 enum bench_id {
 	BENCH_ALLREDUCE,
@@ -67,7 +67,7 @@ extern const char *const bench_reductions[BENCH_REDUCTIONS + 1];
 /* What turns algorithm bandwidth into bus bandwidth, as nccl-tests defines it. */
 double bench_bus_factor(enum bench_id id, int ranks);
 
-/* What the user asked for: bench_plan.c. */
+/* What the user asked for: plan.c. */
 
 enum bench_measure {
 	BENCH_TIME,
@@ -105,7 +105,7 @@ extern const struct command_spec bench_command;
 
 struct parsed_options bench_plan_parse(struct bench_plan *plan, int argc, char **argv);
 
-/* One operation at one size, with this rank's buffers: bench_case.c. */
+/* One operation at one size, with this rank's buffers: case.c. */
 
 enum {
 	BENCH_PERIOD = 1021 /* elements; a prime, so that a misplaced chunk shows */
@@ -180,7 +180,7 @@ void bench_case_close(struct bench_case *c);
 void bench_case_fill(struct bench_case *c);
 size_t bench_case_check(const struct bench_case *c);
 
-/* The data itself: bench_pattern.c. */
+/* The data itself: pattern.c. */
 
 /* Data to be moved: the result is the input. */
 void bench_pattern_plain(struct bench_pattern *pattern, tutti_type type);
@@ -191,7 +191,7 @@ void bench_pattern_write(const struct bench_pattern *pattern, void *to, size_t c
 size_t bench_pattern_wrong(const struct bench_pattern *pattern, const void *at, size_t count,
 			   size_t phase);
 
-/* Turns, and the distance between cores: bench_stage.c. */
+/* Turns, and the distance between cores: stage.c. */
 
 struct bench_stage {
 	int turns;                 /* a socket, or -1 */
@@ -219,7 +219,7 @@ double bench_round_trip_ns(struct bench_stage *stage, int rank);
 int bench_open_theirs(int pid, int fd);
 double bench_clock_us(clockid_t clock);
 
-/* Timing: bench_measure.c. Times are for one call, and the slowest rank's. */
+/* Timing: measure.c. Times are for one call, and the slowest rank's. */
 
 /* Of the iterations before and after which the cores were equally far apart. */
 struct bench_share {
@@ -242,7 +242,7 @@ struct bench_result {
 
 bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench_result *result);
 
-/* Output: bench_report.c. Only rank 0 has any. */
+/* Output: report.c. Only rank 0 has any. */
 
 struct bench_report {
 	FILE *table; /* or NULL */
@@ -260,7 +260,7 @@ bool bench_report_close(struct bench_report *report);
 /* Writes one line to standard error, and returns false. */
 bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The whole of a rank's work: bench_sweep.c. Every rank calls it with the same plan. */
+/* The whole of a rank's work: sweep.c. Every rank calls it with the same plan. */
 
 enum bench_outcome {
 	BENCH_RIGHT,

@@ -1,5 +1,5 @@
 /* The benchmark's output: a table for people and JSON for programs, both written row by row. */
-#include "tools/bench.h"
+#include "tools/bench/bench.h"
 
 #include <errno.h>
 #include <stdarg.h>

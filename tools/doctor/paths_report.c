@@ -1,6 +1,6 @@
 /* Prints what the doctors of a job have found: rank 0's host in full, the other hosts' problems,
  * and the paths. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Times the path between two ranks, in each direction. The sender makes bursts of growing size, the
  * receiver acknowledges each, and an empty burst ends the direction. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The relay: copies what the ranks and the supervisor write to the launcher's stdout and stderr,
  * in whole lines, so that those of different ranks never mix. */
-#include "tools/run.h"
+#include "tools/run/run.h"
 
 #include <errno.h>
 #include <fcntl.h>

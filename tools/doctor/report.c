@@ -1,5 +1,5 @@
 /* Prints a job: a few lines for each rank, and then whom the others are waiting for. */
-#include "tools/doctor.h"
+#include "tools/doctor/doctor.h"
 
 #include <inttypes.h>
 #include <stdio.h>
