@@ -1,6 +1,6 @@
 # The library. The command, the tests and the rest have lists of their own.
 cmake_minimum_required(VERSION 3.21)
-project(tutti VERSION 0.1.0 DESCRIPTION "Asynchronous collective operations" LANGUAGES C)
+project(tutti DESCRIPTION "Asynchronous collective operations" LANGUAGES C)
 
 option(TUTTI_TESTS "Build the tests, which need Criterion" OFF)
 option(TUTTI_EXAMPLES "Build the examples" OFF)
@@ -11,6 +11,7 @@ option(TUTTI_LTO "Optimise the library at link time, where the compiler can" ON)
 set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined")
 
 include(GNUInstallDirs)
+include(cmake/version.cmake)
 include(cmake/flags.cmake)
 include(cmake/cuda.cmake)
 

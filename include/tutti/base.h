@@ -6,6 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The release that these headers belong to. tutti_version tells that of the library in use. */
+#define TUTTI_VERSION_MAJOR 1
+#define TUTTI_VERSION_MINOR 0
+#define TUTTI_VERSION_PATCH 0
+
 #ifdef __cplusplus
 #define TUTTI_API extern "C" __attribute__((visibility("default")))
 #else

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(user LANGUAGES C CXX)
 
-find_package(tutti 0.1 REQUIRED)
+find_package(tutti 1.0 REQUIRED)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
