@@ -2,17 +2,6 @@
  * and one function turns that into a description. */
 #include "coll/collectives.h"
 
-const struct shape shapes[] = {
-	[TUTTI_KIND_ALLREDUCE] = {.reduces = true},
-	[TUTTI_KIND_REDUCE] = {.reduces = true, .rooted = true, .out = {.root_only = true}},
-	[TUTTI_KIND_BROADCAST] = {.rooted = true},
-	[TUTTI_KIND_ALLGATHER] = {.out = {.cut = true}},
-	[TUTTI_KIND_GATHER] = {.rooted = true, .out = {.cut = true, .root_only = true}},
-	[TUTTI_KIND_SCATTER] = {.rooted = true, .in = {.cut = true, .root_only = true}},
-	[TUTTI_KIND_REDUCE_SCATTER] = {.reduces = true, .in = {.cut = true}},
-	[TUTTI_KIND_ALLTOALL] = {.in = {.cut = true}, .out = {.cut = true}},
-};
-
 bool describe_elements(struct op *op, const struct collective *call)
 {
 	const struct shape *shape = &shapes[call->request.kind];

@@ -3,20 +3,9 @@
 #define COLL_COLLECTIVES_H
 
 #include "coll/check.h"
+#include "coll/kinds.h"
 
 #define NO_OP TUTTI_SUM /* for a kind that does not reduce */
-
-struct side_shape {
-	bool cut;       /* into a block for each rank */
-	bool root_only; /* the other ranks need no buffer */
-};
-
-struct shape {
-	bool reduces, rooted;
-	struct side_shape in, out;
-};
-
-extern const struct shape shapes[TUTTI_KIND_ALLTOALL + 1];
 
 struct collective {
 	struct request request;

@@ -68,8 +68,7 @@ static void describe_side(const struct op *op, const struct side *side, struct e
 {
 	const struct signature *signature = &side->signature;
 	tutti_kind kind = signature->kind;
-	const struct shape *shape =
-		kind < LENGTH(shapes) && kind > TUTTI_KIND_BARRIER ? &shapes[kind] : NULL;
+	const struct shape *shape = dense_shape(kind);
 
 	describe_rank(op->group, side->rank, text);
 	error_append(text, " called %s", tutti_kind_name(kind));

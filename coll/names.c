@@ -1,4 +1,4 @@
-/* The names and sizes of types, reductions and kinds. */
+/* The names and sizes of types and reductions. */
 #include "runtime/list.h"
 
 #include <tutti/base.h>
@@ -31,31 +31,4 @@ const char *tutti_op_name(tutti_op op)
 	if (op >= TUTTI_FIRST_USER_OP && op <= TUTTI_LAST_USER_OP)
 		return "user";
 	return (size_t)op < LENGTH(names) ? names[op] : "unknown";
-}
-
-const char *tutti_kind_name(tutti_kind kind)
-{
-	static const char *const names[] = {
-		[TUTTI_KIND_OTHER] = "other",
-		[TUTTI_KIND_BARRIER] = "barrier",
-		[TUTTI_KIND_ALLREDUCE] = "allreduce",
-		[TUTTI_KIND_REDUCE] = "reduce",
-		[TUTTI_KIND_BROADCAST] = "broadcast",
-		[TUTTI_KIND_ALLGATHER] = "allgather",
-		[TUTTI_KIND_GATHER] = "gather",
-		[TUTTI_KIND_SCATTER] = "scatter",
-		[TUTTI_KIND_REDUCE_SCATTER] = "reduce_scatter",
-		[TUTTI_KIND_ALLTOALL] = "alltoall",
-		[TUTTI_KIND_ALLGATHER_DYNAMIC] = "allgather_dynamic",
-		[TUTTI_KIND_ALLREDUCE_SPARSE] = "allreduce_sparse",
-		[TUTTI_KIND_GROUP_CREATE] = "group_create",
-		[TUTTI_KIND_GROUP_SPLIT] = "group_split",
-		[TUTTI_KIND_SEND] = "send",
-		[TUTTI_KIND_RECV] = "recv",
-		[TUTTI_KIND_BATCH] = "batch",
-		[TUTTI_KIND_AGREE] = "agree",
-		[TUTTI_KIND_GROUP_SHRINK] = "group_shrink",
-	};
-
-	return (size_t)kind < LENGTH(names) ? names[kind] : "unknown";
 }

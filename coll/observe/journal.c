@@ -167,8 +167,7 @@ static bool is_message(const struct entry *entry)
 static void describe_arguments(const struct entry *entry, struct error *text)
 {
 	const struct signature *signature = &entry->signature;
-	bool dense = entry->described && entry->kind > TUTTI_KIND_BARRIER &&
-		     entry->kind < LENGTH(shapes);
+	bool dense = entry->described && dense_shape(entry->kind);
 
 	if (!dense && !is_message(entry))
 		return;

@@ -12,6 +12,7 @@
 #include "gpu/nccl/launch.h"
 
 #include "coll/backend.h"
+#include "coll/kinds.h"
 #include "gpu/nccl/launch_state.h"
 #include "gpu/pinned.h"
 #include "net/ballot.h"
@@ -354,8 +355,7 @@ bool launch_is_demanded(const struct op *op, bool has_host_memory)
 	tutti_kind kind = op->future.kind;
 
 	return kind == TUTTI_KIND_BATCH ||
-	       (op->group->backend == TUTTI_BACKEND_NCCL && !has_host_memory &&
-		kind > TUTTI_KIND_BARRIER && kind <= TUTTI_KIND_ALLTOALL);
+	       (op->group->backend == TUTTI_BACKEND_NCCL && !has_host_memory && shapes[kind].dense);
 }
 
 static struct launch *launch_new(struct device_op *work, struct error *error)
