@@ -79,6 +79,14 @@ static const struct rule *const rules[] = {
 		{&alltoall_direct,          4,            ANY,                         0},
 		{&alltoall_bruck,           ANY,          BRUCK_BYTES,                 0},
 		{&alltoall_direct,          ANY,          ANY,                         0}),
+	[TUTTI_KIND_SCAN] = RULES(
+		{&scan_chain,               3,            ANY,                         0},
+		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
+		{&scan_chain,               ANY,          ANY,                         0}),
+	[TUTTI_KIND_EXSCAN] = RULES(
+		{&scan_chain,               3,            ANY,                         0},
+		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
+		{&scan_chain,               ANY,          ANY,                         0}),
 };
 /* clang-format on */
 

@@ -23,7 +23,7 @@ NOINLINE bool describe_overlap(struct op *op)
 
 static inline bool is_needed(const struct op *op, struct side_shape shape)
 {
-	return !shape.root_only || op->group->rank == op->root;
+	return shape.root_only ? op->group->rank == op->root : op->group->rank >= shape.not_first;
 }
 
 static inline bool describe_even(struct op *op, struct blocks *side, struct side_shape shape,
@@ -266,6 +266,18 @@ tutti_future *tutti_reduce(tutti_group *group, const void *in, void *out, size_t
 			   tutti_type type, tutti_op op, int root, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_REDUCE, in, out, count, type, op, root, options);
+}
+
+tutti_future *tutti_scan(tutti_group *group, const void *in, void *out, size_t count,
+			 tutti_type type, tutti_op op, const tutti_options *options)
+{
+	return plain(group, TUTTI_KIND_SCAN, in, out, count, type, op, 0, options);
+}
+
+tutti_future *tutti_exscan(tutti_group *group, const void *in, void *out, size_t count,
+			   tutti_type type, tutti_op op, const tutti_options *options)
+{
+	return plain(group, TUTTI_KIND_EXSCAN, in, out, count, type, op, 0, options);
 }
 
 tutti_future *tutti_broadcast(tutti_group *group, void *buffer, size_t count, tutti_type type,

@@ -32,6 +32,8 @@ const struct shape shapes[] = {
 	[TUTTI_KIND_BATCH]             = {.name = "batch"},
 	[TUTTI_KIND_AGREE]             = {.name = "agree"},
 	[TUTTI_KIND_GROUP_SHRINK]      = {.name = "group_shrink"},
+	[TUTTI_KIND_SCAN]              = DENSE("scan", .reduces = true),
+	[TUTTI_KIND_EXSCAN]            = DENSE("exscan", .reduces = true, .out.not_first = true),
 };
 /* clang-format on */
 

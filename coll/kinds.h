@@ -7,6 +7,7 @@
 struct side_shape {
 	bool cut;       /* into a block for each rank */
 	bool root_only; /* the other ranks need no buffer */
+	bool not_first; /* rank 0 needs none */
 };
 
 struct shape {

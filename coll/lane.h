@@ -149,12 +149,12 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right);
 
 /* Turns a complete sum into the result, which matters only for an average. */
-void lane_average(struct lane *lane, struct span sum);
+void lane_average(struct lane *lane, struct span sum, uint32_t terms);
 
 static inline void lane_finish(struct lane *lane, struct span sum)
 {
 	if (lane->op->divisor > 1 && !lane->partial)
-		lane_average(lane, sum);
+		lane_average(lane, sum, lane->op->divisor);
 }
 
 /* For op.c. */

@@ -38,13 +38,13 @@ NOINLINE bool lane_combine(struct lane *lane, struct span out, struct span left,
 	return true;
 }
 
-NOINLINE void lane_average(struct lane *lane, struct span sum)
+NOINLINE void lane_average(struct lane *lane, struct span sum, uint32_t terms)
 {
 	tutti_type type = lane->op->precise ? TUTTI_F32 : lane->op->type;
 
 	for (struct span run; sum.size; sum = span_after(sum, run.size)) {
 		run = span_run(sum);
-		kernel_divide(type, run.data, run.size / tutti_type_size(type), lane->op->divisor);
+		kernel_divide(type, run.data, run.size / tutti_type_size(type), terms);
 	}
 }
 

@@ -87,6 +87,10 @@ static tutti_future *start(tutti_group *group, const struct call *call, struct f
 		return tutti_allreduce(group, in, out, n, type, op, options);
 	case TUTTI_KIND_REDUCE:
 		return tutti_reduce(group, in, out, n, type, op, rank, options);
+	case TUTTI_KIND_SCAN:
+		return tutti_scan(group, in, out, n, type, op, options);
+	case TUTTI_KIND_EXSCAN:
+		return tutti_exscan(group, in, out, n, type, op, options);
 	case TUTTI_KIND_BROADCAST:
 		return tutti_broadcast(group, out, n, type, rank, options);
 	case TUTTI_KIND_ALLGATHER:

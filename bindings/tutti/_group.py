@@ -16,6 +16,7 @@ T = TypeVar("T")
 # As in tutti_kind. The first stands for all pending operations.
 PENDING_WORK, BARRIER, ALLREDUCE, REDUCE, BROADCAST, ALLGATHER, GATHER, SCATTER = range(8)
 REDUCE_SCATTER, ALLTOALL, CREATE, SPLIT, SEND, RECV, AGREE, SHRINK = 8, 9, 12, 13, 14, 15, 17, 18
+SCAN, EXSCAN = 19, 20
 ANY_SOURCE = NO_COLOR = -1
 TAG_MAX, COUNT_MAX = 2**64 - 1, 2**47
 
@@ -92,6 +93,22 @@ class Group:
         """Combines every rank's `data` into the root's `out`, or in place on the root."""
         source, target = open_reduction(data, out) if self._is(root) else (open_data(data), None)
         return self._future(self._post(REDUCE, options, source, target, source.count, op, root))
+
+    @collective
+    def scan(
+        self, data: Array, out: Array | None = None, *, op: Op = "sum", **options: Unpack[Options]
+    ) -> Future[None]:
+        """Combines the `data` of this rank and of those before it into `out`, or in place."""
+        source, target = open_reduction(data, out)
+        return self._future(self._post(SCAN, options, source, target, source.count, op))
+
+    @collective
+    def exscan(
+        self, data: Array, out: Array | None = None, *, op: Op = "sum", **options: Unpack[Options]
+    ) -> Future[None]:
+        """Like `scan`, without this rank's own `data`. Rank 0's result is left as it was."""
+        source, target = open_reduction(data, out)
+        return self._future(self._post(EXSCAN, options, source, target, source.count, op))
 
     @collective
     def broadcast(self, data: Array, *, root: int = 0, **options: Unpack[Options]) -> Future[None]:

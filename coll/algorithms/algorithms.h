@@ -14,6 +14,7 @@ extern const struct algorithm gather_tree, gather_direct;
 extern const struct algorithm scatter_tree, scatter_direct;
 extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring;
 extern const struct algorithm alltoall_bruck, alltoall_direct;
+extern const struct algorithm scan_doubling, scan_chain;
 
 extern const struct algorithm barrier_hierarchy, allreduce_hierarchy, reduce_hierarchy;
 extern const struct algorithm broadcast_hierarchy, allgather_hierarchy, reduce_scatter_hierarchy;

@@ -88,6 +88,8 @@ typedef enum tutti_kind {
 	TUTTI_KIND_BATCH = 16,
 	TUTTI_KIND_AGREE = 17,
 	TUTTI_KIND_GROUP_SHRINK = 18,
+	TUTTI_KIND_SCAN = 19,
+	TUTTI_KIND_EXSCAN = 20,
 } tutti_kind;
 
 #define TUTTI_FOREVER ((int64_t)-1) /* as a number of milliseconds: no limit */

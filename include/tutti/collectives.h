@@ -26,6 +26,12 @@ TUTTI_API tutti_future *tutti_reduce(tutti_group *group, const void *in, void *o
 				     const tutti_options *options);
 TUTTI_API tutti_future *tutti_broadcast(tutti_group *group, void *buffer, size_t count,
 					tutti_type type, int root, const tutti_options *options);
+/* Rank r gets the reduction of ranks 0 to r. AVG divides by their number. */
+TUTTI_API tutti_future *tutti_scan(tutti_group *group, const void *in, void *out, size_t count,
+				   tutti_type type, tutti_op op, const tutti_options *options);
+/* Likewise of ranks 0 to r - 1. On rank 0, `out` is untouched and may be NULL. */
+TUTTI_API tutti_future *tutti_exscan(tutti_group *group, const void *in, void *out, size_t count,
+				     tutti_type type, tutti_op op, const tutti_options *options);
 
 /* Blocks of `count` elements, one for each rank, packed in rank order. In place: the smaller buffer
  * is this rank's block of the larger, and for alltoall in == out. Off the root, the larger buffer

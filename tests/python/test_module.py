@@ -65,6 +65,9 @@ def test_collectives(world):
     world.broadcast(block, root=2).wait()
     world.allreduce(block).wait()
     assert block.tolist() == [18, 693]
+    world.scan(term := np.array([rank + 1]), prefix := np.array([0])).wait()
+    world.exscan(term).wait()
+    assert (prefix[0], term[0]) == [(1, 1), (3, 1), (6, 3)][rank]
     assert world.barrier().wait() is None
 
 

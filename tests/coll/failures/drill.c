@@ -21,7 +21,7 @@ struct call drill_call(uint64_t *state, struct variant variant, int size, size_t
 {
 	struct call call = call_random(state, variant, size);
 	bool whole = call.kind == TUTTI_KIND_ALLREDUCE || call.kind == TUTTI_KIND_REDUCE ||
-		     call.kind == TUTTI_KIND_BROADCAST;
+		     call.kind == TUTTI_KIND_BROADCAST || kind_scans(call.kind);
 
 	call.parts += !call.parts;
 	call.memory = draw(state, MEMORIES);

@@ -23,6 +23,7 @@ const struct variant variants[] = {
 	BLOCK_FORMS(TUTTI_KIND_SCATTER),
 	BLOCK_FORMS(TUTTI_KIND_REDUCE_SCATTER), {TUTTI_KIND_REDUCE_SCATTER, COALESCED},
 	BLOCK_FORMS(TUTTI_KIND_ALLTOALL), {TUTTI_KIND_ALLTOALL, BATCH},
+	{TUTTI_KIND_SCAN, PLAIN}, {TUTTI_KIND_EXSCAN, PLAIN},
 	{TUTTI_KIND_BARRIER, PLAIN},
 };
 /* clang-format on */
@@ -44,10 +45,15 @@ size_t draw(uint64_t *state, size_t bound)
 	return *state % bound;
 }
 
+bool kind_scans(tutti_kind kind)
+{
+	return kind == TUTTI_KIND_SCAN || kind == TUTTI_KIND_EXSCAN;
+}
+
 bool kind_reduces(tutti_kind kind)
 {
 	return kind == TUTTI_KIND_ALLREDUCE || kind == TUTTI_KIND_REDUCE ||
-	       kind == TUTTI_KIND_REDUCE_SCATTER;
+	       kind == TUTTI_KIND_REDUCE_SCATTER || kind_scans(kind);
 }
 
 bool kind_has_root(tutti_kind kind)
@@ -114,7 +120,7 @@ static bool forces(const struct call *call, const char *algorithm)
 
 bool call_is_refused(const struct call *call)
 {
-	if (kind_reduces(call->kind) && !user_op_commutes(call->user))
+	if (kind_reduces(call->kind) && !kind_scans(call->kind) && !user_op_commutes(call->user))
 		return forces(call, "ring") || forces(call, "chain") || forces(call, "hierarchy");
 	return call->kind == TUTTI_KIND_ALLTOALL && call->form != PLAIN && forces(call, "bruck");
 }

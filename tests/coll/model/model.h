@@ -87,6 +87,7 @@ uint64_t mix(uint64_t a, uint64_t b);
 /* The next number below `bound` from a generator whose state may start anywhere. */
 size_t draw(uint64_t *state, size_t bound);
 
+bool kind_scans(tutti_kind kind);
 bool kind_reduces(tutti_kind kind);
 bool kind_has_root(tutti_kind kind);
 /* A valid call with small blocks, and the library's choice of algorithm. */
@@ -119,8 +120,8 @@ const char *user_op_name(enum user_op user);
 
 size_t element_size(const struct call *call);
 void values_fill(const struct call *call, int size, struct source source, char *out, size_t count);
-/* Reduces that block over all ranks, and in the multi form over all parts, in serial order. */
-void values_reduce(const struct call *call, int size, struct source source, char *out,
+/* Reduces that block over the first `ranks`, and in the multi form over all parts, in order. */
+void values_reduce(const struct call *call, int size, int ranks, struct source source, char *out,
 		   size_t count);
 
 /* trial.c: one call on one rank. */

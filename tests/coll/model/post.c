@@ -87,6 +87,10 @@ static tutti_future *post_plain(tutti_kind kind, const struct arguments *a)
 	case TUTTI_KIND_REDUCE:
 		return tutti_reduce(a->group, in, out, a->count, a->type, a->op, a->root,
 				    a->options);
+	case TUTTI_KIND_SCAN:
+		return tutti_scan(a->group, in, out, a->count, a->type, a->op, a->options);
+	case TUTTI_KIND_EXSCAN:
+		return tutti_exscan(a->group, in, out, a->count, a->type, a->op, a->options);
 	case TUTTI_KIND_BROADCAST:
 		return tutti_broadcast(a->group, out, a->count, a->type, a->root, a->options);
 	case TUTTI_KIND_ALLGATHER:

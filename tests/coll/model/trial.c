@@ -20,6 +20,7 @@ static const struct shape {
 	[TUTTI_KIND_SCATTER] = {.many_in = true, .in_at_root = true},
 	[TUTTI_KIND_REDUCE_SCATTER] = {.many_in = true},
 	[TUTTI_KIND_ALLTOALL] = {.many_in = true, .many_out = true},
+	[TUTTI_KIND_EXSCAN] = {0},
 };
 
 static bool is_in_place(const struct call *call)
@@ -118,6 +119,14 @@ static void put_in_place(struct trial *trial)
 		}
 }
 
+/* How many ranks, from 0 on, have a part in this rank's sum. */
+static int ranks_summed(const struct trial *trial)
+{
+	tutti_kind kind = trial->call.kind;
+
+	return kind_scans(kind) ? trial->rank + (kind == TUTTI_KIND_SCAN) : trial->size;
+}
+
 static void make_sides(struct trial *trial)
 {
 	const struct call *call = &trial->call;
@@ -128,7 +137,8 @@ static void make_sides(struct trial *trial)
 	trial->in.blocks = shape->many_in ? many : 1;
 	trial->out.blocks = shape->many_out ? many : 1;
 	trial->in.used = root || !shape->in_at_root;
-	trial->out.used = (root || !shape->out_at_root) && call->kind != TUTTI_KIND_BARRIER;
+	trial->out.used = (root || !shape->out_at_root) && call->kind != TUTTI_KIND_BARRIER &&
+			  ranks_summed(trial) > 0;
 	trial->in.present = trial->in.used || call->spare;
 	trial->out.present = trial->out.used || call->spare || call->form == MULTI;
 	lay_out(trial, &trial->in);
@@ -179,10 +189,14 @@ static void predict_outputs(struct trial *trial)
 		for (size_t block = 0; block < trial->out.blocks && is_written(trial, part);
 		     block++) {
 			const struct place *place = place_of(&trial->out, part, block);
+			struct source source = source_of(trial, part, block);
+			char *out = trial->expected + place->offset;
 
-			(kind_reduces(call->kind) ? values_reduce : values_fill)(
-				call, trial->size, source_of(trial, part, block),
-				trial->expected + place->offset, place->count);
+			if (kind_reduces(call->kind))
+				values_reduce(call, trial->size, ranks_summed(trial), source, out,
+					      place->count);
+			else
+				values_fill(call, trial->size, source, out, place->count);
 		}
 }
 

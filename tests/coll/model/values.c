@@ -251,11 +251,11 @@ static struct source operand_of(const struct call *call, struct source source, s
 	return source;
 }
 
-static void reduce_built_in(const struct call *call, int size, struct source source, size_t index,
-			    char *out)
+static void reduce_built_in(const struct call *call, int size, int ranks, struct source source,
+			    size_t index, char *out)
 {
 	tutti_type type = sums_in_f32(call) ? TUTTI_F32 : call->type;
-	size_t operands = size * local_operands(call);
+	size_t operands = ranks * local_operands(call);
 	uint64_t result = 0;
 
 	for (size_t operand = 0; operand < operands; operand++) {
@@ -273,27 +273,28 @@ static void reduce_built_in(const struct call *call, int size, struct source sou
 	memcpy(out, &result, element_size(call));
 }
 
-static void reduce_by_user(const struct call *call, int size, struct source source, size_t index,
-			   char *out)
+static void reduce_by_user(const struct call *call, int size, int ranks, struct source source,
+			   size_t index, char *out)
 {
 	size_t width = element_size(call);
 	char *right = malloc(width);
 
 	CHECK(right);
 	fill_element(call, size, operand_of(call, source, 0), index, out);
-	for (size_t operand = 1; operand < size * local_operands(call); operand++) {
+	for (size_t operand = 1; operand < ranks * local_operands(call); operand++) {
 		fill_element(call, size, operand_of(call, source, operand), index, right);
 		users[call->user].combine((uint8_t *)out, (uint8_t *)right, width);
 	}
 	free(right);
 }
 
-void values_reduce(const struct call *call, int size, struct source source, char *out, size_t count)
+void values_reduce(const struct call *call, int size, int ranks, struct source source, char *out,
+		   size_t count)
 {
 	size_t width = element_size(call);
 
 	for (size_t i = 0; i < period_of(count); i++)
-		(call->user ? reduce_by_user : reduce_built_in)(call, size, source, i,
+		(call->user ? reduce_by_user : reduce_built_in)(call, size, ranks, source, i,
 								out + i * width);
 	repeat(out, count, width);
 }
