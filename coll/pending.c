@@ -50,7 +50,7 @@ static size_t find(const tutti_runtime *runtime, const void *memory, size_t byte
 	return count;
 }
 
-size_t tutti_pending(tutti_group *group, const void *memory, size_t bytes)
+size_t tutti_pending(const tutti_group *group, const void *memory, size_t bytes)
 {
 	if (!group)
 		return 0;

@@ -122,14 +122,15 @@ bool tutti_runtime_busy(tutti_runtime *runtime)
 	return busy;
 }
 
-void tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined)
+tutti_status tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined)
 {
 	if (!runtime)
-		return;
+		return refuse_null();
 	runtime_lock(runtime);
 	runtime->confined = confined;
 	condition_wake(&runtime->changed);
 	runtime_leave(runtime);
+	return TUTTI_OK;
 }
 
 /* Joining and leaving. */

@@ -154,9 +154,9 @@ void dump_world(const struct world *world, struct text *text)
 	dump_ended(world, text);
 }
 
-size_t tutti_dump(tutti_group *group, char *text, size_t size)
+size_t tutti_dump(const tutti_group *group, char *text, size_t capacity)
 {
-	struct text dump = {text, text ? size : 0, 0};
+	struct text dump = {text, text ? capacity : 0, 0};
 
 	if (!group) {
 		text_add(&dump, "%s", "");

@@ -66,7 +66,7 @@ void observe_stop(struct world *world)
 	journal_free(&world->journal);
 }
 
-tutti_status tutti_counters_read(tutti_group *group, tutti_counters *counters)
+tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters)
 {
 	if (!group)
 		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
@@ -87,7 +87,8 @@ tutti_status tutti_counters_read(tutti_group *group, tutti_counters *counters)
 	return sized_write(counters, &ours, sizeof(ours), "counters", error_last());
 }
 
-tutti_status tutti_link_counters_read(tutti_group *group, int peer, tutti_link_counters *counters)
+tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
+				      tutti_link_counters *counters)
 {
 	if (!group)
 		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);

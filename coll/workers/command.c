@@ -3,6 +3,7 @@
  * could not be stopped by an abort, and would write after the future was done. */
 #include "coll/workers/master.h"
 
+#include "runtime/future.h"
 #include "runtime/memory.h"
 
 #include <inttypes.h>
@@ -12,15 +13,17 @@ _Static_assert(sizeof(size_t) == sizeof(uint64_t), "out_bytes is filled from a r
 
 tutti_future *command_refuse(tutti_master *master, tutti_status status, const char *format, ...)
 {
-	tutti_future *future = tutti_promise(master ? master->line : NULL);
 	struct error error;
 	va_list args;
 
 	va_start(args, format);
 	error_vset(&error, status, format, args);
 	va_end(args);
-	if (master)
-		tutti_complete(future, status, error.text);
+	if (!master)
+		return future_orphan("command", &error);
+
+	tutti_future *future = tutti_promise(master->line);
+	tutti_complete(future, status, error.text);
 	return future;
 }
 

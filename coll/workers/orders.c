@@ -78,12 +78,12 @@ static void begin(struct draft *draft, tutti_master *master, struct order order,
 	list_init(&draft->parcels);
 	sized_read(&draft->options, sizeof(draft->options), options, "options", &draft->error);
 	require(draft, master, "master is NULL");
-	require(draft, ours->timeout_ms >= TUTTI_FOREVER, "options->timeout_ms is %" PRId64,
+	require(draft, ours->timeout_ms >= TUTTI_FOREVER, "options.timeout_ms is %" PRId64,
 		ours->timeout_ms);
-	require(draft, !ours->after, "options->after is set, but commands keep their call order");
-	require(draft, !ours->timing, "options->timing is set, but commands are not timed");
-	require_name(draft, ours->name, "options->name");
-	require_name(draft, ours->algorithm, "options->algorithm");
+	require(draft, !ours->after, "options.after is set, but commands keep their call order");
+	require(draft, !ours->timing, "options.timing is set, but commands are not timed");
+	require_name(draft, ours->name, "options.name");
+	require_name(draft, ours->algorithm, "options.algorithm");
 }
 
 static void add(struct draft *draft, int worker, struct request request, const char *name,

@@ -128,16 +128,16 @@ tutti_status tutti_random_initial_seed(int device, uint64_t *out)
 	return status;
 }
 
-tutti_status tutti_random_save(int device, void *out, size_t bytes)
+tutti_status tutti_random_save(int device, void *out, size_t capacity)
 {
 	uint64_t seed = 0, position = 0;
 	tutti_status status = get(device, out, &seed, &position);
 	struct state state = {STATE_MAGIC, htole32(STATE_VERSION), htole64(seed),
 			      htole64(position)};
 
-	if (status == TUTTI_OK && bytes < sizeof(state))
-		return error_set(error_last(), TUTTI_INVALID, "bytes is %zu, and a state has %zu",
-				 bytes, sizeof(state));
+	if (status == TUTTI_OK && capacity < sizeof(state))
+		return error_set(error_last(), TUTTI_INVALID,
+				 "capacity is %zu, and a state has %zu", capacity, sizeof(state));
 	if (status == TUTTI_OK && out)
 		memcpy(out, &state, sizeof(state));
 	return status;

@@ -22,7 +22,7 @@ TUTTI_API int tutti_runtime_dispatch(tutti_runtime *runtime);
 TUTTI_API bool tutti_runtime_busy(tutti_runtime *runtime);
 
 /* While `confined`, callbacks run only inside tutti_runtime_dispatch and tutti_finalize. */
-TUTTI_API void tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined);
+TUTTI_API tutti_status tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined);
 
 /* How one kind of loop takes in a runtime. These functions run inside the library, on the loop's
  * thread, and must neither block nor call Tutti. */

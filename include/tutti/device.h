@@ -124,7 +124,7 @@ TUTTI_API tutti_status tutti_random_seed_from_entropy(int device);
 TUTTI_API tutti_status tutti_random_initial_seed(int device, uint64_t *seed);
 
 /* A state is the same on every machine, and later versions of Tutti read it. */
-TUTTI_API tutti_status tutti_random_save(int device, void *state, size_t bytes);
+TUTTI_API tutti_status tutti_random_save(int device, void *state, size_t capacity);
 TUTTI_API tutti_status tutti_random_restore(int device, const void *state, size_t bytes);
 
 /* These fill device memory from its device's generator, in the order of the stream: with random

@@ -70,7 +70,7 @@ TUTTI_API void tutti_free(tutti_group *group, void *memory);
 
 /* The number of pending operations, on any group of this world, that read or write any of the
  * `bytes` at `memory`. With NULL, all pending operations. */
-TUTTI_API size_t tutti_pending(tutti_group *group, const void *memory, size_t bytes);
+TUTTI_API size_t tutti_pending(const tutti_group *group, const void *memory, size_t bytes);
 
 /* tutti_all of the operations that tutti_pending would count now. */
 TUTTI_API tutti_future *tutti_quiesce(tutti_group *group, const void *memory, size_t bytes);

@@ -25,9 +25,9 @@ typedef void tutti_log_callback(tutti_log_level level, const char *message, void
 #define TUTTI_DUMP_MAX 131072 /* bytes that always hold a dump */
 
 /* Writes lines of text for people: the pending operations, with the ranks that each waits for, and
- * the last 64 that have ended. Like snprintf, it writes at most `size` bytes, terminated, and
+ * the last 64 that have ended. Like snprintf, it writes at most `capacity` bytes, terminated, and
  * returns the whole length. 0 for a NULL group. It waits for no peer. Not for signal handlers. */
-TUTTI_API size_t tutti_dump(tutti_group *group, char *text, size_t size);
+TUTTI_API size_t tutti_dump(const tutti_group *group, char *text, size_t capacity);
 
 /* Totals since init. The caller sets `size`: tutti_counters counters = {.size = sizeof(counters)};
  * Fields that a release does not have are set to zero. */
@@ -54,10 +54,10 @@ typedef struct tutti_link_counters {
 	char address[TUTTI_ADDRESS_MAX];
 } tutti_link_counters;
 
-TUTTI_API tutti_status tutti_counters_read(tutti_group *group, tutti_counters *counters);
+TUTTI_API tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters);
 
 /* Of the link to `peer`, a rank of `group`. All groups of the world share that link. */
-TUTTI_API tutti_status tutti_link_counters_read(tutti_group *group, int peer,
+TUTTI_API tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
 						tutti_link_counters *counters);
 
 #endif

@@ -26,8 +26,9 @@ static void read_notice(struct timer *timer)
 {
 	struct keeper *keeper = OWNER(timer, struct keeper, board.pause);
 	char text[TUTTI_STORE_VALUE_MAX];
-	size_t size = sizeof(text);
-	tutti_status status = tutti_store_get(keeper->store, keeper->key, text, &size);
+	size_t size = 0;
+	tutti_status status =
+		tutti_store_get(keeper->store, keeper->key, text, sizeof(text), &size);
 
 	board_set_text(&keeper->board, text, status == TUTTI_OK ? size : 0);
 	report(&keeper->board, status);

@@ -51,10 +51,10 @@ static tutti_status users_outcome(struct store_call *call, const char *name, tut
 
 static tutti_status users_get(tutti_store *store, struct store_call *call)
 {
-	call->size = sizeof(call->value);
+	call->size = 0;
 
-	tutti_status status =
-		store->config.get(store->config.arg, call->key, call->value, &call->size);
+	tutti_status status = store->config.get(call->key, call->value, sizeof(call->value),
+						&call->size, store->config.arg);
 	return users_outcome(call, "get",
 			     !status && call->size > sizeof(call->value) ? TUTTI_INVALID : status);
 }
@@ -62,8 +62,8 @@ static tutti_status users_get(tutti_store *store, struct store_call *call)
 static tutti_status users_swap(tutti_store *store, struct store_call *call,
 			       struct store_bytes expected, struct store_bytes value)
 {
-	tutti_status status = store->config.compare_set(store->config.arg, call->key, expected.data,
-							expected.size, value.data, value.size);
+	tutti_status status = store->config.compare_set(call->key, expected.data, expected.size,
+							value.data, value.size, store->config.arg);
 
 	return status == TUTTI_MISMATCH ? status : users_outcome(call, "compare_set", status);
 }
@@ -203,27 +203,29 @@ static tutti_status replace(tutti_store *store, struct store_call *call, const v
 	return status;
 }
 
-static tutti_status copy_out(struct store_call *call, void *value, size_t *size)
+static tutti_status copy_out(struct store_call *call, void *value, size_t capacity, size_t *bytes)
 {
-	size_t room = value ? *size : 0;
-
-	*size = call->size;
-	if (call->size > room)
+	if (!value && capacity)
+		return error_set(&call->error, TUTTI_INVALID, "value is NULL, but capacity is %zu",
+				 capacity);
+	if (bytes)
+		*bytes = call->size;
+	if (call->size > capacity)
 		return error_set(&call->error, TUTTI_INVALID,
-				 "it has %zu bytes, and there is room for %zu", call->size, room);
+				 "it has %zu bytes, and there is room for %zu", call->size,
+				 capacity);
 	if (call->size)
 		memcpy(value, call->value, call->size);
 	return TUTTI_OK;
 }
 
-tutti_status tutti_store_get(tutti_store *store, const char *key, void *value, size_t *size)
+tutti_status tutti_store_get(tutti_store *store, const char *key, void *value, size_t capacity,
+			     size_t *bytes)
 {
 	struct store_call call;
+	bool failed = begin(store, &call, key) || get(store, &call) ||
+		      copy_out(&call, value, capacity, bytes);
 
-	if (!size)
-		return error_set(error_last(), TUTTI_INVALID, "tutti_store_get: size is NULL");
-
-	bool failed = begin(store, &call, key) || get(store, &call) || copy_out(&call, value, size);
 	return end(&call, "get", key, failed ? call.error.status : TUTTI_OK);
 }
 
@@ -240,9 +242,9 @@ static tutti_status set(tutti_store *store, const char *verb, const char *key, c
 	return end(&call, verb, key, status);
 }
 
-tutti_status tutti_store_set(tutti_store *store, const char *key, const void *value, size_t size)
+tutti_status tutti_store_set(tutti_store *store, const char *key, const void *value, size_t bytes)
 {
-	return set(store, "set", key, value, size);
+	return set(store, "set", key, value, bytes);
 }
 
 tutti_status tutti_store_delete(tutti_store *store, const char *key)
@@ -251,15 +253,15 @@ tutti_status tutti_store_delete(tutti_store *store, const char *key)
 }
 
 tutti_status tutti_store_compare_set(tutti_store *store, const char *key, const void *expected,
-				     size_t expected_size, const void *value, size_t size)
+				     size_t expected_bytes, const void *value, size_t bytes)
 {
 	struct store_call call;
-	bool invalid = begin(store, &call, key) || check_value(&call, expected, expected_size) ||
-		       check_value(&call, value, size);
+	bool invalid = begin(store, &call, key) || check_value(&call, expected, expected_bytes) ||
+		       check_value(&call, value, bytes);
 
 	return end(&call, "set", key,
 		   invalid ? TUTTI_INVALID
-			   : swap(store, &call, expected, expected_size, value, size));
+			   : swap(store, &call, expected, expected_bytes, value, bytes));
 }
 
 static tutti_status try_adding(tutti_store *store, struct store_call *call, int64_t amount,

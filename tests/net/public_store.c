@@ -46,17 +46,19 @@ static struct shelf *lock_shelf(const char *key)
 	return shelf;
 }
 
-static tutti_status shelf_get(void *broken, const char *key, void *value, size_t *size)
+static tutti_status shelf_get(const char *key, void *value, size_t capacity, size_t *size,
+			      void *broken)
 {
 	const struct shelf *shelf = lock_shelf(key);
 
+	(void)capacity; /* room for any value */
 	memcpy(value, shelf->value, *size = shelf->size);
 	pthread_mutex_unlock(&shelves_lock);
 	return broken ? TUTTI_SYSTEM : TUTTI_OK;
 }
 
-static tutti_status shelf_swap(void *arg, const char *key, const void *expected,
-			       size_t expected_size, const void *value, size_t size)
+static tutti_status shelf_swap(const char *key, const void *expected, size_t expected_size,
+			       const void *value, size_t size, void *arg)
 {
 	struct shelf *shelf = lock_shelf(key);
 	bool same = shelf->size == expected_size && !memcmp(shelf->value, expected, expected_size);
@@ -102,9 +104,9 @@ static tutti_store *open_store(enum kind kind, const char *prefix, int64_t timeo
 static void assert_holds(tutti_store *store, const char *key, const char *text)
 {
 	char value[32] = "";
-	size_t size = sizeof(value) - 1;
+	size_t size;
 
-	OK(tutti_store_get(store, key, value, &size));
+	OK(tutti_store_get(store, key, value, sizeof(value) - 1, &size));
 	cr_assert_eq(size, strlen(text));
 	cr_assert_str_eq(value, text);
 }
@@ -145,7 +147,7 @@ Test(public_store, every_kind_takes_keys_and_values_up_to_the_limits)
 		value[i] = (char)(i % 251);
 	for (int kind = 0; kind < KINDS; kind++) {
 		tutti_store *store = open_store(kind, "p", 0);
-		size_t size = 1;
+		size_t size = 0;
 
 		FAILS(tutti_store_set(store, key, "v", 1), TUTTI_INVALID, "at most 1024");
 		FAILS(tutti_store_set(store, "k", value, sizeof(value) + 1), TUTTI_INVALID,
@@ -154,8 +156,8 @@ Test(public_store, every_kind_takes_keys_and_values_up_to_the_limits)
 		FAILS(tutti_store_wait(store, NULL), TUTTI_INVALID, "a key");
 		OK(tutti_store_set(store, key + 1, value, sizeof(value)));
 		OK(tutti_store_set(store, key + 1, value, sizeof(value)));
-		FAILS(tutti_store_get(store, key + 1, back, &size), TUTTI_INVALID, "room for 1");
-		OK(tutti_store_get(store, key + 1, back, &size));
+		FAILS(tutti_store_get(store, key + 1, back, 1, &size), TUTTI_INVALID, "room for 1");
+		OK(tutti_store_get(store, key + 1, back, size, NULL));
 		cr_assert(size == sizeof(value) && memcmp(back, value, size) == 0);
 		tutti_store_close(store);
 	}

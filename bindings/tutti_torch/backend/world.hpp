@@ -63,20 +63,22 @@ private:
 		}
 	}
 
-	static tutti_status get(void *arg, const char *key, void *value, size_t *size)
+	static tutti_status get(const char *key, void *value, size_t capacity, size_t *size,
+				void *arg)
 	{
 		return guarded(arg, [&](c10d::Store &store) {
 			Bytes found = store.check({key}) ? store.get(key) : Bytes();
 
-			if (std::exchange(*size, found.size()) < found.size())
+			*size = found.size();
+			if (capacity < found.size())
 				return TUTTI_INVALID;
 			std::copy(found.begin(), found.end(), static_cast<uint8_t *>(value));
 			return TUTTI_OK;
 		});
 	}
 
-	static tutti_status compare_set(void *arg, const char *key, const void *expected,
-					size_t expected_size, const void *value, size_t size)
+	static tutti_status compare_set(const char *key, const void *expected, size_t expected_size,
+					const void *value, size_t size, void *arg)
 	{
 		return guarded(arg, [&](c10d::Store &store) {
 			Bytes wanted = bytes(value, size);
