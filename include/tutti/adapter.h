@@ -1,28 +1,30 @@
-/* Running a world inside the application's own event loop.
- *
- * For libuv, libevent and GLib, one call from <tutti/libuv.h>, <tutti/libevent.h> or <tutti/glib.h>
- * does it all. Any other loop watches one descriptor, and dispatches when that is readable. */
+/* Running a world inside the application's own event loop. For libuv, libevent and GLib, one call
+ * from <tutti/libuv.h>, <tutti/libevent.h> or <tutti/glib.h> does it all. */
 #ifndef TUTTI_ADAPTER_H
 #define TUTTI_ADAPTER_H
 
 #include <tutti/base.h>
 
-/* A descriptor that is readable whenever tutti_runtime_dispatch has work, timers included, or -1.
- * The runtime owns it until tutti_finalize: watch it, level- or edge-triggered, but neither read
- * nor close it. From this call until tutti_runtime_detach, the progress thread leaves callbacks to
- * the application's threads. */
+/* Any loop. It watches one descriptor, and dispatches when that is readable. */
+
+/* A descriptor that is readable whenever tutti_runtime_dispatch has work, timers included. The
+ * runtime owns it until tutti_finalize: watch it, level- or edge-triggered, but neither read nor
+ * close it. From this call until tutti_runtime_detach, the progress thread leaves callbacks to the
+ * application's threads. -1 on failure, with tutti_last_error set. */
 TUTTI_API int tutti_runtime_fd(tutti_runtime *runtime);
 
 /* Does a bounded amount of work, runs callbacks that are due, and never blocks. The descriptor is
  * signalled again if work remains. Returns the number of callbacks run, or -1 for NULL. */
 TUTTI_API int tutti_runtime_dispatch(tutti_runtime *runtime);
 
-/* Whether any future is pending, or any callback has yet to return. The descriptor is signalled
- * when that changes outside a dispatch, on whatever thread. */
+/* Whether any future is pending, or any callback has yet to return; false for NULL. The descriptor
+ * is signalled when that changes outside a dispatch, on whatever thread. */
 TUTTI_API bool tutti_runtime_busy(tutti_runtime *runtime);
 
 /* While `confined`, callbacks run only inside tutti_runtime_dispatch and tutti_finalize. */
 TUTTI_API tutti_status tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confined);
+
+/* Adapters. */
 
 /* How one kind of loop takes in a runtime. These functions run inside the library, on the loop's
  * thread, and must neither block nor call Tutti. */
@@ -38,11 +40,13 @@ typedef struct tutti_adapter {
 	void (*stop)(void *state);
 } tutti_adapter;
 
+/* A pointer to a temporary, as an argument: `TUTTI_ADAPTER(.start = a, .stop = b)`. */
 #define TUTTI_ADAPTER(...) TUTTI_SIZED(tutti_adapter, __VA_ARGS__)
 
-/* Joins the runtime to `loop` until tutti_runtime_detach or tutti_finalize. Call all three on the
- * thread that runs the loop. Meanwhile callbacks run on that thread alone, and a wait on another
- * does not wait for them. The struct is copied. TUTTI_INVALID if a loop is attached already. */
+/* Joins the runtime to `loop`, which stays the caller's, until tutti_runtime_detach or
+ * tutti_finalize. Call all three on the thread that runs the loop. Meanwhile callbacks run on that
+ * thread alone, and a wait on another does not wait for them. TUTTI_INVALID if a loop is attached
+ * already, and TUTTI_SYSTEM if `start` fails. */
 TUTTI_API tutti_status tutti_runtime_attach(tutti_runtime *runtime, const tutti_adapter *adapter,
 					    void *loop);
 

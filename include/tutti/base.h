@@ -11,6 +11,7 @@
 #define TUTTI_VERSION_MINOR 0
 #define TUTTI_VERSION_PATCH 0
 
+/* Marks what the library exports. */
 #ifdef __cplusplus
 #define TUTTI_API extern "C" __attribute__((visibility("default")))
 #else
@@ -21,6 +22,7 @@ typedef struct tutti_group tutti_group;     /* ranks that communicate with each 
 typedef struct tutti_future tutti_future;   /* work that ends later, and its outcome */
 typedef struct tutti_runtime tutti_runtime; /* the loop behind a world and its subgroups */
 
+/* How a call or a future has ended. */
 typedef enum tutti_status {
 	TUTTI_OK = 0,
 	TUTTI_PENDING = 1,     /* not done yet */
@@ -34,6 +36,7 @@ typedef enum tutti_status {
 	TUTTI_SYSTEM = 9,      /* a system call failed */
 } tutti_status;
 
+/* The type of a buffer's elements. */
 typedef enum tutti_type {
 	TUTTI_F16 = 0,
 	TUTTI_BF16 = 1,
@@ -51,10 +54,10 @@ typedef enum tutti_type {
 	TUTTI_RECORD = 64, /* only with a reduction registered with a record_size */
 } tutti_type;
 
-/* Integers wrap. Integer AVG is the wrapped sum divided by the size, toward zero. On BOOL, SUM and
- * MAX are OR, and PRODUCT and MIN are AND. MIN and MAX propagate NaN. Bitwise reductions of floats
- * are invalid. F16 and BF16 are combined in F32 and rounded after each step, unless
- * options.precise is set. */
+/* A reduction. Integers wrap. Integer AVG is the wrapped sum divided by the size, toward zero. On
+ * BOOL, SUM and MAX are OR, and PRODUCT and MIN are AND. MIN and MAX propagate NaN. AVG of BOOL and
+ * bitwise reductions of floats are invalid. F16 and BF16 are combined in F32 and rounded after each
+ * step, unless `options.precise` is set. */
 typedef enum tutti_op {
 	TUTTI_SUM = 0,
 	TUTTI_PRODUCT = 1,
@@ -68,6 +71,7 @@ typedef enum tutti_op {
 	TUTTI_LAST_USER_OP = 511,
 } tutti_op;
 
+/* Which operation a future stands for. */
 typedef enum tutti_kind {
 	TUTTI_KIND_OTHER = 0, /* no operation: a timer, a promise or a composition */
 	TUTTI_KIND_BARRIER = 1,
@@ -96,8 +100,7 @@ typedef enum tutti_kind {
 #define TUTTI_NAME_MAX 63           /* bytes in the name of an operation, group or reduction */
 #define TUTTI_NO_RANK (-1)          /* as a rank: none */
 
-/* The last argument of every operation; NULL or a zero field means the default. The struct and its
- * strings are copied during the call. */
+/* The last argument of every operation. NULL or a zero field means the default. */
 typedef struct tutti_options {
 	size_t size;           /* sizeof(tutti_options); TUTTI_OPTIONS sets it */
 	int64_t timeout_ms;    /* counted from the call, or TUTTI_FOREVER; the default is the
@@ -115,9 +118,11 @@ typedef struct tutti_options {
 				  work is done, as with `after`. See device.h. */
 } tutti_options;
 
-/* A pointer to a temporary, for use as an argument: TUTTI_OPTIONS(.timeout_ms = 500). */
+/* A pointer to a temporary, as an argument: `TUTTI_OPTIONS(.timeout_ms = 500)`. In C++, name the
+ * fields in their order, and use the pointer within the same expression. */
 #define TUTTI_OPTIONS(...) TUTTI_SIZED(tutti_options, __VA_ARGS__)
 
+/* What TUTTI_OPTIONS and its like are made of. */
 #ifdef __cplusplus
 #pragma GCC system_header /* C++17 has designated initializers only as an extension */
 template <typename T> inline const T *tutti_address_of(const T &temporary)
@@ -130,20 +135,26 @@ template <typename T> inline const T *tutti_address_of(const T &temporary)
 #define TUTTI_SIZED(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #endif
 
-/* The message of this thread's last failure, tutti_await's too, or "". It stays valid until this
- * thread's next failure. */
+/* The message of this thread's last failure, tutti_await's too, or "". Success does not clear it,
+ * and the next failure overwrites it. It lives as long as the thread. */
 TUTTI_API const char *tutti_last_error(void);
 
-/* Lower-case names, such as "timeout", "f32", "sum" and "allreduce", or "unknown". */
+/* A static name, such as "timeout" or "peer lost", or else "unknown". */
 TUTTI_API const char *tutti_status_name(tutti_status status);
+
+/* A static name, such as "f32", or else "unknown". */
 TUTTI_API const char *tutti_type_name(tutti_type type);
+
+/* A static name, such as "sum", or "user" in the range of tutti_op_register, or else "unknown". */
 TUTTI_API const char *tutti_op_name(tutti_op op);
+
+/* A static name, such as "allreduce", or else "unknown". */
 TUTTI_API const char *tutti_kind_name(tutti_kind kind);
 
 /* Bytes in one element, or 0 for TUTTI_RECORD and for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
 
-/* The library's version, as "major.minor.patch". */
+/* The version of the library in use, as a static "major.minor.patch". */
 TUTTI_API const char *tutti_version(void);
 
 #endif

@@ -6,14 +6,14 @@
 #include <tutti/tutti.h>
 
 /* Makes `context`, or the default one for NULL, run the runtime's callbacks, as described for
- * tutti_runtime_attach. */
+ * tutti_runtime_attach, whose status it returns. */
 static inline tutti_status tutti_glib_attach(tutti_runtime *runtime, GMainContext *context);
 
 /* Runs the context for exactly as long as the runtime is busy and attached to it. A GMainLoop works
  * too, but it ends only when it is told to quit. */
 static inline void tutti_glib_run(tutti_runtime *runtime, GMainContext *context);
 
-/* The rest is how it works. */
+/* The rest is how it works, and no part of the API. */
 
 static inline gboolean tutti_glib_on_ready(gint fd, GIOCondition condition, gpointer runtime)
 {

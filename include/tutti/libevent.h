@@ -9,10 +9,10 @@
 #include <tutti/tutti.h>
 
 /* Makes `base` run the runtime's callbacks, and stay alive while it is busy, as described for
- * tutti_runtime_attach. Detach or finalize before event_base_free. */
+ * tutti_runtime_attach, whose status it returns. Detach or finalize before event_base_free. */
 static inline tutti_status tutti_libevent_attach(tutti_runtime *runtime, struct event_base *base);
 
-/* The rest is how it works. */
+/* The rest is how it works, and no part of the API. */
 
 struct tutti_libevent {
 	struct event *ready;  /* always added, since an idle rank still serves its peers */

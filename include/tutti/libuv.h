@@ -8,11 +8,11 @@
 #include <uv.h>
 
 /* Makes `loop` run the runtime's callbacks, and stay alive while it is busy, as described for
- * tutti_runtime_attach. Detaching and tutti_finalize close two handles, so run the loop once more
- * before uv_loop_close. Do not close them from uv_walk: detach first. */
+ * tutti_runtime_attach, whose status it returns. Detaching and tutti_finalize close two handles, so
+ * run the loop once more before uv_loop_close. Do not close them from uv_walk: detach first. */
 static inline tutti_status tutti_libuv_attach(tutti_runtime *runtime, uv_loop_t *loop);
 
-/* The rest is how it works. */
+/* The rest is how it works, and no part of the API. */
 
 struct tutti_libuv {
 	tutti_runtime *runtime;

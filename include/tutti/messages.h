@@ -1,22 +1,23 @@
-/* Messages between two ranks of a group. They match by (peer, tag), first in, first out. */
+/* Messages between two ranks of a group. They match by peer and tag, first in, first out. Buffers
+ * are as for collectives. */
 #ifndef TUTTI_MESSAGES_H
 #define TUTTI_MESSAGES_H
 
 #include <tutti/base.h>
 
-#define TUTTI_ANY_SOURCE (-1)
-
-/* Done when the buffer is free again, which for a large message is after its recv was posted. The
- * peer may be this rank. */
+/* Sends `count` elements to `peer`, which may be this rank. It is done when the buffer is free
+ * again: for a large message after its recv was posted, and for a small one perhaps before. */
 TUTTI_API tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count,
 				   tutti_type type, int peer, uint64_t tag,
 				   const tutti_options *options);
 
-/* `count` is a capacity, and the peer may be TUTTI_ANY_SOURCE: see tutti_future_count and
- * tutti_future_source. A message that is too large (TUTTI_INVALID) or of another type
- * (TUTTI_MISMATCH) writes nothing and is used up, so later messages still meet their own receives;
- * its send fails too, unless it has finished. A recv that is aborted before it has matched consumes
- * nothing. */
+#define TUTTI_ANY_SOURCE (-1) /* as a recv's peer: whoever sends with its tag */
+
+/* Receives up to `count` elements from `peer`, which may be TUTTI_ANY_SOURCE; tutti_future_count
+ * and tutti_future_source tell what came. By default it has no timeout. A message that is too large
+ * (TUTTI_INVALID) or of another type (TUTTI_MISMATCH) writes nothing and is used up, so later
+ * messages still meet their own receives; its send fails too, unless it has finished. A recv that
+ * is aborted before it has matched consumes nothing. One from any source outlives a lost rank. */
 TUTTI_API tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
 				   int peer, uint64_t tag, const tutti_options *options);
 
@@ -30,8 +31,9 @@ typedef struct tutti_message {
 	uint64_t tag;
 } tutti_message;
 
-/* Posts all n messages at once, so that no order of them can deadlock. They match single messages
- * too. The first failure ends the rest. The array is copied. */
+/* Posts up to 2^24 messages at once, so that no order of them can deadlock, and is done when all
+ * are. They match single messages too. The first failure ends the rest. TUTTI_INVALID, with nothing
+ * posted, if an entry is bad or the buffer of a recv overlaps another. */
 TUTTI_API tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
 				    const tutti_options *options);
 

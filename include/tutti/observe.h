@@ -1,11 +1,13 @@
 /* Seeing what happened: the log, the record of operations, and counters. Each belongs to one rank's
- * world, and the functions here take any group of that world. */
+ * world, and the functions here take any group of that world. They wait for no peer. */
 #ifndef TUTTI_OBSERVE_H
 #define TUTTI_OBSERVE_H
 
 #include <tutti/base.h>
 
-/* Each level includes those before it. */
+/* The log. */
+
+/* How much is logged. Each level includes those before it. */
 typedef enum tutti_log_level {
 	TUTTI_LOG_DEFAULT = 0,
 	TUTTI_LOG_OFF = 1,
@@ -16,21 +18,26 @@ typedef enum tutti_log_level {
 
 /* Takes the place of standard error. `message` is one line, without a newline, and lasts for the
  * call. It is called from tutti_init until tutti_finalize returns, on whichever thread is doing the
- * world's work, and UNDER THE WORLD'S LOCK, unlike every other callback. So one world's calls never
+ * world's work, and UNDER THE WORLD'S LOCK, unlike a future's callback. So one world's calls never
  * overlap, and the world stands still meanwhile. Of Tutti it may call only tutti_rank, tutti_size,
- * tutti_version and the tutti_*_name functions. Nor may it wait for a lock that a thread may hold
+ * tutti_version and the `tutti_*_name` functions. Nor may it wait for a lock that a thread may hold
  * while it calls Tutti. */
 typedef void tutti_log_callback(tutti_log_level level, const char *message, void *arg);
+
+/* The record. */
 
 #define TUTTI_DUMP_MAX 131072 /* bytes that always hold a dump */
 
 /* Writes lines of text for people: the pending operations, with the ranks that each waits for, and
  * the last 64 that have ended. Like snprintf, it writes at most `capacity` bytes, terminated, and
- * returns the whole length. 0 for a NULL group. It waits for no peer. Not for signal handlers. */
+ * returns the whole length. `text` may be NULL. 0 for a NULL group. */
 TUTTI_API size_t tutti_dump(const tutti_group *group, char *text, size_t capacity);
 
-/* Totals since init. The caller sets `size`: tutti_counters counters = {.size = sizeof(counters)};
- * Fields that a release does not have are set to zero. */
+/* Counters. They are totals since init. The caller sets `size`, as in
+ * `tutti_counters counters = {.size = sizeof(counters)};`, and a field that this release does not
+ * have is set to zero. */
+
+/* What a world has done. */
 typedef struct tutti_counters {
 	size_t size;
 	uint64_t ended;   /* operations that are done, however they ended */
@@ -42,21 +49,23 @@ typedef struct tutti_counters {
 	uint64_t bytes_sent, bytes_received; /* over all links */
 } tutti_counters;
 
+/* Fills in `counters` for the world. */
+TUTTI_API tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters);
+
 #define TUTTI_ADDRESS_MAX 384 /* bytes that hold an address as text, or a rank's list of them */
 
-/* Bytes are payload, without frame headers, so one end has sent what the other will receive. */
+/* What a link has carried. Bytes are payload, without frame headers, so one end has sent what the
+ * other will receive. */
 typedef struct tutti_link_counters {
 	size_t size;
-	const char *transport; /* "shm", "tcp" or "self"; "" if no link has been opened. Static. */
+	const char *transport; /* static: "shm", "tcp", "mpi", "self", or "" before it is opened */
 	uint64_t bytes_sent, bytes_received;
 	int connections; /* over TCP that it uses now: one for each network of TUTTI_IFNAME */
 	/* Where that rank takes TCP links, as "10.0.0.7:41234" or "[fd00::7]:41234", or "". */
 	char address[TUTTI_ADDRESS_MAX];
 } tutti_link_counters;
 
-TUTTI_API tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters);
-
-/* Of the link to `peer`, a rank of `group`. All groups of the world share that link. */
+/* Fills in `counters` for the link to `peer`, a rank of `group`. All groups share that link. */
 TUTTI_API tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
 						tutti_link_counters *counters);
 

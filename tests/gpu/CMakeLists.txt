@@ -31,3 +31,6 @@ target_compile_definitions(tutti_tests PRIVATE
 if("gpu.c" MATCHES "${TUTTI_TEST_FILES}")
 	add_dependencies(tutti_tests gpu_tests gpu_sim)
 endif()
+if("coll/null_arguments.c" MATCHES "${TUTTI_TEST_FILES}")
+	add_dependencies(tutti_tests gpu_sim)
+endif()
