@@ -17,7 +17,9 @@ enum {
 	PATIENT_MS = 600000,
 };
 
-static uint8_t images[60000][PIXELS], queries[QUERIES][PIXELS];
+/* Not a static array, which LeakSanitizer would scan in every rank of every test. */
+static uint8_t (*images)[PIXELS];
+static uint8_t queries[QUERIES][PIXELS];
 static struct shell *server;
 static int port, shards, total;
 static unsigned lost; /* a bit for each shard */
@@ -41,6 +43,7 @@ static void start_server(int ranks, int count)
 
 	snprintf(command, sizeof(command), "search --port 0 --images %d", count);
 	server = example_start(shards = ranks, command);
+	images = shared_memory((size_t)count * PIXELS);
 	read_images("train", images, total = count);
 	read_images("t10k", queries, QUERIES);
 	shell_await("listening on", 1);
