@@ -2,24 +2,30 @@
 cmake_minimum_required(VERSION 3.21)
 project(tutti DESCRIPTION "Asynchronous collective operations" LANGUAGES C)
 
+# A project that embeds Tutti gets the library and the command, and asks for anything more.
+option(TUTTI_INSTALL "Have cmake --install copy Tutti" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_STATIC "Build the static library too" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_MPI "Build a plug-in for each MPI that is found" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_TESTS "Build the tests, which need Criterion" OFF)
 option(TUTTI_EXAMPLES "Build the examples" OFF)
-option(TUTTI_MPI "Build a plug-in for each MPI that is found" ON)
+option(TUTTI_BENCH "Define the targets in bench/" OFF)
 option(TUTTI_PYTHON "Build the Python package's native part; pip sets this" OFF)
 option(TUTTI_WERROR "Treat warnings as errors" OFF)
 option(TUTTI_LTO "Optimise the library at link time, where the compiler can" ON)
 set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined")
 
-include(GNUInstallDirs)
+if(TUTTI_INSTALL)
+	include(GNUInstallDirs)
+endif()
 include(cmake/version.cmake)
 include(cmake/flags.cmake)
 include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.3)
-pkg_check_modules(CARES REQUIRED IMPORTED_TARGET libcares)
-pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
+set(tutti_modules liburing>=2.3 libcares libcrypto)
+pkg_check_modules(TUTTI_MODULES REQUIRED IMPORTED_TARGET ${tutti_modules})
+set(tutti_libraries PkgConfig::TUTTI_MODULES Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The library's objects, which tests of its internals link directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c gpu/*.c)
@@ -31,8 +37,7 @@ set_target_properties(tutti_objects PROPERTIES
 target_include_directories(tutti_objects PUBLIC include .)
 target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt ${tutti_cuda_flags})
-target_link_libraries(tutti_objects
-	PUBLIC PkgConfig::URING PkgConfig::CARES PkgConfig::CRYPTO Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(tutti_objects PUBLIC ${tutti_libraries})
 
 add_library(tutti SHARED)
 add_library(tutti::tutti ALIAS tutti)
@@ -41,15 +46,16 @@ set_target_properties(tutti PROPERTIES
 	SOVERSION ${PROJECT_VERSION_MAJOR}
 	INTERPROCEDURAL_OPTIMIZATION ${tutti_lto}
 	LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-target_include_directories(tutti PUBLIC
-	$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-	$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(tutti PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tutti PRIVATE tutti_objects)
 target_link_options(tutti PRIVATE
 	LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
 	LINKER:-Bsymbolic-functions
 	LINKER:--as-needed)
 
+if(TUTTI_STATIC)
+	include(cmake/static.cmake)
+endif()
 if(TUTTI_MPI)
 	add_subdirectory(plugins)
 endif()
@@ -63,8 +69,13 @@ endif()
 if(TUTTI_TESTS)
 	add_subdirectory(tests)
 endif()
-if(PROJECT_IS_TOP_LEVEL AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(TUTTI_BENCH OR TUTTI_TESTS)
 	add_subdirectory(bench)
 endif()
 
-include(cmake/install.cmake)
+if(TUTTI_INSTALL)
+	include(cmake/install.cmake)
+endif()
+if(TUTTI_INSTALL AND PROJECT_IS_TOP_LEVEL)
+	include(cmake/deb.cmake)
+endif()

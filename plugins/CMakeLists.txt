@@ -4,13 +4,12 @@
 function(add_mpi_plugin family library)
 	add_library(tutti-${family} MODULE mpi.c)
 	set_target_properties(tutti-${family} PROPERTIES
-		LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+		LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:tutti>
 		C_VISIBILITY_PRESET hidden
 		INSTALL_RPATH_USE_LINK_PATH ON)
 	target_include_directories(tutti-${family} PRIVATE ${PROJECT_SOURCE_DIR})
 	target_link_libraries(tutti-${family} PRIVATE ${library} Threads::Threads)
 	add_dependencies(tutti tutti-${family})
-	install(TARGETS tutti-${family} DESTINATION ${CMAKE_INSTALL_LIBDIR})
 	message(STATUS "MPI plug-in: ${family}, from ${library}")
 endfunction()
 

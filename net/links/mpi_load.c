@@ -62,9 +62,20 @@ const char *mpi_choose(const struct settings *settings)
 	return family ? family : launcher_for_mpi().family;
 }
 
+/* "" if the library is linked into the program, so that the loader searches for the plug-in. */
+static const char *own_file(void)
+{
+	struct link_map *object;
+	Dl_info info;
+
+	return dladdr1((const void *)own_file, &info, (void **)&object, RTLD_DL_LINKMAP)
+		       ? object->l_name
+		       : "";
+}
+
 static void locate(char path[PATH_MAX], const char *name)
 {
-	const char *library = file_of((const void *)locate);
+	const char *library = own_file();
 
 	if (strchr(name, '/'))
 		(void)snprintf(path, PATH_MAX, "%s", name);
