@@ -187,7 +187,7 @@ TUTTI_API tutti_future *tutti_allgather_multi(tutti_group *group, void *const *i
 TUTTI_API tutti_future *tutti_allgather_dynamic(tutti_group *group, const void *in, size_t count,
 						tutti_type type, const tutti_options *options);
 
-/* Its result. Later releases may add fields. */
+/* The result of a tutti_allgather_dynamic. */
 typedef struct tutti_gathered {
 	const void *data;     /* the blocks, packed in rank order */
 	const size_t *counts; /* one for each rank */

@@ -5,8 +5,7 @@
 
 #include <tutti/world.h>
 
-/* One fact. Each text is one line for people. Later releases may change the wording, and add topics
- * and fields. */
+/* One fact. Each text is one line for people. Later releases may reword them, and add topics. */
 typedef struct tutti_finding {
 	/* "settings", "launcher", "loop", "shared memory", "kernels", "descriptors", "interface",
 	 * "address", "MPI", "path" or "init" */

@@ -33,8 +33,7 @@
  *
  * Stability. Within a major version, no function, constant or field changes or goes away. A struct
  * that begins with `size` may gain fields at its end, whose zero means the default, so a compiled
- * program keeps working. So may those that only the library makes. All other structs are frozen.
- * An enum may gain values. */
+ * program keeps working. All other structs are frozen. An enum may gain values. */
 #ifndef TUTTI_TUTTI_H
 #define TUTTI_TUTTI_H
 
