@@ -48,7 +48,7 @@ if(sources MATCHES "(^|;)tools/")
 	add_dependencies(tutti_tests tutti_command)
 endif()
 
-foreach(folder standalone fuzz launched)
+foreach(folder standalone fuzz launched docs)
 	if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
 		add_subdirectory(${folder})
 	endif()
