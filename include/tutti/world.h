@@ -80,7 +80,7 @@ typedef struct tutti_config {
  * (mpirun, mpiexec, srun, torchrun, a Kubernetes indexed Job), and with neither the program is a
  * world of one. `*world` is the caller's until tutti_finalize, and NULL after a failure:
  * TUTTI_INVALID for a bad setting or ranks that disagree, TUTTI_TIMEOUT if a rank does not come,
- * TUTTI_PEER_LOST if one dies, and TUTTI_UNSUPPORTED if a setting asks for what the host lacks. */
+ * TUTTI_PEER_LOST if one dies, and TUTTI_UNSUPPORTED if io_uring, MPI or PMIx is not to be had. */
 TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **world);
 
 /* Waits for pending collectives and sends, up to their deadlines, aborts all other pending work,
