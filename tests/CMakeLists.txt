@@ -5,6 +5,7 @@
 #   cmake --build DIR --target tutti_tests
 
 set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files to build")
+option(TUTTI_COVERAGE "Count the library's lines as they run; see coverage.sh" OFF)
 set(own_programs gpu standalone fuzz install launched)
 
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
@@ -15,9 +16,16 @@ list(JOIN own_programs "|" excluded)
 list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
 
+if(TUTTI_COVERAGE)
+	target_sources(tutti_objects PRIVATE coverage.c)
+	target_compile_options(tutti_objects PRIVATE --coverage -fprofile-update=atomic)
+	target_link_libraries(tutti_objects INTERFACE gcov)
+	list(REMOVE_ITEM sources simulation.c) # it runs another copy of the library
+endif()
+
 # An archive, so that any choice of test files gets the parts that it needs.
 set(harness job.c payload.c process.c rank.c seats.c)
-list(REMOVE_ITEM sources ${harness})
+list(REMOVE_ITEM sources ${harness} coverage.c)
 add_library(tutti_harness STATIC ${harness})
 target_include_directories(tutti_harness PRIVATE ../include ..)
 target_compile_definitions(tutti_harness PUBLIC TUTTI_BUILD_DIR="${PROJECT_BINARY_DIR}")

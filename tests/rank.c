@@ -378,5 +378,5 @@ void rank_main(const struct job *job, struct scoreboard *board, unsigned mode, i
 	else
 		check_for_leaks();
 	fflush(stdout);
-	_exit(0);
+	quick_exit(0);
 }

@@ -41,6 +41,6 @@ set_target_properties(tutti_sim_stock PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # tests/simulation.c runs it.
 target_compile_definitions(tutti_tests PRIVATE TUTTI_SIM="$<TARGET_FILE:tutti_sim>")
-if("simulation.c" MATCHES "${TUTTI_TEST_FILES}")
+if("simulation.c" IN_LIST sources)
 	add_dependencies(tutti_tests tutti_sim)
 endif()
