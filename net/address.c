@@ -293,3 +293,10 @@ bool socket_means_silence(int code)
 	return code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH ||
 	       code == EHOSTDOWN || code == ENETDOWN;
 }
+
+/* The last two are what a sandbox or a security module says. */
+bool socket_stays_unaccepted(int code)
+{
+	return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS ||
+	       code == EPERM || code == EACCES;
+}

@@ -69,6 +69,9 @@ void socket_keep_alive(int fd, int64_t limit_ms);
 bool socket_is_silent(int fd, int64_t limit_ms);
 /* Whether an errno says that the host did not answer, and not that it refused or hung up. */
 bool socket_means_silence(int code);
+/* Whether an errno of accept leaves the connection waiting, so that its listener stays readable and
+ * would keep a loop spinning. */
+bool socket_stays_unaccepted(int code);
 
 /* These return 0 or an errno. */
 

@@ -145,10 +145,9 @@ static void on_entrance(struct watch *watch, unsigned events)
 
 		if (fd >= 0) {
 			meet_stranger(entrance, fd);
-		} else if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS) {
+		} else if (socket_stays_unaccepted(-fd)) {
 			if (net->state == NET_LINKING) /* init needs this link */
 				loss_collapse(net, CAUSE_SYSTEM, net->rank, -fd);
-			/* The connection stays readable, and would make the loop spin. */
 			pause_entrance(entrance, resume_entrance);
 			return;
 		} else {

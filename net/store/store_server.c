@@ -38,7 +38,7 @@ static void on_connection(struct watch *watch, unsigned events)
 	int fd = socket_accept(watch->fd);
 
 	(void)events;
-	if (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM || fd == -ENOBUFS || fd == -EPERM)
+	if (socket_stays_unaccepted(-fd))
 		pause_accepting(server, -fd);
 	if (fd < 0)
 		return;
