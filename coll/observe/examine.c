@@ -94,8 +94,7 @@ static const char *advice_on_uring(int code)
 		return "raise the limit on locked memory with ulimit -l, or set TUTTI_LOOP=epoll, "
 		       "which has every feature";
 	return "use Linux 5.11 or later, outside a sandbox, or set TUTTI_LOOP=epoll, which has "
-	       "every "
-	       "feature";
+	       "every feature";
 }
 
 static void examine_loop(const struct examiner *e)
@@ -180,8 +179,7 @@ static void examine_kernels(const struct examiner *e)
 
 	note(e, "kernels",
 	     plain ? "reductions are faster with AVX2 or NEON; a virtual machine may need the "
-		     "host's "
-		     "CPU model passed through"
+		     "host's CPU model passed through"
 		   : NULL,
 	     "%s", kernel_set_name());
 }
@@ -289,8 +287,7 @@ static void examine_mpi(const struct examiner *e)
 	if (!any)
 		note(e, "MPI",
 		     "only TUTTI_TRANSPORT=mpi needs one: install an MPI with its headers, and "
-		     "build "
-		     "Tutti again",
+		     "build Tutti again",
 		     "no plug-in");
 }
 

@@ -165,6 +165,7 @@ Test(bench, bad_requests_are_refused_with_their_cause)
 		{"-o bxor", 2, "bxor needs an integer --type, not f32"},
 		{"-a magic", 2, "allreduce has no algorithm 'magic'; it has "},
 		{"-c ping_pong --in-flight 2", 2, "one message in flight"},
+		{"-n 1025", 2, "tutti bench: -n (--ranks) must be a whole number from 0 to 1024"},
 		{"-n 2 -r 2", 2, "the ranks are 0 to 1"},
 		{"-r 1", 1, "the ranks are 0 to 0"},
 		{"-m idle", 1, "needs a peer"},

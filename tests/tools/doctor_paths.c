@@ -132,7 +132,7 @@ Test(doctor_paths, names_a_path_that_drops_large_packets)
 
 static void list_two_networks(void)
 {
-	setenv("TUTTI_IFNAME", "eth0,eth1", 1);
+	setenv("TUTTI_IFNAME", "eth0 eth1", 1);
 }
 
 Test(doctor_paths, names_a_path_that_lacks_one_of_its_networks)

@@ -1,5 +1,6 @@
 /* The benchmark's command line, and the plan that it makes. */
 #include "tools/bench/bench.h"
+#include "tools/commands.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,8 @@ struct typed {
 
 static const struct option_spec options[] = {
 	{"ranks", 'n', OPTION_INT, AT(plan.ranks), "N",
-	 "Start N ranks on this host; with 0, the default, this process is a rank", .max = 4096},
+	 "Start N ranks on this host; with 0, the default, this process is a rank",
+	 .max = RANKS_MAX},
 	{"collective", 'c', OPTION_TEXT, AT(collectives), "LIST",
 	 .help = "What to measure, separated by commas (default allreduce); see below"},
 	{"min", 'b', OPTION_SIZE, AT(min), "SIZE", "The first size (default 8)", 1, BYTES_MAX,

@@ -141,8 +141,7 @@ static bool time_paths(struct council *c, struct checkup *checkup)
 					? "short messages have passed, so compare the MTU of both "
 					  "hosts and of the switches between them"
 					: "see what that host reports, and look for a firewall "
-					  "that "
-					  "lets connections open and then drops their data",
+					  "that lets connections open and then drops their data",
 				"stalled between %s and %s: %s", c->members[c->rank].name,
 				c->members[peer].name, tutti_last_error());
 			return false;

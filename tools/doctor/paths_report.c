@@ -89,8 +89,7 @@ static bool print_path(const struct council *c, const struct path *path, double 
 	if (short_of_rails)
 		snprintf(note.advice, sizeof(note.advice),
 			 "only %d of the %d networks in TUTTI_IFNAME carry it: check the others, "
-			 "and that "
-			 "both hosts list them in the same order",
+			 "and that both hosts list them in the same order",
 			 path->connections, path->networks);
 	else if (slow)
 		strcpy(note.advice,

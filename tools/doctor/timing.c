@@ -91,10 +91,11 @@ static bool take_bursts(tutti_group *world, int peer, char *buffer)
 
 static int count_networks(void)
 {
+	static const char separators[] = ", \t\r\n";
 	int count = 0;
 
-	for (const char *at = getenv("TUTTI_IFNAME"); at && *(at += strspn(at, ", \t\r\n"));
-	     at += strcspn(at, ","))
+	for (const char *at = getenv("TUTTI_IFNAME"); at && *(at += strspn(at, separators));
+	     at += strcspn(at, separators))
 		count++;
 	return count;
 }

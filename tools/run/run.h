@@ -9,13 +9,14 @@
 #ifndef TOOLS_RUN_RUN_H
 #define TOOLS_RUN_RUN_H
 
+#include "tools/commands.h"
+
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#define RANKS_MAX 1024
 #define EXIT_SIGNAL 128 /* plus the signal's number, as in a shell */
 
 struct job {
