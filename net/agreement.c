@@ -11,15 +11,6 @@
 
 #include <errno.h>
 
-enum step {
-	STEP_CALL,
-	STEP_VOTE,
-	STEP_PROPOSE,
-	STEP_ACKNOWLEDGE,
-	STEP_DECIDE,
-	STEPS
-};
-
 /* What has passed between this rank and another in the current round. */
 enum {
 	CALLED = 1,
@@ -87,8 +78,8 @@ static int next_child(const struct channel *channel, int rank, bool root)
 	return rank < end ? rank : NOBODY;
 }
 
-static void say(const struct agreements *self, struct peer *peer, enum step step, uint64_t round,
-		const struct tally *tally)
+static void say(const struct agreements *self, struct peer *peer, enum agreement_step step,
+		uint64_t round, const struct tally *tally)
 {
 	struct frame frame = {.type = FRAME_AGREE,
 			      .length = (uint32_t)self->bytes,
@@ -100,7 +91,8 @@ static void say(const struct agreements *self, struct peer *peer, enum step step
 	peer_notify(peer, &frame, tally);
 }
 
-static void say_to(struct agreements *self, int rank, enum step step, const struct tally *tally)
+static void say_to(struct agreements *self, int rank, enum agreement_step step,
+		   const struct tally *tally)
 {
 	struct channel *channel = self->channel;
 
@@ -109,7 +101,8 @@ static void say_to(struct agreements *self, int rank, enum step step, const stru
 }
 
 /* Says `step` to each child that has not had it. True if all of them have given their `reply`. */
-static bool canvass(struct agreements *self, bool root, enum step step, uint8_t said, uint8_t reply)
+static bool canvass(struct agreements *self, bool root, enum agreement_step step, uint8_t said,
+		    uint8_t reply)
 {
 	const struct channel *channel = self->channel;
 	bool complete = true;
@@ -245,7 +238,7 @@ static bool is_sound(const struct channel *channel, const struct tally *tally, i
 	return true;
 }
 
-static void take_step(struct agreements *self, int from, enum step step, int proposer,
+static void take_step(struct agreements *self, int from, enum agreement_step step, int proposer,
 		      const struct tally *tally)
 {
 	self->marks[from] |= HEARD;

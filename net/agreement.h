@@ -11,6 +11,16 @@ enum purpose {
 	PURPOSES
 };
 
+/* The `step` of a FRAME_AGREE. */
+enum agreement_step {
+	STEP_CALL,
+	STEP_VOTE,
+	STEP_PROPOSE,
+	STEP_ACKNOWLEDGE,
+	STEP_DECIDE,
+	STEPS
+};
+
 /* One rank's vote, or many combined. Ranks are the channel's, and -1 is nobody. */
 struct tally {
 	int32_t called[PURPOSES]; /* the lowest rank that came for each purpose */

@@ -31,8 +31,8 @@ void desk_answer(struct enquiry *enquiry, const char *answer, size_t bytes)
 
 static enum question question_of(const char *packet)
 {
-	static const char *const words[QUESTIONS] = {
-		[QUESTION_STANDING] = "standing 1", [QUESTION_DUMP] = "dump 1"};
+	static const char *const words[QUESTIONS] = {[QUESTION_STANDING] = "standing " DESK_VERSION,
+						     [QUESTION_DUMP] = "dump " DESK_VERSION};
 
 	for (enum question question = QUESTION_STANDING; question < QUESTIONS; question++)
 		if (strcmp(packet, words[question]) == 0)
@@ -40,8 +40,17 @@ static enum question question_of(const char *packet)
 	return QUESTION_NONE;
 }
 
+static bool is_of_another_version(const char *packet)
+{
+	const char *space = strchr(packet, ' '), *version = space ? space + 1 : "";
+
+	return version[0] && !version[strspn(version, "0123456789")] &&
+	       strcmp(version, DESK_VERSION) != 0;
+}
+
 static void on_packet(struct watch *watch, unsigned events)
 {
+	static const char refusal[] = "version " DESK_VERSION "\n";
 	struct enquiry *enquiry = OWNER(watch, struct enquiry, watch);
 	struct desk *desk = enquiry->desk;
 	char packet[32] = "";
@@ -51,7 +60,8 @@ static void on_packet(struct watch *watch, unsigned events)
 	    (errno == EAGAIN || errno == EINTR))
 		return;
 	if (enquiry->question || !question_of(packet)) {
-		dismiss(enquiry);
+		desk_answer(enquiry, is_of_another_version(packet) ? refusal : NULL,
+			    strlen(refusal));
 		return;
 	}
 	enquiry->question = question_of(packet);
@@ -94,7 +104,6 @@ static void receive(struct desk *desk, int fd)
 
 static void resume(struct timer *timer);
 
-/* Without descriptors or memory the connection stays readable, and would keep the loop busy. */
 static void pause_desk(struct desk *desk)
 {
 	struct loop *loop = desk->net->loop;
@@ -106,12 +115,12 @@ static void pause_desk(struct desk *desk)
 static void on_connection(struct watch *watch, unsigned events)
 {
 	struct desk *desk = OWNER(watch, struct desk, watch);
-	int fd = accept4(desk->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = socket_accept(desk->fd);
 
 	(void)events;
 	if (fd >= 0)
 		receive(desk, fd);
-	else if (errno != EAGAIN)
+	else if (socket_stays_unaccepted(-fd))
 		pause_desk(desk);
 }
 

@@ -1,9 +1,14 @@
 /* The desk: a Unix socket at which `tutti doctor` asks a rank about itself. An enquiry is one
- * packet with a question, and one with the answer. Only the rank's own user may ask. */
+ * packet with a question, and one with the answer. Only the rank's own user may ask.
+ *
+ * A doctor may be of any release, so the socket's name never changes, and a question is always a
+ * word, a space and DESK_VERSION. One of another version gets the line "version" with ours. */
 #ifndef NET_DESK_H
 #define NET_DESK_H
 
 #include "net/net.h"
+
+#define DESK_VERSION "1" /* tools/doctor/doctor.h has it too */
 
 enum {
 	ANSWER_BYTES = 128 * 1024 /* at most */

@@ -4,14 +4,8 @@
 
 #include "net/transfer.h"
 
-struct answer {
-	uint32_t rank; /* in the channel */
-	uint32_t round;
-	uint64_t sequence, votes;
-};
-
 enum {
-	ANSWERS_PER_FRAME = NOTICE_PAYLOAD_MAX / sizeof(struct answer)
+	ANSWERS_PER_FRAME = NOTICE_PAYLOAD_MAX / sizeof(struct roll_entry)
 };
 
 struct roll {
@@ -30,14 +24,14 @@ static void pass_on(struct task *task)
 {
 	struct roll *roll = OWNER(task, struct roll, pass_on);
 	struct frame frame = {.type = FRAME_ROLL, .channel = channel_id(roll->channel)};
-	struct answer answers[ANSWERS_PER_FRAME];
+	struct roll_entry answers[ANSWERS_PER_FRAME];
 	size_t count = 0;
 
 	for (int rank = 0, size = roll->channel->size; rank < size; rank++) {
 		if (roll->ranks[rank].fresh)
-			answers[count++] = (struct answer){(uint32_t)rank, roll->ranks[rank].round,
-							   roll->ranks[rank].sequence,
-							   roll->ranks[rank].votes};
+			answers[count++] = (struct roll_entry){
+				(uint32_t)rank, roll->ranks[rank].round, roll->ranks[rank].sequence,
+				roll->ranks[rank].votes};
 		roll->ranks[rank].fresh = false;
 		if (count == LENGTH(answers) || (count && rank == size - 1)) {
 			frame.length = (uint32_t)(count * sizeof(*answers));
@@ -61,7 +55,7 @@ static struct roll *roll_of(struct channel *channel)
 	return channel->roll = roll;
 }
 
-static void note(struct roll *roll, struct answer answer)
+static void note(struct roll *roll, struct roll_entry answer)
 {
 	if (answer.round <= roll->ranks[answer.rank].round)
 		return;
@@ -78,8 +72,8 @@ static void join_round(struct roll *roll, uint32_t round)
 
 	roll->round = round;
 	roll->began = loop_now(channel->net->loop);
-	note(roll,
-	     (struct answer){(uint32_t)channel->rank, round, channel->sequence, channel->votes});
+	note(roll, (struct roll_entry){(uint32_t)channel->rank, round, channel->sequence,
+				       channel->votes});
 }
 
 uint32_t roll_call(struct channel *channel, int64_t fresh_ns)
@@ -154,9 +148,9 @@ bool roll_on_entries(struct peer *peer, const struct frame *frame, const void *p
 	struct channel *channel = channel_find(peer->net, frame->channel);
 	struct roll *roll = channel && channel->state == CHANNEL_OPEN ? roll_of(channel) : NULL;
 
-	for (size_t at = 0; roll && at + sizeof(struct answer) <= frame->length;
-	     at += sizeof(struct answer)) {
-		struct answer answer;
+	for (size_t at = 0; roll && at + sizeof(struct roll_entry) <= frame->length;
+	     at += sizeof(struct roll_entry)) {
+		struct roll_entry answer;
 
 		memcpy(&answer, (const char *)payload + at, sizeof(answer));
 		if (answer.rank >= (uint32_t)channel->size)
@@ -165,7 +159,7 @@ bool roll_on_entries(struct peer *peer, const struct frame *frame, const void *p
 			join_round(roll, answer.round);
 		note(roll, answer);
 	}
-	return frame->length % sizeof(struct answer) == 0;
+	return frame->length % sizeof(struct roll_entry) == 0;
 }
 
 void roll_free(struct channel *channel)

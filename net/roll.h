@@ -4,6 +4,13 @@
 
 #include "net/channel.h"
 
+/* One rank's answer, as a FRAME_ROLL carries it. */
+struct roll_entry {
+	uint32_t rank; /* in the channel */
+	uint32_t round;
+	uint64_t sequence, votes;
+};
+
 /* Starts a round, unless one began in the last `fresh_ns`. Returns the round, or 0 without memory.
  */
 uint32_t roll_call(struct channel *channel, int64_t fresh_ns);

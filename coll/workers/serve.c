@@ -43,8 +43,7 @@ bool worker_await(struct worker *worker, tutti_future *work, struct error *error
 
 static bool refuse_request(struct worker *worker)
 {
-	error_set(&worker->fatal, TUTTI_MISMATCH,
-		  "a request is malformed; does the master run another version of Tutti?");
+	error_set(&worker->fatal, TUTTI_MISMATCH, "a request is malformed");
 	return false;
 }
 

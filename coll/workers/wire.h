@@ -1,5 +1,6 @@
 /* What a master and a worker say to each other, on a group of their own. Each request gets one
- * reply, in order. Either is a header, with a payload beside it if the header says so. */
+ * reply, in order. Either is a header, with a payload beside it if the header says so.
+ * The world's PROTOCOL_VERSION covers it. */
 #ifndef COLL_WORKERS_WIRE_H
 #define COLL_WORKERS_WIRE_H
 
@@ -50,13 +51,13 @@ struct reply {
 };
 
 /* How much of a collective's buffer a member uses. */
-enum extent {
+enum blocks_used {
 	ONE_BLOCK,
 	ALL_BLOCKS
 };
 
 struct shape {
-	enum extent in, out;
+	enum blocks_used in, out;
 	bool in_at_root, out_at_root; /* the other members do not use that buffer */
 	bool reduces;
 };

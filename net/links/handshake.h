@@ -15,9 +15,9 @@ enum answer {
 /* The acceptor speaks first, then the dialler, and then the acceptor answers. */
 struct hello {
 	uint64_t magic;
-	uint32_t version;
-	int32_t rank;   /* the speaker's */
-	uint64_t nonce; /* from the acceptor's card */
+	uint32_t version; /* the meeting has compared those of ranks, so another is a stranger's */
+	int32_t rank;     /* the speaker's */
+	uint64_t nonce;   /* from the acceptor's card */
 	uint32_t answer;
 	uint32_t rail; /* the dialler's: 0 for a new link, or which rail it adds to the open one */
 	uint8_t challenge[16];

@@ -5,20 +5,13 @@
 
 #include "net/links/mpi_plugin.h"
 #include "net/loss.h"
+#include "net/version.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
 
 enum {
 	HEADER = sizeof(struct frame)
-};
-
-/* What a card has to say when there is nothing to dial. */
-struct entry {
-	uint32_t protocol;
-	int32_t pid;
-	uint64_t nonce, made_at;
-	char hostname[sizeof(((struct card *)0)->hostname)];
 };
 
 /* All of a rank's MPI links, as one source. */
@@ -241,7 +234,7 @@ static bool poll_links(struct mpi *mpi)
 }
 
 /* NULL on failure. */
-static struct card *read_roster(const struct net *net, const struct entry *roster,
+static struct card *read_roster(const struct net *net, const struct mpi_card *roster,
 				struct error *error)
 {
 	struct card *cards = memory_zalloc((size_t)net->size, sizeof(*cards));
@@ -249,12 +242,11 @@ static struct card *read_roster(const struct net *net, const struct entry *roste
 	if (!cards)
 		error_system(error, ENOMEM, "init failed");
 	for (int rank = 0; cards && rank < net->size; rank++) {
-		const struct entry *entry = &roster[rank];
+		const struct mpi_card *entry = &roster[rank];
 
-		if (entry->protocol != PROTOCOL_VERSION) {
-			error_set(error, TUTTI_UNSUPPORTED,
-				  "rank %d has another release of Tutti, or another byte order",
-				  rank);
+		if (entry->version != PROTOCOL_VERSION) {
+			version_refuse(error, entry->version, "rank %d (%.47s)", rank,
+				       entry->hostname);
 			memory_free(cards);
 			return NULL;
 		}
@@ -279,7 +271,7 @@ static void open_links(struct net *net)
 static bool poll_meeting(struct mpi *mpi)
 {
 	struct net *net = mpi->net;
-	const struct entry *roster = mpi->plugin->roster(mpi->port);
+	const struct mpi_card *roster = mpi->plugin->roster(mpi->port);
 	const char *trouble = mpi->plugin->trouble(mpi->port);
 	struct card *cards = NULL;
 	struct error error;
@@ -347,7 +339,7 @@ static tutti_status open_port(struct net *net, struct error *error)
 	if (net->client.make_card(&net->client, NULL, &card, error) != TUTTI_OK)
 		return error->status;
 
-	struct entry entry = {PROTOCOL_VERSION, card.pid, card.nonce, card.made_at, ""};
+	struct mpi_card entry = {PROTOCOL_VERSION, card.pid, card.nonce, card.made_at, ""};
 	struct mpi *mpi = memory_zalloc(1, sizeof(*mpi));
 	memcpy(entry.hostname, card.hostname, sizeof(entry.hostname));
 	if (!mpi ||

@@ -4,6 +4,14 @@
 
 #include "net/peer.h"
 
+/* What a card has to say when there is nothing to dial. It is the same in every version. */
+struct mpi_card {
+	uint32_t version;
+	int32_t pid;
+	uint64_t nonce, made_at;
+	char hostname[48];
+};
+
 /* Takes the place of the rendezvous, with net->client, whose `done` may be called at once. */
 void mpi_meet(struct net *net);
 

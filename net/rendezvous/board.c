@@ -27,8 +27,7 @@ static void on_report(struct task *task)
 		board->changed(board->owner, &notice, NULL);
 	} else if (!board->class->keeps_old_notices) {
 		error_set(&error, TUTTI_PEER_LOST,
-			  "rank 0 has sent no address: its init has failed, or it runs another "
-			  "release of Tutti");
+			  "rank 0 has sent no address: its init has failed");
 		board->changed(board->owner, NULL, &error);
 	}
 }

@@ -1,6 +1,8 @@
 /* Writes and reads notices. */
 #include "net/rendezvous/notice.h"
 
+#include "net/version.h"
+
 #include <errno.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
@@ -8,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FORMAT "tutti1"
+#define TITLE "tutti"
 
 /* One that does not fit is left out. */
 static void add_address(char text[NOTICE_SIZE], const union address *address)
@@ -50,8 +52,8 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 	union address given;
 	uint64_t secret[2] = {0};
 	int code = auth_random(secret, sizeof(secret));
-	int size = snprintf(text, NOTICE_SIZE, FORMAT ",%016" PRIx64 "%016" PRIx64 ",%d", secret[0],
-			    secret[1], address_port(listener));
+	int size = snprintf(text, NOTICE_SIZE, TITLE "%d,%016" PRIx64 "%016" PRIx64 ",%d",
+			    PROTOCOL_VERSION, secret[0], secret[1], address_port(listener));
 
 	if (address_is_wildcard(listener) && address_parse(&given, settings->address, 0))
 		add_address(text, &given);
@@ -75,25 +77,35 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 	return TUTTI_OK;
 }
 
+/* From 1 to 65535, or else 0. */
+static int read_number(const char *text)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	return *end || number < 1 || number > UINT16_MAX ? 0 : (int)number;
+}
+
 bool notice_read(struct notice *notice, const char text[NOTICE_SIZE],
 		 const struct settings *settings)
 {
 	struct address_list *list = &notice->addresses;
-	char copy[NOTICE_SIZE], *rest = copy, *end;
+	char copy[NOTICE_SIZE], *rest = copy;
 
 	memcpy(copy, text, sizeof(copy));
 
-	const char *format = strsep(&rest, ",");
+	const char *title = strsep(&rest, ",");
 	const char *secret = strsep(&rest, ",");
 	const char *digits = strsep(&rest, ",");
-	if (!rest || strcmp(format, FORMAT) != 0)
+	if (!rest || strncmp(title, TITLE, strlen(TITLE)) != 0)
 		return false;
 
-	long port = strtol(digits, &end, 10);
-	if (*end || port < 1 || port > UINT16_MAX)
+	int port = read_number(digits);
+	notice->version = (uint64_t)read_number(title + strlen(TITLE));
+	if (!port || !notice->version)
 		return false;
 	for (list->count = 0; rest && list->count < ADDRESSES_MAX; list->count++)
-		if (!address_parse(&list->at[list->count], strsep(&rest, ","), (int)port))
+		if (!address_parse(&list->at[list->count], strsep(&rest, ","), port))
 			return false;
 	notice->key = settings->key;
 	auth_key_mix(&notice->key, secret);

@@ -1,7 +1,8 @@
 /* What rank 0 pins up on a board: where it listens, and a secret that is new in every round. The
  * secret keeps out all who have not read this notice, and so tells a rank that it holds an old one.
  *
- * The text is "tutti1,SECRET,PORT,ADDRESS,ADDRESS...", which has nothing that PMI would trip on. */
+ * The text is "tuttiVERSION,SECRET,PORT,ADDRESS,ADDRESS...", in every version. It has nothing that
+ * PMI would trip on. */
 #ifndef NET_NOTICE_H
 #define NET_NOTICE_H
 
@@ -13,6 +14,7 @@ enum {
 };
 
 struct notice {
+	uint64_t version; /* of its writer's protocol */
 	struct address_list addresses;
 	struct auth_key key; /* the job's, mixed with the secret */
 };

@@ -1,6 +1,5 @@
-/* Gets a rank to the store, which rank 0 serves meanwhile, and holds the meeting there. What can go
- * wrong around the meeting is dealt with here: the port, strangers, earlier rounds, the deadline.
- */
+/* Gets a rank to rank 0's store, and holds the meeting there. What can go wrong on the way is dealt
+ * with here: strangers, earlier rounds, old notices, the deadline. */
 #include "net/rendezvous/rendezvous.h"
 
 #include "net/rendezvous/rendezvous_state.h"
@@ -14,12 +13,8 @@
 
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
 #define OBSTACLE_LIMIT (2 * SECOND)
-#define LISTEN_PAUSE (20 * MILLISECOND)
 /* Rank 0 greets a connection at once, unless a whole world connects together. */
 #define SILENCE_LIMIT(size) (10 * SECOND + (size)*MILLISECOND)
-/* After a failure, rank 0 stays for ranks that are still starting, then for slow readers. */
-#define LINGER_FOR_LATECOMERS (500 * MILLISECOND)
-#define LINGER_FOR_READERS SECOND
 
 static void leave_board(struct rendezvous *r)
 {
@@ -44,18 +39,10 @@ static void stop_meeting(struct rendezvous *r)
 	timer_stop(r->loop, &r->listen_again);
 }
 
-static void stop_serving(struct rendezvous *r)
-{
-	timer_stop(r->loop, &r->listen_again);
-	if (r->serving)
-		store_server_close(&r->server);
-	r->serving = false;
-}
-
 static void stop_everything(struct rendezvous *r)
 {
 	stop_meeting(r);
-	stop_serving(r);
+	rendezvous_stop_serving(r);
 	if (r->lead >= 0)
 		close(r->lead);
 	r->lead = -1;
@@ -76,57 +63,22 @@ static void finish(struct task *task)
 	r->client->done(r->client, cards, cards ? NULL : &outcome);
 }
 
-/* Rank 0 leaves last, so that the others can read the verdict. */
-static void finish_if_alone(struct rendezvous *r)
+void rendezvous_conclude(struct rendezvous *r, const struct error *outcome)
 {
-	if (r->over && (!r->serving || (!r->awaits_latecomers && !r->server.client_count)))
-		task_schedule(r->loop, &r->finish);
-}
-
-static void on_linger_end(struct timer *timer)
-{
-	struct rendezvous *r = OWNER(timer, struct rendezvous, linger);
-
-	if (!r->awaits_latecomers) {
-		task_schedule(r->loop, &r->finish);
-		return;
-	}
-	r->awaits_latecomers = false;
-	timer_start(r->loop, timer, loop_now(r->loop) + LINGER_FOR_READERS, on_linger_end);
-	finish_if_alone(r);
-}
-
-/* With TUTTI_OK, the meeting holds the cards. */
-static void conclude(struct rendezvous *r, const struct error *outcome)
-{
-	struct verdict_bytes verdict;
-
 	r->over = true;
 	r->outcome = *outcome;
 	stop_meeting(r);
-	if (r->serving && outcome->status) {
-		r->awaits_latecomers = outcome->status != TUTTI_TIMEOUT;
-		timer_start(r->loop, &r->linger,
-			    loop_now(r->loop) + (r->awaits_latecomers ? LINGER_FOR_LATECOMERS
-								      : LINGER_FOR_READERS),
-			    on_linger_end);
-		store_server_set_if_missing(&r->server, VERDICT_KEY,
-					    verdict_encode(&verdict, outcome));
-	} else if (r->serving) { /* a reader whose host has fallen silent never hangs up */
-		timer_start(r->loop, &r->linger,
-			    loop_deadline(r->loop, r->settings->host_timeout_ms), on_linger_end);
-	}
-	finish_if_alone(r);
+	rendezvous_wind_down(r);
 }
 
 static void on_patience_end(struct timer *timer)
 {
 	struct rendezvous *r = OWNER(timer, struct rendezvous, patience);
 
-	conclude(r, &r->obstacle);
+	rendezvous_conclude(r, &r->obstacle);
 }
 
-static void meet_obstacle(struct rendezvous *r, const struct error *obstacle)
+void rendezvous_meet_obstacle(struct rendezvous *r, const struct error *obstacle)
 {
 	if (!r->obstacle.status)
 		timer_start(r->loop, &r->patience, loop_now(r->loop) + OBSTACLE_LIMIT,
@@ -134,62 +86,11 @@ static void meet_obstacle(struct rendezvous *r, const struct error *obstacle)
 	r->obstacle = *obstacle;
 }
 
-static void clear_obstacle(struct rendezvous *r)
+void rendezvous_clear_obstacle(struct rendezvous *r)
 {
 	r->obstacle.status = TUTTI_OK;
 	timer_stop(r->loop, &r->patience);
 	timer_stop(r->loop, &r->listen_again);
-}
-
-/* The port is freed before any rank hears of success, so one that comes straight back for another
- * round never finds this one's store. */
-static void on_server_changed(struct store_server *server)
-{
-	struct rendezvous *r = OWNER(server, struct rendezvous, server);
-	struct store_bytes verdict = store_server_get(server, VERDICT_KEY);
-	struct error error;
-
-	if (verdict.size && *(const uint8_t *)verdict.data == TUTTI_OK) {
-		store_server_stop_listening(server);
-	} else if (server->trouble && !r->over) {
-		error_system(&error, server->trouble,
-			     "rank 0 cannot serve all %d ranks during init", r->settings->size);
-		if (server->trouble == EMFILE)
-			error_append(&error, "; raise its limit with ulimit -n");
-		conclude(r, &error);
-	}
-	finish_if_alone(r);
-}
-
-/* If the port is taken, rank 0 goes on as a client, and so learns whether there is another rank 0.
- */
-static void start_serving(struct timer *timer)
-{
-	struct rendezvous *r = OWNER(timer, struct rendezvous, listen_again);
-	const struct settings *settings = r->settings;
-	union address address;
-	struct error error;
-
-	if (r->loopback_only)
-		host_is_literal(settings->master_addr, settings->master_port, &address);
-	else
-		address = address_wildcard(settings->master_port);
-
-	int code = store_server_open(&r->server, r->loop, &address, &r->key, (size_t)settings->size,
-				     on_server_changed);
-	r->serving = code == 0;
-	if (r->serving) {
-		clear_obstacle(r);
-	} else if (code == EADDRINUSE) {
-		rendezvous_blame_port(r, "another program", &error);
-		if (!r->obstacle.status && settings->rank == 0)
-			meet_obstacle(r, &error);
-		timer_start(r->loop, timer, loop_now(r->loop) + LISTEN_PAUSE, start_serving);
-	} else {
-		error_system(&error, code, "rank 0 cannot listen on %s",
-			     address_text(&address).text);
-		conclude(r, &error);
-	}
 }
 
 static tutti_status make_card(struct rendezvous *r, union address local, struct error *error)
@@ -216,7 +117,7 @@ static tutti_status make_card(struct rendezvous *r, union address local, struct 
 static void settle_lead(struct rendezvous *r)
 {
 	if (!interfaces_have(&r->meeting.master))
-		stop_serving(r);
+		rendezvous_stop_serving(r);
 	else if (r->serving)
 		r->self.rank = 0;
 }
@@ -265,6 +166,14 @@ static void connect_again(struct rendezvous *r, int code)
 	connector_retry(&r->connector, code);
 }
 
+/* A notice may be old, and some of its addresses may lead to another host from here. But a store of
+ * the notice's own version, where that is not ours, is its writer's. */
+static bool may_be_misled(const struct rendezvous *r)
+{
+	return r->settings->board && (r->store.fault != STORE_OTHER_VERSION ||
+				      r->store.handshake.server.version != r->notice_version);
+}
+
 static void on_fault(struct rendezvous *r)
 {
 	struct error error;
@@ -274,13 +183,12 @@ static void on_fault(struct rendezvous *r)
 		connect_again(r, r->store.code);
 		return;
 	}
-	/* A notice may be old, and some of its addresses may lead to another host from here. */
-	if (r->store.fault != STORE_BROKEN && r->settings->board) {
+	if (r->store.fault != STORE_BROKEN && may_be_misled(r)) {
 		connect_again(r, r->store.fault == STORE_OTHER_TOKEN ? EKEYREJECTED : EPROTO);
 		return;
 	}
 	rendezvous_explain_fault(r, &error);
-	conclude(r, &error);
+	rendezvous_conclude(r, &error);
 }
 
 static void on_store_changed(struct store_client *store)
@@ -296,16 +204,16 @@ static void on_store_changed(struct store_client *store)
 
 	bool ended = meeting->store && meeting_run(meeting) == CO_DONE;
 	if (meeting->current) {
-		clear_obstacle(r);
+		rendezvous_clear_obstacle(r);
 		leave_board(r);
 	}
 	if ((ended && (meeting->current || r->self.rank == 0)) ||
 	    (store->fault && meeting->cards)) {
-		conclude(r, &meeting->error);
+		rendezvous_conclude(r, &meeting->error);
 	} else if (ended) {
 		/* This rank is late for a round that has failed, or early for the next one. Rank 0
 		 * cannot be early, because its own store ends with its round. */
-		meet_obstacle(r, &meeting->error);
+		rendezvous_meet_obstacle(r, &meeting->error);
 		connect_again(r, EBUSY);
 	} else if (store->fault) {
 		on_fault(r);
@@ -330,7 +238,7 @@ static void on_silence(struct timer *timer)
 		return;
 	}
 	rendezvous_blame_port(r, "a program that does not answer", &error);
-	conclude(r, &error);
+	rendezvous_conclude(r, &error);
 }
 
 static void on_connected(struct connector *connector, int fd)
@@ -348,32 +256,19 @@ static void on_notice(void *owner, const struct notice *notice, const struct err
 	struct rendezvous *r = owner;
 
 	if (error) {
-		conclude(r, error);
+		rendezvous_conclude(r, error);
 		return;
 	}
 	if (r->serving)
 		leave_board(r);
 	connector_stop(&r->connector);
 	hang_up(r);
-	clear_obstacle(r);
+	rendezvous_clear_obstacle(r);
 	r->meeting = (struct meeting){0};
 	r->key = notice->key;
+	r->notice_version = notice->version;
 	r->loopback_only = address_is_loopback(&notice->addresses.at[0]);
 	connector_start_at(&r->connector, r->loop, &notice->addresses, on_connected);
-}
-
-static void make_offer(struct rendezvous *r, struct board_offer *offer)
-{
-	offer->listener = address_wildcard(0);
-	if (r->settings->one_host)
-		address_parse(&offer->listener, "127.0.0.1", 0);
-
-	int code =
-		store_server_open_within(&r->server, r->loop, &offer->listener, r->settings->ports,
-					 &r->key, (size_t)r->settings->size, on_server_changed);
-	r->serving = code == 0;
-	if (code)
-		settings_blame_ports(r->settings, code, &offer->listener, &offer->error);
 }
 
 /* False if memory has run out. */
@@ -382,13 +277,13 @@ static bool go_to_board(struct rendezvous *r)
 	struct board_offer offer = {0};
 
 	if (r->self.rank == NO_RANK && store_file_lead(r->settings, &r->lead, &offer.error)) {
-		conclude(r, &offer.error);
+		rendezvous_conclude(r, &offer.error);
 		return true;
 	}
 	if (r->lead >= 0)
 		r->self.rank = 0;
 	if (r->self.rank == 0)
-		make_offer(r, &offer);
+		rendezvous_serve_anywhere(r, &offer);
 	r->board =
 		board_open(r->loop, r->settings, r->self.rank == 0 ? &offer : NULL, on_notice, r);
 	if (r->board && r->serving && !r->board->setback.status)
@@ -410,7 +305,7 @@ static void on_deadline(struct timer *timer)
 		task_schedule(r->loop, &r->finish);
 	} else {
 		rendezvous_explain_timeout(r, &error);
-		conclude(r, r->obstacle.status ? &r->obstacle : &error);
+		rendezvous_conclude(r, r->obstacle.status ? &r->obstacle : &error);
 	}
 }
 
@@ -442,7 +337,7 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
 			settings->master_port, on_connected);
 	if (settings->rank == 0 || settings->rank == NO_RANK)
-		start_serving(&r->listen_again);
+		rendezvous_serve_at_port(r);
 	return r;
 }
 

@@ -1,5 +1,6 @@
 /* Puts into words why a rank has not got to the meeting, and what to try. */
 #include "net/rendezvous/rendezvous_state.h"
+#include "net/version.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -19,7 +20,8 @@ void rendezvous_explain_fault(const struct rendezvous *r, struct error *error)
 	if (r->store.fault == STORE_FOREIGN)
 		rendezvous_blame_port(r, "a program that is not Tutti", error);
 	else if (r->store.fault == STORE_OTHER_VERSION)
-		rendezvous_blame_port(r, "a job with another version of Tutti", error);
+		version_refuse(error, r->store.handshake.server.version, "the rank 0 at %s",
+			       address_text(&r->connector.addresses.at[r->connector.next]).text);
 	else if (r->store.fault == STORE_OTHER_TOKEN && settings->job[0])
 		rendezvous_blame_port(r, "a job with another TUTTI_TOKEN or TUTTI_JOB", error);
 	else if (r->store.fault == STORE_OTHER_TOKEN && settings->rank == 0)

@@ -1,4 +1,4 @@
-/* What rendezvous.c, which runs a rendezvous, shares with rendezvous_errors.c, which only reads. */
+/* What the parts of a rendezvous share. */
 #ifndef NET_RENDEZVOUS_STATE_H
 #define NET_RENDEZVOUS_STATE_H
 
@@ -18,6 +18,7 @@ struct rendezvous {
 	struct board *board;
 	int lead; /* holds the lock in a file that has made this process rank 0; else -1 */
 	struct auth_key key;
+	uint64_t notice_version; /* of the notice that it follows */
 
 	struct home home;
 	struct connector connector;
@@ -35,14 +36,33 @@ struct rendezvous {
 	bool serving;
 	struct store_server server;
 	struct timer listen_again, linger;
-	bool awaits_latecomers;
+	bool awaits_latecomers, warned_of_version;
 
 	bool over;
 	struct error outcome;
 	struct task finish;
 };
 
-/* Each fills in the error. `by` is who has the port. */
+/* rendezvous.c */
+
+/* Ends the meeting. With TUTTI_OK, that holds the cards. */
+void rendezvous_conclude(struct rendezvous *r, const struct error *outcome);
+/* The obstacle becomes the outcome, unless it is cleared soon. */
+void rendezvous_meet_obstacle(struct rendezvous *r, const struct error *obstacle);
+void rendezvous_clear_obstacle(struct rendezvous *r);
+
+/* rendezvous_serve.c */
+
+/* At MASTER_PORT. While that is taken, rank 0 keeps trying, and goes on as a client, which shows
+ * whether there is another rank 0. */
+void rendezvous_serve_at_port(struct rendezvous *r);
+/* At a free port, for a board. */
+void rendezvous_serve_anywhere(struct rendezvous *r, struct board_offer *offer);
+/* On any rank, once there is an outcome: schedules `finish` for when nobody needs this rank. */
+void rendezvous_wind_down(struct rendezvous *r);
+void rendezvous_stop_serving(struct rendezvous *r);
+
+/* rendezvous_errors.c: each fills in the error. `by` is who has the port. */
 void rendezvous_blame_port(const struct rendezvous *r, const char *by, struct error *error);
 void rendezvous_explain_fault(const struct rendezvous *r, struct error *error);
 void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error);

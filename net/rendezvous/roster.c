@@ -24,8 +24,7 @@ struct arrival_text arrival_text(const struct arrival *arrival)
 
 static tutti_status malformed(struct error *error, const char *what)
 {
-	return error_set(error, TUTTI_INVALID,
-			 "the store holds %s; check that all ranks run the same release of Tutti",
+	return error_set(error, TUTTI_INVALID, "the store holds %s, which no rank would put there",
 			 what);
 }
 

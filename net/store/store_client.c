@@ -69,22 +69,18 @@ bool store_take_value(struct store_client *client, struct store_bytes *value)
 	return true;
 }
 
-/* A stranger is known by its first wrong byte, for it may send no more than a few. */
 static void check_hello(struct store_client *client)
 {
 	struct store_handshake *handshake = &client->handshake;
-	size_t size = client->input.size, magic_size = sizeof(handshake->server.magic);
+	enum store_greeting greeting =
+		store_hello_read(&handshake->server, client->input.data, client->input.size);
 	uint8_t proof[AUTH_PROOF_SIZE];
 
-	if (size &&
-	    memcmp(client->input.data, STORE_MAGIC, size < magic_size ? size : magic_size) != 0)
-		fail(client, STORE_FOREIGN, 0);
-	if (client->fault || !take(client, &handshake->server, sizeof(handshake->server)))
+	if (greeting == HELLO_FOREIGN || greeting == HELLO_OTHER_VERSION)
+		fail(client, greeting == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
+	if (greeting != HELLO_SOUND)
 		return;
-	if (handshake->server.version != STORE_VERSION) {
-		fail(client, STORE_OTHER_VERSION, 0);
-		return;
-	}
+	client->taken = sizeof(handshake->server);
 	client->greeted = true;
 	handshake->signer = STORE_CLIENT;
 	auth_sign(client->key, handshake, sizeof(*handshake), proof);

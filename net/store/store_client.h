@@ -8,9 +8,9 @@
 
 enum store_fault {
 	STORE_SOUND,
-	STORE_BROKEN,  /* the connection has ended, for the reason in `code` */
-	STORE_FOREIGN, /* the other side is not a store */
-	STORE_OTHER_VERSION,
+	STORE_BROKEN,        /* the connection has ended, for the reason in `code` */
+	STORE_FOREIGN,       /* the other side is not a store */
+	STORE_OTHER_VERSION, /* which is handshake.server.version */
 	STORE_OTHER_TOKEN
 };
 

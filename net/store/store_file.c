@@ -4,6 +4,8 @@
  * dropped, so nothing is left to clean up. */
 #include "net/store/store.h"
 
+#include "runtime/span.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,7 +14,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define FIRST_LINE "Tutti store 1\n"
+/* A file outlasts jobs, so its format has a version apart from the protocol's. */
+#define TITLE "Tutti store "
+#define VERSION "1"
+#define FIRST_LINE TITLE VERSION "\n"
 
 enum {
 	FIRST_LINE_SIZE = sizeof(FIRST_LINE) - 1,
@@ -119,18 +124,38 @@ static bool read_bytes(struct visit *visit, void *bytes, size_t size)
 	return fread(bytes, 1, size, visit->file) == size;
 }
 
+/* A crash may have cut the first line short, too. */
+static tutti_status read_first_line(struct visit *visit, struct store_call *call)
+{
+	char line[sizeof(TITLE "65535\n")] = "";
+	const char *version = line + strlen(TITLE);
+	size_t size = fread(line, 1, sizeof(line) - 1, visit->file);
+	size_t digits = strspn(version, "0123456789");
+
+	if (memcmp(line, FIRST_LINE, MIN(size, FIRST_LINE_SIZE)) == 0) {
+		visit->end = size < FIRST_LINE_SIZE ? 0 : FIRST_LINE_SIZE;
+		return fseeko(visit->file, FIRST_LINE_SIZE, SEEK_SET) ? refuse_file(visit, call)
+								      : TUTTI_OK;
+	}
+	if (memcmp(line, TITLE, strlen(TITLE)) != 0 || !digits || version[digits] != '\n')
+		return refuse_file(visit, call);
+	return error_set(&call->error, TUTTI_UNSUPPORTED,
+			 "%s is a store of version %.*s, and this Tutti reads version " VERSION
+			 "; choose another file",
+			 visit->path, (int)digits, version);
+}
+
 static tutti_status find_value(struct visit *visit, struct store_call *call)
 {
 	char key[TUTTI_STORE_KEY_MAX];
 	size_t key_size = strlen(call->key);
-	size_t start = visit->size < FIRST_LINE_SIZE ? (size_t)visit->size : FIRST_LINE_SIZE;
 	struct record record;
 
 	call->size = 0;
-	if (visit->size > FILE_MAX || !read_bytes(visit, key, start) ||
-	    memcmp(key, FIRST_LINE, start) != 0)
+	if (visit->size > FILE_MAX)
 		return refuse_file(visit, call);
-	visit->end = start == FIRST_LINE_SIZE ? FIRST_LINE_SIZE : 0;
+	if (read_first_line(visit, call) != TUTTI_OK)
+		return call->error.status;
 	while (read_bytes(visit, &record, sizeof(record))) {
 		off_t next =
 			visit->end + (off_t)sizeof(record) + record.key_size + record.value_size;

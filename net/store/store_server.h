@@ -15,6 +15,8 @@ struct store_server {
 	/* For the owner to read. */
 	size_t client_count; /* admitted, and still connected */
 	int trouble;         /* an errno, once it has failed to serve a client */
+	/* For the owner to set, once it is open, to hear of who is turned away for that. */
+	void (*other_version)(struct store_server *, uint64_t version);
 
 	struct loop *loop;
 	const struct auth_key *key;

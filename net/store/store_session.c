@@ -176,15 +176,18 @@ static step_result serve_request(struct store_session *session)
 
 static step_result check_hello(struct store_session *session)
 {
+	struct store_server *server = session->server;
 	struct store_hello *hello = &session->handshake.client;
+	enum store_greeting greeting =
+		store_hello_read(hello, session->input.data, session->input.size);
 
-	if (session->input.size < sizeof(*hello))
-		return STEP_BLOCKED;
-	memcpy(hello, session->input.data, sizeof(*hello));
+	if (greeting == HELLO_OTHER_VERSION && server->other_version)
+		server->other_version(server, hello->version);
+	if (greeting != HELLO_SOUND)
+		return greeting == HELLO_INCOMPLETE ? STEP_BLOCKED : STEP_FAILED;
 	store_buffer_drop(&session->input, sizeof(*hello));
-	session->greeted = memcmp(hello->magic, STORE_MAGIC, sizeof(hello->magic)) == 0 &&
-			   hello->version == STORE_VERSION;
-	return session->greeted ? STEP_TAKEN : STEP_FAILED;
+	session->greeted = true;
+	return STEP_TAKEN;
 }
 
 static void admit(struct store_session *session)

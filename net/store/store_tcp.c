@@ -4,6 +4,7 @@
 #include "net/store/store.h"
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
+#include "net/version.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -167,17 +168,20 @@ static tutti_status give_up(struct tcp_store *tcp, struct error *error)
 	const struct settings *settings = &tcp->store.settings;
 	enum store_fault fault = tcp->client.fault;
 
-	error_set(error, TUTTI_TIMEOUT, "the server at %s port %d ", settings->master_addr,
+	error_set(error, TUTTI_TIMEOUT, "the server at %s port %d", settings->master_addr,
 		  settings->master_port);
 	if (fault == STORE_BROKEN) {
 		error->status = tcp->client.code == ENOMEM ? TUTTI_NO_MEMORY : TUTTI_PEER_LOST;
-		error_append(error, "is gone or full, or memory has run out");
+		error_append(error, " is gone or full, or memory has run out");
+	} else if (fault == STORE_OTHER_VERSION) {
+		version_refuse(error, tcp->client.handshake.server.version, "%s", error->text);
 	} else if (fault) {
 		error->status = TUTTI_INVALID;
-		error_append(error, fault == STORE_OTHER_TOKEN ? "has another token, or is a rank 0"
-							       : "is not a store of this release");
+		error_append(error, fault == STORE_OTHER_TOKEN
+					    ? " has another token, or is a rank 0"
+					    : " is not a store of Tutti's");
 	} else {
-		error_append(error, "has not answered in %" PRId64 " ms", settings->timeout_ms);
+		error_append(error, " has not answered in %" PRId64 " ms", settings->timeout_ms);
 		if (!tcp->client.loop) {
 			error_append(error, ": ");
 			connector_explain(&tcp->connector, error);

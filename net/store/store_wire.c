@@ -1,7 +1,9 @@
 /* Parses and encodes the store's requests, from one table of their fields. */
 #include "net/store/store_wire.h"
 
+#include "net/version.h"
 #include "runtime/memory.h"
+#include "runtime/span.h"
 
 #include <errno.h>
 #include <string.h>
@@ -41,8 +43,20 @@ static const uint64_t one_key = 1;
 int store_hello_init(struct store_hello *hello)
 {
 	memcpy(hello->magic, STORE_MAGIC, sizeof(hello->magic));
-	hello->version = STORE_VERSION;
+	hello->version = PROTOCOL_VERSION;
 	return auth_random(hello->nonce, sizeof(hello->nonce));
+}
+
+enum store_greeting store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
+{
+	if (!size)
+		return HELLO_INCOMPLETE;
+	memcpy(hello, bytes, MIN(size, sizeof(*hello)));
+	if (memcmp(hello->magic, STORE_MAGIC, MIN(size, sizeof(hello->magic))) != 0)
+		return HELLO_FOREIGN;
+	if (size >= offsetof(struct store_hello, nonce) && hello->version != PROTOCOL_VERSION)
+		return HELLO_OTHER_VERSION;
+	return size < sizeof(*hello) ? HELLO_INCOMPLETE : HELLO_SOUND;
 }
 
 /* Once it is incomplete or invalid, further reads do nothing. */

@@ -14,7 +14,6 @@
 #define STORE_VALIDATE_MAGIC 0x3C85F7CE
 
 enum {
-	STORE_VERSION = 2, /* it covers what ranks put in the store, too */
 	STORE_KEY_MAX = 8 << 10,
 	STORE_FIELD_MAX = 32 << 10, /* a value in a request */
 	STORE_REQUEST_MAX = 1 + 3 * 8 + STORE_KEY_MAX + 2 * STORE_FIELD_MAX,
@@ -23,7 +22,7 @@ enum {
 
 struct store_hello {
 	char magic[sizeof(STORE_MAGIC) - 1];
-	uint64_t version;
+	uint64_t version; /* PROTOCOL_VERSION, which decides what follows */
 	uint8_t nonce[16];
 };
 
@@ -40,6 +39,16 @@ struct store_handshake {
 
 /* Returns 0 or an errno. */
 int store_hello_init(struct store_hello *hello);
+
+enum store_greeting {
+	HELLO_INCOMPLETE,
+	HELLO_FOREIGN, /* not from a store or its client */
+	HELLO_OTHER_VERSION,
+	HELLO_SOUND
+};
+
+/* Judges as much as has come, for a stranger may send no more than a few bytes. */
+enum store_greeting store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
 
 enum store_verb {
 	STORE_VALIDATE = 0,    /* the magic number; comes first, and has no reply */

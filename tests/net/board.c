@@ -111,8 +111,8 @@ Test(board, a_broadcast_that_fails_or_brings_nonsense_fails_init)
 Test(board, only_a_whole_notice_is_read)
 {
 	static const char texts[][NOTICE_SIZE] = {
-		"",          "tutti1",         "tutti1,00,1",        "tutti1,00,1,",
-		"tutti1,,,", "tutti2,0,1,::1", "tutti1,0,65536,::1", "tutti1,0,1,::1,node7",
+		"",          "tutti1",        "tutti1,00,1",        "tutti1,00,1,",
+		"tutti1,,,", "tutti,0,1,::1", "tutti1,0,65536,::1", "tutti1,0,1,::1,node7",
 	};
 	static const char good[NOTICE_SIZE] = "tutti1,0,65535,10.0.0.1,::1";
 	struct settings settings = {0};

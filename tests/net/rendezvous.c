@@ -290,15 +290,6 @@ Test(rendezvous, a_port_held_by_another_protocol_is_named)
 	expect_answer_to_fail("220\r\n", 5, "in use by a program that is not Tutti");
 }
 
-Test(rendezvous, a_port_held_by_another_version_is_named)
-{
-	struct store_hello hello;
-
-	cr_assert_eq(store_hello_init(&hello), 0);
-	hello.version++;
-	expect_answer_to_fail(&hello, sizeof(hello), "another version of Tutti");
-}
-
 Test(rendezvous, a_wrong_token_fails_only_its_own_process)
 {
 	ARRIVE(&guests[0], 0, 2, .token = "right");

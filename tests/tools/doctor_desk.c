@@ -58,7 +58,7 @@ static void nonsense(tutti_group *world)
 	int silent[100], sockets = process_descriptors("socket:");
 
 	CHECK(is_answered(visit(desk, "dump 1", 6)));
-	CHECK(!is_answered(visit(desk, "dump 2", 6)));
+	CHECK(!is_answered(visit(desk, "jump 1", 6)));
 	CHECK(!is_answered(visit(desk, "", 0)));
 	CHECK(!is_answered(visit(desk, large, sizeof(large))));
 	close(visit(desk, "standing 1", 10));
@@ -78,6 +78,22 @@ static void nonsense(tutti_group *world)
 Test(doctor_desk, garbage_and_silence_are_dropped_and_the_job_goes_on)
 {
 	RUN(1, nonsense, .modes = BOTH_LOOPS);
+}
+
+static void ask_as_another_version(tutti_group *world)
+{
+	char answer[32] = "";
+	int fd = visit(own_desk(), "dump 77", 7);
+
+	(void)world;
+	CHECK(recv(fd, answer, sizeof(answer) - 1, 0) > 0);
+	CHECK(strcmp(answer, "version 1\n") == 0);
+	close(fd);
+}
+
+Test(doctor_desk, a_doctor_of_another_version_is_told_the_desks)
+{
+	RUN(1, ask_as_another_version);
 }
 
 static void other_user(tutti_group *world)
@@ -114,6 +130,7 @@ static const char *const canned[] = {
 	"\xff\033[2J",
 	"self 1 1\nwork\nwait 2 1\npeer 2 0 0 1 h\nwait 99999999999999999999999 1\nwait -1 1\n",
 	"self 1 1 0 \nwork \033[2J\npeer 1 9 0 1 h\nwait 1 2\nwait 1 1\nwait 0 1",
+	"version 77\n",
 };
 
 static void *serve_canned(void *listener)
@@ -148,10 +165,11 @@ static void false_desk(void)
 	CHECK_CONTAINS(
 		doctor_says(arguments),
 		"      ?[2J\n  rank 1 is not on this host\nThe others are waiting for rank 1,");
+	CHECK_CONTAINS(doctor_says(arguments), "of version 77, and this one has version 1;");
 	pthread_join(server, NULL);
 }
 
-Test(doctor_desk, the_doctor_skips_lines_that_make_no_sense)
+Test(doctor_desk, the_doctor_skips_lines_that_make_no_sense_and_names_another_version)
 {
 	RUN(1, .raw = false_desk);
 }

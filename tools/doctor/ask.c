@@ -129,7 +129,8 @@ bool desks_ask(const struct desks *desks, bool for_dump, int timeout_ms)
 		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 		if (fd < 0)
 			failure = errno;
-		else if (put_question(desk, fd, for_dump ? "dump 1" : "standing 1"))
+		else if (put_question(desk, fd,
+				      for_dump ? "dump " DESK_VERSION : "standing " DESK_VERSION))
 			connections[i].fd = fd;
 		else
 			close(fd);

@@ -10,6 +10,8 @@
 #include <sys/types.h>
 #include <tutti/tutti.h>
 
+#define DESK_VERSION "1" /* of the questions and answers; see net/desk.h */
+
 enum {
 	DESKS_MAX = 4096,
 	JOB_RANKS_MAX = 65536,
@@ -75,6 +77,7 @@ struct standing {
 	char host[48];
 
 	/* What it says itself. */
+	uint64_t other_version; /* of its desk, which then says no more; else 0 */
 	bool answered, blocked;
 	uint64_t pending, ended;
 	const char *last; /* up to a newline */

@@ -80,6 +80,9 @@ static void read_answer(struct job_view *job, const struct desk *desk)
 
 	rank->desk = desk;
 	rank->pid = (uint64_t)desk->pid;
+	if ((line = next_line(&lines, "version")))
+		take_number(&line, ' ', UINT16_MAX, &rank->other_version);
+	lines = desk->answer;
 	read_self(rank, next_line(&lines, "self"));
 	lines = desk->answer;
 	rank->has_work = next_line(&lines, "work");

@@ -49,6 +49,8 @@ static const char *state_of(const struct standing *rank)
 
 	if (rank->answered)
 		return own_state(rank);
+	if (rank->other_version)
+		return "runs another release of Tutti";
 	if (!rank->desk || rank->presence == PRESENCE_LOST || rank->presence == PRESENCE_FINALIZED)
 		return seen[rank->presence];
 	if (rank->desk->outcome == OUTCOME_STOPPED)
@@ -71,6 +73,11 @@ static void print_rank(const struct job_view *job, int number)
 	fputs("  ", stdout);
 	print_name(job, number);
 	printf(" %s\n", state_of(rank));
+	if (rank->other_version)
+		printf("      it answers doctors of version %" PRIu64
+		       ", and this one has version " DESK_VERSION
+		       "; use the tutti command of its release\n",
+		       rank->other_version);
 	if (!rank->desk || !rank->answered) {
 		if (rank->presence == PRESENCE_ANSWERING)
 			printf("      collectives called on group 'world': %" PRIu64 "\n",

@@ -1,0 +1,147 @@
+/* Rank 0's own part in a rendezvous: it opens the store, and keeps it until the others have read
+ * their verdict. */
+#include "net/rendezvous/rendezvous_state.h"
+#include "net/version.h"
+#include "runtime/tuning.h"
+
+#include <errno.h>
+
+#define LISTEN_PAUSE (20 * MILLISECOND)
+/* After a failure, rank 0 stays for ranks that are still starting, then for slow readers. */
+#define LINGER_FOR_LATECOMERS (500 * MILLISECOND)
+#define LINGER_FOR_READERS SECOND
+
+void rendezvous_stop_serving(struct rendezvous *r)
+{
+	timer_stop(r->loop, &r->listen_again);
+	if (r->serving)
+		store_server_close(&r->server);
+	r->serving = false;
+}
+
+/* Rank 0 leaves last, so that the others can read the verdict. */
+static void finish_if_alone(struct rendezvous *r)
+{
+	if (r->over && (!r->serving || (!r->awaits_latecomers && !r->server.client_count)))
+		task_schedule(r->loop, &r->finish);
+}
+
+static void on_linger_end(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, linger);
+
+	if (!r->awaits_latecomers) {
+		task_schedule(r->loop, &r->finish);
+		return;
+	}
+	r->awaits_latecomers = false;
+	timer_start(r->loop, timer, loop_now(r->loop) + LINGER_FOR_READERS, on_linger_end);
+	finish_if_alone(r);
+}
+
+void rendezvous_wind_down(struct rendezvous *r)
+{
+	struct verdict_bytes verdict;
+
+	if (r->serving && r->outcome.status) {
+		r->awaits_latecomers = r->outcome.status != TUTTI_TIMEOUT;
+		timer_start(r->loop, &r->linger,
+			    loop_now(r->loop) + (r->awaits_latecomers ? LINGER_FOR_LATECOMERS
+								      : LINGER_FOR_READERS),
+			    on_linger_end);
+		store_server_set_if_missing(&r->server, VERDICT_KEY,
+					    verdict_encode(&verdict, &r->outcome));
+	} else if (r->serving) { /* a reader whose host has fallen silent never hangs up */
+		timer_start(r->loop, &r->linger,
+			    loop_deadline(r->loop, r->settings->host_timeout_ms), on_linger_end);
+	}
+	finish_if_alone(r);
+}
+
+/* The port is freed before any rank hears of success, so one that comes straight back for another
+ * round never finds this one's store. */
+static void on_server_changed(struct store_server *server)
+{
+	struct rendezvous *r = OWNER(server, struct rendezvous, server);
+	struct store_bytes verdict = store_server_get(server, VERDICT_KEY);
+	struct error error;
+
+	if (verdict.size && *(const uint8_t *)verdict.data == TUTTI_OK) {
+		store_server_stop_listening(server);
+	} else if (server->trouble && !r->over) {
+		error_system(&error, server->trouble,
+			     "rank 0 cannot serve all %d ranks during init", r->settings->size);
+		if (server->trouble == EMFILE)
+			error_append(&error, "; raise its limit with ulimit -n");
+		rendezvous_conclude(r, &error);
+	}
+	finish_if_alone(r);
+}
+
+/* It has proved nothing, so it cannot fail the job. But it may be a rank that will be missed. */
+static void on_other_version(struct store_server *server, uint64_t version)
+{
+	struct rendezvous *r = OWNER(server, struct rendezvous, server);
+	struct error warning;
+
+	if (r->warned_of_version)
+		return;
+	r->warned_of_version = true;
+	version_refuse(&warning, version, "rank 0 has turned away a process that");
+	log_write(&r->settings->log, TUTTI_LOG_WARNING, "%s", warning.text);
+}
+
+/* Returns 0 or an errno. */
+static int open_store(struct rendezvous *r, union address *address, struct port_range ports)
+{
+	int code = store_server_open_within(&r->server, r->loop, address, ports, &r->key,
+					    (size_t)r->settings->size, on_server_changed);
+
+	r->serving = code == 0;
+	r->server.other_version = on_other_version;
+	return code;
+}
+
+static void try_port(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, listen_again);
+	const struct settings *settings = r->settings;
+	int port = settings->master_port;
+	union address address;
+	struct error error;
+
+	if (r->loopback_only)
+		host_is_literal(settings->master_addr, port, &address);
+	else
+		address = address_wildcard(port);
+
+	int code = open_store(r, &address, (struct port_range){port, port});
+	if (r->serving) {
+		rendezvous_clear_obstacle(r);
+	} else if (code == EADDRINUSE) {
+		rendezvous_blame_port(r, "another program", &error);
+		if (!r->obstacle.status && settings->rank == 0)
+			rendezvous_meet_obstacle(r, &error);
+		timer_start(r->loop, timer, loop_now(r->loop) + LISTEN_PAUSE, try_port);
+	} else {
+		error_system(&error, code, "rank 0 cannot listen on %s",
+			     address_text(&address).text);
+		rendezvous_conclude(r, &error);
+	}
+}
+
+void rendezvous_serve_at_port(struct rendezvous *r)
+{
+	try_port(&r->listen_again);
+}
+
+void rendezvous_serve_anywhere(struct rendezvous *r, struct board_offer *offer)
+{
+	offer->listener = address_wildcard(0);
+	if (r->settings->one_host)
+		address_parse(&offer->listener, "127.0.0.1", 0);
+
+	int code = open_store(r, &offer->listener, r->settings->ports);
+	if (code)
+		settings_blame_ports(r->settings, code, &offer->listener, &offer->error);
+}

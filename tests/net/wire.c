@@ -1,0 +1,190 @@
+/* Pins what ranks of one PROTOCOL_VERSION rely on each other for: layouts, the numbers of enums,
+ * and the constants by which they cut messages and choose algorithms. wire-VERSION.txt has a line
+ * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
+#include "coll/workers/wire.h"
+#include "net/agreement.h"
+#include "net/ballot.h"
+#include "net/links/handshake.h"
+#include "net/links/link_mpi.h"
+#include "net/links/shm.h"
+#include "net/rendezvous/roster.h"
+#include "net/roll.h"
+#include "runtime/text.h"
+#include "tests/harness.h"
+
+#include <stdio.h>
+
+#define PRESENT TUTTI_BUILD_DIR "/wire.txt"
+
+static char present[16384];
+static struct text wire = {present, sizeof(present), 0};
+
+static void add_bits(const char *name, const uint8_t *bytes, size_t size)
+{
+	size_t first = 0, count = 0;
+
+	for (size_t bit = 0; bit < 8 * size; bit++)
+		if (bytes[bit / 8] >> bit % 8 & 1 && count++ == 0)
+			first = bit;
+	text_add(&wire, " %s.%zu+%zu", name, first, count);
+}
+
+/* A line starts with LINE or STRUCT. What follows STRUCT are its fields. */
+#define LINE(title) text_add(&wire, "\n%s", title)
+#define VALUE(name) text_add(&wire, " %s=%lld", #name, (long long)(name))
+#define STRUCT(tag, ...) \
+	do { \
+		typedef struct tag pinned; \
+		text_add(&wire, "\nstruct %s %zu", #tag, sizeof(pinned)); \
+		__VA_ARGS__; \
+	} while (0)
+#define AT(name) text_add(&wire, " %s:%zu", #name, offsetof(pinned, name))
+#define FIELD(name) (AT(name), text_add(&wire, "+%zu", sizeof(((pinned *)0)->name)))
+#define BITS(name) \
+	__extension__({ \
+		static pinned all_set; \
+		all_set.name--; \
+		add_bits(#name, (const uint8_t *)&all_set, sizeof(all_set)); \
+	})
+
+static void describe_meeting(void)
+{
+	LINE("store " STORE_MAGIC), VALUE(STORE_VALIDATE_MAGIC), VALUE(STORE_KEY_MAX);
+	VALUE(STORE_FIELD_MAX), VALUE(STORE_VALUE_MAX), VALUE(RELAY_RADIX);
+	STRUCT(store_hello, FIELD(magic), FIELD(version), FIELD(nonce));
+	STRUCT(store_handshake, FIELD(signer), FIELD(client), FIELD(server));
+	LINE("store_side"), VALUE(STORE_CLIENT), VALUE(STORE_SERVER);
+	LINE("store_verb"), VALUE(STORE_VALIDATE), VALUE(STORE_SET), VALUE(STORE_COMPARE_SET);
+	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
+	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_WILL), VALUE(STORE_SWAP);
+	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
+	STRUCT(card, FIELD(nonce), FIELD(host), FIELD(made_at), FIELD(tcp), FIELD(tcp_other),
+	       FIELD(pid), FIELD(hostname));
+	STRUCT(arrival, FIELD(card), FIELD(rank), FIELD(size), FIELD(beside_master),
+	       FIELD(relay_port));
+	STRUCT(mpi_card, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at), FIELD(hostname));
+}
+
+static void describe_links(void)
+{
+	STRUCT(hello, FIELD(magic), FIELD(version), FIELD(rank), FIELD(nonce), FIELD(answer),
+	       FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(rails));
+	LINE("answer"), VALUE(ANSWER_NONE), VALUE(ANSWER_WELCOME), VALUE(ANSWER_NO_SHM);
+	VALUE(ANSWER_LOST);
+	STRUCT(shared, FIELD(sleep), FIELD(slots), FIELD(slots[0]), AT(rings));
+	STRUCT(ring, FIELD(read), FIELD(lines));
+	STRUCT(cell, FIELD(stamp), FIELD(where), FIELD(withdrawn), FIELD(frame), AT(payload));
+	LINE("shm"), VALUE(LINE), VALUE(IN_CELL), VALUE(IN_HEAP), VALUE(ASLEEP), VALUE(WANTS_ROOM);
+	VALUE(SLEEP_SERIAL);
+}
+
+static void describe_frames(void)
+{
+	STRUCT(frame, BITS(type), BITS(tagged), BITS(holding), BITS(next_rail), BITS(length),
+	       FIELD(step), FIELD(total), FIELD(credit), FIELD(channel), FIELD(key),
+	       FIELD(signature));
+	STRUCT(signature, FIELD(count), FIELD(digest), FIELD(root), BITS(kind), BITS(ballot),
+	       BITS(precise), BITS(pairwise), BITS(type), BITS(op));
+	LINE("frame_type"), VALUE(FRAME_EAGER), VALUE(FRAME_DATA), VALUE(FRAME_OFFER);
+	VALUE(FRAME_READY), VALUE(FRAME_ASK), VALUE(FRAME_RECALL), VALUE(FRAME_REFUSE);
+	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_VERDICT), VALUE(FRAME_LOST);
+	VALUE(FRAME_GOODBYE), VALUE(FRAME_ROLL), VALUE(FRAME_AGREE), VALUE(FRAME_TYPES);
+	LINE("frames"), VALUE(NOTICE_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
+	VALUE(PACE_UNIT), VALUE(BALLOT_STEP);
+	LINE("credit"), VALUE(UNEXPECTED_BYTES), VALUE(EAGER_TAGGED_BYTES);
+	VALUE(EAGER_COLLECTIVE_BYTES);
+}
+
+static void describe_news(void)
+{
+	STRUCT(verdict, FIELD(cause), FIELD(rank), FIELD(code), FIELD(late_count), FIELD(key),
+	       FIELD(late), FIELD(late[0].rank), FIELD(late[0].how), FIELD(sides));
+	STRUCT(side, FIELD(rank), FIELD(signature), FIELD(details));
+	LINE("cause"), VALUE(CAUSE_NONE), VALUE(CAUSE_ABORTED), VALUE(CAUSE_TIMED_OUT);
+	VALUE(CAUSE_BAD_ARGUMENT), VALUE(CAUSE_SYSTEM), VALUE(CAUSE_FORGOTTEN), VALUE(CAUSE_LOST);
+	VALUE(CAUSE_FINALIZED), VALUE(CAUSE_GONE), VALUE(CAUSE_EXPELLED), VALUE(CAUSE_MISMATCH);
+	VALUE(CAUSE_TOO_LARGE), VALUE(CAUSE_WRONG_TYPE), VALUE(CAUSES);
+	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE), VALUE(LOSSES);
+	LINE("lateness"), VALUE(LATE_NOT_CALLED), VALUE(LATE_UNKNOWN), VALUE(LATE_SILENT);
+	VALUE(LATE_SLOW), VALUE(LATENESSES);
+	STRUCT(roll_entry, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
+	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(spoiler),
+	       FIELD(dissent), FIELD(needs_majority), FIELD(lacks_majority), FIELD(number),
+	       AT(gone));
+	LINE("agreement_step"), VALUE(STEP_CALL), VALUE(STEP_VOTE), VALUE(STEP_PROPOSE);
+	VALUE(STEP_ACKNOWLEDGE), VALUE(STEP_DECIDE), VALUE(STEPS);
+}
+
+static void describe_workers(void)
+{
+	STRUCT(request, FIELD(payload), FIELD(size), FIELD(offset), FIELD(buffer), FIELD(in),
+	       FIELD(verb), FIELD(kind), FIELD(type), FIELD(op), FIELD(root), FIELD(precise),
+	       FIELD(name));
+	STRUCT(reply, FIELD(payload), FIELD(status), FIELD(leaving), FIELD(text));
+	LINE("verb"), VALUE(VERB_CREATE), VALUE(VERB_FREE), VALUE(VERB_WRITE), VALUE(VERB_READ);
+	VALUE(VERB_CALL), VALUE(VERB_COLLECTIVE), VALUE(VERB_SHUTDOWN), VALUE(VERBS);
+	LINE("workers"), VALUE(TAG_HEADER), VALUE(TAG_PAYLOAD), VALUE(TAG_HANG_UP);
+	VALUE(HANDLE_SERIAL_BITS);
+}
+
+static void describe_choices(void)
+{
+	LINE("windows"), VALUE(WINDOW_HOST_BYTES), VALUE(WINDOW_NETWORK_BYTES);
+	VALUE(WINDOW_MOST_BYTES);
+	LINE("choice"), VALUE(PAIR_EXCHANGE_HOST_BYTES), VALUE(PAIR_EXCHANGE_NETWORK_BYTES);
+	VALUE(DIRECT_RANKS), VALUE(DIRECT_BYTES), VALUE(DOUBLING_BYTES), VALUE(TREE_BYTES);
+	VALUE(PACKED_BYTES), VALUE(BRUCK_BYTES), VALUE(DOUBLING_NETWORK_BYTES);
+	VALUE(HALVING_PIECE_BYTES), VALUE(HALVING_CUBE_BYTES), VALUE(RING_RANKS);
+}
+
+/* Signatures, verdicts and workers' requests carry these. */
+#define NAMES(title, last, name_of) \
+	LINE(title); \
+	for (int number = 0; number <= (last); number++) \
+	text_add(&wire, " %s=%d", name_of(number), number)
+
+static void describe_public_enums(void)
+{
+	NAMES("status", TUTTI_SYSTEM, tutti_status_name);
+	NAMES("type", TUTTI_BOOL, tutti_type_name);
+	NAMES("op", TUTTI_BXOR, tutti_op_name);
+	NAMES("kind", TUTTI_KIND_EXSCAN, tutti_kind_name);
+}
+
+static void describe_wire(void)
+{
+	text_add(&wire, "version %d", PROTOCOL_VERSION);
+	describe_meeting();
+	describe_links();
+	describe_frames();
+	describe_news();
+	describe_workers();
+	describe_choices();
+	describe_public_enums();
+	text_add(&wire, "\n");
+	cr_assert_lt(wire.length, wire.size);
+}
+
+Test(wire, nothing_changes_within_a_version)
+{
+	static char pinned[sizeof(present)];
+	char path[sizeof(TUTTI_SOURCE_DIR) + 64];
+
+	describe_wire();
+	(void)snprintf(path, sizeof(path), TUTTI_SOURCE_DIR "/tests/net/wire-%d.txt",
+		       PROTOCOL_VERSION);
+
+	FILE *file = fopen(path, "re");
+	if (file) {
+		pinned[fread(pinned, 1, sizeof(pinned) - 1, file)] = '\0';
+		(void)fclose(file);
+	}
+	if (strcmp(pinned, present) == 0)
+		return;
+	file = fopen(PRESENT, "we");
+	cr_assert(file && fputs(present, file) >= 0 && fclose(file) == 0);
+	cr_assert_fail("the wire is as in " PRESENT
+		       ", and not as in %s. Raise PROTOCOL_VERSION, and "
+		       "keep the new description under the new number",
+		       path);
+}
