@@ -126,6 +126,29 @@ Test(fallbacks, one_rank_without_shared_memory_works_with_ranks_that_have_it)
 	RUN(4, work_on_tcp, .before = refuse, .modes = BOTH_LOOPS | BOTH_PROGRESS);
 }
 
+/* Of six ranks, 0 and 3 have no link after init. */
+static void send_to_a_rank_that_cannot_map(tutti_group *world)
+{
+	tutti_link_counters link = {.size = sizeof(link)};
+
+	if (this_rank() == 3)
+		refuse_syscall(SYS_fcntl, EPERM); /* with which it checks a peer's file */
+	meet_driving(world);
+	if (this_rank() == 0) {
+		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 3, 0, NULL));
+	} else if (this_rank() == 3) {
+		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
+		CHECK_OK(tutti_link_counters_read(world, 0, &link));
+		CHECK_CONTAINS(link.transport, "tcp");
+	}
+	meet_driving(world);
+}
+
+Test(fallbacks, tcp_takes_over_where_a_peers_memory_cannot_be_mapped)
+{
+	RUN(6, send_to_a_rank_that_cannot_map, .modes = MODE_CALLER);
+}
+
 static void insist_on_shared_memory(void)
 {
 	tutti_group *world;

@@ -254,6 +254,43 @@ Test(public_store, somebody_elses_file_is_left_alone)
 	tutti_store_close(store);
 }
 
+static void assert_set_fails(const char *url, int64_t timeout_ms, tutti_status status,
+			     const char *part)
+{
+	tutti_store *store;
+
+	OK(tutti_store_open(TUTTI_STORE_CONFIG(.url = url, .timeout_ms = timeout_ms), &store));
+	FAILS(tutti_store_set(store, "k", "v", 1), status, part);
+	tutti_store_close(store);
+}
+
+Test(public_store, a_file_that_is_missing_special_locked_or_damaged_is_named)
+{
+	static const char damaged[] = "Tutti store 1\n\xff\xff\xff\xff\0\0\0\0";
+	struct flock lock = {.l_type = F_WRLCK};
+	char below[sizeof(urls[0]) + 8];
+	int fd = open(path, O_RDWR);
+
+	(void)snprintf(below, sizeof(below), "%s/store", urls[IN_FILE]);
+	assert_set_fails(below, 0, TUTTI_SYSTEM, "cannot open");
+	assert_set_fails("file:///dev/null", 0, TUTTI_INVALID, "is not a plain file");
+	cr_assert_eq(fcntl(fd, F_OFD_SETLK, &lock), 0);
+	assert_set_fails(urls[IN_FILE], 20, TUTTI_TIMEOUT, "another process keeps");
+	cr_assert_eq(write(fd, damaged, sizeof(damaged) - 1), (ssize_t)sizeof(damaged) - 1);
+	close(fd);
+	assert_set_fails(urls[IN_FILE], 0, TUTTI_INVALID, "or is damaged");
+}
+
+Test(public_store, init_names_the_key_that_rank_0_has_not_set)
+{
+	tutti_group *world;
+
+	FAILS(tutti_init(TUTTI_CONFIG(.rank = 1, .world_size = 2, .url = urls[IN_FILE],
+				      .job = "run7", .timeout_ms = 50),
+			 &world),
+	      TUTTI_TIMEOUT, "rank 0 has left no address under 'tutti/run7' in /tmp/");
+}
+
 Test(public_store, a_bad_config_is_refused)
 {
 	static const char *const bad[] = {"tcp://node7", "tcp://:1",    "tcp://a:0",

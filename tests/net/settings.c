@@ -166,6 +166,8 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"MASTER_PORT", "0", "from 1 to 65535"},
 		{"MASTER_PORT", "65536", "from 1 to 65535"},
 		{"TUTTI_TRANSPORT", "smh", "'smh'; the accepted values are auto, shm, tcp and mpi"},
+		{"TUTTI_HOST_TIMEOUT", "1.9s", "from 2s to 8h"},
+		{"TUTTI_HOST_TIMEOUT", "forever", "from 2s to 8h"},
 		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
 		{"TUTTI_PROGRESS", "1", "thread and caller"},
 		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},

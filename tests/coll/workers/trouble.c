@@ -157,7 +157,35 @@ CREW_TEST(workers_trouble, a_shutdown_that_times_out_abandons_the_workers, 3, TU
 	gate_wait_driving(world, GATE_SERVED, 2);
 }
 
-/* The rest plays one side by hand, as a rank of another version might. */
+static tutti_status misuse(tutti_call *call, const void *in, size_t bytes, void *arg)
+{
+	(void)in, (void)arg;
+	CHECK_STATUS(tutti_call_return(NULL, NULL, 0), TUTTI_INVALID);
+	CHECK_STATUS(tutti_call_fail(NULL, TUTTI_SYSTEM, NULL), TUTTI_INVALID);
+	return bytes ? tutti_call_return(call, NULL, 1) : tutti_call_fail(call, TUTTI_OK, NULL);
+}
+
+static void call_a_careless_function(tutti_group *world)
+{
+	tutti_master *master;
+
+	if (this_rank() == 1) {
+		CHECK_OK(tutti_serve(world, 0, &(tutti_function){"misuse", misuse, NULL}, 1));
+		return;
+	}
+	CHECK_OK(tutti_master_open(world, &master));
+	CHECK_FAILS(tutti_master_call(master, 1, "misuse", "", 1, NULL, 0, NULL, NULL),
+		    TUTTI_INVALID, "result is NULL");
+	CHECK_FAILS(crew_call(master, 1, "misuse"), TUTTI_INVALID, "which is no failure");
+	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
+}
+
+Test(workers_trouble, a_functions_bad_arguments_fail_only_its_call)
+{
+	RUN(2, call_a_careless_function);
+}
+
+/* The rest plays one side by hand, and badly. */
 
 static tutti_group *line_of(tutti_group *world)
 {
