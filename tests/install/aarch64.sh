@@ -25,7 +25,7 @@ mkdir "$work/formats"
 
 step cmake -S "$root" -B "$work/build" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 	-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_SYSROOT="$sysroot" -DTUTTI_WERROR=ON \
-	-DTUTTI_LTO=OFF -DTUTTI_MPI=OFF -DTUTTI_CUDA_HEADERS=OFF \
+	-DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER -DTUTTI_LTO=OFF -DTUTTI_MPI=OFF -DTUTTI_CUDA_HEADERS=OFF \
 	-DTUTTI_TESTS=ON -DTUTTI_TEST_FILES="^($files)\.c"
 step cmake --build "$work/build" --target tutti_command tutti_static tutti_tests
 step cmake --install "$work/build" --prefix "$work/prefix"
