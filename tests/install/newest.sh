@@ -10,7 +10,7 @@ export PKG_CONFIG_PATH=$work/newest/lib/pkgconfig
 echo "liburing $(pkg-config --modversion liburing), c-ares $(pkg-config --modversion libcares)"
 
 step cmake -S "$root" -B "$work/build" -DTUTTI_WERROR=ON -DTUTTI_LTO=OFF -DTUTTI_TESTS=ON \
-	-DTUTTI_TEST_FILES='^(runtime/loop|net/(address|connector|hosts|cluster|init|fallbacks)|time_limit)\.c'
+	-DTUTTI_TEST_FILES='^(runtime/loop|net/(address|connector|hosts|stage|init|fallbacks)|time_limit)\.c'
 step cmake --build "$work/build" --target tutti_tests tutti_command
 same "the library loads those two" \
 	"$(ldd "$work/build/libtutti.so" | grep -oP "lib(uring|cares)(?=.* => $work/newest/)" | sort | xargs)" \
