@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -126,20 +127,30 @@ Test(fallbacks, one_rank_without_shared_memory_works_with_ranks_that_have_it)
 	RUN(4, work_on_tcp, .before = refuse, .modes = BOTH_LOOPS | BOTH_PROGRESS);
 }
 
-/* Of six ranks, 0 and 3 have no link after init. */
-static void send_to_a_rank_that_cannot_map(tutti_group *world)
+static void *receive_without_mapping(void *world)
 {
 	tutti_link_counters link = {.size = sizeof(link)};
 
-	if (this_rank() == 3)
-		refuse_syscall(SYS_fcntl, EPERM); /* with which it checks a peer's file */
+	refuse_syscall(SYS_fcntl, EPERM); /* with which it checks a peer's file */
+	gate_open(0);
+	CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
+	CHECK_OK(tutti_link_counters_read(world, 0, &link));
+	CHECK_CONTAINS(link.transport, "tcp");
+	return NULL;
+}
+
+/* Of six ranks, 0 and 3 have no link after init. */
+static void send_to_a_rank_that_cannot_map(tutti_group *world)
+{
+	pthread_t thread;
+
 	meet_driving(world);
 	if (this_rank() == 0) {
+		gate_wait_driving(world, 0, 1);
 		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 3, 0, NULL));
 	} else if (this_rank() == 3) {
-		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
-		CHECK_OK(tutti_link_counters_read(world, 0, &link));
-		CHECK_CONTAINS(link.transport, "tcp");
+		CHECK_EQ(pthread_create(&thread, NULL, receive_without_mapping, world), 0);
+		pthread_join(thread, NULL);
 	}
 	meet_driving(world);
 }
