@@ -20,6 +20,9 @@ if(LIBUV_FOUND)
 	target_link_libraries(loops_tutti PRIVATE tutti::tutti PkgConfig::LIBUV)
 endif()
 
+add_executable(socket_calls EXCLUDE_FROM_ALL socket_calls.c)
+target_link_libraries(socket_calls PRIVATE PkgConfig::TUTTI_MODULES)
+
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
 
