@@ -13,13 +13,13 @@ struct agree_request {
 	bool *flag;
 };
 
-static struct tally vote_of(const tutti_group *group, tutti_kind kind)
+static void prepare_vote(struct tally *vote, const tutti_group *group, tutti_kind kind)
 {
 	bool agrees = kind == TUTTI_KIND_AGREE;
 
-	return (struct tally){.called = {agrees ? group->rank : -1, agrees ? -1 : group->rank},
-			      .spoiler = -1,
-			      .needs_majority = group->needs_majority};
+	*vote = (struct tally){.called = {agrees ? group->rank : -1, agrees ? -1 : group->rank},
+			       .spoiler = -1,
+			       .needs_majority = group->needs_majority};
 }
 
 /* A refused call still votes, so that the others do not pair with the next one. */
@@ -30,7 +30,8 @@ static void refused(tutti_group *group, const struct request *request)
 	if (!group)
 		return;
 
-	struct tally vote = vote_of(group, request->kind);
+	struct tally vote;
+	prepare_vote(&vote, group, request->kind);
 	vote.spoiler = group->rank;
 	agreement_vote(group->channel, &vote, NULL);
 }
@@ -77,9 +78,10 @@ static void shrink_to(struct op *op, struct making *making, const struct tally *
 static co_result script(struct op *op)
 {
 	struct state *s = op->state;
-	struct tally vote = vote_of(op->group, op->future.kind);
+	struct tally vote;
 
 	CO_BEGIN(&s->making);
+	prepare_vote(&vote, op->group, op->future.kind);
 	vote.dissent = s->flag && !*s->flag;
 	agreement_vote(op->group->channel, &vote, &s->voter);
 	CO_PAUSE(&s->making);

@@ -23,18 +23,26 @@ static int partner_of(const struct cube *cube, int bit)
 	return place < cube->extra ? 2 * place + 1 : place + cube->extra;
 }
 
+/* The even rank of a pair hands its input to the odd one, and gets the result from it. */
+static co_result sit_out(struct co *co, struct lane *lane, struct span in, struct span out,
+			 uint32_t steps_between)
+{
+	CO_BEGIN(co);
+	lane_send(lane, lane->rank + 1, in);
+	lane->step += steps_between;
+	CO_FLUSH(co, lane);
+	lane_recv(lane, lane->rank + 1, out);
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
 co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out)
 {
 	struct cube cube = cube_of(lane);
 
+	if (cube.paired && lane->rank % 2 == 0)
+		return sit_out(co, lane, in, out, 0);
 	CO_BEGIN(co);
-	if (cube.paired && lane->rank % 2 == 0) {
-		lane_send(lane, lane->rank + 1, in);
-		CO_FLUSH(co, lane);
-		lane_recv(lane, lane->rank + 1, out);
-		CO_FLUSH(co, lane);
-		CO_RETURN(co);
-	}
 	co->sum = cube.paired ? out : in;
 	co->apart = !cube.paired && !lane->op->in_place && in.data != out.data;
 	if (cube.paired) {
@@ -82,14 +90,9 @@ co_result halving_allreduce(struct co *co, struct lane *lane)
 	struct cube cube = cube_of(lane);
 	int own = cube.place;
 
+	if (cube.paired && lane->rank % 2 == 0)
+		return sit_out(co, lane, in, out, 1);
 	CO_BEGIN(co);
-	if (cube.paired && lane->rank % 2 == 0) {
-		lane_send(lane, lane->rank + 1, in);
-		CO_STEP(co, lane);
-		lane_recv(lane, lane->rank + 1, out);
-		CO_FLUSH(co, lane);
-		CO_RETURN(co);
-	}
 	co->sum = cube.paired ? out : in;
 	if (cube.paired)
 		lane_recv_reduce(lane, lane->rank - 1, out, in);
