@@ -39,12 +39,17 @@ static inline bool check_count(const struct op *op, struct argument argument, si
 			       count);
 }
 
+static inline bool buffer_is_sound(const void *data, size_t bytes, size_t alignment)
+{
+	uintptr_t address = (uintptr_t)data;
+
+	return !bytes || (address && !(address & (alignment - 1)) && address + bytes > address);
+}
+
 static inline bool check_buffer(const struct op *op, struct argument argument, const void *data,
 				size_t bytes)
 {
-	uintptr_t address = (uintptr_t)data, alignment = op->type == TUTTI_RECORD ? 1 : op->element;
-
-	return !bytes || (address && !(address & (alignment - 1)) && address + bytes > address) ||
+	return buffer_is_sound(data, bytes, op->type == TUTTI_RECORD ? 1 : op->element) ||
 	       refuse_buffer(argument, data, bytes);
 }
 

@@ -30,6 +30,7 @@ enum {
 static const struct rule *const rules[] = {
 	[TUTTI_KIND_BARRIER] = RULES(
 		{&barrier_hierarchy,        ANY,          ANY,                         HOSTS},
+		{&barrier_direct,           DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&barrier_dissemination,    ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLREDUCE] = RULES(
 		{&allreduce_doubling,       2,            PAIR_EXCHANGE_HOST_BYTES,    0},
@@ -58,25 +59,30 @@ static const struct rule *const rules[] = {
 	[TUTTI_KIND_ALLGATHER] = RULES(
 		{&allgather_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allgather_direct,         3,            ANY,                         0},
+		{&allgather_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&allgather_bruck,          ANY,          PACKED_BYTES,                IN_ALL},
 		{&allgather_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&allgather_ring,           ANY,          ANY,                         0}),
 	[TUTTI_KIND_GATHER] = RULES(
 		{&gather_direct,            3,            ANY,                         0},
+		{&gather_direct,            DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&gather_tree,              ANY,          PACKED_BYTES,                IN_ALL},
 		{&gather_direct,            ANY,          ANY,                         0}),
 	[TUTTI_KIND_SCATTER] = RULES(
 		{&scatter_direct,           3,            ANY,                         0},
+		{&scatter_direct,           DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&scatter_tree,             ANY,          PACKED_BYTES,                IN_ALL},
 		{&scatter_direct,           ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE_SCATTER] = RULES(
 		{&reduce_scatter_ring,      2,            ANY,                         0},
 		{&reduce_scatter_hierarchy, ANY,          ANY,                         HOSTS},
+		{&reduce_scatter_direct,    DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&reduce_scatter_doubling,  ANY,          PACKED_BYTES,                IN_ALL},
 		{&reduce_scatter_ring,      ANY,          ANY,                         0},
 		{&reduce_scatter_direct,    ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLTOALL] = RULES(
 		{&alltoall_direct,          4,            ANY,                         0},
+		{&alltoall_direct,          DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&alltoall_bruck,           ANY,          BRUCK_BYTES,                 0},
 		{&alltoall_direct,          ANY,          ANY,                         0}),
 	[TUTTI_KIND_SCAN] = RULES(
@@ -130,6 +136,26 @@ const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
 const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks, bool one_host)
 {
 	return first_fit(op, kind, ranks, one_host ? ONE_HOST : APART);
+}
+
+/* The rule that fits an empty block stays the first to fit up to its limit. */
+static size_t shortcut_below(tutti_kind kind, int ranks)
+{
+	const struct rule *rule = rules[kind];
+	size_t most = shapes[kind].reduces && ranks > 2 ? DIRECT_BYTES : SHORTCUT_BYTES;
+
+	while (!fits(rule, ranks, 0, ONE_HOST))
+		rule++;
+	if (ranks > rule->algorithm->direct_ranks)
+		return 0;
+	return (fits(rule, ranks, most, ONE_HOST) ? most : rule->bytes) + 1;
+}
+
+void choose_shortcuts(tutti_group *group, int ranks)
+{
+	for (size_t kind = 0; kind < LENGTH(rules) && group->one_host && ranks > 1; kind++)
+		if (rules[kind])
+			group->shortcut_below[kind] = (uint16_t)shortcut_below(kind, ranks);
 }
 
 static const struct algorithm *nth_algorithm(tutti_kind kind, size_t index)

@@ -11,6 +11,9 @@ const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind);
 const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks,
 				     bool one_host);
 
+/* Notes in a new group, of this many ranks, which calls may take the shortcut. */
+void choose_shortcuts(tutti_group *group, int ranks);
+
 /* Applies options.algorithm to a described operation. False after op_invalid. */
 bool force_algorithm(struct op *op, const char *name);
 

@@ -2,6 +2,9 @@
  * and one function turns that into a description. */
 #include "coll/collectives.h"
 
+#include "coll/backend.h"
+#include "coll/shortcut.h"
+
 bool describe_elements(struct op *op, const struct collective *call)
 {
 	const struct shape *shape = &shapes[call->request.kind];
@@ -193,19 +196,45 @@ static bool describe_uneven(struct op *op, const struct request *request)
 	       describe_overlap(op);
 }
 
+static bool describe_nothing(struct op *op, const struct request *request)
+{
+	(void)request;
+	return check_type(op, TUTTI_U8);
+}
+
+/* Copies are what escape from here, so that the compiler still knows what is in `call`. */
 static inline tutti_future *plain(tutti_group *group, tutti_kind kind, const void *in, void *out,
 				  size_t count, tutti_type type, tutti_op op, int root,
 				  const tutti_options *options)
 {
-	struct collective call = {{.kind = kind, .describe = describe_plain, .options = options},
-				  in,
-				  out,
-				  count,
-				  type,
-				  op,
-				  root};
+	const struct collective call = {
+		{.kind = kind,
+		 .describe = kind == TUTTI_KIND_BARRIER ? describe_nothing : describe_plain,
+		 .options = options},
+		in,
+		out,
+		count,
+		type,
+		op,
+		root};
+	struct collective copy;
+	unsigned sent = 0;
 
-	return op_submit(group, &call.request);
+	if (UNLIKELY(!group || backend_suspected())) {
+		copy = call;
+		return op_submit(group, &copy.request);
+	}
+
+	tutti_runtime *runtime = group->runtime;
+	runtime_lock(runtime);
+
+	tutti_future *future = shortcut(group, &call, &sent);
+	if (!future) {
+		copy = call;
+		future = op_submit_locked(group, &copy.request, sent);
+	}
+	runtime_leave(runtime);
+	return future;
 }
 
 static tutti_future *counted(tutti_group *group, tutti_kind kind, const void *in, void *out,
@@ -243,27 +272,19 @@ static tutti_future *listed(tutti_group *group, tutti_kind kind, const tutti_buf
 	return op_submit(group, &uneven.call.request);
 }
 
-static bool describe_nothing(struct op *op, const struct request *request)
+HOT tutti_future *tutti_barrier(tutti_group *group, const tutti_options *options)
 {
-	(void)request;
-	return check_type(op, TUTTI_U8);
+	return plain(group, TUTTI_KIND_BARRIER, NULL, NULL, 0, TUTTI_U8, NO_OP, 0, options);
 }
 
-tutti_future *tutti_barrier(tutti_group *group, const tutti_options *options)
-{
-	return op_submit(group, &(struct request){.kind = TUTTI_KIND_BARRIER,
-						  .describe = describe_nothing,
-						  .options = options});
-}
-
-tutti_future *tutti_allreduce(tutti_group *group, const void *in, void *out, size_t count,
-			      tutti_type type, tutti_op op, const tutti_options *options)
+HOT tutti_future *tutti_allreduce(tutti_group *group, const void *in, void *out, size_t count,
+				  tutti_type type, tutti_op op, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_ALLREDUCE, in, out, count, type, op, 0, options);
 }
 
-tutti_future *tutti_reduce(tutti_group *group, const void *in, void *out, size_t count,
-			   tutti_type type, tutti_op op, int root, const tutti_options *options)
+HOT tutti_future *tutti_reduce(tutti_group *group, const void *in, void *out, size_t count,
+			       tutti_type type, tutti_op op, int root, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_REDUCE, in, out, count, type, op, root, options);
 }
@@ -280,38 +301,38 @@ tutti_future *tutti_exscan(tutti_group *group, const void *in, void *out, size_t
 	return plain(group, TUTTI_KIND_EXSCAN, in, out, count, type, op, 0, options);
 }
 
-tutti_future *tutti_broadcast(tutti_group *group, void *buffer, size_t count, tutti_type type,
-			      int root, const tutti_options *options)
+HOT tutti_future *tutti_broadcast(tutti_group *group, void *buffer, size_t count, tutti_type type,
+				  int root, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_BROADCAST, NULL, buffer, count, type, NO_OP, root, options);
 }
 
-tutti_future *tutti_allgather(tutti_group *group, const void *in, void *out, size_t count,
-			      tutti_type type, const tutti_options *options)
+HOT tutti_future *tutti_allgather(tutti_group *group, const void *in, void *out, size_t count,
+				  tutti_type type, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_ALLGATHER, in, out, count, type, NO_OP, 0, options);
 }
 
-tutti_future *tutti_gather(tutti_group *group, const void *in, void *out, size_t count,
-			   tutti_type type, int root, const tutti_options *options)
+HOT tutti_future *tutti_gather(tutti_group *group, const void *in, void *out, size_t count,
+			       tutti_type type, int root, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_GATHER, in, out, count, type, NO_OP, root, options);
 }
 
-tutti_future *tutti_scatter(tutti_group *group, const void *in, void *out, size_t count,
-			    tutti_type type, int root, const tutti_options *options)
+HOT tutti_future *tutti_scatter(tutti_group *group, const void *in, void *out, size_t count,
+				tutti_type type, int root, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_SCATTER, in, out, count, type, NO_OP, root, options);
 }
 
-tutti_future *tutti_reduce_scatter(tutti_group *group, const void *in, void *out, size_t count,
-				   tutti_type type, tutti_op op, const tutti_options *options)
+HOT tutti_future *tutti_reduce_scatter(tutti_group *group, const void *in, void *out, size_t count,
+				       tutti_type type, tutti_op op, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_REDUCE_SCATTER, in, out, count, type, op, 0, options);
 }
 
-tutti_future *tutti_alltoall(tutti_group *group, const void *in, void *out, size_t count,
-			     tutti_type type, const tutti_options *options)
+HOT tutti_future *tutti_alltoall(tutti_group *group, const void *in, void *out, size_t count,
+				 tutti_type type, const tutti_options *options)
 {
 	return plain(group, TUTTI_KIND_ALLTOALL, in, out, count, type, NO_OP, 0, options);
 }

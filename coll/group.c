@@ -1,5 +1,6 @@
 /* A group's life and what it tells, and the calls that take a group only to find its world. */
 #include "coll/backend.h"
+#include "coll/choice.h"
 #include "coll/world.h"
 #include "runtime/compose.h"
 
@@ -29,6 +30,7 @@ bool group_seat(tutti_group *group, struct channel *channel)
 		return false;
 	group->channel = channel;
 	group->one_host = group->hosts->count == 1;
+	choose_shortcuts(group, channel->size);
 	/* The user has a world before it has ranks. These pair with the loads in tutti_rank and
 	 * tutti_size, which take no lock. */
 	__atomic_store_n(&group->rank, channel->rank, __ATOMIC_RELEASE);
@@ -165,7 +167,7 @@ void *tutti_alloc(tutti_group *group, size_t bytes)
 	if (code)
 		error_system(error_last(), code, "tutti_alloc cannot allocate %zu bytes", bytes);
 	else if (!memory)
-		tutti_test(world_refusal(group->world));
+		error_set(error_last(), TUTTI_INVALID, "%s", world_refusal(group->world)->error);
 	runtime_unlock(group->runtime);
 	return memory;
 }

@@ -9,7 +9,7 @@
 	}
 
 /* clang-format off */
-const struct shape shapes[] = {
+const struct shape shapes[KINDS] = {
 	[TUTTI_KIND_OTHER]             = {.name = "other"},
 	[TUTTI_KIND_BARRIER]           = {.name = "barrier"},
 	[TUTTI_KIND_ALLREDUCE]         = DENSE("allreduce", .reduces = true),

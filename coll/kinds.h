@@ -4,6 +4,10 @@
 
 #include <tutti/base.h>
 
+enum {
+	KINDS = TUTTI_KIND_EXSCAN + 1
+};
+
 struct side_shape {
 	bool cut;       /* into a block for each rank */
 	bool root_only; /* the other ranks need no buffer */
@@ -17,7 +21,7 @@ struct shape {
 	struct side_shape in, out;
 };
 
-extern const struct shape shapes[];
+extern const struct shape shapes[KINDS];
 
 /* NULL unless the kind is dense. It may be any number, such as one from a peer. */
 const struct shape *dense_shape(tutti_kind kind);

@@ -161,7 +161,7 @@ HOT void lane_run(struct task *task)
 		end_window(lane);
 	}
 	if (op->next_window < op->windows) /* after others have had their turn */
-		task_schedule(&op->future.runtime->loop, task);
+		task_schedule(op_loop(op), task);
 	else
 		retire(op);
 }
@@ -174,8 +174,7 @@ NOINLINE static void start_more_lanes(struct op *op)
 			lane_init(&op->more_lanes[i], op);
 	}
 	for (; op->more_lanes && op->busy_lanes < MIN(op->windows, LANES); op->busy_lanes++)
-		task_schedule(&op->future.runtime->loop,
-			      &op->more_lanes[op->busy_lanes - 1].waiter.task);
+		task_schedule(op_loop(op), &op->more_lanes[op->busy_lanes - 1].waiter.task);
 }
 
 void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once)

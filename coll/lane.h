@@ -16,8 +16,9 @@ struct algorithm {
 	const char *name;
 	co_result (*run)(struct co *, struct lane *);
 	enum window_shape shape;
-	bool reorders;   /* so its reduction must be commutative */
-	bool needs_even; /* it cannot serve pairwise counts */
+	bool reorders;    /* so its reduction must be commutative */
+	bool needs_even;  /* it cannot serve pairwise counts */
+	int direct_ranks; /* up to this many, it is one step as coll/shortcut.h takes it */
 };
 
 static inline void lane_address(struct message *message, struct lane *lane, int rank,
@@ -44,6 +45,8 @@ static inline void lane_send_again(struct lane *lane, int to, struct span data, 
 {
 	struct message message;
 
+	if (lane->op->sent && lane->op->sent >> to & 1)
+		return;
 	lane_address(&message, lane, to, data, &lane->op->in);
 	message.repeats = again;
 	transfer_send(&message);

@@ -46,7 +46,6 @@ struct lane {
 	void *const *locals;  /* the operation's, or their copies */
 	struct chunk *scratch;
 	struct {
-
 		struct span out, left, right;
 	} deferred; /* a user's reduction, which waits for whole records */
 	struct co co[3];
@@ -86,7 +85,8 @@ struct op {
 	bool staged;   /* its windows may need more than the algorithm: see staging.h */
 	bool streams;  /* its buffers are too large for the cache */
 	bool timing;
-	bool drains; /* finalize waits for it */
+	bool drains;  /* finalize waits for it */
+	uint8_t sent; /* see op_submit_locked */
 	combine_fn *kernel;
 	const struct user_op *user;
 
@@ -143,6 +143,18 @@ struct request {
 };
 
 tutti_future *op_submit(tutti_group *group, const struct request *request);
+/* The same under the lock, where there can be no device memory. If the shortcut has been tried,
+ * `sent` has a bit for this rank, and one for each that has got its block. */
+tutti_future *op_submit_locked(tutti_group *group, const struct request *request, unsigned sent);
+
+/* Given a pending collective, tries for a moment to end those that the shortcut has left. True if
+ * none is pending then. */
+bool op_catch_up(tutti_group *group);
+
+static inline struct loop *op_loop(const struct op *op)
+{
+	return &op->future.runtime->loop;
+}
 
 /* NULL if the future is no operation. */
 struct op *op_of(const tutti_future *future);
@@ -172,6 +184,13 @@ void op_release(struct op *op, tutti_status status, const char *message);
 
 /* For lane.c: a run has finished, or a script has yielded. */
 void op_proceed(struct op *op);
+
+/* For submit.c: the class of a record, the tasks of its call and of options.after, and its timer.
+ */
+extern const struct future_class op_class;
+void op_on_failed(struct task *task);
+void op_on_after(struct task *task);
+void op_start_clock(struct op *op);
 
 /* describe.c: the words for operations, ranks and failures. */
 

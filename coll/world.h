@@ -3,6 +3,7 @@
 #define COLL_WORLD_H
 
 #include "coll/hosts.h"
+#include "coll/kinds.h"
 #include "coll/observe/journal.h"
 #include "net/desk.h"
 #include "runtime/future.h"
@@ -15,7 +16,8 @@ struct tutti_group {
 	struct channel *channel;
 	int rank, size;
 	struct hosts *hosts;
-	bool one_host; /* all its ranks share memory, which they all know */
+	bool one_host;                  /* all its ranks share memory, which they all know */
+	uint16_t shortcut_below[KINDS]; /* bytes in a block */
 	bool needs_majority;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;

@@ -154,6 +154,27 @@ static inline struct mailbox *mailbox_of(const struct net *net, const struct fra
 	return mailbox_find(net, frame->channel, frame->key, frame->tagged);
 }
 
+/* Whether nothing has come for the next collective, and nothing dooms it. */
+static inline bool channel_is_quiet(const struct channel *channel)
+{
+	const struct net *net = channel->net;
+
+	return !channel->broken && !channel->lost && !net->collapse.cause &&
+	       !(net->mailboxes.count &&
+		 mailbox_find(net, channel_id(channel), channel->sequence + 1, false));
+}
+
+/* The next collective has succeeded without a call. Returns its sequence number. */
+static inline uint64_t channel_remember_next(struct channel *channel,
+					     const struct signature *signature)
+{
+	uint64_t sequence = ++channel->sequence;
+
+	channel->history[sequence % HISTORY] =
+		(struct memory){.sequence = sequence, .signature = *signature};
+	return sequence;
+}
+
 /* NULL if memory has run out. */
 struct mailbox *mailbox_new(struct net *net, uint64_t channel, uint64_t key, bool tagged);
 /* Frees it if it holds nothing. */

@@ -14,7 +14,12 @@ enum {
 	LINK_FULL = -1
 };
 
-struct message;
+/* A frame that is still in its link. */
+struct glimpse {
+	struct frame frame;
+	const void *payload;
+	uint16_t where; /* for the link's own use */
+};
 
 struct link {
 	const struct link_class *class;
@@ -34,9 +39,12 @@ struct link_class {
 	bool (*flushed)(struct link *);
 	void (*close)(struct link *);
 
-	/* Optional: shows its next frame to peer_catch, and drops the frame if that takes it. While
-	 * there is none, it may spin for as long as the loop's `linger` allows. */
-	bool (*show_next)(struct link *, const struct message *);
+	/* Optional, both. A link that has them sends up to SHORTCUT_BYTES in one frame. */
+	/* Shows the next frame, unless that is lent. While there is none, it may spin for as long
+	 * as the loop's `linger` allows. `bytes` is the likely size of the payload. */
+	bool (*peek)(struct link *, size_t bytes, struct glimpse *);
+	/* Drops the frame that it has just shown. */
+	void (*pass)(struct link *, const struct glimpse *);
 
 	/* Optional: finishes what the link put off with net_defer. */
 	void (*uncork)(struct link *);
@@ -55,11 +63,6 @@ struct link_class {
  * the payload is lent, it is good only if `*withdrawn` is still 0 after it has been read. */
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
 		  const _Atomic uint16_t *withdrawn);
-
-/* Takes a frame only if it is the whole of the message, for which no receive has been posted yet.
- * That spares a receive which need not wait all that it would wait with. */
-bool peer_catch(struct peer *peer, const struct frame *frame, const void *payload,
-		const struct message *message);
 
 /* Where the next bytes of a data frame would merely be copied to, or an empty span. A link that
  * reads them straight there passes that address as their payload. */

@@ -285,6 +285,13 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	}
 }
 
+void net_posted(struct net *net, bool holds)
+{
+	net->posting = false;
+	if (!holds && net->tcp)
+		tcp_send_batches(net->tcp);
+}
+
 void net_leave(struct net *net)
 {
 	net->state = NET_LEAVING;

@@ -39,6 +39,7 @@ struct net {
 	struct list unflushed; /* those with frames for `flush` */
 	struct list ended;     /* links for `flush` to close */
 	struct task flush;
+	bool posting; /* a collective is being called, and its frames may wait for the next poll */
 	bool corking;
 	struct link *corked;
 	/* While a message's first frame is sent, a number that is the same for the same bytes; else
@@ -75,6 +76,9 @@ void net_leave(struct net *net);
 
 /* Frees everything, after net_join, whatever has happened since. The settings stay. */
 void net_free(struct net *net);
+
+/* Ends `posting`. Unless it `holds` them, the frames that have been held back go now. */
+void net_posted(struct net *net, bool holds);
 
 /* Has the state of joining or leaving looked at again. */
 static inline void net_review(struct net *net)

@@ -249,8 +249,10 @@ static bool (*const handlers[FRAME_TYPES])(struct peer *, const struct frame *, 
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
 		  const _Atomic uint16_t *withdrawn)
 {
-	bool sound = peer_hear(peer, frame);
+	bool sound = peer_believes(peer, frame);
 
+	if (sound)
+		peer_hear(peer, frame);
 	if (sound && frame_is_data(frame))
 		sound = receive_on_data(peer, frame, payload, withdrawn);
 	else if (sound)

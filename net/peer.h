@@ -107,16 +107,18 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 	return sent;
 }
 
-/* Notes what every frame tells of its sender. False if that cannot be true. */
-static inline bool peer_hear(struct peer *peer, const struct frame *frame)
+static inline bool peer_believes(const struct peer *peer, const struct frame *frame)
 {
-	if (frame->credit > peer->net->allowance - peer->credit)
-		return false;
+	return frame->credit <= peer->net->allowance - peer->credit;
+}
+
+/* Notes what every frame tells of its sender. */
+static inline void peer_hear(struct peer *peer, const struct frame *frame)
+{
 	peer->heard = true;
 	peer->holding = frame->holding;
 	peer->bytes_received += frame->length;
 	peer->credit += frame->credit;
-	return true;
 }
 
 /* Between these two, links may put off the costly end of a send, and so do it once for several. */

@@ -165,40 +165,68 @@ NOINLINE static void ask_anyone(const struct message *message)
 	}
 }
 
-/* Whatever is amiss with a frame is left for peer_receive to find. */
-bool peer_catch(struct peer *peer, const struct frame *frame, const void *payload,
-		const struct message *message)
+/* Whether the peer's next frame is a whole message, with the channel and the key of `like`.
+ * Whatever is amiss with a frame is left for peer_receive to find. */
+static inline bool peek_whole(struct peer *peer, const struct frame *like, size_t bytes,
+			      struct glimpse *seen)
 {
-	const struct signature *ours = &message->signature, *theirs = &frame->signature;
-	size_t cost = eager_cost(frame->length);
-	bool tagged = message_tagged(message);
+	const struct frame *frame = &seen->frame;
 
-	if (frame->type != FRAME_EAGER || frame->tagged != tagged || frame->key != message->key ||
-	    frame->channel != channel_id(message->call->channel) || frame->length != frame->total ||
-	    cost > peer->net->allowance - peer->held)
-		return false;
-	if (tagged ? theirs->type != ours->type || theirs->count > ours->count ||
-			     frame->length != theirs->count * tutti_type_size(ours->type)
-		   : frame->step != message->step || frame->length != message->data.size ||
-			     memcmp(ours, theirs, sizeof(*ours)) != 0)
-		return false;
-	if (!peer_hear(peer, frame))
-		return false;
-	if (tagged) {
-		message->call->count = theirs->count;
-		message->call->source = message->rank;
-	}
+	return peer && peer->link && peer->link->class->peek &&
+	       peer->link->class->peek(peer->link, bytes, seen) && frame->type == FRAME_EAGER &&
+	       frame->tagged == like->tagged && frame->key == like->key &&
+	       frame->channel == like->channel && frame->length == frame->total &&
+	       eager_cost(frame->length) <= peer->net->allowance - peer->held &&
+	       peer_believes(peer, frame);
+}
+
+bool receive_peek(struct peer *peer, const struct frame *like, struct glimpse *seen)
+{
+	return peek_whole(peer, like, like->total, seen) && seen->frame.total == like->total &&
+	       seen->frame.step == like->step &&
+	       memcmp(&seen->frame.signature, &like->signature, sizeof(like->signature)) == 0;
+}
+
+void receive_pass(struct peer *peer, const struct glimpse *seen)
+{
+	size_t cost = eager_cost(seen->frame.length);
+
+	peer_hear(peer, &seen->frame);
 	peer->held += cost;
 	peer_repay(peer, cost);
-	take(message, 0, span_of(payload, frame->length));
+	peer->link->class->pass(peer->link, seen);
+}
+
+/* Takes a message that is next in the link. That spares a receive which need not wait all that it
+ * would wait with. */
+static inline bool catch_next(struct peer *peer, const struct message *message)
+{
+	struct frame like = message_frame(message, FRAME_EAGER);
+	struct glimpse seen;
+	const struct signature *ours = &message->signature, *theirs = &seen.frame.signature;
+
+	like.total = (uint32_t)MIN(message->data.size, UINT32_MAX);
+	if (!like.tagged) {
+		if (!receive_peek(peer, &like, &seen))
+			return false;
+	} else if (peek_whole(peer, &like, like.total, &seen) && theirs->type == ours->type &&
+		   theirs->count <= ours->count &&
+		   seen.frame.length == theirs->count * tutti_type_size(ours->type)) {
+		message->call->count = theirs->count;
+		message->call->source = message->rank;
+	} else {
+		return false;
+	}
+	take(message, 0, span_of(seen.payload, seen.frame.length));
+	receive_pass(peer, &seen);
 	return true;
 }
 
 /* A tag's mailbox may hold an earlier message or an earlier receive, which must go first. */
-static inline bool may_catch(const struct peer *peer, const struct mailbox *mailbox, bool tagged)
+static inline bool may_catch(const struct message *message, const struct mailbox *mailbox)
 {
-	return peer && peer->link && peer->link->class->show_next && !peer->net->collapse.cause &&
-	       (!mailbox || (!tagged && list_empty(&mailbox->arrivals)));
+	return !message_net(message)->collapse.cause &&
+	       (!mailbox || (!message_tagged(message) && list_empty(&mailbox->arrivals)));
 }
 
 HOT static void post_receive(const struct message *message, struct peer *peer,
@@ -235,8 +263,7 @@ HOT void transfer_receive(const struct message *message)
 		return;
 
 	struct mailbox *mailbox = message_mailbox(message);
-	if (!may_catch(peer, mailbox, message_tagged(message)) ||
-	    !peer->link->class->show_next(peer->link, message))
+	if (!may_catch(message, mailbox) || !catch_next(peer, message))
 		post_receive(message, peer, mailbox);
 }
 

@@ -44,16 +44,13 @@ static void stop_waiting(struct transfer *send)
 		enqueue(next, SEND_OFFER);
 }
 
-static inline bool has_credit(const struct peer *peer, const struct message *message)
+static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged)
 {
-	size_t bytes = message->data.size;
-
 	/* A collective that runs far ahead of its receiver would only be copied once more. */
-	if (bytes > RUN_AHEAD_SMALL && !message_tagged(message) &&
+	if (bytes > RUN_AHEAD_SMALL && !tagged &&
 	    peer->net->allowance - peer->credit > RUN_AHEAD_BYTES)
 		return false;
-	return eager_sized(peer->net, bytes, message_tagged(message)) &&
-	       eager_cost(bytes) <= peer->credit;
+	return eager_sized(peer->net, bytes, tagged) && eager_cost(bytes) <= peer->credit;
 }
 
 static inline bool can_lend(const struct peer *peer, struct span data)
@@ -121,7 +118,7 @@ static inline void post(const struct message *message, bool paced)
 	uint32_t step = tagged ? ++peer->last_message : message->step;
 	peer->sent_data = true;
 	peer->net->contents += !message->repeats;
-	if (!behind && !lends && has_credit(peer, message)) {
+	if (!behind && !lends && has_credit(peer, message->data.size, tagged)) {
 		send_eagerly(peer, message, step, paced);
 		return;
 	}
@@ -139,6 +136,24 @@ static inline void post(const struct message *message, bool paced)
 HOT void transfer_send(const struct message *message)
 {
 	post(message, false);
+}
+
+bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats)
+{
+	size_t bytes = frame->total;
+
+	if (UNLIKELY(!peer || !peer->link || !peer->link->class->peek || peer->lost ||
+		     !list_empty(&peer->queue) || !has_credit(peer, bytes, false)))
+		return false;
+	peer->net->content = peer->net->contents += !repeats;
+
+	bool sent = peer_emit(peer, frame, span_of(data, bytes), NULL) != LINK_FULL;
+	peer->net->content = 0;
+	if (sent) {
+		peer->sent_data = true;
+		peer->credit -= eager_cost(bytes);
+	}
+	return sent;
 }
 
 void transfer_send_paced(const struct message *message, struct pace *pace)

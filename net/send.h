@@ -4,6 +4,10 @@
 
 #include "net/transfer.h"
 
+/* Sends a collective's message of up to SHORTCUT_BYTES without a transfer: whole and now, or not at
+ * all. The peer may be NULL. `repeats` is as in a struct message. */
+bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats);
+
 /* Emits one frame of the send at the head of its peer's queue. Returns what the link did. */
 ssize_t send_turn(struct transfer *send);
 

@@ -11,6 +11,7 @@
  * those that are COLD or NOINLINE. */
 #define HOT __attribute__((hot, flatten, noinline))
 #define NOINLINE __attribute__((noinline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 enum {
 	ERROR_TEXT_SIZE = 1024

@@ -26,21 +26,22 @@ tutti_future *future_constant(enum constant_failure failure)
 	return &constants[failure];
 }
 
-tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
-			 const char *name)
+static inline tutti_future *make(tutti_runtime *runtime, const struct future_class *class,
+				 size_t bytes, const char *name, tutti_status status)
 {
 	tutti_future *future = pool_take(&runtime->pool, bytes);
 
 	if (!future)
 		return NULL;
-	atomic_init(&future->status, TUTTI_PENDING);
+	atomic_init(&future->status, status);
 	atomic_init(&future->observed, false);
-	future->references = 2;
+	future->references = status == TUTTI_PENDING ? 2 : 1;
 	future->waiters = future->callbacks = 0;
 	future->bytes = (unsigned)bytes;
 	future->runtime = runtime;
 	future->class = class;
-	list_append(&runtime->pending, &future->link);
+	list_append(status == TUTTI_PENDING ? &runtime->pending : &runtime->finished,
+		    &future->link);
 	list_init(&future->listeners);
 	future->aborting = false;
 	future->error = NULL;
@@ -51,6 +52,18 @@ tutti_future *future_new(tutti_runtime *runtime, const struct future_class *clas
 	future->started_ns = future->elapsed_ns = -1;
 	runtime->posted = true;
 	return future;
+}
+
+tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
+			 const char *name)
+{
+	return make(runtime, class, bytes, name, TUTTI_PENDING);
+}
+
+tutti_future *future_succeeded(tutti_runtime *runtime, const char *name)
+{
+	runtime->news = true;
+	return make(runtime, NULL, sizeof(tutti_future), name, TUTTI_OK);
 }
 
 void future_drop(tutti_future *future)
@@ -225,13 +238,18 @@ static tutti_status status_of(const tutti_future *future)
 	return atomic_load_explicit(&future->status, memory_order_acquire);
 }
 
+COLD static void note_failure(const tutti_future *future, tutti_status status)
+{
+	error_set(error_last(), status, "%s", tutti_future_error(future));
+}
+
 /* The status, with a failure noted as this thread's last. */
 static tutti_status report(const tutti_future *future)
 {
 	tutti_status status = status_of(future);
 
 	if (status != TUTTI_OK && status != TUTTI_PENDING)
-		error_set(error_last(), status, "%s", tutti_future_error(future));
+		note_failure(future, status);
 	return status;
 }
 
@@ -254,17 +272,10 @@ tutti_status tutti_test(tutti_future *future)
 	return report(future);
 }
 
-static tutti_status wait_locked(tutti_future *future, int64_t ms)
+/* The part of a wait that drives, sleeps or runs callbacks. */
+HOT static tutti_status wait_for(tutti_future *future, int64_t ms)
 {
 	tutti_runtime *runtime = future->runtime;
-
-	runtime_note_wait(runtime);
-	if (runtime->closed)
-		return report(future);
-	if (!future_pending(future) && ++runtime->polls % WAITS_PER_GLANCE == 0)
-		progress_glance(runtime);
-	if (!future_pending(future) && !future->callbacks && list_empty(&runtime->due))
-		return report(future);
 
 	if (ms == 0 && future_pending(future))
 		progress_test(runtime, future);
@@ -276,6 +287,20 @@ static tutti_status wait_locked(tutti_future *future, int64_t ms)
 			"a callback cannot wait for %s, which is pending; register another "
 			"callback with tutti_on_done",
 			future->name);
+	return report(future);
+}
+
+static inline tutti_status wait_locked(tutti_future *future, int64_t ms)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	runtime_note_wait(runtime);
+	if (UNLIKELY(runtime->closed))
+		return report(future);
+	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_GLANCE == 0))
+		progress_glance(runtime);
+	if (future_pending(future) || future->callbacks || !list_empty(&runtime->due))
+		return wait_for(future, ms);
 	return report(future);
 }
 
@@ -306,7 +331,7 @@ HOT tutti_status tutti_await(tutti_future *future)
 	tutti_status status = wait_locked(future, TUTTI_FOREVER);
 	observe(future);
 	future_drop(future);
-	if (runtime->closed)
+	if (UNLIKELY(runtime->closed))
 		runtime_abandon(runtime);
 	else
 		runtime_leave(runtime);

@@ -52,6 +52,9 @@ struct listener {
 tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
 			 const char *name);
 
+/* Likewise, one of no class that has succeeded already. */
+tutti_future *future_succeeded(tutti_runtime *runtime, const char *name);
+
 /* `message` is copied, and is NULL on success. The future may be gone afterwards. */
 void future_finish(tutti_future *future, tutti_status status, const char *message);
 COLD void future_fail(tutti_future *future, tutti_status status, const char *format, ...)

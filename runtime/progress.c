@@ -216,6 +216,9 @@ NOINLINE void progress_glance(tutti_runtime *runtime)
 {
 	int64_t now = loop_now(&runtime->loop);
 
+	if (now - runtime->glanced_at < GLANCE_PERIOD)
+		return;
+	runtime->glanced_at = now;
 	if (!runtime->threaded && now - runtime->harvested_at > LOOK_PERIOD)
 		harvest(runtime, now);
 	loop_poll(&runtime->loop);

@@ -54,7 +54,7 @@ struct tutti_runtime {
 	unsigned posts;  /* since the last wait */
 	bool hasty;      /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
-	int64_t harvested_at, tested_at;
+	int64_t harvested_at, tested_at, glanced_at;
 	int64_t hogged_until; /* yields are off until then */
 	pthread_t thread;
 	struct condition changed, nudge;
@@ -97,10 +97,19 @@ void runtime_alert(tutti_runtime *runtime);
 
 /* A caller who has been waiting for each operation before posting the next will spin for this one
  * too, and it ends far more cheaply inside the call. */
-static inline void runtime_post(tutti_runtime *runtime)
+static inline void runtime_post(tutti_runtime *runtime, bool may_linger)
 {
-	if (runtime->posts++ == 0 && runtime->hasty && !runtime->crowding)
+	if (runtime->posts++ == 0 && may_linger && runtime->hasty && !runtime->crowding)
 		runtime->loop.linger = LINGER_POLLS;
+}
+
+/* The polls that a post may spend on ending inside its call, where nothing is pending before it. A
+ * flood of posts makes no yields, so what they last said of the cores is stale. */
+static inline unsigned runtime_patience(const tutti_runtime *runtime)
+{
+	if (runtime->posts > BACKLOG)
+		return FLOOD_LINGER_POLLS;
+	return runtime->crowding ? 0 : LINGER_POLLS;
 }
 
 static inline void runtime_note_wait(tutti_runtime *runtime)

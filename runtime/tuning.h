@@ -23,9 +23,10 @@
 #define PASS_CALLBACKS 64
 #define DISPATCH_BURST (100 * MICROSECOND) /* a timer may wait for two, each a pass longer */
 #define TEST_PASSES 4                      /* in one tutti_test */
-#define BACKLOG 64                         /* operations that wait, past which posts drive too */
+#define BACKLOG 64                         /* posts without a wait, past which they drive too */
 #define BACKLOG_BYTES (4 * KIB)            /* larger ones are posted to be overlapped */
-#define BACKLOG_PASSES 3                   /* each ends about one */
+#define BACKLOG_STRIDE 64 /* posts between two such drives, which over TCP share a batch */
+#define CATCH_UP_PASSES 8 /* before a shortcut; more than one, or a backlog would never shrink */
 
 /* Spinning. A sleep and its wake-up cost tens of microseconds. */
 #define SPIN_WAITING (500 * MICROSECOND)     /* a caller: 0.05% of a second's wait */
@@ -35,9 +36,13 @@
 #define DISPATCH_RETRY 16                    /* after which only one post in this many gets one */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
 #define LINGER_POLLS 48 /* inside a post: about 1 us, or four crossings between distant cores */
+#define FLOOD_LINGER_POLLS \
+	256                     /* longer than a peer takes over a record that is not in the cache \
+				 */
 #define IDLE_POLLS_PER_CLOCK 32 /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16
 #define WAITS_PER_GLANCE 64 /* for finished futures, which drive nothing by themselves */
+#define GLANCE_PERIOD (200 * MICROSECOND) /* what a glance reads is lost to the shortcut */
 #define HARVEST_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
 #define TIGHT_TEST_GAP (2 * MICROSECOND)  /* tests that are this close together are a spin */
 #define GIVE_WAY_YIELDS 16                /* the longest that a spinner waits for a contender */
@@ -74,6 +79,7 @@
 #define SHM_RING_BYTES (32 * KIB) /* over twice the longest notice */
 #define SHM_CELL_BYTES \
 	(2 * KIB) /* in the ring, 512 B is 15% quicker than in a slot; 4 KiB is level */
+#define SHORTCUT_BYTES (8 * KIB)  /* a record costs 0.2 us, which past this hardly shows */
 #define SHM_PREFETCH_BYTES 512    /* takes a tenth off 512 B to 2 KiB; more adds nothing */
 #define SHM_CLAIM_LINES 4         /* takes a quarter off 32 to 128 B between distant cores */
 #define SHM_SLOT_BYTES (64 * KIB) /* one window */
@@ -91,8 +97,10 @@
 #define TCP_FIRST_READ_BYTES (33 * KIB) /* up to here, a second read costs more than a copy */
 #define TCP_LAND_BYTES (16 * KIB)       /* the least that is read straight into place */
 #define TCP_GATHER_BYTES (2 * KIB)      /* copied behind its header, for send in place of sendmsg */
-#define TCP_DIRECT_LINKS 2              /* are read without asking poll first: 5% at 8 B */
-#define RAIL_STRIPE_BYTES (64 * KIB)    /* on one connection of several */
+#define TCP_BATCH_AFTER 4               /* frames in a row, which go at once */
+#define TCP_BATCH_BYTES (32 * KIB)
+#define TCP_DIRECT_LINKS 2           /* are read without asking poll first: 5% at 8 B */
+#define RAIL_STRIPE_BYTES (64 * KIB) /* on one connection of several */
 
 /* MPI. */
 #define MPI_FRAME_BYTES (256 * KIB) /* one window */

@@ -4,7 +4,7 @@
 
 #include "coll/lane.h"
 
-extern const struct algorithm barrier_dissemination;
+extern const struct algorithm barrier_dissemination, barrier_direct;
 extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split,
 	allreduce_halving;
 extern const struct algorithm reduce_tree, reduce_chain;

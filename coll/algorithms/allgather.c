@@ -64,5 +64,6 @@ static co_result ring(struct co *co, struct lane *lane)
 }
 
 const struct algorithm allgather_bruck = {"bruck", .run = bruck, .shape = WINDOW_PACKED};
-const struct algorithm allgather_direct = {"direct", .run = direct, .shape = WINDOW_PACKED};
+const struct algorithm allgather_direct = {"direct", .run = direct, .shape = WINDOW_PACKED,
+					   .direct_ranks = DIRECT_RANKS};
 const struct algorithm allgather_ring = {"ring", .run = ring};

@@ -44,10 +44,11 @@ static co_result split(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-const struct algorithm allreduce_doubling = {"doubling", .run = doubling};
+const struct algorithm allreduce_doubling = {"doubling", .run = doubling, .direct_ranks = 2};
 const struct algorithm allreduce_halving = {"halving", .run = halving_allreduce,
 					    .shape = WINDOW_SPLIT};
-const struct algorithm allreduce_direct = {"direct", .run = direct, .shape = WINDOW_PACKED};
+const struct algorithm allreduce_direct = {"direct", .run = direct, .shape = WINDOW_PACKED,
+					   .direct_ranks = DIRECT_RANKS};
 const struct algorithm allreduce_ring = {"ring", .run = ring, .shape = WINDOW_SPLIT,
 					 .reorders = true};
 const struct algorithm allreduce_split = {"split", .run = split, .shape = WINDOW_SPLIT};

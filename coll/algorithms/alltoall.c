@@ -77,4 +77,5 @@ static co_result bruck(struct co *co, struct lane *lane)
 
 const struct algorithm alltoall_bruck = {"bruck", .run = bruck, .shape = WINDOW_PACKED,
 					 .needs_even = true};
-const struct algorithm alltoall_direct = {"direct", .run = direct, .shape = WINDOW_PACKED};
+const struct algorithm alltoall_direct = {"direct", .run = direct, .shape = WINDOW_PACKED,
+					  .direct_ranks = DIRECT_RANKS};

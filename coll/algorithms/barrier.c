@@ -13,4 +13,16 @@ static co_result dissemination(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
+static co_result direct(struct co *co, struct lane *lane)
+{
+	CO_BEGIN(co);
+	for (int distance = 1; distance < lane->size; distance++)
+		lane_send(lane, lane_peer(lane, distance), span_of(NULL, 0));
+	for (int distance = 1; distance < lane->size; distance++)
+		lane_recv(lane, lane_peer(lane, -distance), span_of(NULL, 0));
+	CO_FLUSH(co, lane);
+	CO_END(co);
+}
+
+const struct algorithm barrier_direct = {"direct", .run = direct, .direct_ranks = DIRECT_RANKS};
 const struct algorithm barrier_dissemination = {"dissemination", .run = dissemination};

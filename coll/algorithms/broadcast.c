@@ -49,6 +49,6 @@ static co_result direct(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-const struct algorithm broadcast_direct = {"direct", .run = direct};
+const struct algorithm broadcast_direct = {"direct", .run = direct, .direct_ranks = DIRECT_RANKS};
 const struct algorithm broadcast_tree = {"tree", .run = tree};
 const struct algorithm broadcast_chain = {"chain", .run = chain};

@@ -81,6 +81,8 @@ static co_result scatter_straight(struct co *co, struct lane *lane)
 }
 
 const struct algorithm gather_tree = {"tree", .run = gather_up, .shape = WINDOW_PACKED};
-const struct algorithm gather_direct = {"direct", .run = gather_straight, .shape = WINDOW_PACKED};
+const struct algorithm gather_direct = {"direct", .run = gather_straight, .shape = WINDOW_PACKED,
+					.direct_ranks = DIRECT_RANKS};
 const struct algorithm scatter_tree = {"tree", .run = scatter_down, .shape = WINDOW_PACKED};
-const struct algorithm scatter_direct = {"direct", .run = scatter_straight, .shape = WINDOW_PACKED};
+const struct algorithm scatter_direct = {"direct", .run = scatter_straight, .shape = WINDOW_PACKED,
+					 .direct_ranks = DIRECT_RANKS};

@@ -44,5 +44,5 @@ static co_result chain(struct co *co, struct lane *lane)
 		     lane->rank == root ? -1 : lane_peer(lane, 1));
 }
 
-const struct algorithm reduce_tree = {"tree", .run = tree};
+const struct algorithm reduce_tree = {"tree", .run = tree, .direct_ranks = 2};
 const struct algorithm reduce_chain = {"chain", .run = chain, .reorders = true};

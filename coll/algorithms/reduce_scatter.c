@@ -93,5 +93,7 @@ static co_result doubling(struct co *co, struct lane *lane)
 
 const struct algorithm reduce_scatter_doubling = {"doubling", .run = doubling,
 						  .shape = WINDOW_PACKED};
-const struct algorithm reduce_scatter_direct = {"direct", .run = direct, .shape = WINDOW_PACKED};
-const struct algorithm reduce_scatter_ring = {"ring", .run = ring, .reorders = true};
+const struct algorithm reduce_scatter_direct = {"direct", .run = direct, .shape = WINDOW_PACKED,
+						.direct_ranks = DIRECT_RANKS};
+const struct algorithm reduce_scatter_ring = {"ring", .run = ring, .reorders = true,
+					      .direct_ranks = 2};

@@ -32,16 +32,26 @@ static inline void observe_pending(struct op *op)
 		journal_start_timing(journal, op, true);
 }
 
+static inline struct entry *observe_ended(const tutti_group *group, uint64_t sequence,
+					  const struct signature *signature, int64_t posted_at)
+{
+	struct journal *journal = &group->world->journal;
+	struct entry *entry = &journal->entries[journal->ended++ % JOURNAL_ENTRIES];
+
+	entry->group = group;
+	entry->sequence = sequence;
+	entry->posted_at = posted_at;
+	entry->signature = *signature;
+	entry->noted = false;
+	return entry;
+}
+
 static inline void observe_end(struct op *op, tutti_status status, const char *message)
 {
 	struct journal *journal = &op->group->world->journal;
-	struct entry *entry = &journal->entries[journal->ended++ % JOURNAL_ENTRIES];
+	struct entry *entry =
+		observe_ended(op->group, op->future.sequence, &op->call.signature, op->posted_at);
 
-	entry->group = op->group;
-	entry->sequence = op->future.sequence;
-	entry->posted_at = op->posted_at;
-	entry->signature = op->call.signature;
-	entry->noted = false;
 	if (message || !entry->sequence || op->future.name == op->name || journal->watching)
 		journal_note(op, entry, status, message);
 	if (op->timed_from || (op->posted_at && op->future.runtime->harvested_at > op->posted_at))

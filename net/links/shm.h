@@ -22,6 +22,8 @@ enum {
 	SLEEP_SERIAL = 4,
 };
 
+_Static_assert(SHORTCUT_BYTES <= MIN(SHM_SLOT_BYTES, NOTICE_PAYLOAD_MAX), "see struct link_class");
+
 /* Positions count lines since the link opened. A cell is there once its stamp is its position + 1,
  * so a small frame and its flag cross between cores as one cache line. */
 struct cell {
@@ -144,7 +146,8 @@ void shm_withdraw(struct link *link, const struct frame *frame);
 
 /* shm_read.c: the source's functions, and the end of a link whose peer has gone. */
 
-bool shm_show_next(struct link *link, const struct message *message);
+bool shm_peek(struct link *link, size_t bytes, struct glimpse *seen);
+void shm_pass(struct link *link, const struct glimpse *seen);
 bool shm_poll(struct source *source);
 bool shm_arm(struct source *source, bool armed);
 void shm_end(struct shm_link *self);

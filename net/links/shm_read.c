@@ -1,8 +1,6 @@
 /* Takes frames out of the peers' segments, and arranges to be woken for more. */
 #include "net/links/shm.h"
 
-#include "net/transfer.h"
-
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -134,35 +132,34 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 	return frame.length + 1;
 }
 
-HOT bool shm_show_next(struct link *link, const struct message *message)
+HOT bool shm_peek(struct link *link, size_t bytes, struct glimpse *seen)
 {
 	struct shm_link *self = (struct shm_link *)link;
 	struct loop *loop = self->shm->net->loop;
+	size_t ahead = cell_lines(IN_CELL, bytes) <= SHM_CLAIM_LINES ? bytes : 0;
 	const struct cell *cell;
 
-	size_t ahead =
-		cell_lines(IN_CELL, message->data.size) <= SHM_CLAIM_LINES ? message->data.size : 0;
-
 	for (;; loop->linger--, relax()) {
-		prefetch(cell_at(self->in, self->read)->payload,
-			 ahead); /* beside the header, not after it */
+		/* Beside the header, not after it. */
+		prefetch(cell_at(self->in, self->read)->payload, ahead);
 		if ((cell = next_cell(self)))
 			break;
 		if (!loop->linger)
 			return false;
 	}
-
-	struct frame frame = cell->frame;
-	uint16_t where = cell->where;
-	const char *payload = where == IN_HEAP ? NULL : payload_of(self, cell, where, frame.length);
-	if (!payload)
+	seen->frame = cell->frame;
+	seen->where = cell->where;
+	if (seen->where == IN_HEAP ||
+	    !(seen->payload = payload_of(self, cell, seen->where, seen->frame.length)))
 		return false;
-	prefetch_around(self, payload, frame.length);
-	prefetch_in_stream(self, cell_lines(where, frame.length));
-	if (!peer_catch(link->peer, &frame, payload, message))
-		return false;
-	pass(self, where, frame.length);
+	prefetch_around(self, seen->payload, seen->frame.length);
+	prefetch_in_stream(self, cell_lines(seen->where, seen->frame.length));
 	return true;
+}
+
+HOT void shm_pass(struct link *link, const struct glimpse *seen)
+{
+	pass((struct shm_link *)link, seen->where, seen->frame.length);
 }
 
 /* It stops when a frame has made a task ready, since that task may post the next one's receive. */

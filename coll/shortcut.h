@@ -1,0 +1,251 @@
+/* The shortcut: a small collective of one step, among ranks of one host, is tried inside its call
+ * and without a record. It sends the very frames that its algorithm would, and succeeds if all that
+ * it needs is next in the links within a moment. Otherwise it has consumed and written nothing, and
+ * a record takes over from the sends that were made. So it never waits, fails or words a message.
+ *
+ * It is a header so that each public call gets a copy in which the kind is a constant. */
+#ifndef COLL_SHORTCUT_H
+#define COLL_SHORTCUT_H
+
+#include "coll/collectives.h"
+#include "coll/kernels/kernels.h"
+#include "coll/observe/observe.h"
+#include "net/receive.h"
+#include "net/send.h"
+
+_Static_assert(SHORTCUT_BYTES <= WINDOW_HOST_BYTES, "the algorithm would have one window");
+
+struct shortcut {
+	const struct shape *shape;
+	struct channel *channel;
+	int rank, size, root;
+	size_t bytes; /* in a block */
+	const char *in;
+	char *out;
+	combine_fn *kernel;
+};
+
+/* Whether a block goes from the one rank to the other, or stays on it if they are the same. */
+static inline bool flows(const struct shortcut *self, int from, int to)
+{
+	return !self->shape->rooted || (self->shape->out.root_only ? to : from) == self->root;
+}
+
+static inline const char *block_for(const struct shortcut *self, int to)
+{
+	return self->shape->in.cut ? self->in + (size_t)to * self->bytes : self->in;
+}
+
+static inline char *block_from(const struct shortcut *self, int from)
+{
+	return self->shape->out.cut ? self->out + (size_t)from * self->bytes : self->out;
+}
+
+/* The rank `distance` places on, round the ring. */
+static inline int rank_at(const struct shortcut *self, int distance)
+{
+	int rank = self->rank + distance;
+
+	return rank < self->size ? rank : rank - self->size;
+}
+
+static inline struct peer *shortcut_peer(const struct shortcut *self, int rank)
+{
+	return self->channel->net->peers[channel_member(self->channel, rank)];
+}
+
+static inline bool asks_for_nothing(const tutti_options *options)
+{
+	return !options ||
+	       (options->size == sizeof(*options) && options->timeout_ms >= TUTTI_FOREVER &&
+		!options->after && !options->name && !options->algorithm && !options->precise &&
+		!options->timing && !options->stream);
+}
+
+static inline size_t side_bytes(const struct shortcut *self, struct side_shape side)
+{
+	return side.root_only && self->rank != self->root
+		       ? 0
+		       : self->bytes * (side.cut ? (size_t)self->size : 1);
+}
+
+static inline bool has_sound_buffers(const struct shortcut *self, size_t element)
+{
+	size_t in_bytes = side_bytes(self, self->shape->in);
+	size_t out_bytes = side_bytes(self, self->shape->out);
+	uintptr_t in = (uintptr_t)self->in, out = (uintptr_t)self->out;
+
+	return buffer_is_sound(self->in, in_bytes, element) &&
+	       buffer_is_sound(self->out, out_bytes, element) &&
+	       (!in_bytes || !out_bytes || in + in_bytes <= out || out + out_bytes <= in ||
+		block_for(self, self->rank) == block_from(self, self->rank));
+}
+
+/* False unless the call is plainly valid, and small. */
+static inline bool shortcut_describe(struct shortcut *self, const tutti_group *group,
+				     const struct collective *call)
+{
+	tutti_kind kind = call->request.kind;
+	size_t element = tutti_type_size(call->type), below = group->shortcut_below[kind];
+
+	self->shape = &shapes[kind];
+	self->channel = group->channel;
+	self->rank = group->rank;
+	self->root = call->root;
+	self->bytes = call->count * element;
+	self->in = kind == TUTTI_KIND_BROADCAST ? call->out : call->in;
+	self->out = call->out;
+	self->kernel = self->shape->reduces ? kernel_find(call->type, call->op) : NULL;
+	return call->count < below && self->bytes < below && element &&
+	       (self->kernel || !self->shape->reduces) &&
+	       (unsigned)self->root < (unsigned)self->size && has_sound_buffers(self, element) &&
+	       asks_for_nothing(call->request.options);
+}
+
+/* In the order of the algorithms. `sent` is for op_submit_locked. */
+static inline bool shortcut_send(const struct shortcut *self, struct frame *frame, unsigned *sent)
+{
+	bool repeats = false;
+
+	*sent = 1U << self->rank;
+	for (int distance = 1; distance < self->size; distance++) {
+		int to = rank_at(self, distance);
+
+		if (!flows(self, self->rank, to))
+			continue;
+		if (UNLIKELY(!send_at_once(shortcut_peer(self, to), frame, block_for(self, to),
+					   repeats)))
+			return false;
+		*sent |= 1U << to;
+		repeats = !self->shape->in.cut;
+	}
+	return true;
+}
+
+/* `seen` is by distance, here and below. */
+static inline bool shortcut_peek(const struct shortcut *self, const struct frame *like,
+				 struct glimpse *seen)
+{
+	seen[0].payload = block_for(self, self->rank);
+	for (int distance = 1; distance < self->size; distance++) {
+		int from = rank_at(self, distance);
+
+		if (flows(self, from, self->rank) &&
+		    UNLIKELY(!receive_peek(shortcut_peer(self, from), like, &seen[distance])))
+			return false;
+	}
+	return true;
+}
+
+/* Sums in rank order, which two operands do not have. Only the last addition writes `out`, which
+ * may be this rank's own block. */
+static inline void shortcut_reduce(const struct shortcut *self, const struct glimpse *seen)
+{
+	_Alignas(16) char partial[DIRECT_BYTES];
+	int distance = self->size == 2 || self->rank == 0 ? 0 : self->size - self->rank;
+	const void *sum = seen[distance].payload;
+
+	for (int terms = 2; terms <= self->size; terms++) {
+		char *next = terms == self->size ? self->out : partial;
+
+		distance = distance + 1 < self->size ? distance + 1 : 0;
+		self->kernel(next, sum, seen[distance].payload, self->bytes);
+		sum = next;
+	}
+}
+
+static inline void shortcut_copy(const struct shortcut *self, int from, const struct glimpse *seen)
+{
+	if (!self->shape->reduces)
+		span_copy(span_of(block_from(self, from), self->bytes),
+			  span_of(seen->payload, self->bytes));
+}
+
+static inline void shortcut_take(const struct shortcut *self, const struct collective *call,
+				 const struct glimpse *seen)
+{
+	bool keeps_own = flows(self, self->rank, self->rank);
+
+	if (keeps_own && self->shape->reduces && self->bytes) {
+		shortcut_reduce(self, seen);
+		if (call->op == TUTTI_AVG)
+			kernel_divide(call->type, self->out, call->count, (uint32_t)self->size);
+	}
+	for (int distance = 1; distance < self->size; distance++) {
+		int from = rank_at(self, distance);
+
+		if (flows(self, from, self->rank)) {
+			shortcut_copy(self, from, &seen[distance]);
+			receive_pass(shortcut_peer(self, from), &seen[distance]);
+		}
+	}
+	if (keeps_own)
+		shortcut_copy(self, self->rank, seen);
+}
+
+/* Buffers that are not in the cache come while the frames go. */
+static inline void shortcut_warm(const struct shortcut *self)
+{
+	for (size_t at = 0; self->bytes <= SHM_CELL_BYTES && at < self->bytes; at += 64) {
+		__builtin_prefetch(self->in + at);
+		__builtin_prefetch(self->out + at, 1);
+	}
+}
+
+static inline tutti_future *shortcut_among(int size, tutti_group *group,
+					   const struct collective *call, unsigned *sent)
+{
+	tutti_runtime *runtime = group->runtime;
+	tutti_kind kind = call->request.kind;
+	struct shortcut self = {.size = size};
+	struct glimpse seen[DIRECT_RANKS];
+
+	if (UNLIKELY(!shortcut_describe(&self, group, call)))
+		return NULL;
+	shortcut_warm(&self);
+
+	bool alone = list_empty(&group->collectives) || op_catch_up(group);
+	if (UNLIKELY((kind == TUTTI_KIND_BARRIER && !alone) || !channel_is_quiet(self.channel)))
+		return NULL;
+
+	struct frame frame = {.type = FRAME_EAGER,
+			      .length = (uint32_t)self.bytes,
+			      .total = (uint32_t)self.bytes,
+			      .channel = channel_id(self.channel),
+			      .key = self.channel->sequence + 1,
+			      .signature = {.count = call->count,
+					    .root = (uint16_t)call->root,
+					    .kind = kind,
+					    .type = call->type,
+					    .op = call->op}};
+
+	runtime->loop.linger = alone ? runtime_patience(runtime) : 0;
+	net_cork(self.channel->net, true);
+	bool complete = shortcut_send(&self, &frame, sent) && shortcut_peek(&self, &frame, seen);
+	net_uncork(self.channel->net);
+	runtime->loop.linger = 0;
+
+	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
+	if (UNLIKELY(!future))
+		return NULL;
+	shortcut_take(&self, call, seen);
+	future->kind = kind;
+	future->sequence = channel_remember_next(self.channel, &frame.signature);
+	observe_ended(group, future->sequence, &frame.signature, 0);
+	runtime->posts++;
+	if (!list_empty(&runtime->loop.tasks))
+		loop_run_tasks(&runtime->loop);
+	return future;
+}
+
+/* A future that has succeeded, or NULL. Called under the lock. */
+static inline tutti_future *shortcut(tutti_group *group, const struct collective *call,
+				     unsigned *sent)
+{
+	if (UNLIKELY(group->world->state != WORLD_OPEN || group->world->journal.watching))
+		return NULL;
+	return group->size == 2 ? shortcut_among(2, group, call, sent)
+				: shortcut_among(group->size, group, call, sent);
+}
+
+#endif

@@ -1,0 +1,190 @@
+/* The shortcut that small collectives take inside their call, and the hand-over to a record. With
+ * TUTTI_PROGRESS=caller nobody reads a link unasked, so the order of the calls decides which it is. */
+#include "coll/op.h"
+#include "tests/coll/model/model.h"
+#include "tests/harness.h"
+
+enum {
+	MODES = MODE_SHM | MODE_CALLER
+};
+
+static bool took_shortcut(const tutti_future *future)
+{
+	return !op_of(future);
+}
+
+/* Opens every link, and leaves nothing unread in any. */
+static void settle(tutti_group *world)
+{
+	CHECK_AWAIT(tutti_barrier(world, NULL));
+	meet_driving(world);
+	CHECK_AWAIT(tutti_timer(world, 1));
+	meet();
+}
+
+/* The ranks call one after another, and the last finds all that it needs in its links. */
+static uint64_t call_in_turn(tutti_group *world, const struct call *call, int last)
+{
+	struct trial *trial = NULL;
+
+	for (int turn = 1; turn <= job_size(); turn++) {
+		if (this_rank() == (last + turn) % job_size())
+			trial = trial_start(world, call, NULL, NULL);
+		meet();
+	}
+	CHECK(trial);
+	CHECK_THAT(this_rank() != last || took_shortcut(trial->future), "%s: made a record",
+		   call_text(call, job_size()));
+
+	uint64_t digest = trial_finish(trial);
+	meet();
+	return digest;
+}
+
+static struct call plain_call(uint64_t *state, tutti_kind kind)
+{
+	struct call call;
+
+	do
+		call = call_random(state, (struct variant){kind, PLAIN}, job_size());
+	while (call.user || call.precise);
+	call.count = draw(state, 2) ? call.count % 32 : 32;
+	return call;
+}
+
+static void try_every_kind(tutti_group *world)
+{
+	uint64_t state = (uint64_t)job_size();
+
+	settle(world);
+	for (size_t i = 0; i < variant_count * 24 / THINNING; i++) {
+		struct variant variant = variants[i % variant_count];
+
+		if (variant.form != PLAIN || kind_scans(variant.kind) ||
+		    (variant.kind == TUTTI_KIND_REDUCE && job_size() > 2))
+			continue;
+
+		struct call call = plain_call(&state, variant.kind);
+		call_in_turn(world, &call, (int)draw(&state, (size_t)job_size()));
+	}
+}
+
+Test(shortcut, the_last_rank_to_call_needs_no_record_and_all_get_the_right_result)
+{
+	for (int ranks = 2; ranks <= DIRECT_RANKS; ranks += 3)
+		RUN(ranks, try_every_kind, .modes = MODES);
+}
+
+static void vary_the_order(tutti_group *world)
+{
+	uint64_t state = 1;
+
+	settle(world);
+	for (int i = 0; i < 2; i++) {
+		struct call call =
+			plain_call(&state, i ? TUTTI_KIND_REDUCE_SCATTER : TUTTI_KIND_ALLREDUCE);
+
+		call_set_reduction(&call, TUTTI_F32, TUTTI_SUM, BUILT_IN);
+		call.count = 64;
+		call.inexact = true;
+
+		uint64_t first = call_in_turn(world, &call, 0);
+		for (int last = 1; last < job_size(); last++)
+			CHECK_EQ(call_in_turn(world, &call, last), first);
+	}
+}
+
+Test(shortcut, it_gives_the_bits_that_a_record_gives)
+{
+	RUN(2, vary_the_order, .modes = MODES);
+	RUN(5, vary_the_order, .modes = MODES);
+}
+
+static void read_the_future(tutti_group *world)
+{
+	tutti_counters counters = {.size = sizeof(counters)};
+	char dump[4096];
+	int32_t value = 7;
+
+	settle(world);
+
+	tutti_future *future =
+		tutti_broadcast(world, &value, 1, TUTTI_I32, 0, TUTTI_OPTIONS(.timeout_ms = 60000));
+	CHECK(this_rank() != 0 || took_shortcut(future));
+	CHECK_OK(tutti_wait(future, TUTTI_FOREVER));
+	CHECK_EQ(tutti_future_kind(future), TUTTI_KIND_BROADCAST);
+	CHECK_EQ(tutti_future_sequence(future), 2);
+	CHECK_CONTAINS(tutti_future_name(future), "broadcast");
+	CHECK_EQ(tutti_future_backend(future), TUTTI_BACKEND_HOST);
+	tutti_release(future);
+	CHECK_OK(tutti_counters_read(world, &counters));
+	CHECK_EQ(counters.ended, 2);
+	tutti_dump(world, dump, sizeof(dump));
+	CHECK_CONTAINS(dump, "broadcast #2 on group 'world' (1 i32, root 0)");
+}
+
+Test(shortcut, its_future_and_its_place_in_the_journal_are_like_any_other)
+{
+	RUN(2, read_the_future, .modes = MODES);
+}
+
+static void differ(tutti_group *world)
+{
+	float value = 1;
+	tutti_future *future = NULL;
+
+	settle(world);
+	for (int turn = 0; turn < 2; turn++) {
+		if (turn == this_rank())
+			future = tutti_allreduce(world, &value, &value, 1, TUTTI_F32,
+						 turn ? TUTTI_MAX : TUTTI_SUM, NULL);
+		meet();
+	}
+	CHECK_FAILS(future, TUTTI_MISMATCH, "op max");
+	CHECK(value == 1);
+}
+
+Test(shortcut, a_frame_of_another_call_is_left_to_the_record)
+{
+	RUN(2, differ, .modes = MODES);
+}
+
+enum {
+	FLOOD = 3000, /* broadcasts, which are more than a ring holds */
+	WIDTH = 64
+};
+
+/* Rank 1 reads and rank 2 does not, so in the end the root's sends get only part of the way. */
+static void overflow_one_link(tutti_group *world)
+{
+	static int32_t values[FLOOD][WIDTH];
+	static tutti_future *futures[FLOOD];
+
+	settle(world);
+	if (this_rank() == 2)
+		gate_wait(0, 1);
+	for (int i = 0; i < FLOOD; i++) {
+		values[i][WIDTH - 1] = this_rank() == 0 ? i : -1;
+		futures[i] = tutti_broadcast(world, values[i], WIDTH, TUTTI_I32, 0, NULL);
+		if (this_rank() == 1)
+			CHECK_OK(tutti_wait(futures[i], TUTTI_FOREVER));
+	}
+	if (this_rank() == 0) {
+		CHECK(took_shortcut(futures[0]) && !took_shortcut(futures[FLOOD - 1]));
+		gate_open(0);
+	}
+	for (int i = 0; i < FLOOD; i++) {
+		CHECK_AWAIT(futures[i]);
+		CHECK_EQ(values[i][WIDTH - 1], i);
+	}
+
+	tutti_link_counters link = {.size = sizeof(link)};
+	settle(world);
+	CHECK_OK(tutti_link_counters_read(world, 0, &link));
+	CHECK(this_rank() == 0 || link.bytes_received == sizeof(values));
+}
+
+Test(shortcut, a_record_sends_only_what_it_has_not)
+{
+	RUN(3, overflow_one_link, .modes = MODES);
+}
