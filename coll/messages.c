@@ -4,6 +4,7 @@
 #include "coll/backend.h"
 #include "coll/check.h"
 #include "coll/lane.h"
+#include "coll/shortcut.h"
 
 struct batch_request {
 	struct request request;
@@ -107,36 +108,106 @@ static bool describe_batch(struct op *op, const struct request *request)
 	return !many || check_ranges(op);
 }
 
-static tutti_future *submit(tutti_group *group, tutti_kind kind, const tutti_message *messages,
-			    size_t n, const tutti_options *options)
+/* As for a collective: a small send goes at once, and a recv takes what is next in the link. NULL
+ * leaves the message to a record, untouched. */
+static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message *message)
 {
-	bool local = kind != TUTTI_KIND_BATCH || !group || group->backend != TUTTI_BACKEND_NCCL;
-	struct batch_request batch = {
-		{.kind = kind, .local = local, .describe = describe_batch, .options = options},
-		messages,
-		n};
+	tutti_runtime *runtime = group->runtime;
+	struct net *net = &group->world->net;
+	size_t element = tutti_type_size(message->type), bytes = message->count * element;
+	bool sends = message->kind == TUTTI_KIND_SEND;
 
-	return op_submit(group, &batch.request);
+	if (UNLIKELY(message->count > SHORTCUT_BYTES || bytes > SHORTCUT_BYTES || !element ||
+		     (unsigned)message->peer >= (unsigned)group->size ||
+		     !buffer_is_sound(message->buffer, bytes, element) || net->collapse.cause))
+		return NULL;
+
+	struct peer *peer = net->peers[channel_member(group->channel, message->peer)];
+	struct frame frame = {.type = FRAME_EAGER,
+			      .tagged = true,
+			      .total = (uint32_t)bytes,
+			      .channel = channel_id(group->channel),
+			      .key = message->tag,
+			      .signature = {.count = message->count,
+					    .kind = message->kind,
+					    .type = message->type}};
+	struct glimpse seen;
+
+	/* A mailbox holds an earlier message or an earlier receive, which must go first. */
+	if (!sends && (mailbox_of(net, &frame) || !receive_peek(peer, &frame, &seen)))
+		return NULL;
+
+	tutti_future *future = future_succeeded(runtime, shapes[message->kind].name);
+	if (UNLIKELY(!future))
+		return NULL;
+	if (!sends) {
+		span_copy(span_of(message->buffer, bytes),
+			  span_of(seen.payload, seen.frame.length));
+		receive_pass(peer, &seen);
+		future->source = message->peer;
+		future->count = seen.frame.signature.count;
+	} else if (UNLIKELY(!send_at_once(peer, &frame, message->buffer, false))) {
+		future_drop(future);
+		return NULL;
+	}
+	future->kind = message->kind;
+	journal_note_message(observe_ended(group, 0, &frame.signature, 0), message, future);
+	return shortcut_end(runtime, future);
 }
 
-tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count, tutti_type type,
-			 int peer, uint64_t tag, const tutti_options *options)
+static inline tutti_future *single(tutti_group *group, const tutti_message message,
+				   const tutti_options *options)
 {
-	tutti_message message = {TUTTI_KIND_SEND, (void *)buffer, count, type, peer, tag};
+	tutti_message copy = message;
+	struct batch_request batch = {{.kind = message.kind,
+				       .local = true,
+				       .describe = describe_batch,
+				       .options = options},
+				      &copy,
+				      1};
 
-	return submit(group, TUTTI_KIND_SEND, &message, 1, options);
+	if (UNLIKELY(!group || backend_suspected()))
+		return op_submit(group, &batch.request);
+
+	tutti_runtime *runtime = group->runtime;
+	runtime_lock(runtime);
+
+	unsigned haste = runtime->loop.linger = runtime_haste(runtime);
+	tutti_future *future =
+		shortcut_is_open(group, options) ? try_shortcut(group, &message) : NULL;
+	bool lingered = runtime->loop.linger < haste;
+
+	runtime->loop.linger = 0;
+	if (!future)
+		future = op_submit_locked(group, &batch.request, lingered);
+	runtime_leave(runtime);
+	return future;
 }
 
-tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type, int peer,
-			 uint64_t tag, const tutti_options *options)
+HOT tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count, tutti_type type,
+			     int peer, uint64_t tag, const tutti_options *options)
 {
-	tutti_message message = {TUTTI_KIND_RECV, buffer, count, type, peer, tag};
+	return single(group,
+		      (tutti_message){TUTTI_KIND_SEND, (void *)buffer, count, type, peer, tag},
+		      options);
+}
 
-	return submit(group, TUTTI_KIND_RECV, &message, 1, options);
+HOT tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
+			     int peer, uint64_t tag, const tutti_options *options)
+{
+	return single(group, (tutti_message){TUTTI_KIND_RECV, buffer, count, type, peer, tag},
+		      options);
 }
 
 tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
 			  const tutti_options *options)
 {
-	return submit(group, TUTTI_KIND_BATCH, messages, n, options);
+	struct batch_request batch = {{.kind = TUTTI_KIND_BATCH,
+				       .local = !group || group->backend != TUTTI_BACKEND_NCCL,
+				       .describe = describe_batch,
+				       .options = options},
+				      messages,
+				      n};
+
+	return op_submit(group, &batch.request);
 }

@@ -143,8 +143,8 @@ struct request {
 };
 
 tutti_future *op_submit(tutti_group *group, const struct request *request);
-/* The same under the lock, where there can be no device memory. If the shortcut has been tried,
- * `sent` has a bit for this rank, and one for each that has got its block. */
+/* The same under the lock, where there can be no device memory. `sent` is not 0 if the shortcut has
+ * been tried: a collective's has a bit for this rank, and one for each that has got its block. */
 tutti_future *op_submit_locked(tutti_group *group, const struct request *request, unsigned sent);
 
 /* Given a pending collective, tries for a moment to end those that the shortcut has left. True if

@@ -14,6 +14,26 @@
 #include "net/send.h"
 
 _Static_assert(SHORTCUT_BYTES <= WINDOW_HOST_BYTES, "the algorithm would have one window");
+_Static_assert(DIRECT_RANKS <= 8 * sizeof(((struct op *)0)->sent), "a bit for each");
+
+/* What coll/messages.c asks too, for the shortcut of a single message. */
+static inline bool shortcut_is_open(const tutti_group *group, const tutti_options *options)
+{
+	return group->world->state == WORLD_OPEN && !group->world->journal.watching &&
+	       (!options ||
+		(options->size == sizeof(*options) && options->timeout_ms >= TUTTI_FOREVER &&
+		 !options->after && !options->name && !options->algorithm && !options->precise &&
+		 !options->timing && !options->stream));
+}
+
+/* Ends a call that has taken it. */
+static inline tutti_future *shortcut_end(tutti_runtime *runtime, tutti_future *future)
+{
+	runtime->posts++;
+	if (!list_empty(&runtime->loop.tasks))
+		loop_run_tasks(&runtime->loop);
+	return future;
+}
 
 struct shortcut {
 	const struct shape *shape;
@@ -25,20 +45,27 @@ struct shortcut {
 	combine_fn *kernel;
 };
 
-/* Whether a block goes from the one rank to the other, or stays on it if they are the same. */
+/* Whether a block goes from the one rank to the other, or stays on it if they are the same. No
+ * scan comes here. */
 static inline bool flows(const struct shortcut *self, int from, int to)
 {
 	return !self->shape->rooted || (self->shape->out.root_only ? to : from) == self->root;
 }
 
+/* A buffer that this rank does not use may be NULL. */
+static inline char *offset_by(const void *data, size_t bytes)
+{
+	return span_after(span_of(data, bytes), bytes).data;
+}
+
 static inline const char *block_for(const struct shortcut *self, int to)
 {
-	return self->shape->in.cut ? self->in + (size_t)to * self->bytes : self->in;
+	return self->shape->in.cut ? offset_by(self->in, (size_t)to * self->bytes) : self->in;
 }
 
 static inline char *block_from(const struct shortcut *self, int from)
 {
-	return self->shape->out.cut ? self->out + (size_t)from * self->bytes : self->out;
+	return self->shape->out.cut ? offset_by(self->out, (size_t)from * self->bytes) : self->out;
 }
 
 /* The rank `distance` places on, round the ring. */
@@ -52,14 +79,6 @@ static inline int rank_at(const struct shortcut *self, int distance)
 static inline struct peer *shortcut_peer(const struct shortcut *self, int rank)
 {
 	return self->channel->net->peers[channel_member(self->channel, rank)];
-}
-
-static inline bool asks_for_nothing(const tutti_options *options)
-{
-	return !options ||
-	       (options->size == sizeof(*options) && options->timeout_ms >= TUTTI_FOREVER &&
-		!options->after && !options->name && !options->algorithm && !options->precise &&
-		!options->timing && !options->stream);
 }
 
 static inline size_t side_bytes(const struct shortcut *self, struct side_shape side)
@@ -98,8 +117,7 @@ static inline bool shortcut_describe(struct shortcut *self, const tutti_group *g
 	self->kernel = self->shape->reduces ? kernel_find(call->type, call->op) : NULL;
 	return call->count < below && self->bytes < below && element &&
 	       (self->kernel || !self->shape->reduces) &&
-	       (unsigned)self->root < (unsigned)self->size && has_sound_buffers(self, element) &&
-	       asks_for_nothing(call->request.options);
+	       (unsigned)self->root < (unsigned)self->size && has_sound_buffers(self, element);
 }
 
 /* In the order of the algorithms. `sent` is for op_submit_locked. */
@@ -187,8 +205,8 @@ static inline void shortcut_take(const struct shortcut *self, const struct colle
 static inline void shortcut_warm(const struct shortcut *self)
 {
 	for (size_t at = 0; self->bytes <= SHM_CELL_BYTES && at < self->bytes; at += 64) {
-		__builtin_prefetch(self->in + at);
-		__builtin_prefetch(self->out + at, 1);
+		__builtin_prefetch(offset_by(self->in, at));
+		__builtin_prefetch(offset_by(self->out, at), 1);
 	}
 }
 
@@ -205,7 +223,8 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 	shortcut_warm(&self);
 
 	bool alone = list_empty(&group->collectives) || op_catch_up(group);
-	if (UNLIKELY((kind == TUTTI_KIND_BARRIER && !alone) || !channel_is_quiet(self.channel)))
+	if (UNLIKELY(!shortcut_is_open(group, call->request.options) ||
+		     (kind == TUTTI_KIND_BARRIER && !alone) || !channel_is_quiet(self.channel)))
 		return NULL;
 
 	struct frame frame = {.type = FRAME_EAGER,
@@ -232,18 +251,13 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 	future->kind = kind;
 	future->sequence = channel_remember_next(self.channel, &frame.signature);
 	observe_ended(group, future->sequence, &frame.signature, 0);
-	runtime->posts++;
-	if (!list_empty(&runtime->loop.tasks))
-		loop_run_tasks(&runtime->loop);
-	return future;
+	return shortcut_end(runtime, future);
 }
 
 /* A future that has succeeded, or NULL. Called under the lock. */
 static inline tutti_future *shortcut(tutti_group *group, const struct collective *call,
 				     unsigned *sent)
 {
-	if (UNLIKELY(group->world->state != WORLD_OPEN || group->world->journal.watching))
-		return NULL;
 	return group->size == 2 ? shortcut_among(2, group, call, sent)
 				: shortcut_among(group->size, group, call, sent);
 }

@@ -113,7 +113,8 @@ COLD static void refuse(struct op *op, const struct request *request)
 }
 
 /* Its frames may be held back for a batch only if somebody is sure to poll soon: the caller, for an
- * operation that is pending, or else the progress thread, while the peers are ahead anyway. */
+ * operation that awaits its peers, or else the progress thread, while the peers are ahead anyway.
+ */
 static inline void start(struct op *op)
 {
 	tutti_group *group = op->group;
@@ -121,9 +122,12 @@ static inline void start(struct op *op)
 
 	net->posting = op->call.sequence && !group->one_host;
 	op_proceed(op);
-	if (net->posting)
-		net_posted(net, future_pending(&op->future) || (group->runtime->threaded &&
-								!channel_is_quiet(group->channel)));
+	if (!net->posting)
+		return;
+
+	bool awaits_peers = future_pending(&op->future) && list_empty(&op_loop(op)->tasks);
+	net_posted(net,
+		   awaits_peers || (group->runtime->threaded && !channel_is_quiet(group->channel)));
 }
 
 static inline void admit(struct op *op, const struct request *request, tutti_future *after,
@@ -212,7 +216,8 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 	options.algorithm = NULL;
 	options.stream = NULL;
 	op->sent = (uint8_t)sent;
-	runtime_post(runtime, !sent);
+	runtime->loop.linger = sent ? 0 : runtime_haste(runtime); /* the shortcut has lingered */
+	runtime->posts++;
 	if ((!request->options || apply_options(op, request->options, &options)) &&
 	    request->describe(op, request) &&
 	    (!options.algorithm || force_algorithm(op, options.algorithm)) &&

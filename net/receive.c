@@ -165,26 +165,30 @@ NOINLINE static void ask_anyone(const struct message *message)
 	}
 }
 
-/* Whether the peer's next frame is a whole message, with the channel and the key of `like`.
- * Whatever is amiss with a frame is left for peer_receive to find. */
-static inline bool peek_whole(struct peer *peer, const struct frame *like, size_t bytes,
-			      struct glimpse *seen)
+/* A tagged receive's count is a capacity, and its step is not known yet. */
+static inline bool is_like(const struct frame *frame, const struct frame *like)
 {
-	const struct frame *frame = &seen->frame;
+	const struct signature *ours = &like->signature, *theirs = &frame->signature;
 
-	return peer && peer->link && peer->link->class->peek &&
-	       peer->link->class->peek(peer->link, bytes, seen) && frame->type == FRAME_EAGER &&
-	       frame->tagged == like->tagged && frame->key == like->key &&
-	       frame->channel == like->channel && frame->length == frame->total &&
-	       eager_cost(frame->length) <= peer->net->allowance - peer->held &&
-	       peer_believes(peer, frame);
+	if (frame->type != FRAME_EAGER || frame->tagged != like->tagged ||
+	    frame->key != like->key || frame->channel != like->channel ||
+	    frame->length != frame->total)
+		return false;
+	if (like->tagged)
+		return theirs->type == ours->type && theirs->count <= ours->count &&
+		       frame->length == theirs->count * tutti_type_size(ours->type);
+	return frame->total == like->total && frame->step == like->step &&
+	       memcmp(theirs, ours, sizeof(*ours)) == 0;
 }
 
+/* Whatever is amiss with a frame is left for peer_receive to find. */
 bool receive_peek(struct peer *peer, const struct frame *like, struct glimpse *seen)
 {
-	return peek_whole(peer, like, like->total, seen) && seen->frame.total == like->total &&
-	       seen->frame.step == like->step &&
-	       memcmp(&seen->frame.signature, &like->signature, sizeof(like->signature)) == 0;
+	return peer && peer->link && peer->link->class->peek &&
+	       peer->link->class->peek(peer->link, like->total, seen) &&
+	       is_like(&seen->frame, like) &&
+	       eager_cost(seen->frame.length) <= peer->net->allowance - peer->held &&
+	       peer_believes(peer, &seen->frame);
 }
 
 void receive_pass(struct peer *peer, const struct glimpse *seen)
@@ -203,19 +207,13 @@ static inline bool catch_next(struct peer *peer, const struct message *message)
 {
 	struct frame like = message_frame(message, FRAME_EAGER);
 	struct glimpse seen;
-	const struct signature *ours = &message->signature, *theirs = &seen.frame.signature;
 
 	like.total = (uint32_t)MIN(message->data.size, UINT32_MAX);
-	if (!like.tagged) {
-		if (!receive_peek(peer, &like, &seen))
-			return false;
-	} else if (peek_whole(peer, &like, like.total, &seen) && theirs->type == ours->type &&
-		   theirs->count <= ours->count &&
-		   seen.frame.length == theirs->count * tutti_type_size(ours->type)) {
-		message->call->count = theirs->count;
-		message->call->source = message->rank;
-	} else {
+	if (!receive_peek(peer, &like, &seen))
 		return false;
+	if (like.tagged) {
+		message->call->count = seen.frame.signature.count;
+		message->call->source = message->rank;
 	}
 	take(message, 0, span_of(seen.payload, seen.frame.length));
 	receive_pass(peer, &seen);

@@ -15,7 +15,7 @@ struct arrival {
 };
 
 /* Receiving without a transfer. The first shows the peer's next frame, if that is the whole of a
- * collective's message like this one; the peer may be NULL. The second consumes it. */
+ * message like this one; the peer may be NULL. The second consumes it. */
 bool receive_peek(struct peer *peer, const struct frame *like, struct glimpse *seen);
 void receive_pass(struct peer *peer, const struct glimpse *seen);
 

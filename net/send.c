@@ -143,8 +143,11 @@ bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool
 	size_t bytes = frame->total;
 
 	if (UNLIKELY(!peer || !peer->link || !peer->link->class->peek || peer->lost ||
-		     !list_empty(&peer->queue) || !has_credit(peer, bytes, false)))
+		     !list_empty(&peer->queue) || (frame->tagged && peer->waiting) ||
+		     !has_credit(peer, bytes, frame->tagged)))
 		return false;
+	if (frame->tagged)
+		frame->step = ++peer->last_message;
 	peer->net->content = peer->net->contents += !repeats;
 
 	bool sent = peer_emit(peer, frame, span_of(data, bytes), NULL) != LINK_FULL;

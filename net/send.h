@@ -4,7 +4,7 @@
 
 #include "net/transfer.h"
 
-/* Sends a collective's message of up to SHORTCUT_BYTES without a transfer: whole and now, or not at
+/* Sends a message of up to SHORTCUT_BYTES without a transfer: whole and now, or not at
  * all. The peer may be NULL. `repeats` is as in a struct message. */
 bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats);
 

@@ -67,7 +67,7 @@ static co_result chain(struct co *co, struct lane *lane)
 			return CO_WAITING;
 		lane_recv(lane, rank - 1, co->spare);
 		CO_FLUSH(co, lane);
-		if (!lane_combine(lane, co->sum, co->spare, in))
+		if (rank + 1 < lane->size && !lane_combine(lane, co->sum, co->spare, in))
 			return CO_WAITING;
 	}
 	if (rank + 1 < lane->size)

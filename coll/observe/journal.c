@@ -8,6 +8,17 @@
 
 #include <inttypes.h>
 
+static void note_message(struct entry *entry, const tutti_message *message,
+			 const tutti_future *future)
+{
+	bool received = future->kind == TUTTI_KIND_RECV && future->source >= 0;
+
+	entry->peer = received ? future->source : message->peer;
+	entry->tag = message->tag;
+	entry->signature = (struct signature){.count = received ? future->count : message->count,
+					      .type = message->type};
+}
+
 static void annotate(const struct op *op, struct entry *entry)
 {
 	const tutti_message *message = op->message;
@@ -20,14 +31,8 @@ static void annotate(const struct op *op, struct entry *entry)
 	entry->name[0] = '\0';
 	if (named)
 		memcpy(entry->name, op->name, strlen(op->name) + 1);
-	if (!message)
-		return;
-
-	bool received = entry->kind == TUTTI_KIND_RECV && op->future.source >= 0;
-	entry->peer = received ? op->future.source : message->peer;
-	entry->tag = message->tag;
-	entry->signature = (struct signature){.count = received ? op->future.count : message->count,
-					      .type = message->type};
+	if (message)
+		note_message(entry, message, &op->future);
 }
 
 void entry_of(const struct op *op, struct entry *entry)
@@ -95,6 +100,19 @@ void journal_note(struct op *op, struct entry *entry, tutti_status status, const
 	}
 	if (op->slice)
 		watch_end(op, entry, message);
+}
+
+void journal_note_message(struct entry *entry, const tutti_message *message,
+			  const tutti_future *future)
+{
+	entry->noted = entry->described = true;
+	entry->kind = future->kind;
+	entry->status = TUTTI_OK;
+	entry->name[0] = '\0';
+	if (entry->error)
+		memory_free(entry->error);
+	entry->error = NULL;
+	note_message(entry, message, future);
 }
 
 /* A sample stands for the operations that were skipped before it. The gaps are irregular, so that

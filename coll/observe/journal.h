@@ -6,6 +6,8 @@
 #include "net/frame.h"
 #include "runtime/error.h"
 
+#include <tutti/messages.h>
+
 struct op;
 
 enum {
@@ -44,6 +46,9 @@ struct journal {
 /* The rare cases of coll/observe/observe.h. */
 void journal_watch(struct op *op);
 void journal_note(struct op *op, struct entry *entry, tutti_status status, const char *message);
+/* For a send or a recv that has succeeded without a record. */
+void journal_note_message(struct entry *entry, const tutti_message *message,
+			  const tutti_future *future);
 void journal_start_timing(struct journal *journal, struct op *op, bool sampled);
 void journal_stop_timing(struct journal *journal, const struct op *op);
 

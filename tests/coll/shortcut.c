@@ -5,6 +5,8 @@
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"
 
+#include <string.h>
+
 enum {
 	MODES = MODE_SHM | MODE_CALLER
 };
@@ -191,4 +193,42 @@ static void overflow_one_link(tutti_group *world)
 Test(shortcut, a_record_sends_only_what_it_has_not)
 {
 	RUN(3, overflow_one_link, .modes = MODES);
+}
+
+static void pass_messages(tutti_group *world)
+{
+	static char large[1 << 20], small[4] = "abc";
+	char got[2][8] = {""}, dump[4096];
+
+	settle(world);
+	if (this_rank() == 0) {
+		tutti_future *first = tutti_send(world, small, 4, TUTTI_U8, 1, 5, NULL);
+		tutti_future *waiting =
+			tutti_send(world, large, sizeof(large), TUTTI_U8, 1, 5, NULL);
+		tutti_future *behind = tutti_send(world, small + 1, 3, TUTTI_U8, 1, 5, NULL);
+
+		CHECK(took_shortcut(first) && !took_shortcut(behind));
+		gate_open(0);
+		CHECK_AWAIT(first);
+		CHECK_AWAIT(waiting);
+		CHECK_AWAIT(behind);
+		return;
+	}
+	gate_wait(0, 1);
+
+	tutti_future *first = tutti_recv(world, got[0], 8, TUTTI_U8, 0, 5, NULL);
+	CHECK(took_shortcut(first));
+	CHECK_EQ(tutti_future_count(first), 4);
+	CHECK_EQ(tutti_future_source(first), 0);
+	CHECK_AWAIT(first);
+	tutti_dump(world, dump, sizeof(dump));
+	CHECK_CONTAINS(dump, "recv from rank 0 with tag 5");
+	CHECK_AWAIT(tutti_recv(world, large, sizeof(large), TUTTI_U8, 0, 5, NULL));
+	CHECK_AWAIT(tutti_recv(world, got[1], 8, TUTTI_U8, 0, 5, NULL));
+	CHECK(strcmp(got[0], "abc") == 0 && strcmp(got[1], "bc") == 0);
+}
+
+Test(shortcut, a_message_takes_it_unless_it_would_overtake_another)
+{
+	RUN(2, pass_messages, .modes = MODES);
 }
