@@ -45,6 +45,8 @@ static const struct rule *const rules[] = {
 		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          CUBE},
 		{&allreduce_ring,           RING_RANKS,   ANY,                         0},
 		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
+		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          0},
+		{&allreduce_ring,           RING_BULK_RANKS, ANY,                      0},
 		{&allreduce_halving,        ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE] = RULES(
 		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},

@@ -84,7 +84,6 @@ int watch_start(struct loop *loop, struct watch *watch, int fd, unsigned events,
 		return code;
 	loop->first_free = loop->slots[slot].next_free;
 	loop->slots[slot].watch = watch;
-	loop->watches_changed = true;
 	*watch = (struct watch){.fd = fd, .events = events, .slot = slot, .ready = ready};
 	return 0;
 }
@@ -95,7 +94,6 @@ void watch_change(struct loop *loop, struct watch *watch, unsigned events)
 		return;
 	watch->events = events;
 	loop->poller->change(loop->poller_state, id_of(loop, watch->slot), watch->fd, events);
-	loop->watches_changed = true;
 }
 
 void watch_stop(struct loop *loop, struct watch *watch)
@@ -103,7 +101,6 @@ void watch_stop(struct loop *loop, struct watch *watch)
 	if (!watch->slot)
 		return;
 	loop->poller->remove(loop->poller_state, id_of(loop, watch->slot), watch->fd);
-	loop->watches_changed = true;
 	free_slot(loop, watch->slot);
 	watch->slot = 0;
 }
@@ -217,7 +214,6 @@ bool loop_arm(struct loop *loop)
 
 	set_alarm(loop);
 	quiet &= loop->poller->flush(loop->poller_state);
-	loop->watches_changed = false;
 	return quiet && list_empty(&loop->tasks);
 }
 

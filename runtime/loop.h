@@ -50,13 +50,12 @@ struct loop {
 	uint32_t slot_count, first_free;
 	struct timers timers;
 	struct list tasks, sources;
-	unsigned linger;      /* polls that a source may still spend on waiting for one frame */
-	struct watch wake;    /* an eventfd that ends a sleep */
-	struct watch alarm;   /* a timerfd, set only before a sleep */
-	int64_t alarm_at;     /* what it is set to */
-	bool armed;           /* between loop_arm and loop_disarm */
-	bool woken;           /* `wake` has been written and not yet read */
-	bool watches_changed; /* since the last loop_arm */
+	unsigned linger;    /* polls that a source may still spend on waiting for one frame */
+	struct watch wake;  /* an eventfd that ends a sleep */
+	struct watch alarm; /* a timerfd, set only before a sleep */
+	int64_t alarm_at;   /* what it is set to */
+	bool armed;         /* between loop_arm and loop_disarm */
+	bool woken;         /* `wake` has been written and not yet read */
 };
 
 /* `one_thread` promises that the caller alone will harvest, arm, block and close. */

@@ -187,10 +187,11 @@
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
-/* These are from `tutti_sim speed`, with 3 to 24 ranks. */
+/* These are from `tutti_sim speed`, with 3 to 192 ranks. */
 #define DOUBLING_NETWORK_BYTES (64 * KIB) /* it leads at 32 KiB, and no longer at 128 */
 #define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is level or ahead from 21 KiB a rank */
 #define HALVING_CUBE_BYTES (4 * MIB)      /* level with the ring from 2 MiB on */
 #define RING_RANKS 64                     /* a window still gives each a piece of 32 KiB */
+#define RING_BULK_RANKS 192 /* and here the lanes still fill the wire: 96 ranks gain 1.7 times */
 
 #endif

@@ -36,7 +36,7 @@ function(add_simulator name)
 endfunction()
 
 add_simulator(tutti_sim -include tests/standalone/sim/small.h)
-add_simulator(tutti_sim_stock)
+add_simulator(tutti_sim_stock -include tests/standalone/sim/stock.h)
 set_target_properties(tutti_sim_stock PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # tests/simulation.c runs it.
