@@ -36,9 +36,7 @@
 #define DISPATCH_RETRY 16                    /* after which only one post in this many gets one */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
 #define LINGER_POLLS 48 /* inside a post: about 1 us, or four crossings between distant cores */
-#define FLOOD_LINGER_POLLS \
-	256                     /* longer than a peer takes over a record that is not in the cache \
-				 */
+#define FLOOD_LINGER_POLLS 256  /* longer than a peer takes over a record out of the cache */
 #define IDLE_POLLS_PER_CLOCK 32 /* a small operation ends before the first reading */
 #define BUSY_POLLS_PER_CLOCK 16
 #define WAITS_PER_GLANCE 64 /* for finished futures, which drive nothing by themselves */
@@ -77,8 +75,7 @@
 
 /* Shared memory. */
 #define SHM_RING_BYTES (32 * KIB) /* over twice the longest notice */
-#define SHM_CELL_BYTES \
-	(2 * KIB) /* in the ring, 512 B is 15% quicker than in a slot; 4 KiB is level */
+#define SHM_CELL_BYTES (2 * KIB)  /* at 512 B, 15% quicker than a slot; at 4 KiB, level */
 #define SHORTCUT_BYTES (8 * KIB)  /* a record costs 0.2 us, which past this hardly shows */
 #define SHM_PREFETCH_BYTES 512    /* takes a tenth off 512 B to 2 KiB; more adds nothing */
 #define SHM_CLAIM_LINES 4         /* takes a quarter off 32 to 128 B between distant cores */
@@ -88,8 +85,7 @@
 
 #define SHM_TRIAL_PERIOD 32 /* slots between two trials of streaming; a trial costs half a slot */
 #define SHM_TRIAL_VOTES 3   /* by which one way has to lead before a link changes to it */
-#define SHM_STREAM_GAIN \
-	150 /* percent. Cores with a cache in common show under 100, others 200 to 300 */
+#define SHM_STREAM_GAIN 150 /* percent: under 100 with a cache in common, else 200 to 300 */
 
 /* TCP. */
 #define TCP_FRAME_BYTES (512 * KIB)     /* the most that a small frame waits behind, per transfer */

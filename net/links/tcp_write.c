@@ -81,7 +81,7 @@ static bool may_batch(const struct tcp_link *self, size_t bytes)
 
 static ssize_t add_to_batch(struct tcp_link *self, struct frame *frame, struct span payload)
 {
-	if (!self->batching && !reserve(self, TCP_BATCH_BYTES))
+	if (!self->unsent && !reserve(self, TCP_BATCH_BYTES))
 		return LINK_FULL;
 	self->batching = true;
 	frame->length = (uint32_t)payload.size;

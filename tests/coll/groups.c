@@ -237,7 +237,8 @@ Test(groups, pending_work_goes_on_after_release)
 	RUN(3, released_early, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 }
 
-/* Rank 0 has aborted and let go of the group before the others have posted. */
+/* Rank 0 has aborted and let go of the group before the others have posted. They need its second
+ * step: with only one, they might finish on what it has sent. */
 static void aborted_and_released(tutti_group *world)
 {
 	tutti_group *group = join(world, (int[]){0, 1, 2}, 3, NULL);
@@ -245,7 +246,7 @@ static void aborted_and_released(tutti_group *world)
 	if (this_rank() != 0)
 		gate_wait_driving(world, 0, 1);
 
-	tutti_future *barrier = tutti_barrier(group, NULL);
+	tutti_future *barrier = tutti_barrier(group, TUTTI_OPTIONS(.algorithm = "dissemination"));
 	if (this_rank() == 0)
 		tutti_abort(barrier);
 	tutti_group_release(group);

@@ -21,7 +21,7 @@ TestSuite(strangers, .timeout = 300);
 #define TOKEN "correct horse battery staple"
 
 enum {
-	RANKS = 8,
+	RANKS = 9,      /* too many for direct algorithms, so rank 0 has no link to 3 or 6 */
 	NOBODY = 65534, /* a user */
 	CROWD = 700,
 };
@@ -196,7 +196,7 @@ static void suffer_impostors(tutti_group *world)
 {
 	suffer(world, pose_in_every_way, 0);
 	if (this_rank() == 1) /* so it was the poses that made the difference */
-		CHECK(is_answered((struct pose){TOKEN, 5, PROTOCOL_VERSION, .job = 0}));
+		CHECK(is_answered((struct pose){TOKEN, 6, PROTOCOL_VERSION, .job = 0}));
 	meet_driving(world);
 }
 

@@ -244,8 +244,9 @@ def test_failures_are_exceptions(world):
         assert never.done()
         with pytest.raises(tutti.AbortedError):
             never.wait()
-    world.meet()
-    if world.rank == 1:
+        world.send(b"!", 1).wait()
+    else:
+        world.recv(bytearray(1), 0).wait()  # which comes behind the news of the timeout
         with pytest.raises(tutti.Error, match="rank 0"):
             world.barrier().wait()
     with pytest.raises(tutti.MismatchError, match="count 1.*count 2|count 2.*count 1"):

@@ -71,27 +71,30 @@ Test(losses, a_child_that_it_has_forked_does_not_hide_its_death)
 	RUN(4, lose_one, .modes = EVERY_MODE, .seconds = 20);
 }
 
-/* Of eight ranks, 0 has no link to the victim, 3, and its neighbours in the overlay are stopped. It
- * waits for rank 5, which exits on its first error, as most programs do. */
+/* Of nine ranks, 0 has no link to the victim, 3, and its neighbours in the overlay are stopped. It
+ * waits for rank 6, which exits on its first error, as most programs do. */
 static void exit_on_error(tutti_group *world)
 {
-	static const int neighbours[] = {1, 2, 4, 6, 7};
-	tutti_group *three = SUBGROUP(world, "three", 5, 0, 3);
+	static const int neighbours[] = {1, 2, 4, 5, 7, 8};
+	tutti_group *three = SUBGROUP(world, "three", 6, 0, 3);
 
 	sign_in();
 	if (this_rank() == 0)
-		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 5, 0, NULL));
-	if (this_rank() == 5)
+		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 6, 0, NULL));
+	if (this_rank() == 6)
 		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL));
 	meet_driving(world);
-	if (this_rank() == 5) {
+	if (this_rank() == 6) {
 		expect_death();
 		check_named(tutti_recv(world, NULL, 0, TUTTI_U8, victim, 0, NULL), world, world);
 		_exit(1);
 	}
 	if (this_rank() == 0) {
 		tutti_future *future = tutti_broadcast(three, NULL, 0, TUTTI_U8, 0, NULL);
+		tutti_link_counters link = {.size = sizeof(link)};
 
+		CHECK_OK(tutti_link_counters_read(world, victim, &link));
+		CHECK(!*link.transport);
 		for (size_t i = 0; i < LENGTH(neighbours); i++)
 			stop_rank(neighbours[i]);
 		kill_rank(victim);
@@ -106,5 +109,5 @@ static void exit_on_error(tutti_group *world)
 Test(losses, the_first_death_is_named_although_the_survivors_exit_in_turn)
 {
 	victim = 3;
-	RUN(8, exit_on_error, .modes = EVERY_MODE);
+	RUN(9, exit_on_error, .modes = EVERY_MODE);
 }
