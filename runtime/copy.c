@@ -17,6 +17,8 @@ size_t cache_bytes(void)
 #ifdef __x86_64__
 #include <immintrin.h>
 
+#define AVX2 __attribute__((target("avx2")))
+
 enum {
 	LINE = 64
 };
@@ -39,7 +41,7 @@ static inline __attribute__((always_inline)) void by_lines(void (*copy_line)(cha
 		memcpy(to + at, from + at, bytes - at);
 }
 
-static inline __attribute__((target("avx2"))) void store_line(char *to, const char *from)
+static inline AVX2 void store_line(char *to, const char *from)
 {
 	__m256i low = _mm256_loadu_si256((const void *)from);
 	__m256i high = _mm256_loadu_si256((const void *)(from + 32));
@@ -48,20 +50,30 @@ static inline __attribute__((target("avx2"))) void store_line(char *to, const ch
 	_mm256_store_si256((void *)(to + 32), high);
 }
 
-static inline void stream_line(char *to, const char *from)
+/* Both loads come first. A load waits for an earlier store to the same place in another page, and
+ * a line that is streamed in parts with such waits between them took 20 times as long on Ice Lake.
+ */
+static inline AVX2 void stream_line(char *to, const char *from)
 {
-#pragma GCC unroll 4
-	for (int at = 0; at < LINE; at += 16)
-		_mm_stream_si128((void *)(to + at), _mm_loadu_si128((const void *)(from + at)));
+	__m256i low = _mm256_loadu_si256((const void *)from);
+	__m256i high = _mm256_loadu_si256((const void *)(from + 32));
+
+	_mm256_stream_si256((void *)to, low);
+	_mm256_stream_si256((void *)(to + 32), high);
 }
 
-static __attribute__((target("avx2"))) void copy_vectors(void *to, const void *from, size_t bytes)
+static AVX2 void copy_vectors(void *to, const void *from, size_t bytes)
 {
 	by_lines(store_line, to, from, bytes);
 }
 
+static AVX2 void stream_vectors(void *to, const void *from, size_t bytes)
+{
+	by_lines(stream_line, to, from, bytes);
+}
+
 /* glibc copies such sizes with `rep movsb`. On Zen 3 that is up to five times slower than a loop
- * when the destination lies just past the source within a page, as malloc's does past a slot. */
+ * when the destination lies just past the source within a page. */
 NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 {
 	if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2"))
@@ -72,7 +84,10 @@ NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 
 NOINLINE void copy_streaming(void *to, const void *from, size_t bytes)
 {
-	by_lines(stream_line, to, from, bytes);
+	if (__builtin_cpu_supports("avx2"))
+		stream_vectors(to, from, bytes);
+	else
+		memcpy(to, from, bytes);
 }
 
 void copy_fence(void)
