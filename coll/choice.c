@@ -39,6 +39,7 @@ static const struct rule *const rules[] = {
 		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
+		{&allreduce_split,          DIRECT_RANKS, SPLIT_BYTES,                 ONE_HOST},
 		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_NETWORK_BYTES,      APART},
 		{&allreduce_halving,        ANY,          HALVING_PIECE_BYTES,         EACH},

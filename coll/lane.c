@@ -1,6 +1,7 @@
 /* Runs an algorithm over an operation's windows, and gives it messages and memory. */
 #include "coll/lane.h"
 
+#include "coll/kinds.h"
 #include "coll/staging.h"
 #include "runtime/tuning.h"
 
@@ -83,7 +84,7 @@ bool lane_settle(struct lane *lane)
 }
 
 /* How many bytes of each block a window has. It follows from values that all ranks share. */
-static size_t window_bytes(const struct op *op, enum window_shape shape)
+static size_t window_bytes(const struct op *op, enum window_shape shape, size_t extent)
 {
 	size_t size = (size_t)op->group->size, element = MAX(op->element, 1);
 	size_t bytes = op->group->one_host ? WINDOW_HOST_BYTES : WINDOW_NETWORK_BYTES;
@@ -93,6 +94,10 @@ static size_t window_bytes(const struct op *op, enum window_shape shape)
 		bytes = MIN(bytes * size / (op->group->one_host ? 2 : 1), WINDOW_MOST_BYTES);
 	else if (shape == WINDOW_PACKED)
 		bytes = MIN(bytes, WINDOW_MOST_BYTES / size);
+	/* Where data flows one way, the reader idles until the first window is written. */
+	if (op->group->one_host && shapes[op->future.kind].rooted)
+		while (bytes > WINDOW_LEAST_BYTES && extent < LANES * bytes)
+			bytes /= 2;
 	bytes /= op->precise ? 2 : 1;
 	return MAX(bytes - bytes % element, element);
 }
@@ -183,7 +188,8 @@ void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once)
 	bool tiny = extent <= WINDOW_MOST_BYTES / 2 / WORLD_SIZE_MAX && !op->pairwise;
 
 	op->algorithm = algorithm;
-	op->window = tiny ? extent : window_bytes(op, algorithm->shape); /* no division if tiny */
+	/* No division if it is tiny. */
+	op->window = tiny ? extent : window_bytes(op, algorithm->shape, extent);
 	op->windows = extent <= op->window ? 1 : (extent - 1) / op->window + 1;
 	op->next_window = 0;
 	op->busy_lanes = 1;

@@ -13,7 +13,9 @@
 #include "net/receive.h"
 #include "net/send.h"
 
-_Static_assert(SHORTCUT_BYTES <= WINDOW_HOST_BYTES, "the algorithm would have one window");
+_Static_assert(SHORTCUT_BYTES <= MIN(WINDOW_HOST_BYTES, WINDOW_LEAST_BYTES / 2),
+	       "the algorithm would have one window");
+_Static_assert(DIRECT_BYTES <= SHORTCUT_BYTES, "a link sends it in one frame");
 _Static_assert(DIRECT_RANKS <= 8 * sizeof(((struct op *)0)->sent), "a bit for each");
 
 /* What coll/messages.c asks too, for the shortcut of a single message. */

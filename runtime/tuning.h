@@ -153,6 +153,7 @@
 /* Windows. From 32 to 128 KiB on a host, and from 128 to 512 KiB over TCP, speeds are level. */
 #define LANES 4
 #define WINDOW_HOST_BYTES (64 * KIB)
+#define WINDOW_LEAST_BYTES (16 * KIB) /* takes a fifth off a broadcast of 70 KB; 8 KiB, less */
 #define WINDOW_NETWORK_BYTES (256 * KIB)
 #define WINDOW_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
 #define SLICE_BYTES (128 * KIB)     /* of local work, such as sorting, in one turn */
@@ -173,13 +174,14 @@
 #define NCCL_POLL_LONGEST MILLISECOND
 #define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* over LOSS_GRACE */
 
-/* Where coll/choice.c changes algorithm. The first five are measured, with 2, 4 and 8 ranks. The
+/* Where coll/choice.c changes algorithm. The first six are measured, with 2, 4 and 8 ranks. The
  * rest are where the extra copies should cost about as much as the steps that they save. */
 #define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */
 #define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* level from 64 KiB to here */
 #define DIRECT_RANKS 8
-#define DIRECT_BYTES 256          /* 8 ranks: 15 us against doubling's 17; level at 512 B */
-#define DOUBLING_BYTES (32 * KIB) /* 8 ranks: 67 us against the ring's 113 */
+#define DIRECT_BYTES KIB          /* a third quicker than doubling with 4 ranks, and level with 8 */
+#define DOUBLING_BYTES (24 * KIB) /* it leads at 16 KiB, and no longer at 32 */
+#define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and level at 256 KiB */
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256

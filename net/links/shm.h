@@ -42,7 +42,9 @@ struct ring {
 
 struct shared {
 	_Alignas(APART) _Atomic uint32_t sleep;
-	_Alignas(4096) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
+	/* In mid-page, since large buffers start at or just past a page's start, and copies between
+	 * such near places in two pages stall. */
+	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
 	struct ring rings[]; /* by the peer's place among the ranks of the host */
 };
 
