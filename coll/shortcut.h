@@ -12,6 +12,7 @@
 #include "coll/observe/observe.h"
 #include "net/receive.h"
 #include "net/send.h"
+#include "runtime/progress.h"
 
 _Static_assert(SHORTCUT_BYTES <= MIN(WINDOW_HOST_BYTES, WINDOW_LEAST_BYTES / 2),
 	       "the algorithm would have one window");
@@ -242,9 +243,14 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 
 	runtime->loop.linger = alone ? runtime_patience(runtime) : 0;
 	net_cork(self.channel->net, true);
-	bool complete = shortcut_send(&self, &frame, sent) && shortcut_peek(&self, &frame, seen);
+	bool all_sent = shortcut_send(&self, &frame, sent);
+	bool complete = all_sent && shortcut_peek(&self, &frame, seen);
 	net_uncork(self.channel->net);
 	runtime->loop.linger = 0;
+	for (int i = 0; UNLIKELY(!complete) && all_sent && alone && i < POST_YIELDS &&
+			progress_yield_in_post(runtime);
+	     i++)
+		complete = shortcut_peek(&self, &frame, seen);
 
 	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
 	if (UNLIKELY(!future))

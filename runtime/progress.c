@@ -34,13 +34,9 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 /* A yield that takes a while has run another thread: cores are short, and spinning only delays the
  * peer that we wait for. Many that take a whole time slice have met a thread that will not yield
  * back, and then it is better to sleep, since a sleeper that wakes is run first. Returns the time
- * that went to others. */
-static int64_t yield(tutti_runtime *runtime, int64_t now)
+ * that went to others, in the yield that began at `now`. */
+static int64_t judge_yield(tutti_runtime *runtime, int64_t now)
 {
-	runtime_unlock(runtime);
-	sched_yield();
-	runtime_lock(runtime);
-
 	int64_t took = loop_now(&runtime->loop) - now;
 	if (took <= HOGGED_YIELD)
 		runtime->hogging -= runtime->hogging > 0;
@@ -53,6 +49,26 @@ static int64_t yield(tutti_runtime *runtime, int64_t now)
 	else if (runtime->crowding)
 		runtime->crowding--;
 	return MAX(took - CROWDED_YIELD, 0);
+}
+
+static int64_t yield(tutti_runtime *runtime, int64_t now)
+{
+	runtime_unlock(runtime);
+	sched_yield();
+	runtime_lock(runtime);
+	return judge_yield(runtime, now);
+}
+
+NOINLINE bool progress_yield_in_post(tutti_runtime *runtime)
+{
+	if (!runtime->crowding || !runtime_awaits_each(runtime) || runtime->lock.contenders)
+		return false;
+
+	int64_t now = loop_now(&runtime->loop);
+	if (now < runtime->hogged_until)
+		return false;
+	sched_yield();
+	return judge_yield(runtime, now) < POST_YIELD_LONGEST;
 }
 
 NOINLINE static void give_way(tutti_runtime *runtime)

@@ -96,10 +96,16 @@ static inline void runtime_expect(tutti_runtime *runtime)
 void runtime_alert(tutti_runtime *runtime);
 
 /* A caller who has been waiting for each operation before posting the next will spin for this one
- * too, and it ends far more cheaply inside the call. Returns the polls to spend on that. */
+ * too, and it ends far more cheaply inside the call. */
+static inline bool runtime_awaits_each(const tutti_runtime *runtime)
+{
+	return runtime->posts == 0 && runtime->hasty;
+}
+
+/* The polls to spend on that. */
 static inline unsigned runtime_haste(const tutti_runtime *runtime)
 {
-	return runtime->posts == 0 && runtime->hasty && !runtime->crowding ? LINGER_POLLS : 0;
+	return runtime_awaits_each(runtime) && !runtime->crowding ? LINGER_POLLS : 0;
 }
 
 /* The polls that a post may spend on ending inside its call, where nothing is pending before it. A

@@ -45,9 +45,12 @@
 #define TIGHT_TEST_GAP (2 * MICROSECOND)  /* tests that are this close together are a spin */
 #define GIVE_WAY_YIELDS 16                /* the longest that a spinner waits for a contender */
 
-/* Yielding. Alone on a core it takes 0.3 us, and with a switch there and back over 2. */
-#define CROWDED_YIELD (3 * MICROSECOND / 2)
-#define CROWDED_MEMORY 8                 /* quick yields after which cores count as plenty again */
+/* Yielding. Alone on a core it takes 0.3 us, and with a switch there and back over 1.5. */
+#define CROWDED_YIELD MICROSECOND
+#define CROWDED_MEMORY 8 /* quick yields after which cores count as plenty again */
+#define POST_YIELDS 4 /* inside a post: a third off small allreduces of 4 or 8 ranks on 2 cores */
+#define POST_YIELD_LONGEST \
+	(100 * MICROSECOND)              /* a longer one has met other work, and is the last */
 #define HOGGED_YIELD (700 * MICROSECOND) /* the scheduler's shortest time slice */
 #define HOGGED_YIELDS 12                 /* at 1, 8 ranks on 2 cores lost a third at 2 MiB */
 #define HOGGED_WEIGHT 4                  /* quick yields that make up for a slow one */

@@ -162,7 +162,8 @@ HOT void shm_pass(struct link *link, const struct glimpse *seen)
 	pass((struct shm_link *)link, seen->where, seen->frame.length);
 }
 
-/* It stops when a frame has made a task ready, since that task may post the next one's receive. */
+/* It stops when a frame has made a task ready, since that task may post the next one's receive.
+ * So it does after a small collective's frame, which another link's may be about to complete. */
 static inline bool serve(struct shm_link *self)
 {
 	const struct list *tasks = &self->shm->net->loop->tasks;
@@ -170,8 +171,11 @@ static inline bool serve(struct shm_link *self)
 	size_t work = 0;
 
 	while (self->link.peer && work < FLUSH_BYTES && (cell = next_cell(self))) {
+		bool small = cell->where == IN_CELL && cell->frame.type == FRAME_EAGER &&
+			     !cell->frame.tagged;
+
 		work += receive(self, cell) + FLUSH_FRAME_COST;
-		if (!list_empty(tasks))
+		if (small || !list_empty(tasks))
 			break;
 	}
 	return (awaits_reader(self) && catch_up(self)) || work;
