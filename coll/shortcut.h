@@ -204,7 +204,7 @@ static inline void shortcut_take(const struct shortcut *self, const struct colle
 		shortcut_copy(self, self->rank, seen);
 }
 
-/* Buffers that are not in the cache come while the frames go. */
+/* Buffers that are not in the cache come while the frames go, or while a record is made. */
 static inline void shortcut_warm(const struct shortcut *self)
 {
 	for (size_t at = 0; self->bytes <= SHM_CELL_BYTES && at < self->bytes; at += 64) {
@@ -221,9 +221,10 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 	struct shortcut self = {.size = size};
 	struct glimpse seen[DIRECT_RANKS];
 
-	if (UNLIKELY(!shortcut_describe(&self, group, call)))
-		return NULL;
+	bool fit = shortcut_describe(&self, group, call);
 	shortcut_warm(&self);
+	if (UNLIKELY(!fit))
+		return NULL;
 
 	bool alone = list_empty(&group->collectives) || op_catch_up(group);
 	if (UNLIKELY(!shortcut_is_open(group, call->request.options) ||
