@@ -5,7 +5,7 @@
 . "$(dirname -- "$0")/common.sh"
 
 sysroot=$work/sysroot
-files='runtime/copy|coll/(kernels.*|model/.*|reference|same_bits|hands_off)|time_limit'
+files='runtime/copy|coll/(kernels.*|model/.*|reference|same_bits|hands_off|shortcut)|time_limit'
 export PKG_CONFIG_SYSROOT_DIR=$sysroot QEMU_LD_PREFIX=$sysroot
 export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/usr/share/pkgconfig
 
@@ -14,8 +14,12 @@ export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/u
 # shellcheck disable=SC2016
 emulated=(unshare --map-root-user --mount sh -ec '
 	mount -t binfmt_misc none "$0"
-	printf %s ":aarch64:M:18:\xb7\x00::$(command -v qemu-aarch64):F" >"$0/register"
-	exec "$@"' "$work/formats")
+	printf %s ":aarch64:M:18:\xb7\x00::$1:F" >"$0/register"
+	shift
+	exec "$@"' "$work/formats" "$work/qemu/usr/bin/qemu-aarch64")
+
+# Debian 13's emulator, which is static. In Debian 12's, a fork of several threads can start no more.
+step mmdebstrap --variant=extract --include=qemu-user trixie "$work/qemu"
 
 # Unpacked, not installed: Criterion for aarch64 would displace this machine's.
 step mmdebstrap --variant=extract --architectures=arm64 \
