@@ -123,9 +123,10 @@ Test(lateness, a_deadline_covers_opening_a_link)
 	RUN(8, dial_a_stopped_rank, .modes = EVERY_MODE);
 }
 
+/* The least that has room for a second probe of an idle link. */
 static void be_impatient_with_hosts(void)
 {
-	setenv("TUTTI_HOST_TIMEOUT", "2s", 1);
+	setenv("TUTTI_HOST_TIMEOUT", "4s", 1);
 }
 
 /* Rank 3 is stopped with full buffers from rank 1, an idle link to rank 2, and a dial from rank 0.

@@ -219,6 +219,9 @@ static void vary_every_argument(tutti_group *world)
 
 		tutti_group *group = SUBGROUP(world, "doomed", 0, 1, 2, 3, 4);
 		struct outcome outcome = drill_finish(trial_start(group, &call, NULL, NULL));
+		/* Where no rank has waited for the odd one, all may begin a barrier unawares. */
+		if (field == ROOT && outcome.status == TUTTI_OK)
+			tutti_await(tutti_barrier(group, NULL));
 		check_told(group, outcome.status, outcome.message, spelt[field][0],
 			   spelt[field][1]);
 		CHECK(!strstr(tutti_last_error(), "further arguments"));
