@@ -15,34 +15,16 @@ enum {
 };
 
 /* Sizes in bytes at which the library changes its ways. */
+/* clang-format off */
 static const size_t thresholds[] = {
-	BRUCK_BYTES,
-	DIRECT_BYTES,
-	SHM_CELL_BYTES,
-	TCP_GATHER_BYTES,
-	RUN_AHEAD_SMALL,
-	DOUBLING_BYTES,
-	PAIR_EXCHANGE_HOST_BYTES,
-	TCP_LAND_BYTES,
-	PACKED_BYTES,
-	LEND_BYTES,
-	SHM_SLOT_BYTES,
-	EAGER_TAGGED_BYTES,
-	WINDOW_HOST_BYTES,
-	SLICE_BYTES,
-	WINDOW_NETWORK_BYTES,
-	PAIR_EXCHANGE_NETWORK_BYTES,
-	TREE_BYTES,
-	TCP_FRAME_BYTES,
-	EAGER_COLLECTIVE_BYTES,
-	WINDOW_MOST_BYTES,
-
-	HALVING_CUBE_BYTES,
-	BULK_COPY_BYTES,
-	SPLIT_BYTES,
-	WINDOW_LEAST_BYTES,
-	SHORTCUT_BYTES,
+	BRUCK_BYTES, DIRECT_BYTES, DOUBLING_BYTES, SPLIT_BYTES, PACKED_BYTES, TREE_BYTES,
+	PAIR_EXCHANGE_HOST_BYTES, PAIR_EXCHANGE_NETWORK_BYTES, HALVING_CUBE_BYTES,
+	WINDOW_LEAST_BYTES, WINDOW_HOST_BYTES, WINDOW_NETWORK_BYTES, WINDOW_MOST_BYTES,
+	SHORTCUT_BYTES, SHM_CELL_BYTES, SHM_SLOT_BYTES, BULK_COPY_BYTES, SLICE_BYTES,
+	TCP_GATHER_BYTES, TCP_LAND_BYTES, TCP_FRAME_BYTES,
+	RUN_AHEAD_SMALL, LEND_BYTES, EAGER_TAGGED_BYTES, EAGER_COLLECTIVE_BYTES,
 };
+/* clang-format on */
 
 struct sweep {
 	tutti_group *world;
@@ -123,7 +105,7 @@ static void run_cases(void (*these)(struct sweep *, struct variant, const char *
 		if (mpi_under_test() &&
 		    (sizes[i] == 1 || (sizes[i] != 3 && sizes[i] != 4 && !full_run())))
 			continue; /* MPI is slow to start, and a world of one does not use it */
-		one_in = full_run()
+		one_in = full_run() && !mpi_under_test() /* where every case would take hours */
 				 ? 1
 				 : 1 + THINNING * thinning * (sizes[i] + 2) * (sizes[i] + 2) / 100;
 		RUN(sizes[i], sweep_variants, .modes = BOTH_TRANSPORTS,
