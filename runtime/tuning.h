@@ -1,5 +1,5 @@
-/* The tuning constants, each with its unit and the reason for its value. Figures are from the
- * machine that docs/performance.md names. */
+/* The tuning constants, each with its unit and the reason for its value. Figures are from
+ * two-core virtual machines, on AMD's Zen 3 and Intel's Ice Lake. */
 #ifndef RUNTIME_TUNING_H
 #define RUNTIME_TUNING_H
 
