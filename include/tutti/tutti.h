@@ -12,7 +12,8 @@
  *
  * Futures. A call that returns a future never blocks and never returns NULL: a bad argument gives a
  * future that has already failed. The caller owns one reference to it, and gives that up with
- * tutti_release or tutti_await.
+ * tutti_release or tutti_await. A small operation may spin or yield for a moment, and so end inside
+ * its call.
  *
  * Operations. Besides the above, any operation can end with TUTTI_TIMEOUT, TUTTI_ABORTED,
  * TUTTI_MISMATCH or TUTTI_PEER_LOST, and one on device memory with TUTTI_UNSUPPORTED. Its buffers

@@ -69,9 +69,14 @@ const struct host_loop host_libuv = {"libuv",   libuv_open, libuv_attach, detach
 
 static struct event_base *base;
 
+/* With the default clock, `soon` would be the kernel's next tick, and not the next turn. */
 static void libevent_open(void)
 {
-	CHECK(base = event_base_new());
+	struct event_config *config = event_config_new();
+
+	CHECK(config && event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER) == 0);
+	CHECK(base = event_base_new_with_config(config));
+	event_config_free(config);
 }
 
 static void libevent_attach(tutti_runtime *runtime)
