@@ -51,8 +51,7 @@ static inline AVX2 void store_line(char *to, const char *from)
 }
 
 /* Both loads come first. A load waits for an earlier store to the same place in another page, and
- * a line that is streamed in parts with such waits between them took 20 times as long on Ice Lake.
- */
+ * on Ice Lake a line with such waits between its parts took 20 times as long to stream. */
 static inline AVX2 void stream_line(char *to, const char *from)
 {
 	__m256i low = _mm256_loadu_si256((const void *)from);

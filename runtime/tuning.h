@@ -49,12 +49,11 @@
 #define CROWDED_YIELD MICROSECOND
 #define CROWDED_MEMORY 8 /* quick yields after which cores count as plenty again */
 #define POST_YIELDS 4 /* inside a post: a third off small allreduces of 4 or 8 ranks on 2 cores */
-#define POST_YIELD_LONGEST \
-	(100 * MICROSECOND)              /* a longer one has met other work, and is the last */
-#define HOGGED_YIELD (700 * MICROSECOND) /* the scheduler's shortest time slice */
-#define HOGGED_YIELDS 12                 /* at 1, 8 ranks on 2 cores lost a third at 2 MiB */
-#define HOGGED_WEIGHT 4                  /* quick yields that make up for a slow one */
-#define HOGGED_PAUSE (50 * MILLISECOND)  /* so finding out again costs under a tenth of the time */
+#define POST_YIELD_LONGEST (100 * MICROSECOND) /* a longer one has met other work */
+#define HOGGED_YIELD (700 * MICROSECOND)       /* the scheduler's shortest time slice */
+#define HOGGED_YIELDS 12                       /* at 1, 8 ranks on 2 cores lost a third at 2 MiB */
+#define HOGGED_WEIGHT 4                        /* quick yields that make up for a slow one */
+#define HOGGED_PAUSE (50 * MILLISECOND) /* so finding out again costs under a tenth of the time */
 
 /* The progress thread, while callers come by. A look costs them under 1%. */
 #define LOOK_PERIOD MILLISECOND
