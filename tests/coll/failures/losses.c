@@ -79,10 +79,12 @@ static void exit_on_error(tutti_group *world)
 	tutti_group *three = SUBGROUP(world, "three", 6, 0, 3);
 
 	sign_in();
-	if (this_rank() == 0)
+	/* Outside the overlay, only a link that has carried something tells a death from a goodbye.
+	 */
+	if (this_rank() == 0 || this_rank() == victim)
 		CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, 6, 0, NULL));
-	if (this_rank() == 6)
-		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL));
+	for (int i = 0; this_rank() == 6 && i < 2; i++)
+		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
 	meet_driving(world);
 	if (this_rank() == 6) {
 		expect_death();
