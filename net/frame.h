@@ -36,7 +36,8 @@ enum frame_type {
 	FRAME_OFFER,  /* a message waits at its sender; forgotten if no receive matches */
 	FRAME_READY,  /* a receive waits for this message; forgotten if no send matches.
 			 total: the PACE_UNITs that may come so far, or 0 for all */
-	FRAME_ASK,    /* a tagged receive is posted: offer again. count: offers seen so far */
+	FRAME_ASK,    /* a tagged receive is posted: offer again. count: offers seen so far.
+			 total: 1 if it is for every tag of every channel */
 	FRAME_RECALL, /* the sender has ended this tagged message */
 	FRAME_REFUSE, /* the receiver has ended this tagged message; total: the cause */
 	FRAME_CREDIT, /* nothing but the header's credit */

@@ -2,6 +2,7 @@
 #include "net/peer.h"
 
 #include "net/agreement.h"
+#include "net/ask.h"
 #include "net/links/dial.h"
 #include "net/links/link_mpi.h"
 #include "net/links/link_self.h"
@@ -173,14 +174,21 @@ static ssize_t emit_notice(struct peer *peer, struct notice *notice)
 	return sent;
 }
 
+static ssize_t take_turn(struct peer *peer, struct outgoing *next)
+{
+	struct transfer *transfer = (struct transfer *)next;
+
+	if (next->notice)
+		return emit_notice(peer, (struct notice *)next);
+	return transfer->state < RECEIVE_POSTED ? send_turn(transfer) : ask_turn(transfer);
+}
+
 NOINLINE bool peer_flush(struct peer *peer)
 {
 	size_t budget = FLUSH_BYTES;
 
 	while (peer->state == PEER_OPEN && !list_empty(&peer->queue)) {
-		struct outgoing *next = OWNER(peer->queue.next, struct outgoing, link);
-		ssize_t sent = next->notice ? emit_notice(peer, (struct notice *)next)
-					    : send_turn((struct transfer *)next);
+		ssize_t sent = take_turn(peer, OWNER(peer->queue.next, struct outgoing, link));
 
 		if (sent == LINK_FULL)
 			break;

@@ -34,7 +34,9 @@ struct peer {
 	uint32_t last_message; /* numbers tagged messages */
 	uint32_t waiting;      /* our sends that wait for its receives */
 	uint64_t offers_made, offers_seen;
-	bool holding; /* its sends wait for our receives, which therefore have to ask */
+	uint32_t asks;  /* since its last offer */
+	bool asked_all; /* and the last of them was for every tag */
+	bool holding;   /* its sends wait for our receives, which therefore have to ask */
 	bool credit_queued;
 
 	bool linked;    /* it has been open */

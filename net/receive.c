@@ -2,6 +2,7 @@
  * out of the link. Links are always drained, so what has no receive yet is kept or forgotten. */
 #include "net/receive.h"
 
+#include "net/ask.h"
 #include "net/loss.h"
 #include "net/news.h"
 
@@ -145,26 +146,6 @@ NOINLINE static void adopt(struct message message, struct mailbox *mailbox, stru
 	mailbox_tidy(peer->net, mailbox);
 }
 
-NOINLINE static void ask(struct peer *peer, const struct message *message)
-{
-	struct frame frame =
-		message_frame(message, message_tagged(message) ? FRAME_ASK : FRAME_READY);
-
-	if (frame.tagged)
-		frame.signature.count = peer->offers_seen;
-	peer_notify(peer, &frame, NULL);
-}
-
-NOINLINE static void ask_anyone(const struct message *message)
-{
-	LIST_EACH(at, &message_net(message)->known) {
-		struct peer *peer = OWNER(at, struct peer, known);
-
-		if (peer->holding)
-			ask(peer, message);
-	}
-}
-
 /* A tagged receive's count is a capacity, and its step is not known yet. */
 static inline bool is_like(const struct frame *frame, const struct frame *like)
 {
@@ -245,12 +226,8 @@ HOT static void post_receive(const struct message *message, struct peer *peer,
 	}
 
 	struct transfer *receive = transfer_new(message, peer, RECEIVE_POSTED);
-	if (!receive || !transfer_post(receive, mailbox, offsetof(struct mailbox, receives)))
-		return;
-	if (!peer)
-		ask_anyone(message);
-	else if (peer->holding || (!tagged && !eager_sized(peer->net, message->data.size, false)))
-		ask(peer, message);
+	if (receive && transfer_post(receive, mailbox, offsetof(struct mailbox, receives)))
+		ask_for(receive);
 }
 
 HOT void transfer_receive(const struct message *message)
@@ -463,7 +440,7 @@ bool receive_on_offer(struct peer *peer, const struct frame *frame, const void *
 	struct mailbox *mailbox = mailbox_of(peer->net, frame);
 
 	(void)payload;
-	peer->offers_seen++;
+	ask_note_offer(peer);
 	if (frame->channel & 1)
 		return false;
 

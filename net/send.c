@@ -314,15 +314,31 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 	return true;
 }
 
+struct question {
+	struct peer *peer;
+	uint64_t offers_seen;
+};
+
+/* An offer that the peer had not seen when it asked will find the receive by itself. */
+static void offer_again(struct table_entry *mailbox, void *arg)
+{
+	const struct question *question = arg;
+	struct transfer *send = find_waiting((struct mailbox *)mailbox, question->peer, true, 0);
+
+	if (send && message_tagged(&send->message) && send->state == SEND_OFFERED &&
+	    send->mark <= question->offers_seen)
+		enqueue(send, SEND_OFFER);
+}
+
 bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	struct transfer *send = find_waiting(mailbox_of(peer->net, frame), peer, true, 0);
+	struct question question = {peer, frame->signature.count};
 
 	(void)payload;
-	/* An offer that the peer had not seen when it asked will find the receive by itself. */
-	if (frame->tagged && send && send->state == SEND_OFFERED &&
-	    send->mark <= frame->signature.count)
-		enqueue(send, SEND_OFFER);
+	if (frame->total)
+		table_visit(&peer->net->mailboxes, offer_again, &question);
+	else
+		offer_again((struct table_entry *)mailbox_of(peer->net, frame), &question);
 	return frame->tagged;
 }
 

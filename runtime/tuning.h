@@ -72,6 +72,7 @@
 #define FLUSH_FRAME_COST (2 * KIB)    /* what a frame counts as, beyond its payload */
 #define LOCAL_FRAME_BYTES (256 * KIB) /* of lent memory, or to oneself */
 #define GOSSIP_QUEUED 4096            /* frames of news for a peer that does not read */
+#define SPARE_ASKS 64                 /* for receives that have ended: an eighth of a ring */
 #define HISTORY 64                    /* finished collectives that a channel remembers */
 #define RUMOURS_MAX 16384             /* verdicts on calls that this rank has not made */
 

@@ -28,6 +28,8 @@
 #define FLUSH_FRAME_COST 256
 #undef LOCAL_FRAME_BYTES
 #define LOCAL_FRAME_BYTES KIB
+#undef SPARE_ASKS
+#define SPARE_ASKS 0
 #undef HISTORY
 #define HISTORY 4
 #undef RUMOURS_MAX
