@@ -72,8 +72,8 @@ static AVX2 void stream_vectors(void *to, const void *from, size_t bytes)
 }
 
 /* glibc copies such sizes with `rep movsb`. On Zen 3, whose family Zen 4 shares, that is up to five
- * times slower than a loop when the destination lies just past the source within a page. Zen 5 fills
- * a distant core's lines twice as fast with it. */
+ * times slower than a loop when the destination lies just past the source within a page. Zen 5
+ * fills a distant core's lines twice as fast with it. */
 NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 {
 	if (__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx2"))

@@ -31,44 +31,19 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 	return loop_harvest(&runtime->loop);
 }
 
-/* A yield that takes a while has run another thread: cores are short, and spinning only delays the
- * peer that we wait for. Many that take a whole time slice have met a thread that will not yield
- * back, and then it is better to sleep, since a sleeper that wakes is run first. Returns the time
- * that went to others, in the yield that began at `now`. */
-static int64_t judge_yield(tutti_runtime *runtime, int64_t now)
-{
-	int64_t took = loop_now(&runtime->loop) - now;
-	if (took <= HOGGED_YIELD)
-		runtime->hogging -= runtime->hogging > 0;
-	else if (runtime->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
-		runtime->hogging += HOGGED_WEIGHT;
-	else
-		runtime->hogged_until = now + took + HOGGED_PAUSE;
-	if (took > CROWDED_YIELD)
-		runtime->crowding = CROWDED_MEMORY;
-	else if (runtime->crowding)
-		runtime->crowding--;
-	return MAX(took - CROWDED_YIELD, 0);
-}
-
 static int64_t yield(tutti_runtime *runtime, int64_t now)
 {
-	runtime_unlock(runtime);
-	sched_yield();
-	runtime_lock(runtime);
-	return judge_yield(runtime, now);
+	return crowd_yield(&runtime->crowd, &runtime->loop, now, &runtime->lock);
 }
 
 NOINLINE bool progress_yield_in_post(tutti_runtime *runtime)
 {
-	if (!runtime->crowding || !runtime_awaits_each(runtime) || runtime->lock.contenders)
+	if (!runtime->crowd.present || !runtime_awaits_each(runtime) || runtime->lock.contenders)
 		return false;
 
 	int64_t now = loop_now(&runtime->loop);
-	if (now < runtime->hogged_until)
-		return false;
-	sched_yield();
-	return judge_yield(runtime, now) < POST_YIELD_LONGEST;
+	return now >= runtime->crowd.hogged_until &&
+	       crowd_yield(&runtime->crowd, &runtime->loop, now, NULL) < POST_YIELD_LONGEST;
 }
 
 NOINLINE static void give_way(tutti_runtime *runtime)
@@ -97,9 +72,9 @@ NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool
 		spin->idle_since = 0;
 	else if (idle >= spin->patience || runtime->meeting)
 		return false;
-	else if (now < runtime->hogged_until)
+	else if (now < runtime->crowd.hogged_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->until;
-	else if (spin->yields && (runtime->crowding || idle > SPIN_BEFORE_YIELD))
+	else if (spin->yields && (runtime->crowd.present || idle > SPIN_BEFORE_YIELD))
 		spin->idle_since += yield(runtime, now);
 	return now < spin->until;
 }
@@ -116,7 +91,7 @@ static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 		spin->idle_since = spin->idle_polls = 0;
 		if (++runtime->polls % BUSY_POLLS_PER_CLOCK)
 			return true;
-	} else if (!runtime->crowding && ++spin->idle_polls % IDLE_POLLS_PER_CLOCK) {
+	} else if (!runtime->crowd.present && ++spin->idle_polls % IDLE_POLLS_PER_CLOCK) {
 		relax();
 		return true;
 	}
@@ -220,7 +195,7 @@ NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 	}
 	/* A caller who does nothing but test is spinning, and yields as a waiter would. */
 	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
-	    (runtime->crowding || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
+	    (runtime->crowd.present || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
 	else if (runtime->lock.contenders)
 		give_way(runtime);
@@ -277,7 +252,7 @@ NOINLINE static int64_t take_turns(tutti_runtime *runtime, int64_t began)
 {
 	int64_t now = loop_now(&runtime->loop);
 
-	if (began && (now - began < DISPATCH_BURST || now < runtime->hogged_until))
+	if (began && (now - began < DISPATCH_BURST || now < runtime->crowd.hogged_until))
 		return began;
 	return began ? now + yield(runtime, now) : now;
 }
@@ -302,14 +277,15 @@ static bool drive_unattended(tutti_runtime *runtime)
 
 		bool expecting = runtime->polls != polls || runtime->urgent;
 		spin.patience = expecting && !list_empty(&runtime->pending) ? SPIN_UNATTENDED : 0;
-		spin.yields = runtime->urgent && runtime->crowding;
+		spin.yields = runtime->urgent && runtime->crowd.present;
 	} while (!runtime->stopping && spin_once(runtime, &spin));
 	return runtime->polls != polls;
 }
 
 static void doze(tutti_runtime *runtime)
 {
-	int64_t period = runtime->driving && runtime->crowding ? CROWDED_LOOK_PERIOD : LOOK_PERIOD;
+	int64_t period =
+		runtime->driving && runtime->crowd.present ? CROWDED_LOOK_PERIOD : LOOK_PERIOD;
 
 	runtime->dozing = true;
 	condition_wait(&runtime->nudge, &runtime->lock, loop_now(&runtime->loop) + period);

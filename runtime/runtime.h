@@ -3,6 +3,7 @@
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
+#include "runtime/crowd.h"
 #include "runtime/lock.h"
 #include "runtime/loop.h"
 #include "runtime/memory.h"
@@ -48,14 +49,12 @@ struct tutti_runtime {
 	bool meeting;      /* init is waiting, and only the poller can tell it anything */
 	bool stopping;     /* the progress thread is to end */
 	unsigned sleepers; /* callers that wait on `changed` */
-	unsigned crowding; /* above 0 while yields find other threads that want this core */
-	unsigned hogging;  /* grows with yields that lose a time slice, and shrinks with others */
 	unsigned polls;
 	unsigned posts;  /* since the last wait */
 	bool hasty;      /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at, glanced_at;
-	int64_t hogged_until; /* yields are off until then */
+	struct crowd crowd;
 	pthread_t thread;
 	struct condition changed, nudge;
 
@@ -105,7 +104,7 @@ static inline bool runtime_awaits_each(const tutti_runtime *runtime)
 /* The polls to spend on that. */
 static inline unsigned runtime_haste(const tutti_runtime *runtime)
 {
-	return runtime_awaits_each(runtime) && !runtime->crowding ? LINGER_POLLS : 0;
+	return runtime_awaits_each(runtime) && !runtime->crowd.present ? LINGER_POLLS : 0;
 }
 
 /* The polls that a post may spend on ending inside its call, where nothing is pending before it. A
@@ -114,7 +113,7 @@ static inline unsigned runtime_patience(const tutti_runtime *runtime)
 {
 	if (runtime->posts > BACKLOG)
 		return FLOOD_LINGER_POLLS;
-	return runtime->crowding ? 0 : LINGER_POLLS;
+	return runtime->crowd.present ? 0 : LINGER_POLLS;
 }
 
 static inline void runtime_note_wait(tutti_runtime *runtime)

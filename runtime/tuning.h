@@ -45,8 +45,11 @@
 #define TIGHT_TEST_GAP (2 * MICROSECOND)  /* tests that are this close together are a spin */
 #define GIVE_WAY_YIELDS 16                /* the longest that a spinner waits for a contender */
 
-/* Yielding. Alone on a core it takes 0.3 us, and with a switch there and back over 1.5. */
-#define CROWDED_YIELD MICROSECOND
+/* Yielding. Alone on a core it takes from 0.3 to over 1 us, by the host's mitigations, and with a
+ * switch there and back about four times as long. */
+#define LONE_YIELD MICROSECOND               /* at most, until the kernel says otherwise */
+#define LONE_YIELD_LONGEST (8 * MICROSECOND) /* for a kernel that counts no switches */
+#define YIELDS_PER_AUDIT 64                  /* an audit costs a third of a yield with a switch */
 #define CROWDED_MEMORY 8 /* quick yields after which cores count as plenty again */
 #define POST_YIELDS 4 /* inside a post: a third off small allreduces of 4 or 8 ranks on 2 cores */
 #define POST_YIELD_LONGEST (100 * MICROSECOND) /* a longer one has met other work */

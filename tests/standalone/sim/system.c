@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,6 +27,16 @@ SIMULATED(int, sched_yield, void)
 		process_tick();
 	else
 		process_pause(1 + (int64_t)draw(&sim.chance, 100 * MICROSECOND));
+	return 0;
+}
+
+/* Another thread has always run. */
+SIMULATED(int, getrusage, int who, struct rusage *usage)
+{
+	static long switches;
+
+	(void)who;
+	*usage = (struct rusage){.ru_nivcsw = switches++};
 	return 0;
 }
 

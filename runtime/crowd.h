@@ -1,0 +1,30 @@
+/* Yielding, and what its duration tells of the other threads that want the core. */
+#ifndef RUNTIME_CROWD_H
+#define RUNTIME_CROWD_H
+
+#include "runtime/lock.h"
+#include "runtime/loop.h"
+
+/* All zero is a new one. */
+struct crowd {
+	unsigned present; /* above 0 while cores are short, and a spin only delays the peer */
+	unsigned hogging; /* grows with yields that lose a time slice, and shrinks with others */
+	int64_t hogged_until; /* sleep instead until then, since a sleeper that wakes is run first
+			       */
+	int64_t allowance;    /* by which a yield that runs nobody else outlasts LONE_YIELD here */
+	unsigned yields;
+};
+
+struct yield {
+	int64_t began, took;
+	bool audited;  /* the kernel was asked, */
+	bool switched; /* and said that another thread has run */
+};
+
+/* Yields, without `lock` unless that is NULL. Returns the time that went to other threads. */
+int64_t crowd_yield(struct crowd *crowd, const struct loop *loop, int64_t now, struct lock *lock);
+
+/* The part of that which draws the conclusions. */
+int64_t crowd_judge(struct crowd *crowd, const struct yield *yield);
+
+#endif

@@ -1,0 +1,61 @@
+/* What the durations of yields are taken to mean, on modelled hosts. */
+#include "runtime/crowd.h"
+#include "runtime/tuning.h"
+
+#include <criterion/criterion.h>
+
+TestSuite(crowd, .timeout = 60);
+
+enum {
+	SETTLING = 20 * YIELDS_PER_AUDIT
+};
+
+/* Returns after how many of those yields the cores counted as short. */
+static int yield_often(struct crowd *crowd, int times, int64_t took, bool switches)
+{
+	int crowded = 0;
+
+	for (int i = 0; i < times; i++) {
+		bool audited = crowd->yields++ % YIELDS_PER_AUDIT == 0;
+
+		crowd_judge(crowd, &(struct yield){.took = took,
+						   .audited = audited,
+						   .switched = audited && switches});
+		crowded += crowd->present > 0;
+	}
+	return crowded;
+}
+
+Test(crowd, a_slow_system_call_is_not_taken_for_another_thread)
+{
+	static const int64_t lone[] = {300, 990, 1040, 2000, 6000};
+
+	for (size_t i = 0; i < sizeof(lone) / sizeof(*lone); i++) {
+		struct crowd crowd = {0};
+
+		yield_often(&crowd, SETTLING, lone[i], false);
+		cr_assert_eq(yield_often(&crowd, 1000, lone[i], false), 0);
+		cr_assert_eq(yield_often(&crowd, 1000, 4 * lone[i], true), 1000);
+		cr_assert_eq(yield_often(&crowd, 1000, lone[i], false), CROWDED_MEMORY - 1);
+	}
+}
+
+Test(crowd, a_limit_that_interrupts_have_raised_comes_down_again)
+{
+	struct crowd crowd = {0};
+
+	yield_often(&crowd, SETTLING, 200 * MICROSECOND, false);
+	cr_assert_eq(LONE_YIELD + crowd.allowance, LONE_YIELD_LONGEST);
+	yield_often(&crowd, SETTLING, 1500, true);
+	cr_assert_eq(yield_often(&crowd, 1000, 1500, true), 1000);
+}
+
+Test(crowd, only_many_lost_time_slices_turn_yields_off)
+{
+	struct crowd crowd = {0};
+
+	yield_often(&crowd, HOGGED_YIELDS, 3 * MILLISECOND, true);
+	cr_assert_eq(crowd.hogged_until, 0);
+	yield_often(&crowd, 1, 3 * MILLISECOND, true);
+	cr_assert_eq(crowd.hogged_until, 3 * MILLISECOND + HOGGED_PAUSE);
+}
