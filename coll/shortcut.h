@@ -213,6 +213,16 @@ static inline void shortcut_warm(const struct shortcut *self)
 	}
 }
 
+/* If cores are short but the missing ranks are on others, a yield would only run a rank that is
+ * waiting for those too. Spinning takes a quarter off with 4 ranks on 2 cores. */
+static inline unsigned shortcut_patience(const struct shortcut *self, const tutti_runtime *runtime)
+{
+	if (UNLIKELY(runtime->crowd.present) && runtime_awaits_each(runtime) &&
+	    !receive_needs_core(self->channel))
+		return LINGER_POLLS;
+	return runtime_patience(runtime);
+}
+
 static inline tutti_future *shortcut_among(int size, tutti_group *group,
 					   const struct collective *call, unsigned *sent)
 {
@@ -242,16 +252,18 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 					    .type = call->type,
 					    .op = call->op}};
 
-	runtime->loop.linger = alone ? runtime_patience(runtime) : 0;
+	runtime->loop.linger = alone ? shortcut_patience(&self, runtime) : 0;
 	net_cork(self.channel->net, true);
 	bool all_sent = shortcut_send(&self, &frame, sent);
 	bool complete = all_sent && shortcut_peek(&self, &frame, seen);
 	net_uncork(self.channel->net);
-	runtime->loop.linger = 0;
 	for (int i = 0; UNLIKELY(!complete) && all_sent && alone && i < POST_YIELDS &&
 			progress_yield_in_post(runtime);
-	     i++)
+	     i++) {
+		runtime->loop.linger = shortcut_patience(&self, runtime);
 		complete = shortcut_peek(&self, &frame, seen);
+	}
+	runtime->loop.linger = 0;
 
 	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
 	if (UNLIKELY(!future))

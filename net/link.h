@@ -46,6 +46,9 @@ struct link_class {
 	/* Drops the frame that it has just shown. */
 	void (*pass)(struct link *, const struct glimpse *);
 
+	/* Optional: false if a frame is there, or if the peer seems to run on another core. */
+	bool (*needs_core)(struct link *);
+
 	/* Optional: finishes what the link put off with net_defer. */
 	void (*uncork)(struct link *);
 

@@ -182,6 +182,19 @@ void receive_pass(struct peer *peer, const struct glimpse *seen)
 	peer->link->class->pass(peer->link, seen);
 }
 
+NOINLINE bool receive_needs_core(const struct channel *channel)
+{
+	for (int rank = 0; rank < channel->size; rank++) {
+		const struct peer *peer = channel->net->peers[channel_member(channel, rank)];
+		struct link *link = peer ? peer->link : NULL;
+
+		if (rank != channel->rank &&
+		    (!link || !link->class->needs_core || link->class->needs_core(link)))
+			return true;
+	}
+	return false;
+}
+
 /* Takes a message that is next in the link. That spares a receive which need not wait all that it
  * would wait with. */
 static inline bool catch_next(struct peer *peer, const struct message *message)

@@ -19,6 +19,9 @@ struct arrival {
 bool receive_peek(struct peer *peer, const struct frame *like, struct glimpse *seen);
 void receive_pass(struct peer *peer, const struct glimpse *seen);
 
+/* False if all members whose frames have yet to come are known to run on other cores. */
+bool receive_needs_core(const struct channel *channel);
+
 /* Takes it out of its mailbox, which is left to be tidied. */
 void arrival_free(struct arrival *arrival);
 

@@ -110,6 +110,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.close = shm_close,
 						.peek = shm_peek,
 						.pass = shm_pass,
+						.needs_core = shm_needs_core,
 						.uncork = shm_uncork,
 						.can_lend = shm_can_lend,
 						.lend = shm_lend,

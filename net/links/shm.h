@@ -42,6 +42,7 @@ struct ring {
 
 struct shared {
 	_Alignas(APART) _Atomic uint32_t sleep;
+	_Atomic uint32_t core; /* 1 + the one on which its owner was last crowded, or 0 */
 	/* In mid-page, since large buffers start at or just past a page's start, and copies between
 	 * such near places in two pages stall. */
 	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
@@ -150,6 +151,7 @@ void shm_withdraw(struct link *link, const struct frame *frame);
 
 bool shm_peek(struct link *link, size_t bytes, struct glimpse *seen);
 void shm_pass(struct link *link, const struct glimpse *seen);
+bool shm_needs_core(struct link *link);
 bool shm_poll(struct source *source);
 bool shm_arm(struct source *source, bool armed);
 void shm_end(struct shm_link *self);

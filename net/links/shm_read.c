@@ -2,6 +2,7 @@
 #include "net/links/shm.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -160,6 +161,18 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct glimpse *seen)
 HOT void shm_pass(struct link *link, const struct glimpse *seen)
 {
 	pass((struct shm_link *)link, seen->where, seen->frame.length);
+}
+
+/* Relaxed: only a hint. It is written when it changes, since every sender reads that line. */
+bool shm_needs_core(struct link *link)
+{
+	struct shm_link *self = (struct shm_link *)link;
+	uint32_t ours = (uint32_t)(1 + sched_getcpu());
+	uint32_t theirs = atomic_load_explicit(&self->theirs->core, memory_order_relaxed);
+
+	if (atomic_load_explicit(&self->shm->own->core, memory_order_relaxed) != ours)
+		atomic_store_explicit(&self->shm->own->core, ours, memory_order_relaxed);
+	return (!theirs || theirs == ours) && !next_cell(self);
 }
 
 /* It stops when a frame has made a task ready, since that task may post the next one's receive.

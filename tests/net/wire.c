@@ -71,7 +71,7 @@ static void describe_links(void)
 	       FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(rails));
 	LINE("answer"), VALUE(ANSWER_NONE), VALUE(ANSWER_WELCOME), VALUE(ANSWER_NO_SHM);
 	VALUE(ANSWER_LOST);
-	STRUCT(shared, FIELD(sleep), FIELD(slots), FIELD(slots[0]), AT(rings));
+	STRUCT(shared, FIELD(sleep), FIELD(core), FIELD(slots), FIELD(slots[0]), AT(rings));
 	STRUCT(ring, FIELD(read), FIELD(lines));
 	STRUCT(cell, FIELD(stamp), FIELD(where), FIELD(withdrawn), FIELD(frame), AT(payload));
 	LINE("shm"), VALUE(LINE), VALUE(IN_CELL), VALUE(IN_HEAP), VALUE(ASLEEP), VALUE(WANTS_ROOM);

@@ -40,6 +40,11 @@ SIMULATED(int, getrusage, int who, struct rusage *usage)
 	return 0;
 }
 
+SIMULATED(int, sched_getcpu, void)
+{
+	return sim.current->rank % 2;
+}
+
 SIMULATED(ssize_t, getrandom, void *bytes, size_t size, unsigned flags)
 {
 	(void)flags;
