@@ -94,7 +94,7 @@ static inline void relax(void)
 #if defined(__x86_64__)
 	__builtin_ia32_pause();
 #elif defined(__aarch64__)
-	__asm__ volatile("yield");
+	__asm__ volatile("isb"); /* `yield` takes no time, and spins are counted in these */
 #endif
 }
 
