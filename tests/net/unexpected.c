@@ -5,6 +5,7 @@
 #include "tests/harness.h"
 #include "tests/payload.h"
 #include "tests/process.h"
+#include "tests/seats.h"
 
 #include <stdlib.h>
 
@@ -150,7 +151,8 @@ static void work_beside_a_stopped_sender(tutti_group *world)
 		errand(world, round);
 
 	int64_t grown = (int64_t)(process_heap_bytes() - before);
-	CHECK_THAT(grown < 2 * MIB, "it grew by %lld bytes", (long long)grown);
+	int64_t in_link = mpi_under_test() ? MPI_LINK_BYTES : 0; /* its private copies */
+	CHECK_THAT(grown < 2 * MIB + in_link, "it grew by %lld bytes", (long long)grown);
 
 	tutti_future *word = tutti_send(world, NULL, 0, TUTTI_U8, 1, TAG_WORD, NULL);
 	if (errand != give_up_broadcast) /* whose verdicts do fill the link */

@@ -45,7 +45,9 @@ static tutti_future *post(tutti_group *group, int64_t ms)
 	return agrees ? tutti_agree(group, &flag, options) : tutti_barrier(group, options);
 }
 
-/* Only rank 0 has a deadline. The others hear of a collective's timeout from it. */
+/* Only rank 0 has a deadline. The others hear of a collective's timeout from it. The idle rank
+ * calls after a message that follows that news, or the two late ranks might finish with each other.
+ */
 static void wait_for_two(tutti_group *world)
 {
 	tutti_group *group = in_subgroup ? SUBGROUP(world, "odd order", 5, 0, 6, 2, 4, 1) : world;
@@ -59,9 +61,14 @@ static void wait_for_two(tutti_group *world)
 		CHECK_FAILS(post(group, TIMEOUT_MS), TUTTI_TIMEOUT, "after 1000 ms");
 		check_blame(group, world);
 		continue_rank(STOPPED);
+		CHECK_AWAIT(tutti_send(group, NULL, 0, TUTTI_U8,
+				       tutti_group_translate(world, IDLE, group), 0, NULL));
 		gate_open(1);
 	} else if (group) {
 		gate_wait_driving(world, 1, late);
+		if (this_rank() == IDLE)
+			CHECK_AWAIT(
+				tutti_recv(group, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
 
 		tutti_future *future = post(group, TUTTI_FOREVER);
 		gate_open(0);
