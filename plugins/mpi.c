@@ -227,10 +227,9 @@ static void let_others_stop_polling(void)
 #endif
 }
 
-/* MPI_Finalize begins by calling this, and would wait for all ranks anyway. */
-static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
+/* No thread calls MPI after this. It waits for all ranks, as MPI_Finalize would anyway. */
+static void end_every_port(void)
 {
-	(void)self, (void)key, (void)value, (void)arg;
 	pthread_mutex_lock(&mpi.lock);
 	for (int pauses = 0; !drain_every_port(pauses); pauses += pauses <= MEETING_PAUSES)
 		usleep(FINALIZE_PAUSE_US);
@@ -239,7 +238,16 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 	LIST_EACH(at, &mpi.ports)
 		break_port(OWNER(at, struct port, link),
 			   "MPI_Finalize has come before tutti_finalize");
+	mpi.watching = false;
 	pthread_mutex_unlock(&mpi.lock);
+}
+
+/* MPI_Finalize begins by calling this. */
+static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
+{
+	(void)self, (void)key, (void)value, (void)arg;
+	if (mpi.watching)
+		end_every_port();
 	return MPI_SUCCESS;
 }
 
@@ -250,8 +258,11 @@ static void finalize_at_exit(int status, void *arg)
 	int finalized = 1;
 
 	(void)arg;
-	if (status == 0 && getpid() == mpi.owner && !MPI_Finalized(&finalized) && !finalized)
-		MPI_Finalize();
+	if (status != 0 || getpid() != mpi.owner || MPI_Finalized(&finalized) || finalized)
+		return;
+	/* MPICH stops locking before it calls on_finalize, and aborts if a thread was inside it. */
+	end_every_port();
+	MPI_Finalize();
 }
 
 static const char *initialize(void)

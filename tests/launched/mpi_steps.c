@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
 	LARGE = 8 << 20 /* bytes: more than MPI sends unasked, and than a link has in flight */
@@ -124,6 +125,18 @@ static void vanish(void)
 	leave_with(0);
 }
 
+/* Every rank exits while its progress thread is likely to be inside MPI. Any moment must do. */
+static void bolt(void)
+{
+	tutti_group *world = join(NULL);
+
+	report(world);
+	for (int i = 0; i < 100; i++)
+		tutti_release(tutti_broadcast(world, large, LARGE, TUTTI_U8, 0, NULL));
+	usleep(20000);
+	exit(0);
+}
+
 static void fail(void)
 {
 	leave_with(7);
@@ -227,6 +240,7 @@ static const struct {
 	{"twins", twins},
 	{"litter", litter},
 	{"vanish", vanish},
+	{"bolt", bolt},
 	{"fail", fail},
 	{"threaded", threaded},
 	{"load_mpich", load_mpich},

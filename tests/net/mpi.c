@@ -153,9 +153,12 @@ Test(mpi, a_low_thread_level_rules_out_the_progress_thread)
 		       "TUTTI_PROGRESS is thread, which MPI's thread level forbids");
 }
 
+/* MPICH cannot bear another thread's call once MPI_Finalize has begun. */
 Test(mpi, mpi_may_end_before_the_world_does)
 {
 	for (const struct mpi *mpi = open_mpi; mpi <= mpich; mpi++) {
+		setenv("TUTTI_PROGRESS", mpi == mpich ? "caller" : "thread", 1);
+
 		const struct shell *shell =
 			take_steps(mpi, 2, mpi->linked, "mpi_threads mpi_ends_first");
 
@@ -172,6 +175,13 @@ Test(mpi, init_times_out_without_a_rank)
 
 		assert_status(shell, 0);
 	}
+}
+
+Test(mpi, an_exit_stops_the_progress_thread_before_it_ends_mpi)
+{
+	for (const struct mpi *mpi = open_mpi; mpi <= mpich; mpi++)
+		for (int i = 0; i < 4; i++)
+			assert_worlds(take_steps(mpi, 2, "steps", "bolt"), 2, 1);
 }
 
 Test(mpi, a_rank_that_exits_is_lost_and_one_that_fails_ends_the_job)
