@@ -9,8 +9,7 @@
 struct crowd {
 	unsigned present; /* above 0 while cores are short, and a spin only delays the peer */
 	unsigned hogging; /* grows with yields that lose a time slice, and shrinks with others */
-	int64_t hogged_until; /* sleep instead until then, since a sleeper that wakes is run first
-			       */
+	int64_t hogged_until; /* until then, sleep instead: a thread that wakes is run first */
 	int64_t allowance;    /* by which a yield that runs nobody else outlasts LONE_YIELD here */
 	unsigned yields;
 };

@@ -46,8 +46,7 @@ static tutti_future *post(tutti_group *group, int64_t ms)
 }
 
 /* Only rank 0 has a deadline. The others hear of a collective's timeout from it. The idle rank
- * calls after a message that follows that news, or the two late ranks might finish with each other.
- */
+ * calls only after a message behind that news, or the late ranks might finish together. */
 static void wait_for_two(tutti_group *world)
 {
 	tutti_group *group = in_subgroup ? SUBGROUP(world, "odd order", 5, 0, 6, 2, 4, 1) : world;
