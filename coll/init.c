@@ -3,6 +3,7 @@
 #include "coll/world.h"
 #include "net/links/mpi_load.h"
 #include "runtime/callbacks.h"
+#include "runtime/standard_files.h"
 
 #include <errno.h>
 
@@ -117,6 +118,7 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 		return false;
 	}
 	*world = NULL;
+	standard_files_reserve();
 	return settings_read(settings, config, error) == TUTTI_OK &&
 	       observe_check(settings, error) == TUTTI_OK && mpi_start(settings, error) == TUTTI_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "runtime/memory.h"
 #include "runtime/span.h"
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -169,6 +170,7 @@ int fences_open(struct fences *fences, struct loop *loop)
 
 	if (!bell)
 		return ENOMEM;
+	standard_files_reserve();
 	*bell = (struct bell){.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), .references = 1};
 	*fences = (struct fences){.loop = loop,
 				  .turn = &fences->watched,

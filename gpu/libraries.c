@@ -2,6 +2,7 @@
 #include "gpu/libraries.h"
 
 #include "runtime/list.h"
+#include "runtime/standard_files.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -48,6 +49,7 @@ static void *open_library(const struct library *library)
 	static const int modes[] = {RTLD_NOLOAD, 0};
 	void *handle = NULL;
 
+	standard_files_reserve();
 	for (size_t mode = 0; mode < LENGTH(modes); mode++)
 		for (size_t i = 0; !handle && i < FILES_MAX && library->files[i]; i++)
 			handle = dlopen(library->files[i], RTLD_LAZY | RTLD_NODELETE | modes[mode]);

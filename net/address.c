@@ -2,6 +2,7 @@
 #include "net/address.h"
 
 #include "runtime/span.h"
+#include "runtime/standard_files.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -169,6 +170,8 @@ static int close_failed(int fd)
  * listen on, and the kernel lets them share it only if both agree. */
 static int socket_new(const union address *address)
 {
+	standard_files_reserve();
+
 	int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
@@ -195,6 +198,8 @@ int socket_listen(union address *address)
 
 int socket_accept(int listener)
 {
+	standard_files_reserve();
+
 	int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	return fd < 0 ? -errno : fd; /* it inherits TCP_NODELAY */

@@ -8,6 +8,7 @@
 #include "runtime/callbacks.h"
 #include "runtime/progress.h"
 #include "runtime/sized.h"
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -145,6 +146,7 @@ static bool open_descriptor(tutti_runtime *runtime)
 {
 	struct host *host = &runtime->host;
 
+	standard_files_reserve();
 	host->fd = host->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	if (host->bell < 0 || runtime->threaded)
 		return host->bell >= 0;

@@ -3,6 +3,7 @@
 
 #include "runtime/memory.h"
 #include "runtime/poller.h"
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -275,6 +276,7 @@ static int watch_new(struct loop *loop, struct watch *watch, int fd,
 
 tutti_status loop_open(struct loop *loop, tutti_loop kind, bool one_thread, struct error *error)
 {
+	standard_files_reserve();
 	*loop = (struct loop){.alarm_at = NEVER};
 	list_init(&loop->tasks);
 	list_init(&loop->sources);

@@ -3,6 +3,7 @@
 #include "runtime/trace_file.h"
 
 #include "runtime/span.h"
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -117,6 +118,7 @@ static int take_stretch(struct trace_file *file, size_t pages)
 
 int trace_file_open(struct trace_file *file, const char *path)
 {
+	standard_files_reserve();
 	*file = (struct trace_file){
 		.fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666), .pages = 1};
 	if (file->fd < 0)

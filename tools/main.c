@@ -2,10 +2,12 @@
 #include "tools/commands.h"
 #include "tools/options.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 static const struct subcommand {
 	const char *name;
@@ -41,8 +43,17 @@ static int dispatch(int argc, char **argv)
 			      argv[0][0] == '-' ? "option" : "command", argv[0]);
 }
 
+/* Keeps pipes, sockets and reports off the numbers of standard files that are closed. */
+static void open_standard_files(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+}
+
 int main(int argc, char **argv)
 {
+	open_standard_files();
 	if (argc < 2) {
 		print_help(stderr);
 		return EXIT_USAGE;

@@ -9,6 +9,7 @@
 #include "net/survey.h"
 #include "runtime/callbacks.h"
 #include "runtime/poller.h"
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -349,6 +350,7 @@ tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *r
 		return error_set(error_last(), TUTTI_INVALID,
 				 report ? "a callback cannot call tutti_examine, which blocks"
 					: "tutti_examine: report is NULL");
+	standard_files_reserve();
 
 	bool settled = settings_read(&e.settings, config, &error) == TUTTI_OK &&
 		       observe_check(&e.settings, &error) == TUTTI_OK &&

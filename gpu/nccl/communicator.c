@@ -1,6 +1,7 @@
 /* A communicator's thread, and the loop's side of it. */
 #include "gpu/nccl/communicator.h"
 
+#include "runtime/standard_files.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -148,6 +149,8 @@ static void on_news(struct watch *watch, unsigned events)
 /* Returns 0 or an errno. The application's signals are not for this thread. */
 static int start(struct communicator *communicator)
 {
+	standard_files_reserve();
+
 	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	int code =
 		fd < 0 ? errno

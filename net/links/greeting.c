@@ -4,6 +4,7 @@
 #include "net/links/link_shm.h"
 #include "net/links/link_tcp.h"
 #include "runtime/fork.h"
+#include "runtime/standard_files.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -23,8 +24,10 @@ int local_socket(const struct card *card, bool listens)
 {
 	struct sockaddr_un address;
 	socklen_t size = local_address(&address, card);
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+	standard_files_reserve();
+
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;
 	if (listens ? bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, SOMAXCONN) == 0

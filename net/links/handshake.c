@@ -1,6 +1,8 @@
 /* Says, hears and checks hellos. */
 #include "net/links/handshake.h"
 
+#include "runtime/standard_files.h"
+
 #include <errno.h>
 #include <unistd.h>
 
@@ -116,8 +118,11 @@ enum hearing handshake_hear(struct handshake *handshake, bool first)
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control)};
-	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
+	if (handshake->local)
+		standard_files_reserve();
+
+	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
 		return HEARD_SILENCE;
 	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))

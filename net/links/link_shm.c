@@ -2,6 +2,7 @@
 #include "net/links/link_shm.h"
 
 #include "net/links/shm.h"
+#include "runtime/standard_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,6 +46,7 @@ static void watch_process(struct shm_link *self)
 	socklen_t size = sizeof(peer);
 
 	getsockopt(self->socket.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	standard_files_reserve();
 
 	int fd = peer.pid > 0 && peer.pid != getpid() ? (int)syscall(SYS_pidfd_open, peer.pid, 0)
 						      : -1;

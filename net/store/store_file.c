@@ -5,6 +5,7 @@
 #include "net/store/store.h"
 
 #include "runtime/span.h"
+#include "runtime/standard_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +41,7 @@ static tutti_status open_file(const char *path, int *fd, struct error *error)
 {
 	struct stat status;
 
+	standard_files_reserve();
 	*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600);
 	if (*fd < 0)
 		return error_system(error, errno, "cannot open %s", path);

@@ -110,12 +110,9 @@ static void pass_signals_on(const struct job *job, pid_t to)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
-/* Keeps the job's pipes off the numbers of closed standard files, and makes room for them. */
+/* Makes room for the job's pipes. */
 static void prepare_descriptors(struct job *job)
 {
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		if (fcntl(fd, F_GETFD) < 0)
-			open("/dev/null", O_RDWR);
 	getrlimit(RLIMIT_NOFILE, &job->inherited_files);
 
 	rlim_t most = job->inherited_files.rlim_max;

@@ -138,6 +138,8 @@ SIMULATED(int, memfd_create, const char *name, unsigned flags)
 
 SIMULATED(int, fcntl, int fd, int command, ...)
 {
+	if (command == F_GETFD && fd <= STDERR_FILENO)
+		return 0;
 	file_at(fd, NULL);
 	return command == F_GET_SEALS ? F_SEAL_SHRINK : 0;
 }
