@@ -1,6 +1,7 @@
 /* Checks types, reductions, roots and buffers. */
 #include "coll/check.h"
 
+#include "coll/average.h"
 #include "coll/kernels/kernels.h"
 #include "coll/sort.h"
 
@@ -67,9 +68,9 @@ bool check_reduction(struct op *op, tutti_type type, tutti_op reduction)
 	if (!set_type(op, type))
 		return false;
 	op->precise &= type == TUTTI_F16 || type == TUTTI_BF16;
-	op->kernel = kernel_find(op->precise ? TUTTI_F32 : type, reduction);
-	if (reduction == TUTTI_AVG)
-		op->divisor = (uint32_t)op->group->size;
+	op->kernel = kernel_find(op_working_type(op), reduction);
+	if (reduction == TUTTI_AVG && op->kernel)
+		average_plan(op, (uint32_t)op->group->size);
 	return op->kernel || op_invalid("op is %s, which type %s does not have",
 					tutti_op_name(reduction), tutti_type_name(type));
 }

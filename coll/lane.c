@@ -1,6 +1,7 @@
 /* Runs an algorithm over an operation's windows, and gives it messages and memory. */
 #include "coll/lane.h"
 
+#include "coll/average.h"
 #include "coll/kinds.h"
 #include "coll/staging.h"
 #include "runtime/tuning.h"
@@ -99,11 +100,14 @@ static size_t window_bytes(const struct op *op, enum window_shape shape, size_t 
 		while (bytes > WINDOW_LEAST_BYTES && extent < LANES * bytes)
 			bytes /= 2;
 	bytes /= op->precise ? 2 : 1;
+	if (op->divisor > 1 && op->type > TUTTI_F64) /* the windows of integers are always wide */
+		bytes /= wide_scale(op->type);
 	return MAX(bytes - bytes % element, element);
 }
 
 /* Steps are numbered through the whole operation, and may wrap: windows that far apart are never in
- * flight together. No algorithm takes more steps than twice round the ring. */
+ * flight together. No algorithm takes more steps than twice round the ring, and an average takes
+ * one before those. */
 static uint32_t steps_per_window(const struct op *op)
 {
 	return 2 * (uint32_t)op->group->size + 2;
@@ -158,7 +162,8 @@ HOT void lane_run(struct task *task)
 		lane->waiter.pending++;
 		net_cork(net, lane->size > 2);
 
-		co_result result = op->algorithm->run(lane->co, lane);
+		co_result result = UNLIKELY(op->divisor > 1) ? average_run(lane)
+							     : op->algorithm->run(lane->co, lane);
 		net_uncork(net);
 		lane->waiter.pending--;
 		if (result == CO_WAITING)

@@ -4,6 +4,7 @@
 #ifndef COLL_LANE_H
 #define COLL_LANE_H
 
+#include "coll/kernels/wide.h"
 #include "coll/op.h"
 
 enum window_shape {
@@ -129,7 +130,10 @@ static inline bool lane_idle(struct lane *lane)
 /* Bytes in an element as the algorithm sees it. */
 static inline size_t lane_element(const struct lane *lane)
 {
-	return lane->op->precise ? sizeof(float) : lane->op->element;
+	const struct op *op = lane->op;
+
+	return (op->precise ? sizeof(float) : op->element) *
+	       (lane->wide ? wide_scale(op_working_type(op)) : 1);
 }
 
 /* The rank `distance` places on, round the ring; it may be negative, down to -size. */
@@ -151,7 +155,8 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 /* out = left op right, where `out` may be either. */
 bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right);
 
-/* Turns a complete sum into the result, which matters only for an average. */
+/* Turns a complete sum into the result, which matters only for an average. A wide sum is left
+ * to staging. */
 void lane_average(struct lane *lane, struct span sum, uint32_t terms);
 
 static inline void lane_finish(struct lane *lane, struct span sum)
@@ -172,9 +177,9 @@ static inline void lane_init(struct lane *lane, struct op *op)
 	lane->rank = op->group->rank;
 	lane->size = op->group->size;
 	lane->members = NULL;
-	lane->partial = lane->busy = lane->defers = false;
+	lane->partial = lane->busy = lane->defers = lane->wide = false;
 	lane->scratch = NULL;
-	lane->co[0].line = lane->co[1].line = lane->co[2].line = 0;
+	lane->co[0].line = lane->co[1].line = lane->co[2].line = lane->average.line = 0;
 }
 
 /* Runs it over all windows, and then calls op_proceed. With `at_once`, the first window starts

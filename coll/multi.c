@@ -1,5 +1,6 @@
 /* The forms with several local buffers. One of them takes part in the algorithm, and staging.c
  * brings in and fills the others. */
+#include "coll/average.h"
 #include "coll/collectives.h"
 
 enum {
@@ -54,7 +55,8 @@ static bool describe_whole(struct op *op, const struct request *request)
 	op->out = blocks_even(
 		span_of(is_root || request->kind != TUTTI_KIND_REDUCE ? out : NULL, bytes), bytes);
 	op->in_place = true;
-	op->divisor *= op->reduction == TUTTI_AVG ? (uint32_t)multi->n : 1;
+	if (op->reduction == TUTTI_AVG)
+		average_plan(op, (uint32_t)op->group->size * (uint32_t)multi->n);
 	return check_ranges(op);
 }
 

@@ -38,6 +38,7 @@ struct lane {
 	bool partial;  /* they are not all that contribute to a sum */
 	bool busy;     /* with a window */
 	bool defers;   /* `deferred` is due */
+	bool wide;     /* the window holds wide terms: see average.h */
 	uint32_t step; /* of its next messages */
 	size_t from;   /* where the window starts in each block */
 	struct blocks in, out;
@@ -45,9 +46,16 @@ struct lane {
 	struct blocks result; /* `out` as it was before a conversion */
 	void *const *locals;  /* the operation's, or their copies */
 	struct chunk *scratch;
-	struct {
-		struct span out, left, right;
-	} deferred; /* a user's reduction, which waits for whole records */
+	union {
+		struct {
+			struct span out, left, right;
+		} deferred; /* a user's reduction, which waits for whole records */
+		struct average_state {
+			int line;
+			uint64_t answer;    /* not 0 if some rank needs wide terms */
+			struct span floats; /* room for the step between a half and its wide term */
+		} average;
+	};
 	struct co co[3];
 };
 
@@ -74,7 +82,7 @@ struct op {
 
 	/* The description. */
 	tutti_type type;
-	uint32_t divisor; /* of an average; else 1 */
+	uint32_t divisor; /* of an average of more than two terms (see average.h); else 1 */
 	size_t element;   /* bytes */
 	tutti_op reduction;
 	int root;
@@ -154,6 +162,12 @@ bool op_catch_up(tutti_group *group);
 static inline struct loop *op_loop(const struct op *op)
 {
 	return &op->future.runtime->loop;
+}
+
+/* The type that its kernel computes in. */
+static inline tutti_type op_working_type(const struct op *op)
+{
+	return op->precise ? TUTTI_F32 : op->type;
 }
 
 /* NULL if the future is no operation. */

@@ -1,4 +1,5 @@
 /* Reductions over spans, built-in or the user's own, and the register of the latter. */
+#include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernels.h"
 #include "coll/lane.h"
 #include "runtime/sized.h"
@@ -14,7 +15,10 @@ static bool combine_run(struct lane *lane, struct span out, struct span left, st
 	if (out.data == right.data && !lane_scratch(lane, &sum, out.size))
 		return false;
 	span_copy(sum, left);
+
+	uint64_t mode = float_mode_enter();
 	reduction->combine(sum.data, right.data, out.size / op->element, op->type, reduction->arg);
+	float_mode_leave(mode);
 	span_copy(out, sum);
 	return true;
 }
@@ -40,8 +44,10 @@ NOINLINE bool lane_combine(struct lane *lane, struct span out, struct span left,
 
 NOINLINE void lane_average(struct lane *lane, struct span sum, uint32_t terms)
 {
-	tutti_type type = lane->op->precise ? TUTTI_F32 : lane->op->type;
+	tutti_type type = op_working_type(lane->op);
 
+	if (lane->wide)
+		return;
 	for (struct span run; sum.size; sum = span_after(sum, run.size)) {
 		run = span_run(sum);
 		kernel_divide(type, run.data, run.size / tutti_type_size(type), terms);

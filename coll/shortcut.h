@@ -103,7 +103,7 @@ static inline bool has_sound_buffers(const struct shortcut *self, size_t element
 		block_for(self, self->rank) == block_from(self, self->rank));
 }
 
-/* False unless the call is plainly valid, and small. */
+/* False unless the call is plainly valid, and small. An average of more than two is staged. */
 static inline bool shortcut_describe(struct shortcut *self, const tutti_group *group,
 				     const struct collective *call)
 {
@@ -119,7 +119,8 @@ static inline bool shortcut_describe(struct shortcut *self, const tutti_group *g
 	self->out = call->out;
 	self->kernel = self->shape->reduces ? kernel_find(call->type, call->op) : NULL;
 	return call->count < below && self->bytes < below && element &&
-	       (self->kernel || !self->shape->reduces) &&
+	       (!self->shape->reduces ||
+		(self->kernel && (self->size == 2 || call->op != TUTTI_AVG))) &&
 	       (unsigned)self->root < (unsigned)self->size && has_sound_buffers(self, element);
 }
 
@@ -182,16 +183,12 @@ static inline void shortcut_copy(const struct shortcut *self, int from, const st
 			  span_of(seen->payload, self->bytes));
 }
 
-static inline void shortcut_take(const struct shortcut *self, const struct collective *call,
-				 const struct glimpse *seen)
+static inline void shortcut_take(const struct shortcut *self, const struct glimpse *seen)
 {
 	bool keeps_own = flows(self, self->rank, self->rank);
 
-	if (keeps_own && self->shape->reduces && self->bytes) {
+	if (keeps_own && self->shape->reduces && self->bytes)
 		shortcut_reduce(self, seen);
-		if (call->op == TUTTI_AVG)
-			kernel_divide(call->type, self->out, call->count, (uint32_t)self->size);
-	}
 	for (int distance = 1; distance < self->size; distance++) {
 		int from = rank_at(self, distance);
 
@@ -268,7 +265,7 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
 	if (UNLIKELY(!future))
 		return NULL;
-	shortcut_take(&self, call, seen);
+	shortcut_take(&self, seen);
 	future->kind = kind;
 	future->sequence = channel_remember_next(self.channel, &frame.signature);
 	observe_ended(group, future->sequence, &frame.signature, 0);

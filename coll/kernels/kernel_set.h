@@ -19,6 +19,7 @@ struct type_kernels {
 struct kernel_set {
 	const char *name;
 	struct type_kernels types[KERNEL_TYPES];
+	bool (*carries)(const void *data, size_t bytes, uint64_t signs, uint64_t addend);
 };
 
 /* Each exists on its own architecture, and the last everywhere. */
@@ -26,5 +27,9 @@ extern const struct kernel_set kernels_avx512, kernels_avx2, kernels_neon, kerne
 
 /* The sets that this CPU can run, best first, or NULL past the last. Slow: it asks the CPU. */
 const struct kernel_set *kernel_set_at(size_t index);
+
+/* Where a kernel sends itself if its thread has another floating-point mode. */
+void kernel_in_default_mode(void *out, const void *left, const void *right, size_t bytes,
+			    kernel_fn *kernel);
 
 #endif

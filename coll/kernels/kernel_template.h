@@ -4,6 +4,7 @@
 #ifndef COLL_KERNEL_TEMPLATE_H
 #define COLL_KERNEL_TEMPLATE_H
 
+#include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_vectors.h"
 
 #define F16_INFINITY 0x7c00
@@ -104,16 +105,21 @@ INLINE const struct kernel_set *narrower_set(size_t bytes)
 	return &kernels_portable;
 }
 
+/* Whether the kernel's result or its traps depend on the floating-point mode. */
+#define ROUNDS(type, op) ((type) <= TUTTI_F64 && (op) != TUTTI_MIN && (op) != TUTTI_MAX)
+
 /* Defines `name` from `name_step`. It is the kernel of (type, op), for elements of `size` bytes. */
 #define KERNEL(name, type, op, size) \
 	ENTRY void name(void *out, const void *left, const void *right, size_t bytes) \
 	{ \
-		if (bytes >= WIDTH) \
-			combine_long(name##_step, size, out, left, right, bytes); \
-		else if (WIDTH == NARROWEST) \
-			combine_short(name##_step, size, out, left, right, bytes); \
-		else \
+		if (bytes < WIDTH && WIDTH > NARROWEST) \
 			narrower_set(bytes)->types[type].reduce[op](out, left, right, bytes); \
+		else if (ROUNDS(type, op) && __builtin_expect(!float_mode_suits_vectors(), 0)) \
+			kernel_in_default_mode(out, left, right, bytes, name); \
+		else if (bytes >= WIDTH) \
+			combine_long(name##_step, size, out, left, right, bytes); \
+		else \
+			combine_short(name##_step, size, out, left, right, bytes); \
 	}
 
 /* A kernel whose result is an expression in `a` and `b`, which have the vector type `lanes`. */
@@ -126,10 +132,16 @@ INLINE const struct kernel_set *narrower_set(size_t bytes)
 	} \
 	KERNEL(name, type, op, sizeof((lanes){0}[0]))
 
+/* The average of two integers, rounded down, without forming their sum. */
+#define MIDPOINT(a, b) (((a) & (b)) + (((a) ^ (b)) >> 1))
+
 /* Unsigned lanes wrap, and give signed types the right bits too. */
 #define INTEGER_KERNELS(n) \
 	LANEWISE(sum_##n, TUTTI_U##n, TUTTI_SUM, u##n##v, a + b) \
 	LANEWISE(product_##n, TUTTI_U##n, TUTTI_PRODUCT, u##n##v, (a) * (b)) \
+	LANEWISE(average_u##n, TUTTI_U##n, TUTTI_AVG, u##n##v, MIDPOINT(a, b)) \
+	LANEWISE(average_i##n, TUTTI_I##n, TUTTI_AVG, i##n##v, \
+		 MIDPOINT(a, b) + ((i##n##v)(MIDPOINT(a, b) < 0) & (a ^ b) & 1)) \
 	LANEWISE(min_i##n, TUTTI_I##n, TUTTI_MIN, i##n##v, SELECT((i##n##v)(a < b), a, b)) \
 	LANEWISE(max_i##n, TUTTI_I##n, TUTTI_MAX, i##n##v, SELECT((i##n##v)(a < b), b, a)) \
 	LANEWISE(min_u##n, TUTTI_U##n, TUTTI_MIN, u##n##v, SELECT((u##n##v)(a < b), a, b)) \
@@ -174,7 +186,21 @@ ORDER_KERNELS(f64, F64, 64)
 		       (vector)((lanes){0} + (lane)divisor)); \
 	}
 
+/* Defines midpoint_`t`. Halving first would lose the last bit of the smallest values, so that is
+ * done only where the sum is infinite. */
+#define FLOAT_MIDPOINT(t, T, n) \
+	INLINE t##v midpoint_##t(t##v a, t##v b) \
+	{ \
+		i##n##v infinite = (i##n##v)(((i##n##v)(a + b) & INT##n##_MAX) == T##_INFINITY); \
+\
+		return (t##v)SELECT(infinite, (i##n##v)(a / 2 + b / 2), (i##n##v)((a + b) / 2)); \
+	}
+
+FLOAT_MIDPOINT(f32, F32, 32)
+FLOAT_MIDPOINT(f64, F64, 64)
+
 #define NATIVE_FLOAT_KERNELS(t, T, lane) \
+	LANEWISE(average_##t, TUTTI_##T, TUTTI_AVG, t##v, settle_##t(midpoint_##t(a, b))) \
 	LANEWISE(sum_##t, TUTTI_##T, TUTTI_SUM, t##v, settle_##t(a + b)) \
 	LANEWISE(product_##t, TUTTI_##T, TUTTI_PRODUCT, t##v, settle_##t((a) * (b))) \
 	STEP vector divide_##t##_step(vector left, vector right) \
@@ -190,6 +216,12 @@ ORDER_KERNELS(f64, F64, 64)
 \
 		return pack_##t(a.one + b.one, a.other + b.other); \
 	} \
+	STEP vector average_##t##_step(vector left, vector right) \
+	{ \
+		struct pair a = unpack_##t(left), b = unpack_##t(right); \
+\
+		return pack_##t(midpoint_f32(a.one, b.one), midpoint_f32(a.other, b.other)); \
+	} \
 	STEP vector product_##t##_step(vector left, vector right) \
 	{ \
 		struct pair a = unpack_##t(left), b = unpack_##t(right); \
@@ -204,6 +236,7 @@ ORDER_KERNELS(f64, F64, 64)
 	} \
 	KERNEL(sum_##t, TUTTI_##T, TUTTI_SUM, sizeof(uint16_t)) \
 	KERNEL(product_##t, TUTTI_##T, TUTTI_PRODUCT, sizeof(uint16_t)) \
+	KERNEL(average_##t, TUTTI_##T, TUTTI_AVG, sizeof(uint16_t)) \
 	FLOAT_DIVISION(t, sizeof(uint16_t), f32v, float)
 
 HALF_FLOAT_KERNELS(f16, F16)
@@ -211,36 +244,27 @@ HALF_FLOAT_KERNELS(bf16, BF16)
 NATIVE_FLOAT_KERNELS(f32, F32, float)
 NATIVE_FLOAT_KERNELS(f64, F64, double)
 
-/* No set divides integers in vectors. `wide` holds every element and every divisor. Up to 32 bits
- * that is a double, which divides faster, and whose error is too small to reach the next integer.
- */
-#define INTEGER_DIVISION(t, element, wide) \
-	static void divide_##t(void *data, size_t count, uint32_t divisor) \
-	{ \
-		for (char *at = data; count--; at += sizeof(element)) { \
-			element value; \
-\
-			memcpy(&value, at, sizeof(value)); \
-			value = (element)((wide)value / (wide)divisor); \
-			memcpy(at, &value, sizeof(value)); \
-		} \
-	}
+ENTRY bool carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend)
+{
+	const char *at = data;
+	vector seen = {0}, rest = {0};
+	uint64_t any = 0;
 
-INTEGER_DIVISION(i8, int8_t, double)
-INTEGER_DIVISION(u8, uint8_t, double)
-INTEGER_DIVISION(i16, int16_t, double)
-INTEGER_DIVISION(u16, uint16_t, double)
-INTEGER_DIVISION(i32, int32_t, double)
-INTEGER_DIVISION(u32, uint32_t, double)
-INTEGER_DIVISION(i64, int64_t, int64_t)
-INTEGER_DIVISION(u64, uint64_t, uint64_t)
+	for (; bytes >= WIDTH; bytes -= WIDTH, at += WIDTH)
+		seen |= (load(at) & ~signs) + addend;
+	if (bytes)
+		memcpy(&rest, at, bytes);
+	seen |= (rest & ~signs) + addend;
+	for (size_t i = 0; i < WIDTH / sizeof(any); i++)
+		any |= seen[i];
+	return any & signs;
+}
 
 /* Reductions are in the order of tutti_op: SUM, PRODUCT, MIN, MAX, AVG, BAND, BOR, BXOR. */
 #define FLOAT_ROW(t) \
-	.reduce = {sum_##t, product_##t, min_##t, max_##t, sum_##t}, .divide = divide_##t
+	.reduce = {sum_##t, product_##t, min_##t, max_##t, average_##t}, .divide = divide_##t
 #define INTEGER_ROW(t, n) \
-	.reduce = {sum_##n, product_##n, min_##t, max_##t, sum_##n, and_bits, or_bits, xor_bits}, \
-	.divide = divide_##t
+	.reduce = {sum_##n, product_##n, min_##t, max_##t, average_##t, and_bits, or_bits, xor_bits}
 #define BOOL_ROW .reduce = {or_bool, and_bool, and_bool, or_bool, NULL, and_bool, or_bool, xor_bool}
 
 const struct kernel_set SET = {
@@ -260,6 +284,7 @@ const struct kernel_set SET = {
 		[TUTTI_U64] = {INTEGER_ROW(u64, 64)},
 		[TUTTI_BOOL] = {BOOL_ROW},
 	},
+	carries,
 };
 
 #endif

@@ -1,6 +1,7 @@
 /* Chooses the best instruction set that this CPU has, and looks kernels up in its table. */
 #include "coll/kernels/kernels.h"
 
+#include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_set.h"
 #include "runtime/list.h"
 
@@ -76,15 +77,39 @@ kernel_fn *kernel_find(tutti_type type, tutti_op op)
 
 void kernel_divide(tutti_type type, void *data, size_t count, uint32_t divisor)
 {
+	uint64_t mode = float_mode_enter();
+
 	best_set()->types[type].divide(data, count, divisor);
+	float_mode_leave(mode);
 }
 
 void kernel_widen(tutti_type type, float *out, const void *in, size_t count)
 {
+	uint64_t mode = float_mode_enter();
+
 	best_set()->types[type].widen(out, in, count);
+	float_mode_leave(mode);
 }
 
 void kernel_narrow(tutti_type type, void *out, const float *in, size_t count)
 {
+	uint64_t mode = float_mode_enter();
+
 	best_set()->types[type].narrow(out, in, count);
+	float_mode_leave(mode);
+}
+
+bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend)
+{
+	return best_set()->carries(data, bytes, signs, addend);
+}
+
+__attribute__((noinline)) void kernel_in_default_mode(void *out, const void *left,
+						      const void *right, size_t bytes,
+						      kernel_fn *kernel)
+{
+	uint64_t mode = float_mode_enter();
+
+	kernel(out, left, right, bytes);
+	float_mode_leave(mode);
 }

@@ -3,8 +3,8 @@
  * Pointers may have any alignment. An element's result depends on its operands alone, and not on
  * its place in the array or on the instruction set, so ranks that cut a buffer differently still
  * get the same bits. Nor does it depend on the operands' order: every NaN result is the positive
- * quiet NaN without a payload, and MIN and MAX put -0 below +0. The thread's floating-point mode is
- * used as it is, so all this assumes the same rounding and flushing on every rank. */
+ * quiet NaN without a payload, and MIN and MAX put -0 below +0. Nor does it depend on the thread's
+ * floating-point mode, which is left as it was. */
 #ifndef COLL_KERNELS_H
 #define COLL_KERNELS_H
 
@@ -13,12 +13,18 @@
 /* out[i] = left[i] op right[i], over `bytes` of whole elements. `out` may be either operand. */
 typedef void kernel_fn(void *out, const void *left, const void *right, size_t bytes);
 
-/* NULL if the type has no such reduction. AVG gives SUM's kernel: finish with kernel_divide. */
+/* NULL if the type has no such reduction. AVG's kernel gives the average of its two operands, also
+ * where their sum does not fit. An average of more terms is a SUM, and then kernel_divide. */
 kernel_fn *kernel_find(tutti_type type, tutti_op op);
 
-/* Divides `count` elements in place, which turns a sum into an average. `type` has AVG, and
+/* Divides `count` elements in place, which turns a sum into an average. `type` is a float, and
  * `divisor` is not 0. F16, BF16 and F32 divide in F32, which holds any divisor up to 2^24. */
 void kernel_divide(tutti_type type, void *data, size_t count, uint32_t divisor);
+
+/* Whether adding `addend` to each 64-bit word of the data, with the bits of `signs` cleared first,
+ * sets one of those bits anywhere. That compares the magnitudes of floats of any size to a limit.
+ */
+bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend);
 
 /* Convert between F32 and `type`, which is F16 or BF16, rounding to the nearest even. A NaN stays
  * a NaN. The buffers do not overlap. */

@@ -54,10 +54,11 @@ typedef enum tutti_type {
 	TUTTI_RECORD = 64, /* only with a reduction registered with a record_size */
 } tutti_type;
 
-/* A reduction. Integers wrap. Integer AVG is the wrapped sum divided by the size, toward zero. On
- * BOOL, SUM and MAX are OR, and PRODUCT and MIN are AND. MIN and MAX propagate NaN. AVG of BOOL and
- * bitwise reductions of floats are invalid. F16 and BF16 are combined in F32 and rounded after each
- * step, unless `options.precise` is set. */
+/* A reduction. Integer sums and products wrap. AVG never overflows, and of integers it is rounded
+ * toward zero. On BOOL, SUM and MAX are OR, and PRODUCT and MIN are AND. MIN and MAX propagate NaN.
+ * AVG of BOOL and bitwise reductions of floats are invalid. F16 and BF16 are combined in F32 and
+ * rounded after each step, unless `options.precise` is set. No result depends on a thread's
+ * floating-point mode. */
 typedef enum tutti_op {
 	TUTTI_SUM = 0,
 	TUTTI_PRODUCT = 1,

@@ -2,6 +2,7 @@
  *
  * With -DWITHOUT_CRITERION, tests/coll/kernels*.c and those in coll/kernels make a program that
  * needs only libc, for running under an emulator of another CPU. */
+#include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_set.h"
 #include "runtime/list.h"
 #include "tests/coll/kernels_reference.h"
@@ -181,7 +182,7 @@ static void for_each_job_of(tutti_type type, void (*check)(struct job))
 	for (tutti_op op = 0; op < KERNEL_OPS; op++)
 		if (reference_reduces(type, op))
 			check((struct job){REDUCE, type, .op = op});
-	if (reference_reduces(type, TUTTI_AVG))
+	if (type <= TUTTI_F64)
 		check((struct job){DIVIDE, type, .divisor = 3});
 	if (type == TUTTI_F16 || type == TUTTI_BF16) {
 		check((struct job){WIDEN, .type = type});
@@ -234,10 +235,8 @@ Test(kernels, known_answers)
 	cr_assert(back[0] == 1 && back[1] == -2.5F && back[2] == 65536 && back[3] == 0x1p-24F);
 	kernel_find(TUTTI_F32, TUTTI_MIN)(minima, zero_and_nan, minima, sizeof(minima));
 	cr_assert(minima[0] == 0x80000000 && minima[1] == 0x7fc00000);
-	kernel_divide(TUTTI_I8, bytes, 3, 2);
-	cr_assert(bytes[0] == -3 && bytes[1] == 3 && bytes[2] == -64);
-	kernel_divide(TUTTI_I8, bytes, 3, 256 + 2);
-	cr_assert(bytes[0] == 0 && bytes[1] == 0 && bytes[2] == 0);
+	kernel_find(TUTTI_I8, TUTTI_AVG)(bytes, bytes, (int8_t[]){0, 126, -127}, 3);
+	cr_assert(bytes[0] == -3 && bytes[1] == 66 && bytes[2] == -127);
 }
 
 static void check_edges(struct job job)
@@ -253,6 +252,45 @@ static void check_edges(struct job job)
 Test(kernels, every_pair_of_edge_values_in_long_and_short_arrays)
 {
 	for_each_job(check_edges);
+}
+
+/* Rounding upward, flushing subnormals, and every trap that the CPU has. */
+#ifdef __x86_64__
+#define ODD_MODE (UINT64_C(0xb7f) << 32 | 0xc040)
+#else
+#define ODD_MODE 0x07489f00
+#endif
+
+static void check_in_odd_mode(struct job job)
+{
+	static unsigned char out[sizeof(wanted)];
+	size_t count = 1001;
+
+	set_random_operands(job, count);
+	for (size_t s = 0; set_at(s); s++) {
+		float_mode_set(ODD_MODE);
+
+		uint64_t before = float_mode_get();
+		if (job.action == REDUCE)
+			run(set_at(s), job, out, left, right, count);
+		else if (job.action == DIVIDE)
+			kernel_divide(job.type, memcpy(out, left, count * in_size(job)), count,
+				      job.divisor);
+		else if (job.action == WIDEN)
+			kernel_widen(job.type, (float *)(void *)out, left, count);
+		else
+			kernel_narrow(job.type, out, (float *)(void *)left, count);
+
+		uint64_t after = float_mode_get();
+		float_mode_set(FLOAT_MODE_DEFAULT);
+		cr_assert(before != FLOAT_MODE_DEFAULT && after == before);
+		compare(set_at(s), job, out, count);
+	}
+}
+
+Test(kernels, the_floating_point_mode_changes_nothing_and_is_kept)
+{
+	for_each_job(check_in_odd_mode);
 }
 
 static void check_random(struct job job)
@@ -272,7 +310,7 @@ Test(kernels, divisors_of_any_size)
 					    127,   128,   129,       256,         2049,
 					    32768, 65536, INT32_MAX, 0x80000000U, UINT32_MAX};
 
-	for (tutti_type type = 0; type < TUTTI_BOOL; type++)
+	for (tutti_type type = 0; type <= TUTTI_F64; type++)
 		for (size_t i = 0; i < LENGTH(divisors); i++) {
 			check_edges((struct job){DIVIDE, type, .divisor = divisors[i]});
 			check_random((struct job){DIVIDE, type, .divisor = divisors[i]});

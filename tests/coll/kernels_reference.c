@@ -119,7 +119,16 @@ static uint64_t reduce_floats(tutti_type type, tutti_op op, uint64_t left, uint6
 		return nan_of(type);
 	if (op == TUTTI_MIN || op == TUTTI_MAX)
 		return less == (op == TUTTI_MIN) ? left : right;
+	if (op == TUTTI_AVG)
+		return encode(type, isinf(a + b) ? a / 2 + b / 2 : (a + b) / 2);
 	return encode(type, op == TUTTI_PRODUCT ? a * b : a + b);
+}
+
+__int128 reference_integer(tutti_type type, uint64_t bits)
+{
+	bool negative = formats[type].is_signed && (bits & sign_of(type));
+
+	return (__int128)bits - (negative ? 2 * (__int128)sign_of(type) : 0);
 }
 
 static uint64_t reduce_integers(tutti_type type, tutti_op op, uint64_t a, uint64_t b)
@@ -127,9 +136,15 @@ static uint64_t reduce_integers(tutti_type type, tutti_op op, uint64_t a, uint64
 	uint64_t flip = formats[type].is_signed ? sign_of(type) : 0;
 	bool less = (a ^ flip) < (b ^ flip);
 	uint64_t results[] = {
-		[TUTTI_SUM] = a + b,        [TUTTI_PRODUCT] = a * b, [TUTTI_MIN] = less ? a : b,
-		[TUTTI_MAX] = less ? b : a, [TUTTI_AVG] = a + b,     [TUTTI_BAND] = a & b,
-		[TUTTI_BOR] = a | b,        [TUTTI_BXOR] = a ^ b,
+		[TUTTI_SUM] = a + b,
+		[TUTTI_PRODUCT] = a * b,
+		[TUTTI_MIN] = less ? a : b,
+		[TUTTI_MAX] = less ? b : a,
+		[TUTTI_AVG] =
+			(uint64_t)((reference_integer(type, a) + reference_integer(type, b)) / 2),
+		[TUTTI_BAND] = a & b,
+		[TUTTI_BOR] = a | b,
+		[TUTTI_BXOR] = a ^ b,
 	};
 
 	return wrap(type, results[op]);
@@ -160,11 +175,7 @@ uint64_t reference_divide(tutti_type type, uint64_t bits, uint32_t divisor)
 {
 	if (type == TUTTI_F64)
 		return encode(type, decode(type, bits) / divisor);
-	if (formats[type].fraction_bits)
-		return encode(type, decode(type, bits) / (float)divisor);
-	if (formats[type].is_signed && (bits & sign_of(type)))
-		return wrap(type, -(wrap(type, -bits) / divisor));
-	return bits / divisor;
+	return encode(type, decode(type, bits) / (float)divisor);
 }
 
 /* A converted NaN keeps its sign and the top of its payload. */

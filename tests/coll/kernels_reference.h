@@ -8,7 +8,8 @@
 size_t reference_size(tutti_type type);
 bool reference_reduces(tutti_type type, tutti_op op);
 uint64_t reference_reduce(tutti_type type, tutti_op op, uint64_t left, uint64_t right);
-uint64_t reference_divide(tutti_type type, uint64_t bits, uint32_t divisor);
+uint64_t reference_divide(tutti_type type, uint64_t bits, uint32_t divisor); /* of a float */
+__int128 reference_integer(tutti_type type, uint64_t bits);
 uint64_t reference_widen(tutti_type type, uint64_t bits);
 uint64_t reference_narrow(tutti_type type, uint64_t bits);
 

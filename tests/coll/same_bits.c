@@ -2,6 +2,7 @@
 #include "runtime/list.h"
 #include "tests/harness.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,4 +118,45 @@ Test(same_bits, on_other_numbers_of_ranks)
 	run_in_both_orders(2, BOTH_TRANSPORTS);
 	run_in_both_orders(3, BOTH_TRANSPORTS);
 	run_in_both_orders(6, BOTH_TRANSPORTS);
+}
+
+static void add_long_doubles(void *left, const void *right, size_t count, tutti_type type,
+			     void *arg)
+{
+	(void)type, (void)arg;
+	for (size_t i = 0; i < count; i++)
+		((float *)left)[i] =
+			(float)((long double)((float *)left)[i] + ((const float *)right)[i]);
+}
+
+/* Each sum is 1 when rounded to the nearest, and more when rounded upward. */
+static void sum_while_rounding_upward(tutti_group *world)
+{
+	static float data[5000];
+	tutti_op ops[] = {TUTTI_SUM, TUTTI_AVG, TUTTI_SUM};
+
+	CHECK_OK(tutti_op_register(
+		world, TUTTI_REDUCTION(.name = "add", .combine = add_long_doubles), &ops[2]));
+	CHECK_EQ(fesetround(FE_UPWARD), 0);
+	feenableexcept(FE_OVERFLOW | FE_INVALID);
+
+	int traps = fegetexcept();
+	for (size_t turn = 0; turn < 4 * LENGTH(ops); turn++) {
+		size_t count = turn % 2 ? LENGTH(data) : 2;
+		tutti_op op = ops[turn / 4];
+
+		for (size_t i = 0; i < count; i++)
+			data[i] = this_rank() ? 0x1p-40F : op == TUTTI_AVG ? (float)job_size() : 1;
+		data[0] = 0x1p127F;
+		CHECK_AWAIT(tutti_allreduce(world, data, data, count, TUTTI_F32, op, NULL));
+		CHECK(data[0] == (op == TUTTI_AVG ? 0x1p127F : INFINITY) && data[count - 1] == 1);
+		CHECK(fegetround() == FE_UPWARD && fegetexcept() == traps);
+	}
+	fesetenv(FE_DFL_ENV);
+}
+
+Test(same_bits, whatever_the_floating_point_mode)
+{
+	RUN(2, sum_while_rounding_upward, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
+	RUN(3, sum_while_rounding_upward, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 }

@@ -53,7 +53,7 @@ static struct call plain_call(uint64_t *state, tutti_kind kind)
 
 	do
 		call = call_random(state, (struct variant){kind, PLAIN}, job_size());
-	while (call.user || call.precise);
+	while (call.user || call.precise || (call.op == TUTTI_AVG && job_size() > 2));
 	call.count = draw(state, 2) ? call.count % 32 : 32;
 	return call;
 }

@@ -256,7 +256,9 @@ static void reduce_built_in(const struct call *call, int size, int ranks, struct
 {
 	tutti_type type = sums_in_f32(call) ? TUTTI_F32 : call->type;
 	size_t operands = ranks * local_operands(call);
+	tutti_op op = call->op == TUTTI_AVG ? TUTTI_SUM : call->op;
 	uint64_t result = 0;
+	__int128 total = 0;
 
 	for (size_t operand = 0; operand < operands; operand++) {
 		uint64_t bits = 0;
@@ -264,10 +266,12 @@ static void reduce_built_in(const struct call *call, int size, int ranks, struct
 		fill_element(call, size, operand_of(call, source, operand), index, (char *)&bits);
 		if (type != call->type)
 			bits = reference_widen(call->type, bits);
-		result = operand ? reference_reduce(type, call->op, result, bits) : bits;
+		result = operand ? reference_reduce(type, op, result, bits) : bits;
+		total += reference_integer(type, bits);
 	}
 	if (call->op == TUTTI_AVG)
-		result = reference_divide(type, result, (uint32_t)operands);
+		result = is_float(type) ? reference_divide(type, result, (uint32_t)operands)
+					: (uint64_t)(total / (__int128)operands);
 	if (type != call->type)
 		result = reference_narrow(call->type, result);
 	memcpy(out, &result, element_size(call));

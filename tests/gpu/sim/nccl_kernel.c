@@ -20,7 +20,7 @@ static const tutti_op ops[] = {[ncclSum] = TUTTI_SUM,
 			       [ncclProd] = TUTTI_PRODUCT,
 			       [ncclMax] = TUTTI_MAX,
 			       [ncclMin] = TUTTI_MIN,
-			       [ncclAvg] = TUTTI_AVG};
+			       [ncclAvg] = TUTTI_SUM};
 
 struct header {
 	uint64_t kind, count, type, op, root;
