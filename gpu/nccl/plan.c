@@ -35,6 +35,11 @@ static const char *reduction_obstacle(const struct op *op)
 		return "its minimum and maximum of floats do not propagate NaN";
 	if (!types[op->type].is_float && op->reduction == TUTTI_AVG)
 		return "its average of integers is not defined as Tutti's is";
+	/* The other floats lose only values below 1e-38 that way. A group that asks for NCCL gets
+	 * it. */
+	if (op->type == TUTTI_F16 && op->reduction == TUTTI_AVG && op->group->size > 1 &&
+	    op->group->backend != TUTTI_BACKEND_NCCL)
+		return "it divides before it adds, which loses small values of F16";
 	return NULL;
 }
 
@@ -142,8 +147,14 @@ bool plan_make(struct plan *plan, struct op *op, struct error *error)
 		nccl.call(__VA_ARGS__, (communicator)->handle, (communicator)->stream.handle), \
 		#call)
 
-#define REDUCTION(op, bytes) \
-	(bytes) / (op)->element, types[(op)->type].type, reductions[(op)->reduction]
+/* On one rank every reduction is a copy. NCCL 2.19 to 2.29.3 run a kernel for ncclAvg there, which
+ * leaves out the end of the buffer. */
+static ncclRedOp_t reduction_of(const struct op *op)
+{
+	return op->group->size == 1 ? ncclSum : reductions[op->reduction];
+}
+
+#define REDUCTION(op, bytes) (bytes) / (op)->element, types[(op)->type].type, reduction_of(op)
 
 /* A block of a list is one buffer. */
 static struct span plain_block(const struct blocks *blocks, int rank)

@@ -173,19 +173,36 @@ static bool succeeded(curandStatus_t status, const char *call)
 
 #define CURAND(call, ...) succeeded(curand.call(__VA_ARGS__), #call)
 
-/* cuRAND counts its offset in elements of the type that it makes. */
+/* For 32-bit numbers, cuRAND's offset is a position in Philox's words. For doubles it is not: it
+ * skips half as many words as they use, so a later fill would repeat an earlier one's values. Each
+ * fill of doubles therefore starts a stream of its own, whose key comes from the seed and the
+ * position. The mixing is SplitMix64's, and saved states depend on it. */
+static uint64_t key_for_doubles(const struct generator *generator)
+{
+	uint64_t key = generator->seed;
+
+	for (int round = 0; round < 2; round++) {
+		key += 0x9e3779b97f4a7c15 + (round ? generator->position : 0);
+		key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
+		key = (key ^ key >> 27) * 0x94d049bb133111eb;
+		key ^= key >> 31;
+	}
+	return key;
+}
+
 static bool generate(const struct fill *fill, void *memory, size_t count)
 {
 	struct generator *generator = fill->generator;
 	curandGenerator_t handle = generator->handle;
 	size_t words = fill->element / sizeof(uint32_t);
-	uint64_t offset = generator->position / words;
 	bool wide = fill->element == sizeof(double);
+	uint64_t key = wide ? key_for_doubles(generator) : generator->seed;
+	uint64_t offset = wide ? 0 : generator->position;
 
 	generator->position += (count * words + BLOCK_WORDS - 1) / BLOCK_WORDS * BLOCK_WORDS;
 	if (!count)
 		return true;
-	if (!CURAND(curandSetPseudoRandomGeneratorSeed, handle, generator->seed) ||
+	if (!CURAND(curandSetPseudoRandomGeneratorSeed, handle, key) ||
 	    !CURAND(curandSetGeneratorOffset, handle, offset))
 		return false;
 	if (fill->distribution == BITS)

@@ -51,6 +51,35 @@ CASE(nccl, it_is_chosen_for_each_operation, 2, OWN_GPUS)
 	CHECK_STATUS(tutti_group_set_backend(world, TUTTI_BACKEND_HOST), TUTTI_INVALID);
 }
 
+CASE(nccl, an_average_of_one_rank_reaches_the_end_of_the_buffer, 1, OWN_GPUS)
+{
+	enum {
+		ODD = 2 * 8192 + 1
+	};
+	int32_t *in = ramp_on_device(ODD, 0x3f000000, 1), *out = ramp_on_device(ODD, 0, 0);
+
+	expect_backend(tutti_allreduce(world, in, out, ODD, TUTTI_F32, TUTTI_AVG, NULL),
+		       TUTTI_BACKEND_NCCL);
+	CHECK_RAMP(out, ODD, 0x3f000000, 1);
+}
+
+CASE(nccl, an_average_of_halves_keeps_the_largest_and_the_smallest, 3, OWN_GPUS)
+{
+	enum {
+		HALVES = 300001
+	};
+	static uint16_t in[HALVES], out[HALVES];
+	uint16_t *buffer = device_alloc(sizeof(in));
+
+	for (size_t i = 0; i < HALVES; i++)
+		in[i] = i % 150000 ? 1 : 0x7a00;
+	copy_now(buffer, in, sizeof(in));
+	expect_backend(tutti_allreduce(world, buffer, buffer, HALVES, TUTTI_F16, TUTTI_AVG, NULL),
+		       TUTTI_BACKEND_STAGING);
+	copy_now(out, buffer, sizeof(out));
+	CHECK(memcmp(in, out, sizeof(in)) == 0);
+}
+
 CASE(nccl, a_group_that_demands_it_says_what_it_lacks, 2, OWN_GPUS)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 0, 0), one = 1;

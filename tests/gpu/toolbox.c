@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define TEXT(number) QUOTED(number)
@@ -225,6 +226,56 @@ CASE(toolbox, a_saved_state_repeats_what_followed_it, 1)
 	state[4] = 2;
 	CHECK_STATUS(tutti_random_restore(0, state, sizeof(state)), TUTTI_INVALID);
 	CHECK_CONTAINS(tutti_last_error(), "version 2");
+}
+
+/* Tutti 1.0.0 saved this after 4 words from the seed 0. */
+CASE(toolbox, a_state_of_version_1_goes_on_where_it_was_saved, 1)
+{
+	static const unsigned char saved[] = {'T', 'R', 'N', 'G', 1, 0, 0, 0, 0, 0, 0, 0,
+					      0,   0,   0,   0,   4, 0, 0, 0, 0, 0, 0, 0};
+	uint32_t whole[8], rest[4];
+	double first[3], again[3], *on_device = device_alloc(sizeof(first));
+
+	CHECK_OK(tutti_random_seed(0, 0));
+	draw_bits(whole, 8);
+	for (int turn = 0; turn < 2; turn++) {
+		CHECK_OK(tutti_random_seed(0, 9));
+		CHECK_OK(tutti_random_restore(0, saved, sizeof(saved)));
+		draw_bits(rest, 4);
+		CHECK(memcmp(rest, whole + 4, sizeof(rest)) == 0);
+		CHECK_OK(tutti_random_uniform(on_device, 3, TUTTI_F64, NULL));
+		copy_now(turn ? again : first, on_device, sizeof(first));
+	}
+	CHECK(first[0] == again[0] && first[1] == again[1] && first[2] == again[2]);
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+CASE(toolbox, later_fills_of_doubles_repeat_no_earlier_value, 1)
+{
+	enum {
+		FILL = 100000,
+		TOTAL = 4 * FILL
+	};
+	static double host[TOTAL];
+	double *memory = device_alloc(sizeof(host));
+
+	for (int normal = 0; normal < 2; normal++) {
+		CHECK_OK(tutti_random_seed(0, 3));
+		for (size_t at = 0; at < TOTAL; at += FILL)
+			CHECK_OK(normal ? tutti_random_normal(memory + at, FILL, TUTTI_F64, 0, 1,
+							      NULL)
+					: tutti_random_uniform(memory + at, FILL, TUTTI_F64, NULL));
+		copy_now(host, memory, sizeof(host));
+		qsort(host, TOTAL, sizeof(*host), by_value);
+		for (size_t i = 1; i < TOTAL; i++)
+			CHECK_THAT(host[i] != host[i - 1], "%a comes twice", host[i]);
+	}
+	device_free(memory);
 }
 
 /* The numbers start at an odd place, and the ones around them must stay 0. The bounds are seven

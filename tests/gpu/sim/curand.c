@@ -1,6 +1,6 @@
 /* The simulated libcurand: Philox 4x32-10, with one counter. Its first four words for a seed are
- * the real one's. As there, the offset counts elements, and normal numbers come in aligned pairs.
- */
+ * the real one's. As there, normal numbers come in aligned pairs, and an offset falls short for
+ * doubles. */
 #include "tests/gpu/sim/sim.h"
 
 #include <curand.h>
@@ -42,12 +42,29 @@ static uint32_t word_at(uint64_t seed, uint64_t position)
 
 static uint32_t word_of(const struct fill *fill, size_t index)
 {
-	return word_at(fill->generator.seed, (fill->generator.offset + index) * (fill->width / 4));
+	return word_at(fill->generator.seed, fill->generator.offset + index);
+}
+
+/* Where a double's two words are, as measured on the host generator of cuRAND 10.4. Threads take
+ * turns to make four doubles, from two rows of words, but an offset skips only one row for them. */
+static uint64_t position_of_double(const struct fill *fill, size_t index)
+{
+	enum {
+		THREADS = 65536
+	};
+	uint64_t element = fill->generator.offset + index, first = fill->generator.offset / 4;
+	uint64_t turn = (element / 4 - first) / THREADS, start = element / 4 - turn * THREADS;
+
+	return 4 * (start + (2 * turn + element % 4 / 2) * THREADS) + element % 2 * 2;
 }
 
 static double uniform(const struct fill *fill, size_t index)
 {
-	return (word_of(fill, index) + 1.0) / 4294967296.0;
+	if (fill->width == sizeof(float))
+		return (word_of(fill, index) + 1.0) / 4294967296.0;
+
+	uint64_t seed = fill->generator.seed, at = position_of_double(fill, index);
+	return (double)((word_at(seed, at) ^ (uint64_t)word_at(seed, at + 1) << 21) + 1) * 0x1p-53;
 }
 
 static double number(const struct fill *fill, size_t index)

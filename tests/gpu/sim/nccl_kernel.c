@@ -174,6 +174,9 @@ static bool deliver(ncclComm_t comm, const struct nccl_call *call, struct flow *
 		else if (call->kind <= REDUCE_SCATTER && from > 0)
 			combine(call, out, in + sizeof(header),
 				from == comm->size - 1 ? comm->size : 0);
+		else if (call->kind <= REDUCE_SCATTER && call->op == ncclAvg && comm->size == 1)
+			memcpy(out, in + sizeof(header),
+			       bytes - bytes % 16); /* as 2.19 to 2.29.3 can */
 		else
 			memcpy(out, in + sizeof(header), bytes);
 	}
