@@ -102,12 +102,12 @@ static void time_out(struct command *command)
 
 	error_set(&error, TUTTI_TIMEOUT, "%s timed out after %" PRId64 " ms", command->label,
 		  command->timeout_ms);
-	for (int worker = 0; worker < command->master->size; worker++)
-		LIST_EACH(at, &command->master->channels[worker].tickets)
-			if (OWNER(at, struct ticket, link)->command == command) {
-				error_append(&error, "%s %d", separator, worker);
-				separator = ",";
-			}
+	for (size_t i = 0; i < command->ticket_count; i++) {
+		if (list_empty(&command->tickets[i].link))
+			continue;
+		error_append(&error, "%s %d", separator, command->tickets[i].worker);
+		separator = ",";
+	}
 	conclude(command, error.status, error.text);
 }
 
@@ -190,12 +190,19 @@ static const struct channel *closed_member(const struct order *order, struct lis
 
 static void post(struct command *command, struct list *parcels)
 {
+	bool collective = command->order.verb == VERB_COLLECTIVE;
+	uint64_t epoch = collective ? command->master->collectives++ / EPOCH_COLLECTIVES : 0;
+
 	command->unanswered = 1; /* this function's own, so that no early answer is the last */
 	for (struct ticket *ticket = command->tickets; !list_empty(parcels); ticket++) {
 		struct parcel *parcel = OWNER(list_pop(parcels), struct parcel, link);
 
 		command->unanswered++;
+		command->ticket_count++;
 		ticket->command = command;
+		ticket->worker = parcel->channel->worker;
+		if (collective)
+			parcel->request.offset = epoch;
 		channel_post(parcel->channel, parcel, ticket);
 	}
 	command_answer(command, TUTTI_NO_RANK, TUTTI_OK, "");

@@ -38,9 +38,8 @@ struct tutti_master {
 	pthread_mutex_t lock;
 	size_t references; /* one for each callback to come, and for each holder of the lock */
 	tutti_group *line;
-	tutti_future *life;       /* a promise that shutdown or tutti_finalize ends */
-	_Atomic uint64_t handles; /* made so far */
-	uint64_t deliveries;
+	tutti_future *life;               /* a promise that shutdown or tutti_finalize ends */
+	uint64_t deliveries, collectives; /* so far */
 	int size;
 	struct channel channels[]; /* by rank; the master's own is unused */
 };
@@ -57,6 +56,7 @@ struct order {
 struct ticket {
 	struct list link;
 	struct command *command;
+	int worker;
 };
 
 struct command {
@@ -67,7 +67,7 @@ struct command {
 	tutti_future *timer;    /* or NULL */
 	uint64_t tag;           /* of the delivery */
 	int64_t timeout_ms;
-	size_t unanswered;
+	size_t ticket_count, unanswered;
 	bool watched; /* its callback is still to come */
 	char label[2 * TUTTI_NAME_MAX + 32];
 	struct error error;

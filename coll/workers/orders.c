@@ -117,6 +117,14 @@ static tutti_future *submit(struct draft *draft)
 			      draft->error.text);
 }
 
+/* Counted for the whole process, so that a handle from an earlier master names no new buffer. */
+static uint64_t next_serial(void)
+{
+	static _Atomic uint64_t made;
+
+	return ++made % (UINT64_C(1) << HANDLE_SERIAL_BITS);
+}
+
 tutti_future *tutti_master_create(tutti_master *master, int worker, size_t bytes,
 				  tutti_handle *buffer, const tutti_options *options)
 {
@@ -128,7 +136,7 @@ tutti_future *tutti_master_create(tutti_master *master, int worker, size_t bytes
 	require(&draft, buffer, "buffer is NULL");
 	if (require(&draft, bytes <= BUFFER_MAX, "bytes is %zu, and a buffer holds at most %zu",
 		    bytes, BUFFER_MAX))
-		handle = (tutti_handle)worker << HANDLE_SERIAL_BITS | ++master->handles;
+		handle = (tutti_handle)worker << HANDLE_SERIAL_BITS | next_serial();
 	if (buffer)
 		*buffer = handle;
 	add(&draft, worker, (struct request){.buffer = handle, .size = bytes}, NULL, NULL);

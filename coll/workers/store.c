@@ -1,5 +1,5 @@
 /* A worker's buffers, by handle. Handles mostly arrive in rising order, so a sorted array grows at
- * its end. */
+ * its end. A buffer that is freed leaves an empty entry, and those are removed many at a time. */
 #include "coll/workers/worker.h"
 
 #include "runtime/memory.h"
@@ -84,15 +84,27 @@ void store_create(struct store *store, tutti_handle handle, size_t bytes, struct
 	*place = (struct stored){handle, memory, bytes};
 }
 
+static void compact(struct store *store)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < store->count; i++)
+		if (store->buffers[i].memory)
+			store->buffers[kept++] = store->buffers[i];
+	store->count = kept;
+	store->freed = 0;
+}
+
 void store_free(struct store *store, tutti_handle handle, struct error *error)
 {
 	if (!store_range(store, handle, "buffer", 0, 0, error))
 		return;
 
-	size_t at = place_of(store, handle);
-	struct stored *place = &store->buffers[at];
+	struct stored *place = &store->buffers[place_of(store, handle)];
 	memory_free(place->memory);
-	memmove(place, place + 1, (--store->count - at) * sizeof(*place));
+	*place = (struct stored){.handle = handle};
+	if (++store->freed > store->count / 2)
+		compact(store);
 }
 
 void store_empty(struct store *store)

@@ -121,8 +121,12 @@ static tutti_future *post(tutti_group *team, const struct request *request, stru
 void team_run(struct worker *worker)
 {
 	const struct request *request = &worker->request;
-	tutti_group *team = team_of(worker, worker->payload, request->payload);
 
+	if (request->offset != worker->epoch)
+		teams_release(worker);
+	worker->epoch = request->offset;
+
+	tutti_group *team = team_of(worker, worker->payload, request->payload);
 	if (!team)
 		return;
 

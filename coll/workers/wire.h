@@ -11,6 +11,10 @@
 #define BUFFER_MAX ((size_t)1 << 47) /* bytes */
 #define HANDLE_SERIAL_BITS 40        /* the bits above them hold the worker's rank */
 
+/* Collectives in an epoch. Workers release their teams when a new one begins, so that a master who
+ * keeps choosing new members does not fill them with groups. */
+#define EPOCH_COLLECTIVES 256
+
 /* A message may queue behind a function that runs for any time. */
 #define PATIENT TUTTI_OPTIONS(.timeout_ms = TUTTI_FOREVER)
 
@@ -35,7 +39,7 @@ enum verb {
 struct request {
 	uint64_t payload; /* bytes of data to write, of a function's input or of members' ranks */
 	uint64_t size;    /* bytes to create, read or return at most; elements of a collective */
-	uint64_t offset;
+	uint64_t offset;  /* for a collective, its epoch */
 	tutti_handle buffer; /* for a collective, its output */
 	tutti_handle in;
 	uint32_t verb, kind, type, op;

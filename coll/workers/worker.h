@@ -8,6 +8,7 @@
 struct store {
 	struct stored *buffers; /* sorted by handle */
 	size_t count, capacity;
+	size_t freed; /* entries that only keep their place */
 };
 
 struct worker {
@@ -17,6 +18,7 @@ struct worker {
 	size_t function_count;
 	struct store store;
 	struct list teams;
+	uint64_t epoch; /* in which those were joined */
 
 	/* The request in hand. */
 	struct request request;

@@ -347,3 +347,52 @@ CREW_TEST(workers, a_master_without_workers_shuts_down, 1, TUTTI_OK)
 	refused(crew_call(master, 0, "echo"), "worker is");
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
+
+/* Workers give up their teams every so often, and all members of one must do so together. */
+CREW_TEST(workers, teams_stay_in_step_through_many_collectives, 5, TUTTI_OK)
+{
+	uint32_t values[5] = {0};
+	tutti_handle buffers[5];
+
+	for (int worker = 1; worker < 5; worker++) {
+		values[worker] = (uint32_t)worker;
+		buffers[worker] = crew_buffer(master, worker, &values[worker], sizeof(*values));
+	}
+	for (unsigned turn = 0, seed = 1; turn < 800; turn++) {
+		int workers = turn / 300 == 1 ? 3 : 4; /* the last one misses a whole epoch */
+		int a = 1 + rand_r(&seed) % workers,
+		    b = 1 + (a + rand_r(&seed) % (workers - 1)) % workers;
+		tutti_member members[] = {{buffers[a], buffers[a]}, {buffers[b], buffers[b]}};
+
+		tutti_release(tutti_master_collective(master, TUTTI_KIND_ALLREDUCE, members, 2, 1,
+						      TUTTI_U32, TUTTI_SUM, 0, NULL));
+		values[a] = values[b] = values[a] + values[b];
+	}
+	for (int worker = 1; worker < 5; worker++)
+		crew_check_buffer(master, buffers[worker], &values[worker], sizeof(*values));
+	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
+}
+
+static void serves_two_masters(tutti_group *world)
+{
+	tutti_handle handles[2];
+	tutti_master *master;
+
+	for (int turn = 0; turn < 2; turn++) {
+		if (this_rank() == 1) {
+			CHECK_OK(tutti_serve(world, 0, NULL, 0));
+			continue;
+		}
+		CHECK_OK(tutti_master_open(world, &master));
+		CHECK_AWAIT(tutti_master_create(master, 1, 1, &handles[turn], NULL));
+		if (turn == 1)
+			CHECK_FAILS(tutti_master_write(master, handles[0], 0, "x", 1, NULL),
+				    TUTTI_INVALID, "freed");
+		CHECK_AWAIT(tutti_master_shutdown(master, NULL));
+	}
+}
+
+Test(workers, a_handle_from_an_earlier_master_names_no_buffer)
+{
+	RUN(2, serves_two_masters);
+}
