@@ -1,8 +1,8 @@
 /* Allocation in the shared file. */
 #include "net/heap.h"
 
+#include "net/heap_fork.h"
 #include "runtime/error.h"
-
 #include "runtime/memory.h"
 
 #include <errno.h>
@@ -12,12 +12,6 @@
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-
-struct extent {
-	char *base;
-	size_t size;
-	uint64_t offset;
-};
 
 int heap_open(struct heap *heap)
 {
@@ -62,34 +56,61 @@ static size_t after(const struct heap *heap, const void *address)
 	return low;
 }
 
-static int by_offset(const void *a, const void *b)
+static int by_falling_offset(const void *a, const void *b)
 {
 	uint64_t left = ((const struct extent *)a)->offset;
 	uint64_t right = ((const struct extent *)b)->offset;
 
-	return (left > right) - (left < right);
+	return (left < right) - (left > right);
 }
 
-/* Gaps cost no memory, only addresses in the peers, so they are searched only once they are most
- * of the file. */
-static uint64_t find_room(const struct heap *heap, size_t size)
+/* Turns a sorted copy of the allocations into the gaps that lie before each. */
+static void find_gaps(struct heap *heap)
 {
-	uint64_t used = size, end = heap->first, at = heap->first;
+	struct extent *gaps = memory_resize(heap->gaps, (heap->count + 1) * sizeof(*gaps));
+	uint64_t at = heap->first;
+	size_t count = 0;
 
-	for (size_t i = 0; i < heap->count; i++) {
-		used += heap->extents[i].size;
-		end = MAX(end, heap->extents[i].offset + heap->extents[i].size);
+	if (!gaps)
+		return;
+	for (size_t i = 0; i < heap->count; i++)
+		if (heap->extents[i].offset != HEAP_PRIVATE)
+			gaps[count++] = heap->extents[i];
+	qsort(gaps, count, sizeof(*gaps), by_falling_offset);
+	for (size_t i = count; i-- > 0;) {
+		struct extent taken = gaps[i];
+
+		gaps[i] = (struct extent){.offset = at, .size = taken.offset - at};
+		at = taken.offset + taken.size;
+	}
+	heap->gaps = gaps;
+	heap->gap_count = count;
+	heap->end = at;
+	heap->freed = 0;
+}
+
+/* Gaps cost no memory, only addresses in the peers. So they are sought only after more has been
+ * freed than is in use, and one that is too small is passed over until the next search. Returns
+ * HEAP_PRIVATE if the file cannot hold it. */
+static uint64_t take_room(struct heap *heap, size_t size)
+{
+	if (heap->freed > heap->used)
+		find_gaps(heap);
+	for (; heap->gap_count; heap->gap_count--) {
+		struct extent *gap = &heap->gaps[heap->gap_count - 1];
+
+		if (gap->size >= size) {
+			gap->size -= size;
+			gap->offset += size;
+			return gap->offset - size;
+		}
 	}
 
-	size_t bytes = heap->count * sizeof(struct extent);
-	struct extent *sorted = end - heap->first > 2 * used ? memory_alloc(bytes) : NULL;
-	if (!sorted)
-		return end;
-	qsort(memcpy(sorted, heap->extents, bytes), heap->count, sizeof(*sorted), by_offset);
-	for (size_t i = 0; i < heap->count && sorted[i].offset - at < size; i++)
-		at = sorted[i].offset + sorted[i].size;
-	memory_free(sorted);
-	return at;
+	uint64_t offset = MAX(heap->end, heap->first);
+	if (heap->fd < 0 || heap_grow(heap, offset + size))
+		return HEAP_PRIVATE;
+	heap->end = offset + size;
+	return offset;
 }
 
 /* The kernel promises shared memory of any size, and kills the process that then uses it. */
@@ -101,33 +122,45 @@ static bool could_fit(size_t bytes)
 	       bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
 }
 
+static bool insert(struct heap *heap, struct extent fresh)
+{
+	size_t index = after(heap, fresh.base);
+
+	heap_fork_lock(heap);
+
+	struct extent *extents = memory_resize(heap->extents, (heap->count + 1) * sizeof(*extents));
+	if (extents) {
+		memmove(extents + index + 1, extents + index,
+			(heap->count++ - index) * sizeof(*extents));
+		extents[index] = fresh;
+		heap->extents = extents;
+	}
+	heap_fork_unlock();
+	return extents;
+}
+
 int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 {
 	size_t page = (size_t)sysconf(_SC_PAGESIZE);
-	struct extent *extents = memory_resize(heap->extents, (heap->count + 1) * sizeof(*extents));
 
-	heap->extents = extents ? extents : heap->extents;
-	if (!extents || bytes > SIZE_MAX / 2 || !could_fit(bytes))
+	if (bytes > SIZE_MAX / 2 || !could_fit(bytes))
 		return ENOMEM;
 
 	struct extent fresh = {.size = (MAX(bytes, 1) + page - 1) / page * page};
-	if (heap->fd >= 0) {
-		fresh.offset = find_room(heap, fresh.size);
+	fresh.offset = take_room(heap, fresh.size);
 
-		int code = heap_grow(heap, fresh.offset + fresh.size);
-		if (code)
-			return code;
-	}
+	bool shared = fresh.offset != HEAP_PRIVATE;
 	fresh.base = mmap(NULL, fresh.size, PROT_READ | PROT_WRITE,
-			  heap->fd < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED, heap->fd,
-			  (off_t)fresh.offset);
-	if (fresh.base == MAP_FAILED)
-		return errno;
+			  shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, shared ? heap->fd : -1,
+			  shared ? (off_t)fresh.offset : 0);
+	if (fresh.base == MAP_FAILED || !insert(heap, fresh)) {
+		if (fresh.base != MAP_FAILED)
+			munmap(fresh.base, fresh.size);
+		heap->freed += fresh.size;
+		return ENOMEM;
+	}
 	madvise(fresh.base, fresh.size, MADV_HUGEPAGE);
-
-	size_t index = after(heap, fresh.base);
-	memmove(extents + index + 1, extents + index, (heap->count++ - index) * sizeof(*extents));
-	extents[index] = fresh;
+	heap->used += shared ? fresh.size : 0;
 	*memory = fresh.base;
 	return 0;
 }
@@ -138,13 +171,20 @@ bool heap_free(struct heap *heap, void *memory)
 
 	if (index == 0 || heap->extents[index - 1].base != memory)
 		return false;
+	heap_fork_lock(heap);
 
-	struct extent *extent = &heap->extents[index - 1];
-	if (heap->fd >= 0 && fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-				       (off_t)extent->offset, (off_t)extent->size) < 0)
-		memset(extent->base, 0, extent->size); /* the next allocation here promises zeros */
-	munmap(extent->base, extent->size);
-	memmove(extent, extent + 1, (heap->count-- - index) * sizeof(*extent));
+	struct extent *place = &heap->extents[index - 1], gone = *place;
+	memmove(place, place + 1, (heap->count-- - index) * sizeof(*place));
+	heap_fork_unlock();
+	if (gone.offset != HEAP_PRIVATE) {
+		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			      (off_t)gone.offset, (off_t)gone.size) < 0)
+			memset(gone.base, 0,
+			       gone.size); /* the next allocation here promises zeros */
+		heap->used -= gone.size;
+		heap->freed += gone.size;
+	}
+	munmap(gone.base, gone.size);
 	return true;
 }
 
@@ -158,14 +198,17 @@ NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *o
 	const struct extent *extent = &heap->extents[index - 1];
 	size_t from = (uintptr_t)span.data - (uintptr_t)extent->base;
 	*offset = extent->offset + from;
-	return from <= extent->size && span.size <= extent->size - from;
+	return extent->offset != HEAP_PRIVATE && from <= extent->size &&
+	       span.size <= extent->size - from;
 }
 
 void heap_close(struct heap *heap)
 {
 	while (heap->count)
 		heap_free(heap, heap->extents[heap->count - 1].base);
+	heap_fork_forget(heap);
 	memory_free(heap->extents);
+	memory_free(heap->gaps);
 	if (heap->fd >= 0)
 		close(heap->fd);
 	*heap = (struct heap){.fd = -1};

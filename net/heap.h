@@ -3,18 +3,36 @@
 #ifndef NET_HEAP_H
 #define NET_HEAP_H
 
+#include "runtime/list.h"
 #include "runtime/span.h"
 
 #include <stdint.h>
+
+#define HEAP_PRIVATE UINT64_MAX /* the offset of an allocation that is not in the file */
+
+struct extent {
+	char *base;
+	size_t size;
+	uint64_t offset;
+	char *snapshot; /* during a fork */
+};
 
 struct heap {
 	int fd;                 /* an anonymous file that can only grow, or -1 */
 	uint64_t first, size;   /* where allocations start, and the size of the file */
 	struct extent *extents; /* the allocations, in order of address */
 	size_t count;
+	uint64_t end;        /* no allocation in the file lies past it */
+	uint64_t used;       /* bytes of the allocations in the file */
+	uint64_t freed;      /* bytes given back since `gaps` was made */
+	struct extent *gaps; /* free ranges of the file, the lowest last */
+	size_t gap_count;
+	struct list in_process; /* see heap_fork.h */
+	bool listed;
 };
 
-/* These return 0 or an errno. A heap whose file could not be made still allocates. */
+/* These return 0 or an errno. Where the file could not be made or cannot grow, the heap allocates
+ * private memory, which peers get by copy. */
 int heap_open(struct heap *heap);
 int heap_grow(struct heap *heap, uint64_t size);
 int heap_alloc(struct heap *heap, size_t bytes, void **memory);

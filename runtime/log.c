@@ -9,16 +9,20 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Standard error may be a closed pipe, and the library never raises SIGPIPE. */
+/* Standard error may be a closed pipe, or a file that has reached `ulimit -f`. Neither may end the
+ * program with a signal. */
 static void write_unsignalled(const char *line, size_t size)
 {
-	sigset_t pipe, before;
+	sigset_t signals, before;
 
-	sigemptyset(&pipe);
-	sigaddset(&pipe, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &pipe, &before);
-	if (write(STDERR_FILENO, line, size) < 0 && errno == EPIPE)
-		sigtimedwait(&pipe, NULL, &(struct timespec){0});
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGPIPE);
+	sigaddset(&signals, SIGXFSZ);
+	pthread_sigmask(SIG_BLOCK, &signals, &before);
+	if (write(STDERR_FILENO, line, size) < 0 && (errno == EPIPE || errno == EFBIG)) {
+		sigdelset(&signals, errno == EPIPE ? SIGXFSZ : SIGPIPE);
+		sigtimedwait(&signals, NULL, &(struct timespec){0});
+	}
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

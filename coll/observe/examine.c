@@ -136,8 +136,9 @@ static const char *try_shared_memory(struct error *error)
 	code = heap_grow(&heap, SHM_SLOTS * SHM_SLOT_BYTES + 2 * SHM_RING_BYTES);
 	heap_close(&heap);
 	if (code) {
-		error_system(error, code, "init will fail, since a rank's shared file cannot grow");
-		return "raise the limit with ulimit -f, or set TUTTI_TRANSPORT=tcp";
+		error_system(error, code,
+			     "none, so links within the host use TCP: a shared file cannot grow");
+		return "raise the limit with ulimit -f";
 	}
 	auth_random(&card.nonce, sizeof(card.nonce));
 

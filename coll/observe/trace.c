@@ -226,13 +226,18 @@ struct trace *trace_open(const struct net *net, struct error *error)
 	name_file(net, path);
 
 	int code = trace ? trace_file_open(&trace->file, path) : ENOMEM;
-	if (code) {
+	if (code && code != EFBIG) {
 		error_system(error, code, "TUTTI_TRACE is set, and '%.600s' cannot be written",
 			     path);
 		memory_free(trace);
 		return NULL;
 	}
 	trace->net = net;
+	if (code) { /* under `ulimit -f` the job goes on, as it does when the file fills up later */
+		trace->file.fd = -1;
+		stop(trace, code);
+		return trace;
+	}
 	trace->origin = find_origin(net);
 	(void)snprintf(name, sizeof(name), "rank %d (%s, pid %d)", net->rank, card->hostname,
 		       card->pid);
@@ -249,6 +254,7 @@ void trace_close(struct trace *trace)
 		log_write(&trace->net->settings.log, TUTTI_LOG_WARNING,
 			  "rank %d has left %" PRIu64 " operations out of the trace",
 			  trace->net->rank, trace->dropped);
-	trace_file_close(&trace->file);
+	if (trace->file.fd >= 0)
+		trace_file_close(&trace->file);
 	memory_free(trace);
 }

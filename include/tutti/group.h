@@ -83,7 +83,8 @@ TUTTI_API tutti_status tutti_group_set_timeout(tutti_group *group, int64_t ms);
 
 /* Zeroed, page-aligned memory that peers on this host read in place, which saves a copy. Any
  * operation of the same world takes it, on some ranks or on all. It lives until tutti_free or
- * tutti_finalize, and a forked child shares it. NULL on failure, with tutti_last_error set. */
+ * tutti_finalize. A forked child gets its own copy, which fork makes at once. NULL on failure, with
+ * tutti_last_error set. */
 TUTTI_API void *tutti_alloc(tutti_group *group, size_t bytes);
 
 /* Frees memory from tutti_alloc, which no pending operation may be using. NULL is ignored, and so

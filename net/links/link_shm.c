@@ -151,7 +151,17 @@ int shm_prepare(struct net *net)
 	if (!net->cards[net->rank].host)
 		return 0;
 
+	net->heap.first = (size + 2 * MIB - 1) / (2 * MIB) * (2 * MIB);
+
+	/* Peers refuse a file that is too short, and both ends then turn to TCP. */
 	int code = heap_grow(&net->heap, size);
+	if (code && net->settings.transport != TUTTI_TRANSPORT_SHM) {
+		log_write(&net->settings.log, TUTTI_LOG_INFO,
+			  "rank %d cannot grow its shared file to %zu bytes, and uses TCP",
+			  net->rank, size);
+		return 0;
+	}
+
 	struct shm *shm = code ? NULL : memory_zalloc(1, sizeof(*shm));
 	if (!shm)
 		return code ? code : ENOMEM;
@@ -168,7 +178,6 @@ int shm_prepare(struct net *net)
 	for (uint16_t slot = SHM_SLOTS; slot-- > 0;)
 		shm->free[shm->free_count++] = slot;
 	list_append(&net->loop->sources, &shm->source.link);
-	net->heap.first = (size + 2 * MIB - 1) / (2 * MIB) * (2 * MIB);
 	net->shm = shm;
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,6 +94,13 @@ SIMULATED(long, syscall, long number, ...)
 {
 	(void)number;
 	return refuse_with(ENOSYS);
+}
+
+/* Nor does a rank keep any list for a fork, which would outlive its memory when it is killed. */
+SIMULATED(int, pthread_atfork, void (*before)(void), void (*parent)(void), void (*child)(void))
+{
+	(void)before, (void)parent, (void)child;
+	return ENOSYS;
 }
 
 /* The library's warnings. */
