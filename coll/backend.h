@@ -5,18 +5,25 @@
 
 #include "coll/op.h"
 
-/* Points at a word that stays NULL for as long as there can be no device memory. */
+/* Points at a word that stays NULL for as long as no library is loaded after backend_watch. */
 extern const void *const volatile *_Atomic backend_tripwire;
+
+/* Sets the tripwire. It waits for any dlopen that is under way, so only calls that block use it. */
+void backend_watch(void);
+
+/* Whether a driver is among the process's libraries. It does not wait for a dlopen. */
+bool backend_listed(void);
 
 /* All that an operation costs a program without a driver. */
 static inline bool backend_suspected(void)
 {
-	/* Pairs with the store in backend_present. */
-	return *atomic_load_explicit(&backend_tripwire, memory_order_acquire);
+	/* Pairs with the store in backend_watch. */
+	return UNLIKELY(*atomic_load_explicit(&backend_tripwire, memory_order_acquire)) &&
+	       backend_listed();
 }
 
-/* Looks whether the process has loaded a driver. It may wait for the dynamic linker, so it is
- * called without the lock. */
+/* Once it is suspected: whether the driver can be used. The first call looks up its functions and
+ * may wait for the dynamic linker, so it is called without the lock. */
 bool backend_present(void);
 /* What the last look has found. */
 bool backend_loaded(void);

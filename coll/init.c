@@ -1,8 +1,10 @@
 /* Init: makes a world, and has its net join the job. */
+#include "coll/backend.h"
 #include "coll/observe/observe.h"
 #include "coll/world.h"
 #include "net/links/mpi_load.h"
 #include "runtime/callbacks.h"
+#include "runtime/cpu_quota.h"
 #include "runtime/standard_files.h"
 
 #include <errno.h>
@@ -35,6 +37,16 @@ static size_t cache_share(const struct hosts *hosts)
 	return share ? MIN(share, CACHE_SHARE_MOST_BYTES) : CACHE_SHARE_MOST_BYTES;
 }
 
+/* By name, since ranks that talk over TCP share their host's cores too. */
+static int ranks_on_host(const struct net *net)
+{
+	int ranks = 0;
+
+	for (int rank = 0; rank < net->size; rank++)
+		ranks += strcmp(net->cards[rank].hostname, net->cards[net->rank].hostname) == 0;
+	return ranks;
+}
+
 static tutti_status open_world(struct world *world, struct error *error)
 {
 	if (observe_start(world, error) != TUTTI_OK)
@@ -45,6 +57,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 	}
 	world->net.world->users++; /* the net keeps a use of its own */
 	world->cache_share = cache_share(world->group->hosts);
+	crowd_ration(&world->runtime->crowd, cpu_quota(""), ranks_on_host(&world->net));
 	world->state = WORLD_OPEN;
 	world->runtime->meeting = false;
 	return TUTTI_OK;
@@ -159,6 +172,8 @@ tutti_status init_with(const struct settings *settings, tutti_group **world)
 	if (status != TUTTI_OK) {
 		tutti_finalize(*world);
 		*world = NULL;
+	} else {
+		backend_watch();
 	}
 	return status;
 }

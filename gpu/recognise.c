@@ -1,6 +1,8 @@
 /* There can be device memory only once the program has loaded the driver, which it may do at any
- * time. The dynamic linker appends each new library to a list, so it is enough to watch the last
- * entry's link, and to look through the list when that changes. */
+ * time. The dynamic linker appends each new library to a list, so at first it is enough to watch
+ * the link of the entry that was last at init. Once that has changed, each operation asks for the
+ * linker's count of changes, and looks through the list when that has moved. dl_iterate_phdr,
+ * unlike dlopen, does not wait while another thread runs a library's constructors. */
 #include "gpu/recognise.h"
 
 #include "coll/backend.h"
@@ -18,53 +20,80 @@ const void *const volatile *_Atomic backend_tripwire = &tripped;
 
 static atomic_bool loaded;
 
-struct survey {
-	bool has_driver;
-	char last[PATH_MAX];
+/* The linker's count of changes at the last look, doubled, plus 1 if the driver was in the list. */
+static _Atomic unsigned long long last_look;
+
+struct looks {
+	unsigned long long before, now;
 };
 
-static int note_library(struct dl_phdr_info *library, size_t size, void *arg)
+static int note_driver(struct dl_phdr_info *library, size_t size, void *arg)
 {
-	struct survey *survey = arg;
-	const char *slash = strrchr(library->dlpi_name, '/');
+	unsigned long long changes = library->dlpi_adds + library->dlpi_subs;
+	struct looks *looks = arg;
 
 	(void)size;
-	survey->has_driver |= slash && strncmp(slash, "/libcuda.so", strlen("/libcuda.so")) == 0;
-	(void)snprintf(survey->last, sizeof(survey->last), "%s", library->dlpi_name);
+	if (looks->before / 2 == changes)
+		return 1;
+
+	const char *slash = strrchr(library->dlpi_name, '/');
+	bool found = slash && strncmp(slash, "/libcuda.so", strlen("/libcuda.so")) == 0;
+	looks->now = 2 * changes + found;
+	return found;
+}
+
+NOINLINE bool backend_listed(void)
+{
+	if (loaded)
+		return true;
+
+	unsigned long long known = last_look;
+	struct looks looks = {known, known};
+	dl_iterate_phdr(note_driver, &looks);
+	if (looks.now != known)
+		last_look = looks.now;
+	return looks.now % 2;
+}
+
+static int note_name(struct dl_phdr_info *library, size_t size, void *name)
+{
+	(void)size;
+	(void)snprintf(name, PATH_MAX, "%s", library->dlpi_name);
 	return 0;
 }
 
 /* The entry has to stay, so its library is never closed. */
-static struct link_map *pin(const char *name)
+static struct link_map *pin_last_library(void)
 {
-	void *handle = dlopen(*name ? name : NULL, RTLD_LAZY | RTLD_NOLOAD);
 	struct link_map *entry = NULL;
+	char name[PATH_MAX] = "";
 
+	dl_iterate_phdr(note_name, name);
+
+	void *handle = dlopen(*name ? name : NULL, RTLD_LAZY | RTLD_NOLOAD);
 	if (handle)
 		dlinfo(handle, RTLD_DI_LINKMAP, &entry);
 	return entry;
 }
 
+/* The list is read after the entry is fixed, so a driver that is not in it comes behind that. */
+void backend_watch(void)
+{
+	struct link_map *last = backend_listed() ? NULL : pin_last_library();
+
+	if (backend_listed())
+		backend_present();
+	else if (last)
+		backend_tripwire = (const void *const volatile *)&last->l_next;
+}
+
 bool backend_present(void)
 {
-	struct survey survey;
 	struct error ignored;
 
-	if (loaded)
-		return true;
-	survey.has_driver = false;
-	dl_iterate_phdr(note_library, &survey);
-
-	/* The driver may have come in between, so the list is read again once the entry is fixed.
-	 */
-	struct link_map *last = survey.has_driver ? NULL : pin(survey.last);
-	if (last)
-		dl_iterate_phdr(note_library, &survey);
-	if (survey.has_driver) {
+	if (!loaded) {
 		cuda_load(&ignored);
 		loaded = cuda.cuPointerGetAttributes != NULL;
-	} else if (last) {
-		backend_tripwire = (const void *const volatile *)&last->l_next;
 	}
 	return loaded;
 }

@@ -15,6 +15,14 @@ static long switches_so_far(void)
 	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
 }
 
+void crowd_ration(struct crowd *crowd, int64_t quota, int ranks)
+{
+	if (quota >= (int64_t)ranks * 1000)
+		return;
+	crowd->present = CROWDED_MEMORY;
+	crowd->hogged_until = NEVER;
+}
+
 int64_t crowd_yield(struct crowd *crowd, const struct loop *loop, int64_t now, struct lock *lock)
 {
 	struct yield yield = {.audited = crowd->yields++ % YIELDS_PER_AUDIT == 0};
@@ -43,7 +51,7 @@ int64_t crowd_judge(struct crowd *crowd, const struct yield *yield)
 
 		crowd->allowance = MIN(MAX(better, LONE_YIELD), LONE_YIELD_LONGEST) - LONE_YIELD;
 	}
-	if (slow)
+	if (slow || crowd->hogged_until == NEVER)
 		crowd->present = CROWDED_MEMORY;
 	else
 		crowd->present -= crowd->present > 0;
@@ -54,6 +62,7 @@ int64_t crowd_judge(struct crowd *crowd, const struct yield *yield)
 	else if (crowd->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
 		crowd->hogging += HOGGED_WEIGHT;
 	else
-		crowd->hogged_until = yield->began + yield->took + HOGGED_PAUSE;
+		crowd->hogged_until =
+			MAX(crowd->hogged_until, yield->began + yield->took + HOGGED_PAUSE);
 	return MAX(yield->took - limit, 0);
 }

@@ -20,6 +20,11 @@ struct yield {
 	bool switched; /* and said that another thread has run */
 };
 
+/* `ranks` processes on this host share `quota`, from cpu_quota. If that is less than a core each,
+ * cores count as short from now on. No yield would show it: the cores are idle, and a spin uses up
+ * the time that a peer needs. */
+void crowd_ration(struct crowd *crowd, int64_t quota, int ranks);
+
 /* Yields, without `lock` unless that is NULL. Returns the time that went to other threads. */
 int64_t crowd_yield(struct crowd *crowd, const struct loop *loop, int64_t now, struct lock *lock);
 

@@ -59,3 +59,15 @@ Test(crowd, only_many_lost_time_slices_turn_yields_off)
 	yield_often(&crowd, 1, 3 * MILLISECOND, true);
 	cr_assert_eq(crowd.hogged_until, 3 * MILLISECOND + HOGGED_PAUSE);
 }
+
+Test(crowd, a_quota_below_a_core_for_each_rank_makes_cores_short_for_good)
+{
+	struct crowd crowd = {0};
+
+	crowd_ration(&crowd, 4000, 4);
+	cr_assert(!crowd.present && !crowd.hogged_until);
+	crowd_ration(&crowd, 3999, 4);
+	cr_assert_eq(yield_often(&crowd, 1000, 300, false), 1000);
+	yield_often(&crowd, 1000, 2 * HOGGED_YIELD, true);
+	cr_assert_eq(crowd.hogged_until, NEVER);
+}
