@@ -23,7 +23,7 @@ include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(tutti_modules liburing>=2.3 libcares libcrypto)
+set(tutti_modules liburing>=2.3 libcrypto)
 pkg_check_modules(TUTTI_MODULES REQUIRED IMPORTED_TARGET ${tutti_modules})
 set(tutti_libraries PkgConfig::TUTTI_MODULES Threads::Threads m ${CMAKE_DL_LIBS})
 
@@ -51,6 +51,7 @@ target_link_libraries(tutti PRIVATE tutti_objects)
 target_link_options(tutti PRIVATE
 	LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
 	LINKER:-Bsymbolic-functions
+	LINKER:-z,nodelete # a look-up of a name may outlast the world that has started it
 	LINKER:--as-needed)
 
 if(TUTTI_STATIC)

@@ -1,4 +1,4 @@
-/* Proofs that a process knows the job's token, which itself never travels: HMAC-SHA256.
+/* Proofs that a process knows a key, which itself never travels: HMAC-SHA256.
  *
  * A signed message should start with a label for its protocol and direction, and hold a fresh nonce
  * from the verifier, so that a proof is good for nothing else. */
@@ -14,7 +14,6 @@ enum {
 	AUTH_BLOCK_SIZE = 64
 };
 
-/* All zero is the key of the empty token. */
 struct auth_key {
 	uint8_t block[AUTH_BLOCK_SIZE];
 };

@@ -257,7 +257,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 			    .done = done,
 			    .heap = {.fd = -1},
 			    .deadline = loop_deadline(loop, settings->timeout_ms),
-			    .client = {.make_card = make_card, .done = on_met},
+			    .client = {.make_card = make_card, .done = on_met, .rank_lock = -1},
 			    .allowance = UNEXPECTED_BYTES / (size_t)settings->size};
 	task_init(&net->review, review);
 	task_init(&net->flush, peers_flush);
@@ -313,6 +313,9 @@ void net_free(struct net *net)
 	tcp_free(net->tcp);
 	mpi_free(net->mpi);
 	heap_close(&net->heap);
+	if (net->client.rank_lock >= 0)
+		close(net->client.rank_lock);
+	net->client.rank_lock = -1;
 	timer_stop(net->loop, &net->timer);
 	task_cancel(&net->review);
 	task_cancel(&net->flush);

@@ -20,6 +20,55 @@ static tutti_status refuse(const struct value *value, const char *advice)
 			 value->text, advice);
 }
 
+static bool is_one_of(const struct value *value, const char *const *words)
+{
+	while (*words && strcasecmp(value->text, *words) != 0)
+		words++;
+	return *words;
+}
+
+static bool means_off(const struct value *value)
+{
+	return is_one_of(value, (const char *const[]){"0", "off", "no", "n", "false", "none",
+						      "null", "nil", "disable", "disabled", NULL});
+}
+
+static bool means_on(const struct value *value)
+{
+	return is_one_of(value, (const char *const[]){"1", "on", "yes", "y", "true", "enable",
+						      "enabled", "all", "auto", "default", NULL});
+}
+
+/* Whether a shell or a template should have replaced it, as with $TOKEN, ${HOME}/x or $(command).
+ */
+static bool is_unexpanded(const struct value *value)
+{
+	const char *text = value->text;
+
+	return strncmp(text, "${", 2) == 0 || strncmp(text, "$(", 2) == 0 ||
+	       (text[0] == '$' && text[1] &&
+		strchr("/", text[1 + strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")]));
+}
+
+static tutti_status value_as_text(const struct value *value, void *out)
+{
+	memcpy(out, value->text, strlen(value->text) + 1);
+	return TUTTI_OK;
+}
+
+/* A shell leaves ~ alone within quotes, and an env file always does. */
+static tutti_status value_as_path(const struct value *value, void *out)
+{
+	const char *home = getenv("HOME"), *text = value->text;
+
+	if (text[0] != '~' && !is_unexpanded(value))
+		return value_as_text(value, out);
+	if (text[0] != '~' || !strchr("/", text[1]) || !home || !home[0] ||
+	    snprintf(out, SETTING_MAX + 1, "%s%s", home, text + 1) > SETTING_MAX)
+		return refuse(value, "no shell has expanded it, so write the path in full");
+	return TUTTI_OK;
+}
+
 tutti_status value_as_number(struct value *value, void *out)
 {
 	const struct setting *setting = value->setting;
@@ -147,6 +196,8 @@ tutti_status value_as_own_address(struct value *value, void *out)
 {
 	union address literal;
 
+	if (means_off(value) || strcasecmp(value->text, "auto") == 0)
+		return TUTTI_OK;
 	if (value_as_host(value, out) != TUTTI_OK)
 		return TUTTI_INVALID;
 	if (address_parse(&literal, out, 0) &&
@@ -227,8 +278,17 @@ tutti_status value_as_interfaces(struct value *value, void *out)
 	return status;
 }
 
+/* A word that anybody might type would let in every user who has typed it too. */
 tutti_status value_as_token(struct value *value, void *out)
 {
+	if (means_off(value) || means_on(value) || is_unexpanded(value))
+		return error_set(
+			value->error, TUTTI_INVALID,
+			"%s is a word like on or off, or a variable that no shell has expanded, "
+			"and so no secret; unset it, or set it to the output of 'openssl rand "
+			"-hex 32'",
+			value->source);
+	OWNER(out, struct settings, token)->has_token = true;
 	auth_key_init(out, value->text, strlen(value->text));
 	return TUTTI_OK;
 }
@@ -239,11 +299,14 @@ tutti_status value_as_log_level(struct value *value, void *out)
 	static const struct {
 		const char *word;
 		tutti_log_level level;
-	} synonyms[] = {{"none", TUTTI_LOG_OFF},
-			{"error", TUTTI_LOG_WARNING},
+	} synonyms[] = {{"error", TUTTI_LOG_WARNING},
 			{"warn", TUTTI_LOG_WARNING},
 			{"trace", TUTTI_LOG_DEBUG}};
 
+	if (means_off(value)) {
+		*(tutti_log_level *)out = TUTTI_LOG_OFF;
+		return TUTTI_OK;
+	}
 	for (size_t i = 0; i < LENGTH(synonyms); i++)
 		if (strcasecmp(value->text, synonyms[i].word) == 0) {
 			*(tutti_log_level *)out = synonyms[i].level;
@@ -252,16 +315,20 @@ tutti_status value_as_log_level(struct value *value, void *out)
 	return value_as_choice(value, out);
 }
 
-tutti_status value_as_text(struct value *value, void *out)
+tutti_status value_as_trace(struct value *value, void *out)
 {
-	memcpy(out, value->text, strlen(value->text) + 1);
-	return TUTTI_OK;
+	if (means_on(value))
+		return refuse(value,
+			      "it must be a directory for the trace, such as ./traces, or off");
+	return means_off(value) ? TUTTI_OK : value_as_path(value, out);
 }
 
 tutti_status value_as_job(struct value *value, void *out)
 {
 	if (strlen(value->text) >= JOB_NAME_SIZE)
 		return refuse(value, "a job's name has at most 128 bytes");
+	if (is_unexpanded(value))
+		return refuse(value, "no shell has expanded it, so every job would have this name");
 	return value_as_text(value, out);
 }
 
@@ -282,7 +349,7 @@ tutti_status value_as_plugin(struct value *value, void *out)
 		}
 	if (!strchr(value->text, '/'))
 		return refuse(value, "it must be openmpi, mpich or the path of a plug-in");
-	return value_as_text(value, out);
+	return value_as_path(value, out);
 }
 
 static bool strip_scheme(struct value *value, const char *scheme)
@@ -310,18 +377,43 @@ static bool read_endpoint(struct value *value, struct settings *settings)
 	return value_as_host(value, settings->master_addr) == TUTTI_OK;
 }
 
+/* Reads "rank=1&world_size=2", which PyTorch's URLs may end with. */
+static tutti_status read_query(const struct value *url, char *query, struct settings *settings)
+{
+	for (char *number, *name;
+	     (number = strsep(&query, "&")) && (name = strsep(&number, "="));) {
+		bool is_rank = strcasecmp(name, "rank") == 0;
+		int *out = is_rank ? &settings->rank : &settings->size;
+		char *end = NULL;
+		long given = number && strspn(number, DIGITS) ? strtol(number, &end, 10) : -1;
+
+		if ((!is_rank && strcasecmp(name, "world_size") != 0) || !end || *end ||
+		    given < !is_rank || given > WORLD_SIZE_MAX - is_rank)
+			return refuse(url,
+				      "its query may give only rank and world_size, as numbers");
+		if (*out != (is_rank ? NO_RANK : 0) && *out != given)
+			return refuse(url, "its query disagrees with RANK or WORLD_SIZE");
+		*out = (int)given;
+	}
+	return TUTTI_OK;
+}
+
 /* It comes after MASTER_ADDR and MASTER_PORT in the table, and so replaces them. */
 tutti_status value_as_url(struct value *value, void *out)
 {
 	struct settings *settings = OWNER(out, struct settings, has_url);
 	struct value rest = *value;
+	char *query = rest.text;
 
+	strsep(&query, "?");
+	if (query && read_query(value, query, settings) != TUTTI_OK)
+		return TUTTI_INVALID;
 	if (strip_scheme(&rest, "tcp://"))
 		settings->has_url = read_endpoint(&rest, settings);
 	else if (strip_scheme(&rest, "file://"))
 		settings->has_url = rest.text[0] == '/' && !value_as_text(&rest, settings->path);
 	else
-		settings->has_url = strcasecmp(value->text, "env://") == 0;
+		settings->has_url = strcasecmp(rest.text, "env://") == 0;
 	return settings->has_url
 		       ? TUTTI_OK
 		       : refuse(value,

@@ -34,7 +34,7 @@ struct setting {
 
 value_reader value_as_number, value_as_choice, value_as_duration, value_as_host_timeout,
 	value_as_master, value_as_own_address, value_as_ports, value_as_interfaces, value_as_token,
-	value_as_log_level, value_as_text, value_as_job, value_as_progress, value_as_plugin,
+	value_as_log_level, value_as_trace, value_as_job, value_as_progress, value_as_plugin,
 	value_as_url;
 
 #endif

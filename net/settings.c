@@ -41,10 +41,10 @@ static const struct setting table[] = {
 	 .read = value_as_duration},
 	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
 	 .read = value_as_host_timeout},
-	{"TUTTI_TOKEN", FIELD(token, key), FIELD_STRING, .read = value_as_token},
+	{"TUTTI_TOKEN", FIELD(token, token), FIELD_STRING, .read = value_as_token},
 	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .read = value_as_log_level,
 	 .words = {"off", "warning", "info", "debug"}},
-	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .read = value_as_text},
+	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .read = value_as_trace},
 	{"TUTTI_JOB", FIELD(job, job), FIELD_STRING, .read = value_as_job},
 	{"TUTTI_URL", FIELD(url, has_url), FIELD_STRING, .read = value_as_url},
 	{"TUTTI_MPI_PLUGIN", FIELD(mpi_plugin, mpi_plugin), FIELD_STRING, .read = value_as_plugin},
@@ -74,9 +74,24 @@ static const char *field_as_text(struct value *value, const tutti_config *config
 	return value->text;
 }
 
-static bool is_blank(const char *text)
+static size_t trim_spaces(const char **text, size_t size)
 {
-	return !text || !text[strspn(text, SPACES)];
+	for (; size && strchr(SPACES, **text); size--)
+		++*text;
+	while (size && strchr(SPACES, (*text)[size - 1]))
+		size--;
+	return size;
+}
+
+/* Leaves out spaces, and the quotes that an env file passes on as they stand. Returns the size. */
+static size_t trim(const char **text)
+{
+	size_t size = *text ? trim_spaces(text, strlen(*text)) : 0;
+
+	if (size < 2 || !strchr("\"'", **text) || (*text)[size - 1] != **text)
+		return size;
+	++*text;
+	return trim_spaces(text, size - 2);
 }
 
 static tutti_status read_one(const struct setting *setting, const tutti_config *config,
@@ -84,18 +99,15 @@ static tutti_status read_one(const struct setting *setting, const tutti_config *
 {
 	struct value value = {.setting = setting, .source = setting->field, .error = error};
 	const char *text = field_as_text(&value, config);
+	size_t size = trim(&text);
 
-	if (is_blank(text)) {
+	if (!size) {
 		value.source = setting->variable;
 		text = getenv(setting->variable);
+		size = trim(&text);
 	}
-	if (is_blank(text))
+	if (!size)
 		return TUTTI_OK;
-
-	text += strspn(text, SPACES);
-	size_t size = strlen(text);
-	while (strchr(SPACES, text[size - 1]))
-		size--;
 	if (size > SETTING_MAX)
 		return error_set(error, TUTTI_INVALID, "%s has %zu characters; the limit is %d",
 				 value.source, size, SETTING_MAX);
@@ -167,6 +179,9 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 	};
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);
+	/* RANK=0 beside WORLD_SIZE=1 may be inherited, as in a pod in which mpirun runs. */
+	settings->alone =
+		settings->size == 1 && (given.world_size == 1 || settings->rank == NO_RANK);
 	if (status == TUTTI_OK && settings->transport == TUTTI_TRANSPORT_MPI) {
 		if (settings->size != 1 || settings->mpi_comm)
 			return TUTTI_OK; /* MPI tells the rest */
@@ -183,9 +198,24 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		settings->board = &board_store;
 	if (settings->broadcast)
 		settings->board = &board_broadcast;
-	if (settings->job[0])
-		auth_key_mix(&settings->key, settings->job);
 	return status == TUTTI_OK ? check_world(settings, error) : status;
+}
+
+void settings_credentials(const struct settings *settings, struct credentials *credentials)
+{
+	enum notice_channel channel = settings->board ? settings->board->channel : CHANNEL_NONE;
+
+	/* If the job seems to be on this host, a notice that anybody can read lets in no other. */
+	if (channel == CHANNEL_PUBLIC && settings->launched_here)
+		channel = CHANNEL_NONE;
+	*credentials = (struct credentials){
+		.has_token = settings->has_token,
+		.token = settings->token,
+		.job = settings->job,
+		.channel = channel,
+		.rank = settings->rank,
+		.size = settings->size,
+	};
 }
 
 tutti_status settings_blame_ports(const struct settings *settings, int code,

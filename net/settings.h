@@ -2,8 +2,8 @@
 #ifndef NET_SETTINGS_H
 #define NET_SETTINGS_H
 
-#include "net/auth.h"
 #include "net/interfaces.h"
+#include "net/secret/secret.h"
 #include "runtime/log.h"
 
 #include <tutti/world.h>
@@ -19,6 +19,7 @@ enum {
 /* No field is left at its DEFAULT value. */
 struct settings {
 	int rank, size;
+	bool alone;                       /* the program or the user has asked for a world of one */
 	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
 	int master_port;
 	struct interfaces interfaces;
@@ -29,13 +30,17 @@ struct settings {
 	tutti_progress progress;
 	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms; /* positive, and finite */
-	struct auth_key key;     /* made from the job's name and the token, which is not kept */
+	bool has_token;
+	struct auth_key token;
 	struct log log;
 	char trace[SETTING_MAX + 1]; /* a directory, or "" */
 	char job[JOB_NAME_SIZE];
 
 	const char *launcher; /* its name, or NULL */
-	bool one_host;        /* by the launcher's word, so that loopback will do */
+	bool launched_here;   /* it has started as many ranks as the world has, all on this host */
+	bool one_host;        /* those are the world, so that loopback will do */
+	/* If master_addr is a node of Slurm's, the nodes on which rank 0 may be; else "". */
+	char slurm_nodes[SETTING_MAX + 1];
 	/* Where rank 0 tells its address. NULL if that is master_addr and master_port. */
 	const struct board_class *board;
 	tutti_broadcast_callback *broadcast;
@@ -56,6 +61,9 @@ struct settings {
 /* `config` may be NULL. */
 tutti_status settings_read(struct settings *settings, const tutti_config *config,
 			   struct error *error);
+
+/* What this process can show to be let in, except for the notice. It points into `settings`. */
+void settings_credentials(const struct settings *settings, struct credentials *credentials);
 
 /* Fills in the error for a listener that has failed with `code` at that address. */
 tutti_status settings_blame_ports(const struct settings *settings, int code,

@@ -1,4 +1,4 @@
-/* A placeholder, unlike moving each new descriptor, also covers those that c-ares, PMIx, MPI and
+/* A placeholder, unlike moving each new descriptor, also covers those that NSS, PMIx, MPI and
  * CUDA open. It acts as the closed descriptor did: reads and writes fail with EBADF, and it does
  * not survive exec. It is never closed here, because the program may have replaced it since. */
 #include "runtime/standard_files.h"

@@ -120,7 +120,7 @@ int trace_file_open(struct trace_file *file, const char *path)
 {
 	standard_files_reserve();
 	*file = (struct trace_file){
-		.fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666), .pages = 1};
+		.fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), .pages = 1};
 	if (file->fd < 0)
 		return errno;
 

@@ -58,8 +58,8 @@ static int reserve_port(int *port)
 		address.v4.sin_family = AF_INET;
 		fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	}
-	if (fd < 0 || bind(fd, &address.any, length) || getsockname(fd, &address.any, &length) ||
-	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)))
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+	    bind(fd, &address.any, length) || getsockname(fd, &address.any, &length))
 		FAIL("no free port: %s", strerror(errno));
 	*port = ntohs(address.v4.sin_port); /* at the same offset in both families */
 	return fd;

@@ -20,7 +20,7 @@ typedef struct tutti_store_config {
 	size_t size;        /* sizeof(tutti_store_config); TUTTI_STORE_CONFIG sets it */
 	const char *url;    /* TUTTI_URL: "tcp://host:port", "file:///path" or "env://" */
 	const char *prefix; /* is put before every key */
-	const char *token;  /* TUTTI_TOKEN: the secret of a TCP store */
+	const char *token;  /* TUTTI_TOKEN: without it, a TCP store serves only its user */
 	int64_t timeout_ms; /* TUTTI_TIMEOUT: of one call; default 10 minutes */
 	int serve;          /* nonzero: this process is the TCP store's server until it closes it */
 

@@ -38,7 +38,10 @@ typedef enum tutti_progress {
 typedef int tutti_broadcast_callback(void *data, size_t bytes, void *arg);
 
 /* The settings of a world. Each field wins over the environment variable beside it. A zero field
- * leaves the choice to the variable, and then to the default. */
+ * leaves the choice to the variable, and then to the default.
+ *
+ * Without a token, only processes of one user get into a job. Ranks on different hosts then need a
+ * launcher's PMI or PMIx, a store, a broadcast, or the same key file, ~/.tutti/key. */
 typedef struct tutti_config {
 	size_t size;               /* sizeof(tutti_config); TUTTI_CONFIG sets it */
 	int rank;                  /* RANK, or TUTTI_NO_RANK; 0 counts as set if world_size is */
@@ -50,7 +53,7 @@ typedef struct tutti_config {
 	tutti_progress progress;   /* TUTTI_PROGRESS; default thread */
 	const char *ifname;        /* TUTTI_IFNAME: 1 to 8 interfaces to use, as "eth0,eth1" */
 	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init and operations; default 10 minutes */
-	const char *token;         /* TUTTI_TOKEN: the secret that all ranks share; default none */
+	const char *token;         /* TUTTI_TOKEN: a secret that all ranks share; see below */
 	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: the longest silence; default 30 s */
 
 	tutti_log_level log;              /* TUTTI_LOG; default warning */
@@ -79,8 +82,9 @@ typedef struct tutti_config {
  * of one process. What `config` leaves open comes from the environment or from the launcher
  * (mpirun, mpiexec, srun, torchrun, a Kubernetes indexed Job), and with neither the program is a
  * world of one. `*world` is the caller's until tutti_finalize, and NULL after a failure:
- * TUTTI_INVALID for a bad setting or ranks that disagree, TUTTI_TIMEOUT if a rank does not come,
- * TUTTI_PEER_LOST if one dies, and TUTTI_UNSUPPORTED if io_uring, MPI or PMIx is not to be had. */
+ * TUTTI_INVALID for a bad setting, or ranks or secrets that disagree, TUTTI_TIMEOUT if a rank does
+ * not come, TUTTI_PEER_LOST if one dies, and TUTTI_UNSUPPORTED if io_uring, MPI or PMIx is not to
+ * be had. */
 TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **world);
 
 /* Waits for pending collectives and sends, up to their deadlines, aborts all other pending work,

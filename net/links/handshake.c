@@ -70,7 +70,7 @@ int handshake_say(struct handshake *handshake, enum answer answer)
 		struct claim claim = claim_of(&hello, handshake->heard.challenge,
 					      handshake->heard.rank, handshake->dialler);
 
-		auth_sign(&net->settings.key, &claim, sizeof(claim), hello.proof);
+		auth_sign(&net->client.secret, &claim, sizeof(claim), hello.proof);
 	}
 	if (handshake->local && (handshake->dialler || answer == ANSWER_WELCOME)) {
 		control.header.cmsg_len = CMSG_LEN(sizeof(int));
@@ -106,7 +106,7 @@ static bool genuine(const struct handshake *handshake, bool first)
 	return hello->magic == MAGIC && hello->version == PROTOCOL_VERSION &&
 	       hello->nonce == handshake->nonce && hello->rank >= 0 && hello->rank < net->size &&
 	       hello->rank != net->rank &&
-	       (first || auth_verify(&net->settings.key, &claim, sizeof(claim), hello->proof));
+	       (first || auth_verify(&net->client.secret, &claim, sizeof(claim), hello->proof));
 }
 
 enum hearing handshake_hear(struct handshake *handshake, bool first)

@@ -1,5 +1,5 @@
 /* The handshake on a new socket: three hellos in which both ends prove that they hold the job's
- * token. On a Unix socket each also checks the other's user, and hands over its shared file. */
+ * secret. On a Unix socket each also checks the other's user, and hands over its shared file. */
 #ifndef NET_HANDSHAKE_H
 #define NET_HANDSHAKE_H
 

@@ -20,7 +20,7 @@ static void on_report(struct task *task)
 		board->changed(board->owner, NULL, &error);
 	} else if (board->pins) {
 		board->changed(board->owner, &notice, NULL);
-	} else if (notice_read(&notice, board->text, board->settings)) {
+	} else if (notice_read(&notice, board->text)) {
 		if (strcmp(board->known, board->text) == 0)
 			return;
 		memcpy(board->known, board->text, sizeof(board->known));
@@ -38,7 +38,7 @@ static void take_offer(struct board *board, const struct board_offer *offer)
 	board->setback = offer->error;
 	if (!offer->error.status &&
 	    !notice_write(board->text, &offer->listener, board->settings, &board->setback))
-		notice_read(&board->notice, board->text, board->settings);
+		notice_read(&board->notice, board->text);
 }
 
 struct board *board_open(struct loop *loop, const struct settings *settings,
@@ -104,4 +104,6 @@ static void broadcast_notice(struct board *board)
 	board_report(board);
 }
 
-const struct board_class board_broadcast = {sizeof(struct board), .open = broadcast_notice};
+/* The program may pass the notice through anything, such as PyTorch's TCP store. */
+const struct board_class board_broadcast = {sizeof(struct board), CHANNEL_PUBLIC,
+					    .open = broadcast_notice};

@@ -37,6 +37,7 @@ struct board_offer {
 
 struct board_class {
 	size_t size; /* of its struct, which starts as zeros */
+	enum notice_channel channel;
 	/* It may still hold an earlier round's notice, so it reports again until it is closed. */
 	bool keeps_old_notices;
 	void (*open)(struct board *);  /* runs on the thread that has called tutti_init */
@@ -65,5 +66,8 @@ void board_read_later(struct board *board, void (*read)(struct timer *));
 
 /* Whether PMI_FD is open, and neither an earlier init nor an MPI library has had it. */
 bool pmi_is_unused(void);
+
+/* Writes a name for the job of mpiexec, without a word to its PMI server. "" if there is none. */
+void pmi_name_job(char name[JOB_NAME_SIZE]);
 
 #endif

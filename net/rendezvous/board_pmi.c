@@ -61,6 +61,33 @@ bool pmi_is_unused(void)
 	return !mpi_says("MPI_Initialized") && find_socket() >= 0;
 }
 
+/* Asking for the kvsname would use up the one conversation. mpiexec makes that name from its own
+ * host and process, and the address of its control port identifies it as well. The proxy at the
+ * other end of PMI_FD has it as an argument. */
+void pmi_name_job(char name[JOB_NAME_SIZE])
+{
+	static const char option[] = "--control-port";
+	const char *text = getenv("PMI_FD");
+	char path[32], arguments[PMI_LINE_SIZE] = "";
+	struct ucred proxy;
+
+	name[0] = '\0';
+	if (!text || getsockopt((int)strtol(text, NULL, 10), SOL_SOCKET, SO_PEERCRED, &proxy,
+				&(socklen_t){sizeof(proxy)}))
+		return;
+	(void)snprintf(path, sizeof(path), "/proc/%d/cmdline", proxy.pid);
+
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return;
+
+	size_t size = fread(arguments, 1, sizeof(arguments) - 1, file);
+	const char *at = memmem(arguments, size, option, sizeof(option));
+	if (at)
+		(void)snprintf(name, JOB_NAME_SIZE, "mpiexec-%.120s", at + sizeof(option));
+	(void)fclose(file);
+}
+
 /* A line fits the socket's empty buffer, so it goes in one piece. */
 PRINTF(3, 4) static void request(struct pmi *pmi, const char *awaited, const char *format, ...)
 {
@@ -250,5 +277,5 @@ static void explain_pmi(const struct board *board, struct error *error)
 		error_append(error, "the launcher does not answer on PMI_FD" ADVICE);
 }
 
-const struct board_class board_pmi = {sizeof(struct pmi), .open = open_pmi, .close = close_pmi,
-				      .explain = explain_pmi};
+const struct board_class board_pmi = {sizeof(struct pmi), CHANNEL_PRIVATE, .open = open_pmi,
+				      .close = close_pmi, .explain = explain_pmi};

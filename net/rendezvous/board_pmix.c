@@ -200,5 +200,5 @@ static void explain_pmix(const struct board *board, struct error *error)
 		     board->settings->launcher);
 }
 
-const struct board_class board_pmix = {sizeof(struct pmix), .open = open_pmix, .close = close_pmix,
-				       .explain = explain_pmix};
+const struct board_class board_pmix = {sizeof(struct pmix), CHANNEL_PRIVATE, .open = open_pmix,
+				       .close = close_pmix, .explain = explain_pmix};

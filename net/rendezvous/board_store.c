@@ -73,8 +73,9 @@ static void explain_keeper(const struct board *board, struct error *error)
 	error_append(error, "rank 0 has left no address under '%s' in %s",
 		     ((const struct keeper *)board)->key,
 		     board->settings->store ? "the store" : board->settings->path);
+	error_append(error, "; ranks from different launchers need the same TUTTI_JOB");
 }
 
-const struct board_class board_store = {sizeof(struct keeper), .keeps_old_notices = true,
-					.open = open_keeper, .close = close_keeper,
-					.explain = explain_keeper};
+const struct board_class board_store = {sizeof(struct keeper),     CHANNEL_PUBLIC,
+					.keeps_old_notices = true, .open = open_keeper,
+					.close = close_keeper,     .explain = explain_keeper};

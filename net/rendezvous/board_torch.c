@@ -107,6 +107,6 @@ static void explain_torch(const struct board *board, struct error *error)
 	error_append(error, "; if that is not torchrun's port, unset TORCHELASTIC_USE_AGENT_STORE");
 }
 
-const struct board_class board_torch = {sizeof(struct torch), .keeps_old_notices = true,
-					.open = open_torch, .close = close_torch,
-					.explain = explain_torch};
+const struct board_class board_torch = {sizeof(struct torch),      CHANNEL_PUBLIC,
+					.keeps_old_notices = true, .open = open_torch,
+					.close = close_torch,      .explain = explain_torch};

@@ -1,9 +1,12 @@
 /* Resolves, connects and backs off. */
 #include "net/rendezvous/connector.h"
 
+#include "net/rendezvous/slurm.h"
+#include "runtime/span.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -16,14 +19,26 @@
 #define ATTEMPT_LIMIT (2500 * MILLISECOND) /* on one address: time for one lost SYN */
 #define LOOKUP_PAUSE_MIN (100 * MILLISECOND)
 #define ADDRESSES_FRESH (2 * SECOND) /* a name may move, as when a pod restarts */
+/* A look-up of nodes may ask Slurm's controller, which all ranks of a cluster share. */
+#define SLURM_PAUSE_MIN SECOND
+#define SLURM_PAUSE_SHARE 4
 #define WARN_UNRESOLVED (3 * SECOND)
 
 static void try_next(struct timer *timer);
 
 bool host_is_literal(const char *host, int port, union address *address)
 {
-	return address_parse(address, strcasecmp(host, "localhost") == 0 ? "127.0.0.1" : host,
-			     port);
+	static const char *const loopback_names[][2] = {
+		{"localhost", "127.0.0.1"},  {"localhost.", "127.0.0.1"},
+		{"localhost4", "127.0.0.1"}, {"localhost.localdomain", "127.0.0.1"},
+		{"localhost6", "::1"},       {"ip6-localhost", "::1"},
+		{"ip6-loopback", "::1"},
+	};
+
+	for (size_t i = 0; i < LENGTH(loopback_names); i++)
+		if (strcasecmp(host, loopback_names[i][0]) == 0)
+			return address_parse(address, loopback_names[i][1], port);
+	return address_parse(address, host, port);
 }
 
 bool host_is_loopback(const char *host, union address *address)
@@ -107,17 +122,46 @@ static void attempt(struct connector *connector)
 static void on_resolved(struct resolver *resolver)
 {
 	struct connector *connector = OWNER(resolver, struct connector, resolver);
+	int64_t now = loop_now(connector->loop);
+	int64_t slurm_pause =
+		MAX(SLURM_PAUSE_MIN, (now - connector->started_at) / SLURM_PAUSE_SHARE);
 
 	if (resolver->found.count)
 		connector->addresses = resolver->found;
 	if (!connector->addresses.count) {
 		connector->unresolved = resolver->reason;
-		back_off(connector, LOOKUP_PAUSE_MIN);
+		back_off(connector, connector->slurm_nodes ? slurm_pause : LOOKUP_PAUSE_MIN);
 		return;
 	}
 	timer_stop(connector->loop, &connector->warning);
-	connector->fresh_until = loop_now(connector->loop) + ADDRESSES_FRESH;
+	connector->fresh_until = now + (connector->slurm_nodes ? slurm_pause : ADDRESSES_FRESH);
 	attempt(connector);
+}
+
+/* Each look-up after the first takes the next few nodes of the list, and starts over at its end. */
+static void add_other_nodes(struct connector *connector, struct query *query)
+{
+	for (; query->count < NAMES_MAX; connector->next_node++) {
+		char *name = query->names[query->count];
+
+		if (!slurm_node_at(connector->slurm_nodes, connector->next_node, name)) {
+			connector->next_node = 0;
+			break;
+		}
+		query->count += strcmp(name, connector->host) != 0;
+	}
+	connector->searches |= query->count > 1;
+}
+
+static void look_up(struct connector *connector)
+{
+	struct query query = {
+		.count = 1, .slurm_nodes = connector->slurm_nodes, .port = connector->port};
+
+	(void)snprintf(query.names[0], sizeof(query.names[0]), "%s", connector->host);
+	if (connector->slurm_nodes && connector->resolver.loop)
+		add_other_nodes(connector, &query);
+	resolver_start(&connector->resolver, connector->loop, &query, on_resolved);
 }
 
 static void try_next(struct timer *timer)
@@ -125,8 +169,7 @@ static void try_next(struct timer *timer)
 	struct connector *connector = OWNER(timer, struct connector, timer);
 
 	if (connector->next == 0 && loop_now(connector->loop) >= connector->fresh_until)
-		resolver_start(&connector->resolver, connector->loop, connector->host,
-			       connector->port, on_resolved);
+		look_up(connector);
 	else
 		attempt(connector);
 }
@@ -150,7 +193,7 @@ void connector_start(struct connector *connector, struct loop *loop, const struc
 		.port = port,
 		.connected = connected,
 		.started_at = loop_now(loop),
-		.unresolved = "no DNS server has answered",
+		.unresolved = NO_ANSWER,
 	};
 	if (host_is_literal(host, port, &connector->addresses.at[0])) {
 		connector->addresses.count = 1;

@@ -14,6 +14,12 @@ struct connector {
 	void (*connected)(struct connector *, int fd);
 	void (*looked_up)(struct connector *); /* if set, that is as far as it goes */
 
+	/* For the owner to set after the start, if `host` is a node of Slurm's: a list of the nodes
+	 * on which to look as well, should `host` not answer. It outlives the connector. */
+	const char *slurm_nodes;
+	size_t next_node; /* in that list */
+	bool searches;    /* some of `addresses` are those of other nodes than `host` */
+
 	struct resolver resolver;
 	struct address_list addresses;
 	size_t next; /* the address to try next */
@@ -25,7 +31,8 @@ struct connector {
 	int code;
 };
 
-/* Whether the host is "localhost" or a numeric address, which need no look-up. */
+/* Whether the host is "localhost", one of its usual aliases, or a numeric address, which need no
+ * look-up. */
 bool host_is_literal(const char *host, int port, union address *address);
 
 /* Whether it is such a one, and on loopback. The port is left 0. */

@@ -50,13 +50,19 @@ static void post_verdict(struct meeting *m, enum store_verb verb, const struct e
 						    .value = verdict_encode(&verdict, error)});
 }
 
-/* Posts a request with this rank's arrival as its value, on "tutti/rank/N" or "tutti/gone/N". */
+struct store_bytes meeting_rank_key(struct rank_key *key, const char *what, int rank)
+{
+	int size = snprintf(key->text, sizeof(key->text), "tutti/%.4s/%d", what, rank);
+
+	return (struct store_bytes){key->text, (size_t)size};
+}
+
+/* Posts a request with this rank's arrival as its value. */
 static void post_on_rank(struct meeting *m, enum store_verb verb, const char *what, int rank)
 {
-	char key[sizeof("tutti/rank/-2147483648")];
-	size_t size = (size_t)snprintf(key, sizeof(key), "tutti/%.4s/%d", what, rank);
+	struct rank_key key;
 
-	post_self(m, verb, (struct store_bytes){key, size});
+	post_self(m, verb, meeting_rank_key(&key, what, rank));
 }
 
 static void post_claims(struct meeting *m)

@@ -21,6 +21,14 @@ struct verdict_bytes {
 
 struct store_bytes verdict_encode(struct verdict_bytes *verdict, const struct error *error);
 
+struct rank_key {
+	char text[sizeof("tutti/rank/-2147483648")];
+};
+
+/* "tutti/rank/N" holds the arrival that has claimed rank N, and "tutti/gone/N" says that it has
+ * hung up. `what` is "rank" or "gone". */
+struct store_bytes meeting_rank_key(struct rank_key *key, const char *what, int rank);
+
 struct meeting {
 	/* Set by the owner. */
 	struct store_client *store; /* admitted */

@@ -86,8 +86,7 @@ static int read_number(const char *text)
 	return *end || number < 1 || number > UINT16_MAX ? 0 : (int)number;
 }
 
-bool notice_read(struct notice *notice, const char text[NOTICE_SIZE],
-		 const struct settings *settings)
+bool notice_read(struct notice *notice, const char text[NOTICE_SIZE])
 {
 	struct address_list *list = &notice->addresses;
 	char copy[NOTICE_SIZE], *rest = copy;
@@ -107,7 +106,6 @@ bool notice_read(struct notice *notice, const char text[NOTICE_SIZE],
 	for (list->count = 0; rest && list->count < ADDRESSES_MAX; list->count++)
 		if (!address_parse(&list->at[list->count], strsep(&rest, ","), port))
 			return false;
-	notice->key = settings->key;
-	auth_key_mix(&notice->key, secret);
+	auth_key_init(&notice->key, secret, strlen(secret));
 	return true;
 }

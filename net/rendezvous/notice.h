@@ -1,7 +1,8 @@
-/* What rank 0 pins up on a board: where it listens, and a secret that is new in every round. The
- * secret keeps out all who have not read this notice, and so tells a rank that it holds an old one.
+/* What rank 0 pins up on a board: where it listens, and a random number that is new in every round.
+ * The number keeps out all who have not read this notice, and so tells a rank that it holds an old
+ * one.
  *
- * The text is "tuttiVERSION,SECRET,PORT,ADDRESS,ADDRESS...", in every version. It has nothing that
+ * The text is "tuttiVERSION,RANDOM,PORT,ADDRESS,ADDRESS...", in every version. It has nothing that
  * PMI would trip on. */
 #ifndef NET_NOTICE_H
 #define NET_NOTICE_H
@@ -16,7 +17,7 @@ enum {
 struct notice {
 	uint64_t version; /* of its writer's protocol */
 	struct address_list addresses;
-	struct auth_key key; /* the job's, mixed with the secret */
+	struct auth_key key; /* made from the random number */
 };
 
 /* `listener` is a loopback address, or the wildcard for those of this host's interfaces. */
@@ -24,7 +25,6 @@ tutti_status notice_write(char text[NOTICE_SIZE], const union address *listener,
 			  const struct settings *settings, struct error *error);
 
 /* False if the text is no notice. */
-bool notice_read(struct notice *notice, const char text[NOTICE_SIZE],
-		 const struct settings *settings);
+bool notice_read(struct notice *notice, const char text[NOTICE_SIZE]);
 
 #endif

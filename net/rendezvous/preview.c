@@ -44,6 +44,7 @@ static tutti_status look_up_names(struct preview *p, struct error *error)
 	if (p->awaits_master)
 		connector_look_up(&p->master, loop, &p->settings->log, p->settings->master_addr,
 				  on_master);
+	p->master.slurm_nodes = p->settings->slurm_nodes[0] ? p->settings->slurm_nodes : NULL;
 	while ((p->awaits_master || p->home.waiting) && !p->overdue) {
 		if (loop_arm(loop))
 			loop_block(loop, PREVIEW_TIME);

@@ -51,7 +51,7 @@ int relay_listen(struct relay *relay)
 {
 	union address address = relay->listener;
 	int code = store_server_open_within(&relay->server, relay->loop, &address, relay->ports,
-					    relay->key, RELAY_RADIX, on_server_changed);
+					    &relay->credentials, RELAY_RADIX, on_server_changed);
 
 	relay->serving = code == 0;
 	return relay->serving ? address_port(&address) : 0;
@@ -79,7 +79,8 @@ void relay_fetch(struct relay *relay, const union address *parent, uint64_t nonc
 	relay->asked = relay->waited = false;
 	start_timer(relay);
 	if (fd >= 0)
-		store_client_open(&relay->parent, relay->loop, fd, relay->key, on_parent_changed);
+		store_client_open(&relay->parent, relay->loop, fd, &relay->credentials,
+				  on_parent_changed);
 	else
 		relay->overdue = true;
 }

@@ -9,8 +9,8 @@
 struct relay {
 	/* Set by the owner. `changed` runs from the loop, and may close the relay. */
 	struct loop *loop;
-	const struct auth_key *key;
-	union address listener; /* without a port */
+	struct credentials credentials; /* the job's secret, as a token */
+	union address listener;         /* without a port */
 	struct port_range ports;
 	int64_t patience; /* with a parent, and again with the children */
 	void (*changed)(struct relay *);

@@ -2,6 +2,7 @@
  * with here: strangers, earlier rounds, old notices, the deadline. */
 #include "net/rendezvous/rendezvous.h"
 
+#include "net/rendezvous/rank_lock.h"
 #include "net/rendezvous/rendezvous_state.h"
 #include "net/store/store.h"
 #include "runtime/memory.h"
@@ -13,6 +14,7 @@
 
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
 #define OBSTACLE_LIMIT (2 * SECOND)
+#define LOCK_CHECK_PAUSE (3 * SECOND)
 /* Rank 0 greets a connection at once, unless a whole world connects together. */
 #define SILENCE_LIMIT(size) (10 * SECOND + (size)*MILLISECOND)
 
@@ -37,6 +39,8 @@ static void stop_meeting(struct rendezvous *r)
 	hang_up(r);
 	timer_stop(r->loop, &r->patience);
 	timer_stop(r->loop, &r->listen_again);
+	timer_stop(r->loop, &r->lock_check);
+	timer_stop(r->loop, &r->missed.grace);
 }
 
 static void stop_everything(struct rendezvous *r)
@@ -60,6 +64,8 @@ static void finish(struct task *task)
 	stop_everything(r);
 	r->meeting.cards = NULL;
 	r->client->rank = r->meeting.self.rank;
+	if (cards)
+		r->client->rank_lock = rank_lock_take(r->settings, r->client->rank);
 	r->client->done(r->client, cards, cards ? NULL : &outcome);
 }
 
@@ -67,6 +73,8 @@ void rendezvous_conclude(struct rendezvous *r, const struct error *outcome)
 {
 	r->over = true;
 	r->outcome = *outcome;
+	if (r->serving && outcome->status == TUTTI_TIMEOUT)
+		rendezvous_explain_absence(r, &r->outcome);
 	stop_meeting(r);
 	rendezvous_wind_down(r);
 }
@@ -147,8 +155,9 @@ static void prepare_meeting(struct rendezvous *r)
 	if (error->status && r->self.rank != NO_RANK)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
 			  error->text);
+	r->client->secret = r->store.secret;
 	r->relay = (struct relay){.loop = r->loop,
-				  .key = &r->key,
+				  .credentials = {.has_token = true, .token = r->store.secret},
 				  .listener = r->home.listener,
 				  .ports = r->settings->ports,
 				  .patience = RELAY_PATIENCE(r->settings->size),
@@ -166,12 +175,20 @@ static void connect_again(struct rendezvous *r, int code)
 	connector_retry(&r->connector, code);
 }
 
-/* A notice may be old, and some of its addresses may lead to another host from here. But a store of
- * the notice's own version, where that is not ours, is its writer's. */
+/* A notice may be old, and some of its addresses may lead to another host from here, as do most of
+ * those in a search of Slurm's nodes. But a store is the right one if it knows the notice and the
+ * job's name, or if it has the notice's own version, where that is not ours. */
 static bool may_be_misled(const struct rendezvous *r)
 {
-	return r->settings->board && (r->store.fault != STORE_OTHER_VERSION ||
-				      r->store.handshake.server.version != r->notice_version);
+	const struct store_client *store = &r->store;
+
+	if (store->fault == STORE_REFUSED && r->settings->board)
+		return store->refusal == REFUSAL_OTHER_NOTICE;
+	if (store->fault == STORE_REFUSED)
+		return r->connector.searches && store->refusal <= REFUSAL_OTHER_JOB;
+	if (store->fault == STORE_OTHER_VERSION && r->settings->board)
+		return store->handshake.server.version != r->notice_version;
+	return r->settings->board || r->connector.searches;
 }
 
 static void on_fault(struct rendezvous *r)
@@ -184,7 +201,7 @@ static void on_fault(struct rendezvous *r)
 		return;
 	}
 	if (r->store.fault != STORE_BROKEN && may_be_misled(r)) {
-		connect_again(r, r->store.fault == STORE_OTHER_TOKEN ? EKEYREJECTED : EPROTO);
+		connect_again(r, r->store.fault == STORE_REFUSED ? EKEYREJECTED : EPROTO);
 		return;
 	}
 	rendezvous_explain_fault(r, &error);
@@ -233,7 +250,7 @@ static void on_silence(struct timer *timer)
 	struct rendezvous *r = OWNER(timer, struct rendezvous, silence);
 	struct error error;
 
-	if (r->settings->board) {
+	if (r->settings->board || r->connector.searches) {
 		connect_again(r, ETIMEDOUT);
 		return;
 	}
@@ -246,7 +263,7 @@ static void on_connected(struct connector *connector, int fd)
 	struct rendezvous *r = OWNER(connector, struct rendezvous, connector);
 
 	socket_keep_alive(fd, r->settings->host_timeout_ms);
-	store_client_open(&r->store, r->loop, fd, &r->key, on_store_changed);
+	store_client_open(&r->store, r->loop, fd, &r->credentials, on_store_changed);
 	timer_start(r->loop, &r->silence, loop_now(r->loop) + SILENCE_LIMIT(r->settings->size),
 		    on_silence);
 }
@@ -265,7 +282,7 @@ static void on_notice(void *owner, const struct notice *notice, const struct err
 	hang_up(r);
 	rendezvous_clear_obstacle(r);
 	r->meeting = (struct meeting){0};
-	r->key = notice->key;
+	r->credentials.notice = notice->key;
 	r->notice_version = notice->version;
 	r->loopback_only = address_is_loopback(&notice->addresses.at[0]);
 	connector_start_at(&r->connector, r->loop, &notice->addresses, on_connected);
@@ -287,7 +304,7 @@ static bool go_to_board(struct rendezvous *r)
 	r->board =
 		board_open(r->loop, r->settings, r->self.rank == 0 ? &offer : NULL, on_notice, r);
 	if (r->board && r->serving && !r->board->setback.status)
-		r->key = r->board->notice.key;
+		r->credentials.notice = r->board->notice.key;
 	return r->board;
 }
 
@@ -309,6 +326,27 @@ static void on_deadline(struct timer *timer)
 	}
 }
 
+/* An earlier job with the same settings may be ending, and a later one may be starting beside it.
+ * So the lock counts only if one process keeps it while this one finds no other rank. */
+static void check_lock(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, lock_check);
+	bool is_alone = r->serving ? r->server.client_count <= 1 : !r->meeting.current;
+	pid_t holder = is_alone ? rank_lock_holder(r->settings) : 0;
+	struct error error;
+
+	if (!holder || holder != r->lock_holder) {
+		r->lock_holder = holder;
+		timer_start(r->loop, timer, loop_now(r->loop) + LOCK_CHECK_PAUSE, check_lock);
+		return;
+	}
+	error_set(&error, TUTTI_INVALID,
+		  "two processes claim rank %d: this one, and pid %d on this host, whose job is "
+		  "running; give each its own RANK, and each job its own MASTER_PORT or TUTTI_JOB",
+		  r->settings->rank, holder);
+	rendezvous_conclude(r, &error);
+}
+
 struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *settings,
 				    int64_t deadline, struct rendezvous_client *client)
 {
@@ -326,7 +364,9 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->self.size = settings->size;
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
-	r->key = settings->key;
+	settings_credentials(settings, &r->credentials);
+	if (settings->rank != NO_RANK)
+		timer_start(loop, &r->lock_check, loop_now(loop) + LOCK_CHECK_PAUSE, check_lock);
 	home_start(&r->home, loop, settings, on_home_found);
 	if (settings->board) {
 		if (go_to_board(r))
@@ -336,6 +376,7 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	}
 	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
 			settings->master_port, on_connected);
+	r->connector.slurm_nodes = settings->slurm_nodes[0] ? settings->slurm_nodes : NULL;
 	if (settings->rank == 0 || settings->rank == NO_RANK)
 		rendezvous_serve_at_port(r);
 	return r;

@@ -29,7 +29,11 @@ struct rendezvous_client {
 	 * the client takes over `cards`, one for each rank, or `cards` is NULL. It may call
 	 * rendezvous_free. */
 	void (*done)(struct rendezvous_client *, struct card *cards, const struct error *error);
-	int rank; /* set for a successful `done`: the one in the settings, or else by arrival */
+
+	/* Set for a successful `done`. */
+	int rank;               /* the one in the settings, or else by arrival */
+	struct auth_key secret; /* the job's; see net/secret/secret.h */
+	int rank_lock;          /* a descriptor for the client to close when it leaves, or -1 */
 };
 
 /* For a world of two or more. `settings` and `client` outlive it. NULL if memory has run out. */

@@ -13,6 +13,19 @@ void rendezvous_blame_port(const struct rendezvous *r, const char *by, struct er
 		  r->settings->master_port, r->settings->master_addr, by);
 }
 
+static void explain_refusal(const struct rendezvous *r, struct error *error)
+{
+	const struct settings *settings = r->settings;
+
+	if (settings->rank == 0 && !settings->board)
+		error_set(error, TUTTI_SYSTEM, "port %d on %s is already in use by a rank 0 that",
+			  settings->master_port, settings->master_addr);
+	else
+		error_set(error, TUTTI_INVALID, "the rank 0 at %s",
+			  address_text(&r->connector.addresses.at[r->connector.next]).text);
+	secret_explain(&r->credentials, r->store.refusal, error);
+}
+
 void rendezvous_explain_fault(const struct rendezvous *r, struct error *error)
 {
 	const struct settings *settings = r->settings;
@@ -22,15 +35,8 @@ void rendezvous_explain_fault(const struct rendezvous *r, struct error *error)
 	else if (r->store.fault == STORE_OTHER_VERSION)
 		version_refuse(error, r->store.handshake.server.version, "the rank 0 at %s",
 			       address_text(&r->connector.addresses.at[r->connector.next]).text);
-	else if (r->store.fault == STORE_OTHER_TOKEN && settings->job[0])
-		rendezvous_blame_port(r, "a job with another TUTTI_TOKEN or TUTTI_JOB", error);
-	else if (r->store.fault == STORE_OTHER_TOKEN && settings->rank == 0)
-		rendezvous_blame_port(r, "a job with another TUTTI_TOKEN", error);
-	else if (r->store.fault == STORE_OTHER_TOKEN)
-		error_set(error, TUTTI_INVALID,
-			  "rank 0 at %s port %d has another token; give all ranks the same "
-			  "TUTTI_TOKEN, and each job its own MASTER_PORT",
-			  settings->master_addr, settings->master_port);
+	else if (r->store.fault == STORE_REFUSED)
+		explain_refusal(r, error);
 	else if (r->store.code == ENOMEM)
 		error_set(error, TUTTI_NO_MEMORY, "rank %d ran out of memory during init",
 			  settings->rank);
@@ -47,7 +53,10 @@ static void explain_board(const struct rendezvous *r, struct error *error)
 	if (r->connector.loop) {
 		error_append(error, "rank 0 never arrived, or is out of reach: ");
 		connector_explain(&r->connector, error);
-		error_append(error, "; check TUTTI_IFNAME and TUTTI_TOKEN");
+		error_append(error, r->loopback_only
+					    ? "; it listens only on loopback, so if it is on "
+					      "another host, check its MASTER_ADDR"
+					    : "; check TUTTI_IFNAME");
 	} else if (r->board->class->explain) {
 		r->board->class->explain(r->board, error);
 	} else {
@@ -79,4 +88,18 @@ void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error)
 		connector_explain(&r->connector, error);
 		error_append(error, "; check MASTER_ADDR and MASTER_PORT");
 	}
+}
+
+void rendezvous_explain_absence(const struct rendezvous *r, struct error *error)
+{
+	union address master;
+
+	if (host_is_loopback(r->settings->master_addr, &master))
+		error_append(
+			error,
+			"; rank 0 listened only on loopback, because MASTER_ADDR is '%s' (if other "
+			"hosts take part, set it to this host's name)",
+			r->settings->master_addr);
+	if (r->refusal.status)
+		error_append(error, "; %s", r->refusal.text);
 }

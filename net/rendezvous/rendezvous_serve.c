@@ -5,11 +5,14 @@
 #include "runtime/tuning.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #define LISTEN_PAUSE (20 * MILLISECOND)
 /* After a failure, rank 0 stays for ranks that are still starting, then for slow readers. */
 #define LINGER_FOR_LATECOMERS (500 * MILLISECOND)
 #define LINGER_FOR_READERS SECOND
+/* For the real rank to come, after a process that claimed to be it had the wrong secret. */
+#define REFUSAL_GRACE (6 * SECOND)
 
 void rendezvous_stop_serving(struct rendezvous *r)
 {
@@ -91,14 +94,64 @@ static void on_other_version(struct store_server *server, uint64_t version)
 	log_write(&r->settings->log, TUTTI_LOG_WARNING, "%s", warning.text);
 }
 
+static void on_grace_end(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, missed.grace);
+	struct rank_key key;
+	bool has_come = r->missed.rank == NO_RANK
+				? r->server.client_count > r->missed.clients
+				: store_server_get(&r->server,
+						   meeting_rank_key(&key, "rank", r->missed.rank))
+						  .size != 0;
+
+	if (!has_come)
+		rendezvous_conclude(r, &r->missed.error);
+	r->missed.error.status = TUTTI_OK;
+}
+
+/* Whether all that the process says of itself fits this job, but for its token or key file. */
+static bool seems_ours(const struct rendezvous *r, const struct secret_request *request,
+		       enum refusal refusal)
+{
+	return refusal > REFUSAL_OTHER_USER && request->uid == geteuid() &&
+	       request->size == r->settings->size && request->rank >= NO_RANK &&
+	       request->rank < request->size;
+}
+
+/* A process of another job or user never fails this job. One that seems to be a rank of it does,
+ * unless that rank comes soon, since the job would otherwise wait for its whole timeout. */
+static void on_refused(struct store_server *server, const struct secret_exchange *exchange,
+		       enum refusal refusal)
+{
+	struct rendezvous *r = OWNER(server, struct rendezvous, server);
+	const struct secret_request *request = &exchange->request;
+	bool is_first = !r->refusal.status;
+
+	if (r->over || refusal == REFUSAL_OTHER_NOTICE)
+		return;
+	error_set(&r->refusal, TUTTI_INVALID, "rank 0 has turned away a process that");
+	if (request->rank != NO_RANK)
+		error_append(&r->refusal, " claims rank %d and", request->rank);
+	secret_explain(&r->credentials, refusal, &r->refusal);
+	if (is_first)
+		log_write(&r->settings->log, TUTTI_LOG_WARNING, "%s", r->refusal.text);
+	if (r->missed.error.status || !seems_ours(r, request, refusal) || request->rank == 0)
+		return;
+	r->missed.error = r->refusal;
+	r->missed.rank = request->rank;
+	r->missed.clients = server->client_count;
+	timer_start(r->loop, &r->missed.grace, loop_now(r->loop) + REFUSAL_GRACE, on_grace_end);
+}
+
 /* Returns 0 or an errno. */
 static int open_store(struct rendezvous *r, union address *address, struct port_range ports)
 {
-	int code = store_server_open_within(&r->server, r->loop, address, ports, &r->key,
+	int code = store_server_open_within(&r->server, r->loop, address, ports, &r->credentials,
 					    (size_t)r->settings->size, on_server_changed);
 
 	r->serving = code == 0;
 	r->server.other_version = on_other_version;
+	r->server.refused = on_refused;
 	return code;
 }
 
@@ -138,7 +191,9 @@ void rendezvous_serve_at_port(struct rendezvous *r)
 void rendezvous_serve_anywhere(struct rendezvous *r, struct board_offer *offer)
 {
 	offer->listener = address_wildcard(0);
-	if (r->settings->one_host)
+	if (r->loopback_only)
+		host_is_loopback(r->settings->master_addr, &offer->listener);
+	else if (r->settings->one_host)
 		address_parse(&offer->listener, "127.0.0.1", 0);
 
 	int code = open_store(r, &offer->listener, r->settings->ports);

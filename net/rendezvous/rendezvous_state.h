@@ -17,7 +17,7 @@ struct rendezvous {
 	/* With a board, rank 0 takes any port, and its notice says which. */
 	struct board *board;
 	int lead; /* holds the lock in a file that has made this process rank 0; else -1 */
-	struct auth_key key;
+	struct credentials credentials;
 	uint64_t notice_version; /* of the notice that it follows */
 
 	struct home home;
@@ -33,10 +33,21 @@ struct rendezvous {
 	struct error obstacle;
 	struct timer patience;
 
+	struct timer lock_check;
+	pid_t lock_holder; /* who had this rank at the last check, or 0 */
+
 	bool serving;
 	struct store_server server;
 	struct timer listen_again, linger;
 	bool awaits_latecomers, warned_of_version;
+	struct error refusal; /* why rank 0 has last turned a process away */
+	/* A refused process that has seemed to be a rank of this job. */
+	struct {
+		struct timer grace;
+		struct error error;
+		int rank;
+		size_t clients; /* that rank 0 had then */
+	} missed;
 
 	bool over;
 	struct error outcome;
@@ -66,5 +77,7 @@ void rendezvous_stop_serving(struct rendezvous *r);
 void rendezvous_blame_port(const struct rendezvous *r, const char *by, struct error *error);
 void rendezvous_explain_fault(const struct rendezvous *r, struct error *error);
 void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error);
+/* On rank 0, appends to a timeout what may have kept the missing ranks out. */
+void rendezvous_explain_absence(const struct rendezvous *r, struct error *error);
 
 #endif

@@ -1,129 +1,163 @@
-/* Embeds c-ares in the loop. Each look-up has a channel of its own, so it sees the present
- * resolv.conf, and no cached "no such name" hides a name that has appeared since. */
+/* Runs getaddrinfo on a thread, so that a name means to Tutti what it means to every other program,
+ * whatever resolv.conf and the NSS modules say. The thread shares only a socket with the loop. */
 #include "net/rendezvous/resolver.h"
 
-#include "runtime/tuning.h"
+#include "net/rendezvous/slurm.h"
+#include "runtime/memory.h"
+#include "runtime/standard_files.h"
+#include "runtime/text.h"
 
-#include <ares.h>
+#include <netdb.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
-/* c-ares defaults to 5 s and 4 tries. The caller repeats a look-up that fails. */
-enum {
-	QUERY_TIMEOUT_MS = 1000, /* doubled for each further try */
-	QUERY_TRIES = 3
+struct answer {
+	struct address_list found;
+	const char *reason;
 };
 
-static void on_timer(struct timer *timer);
+/* The thread owns it. */
+struct lookup {
+	struct query query;
+	struct address_list of_name[NAMES_MAX];
+	struct answer answer;
+	int fd;
+};
 
-/* c-ares may answer inside any of its calls, where its channel cannot be destroyed. So the answer
- * is delivered by the timer. */
-static void set_timer(struct resolver *resolver)
+static void resolve(struct lookup *lookup, size_t index, const char *name)
 {
-	struct timeval wait = {.tv_sec = resolver->answered ? 0 : 1}, sooner;
+	struct address_list *list = &lookup->of_name[index];
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *all;
+	int code = getaddrinfo(name, NULL, &hints, &all);
 
-	if (!resolver->answered)
-		wait = *ares_timeout(resolver->channel, &wait, &sooner);
-	timer_start(resolver->loop, &resolver->timer,
-		    loop_now(resolver->loop) + wait.tv_sec * SECOND + wait.tv_usec * MICROSECOND,
-		    on_timer);
-}
-
-static void on_timer(struct timer *timer)
-{
-	struct resolver *resolver = OWNER(timer, struct resolver, timer);
-
-	if (resolver->answered) {
-		resolver_stop(resolver);
-		resolver->done(resolver);
+	if (code) {
+		lookup->answer.reason = code == EAI_AGAIN ? NO_ANSWER : gai_strerror(code);
 		return;
 	}
-	ares_process_fd(resolver->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
-	set_timer(resolver);
-}
+	for (const struct addrinfo *at = all;
+	     at && list->count < ADDRESSES_MAX / lookup->query.count; at = at->ai_next) {
+		union address *address = &list->at[list->count++];
 
-static void on_ready(struct watch *watch, unsigned events)
-{
-	struct resolver *resolver = OWNER(watch, struct resolver_socket, watch)->resolver;
-
-	ares_process_fd(resolver->channel, events & ~POLLOUT ? watch->fd : ARES_SOCKET_BAD,
-			events & POLLOUT ? watch->fd : ARES_SOCKET_BAD);
-	set_timer(resolver);
-}
-
-/* A socket that cannot be watched looks like a silent server, and its query times out. */
-static void on_socket_state(void *data, ares_socket_t fd, int readable, int writable)
-{
-	struct resolver *resolver = data;
-	unsigned events = (readable ? POLLIN : 0) | (writable ? POLLOUT : 0);
-	struct resolver_socket *unused = NULL;
-
-	for (size_t i = 0; i < LENGTH(resolver->sockets); i++) {
-		struct watch *watch = &resolver->sockets[i].watch;
-
-		if (!watch->slot) {
-			unused = &resolver->sockets[i];
-		} else if (watch->fd == fd) {
-			if (events)
-				watch_change(resolver->loop, watch, events);
-			else
-				watch_stop(resolver->loop, watch);
-			return;
-		}
+		memcpy(address, at->ai_addr,
+		       at->ai_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4));
+		address_set_port(address, lookup->query.port);
 	}
-	if (events && unused) {
-		unused->resolver = resolver;
-		(void)watch_start(resolver->loop, &unused->watch, fd, events, on_ready);
-	}
+	freeaddrinfo(all);
 }
 
-static void on_answer(void *data, int status, int timeouts, struct ares_addrinfo *answer)
+static void on_slurm_address(const char *node, const char *address, void *arg)
 {
-	struct resolver *resolver = data;
-	struct address_list *found = &resolver->found;
+	struct lookup *lookup = arg;
 
-	(void)timeouts;
-	resolver->answered = true;
-	resolver->reason = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
-	if (!answer)
+	for (size_t i = 0; i < lookup->query.count; i++)
+		if (strcmp(node, lookup->query.names[i]) == 0 && strcmp(node, address) != 0)
+			resolve(lookup, i, address);
+}
+
+static void ask_slurm(struct lookup *lookup)
+{
+	char nodes[sizeof(lookup->query.names)];
+	struct text list = {.data = nodes, .size = sizeof(nodes)};
+
+	for (size_t i = 0; i < lookup->query.count; i++)
+		if (!lookup->of_name[i].count)
+			text_add(&list, "%s%s", list.length ? "," : "", lookup->query.names[i]);
+	if (list.length)
+		slurm_find_addresses(nodes, on_slurm_address, lookup);
+}
+
+static void *look_up(void *arg)
+{
+	struct lookup *lookup = arg;
+	struct address_list *found = &lookup->answer.found;
+
+	for (size_t i = 0; i < lookup->query.count; i++)
+		resolve(lookup, i, lookup->query.names[i]);
+	if (lookup->query.slurm_nodes)
+		ask_slurm(lookup);
+	for (size_t i = 0; i < lookup->query.count; i++)
+		for (size_t j = 0; j < lookup->of_name[i].count; j++)
+			found->at[found->count++] = lookup->of_name[i].at[j];
+	send(lookup->fd, &lookup->answer, sizeof(lookup->answer), MSG_NOSIGNAL);
+	socket_close(lookup->fd);
+	memory_free(lookup);
+	return NULL;
+}
+
+static void on_answer(struct watch *watch, unsigned events)
+{
+	struct resolver *resolver = OWNER(watch, struct resolver, answer);
+	struct answer answer;
+	ssize_t got = recv(watch->fd, &answer, sizeof(answer), 0);
+
+	(void)events;
+	if (got < 0)
 		return;
-	for (const struct ares_addrinfo_node *node = answer->nodes;
-	     node && found->count < ADDRESSES_MAX; node = node->ai_next) {
-		union address *address = &found->at[found->count++];
-
-		memcpy(address, node->ai_addr,
-		       node->ai_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4));
-		address_set_port(address, resolver->port);
+	if (got == sizeof(answer)) {
+		resolver->found = answer.found;
+		resolver->reason = answer.reason;
 	}
-	ares_freeaddrinfo(answer);
+	pthread_join(resolver->thread, NULL); /* it has nothing left to do that could block */
+	watch_close(resolver->loop, watch);
+	resolver->done(resolver);
 }
 
-void resolver_start(struct resolver *resolver, struct loop *loop, const char *name, int port,
+static void on_failure(struct timer *timer)
+{
+	struct resolver *resolver = OWNER(timer, struct resolver, failure);
+
+	resolver->done(resolver);
+}
+
+static bool start_thread(struct resolver *resolver, struct lookup *lookup)
+{
+	sigset_t all, before;
+	int ends[2];
+
+	standard_files_reserve();
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
+		return false;
+	lookup->fd = ends[1];
+
+	int code = watch_start(resolver->loop, &resolver->answer, ends[0], POLLIN, on_answer);
+	sigfillset(&all); /* the application's signals are not for this thread */
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	if (!code)
+		code = pthread_create(&resolver->thread, NULL, look_up, lookup);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (code) {
+		watch_stop(resolver->loop, &resolver->answer);
+		close(ends[0]);
+		close(ends[1]);
+	}
+	return code == 0;
+}
+
+void resolver_start(struct resolver *resolver, struct loop *loop, const struct query *query,
 		    void (*done)(struct resolver *))
 {
-	struct ares_addrinfo_hints hints = {.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
-	struct ares_options options = {
-		.timeout = QUERY_TIMEOUT_MS,
-		.tries = QUERY_TRIES,
-		.sock_state_cb = on_socket_state,
-		.sock_state_cb_data = resolver,
-	};
+	struct lookup *lookup = memory_zalloc(1, sizeof(*lookup));
 
-	*resolver = (struct resolver){.loop = loop, .port = port, .done = done};
-	int status =
-		ares_init_options(&resolver->channel, &options,
-				  ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
-	if (status == ARES_SUCCESS)
-		ares_getaddrinfo(resolver->channel, name, NULL, &hints, on_answer, resolver);
-	else
-		on_answer(resolver, status, 0, NULL);
-	set_timer(resolver);
+	*resolver = (struct resolver){.loop = loop,
+				      .done = done,
+				      .reason = "a look-up lacks memory, descriptors or a thread"};
+	if (lookup) {
+		lookup->query = *query;
+		lookup->answer.reason = NO_ANSWER;
+	}
+	if (lookup && start_thread(resolver, lookup))
+		return;
+	memory_free(lookup);
+	timer_start(loop, &resolver->failure, loop_now(loop), on_failure);
 }
 
 void resolver_stop(struct resolver *resolver)
 {
-	if (resolver->channel)
-		ares_destroy(resolver->channel);
-	resolver->channel = NULL;
-	if (resolver->loop)
-		timer_stop(resolver->loop, &resolver->timer);
+	if (!resolver->loop)
+		return;
+	if (resolver->answer.slot)
+		pthread_detach(resolver->thread);
+	watch_close(resolver->loop, &resolver->answer);
+	timer_stop(resolver->loop, &resolver->failure);
 }

@@ -1,18 +1,30 @@
-/* One look-up of a host name, by c-ares on the loop: the hosts file, then DNS. */
+/* One look-up of host names, by the C library. That blocks, so a thread does it for the loop. */
 #ifndef NET_RESOLVER_H
 #define NET_RESOLVER_H
 
 #include "net/address.h"
+#include "net/settings.h"
 #include "runtime/loop.h"
 
+#include <pthread.h>
+
+#define NO_ANSWER "no DNS server has answered"
+
 enum {
-	ADDRESSES_MAX = 16, /* of one name; the rest are ignored */
-	RESOLVER_SOCKETS = 16
+	ADDRESSES_MAX = 16, /* of one look-up; the rest are ignored */
+	NAMES_MAX = 8
 };
 
 struct address_list {
 	union address at[ADDRESSES_MAX]; /* the most promising first */
 	size_t count;
+};
+
+struct query {
+	char names[NAMES_MAX][HOST_NAME_SIZE]; /* each gets an equal share of the addresses */
+	size_t count;
+	bool slurm_nodes; /* Slurm is asked about the names that do not resolve */
+	int port;         /* for the addresses */
 };
 
 /* All zero is a stopped resolver. */
@@ -22,22 +34,17 @@ struct resolver {
 	const char *reason; /* if nothing was found; it lives for ever */
 
 	struct loop *loop;
-	struct ares_channeldata *channel;
-	struct resolver_socket {
-		struct watch watch;
-		struct resolver *resolver;
-	} sockets[RESOLVER_SOCKETS];
-	struct timer timer;
-	bool answered;
-	int port;
+	pthread_t thread;
+	struct watch answer; /* it is watched while the thread has not been joined or detached */
+	struct timer failure;
 	void (*done)(struct resolver *);
 };
 
-/* `done` runs once, from the loop, and finds the resolver stopped. Addresses get the `port`. */
-void resolver_start(struct resolver *resolver, struct loop *loop, const char *name, int port,
+/* `done` runs once, from the loop, and finds the resolver stopped. */
+void resolver_start(struct resolver *resolver, struct loop *loop, const struct query *query,
 		    void (*done)(struct resolver *));
 
-/* Harmless on a stopped resolver. */
+/* Harmless on a stopped resolver. A look-up cannot be cancelled, so its thread ends by itself. */
 void resolver_stop(struct resolver *resolver);
 
 #endif

@@ -74,7 +74,6 @@ static void check_hello(struct store_client *client)
 	struct store_handshake *handshake = &client->handshake;
 	enum store_greeting greeting =
 		store_hello_read(&handshake->server, client->input.data, client->input.size);
-	uint8_t proof[AUTH_PROOF_SIZE];
 
 	if (greeting == HELLO_FOREIGN || greeting == HELLO_OTHER_VERSION)
 		fail(client, greeting == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
@@ -82,24 +81,31 @@ static void check_hello(struct store_client *client)
 		return;
 	client->taken = sizeof(handshake->server);
 	client->greeted = true;
-	handshake->signer = STORE_CLIENT;
-	auth_sign(client->key, handshake, sizeof(*handshake), proof);
-	queued(client, store_buffer_add(&client->output, proof, sizeof(proof)));
+
+	int code =
+		secret_identify_peer(client->credentials, client->watch.fd, &handshake->exchange);
+	if (code) {
+		fail(client, STORE_BROKEN, code);
+		return;
+	}
+	secret_ask(client->credentials, store_handshake_bind(handshake));
+	queued(client, store_buffer_add(&client->output, &handshake->exchange.request,
+					sizeof(handshake->exchange.request)));
 }
 
 static void check_proof(struct store_client *client)
 {
-	uint8_t proof[AUTH_PROOF_SIZE];
+	struct secret_reply reply;
 
-	if (!take(client, proof, sizeof(proof)))
+	if (!take(client, &reply, sizeof(reply)))
 		return;
-	client->handshake.signer = STORE_SERVER;
-	client->admitted =
-		auth_verify(client->key, &client->handshake, sizeof(client->handshake), proof);
+	client->refusal = secret_receive(client->credentials, &client->handshake.exchange, &reply,
+					 &client->secret);
+	client->admitted = !client->refusal;
 	if (client->admitted)
 		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
 	else
-		fail(client, STORE_OTHER_TOKEN, 0);
+		fail(client, STORE_REFUSED, 0);
 }
 
 static void send_output(struct store_client *client)
@@ -139,18 +145,19 @@ static void on_ready(struct watch *watch, unsigned events)
 		fail(client, STORE_BROKEN, code);
 	if (!client->fault && !client->greeted)
 		check_hello(client);
-	if (client->greeted && !client->admitted)
+	if (!client->fault && client->greeted && !client->admitted)
 		check_proof(client);
 	if (!client->fault)
 		client->changed(client);
 }
 
 void store_client_open(struct store_client *client, struct loop *loop, int fd,
-		       const struct auth_key *key, void (*changed)(struct store_client *))
+		       struct credentials *credentials, void (*changed)(struct store_client *))
 {
 	struct store_hello *hello = &client->handshake.client;
 
-	*client = (struct store_client){.loop = loop, .key = key, .changed = changed};
+	*client =
+		(struct store_client){.loop = loop, .credentials = credentials, .changed = changed};
 	task_init(&client->flush, on_flush);
 
 	int code = store_hello_init(hello);
@@ -161,8 +168,8 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		fail(client, STORE_BROKEN, code);
 		return;
 	}
-	client->greeted = client->admitted = !key;
-	if (key)
+	client->greeted = client->admitted = !credentials;
+	if (credentials)
 		queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
 	else
 		store_post(client, (struct store_request){.verb = STORE_VALIDATE});

@@ -11,7 +11,7 @@ enum store_fault {
 	STORE_BROKEN,        /* the connection has ended, for the reason in `code` */
 	STORE_FOREIGN,       /* the other side is not a store */
 	STORE_OTHER_VERSION, /* which is handshake.server.version */
-	STORE_OTHER_TOKEN
+	STORE_REFUSED        /* by either side, for the reason in `refusal` */
 };
 
 struct store_client {
@@ -19,9 +19,11 @@ struct store_client {
 	bool admitted; /* requests may be posted */
 	enum store_fault fault;
 	int code;
+	enum refusal refusal;
+	struct auth_key secret; /* the server's, once it is admitted */
 
 	struct loop *loop;
-	const struct auth_key *key;
+	struct credentials *credentials;
 	void (*changed)(struct store_client *);
 	struct watch watch;
 	struct task flush;
@@ -33,9 +35,9 @@ struct store_client {
 
 /* Takes over a connected socket. `changed` runs from the loop whenever there may be news: the
  * admission, a reply, or a fault, after which nothing more happens. It may close the client.
- * Without a key, the other side is PyTorch's store, which admits at once. */
+ * Without credentials, the other side is PyTorch's store, which admits at once. */
 void store_client_open(struct store_client *client, struct loop *loop, int fd,
-		       const struct auth_key *key, void (*changed)(struct store_client *));
+		       struct credentials *credentials, void (*changed)(struct store_client *));
 
 /* Harmless on a client that is closed or all zero. */
 void store_client_close(struct store_client *client);

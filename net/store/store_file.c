@@ -34,6 +34,7 @@ struct record {
 struct visit {
 	const char *path;
 	FILE *file;
+	mode_t mode;
 	off_t size, end; /* of the file, and of its last whole record */
 };
 
@@ -45,10 +46,15 @@ static tutti_status open_file(const char *path, int *fd, struct error *error)
 	*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600);
 	if (*fd < 0)
 		return error_system(error, errno, "cannot open %s", path);
-	if (fstat(*fd, &status) == 0 && S_ISREG(status.st_mode))
+
+	bool is_plain = fstat(*fd, &status) == 0 && S_ISREG(status.st_mode);
+	if (is_plain && status.st_uid == geteuid())
 		return TUTTI_OK;
 	close(*fd);
 	*fd = -1;
+	if (is_plain)
+		return error_set(error, TUTTI_INVALID,
+				 "%s belongs to another user; choose another file", path);
 	return error_set(error, TUTTI_INVALID, "%s is not a plain file", path);
 }
 
@@ -91,6 +97,7 @@ static tutti_status enter(struct visit *visit, struct store_call *call, short lo
 	while (code == EAGAIN && store_pause(call));
 	if (!code && fstat(fd, &status) == 0 && (visit->file = fdopen(fd, "r"))) {
 		visit->size = status.st_size;
+		visit->mode = status.st_mode;
 		return TUTTI_OK;
 	}
 	if (code == EAGAIN)
@@ -147,6 +154,29 @@ static tutti_status read_first_line(struct visit *visit, struct store_call *call
 			 visit->path, (int)digits, version);
 }
 
+/* A file that was made by hand has the mode that the umask gave it. Some file systems ignore a
+ * change of mode without an error. */
+static tutti_status make_private(const struct visit *visit, struct store_call *call)
+{
+	int fd = fileno(visit->file);
+	struct stat status;
+
+	if (!(visit->mode & (S_IRWXG | S_IRWXO)))
+		return TUTTI_OK;
+	if (visit->size && visit->mode & (S_IWGRP | S_IWOTH))
+		return error_set(
+			&call->error, TUTTI_INVALID,
+			"other users may have written to %s; remove it, or run chmod 600 on it",
+			visit->path);
+	if (fchmod(fd, 0600) || fstat(fd, &status) || status.st_mode & (S_IRWXG | S_IRWXO))
+		return error_set(
+			&call->error, TUTTI_INVALID,
+			"%s is open to other users, and cannot be made private; choose a file "
+			"on another file system",
+			visit->path);
+	return TUTTI_OK;
+}
+
 static tutti_status find_value(struct visit *visit, struct store_call *call)
 {
 	char key[TUTTI_STORE_KEY_MAX];
@@ -156,7 +186,7 @@ static tutti_status find_value(struct visit *visit, struct store_call *call)
 	call->size = 0;
 	if (visit->size > FILE_MAX)
 		return refuse_file(visit, call);
-	if (read_first_line(visit, call) != TUTTI_OK)
+	if (read_first_line(visit, call) != TUTTI_OK || make_private(visit, call) != TUTTI_OK)
 		return call->error.status;
 	while (read_bytes(visit, &record, sizeof(record))) {
 		off_t next =

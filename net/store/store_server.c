@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define ACCEPT_PAUSE (20 * MILLISECOND) /* after accept has found no descriptor or memory */
-#define STARVED_LIMIT SECOND            /* of such failures, before the owner is told */
 
 static void resume(struct timer *timer);
 
@@ -26,7 +25,7 @@ static void pause_accepting(struct store_server *server, int code)
 	timer_start(server->loop, &server->pause, now + ACCEPT_PAUSE, resume);
 	if (server->starved_since == NEVER)
 		server->starved_since = now;
-	if (now - server->starved_since >= STARVED_LIMIT) {
+	if (now - server->starved_since >= STORE_STARVED_LIMIT) {
 		server->trouble = code;
 		server->changed(server);
 	}
@@ -63,7 +62,7 @@ static void resume(struct timer *timer)
 }
 
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
-		      const struct auth_key *key, size_t expected_clients,
+		      struct credentials *credentials, size_t expected_clients,
 		      void (*changed)(struct store_server *))
 {
 	int fd = socket_listen(address);
@@ -72,17 +71,20 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 		return -fd;
 	*server = (struct store_server){
 		.loop = loop,
-		.key = key,
+		.credentials = credentials,
 		.changed = changed,
 		.starved_since = NEVER,
+		.short_since = NEVER,
 		.session_limit = expected_clients + STORE_SPARE_SESSIONS,
 	};
 	list_init(&server->strangers);
 	list_init(&server->clients);
 
 	int code = store_table_init(&server->table, server->session_limit)
-			   ? watch_start(loop, &server->listener, fd, POLLIN, on_connection)
+			   ? auth_random(server->secret, sizeof(server->secret))
 			   : ENOMEM;
+	if (!code)
+		code = watch_start(loop, &server->listener, fd, POLLIN, on_connection);
 	if (code) {
 		store_table_free(&server->table);
 		close(fd);
@@ -91,14 +93,15 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 }
 
 int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
-			     struct port_range ports, const struct auth_key *key,
+			     struct port_range ports, struct credentials *credentials,
 			     size_t expected_clients, void (*changed)(struct store_server *))
 {
 	int code;
 
 	address_set_port(address, ports.first);
 	do
-		code = store_server_open(server, loop, address, key, expected_clients, changed);
+		code = store_server_open(server, loop, address, credentials, expected_clients,
+					 changed);
 	while (code == EADDRINUSE && address_next_port(address, ports));
 	return code;
 }

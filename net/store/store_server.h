@@ -1,5 +1,5 @@
 /* The store's server: it accepts connections, and keeps their number and their lives bounded until
- * they have proved that they know the token. */
+ * they have proved that they belong to the job. */
 #ifndef NET_STORE_SERVER_H
 #define NET_STORE_SERVER_H
 
@@ -15,31 +15,34 @@ struct store_server {
 	/* For the owner to read. */
 	size_t client_count; /* admitted, and still connected */
 	int trouble;         /* an errno, once it has failed to serve a client */
-	/* For the owner to set, once it is open, to hear of who is turned away for that. */
+	/* For the owner to set, once it is open, to hear of who is turned away. */
 	void (*other_version)(struct store_server *, uint64_t version);
+	void (*refused)(struct store_server *, const struct secret_exchange *, enum refusal);
 
 	struct loop *loop;
-	const struct auth_key *key;
+	struct credentials *credentials;
+	uint8_t secret[SECRET_SIZE]; /* drawn when it opens, and given to every client it admits */
 	void (*changed)(struct store_server *);
 	struct store_table table;
 	struct watch listener;
 	struct timer pause;             /* while it runs, the listener is not watched */
 	int64_t starved_since;          /* when accept began to fail, or NEVER */
+	int64_t short_since;            /* likewise for the look-up of a client's user */
 	struct list strangers, clients; /* sessions before and after admission, oldest first */
 	size_t stranger_count, session_limit;
 };
 
-/* Returns 0 or an errno. A port of 0 is replaced with a free one. `key` outlives the server.
+/* Returns 0 or an errno. A port of 0 is replaced with a free one. `credentials` outlive it.
  *
  * `changed` runs when a key has come to exist, before any client hears of that; when a client has
  * left; and on trouble. It may call anything here except store_server_close. */
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
-		      const struct auth_key *key, size_t expected_clients,
+		      struct credentials *credentials, size_t expected_clients,
 		      void (*changed)(struct store_server *));
 
 /* Likewise on the first free port of a range. */
 int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
-			     struct port_range ports, const struct auth_key *key,
+			     struct port_range ports, struct credentials *credentials,
 			     size_t expected_clients, void (*changed)(struct store_server *));
 
 /* Frees the port and drops the strangers. The clients are still served. */

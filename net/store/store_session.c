@@ -19,7 +19,7 @@ typedef enum {
 	STEP_FAILED
 } step_result;
 
-_Static_assert(sizeof(struct store_hello) <= AUTH_PROOF_SIZE, "a hello fits a reply's head");
+_Static_assert(sizeof(struct store_hello) <= sizeof(struct secret_reply), "a hello fits a head");
 
 bool store_write(struct store_server *server, struct store_entry *entry, size_t keep,
 		 struct store_bytes bytes)
@@ -202,27 +202,48 @@ static void admit(struct store_session *session)
 	session->admitted = true;
 }
 
-/* The server proves itself last, so a stranger gets nothing to guess the token from. */
+/* That takes a descriptor for a moment. A rank that is dropped for lack of one comes back, so the
+ * owner is told only of a shortage that lasts. */
+static bool identify_peer(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	int64_t now = loop_now(server->loop);
+	int code = secret_identify_peer(server->credentials, session->watch.fd,
+					&session->handshake.exchange);
+
+	if (!code) {
+		server->short_since = NEVER;
+	} else if (code != ENOTCONN && server->short_since == NEVER) {
+		server->short_since = now;
+	} else if (code != ENOTCONN && now - server->short_since >= STORE_STARVED_LIMIT) {
+		server->trouble = code;
+		server->changed(server);
+	}
+	return code == 0;
+}
+
 static step_result check_proof(struct store_session *session)
 {
-	const struct store_server *server = session->server;
-	struct store_handshake *handshake = &session->handshake;
-	uint8_t proof[AUTH_PROOF_SIZE] = {0};
+	struct store_server *server = session->server;
+	struct secret_exchange *exchange = store_handshake_bind(&session->handshake);
+	struct secret_reply answer;
 
-	if (session->input.size < sizeof(proof))
+	if (session->input.size < sizeof(exchange->request))
 		return STEP_BLOCKED;
-	handshake->signer = STORE_CLIENT;
-	if (!auth_verify(server->key, handshake, sizeof(*handshake), session->input.data)) {
-		reply(session, proof, sizeof(proof));
+	memcpy(&exchange->request, session->input.data, sizeof(exchange->request));
+	store_buffer_drop(&session->input, sizeof(exchange->request));
+	if (!identify_peer(session))
+		return STEP_FAILED;
+	secret_answer(server->credentials, exchange, server->secret, &answer);
+	reply(session, &answer, sizeof(answer));
+	if (answer.refusal) {
 		send_reply(session);
+		if (server->refused)
+			server->refused(server, exchange, answer.refusal);
 		return STEP_FAILED;
 	}
 	if (server->client_count >= server->session_limit)
 		return STEP_FAILED;
-	store_buffer_drop(&session->input, sizeof(proof));
-	handshake->signer = STORE_SERVER;
-	auth_sign(server->key, handshake, sizeof(*handshake), proof);
-	reply(session, proof, sizeof(proof));
 	admit(session);
 	return STEP_TAKEN;
 }
@@ -289,8 +310,9 @@ static void advance(struct store_session *session)
 static void on_ready(struct watch *watch, unsigned events)
 {
 	struct store_session *session = OWNER(watch, struct store_session, watch);
-	size_t limit = session->admitted ? STORE_REQUEST_MAX
-					 : sizeof(struct store_hello) + AUTH_PROOF_SIZE;
+	size_t limit = session->admitted
+			       ? STORE_REQUEST_MAX
+			       : sizeof(struct store_hello) + sizeof(struct secret_request);
 
 	(void)events;
 	if (!session->head_size && store_buffer_receive(&session->input, watch->fd, limit))

@@ -5,6 +5,8 @@
 
 #include "net/store/store_server.h"
 
+#define STORE_STARVED_LIMIT SECOND /* without descriptors or memory, before the owner is told */
+
 struct store_session {
 	struct list link; /* in the server's strangers or clients */
 	struct store_server *server;
@@ -16,7 +18,7 @@ struct store_session {
 	struct store_buffer input;
 
 	/* The one reply in hand: a head, then perhaps a value. Requests wait until it has gone. */
-	uint8_t head[AUTH_PROOF_SIZE];
+	uint8_t head[sizeof(struct secret_reply)];
 	size_t head_size, sent;
 	struct store_value *value;
 

@@ -19,6 +19,7 @@ struct service {
 	pthread_mutex_t lock; /* of the loop */
 	pthread_t thread;
 	struct loop loop;
+	struct credentials credentials;
 	struct store_server server;
 	bool has_loop, listens, runs, ends;
 };
@@ -29,6 +30,7 @@ struct tcp_store {
 	struct loop loop;
 	bool has_loop;
 	struct connector connector;
+	struct credentials credentials;
 	struct store_client client;
 };
 
@@ -66,13 +68,14 @@ static tutti_status start_service(struct service *service, const struct settings
 	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
 	    !address_is_loopback(&address))
 		address = address_wildcard(settings->master_port);
+	settings_credentials(settings, &service->credentials);
 	pthread_mutex_init(&service->lock, NULL);
 	service->has_loop = loop_open(&service->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
 	if (!service->has_loop)
 		return error->status;
 
-	int code = store_server_open(&service->server, &service->loop, &address, &settings->key,
-				     EXPECTED_CLIENTS, ignore_server);
+	int code = store_server_open(&service->server, &service->loop, &address,
+				     &service->credentials, EXPECTED_CLIENTS, ignore_server);
 	service->listens = code == 0;
 	if (code)
 		return error_system(error, code, "the store cannot listen on %s",
@@ -105,6 +108,7 @@ static tutti_status tcp_open(tutti_store *store, struct error *error)
 {
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
+	settings_credentials(&store->settings, &tcp->credentials);
 	tcp->has_loop = loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
 	if (!tcp->has_loop)
 		return error->status;
@@ -143,8 +147,7 @@ static void on_connected(struct connector *connector, int fd)
 {
 	struct tcp_store *tcp = OWNER(connector, struct tcp_store, connector);
 
-	store_client_open(&tcp->client, &tcp->loop, fd, &tcp->store.settings.key,
-			  on_client_changed);
+	store_client_open(&tcp->client, &tcp->loop, fd, &tcp->credentials, on_client_changed);
 }
 
 /* False once there is no point in going on. */
@@ -175,11 +178,13 @@ static tutti_status give_up(struct tcp_store *tcp, struct error *error)
 		error_append(error, " is gone or full, or memory has run out");
 	} else if (fault == STORE_OTHER_VERSION) {
 		version_refuse(error, tcp->client.handshake.server.version, "%s", error->text);
+	} else if (fault == STORE_REFUSED && tcp->client.refusal > REFUSAL_OTHER_JOB) {
+		error->status = TUTTI_INVALID;
+		secret_explain(&tcp->credentials, tcp->client.refusal, error);
 	} else if (fault) {
 		error->status = TUTTI_INVALID;
-		error_append(error, fault == STORE_OTHER_TOKEN
-					    ? " has another token, or is a rank 0"
-					    : " is not a store of Tutti's");
+		error_append(error, fault == STORE_REFUSED ? " is the rank 0 of a job"
+							   : " is not a store of Tutti's");
 	} else {
 		error_append(error, " has not answered in %" PRId64 " ms", settings->timeout_ms);
 		if (!tcp->client.loop) {

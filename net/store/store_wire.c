@@ -47,6 +47,13 @@ int store_hello_init(struct store_hello *hello)
 	return auth_random(hello->nonce, sizeof(hello->nonce));
 }
 
+struct secret_exchange *store_handshake_bind(struct store_handshake *handshake)
+{
+	memcpy(handshake->exchange.client_nonce, handshake->client.nonce, SECRET_NONCE_SIZE);
+	memcpy(handshake->exchange.server_nonce, handshake->server.nonce, SECRET_NONCE_SIZE);
+	return &handshake->exchange;
+}
+
 enum store_greeting store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
 {
 	if (!size)

@@ -1,12 +1,12 @@
 /* What travels between the store's clients and its server.
  *
- * Each side opens with a hello. The client then sends its proof, and the server answers with its
- * own, or with zeros to refuse. What follows is a subset of the format of PyTorch's TCPStore: a
+ * Each side opens with a hello. The client then sends a struct secret_request, and the server a
+ * struct secret_reply. What follows is a subset of the format of PyTorch's TCPStore: a
  * type byte, then fields in native byte order, each string behind its 64-bit length. */
 #ifndef NET_STORE_WIRE_H
 #define NET_STORE_WIRE_H
 
-#include "net/auth.h"
+#include "net/secret/secret.h"
 
 #include <sys/types.h>
 
@@ -23,19 +23,16 @@ enum {
 struct store_hello {
 	char magic[sizeof(STORE_MAGIC) - 1];
 	uint64_t version; /* PROTOCOL_VERSION, which decides what follows */
-	uint8_t nonce[16];
+	uint8_t nonce[SECRET_NONCE_SIZE];
 };
 
-enum store_side {
-	STORE_CLIENT,
-	STORE_SERVER
-};
-
-/* What one side signs. */
 struct store_handshake {
-	uint64_t signer; /* an enum store_side */
 	struct store_hello client, server;
+	struct secret_exchange exchange;
 };
+
+/* Once both hellos are known, this gives their nonces to the exchange, and returns that. */
+struct secret_exchange *store_handshake_bind(struct store_handshake *handshake);
 
 /* Returns 0 or an errno. */
 int store_hello_init(struct store_hello *hello);

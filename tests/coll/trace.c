@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -152,6 +153,13 @@ Test(trace, two_runs_into_one_directory_have_a_file_each)
 	assert_count(text, "file tutti-", 2);
 	for (const char *file = text; (file = strstr(file + 1, "\nfile "));)
 		assert_count(file, "'recv' timeout", 4);
+}
+
+Test(trace, only_its_user_can_read_it)
+{
+	umask(0);
+	RUN(2, take_turns, .before = trace_on);
+	cr_assert_str_eq(shell_run("stat -c %a \"$SCRIPT\"/*", directory)->out, "600\n");
 }
 
 /* As on a host that booted a day earlier. It holds for the processes that are forked next. */

@@ -65,8 +65,8 @@ static struct hello compose(struct play *play, struct handshake greeting, const 
 	int ends[2];
 
 	play->puppet.rank = (int32_t)move->number;
-	play->puppet.settings.key = play->stage.net->settings.key;
-	play->puppet.settings.key.block[0] ^= (move->manner & MANNER_WRONG_TOKEN) != 0;
+	play->puppet.client.secret = play->stage.net->client.secret;
+	play->puppet.client.secret.block[0] ^= (move->manner & MANNER_WRONG_TOKEN) != 0;
 	play->has_used_token |= !(move->manner & MANNER_WRONG_TOKEN);
 	socket_pair(ends);
 	greeting.socket = ends[0];

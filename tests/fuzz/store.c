@@ -11,7 +11,7 @@
 
 struct play {
 	struct loop loop;
-	struct auth_key key;
+	struct credentials credentials;
 	struct store_server server;
 	struct store_client rank, doubter; /* the second has yet to hear the server's proof */
 	struct meeting meeting;
@@ -45,7 +45,7 @@ static struct store_session *admit(struct play *play, struct store_client *clien
 
 	socket_pair(ends);
 	store_session_open(&play->server, ends[0]);
-	store_client_open(client, &play->loop, ends[1], &play->key, changed);
+	store_client_open(client, &play->loop, ends[1], &play->credentials, changed);
 	settle(&play->loop);
 	CHECK(client->admitted);
 	return OWNER(play->server.clients.prev, struct store_session, link);
@@ -76,7 +76,7 @@ static int open_socket(struct play *play, enum speaker speaker)
 		if (speaker == SPEAKER_STRANGE_CLIENT)
 			store_session_open(&play->server, ends[1]);
 		else
-			store_client_open(&play->doubter, &play->loop, ends[1], &play->key,
+			store_client_open(&play->doubter, &play->loop, ends[1], &play->credentials,
 					  ignore_client);
 	}
 	return ends[0];
@@ -127,15 +127,15 @@ static void check_cards(const struct card *cards)
 
 void play(struct input *input)
 {
-	struct play play = {.key = {"the job's token"}};
+	struct play play = {.credentials = {.has_token = true, .token = {"the job's token"}}};
 	union address loopback;
 	struct error error;
 	unsigned opened = 0;
 
 	CHECK(address_parse(&loopback, "127.0.0.1", 0));
 	CHECK_EQ(loop_open(&play.loop, TUTTI_LOOP_EPOLL, true, &error), TUTTI_OK);
-	CHECK_EQ(store_server_open(&play.server, &play.loop, &loopback, &play.key, ACT_RANKS,
-				   ignore_server),
+	CHECK_EQ(store_server_open(&play.server, &play.loop, &loopback, &play.credentials,
+				   ACT_RANKS, ignore_server),
 		 0);
 	while (next_move(input))
 		make_move(&play, input, &opened);

@@ -23,7 +23,7 @@ step mmdebstrap --variant=extract --include=qemu-user trixie "$work/qemu"
 
 # Unpacked, not installed: Criterion for aarch64 would displace this machine's.
 step mmdebstrap --variant=extract --architectures=arm64 \
-	--include=libc6-dev,liburing-dev,libc-ares-dev,libssl-dev,libcriterion-dev \
+	--include=libc6-dev,liburing-dev,libssl-dev,libcriterion-dev \
 	--include=libuv1-dev,libevent-dev,libglib2.0-dev,zlib1g-dev bookworm "$sysroot"
 mkdir "$work/formats"
 

@@ -61,7 +61,7 @@ depends() { dpkg-deb --field "$work/debs/$1"_*.deb Depends | sed -E 's/ \([^)]*\
 check_debs() {
 	local mpi packed
 	same "the Debian package depends on what the library links" \
-		"$(depends tutti | sed -E 's/-?[0-9].*//' | sort -u | xargs)" "libc libc-ares libssl liburing"
+		"$(depends tutti | sed -E 's/-?[0-9].*//' | sort -u | xargs)" "libc libssl liburing"
 	for mpi in "${!mpi_modules[@]}"; do
 		pkg-config --exists "${mpi_modules[$mpi]}" || continue
 		same "tutti-$mpi depends on that package and one MPI" \

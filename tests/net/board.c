@@ -28,7 +28,8 @@ static void open_memory(struct board *board)
 	read_pinned(&board->pause);
 }
 
-static const struct board_class memory = {sizeof(struct board), true, .open = open_memory};
+static const struct board_class memory = {sizeof(struct board), CHANNEL_PUBLIC, true,
+					  .open = open_memory};
 
 static void arrive(int rank, int64_t timeout_ms, const char *token)
 {
@@ -79,8 +80,10 @@ Test(board, an_old_notice_does_not_lead_into_the_job_that_now_has_its_port)
 Test(board, the_token_is_needed_as_well_as_the_notice)
 {
 	arrive(0, 0, "one");
-	arrive(1, 1000, "another");
-	assert_fails(&guests[1], 1, TUTTI_TIMEOUT, "check TUTTI_IFNAME and TUTTI_TOKEN");
+	arrive(1, 0, "another");
+	assert_fails(&guests[1], 1, TUTTI_INVALID, "has another token");
+	arrive(1, 0, NULL);
+	assert_fails(&guests[1], 1, TUTTI_INVALID, "-x TUTTI_TOKEN");
 	arrive(1, 0, "one");
 	assert_joins(guests, 2);
 }
@@ -115,12 +118,11 @@ Test(board, only_a_whole_notice_is_read)
 		"tutti1,,,", "tutti,0,1,::1", "tutti1,0,65536,::1", "tutti1,0,1,::1,node7",
 	};
 	static const char good[NOTICE_SIZE] = "tutti1,0,65535,10.0.0.1,::1";
-	struct settings settings = {0};
 	struct notice notice;
 
 	for (size_t i = 0; i < LENGTH(texts); i++)
-		cr_assert_not(notice_read(&notice, texts[i], &settings), "%s", texts[i]);
-	cr_assert(notice_read(&notice, good, &settings) && notice.addresses.count == 2);
+		cr_assert_not(notice_read(&notice, texts[i]), "%s", texts[i]);
+	cr_assert(notice_read(&notice, good) && notice.addresses.count == 2);
 	cr_assert_str_eq(address_text(&notice.addresses.at[1]).text, "[::1]:65535");
 }
 
@@ -143,7 +145,7 @@ Test(board, ranks_of_another_job_are_kept_out)
 {
 	ARRIVE(&guests[0], 0, 2, .job = "one");
 	ARRIVE(&guests[1], 1, 2, .job = "another");
-	assert_fails(&guests[1], 1, TUTTI_SYSTEM, "a job with another TUTTI_TOKEN or TUTTI_JOB");
+	assert_fails(&guests[1], 1, TUTTI_INVALID, "belongs to another job");
 	ARRIVE(&guests[1], 1, 2, .job = "one");
 	assert_joins(guests, 2);
 }

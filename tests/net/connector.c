@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 TestSuite(connector, .init = stage_open, .fini = stage_close, .timeout = 60);
@@ -14,6 +15,7 @@ static struct guest guests[2];
 enum {
 	DNS_HEADER = 12,
 	DNS_TYPE_A = 1,
+	DNS_SERVER_FAILURE = 2,
 	DNS_NO_SUCH_NAME = 3
 };
 
@@ -47,6 +49,10 @@ static void answer_query(struct watch *watch, unsigned events)
 	bool answers = dns.mood == KNOWS_ALL && message[size - 3] == DNS_TYPE_A;
 	message[2] |= 0x80; /* a response */
 	message[3] = 0x80 | (dns.mood == KNOWS_NOTHING ? DNS_NO_SUCH_NAME : 0);
+	if (strstr((const char *)message + DNS_HEADER, "broken")) {
+		message[3] |= DNS_SERVER_FAILURE;
+		answers = false;
+	}
 	message[7] = answers;
 	message[11] = 0; /* no additional records */
 	memcpy(message + size, record, sizeof(record));
@@ -116,6 +122,40 @@ Test(connector, a_ranks_own_name_may_appear_late_and_a_silent_server_holds_up_no
 	watch_close(&stage, &dns.watch);
 }
 
+Test(connector, the_search_list_goes_on_after_a_domain_whose_server_fails)
+{
+	start_dns(KNOWS_ALL);
+	setenv("LOCALDOMAIN", "broken.test sound.test", 1);
+	ARRIVE(&guests[0], 0, 2, .master_addr = "127.0.0.7");
+	ARRIVE(&guests[1], 1, 2, .master_addr = "head", .timeout_ms = 20000);
+	assert_joins(guests, 2);
+	watch_close(&stage, &dns.watch);
+}
+
+/* The stand-in for scontrol knows the nodes gpu1 to gpu9, which are no host names. */
+Test(connector, rank_0_is_found_on_any_node_of_a_step_by_the_address_that_slurm_has)
+{
+	char folder[] = "/tmp/tutti-test-XXXXXX", path[64];
+
+	enter_host("");
+	cr_assert(mkdtemp(folder));
+	(void)snprintf(path, sizeof(path), "%s/scontrol", folder);
+
+	FILE *script = fopen(path, "w");
+	cr_assert(script);
+	(void)fputs("#!/bin/sh\nIFS=,\nfor node in $4; do\n"
+		    "echo NodeName=$node CPUs=1 NodeAddr=127.0.0.${node#gpu} State=IDLE\ndone\n",
+		    script);
+	cr_assert(fclose(script) == 0 && chmod(path, 0700) == 0);
+	setenv("PATH", folder, 1);
+	ARRIVE(&guests[0], 0, 2, .master_addr = "127.0.0.9");
+	guest_prepare(&guests[1], *TUTTI_CONFIG(.rank = 1, .world_size = 2, .master_addr = "gpu1"));
+	strcpy(guests[1].settings.slurm_nodes, "gpu[1-9]");
+	guest_start(&guests[1]);
+	assert_joins(guests, 2);
+	cr_assert(unlink(path) == 0 && rmdir(folder) == 0);
+}
+
 static void export_manifest(void)
 {
 	FILE *manifest = fopen(TUTTI_SOURCE_DIR "/examples/kubernetes.yaml", "r");
@@ -154,9 +194,10 @@ Test(connector, a_name_that_never_resolves_gets_one_warning_and_its_reason)
 	ARRIVE(&guests[0], 0, 2, .master_addr = "nobody.test", .timeout_ms = 3500);
 	RUN_UNTIL(guests[0].done);
 	cr_assert_str_eq(captured_stderr(), "tutti: warning: the name 'nobody.test' does not "
-					    "resolve (Domain name not found); still trying\n");
-	assert_fails(guests, 1, TUTTI_TIMEOUT,
-		     "3500 ms: the name 'nobody.test' does not resolve (Domain name not found)");
+					    "resolve (Name or service not known); still trying\n");
+	assert_fails(
+		guests, 1, TUTTI_TIMEOUT,
+		"3500 ms: the name 'nobody.test' does not resolve (Name or service not known)");
 	watch_close(&stage, &dns.watch);
 }
 

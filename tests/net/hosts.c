@@ -35,6 +35,7 @@ int host_new(void)
 		cr_skip_test("namespaces cannot be made here (%s); try under 'unshare -r'",
 			     strerror(errno));
 	HOST_IP("link", "set", "lo", "up");
+	setenv("HOME", TUTTI_BUILD_DIR, 1); /* the hosts share it, and so a key file */
 
 	int host = open("/proc/thread-self/ns/net", O_RDONLY); /* `ip` inherits it */
 	cr_assert_geq(host, 0);
@@ -94,5 +95,5 @@ bool host_set_names(const char *hosts_file)
 	return unshare(CLONE_NEWNS) == 0 &&
 	       mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
 	       cover_file("/etc/hosts", hosts_file) &&
-	       cover_file("/etc/resolv.conf", "nameserver 127.0.0.1");
+	       cover_file("/etc/resolv.conf", "nameserver 127.0.0.1\noptions timeout:1\nsearch .");
 }

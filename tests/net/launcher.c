@@ -1,5 +1,6 @@
 /* What each launcher's variables come to, alone and nested. */
 #include "net/rendezvous/board.h"
+#include "net/rendezvous/slurm.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -55,6 +56,10 @@ Test(launcher, the_inner_one_wins_and_the_user_wins_over_all)
 		{MPIRUN "MASTER_PORT=1", 2, 3, &board_pmix},
 		{SRUN "WORLD_SIZE=9", 4, 9, NULL},
 		{MPIRUN POD "WORLD_SIZE=1", 0, 1, NULL},
+		{"RANK=0 WORLD_SIZE=1", 0, 1, NULL},
+		{SRUN "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", 0, 1, &board_pmix},
+		{SRUN "PMIX_RANK=1 PMIX_NAMESPACE=prterun-a@1 WORLD_SIZE=2", 1, 2, &board_pmix},
+		{SRUN ADDRESS "PMI_ID=1 PMI_PORT=a:1 WORLD_SIZE=2", 1, 2, NULL},
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -82,6 +87,9 @@ Test(launcher, slurm_meets_on_the_first_node)
 		{SRUN "SLURM_STEP_TASKS_PER_NODE=3,2", "n1"},
 		{SRUN "SLURM_STEP_TASKS_PER_NODE=5", "localhost"},
 		{SRUN "MASTER_ADDR=head", "head"},
+		{SRUN "SLURM_JOB_NODELIST_HET_GROUP_0=n2", "n2"},
+		{SRUN "SLURM_JOB_NODELIST_HET_GROUP_0=elsewhere", "n1"},
+		{SRUN "SLURM_PROCID=0 SLURMD_NODENAME=n2", "n2"},
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -90,14 +98,14 @@ Test(launcher, slurm_meets_on_the_first_node)
 	}
 }
 
-Test(launcher, each_step_of_slurm_has_its_own_port_and_key)
+Test(launcher, each_step_of_slurm_has_its_own_port_and_name)
 {
 	cr_assert_eq(read_under(SRUN, NULL), TUTTI_OK);
 
 	struct settings first = settings;
 	cr_assert_eq(read_under(SRUN "SLURM_STEP_ID=3", NULL), TUTTI_OK);
 	cr_assert_neq(first.master_port, settings.master_port);
-	cr_assert_arr_neq(&first.key, &settings.key, sizeof(first.key));
+	cr_assert_str_neq(first.job, settings.job);
 }
 
 Test(launcher, a_range_of_ports_holds_the_one_of_slurm_too)
@@ -124,4 +132,74 @@ Test(launcher, a_bad_variable_is_named)
 		cr_assert_eq(read_under(cases[i][0], NULL), TUTTI_INVALID, "%s", cases[i][0]);
 		ASSERT_HAS(error.text, cases[i][1]);
 	}
+}
+
+Test(launcher, several_processes_never_become_worlds_of_one_unasked)
+{
+	static const char *const cases[] = {
+		MPIRUN "RANK=0 WORLD_SIZE=1",
+		MPIEXEC "RANK=0 WORLD_SIZE=1",
+		SRUN "RANK=0 WORLD_SIZE=1",
+		POD "RANK=0 WORLD_SIZE=1",
+		MPIRUN "RANK=0 WORLD_SIZE=1 TUTTI_TRANSPORT=mpi",
+		MPIEXEC "MPI_LOCALNRANKS=4 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1",
+		"PMIX_RANK=0",
+		"PMIX_RANK=0 RANK=0 WORLD_SIZE=1",
+		"PMIX_RANK=0 PMIX_NAMESPACE=prterun-a@1 SLURM_STEP_NUM_TASKS=1",
+		"PMI_ID=0 PMI_PORT=a:1",
+		"PMI_RANK=1",
+		"SLURM_PROCID=1",
+		"MV2_COMM_WORLD_SIZE=2",
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		cr_assert_eq(read_under(cases[i], NULL), TUTTI_INVALID, "%s", cases[i]);
+		ASSERT_HAS(error.text, "processes that work alone");
+		cr_assert_eq(read_under(cases[i], TUTTI_CONFIG(.world_size = 1)), TUTTI_OK);
+	}
+}
+
+static int no_broadcast(void *data, size_t bytes, void *arg)
+{
+	(void)data, (void)bytes, (void)arg;
+	return 1;
+}
+
+Test(launcher, it_names_the_job_unless_the_user_or_the_program_does)
+{
+	static const char *const cases[][2] = {
+		{MPIRUN SRUN ADDRESS "PMIX_NAMESPACE=9", "9"},
+		{MPIRUN ADDRESS "PMIX_NAMESPACE=9 RANK=2 WORLD_SIZE=3", "9"},
+		{SRUN ADDRESS, "77.2"},
+		{SRUN ADDRESS "PMIX_RANK=4 PMIX_NAMESPACE=slurm.pmix.77.2", "77.2"},
+		{ADDRESS "RANK=0 WORLD_SIZE=2 SLURM_JOB_ID=77", "77"},
+		{TORCHRUN SRUN "TORCHELASTIC_RUN_ID=r TORCHELASTIC_USE_AGENT_STORE=False", "r"},
+		{SRUN "TUTTI_JOB=mine", "mine"},
+	};
+
+	for (size_t i = 0; i < LENGTH(cases); i++) {
+		cr_assert_eq(read_under(cases[i][0], NULL), TUTTI_OK, "%s", error.text);
+		cr_assert_str_eq(settings.job, cases[i][1]);
+	}
+	cr_assert_eq(read_under(TORCHRUN "TORCHELASTIC_RUN_ID=r LOCAL_WORLD_SIZE=2",
+				TUTTI_CONFIG(.broadcast = no_broadcast)),
+		     TUTTI_OK);
+	cr_assert(!settings.job[0] && !settings.one_host);
+}
+
+Test(launcher, a_list_of_slurms_nodes_is_expanded_in_order)
+{
+	static const char list[] = "r[2-3]n[08,10-11]-ib,login";
+	static const char *const names[] = {"r2n08-ib", "r2n10-ib", "r2n11-ib", "r3n08-ib",
+					    "r3n10-ib", "r3n11-ib", "login"};
+	static const char *const malformed[] = {"", ",", "n[2-1]", "n[1,]", "n[1-99999999999]"};
+	char name[HOST_NAME_SIZE];
+
+	for (size_t i = 0; i < LENGTH(names); i++) {
+		cr_assert(slurm_node_at(list, i, name));
+		cr_assert_str_eq(name, names[i]);
+	}
+	cr_assert_not(slurm_node_at(list, LENGTH(names), name));
+	for (size_t i = 0; i < LENGTH(malformed); i++)
+		cr_assert_not(slurm_node_at(malformed[i], 0, name), "%s", malformed[i]);
 }

@@ -132,6 +132,24 @@ Test(launchers, an_open_mpi_program_makes_worlds_from_the_launcher_and_from_comm
 	assert_works_beside_mpi(MPIRUN "-n 4 launched_ompi-c mpi init halves init");
 }
 
+/* Each launcher starts only one of the two ranks, which must not take the other for its peer. */
+Test(launchers, two_launchers_form_one_job_only_if_it_has_a_name)
+{
+	static const char script[] =
+		"export MASTER_ADDR=localhost MASTER_PORT=$PORT WORLD_SIZE=2; "
+		"RANK=0 $L -n 1 launched init & RANK=1 $L -n 1 launched init; s=$?; "
+		"[ $s = 0 ] || kill $!; wait $!; exit $s";
+
+	need("mpiexec.mpich");
+	need("mpirun.openmpi");
+	overlook_leaks();
+	for (int i = 0; i < 2; i++) {
+		setenv("L", i ? MPIRUN : MPIEXEC, 1);
+		assert_refused(launch("sh -c \"$SCRIPT\"", script), "belongs to another job");
+		assert_worlds(launch("TUTTI_JOB=both sh -c \"$SCRIPT\"", script), 2, 1);
+	}
+}
+
 Test(launchers, an_inner_launcher_wins)
 {
 	need("mpiexec.mpich");
@@ -208,6 +226,15 @@ Test(launchers, srun_needs_no_plug_in)
 	assert_worlds(shell, 4, 2);
 	assert_worlds(shell, 3, 1);
 	assert_worlds(shell, 1, 1);
+}
+
+Test(launchers, srun_finds_rank_0_on_any_node)
+{
+	need_slurm();
+	assert_worlds(launch(IN_SLURM,
+			     "srun -n1 -w node09 launched init : -n2 -w node08 launched init; "
+			     "srun -n3 -m arbitrary -w node09,node08,node08 launched init"),
+		      3, 2);
 }
 
 /* Without the list of nodes, the first init can succeed only through the plug-in. */

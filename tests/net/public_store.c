@@ -209,7 +209,7 @@ Test(public_store, a_server_needs_its_token_and_its_loss_is_told)
 	FAILS(tutti_store_open(TUTTI_STORE_CONFIG(.url = urls[ON_SERVER], .serve = 1), &other),
 	      TUTTI_SYSTEM, "cannot listen");
 	OK(tutti_store_open(TUTTI_STORE_CONFIG(.url = urls[ON_SERVER], .token = "wrong"), &other));
-	FAILS(tutti_store_delete(other, "k"), TUTTI_INVALID, "another token");
+	FAILS(tutti_store_delete(other, "k"), TUTTI_INVALID, "has no token");
 	tutti_store_close(other);
 
 	OK(tutti_store_set(store, "k", "v", 1));
@@ -242,15 +242,56 @@ Test(public_store, a_file_survives_a_write_that_was_cut_short_anywhere)
 	tutti_store_close(store);
 }
 
+static mode_t mode_of_file(void)
+{
+	struct stat status;
+
+	cr_assert_eq(stat(path, &status), 0);
+	return status.st_mode & 0777;
+}
+
 Test(public_store, somebody_elses_file_is_left_alone)
 {
 	tutti_store *store = open_store(IN_FILE, NULL, 0);
 	int fd = open(path, O_RDWR);
 
 	cr_assert_eq(write(fd, "notes", 5), 5);
+	cr_assert_eq(fchmod(fd, 0644), 0);
 	FAILS(tutti_store_set(store, "k", "v", 1), TUTTI_INVALID, "is not a store of Tutti's");
 	cr_assert_eq(lseek(fd, 0, SEEK_END), 5);
+	cr_assert_eq(mode_of_file(), 0644);
 	close(fd);
+	tutti_store_close(store);
+}
+
+Test(public_store, a_file_that_others_can_read_is_made_private_or_refused)
+{
+	tutti_store *store = open_store(IN_FILE, NULL, 0);
+
+	cr_assert_eq(chmod(path, 0664), 0);
+	OK(tutti_store_set(store, "k", "v", 1));
+	cr_assert_eq(mode_of_file(), 0600);
+	cr_assert_eq(chmod(path, 0644), 0);
+	assert_holds(store, "k", "v");
+	cr_assert_eq(mode_of_file(), 0600);
+	cr_assert_eq(chmod(path, 0666), 0);
+	FAILS(tutti_store_wait(store, "k"), TUTTI_INVALID, "other users may have written");
+	if (chmod(path, 0600) == 0 && chown(path, geteuid() + 1, (gid_t)-1) == 0) /* as root */
+		FAILS(tutti_store_wait(store, "k"), TUTTI_INVALID, "belongs to another user");
+	tutti_store_close(store);
+}
+
+Test(public_store, a_file_of_version_1_still_opens)
+{
+	static const char sample[] = "Tutti store 1\n"
+				     "\4\0\0\0\3\0\0\0seedold"
+				     "\4\0\0\0\2\0\0\0seed42";
+	tutti_store *store = open_store(IN_FILE, NULL, 0);
+	int fd = open(path, O_WRONLY);
+
+	cr_assert_eq(write(fd, sample, sizeof(sample) - 1), sizeof(sample) - 1);
+	close(fd);
+	assert_holds(store, "seed", "42");
 	tutti_store_close(store);
 }
 

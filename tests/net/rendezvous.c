@@ -96,6 +96,34 @@ Test(rendezvous, localhost_means_loopback_only)
 	cr_assert_str_eq(address_text(&guests[1].local).text, "127.0.0.1:0");
 }
 
+Test(rendezvous, a_rank_0_that_was_told_localhost_says_so_at_its_timeout)
+{
+	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost", .timeout_ms = 200);
+	assert_fails(guests, 1, TUTTI_TIMEOUT,
+		     "only on loopback, because MASTER_ADDR is 'localhost'");
+}
+
+static int keep_text(void *data, size_t bytes, void *text)
+{
+	memcpy(text, data, bytes);
+	return 0;
+}
+
+Test(rendezvous, localhost_means_loopback_only_with_the_programs_own_broadcast_too)
+{
+	char notice[NOTICE_SIZE];
+	union address listener;
+
+	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost.localdomain", .broadcast = keep_text,
+	       .broadcast_arg = notice);
+	cr_assert_eq(getsockname(guests[0].rendezvous->server.listener.fd, &listener.any,
+				 &(socklen_t){sizeof(listener)}),
+		     0);
+	cr_assert(address_is_loopback(&listener));
+	cr_assert_str_eq(strrchr(notice, ','), ",127.0.0.1");
+	guest_leave(&guests[0]);
+}
+
 Test(rendezvous, works_over_ipv6)
 {
 	union address address = address_of("::1", 0);
@@ -297,7 +325,7 @@ Test(rendezvous, a_wrong_token_fails_only_its_own_process)
 	ARRIVE(&guests[2], 1, 2);
 	ARRIVE(&guests[3], 0, 2, .token = "wrong");
 	assert_fails(&guests[1], 2, TUTTI_INVALID, "same TUTTI_TOKEN");
-	assert_fails(&guests[3], 1, TUTTI_SYSTEM, "in use by a job with another TUTTI_TOKEN");
+	assert_fails(&guests[3], 1, TUTTI_SYSTEM, "in use by a rank 0 that has another token");
 	ARRIVE(&guests[1], 1, 2, .token = "right");
 	assert_joins(guests, 2);
 }

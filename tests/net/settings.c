@@ -42,7 +42,7 @@ static void assert_key(struct settings settings, const char *token)
 	struct auth_key key;
 
 	auth_key_init(&key, token, strlen(token));
-	cr_assert_arr_eq(&settings.key, &key, sizeof(key));
+	cr_assert_arr_eq(&settings.token, &key, sizeof(key));
 }
 
 static void set_all_variables(void)
@@ -233,4 +233,56 @@ Test(settings, long_values_are_refused_and_a_token_is_never_shown)
 
 	struct error error = refused(TUTTI_CONFIG(.token = text), TUTTI_INVALID, "limit is 1024");
 	cr_assert_null(strchr(error.text, 'q'));
+}
+
+Test(settings, the_quotes_of_an_env_file_are_no_part_of_a_value)
+{
+	setenv("TUTTI_TOKEN", "\"Open Sesame\"", 1);
+	setenv("TUTTI_TIMEOUT", " ' 2s ' ", 1);
+	setenv("RANK", "\"\"", 1);
+	assert_key(accepted(NULL), "Open Sesame");
+	cr_assert_eq(accepted(NULL).timeout_ms, 2000);
+}
+
+Test(settings, words_for_off_and_on_are_taken_for_no_name)
+{
+	static const char *const off[] = {"0", "Off", "FALSE", "no", "none", "'off'"};
+
+	for (size_t i = 0; i < LENGTH(off); i++) {
+		cr_assert_str_empty(accepted(TUTTI_CONFIG(.trace = off[i])).trace);
+		cr_assert_str_empty(accepted(TUTTI_CONFIG(.address = off[i])).address);
+		refused(TUTTI_CONFIG(.token = off[i]), TUTTI_INVALID, "and so no secret");
+		setenv("TUTTI_LOG", off[i], 1);
+		cr_assert_eq(accepted(NULL).log.level, TUTTI_LOG_OFF);
+	}
+	refused(TUTTI_CONFIG(.trace = "1"), TUTTI_INVALID, "it must be a directory");
+	refused(TUTTI_CONFIG(.trace = "True"), TUTTI_INVALID, "it must be a directory");
+	cr_assert_str_eq(accepted(TUTTI_CONFIG(.trace = "./off")).trace, "./off");
+}
+
+Test(settings, what_a_shell_should_have_expanded_is_expanded_or_refused)
+{
+	setenv("HOME", "/home/me", 1);
+	cr_assert_str_eq(accepted(TUTTI_CONFIG(.trace = "~/traces")).trace, "/home/me/traces");
+	cr_assert_str_eq(accepted(TUTTI_CONFIG(.mpi_plugin = "~/a.so")).mpi_plugin,
+			 "/home/me/a.so");
+	refused(TUTTI_CONFIG(.trace = "~you/traces"), TUTTI_INVALID, "write the path in full");
+	refused(TUTTI_CONFIG(.trace = "$HOME/traces"), TUTTI_INVALID, "write the path in full");
+	refused(TUTTI_CONFIG(.job = "${SLURM_JOB_ID}"), TUTTI_INVALID, "every job would have");
+	refused(TUTTI_CONFIG(.token = "$(openssl rand -hex 32)"), TUTTI_INVALID, "no secret");
+	assert_key(accepted(TUTTI_CONFIG(.token = "$x9!q")), "$x9!q");
+}
+
+Test(settings, a_url_may_give_the_rank_and_the_size_as_in_pytorch)
+{
+	struct settings s = accepted(TUTTI_CONFIG(.url = "file:///a/b?rank=1&world_size=2"));
+
+	cr_assert(s.rank == 1 && s.size == 2);
+	cr_assert_str_eq(s.path, "/a/b");
+	s = accepted(TUTTI_CONFIG(.url = "tcp://head:7?world_size=3"));
+	cr_assert(s.rank == NO_RANK && s.size == 3 && s.master_port == 7);
+	refused(TUTTI_CONFIG(.url = "file:///a?rank=x"), TUTTI_INVALID, "only rank and world_size");
+	refused(TUTTI_CONFIG(.url = "file:///a?job=1"), TUTTI_INVALID, "only rank and world_size");
+	refused(TUTTI_CONFIG(.url = "file:///a?rank=1", .world_size = 2), TUTTI_INVALID,
+		"disagrees");
 }

@@ -68,6 +68,8 @@ static void done(struct rendezvous_client *client, struct card *cards, const str
 	guest->rendezvous = NULL;
 	guest->done = true;
 	guest->cards = cards;
+	if (cards && client->rank_lock >= 0)
+		close(client->rank_lock);
 	if (error)
 		guest->error = *error;
 }

@@ -10,7 +10,7 @@
 
 static struct store_server server;
 static struct store_client clients[2];
-static struct auth_key key;
+static struct credentials credentials = {.has_token = true, .token = {"secret"}};
 
 static void server_changed(struct store_server *changed)
 {
@@ -27,8 +27,8 @@ static void open_store(void)
 	stage_open();
 
 	union address address = address_of("127.0.0.1", stage_port);
-	auth_key_init(&key, "secret", 6);
-	cr_assert_eq(store_server_open(&server, &stage, &address, &key, 2, server_changed), 0);
+	cr_assert_eq(store_server_open(&server, &stage, &address, &credentials, 2, server_changed),
+		     0);
 }
 
 static void close_store(void)
@@ -45,7 +45,7 @@ static struct store_client *admit(int index, int fd)
 {
 	struct store_client *client = &clients[index];
 
-	store_client_open(client, &stage, fd, &key, client_changed);
+	store_client_open(client, &stage, fd, &credentials, client_changed);
 	RUN_UNTIL(client->admitted || client->fault);
 	cr_assert(client->admitted);
 	return client;
@@ -214,8 +214,8 @@ static void receive_exactly(int fd, void *bytes, size_t size)
 
 Test(store, a_proof_is_good_for_one_connection_only)
 {
-	struct store_handshake handshake = {.signer = STORE_CLIENT};
-	uint8_t proof[AUTH_PROOF_SIZE], answer[AUTH_PROOF_SIZE], refusal[AUTH_PROOF_SIZE] = {0};
+	struct store_handshake handshake = {0};
+	struct secret_reply answer;
 
 	cr_assert_eq(store_hello_init(&handshake.client), 0);
 	for (int replay = 0; replay < 2; replay++) {
@@ -223,11 +223,11 @@ Test(store, a_proof_is_good_for_one_connection_only)
 
 		receive_exactly(fd, &handshake.server, sizeof(handshake.server));
 		if (!replay)
-			auth_sign(&key, &handshake, sizeof(handshake), proof);
+			secret_ask(&credentials, store_handshake_bind(&handshake));
 		plain_send(fd, &handshake.client, sizeof(handshake.client));
-		plain_send(fd, proof, sizeof(proof));
-		receive_exactly(fd, answer, sizeof(answer));
-		cr_assert_eq(memcmp(answer, refusal, sizeof(answer)) == 0, replay);
+		plain_send(fd, &handshake.exchange.request, sizeof(struct secret_request));
+		receive_exactly(fd, &answer, sizeof(answer));
+		cr_assert_eq(answer.refusal != REFUSAL_NONE, replay);
 		close(fd);
 	}
 }
@@ -235,18 +235,19 @@ Test(store, a_proof_is_good_for_one_connection_only)
 Test(store, a_server_that_only_echoes_is_not_believed)
 {
 	int port = free_port(), listener = plain_listen(port);
-	uint8_t bytes[AUTH_PROOF_SIZE];
+	const size_t sizes[] = {sizeof(struct store_hello), sizeof(struct secret_request)};
+	uint8_t bytes[sizeof(struct secret_request)];
 
-	store_client_open(&clients[0], &stage, plain_connect(port), &key, client_changed);
+	store_client_open(&clients[0], &stage, plain_connect(port), &credentials, client_changed);
 
 	int fd = plain_accept(listener);
 	for (int message = 0; message < 2; message++) {
-		receive_exactly(fd, bytes, sizeof(bytes));
-		cr_assert_null(memmem(bytes, sizeof(bytes), "secret", 6));
-		plain_send(fd, bytes, sizeof(bytes));
+		receive_exactly(fd, bytes, sizes[message]);
+		cr_assert_null(memmem(bytes, sizes[message], "secret", 6));
+		plain_send(fd, bytes, sizes[message]);
 	}
 	RUN_UNTIL(clients[0].fault || clients[0].admitted);
-	cr_assert_eq(clients[0].fault, STORE_OTHER_TOKEN);
+	cr_assert_eq(clients[0].fault, STORE_REFUSED);
 	close(fd);
 	close(listener);
 }

@@ -2,6 +2,7 @@
  * stranger there. Of eight ranks, 3 and 5 have no link to rank 0, so a stranger can claim to be
  * one.
  */
+#include "coll/world.h"
 #include "net/links/handshake.h"
 #include "runtime/tuning.h"
 #include "tests/harness.h"
@@ -84,8 +85,10 @@ static void check_dropped(int fd)
 	close(fd);
 }
 
+static struct auth_key secret;
+
 struct pose {
-	const char *token;
+	const char *token; /* NULL for the job's secret */
 	int rank;
 	uint32_t version;
 	uint64_t job; /* added to the nonce */
@@ -102,7 +105,7 @@ static bool is_answered(struct pose pose)
 		int32_t listener;
 		uint32_t from_dialler;
 	} claim = {.from_dialler = 1};
-	struct auth_key key;
+	struct auth_key key = secret;
 	struct hello hello;
 	int fd = knock();
 
@@ -115,7 +118,8 @@ static bool is_answered(struct pose pose)
 				     .nonce = hello.nonce + pose.job,
 				     .rail = pose.rail};
 	hello = claim.hello;
-	auth_key_init(&key, pose.token, strlen(pose.token));
+	if (pose.token)
+		auth_key_init(&key, pose.token, strlen(pose.token));
 	auth_sign(&key, &claim, sizeof(claim), hello.proof);
 	CHECK_EQ(send(fd, &hello, sizeof(hello), MSG_NOSIGNAL), sizeof(hello));
 
@@ -143,17 +147,17 @@ static void send_garbage(unsigned seed)
 static void pose_in_every_way(void)
 {
 	static const struct pose poses[] = {
-		{"another token", 3, PROTOCOL_VERSION, .job = 0},
+		{TOKEN, 3, PROTOCOL_VERSION, .job = 0},
 		{"", 3, PROTOCOL_VERSION, .job = 0},
-		{TOKEN, 3, PROTOCOL_VERSION + 1, .job = 0},
-		{TOKEN, 3, PROTOCOL_VERSION, .job = 1},
-		{TOKEN, 3, PROTOCOL_VERSION, .replays = true},
-		{TOKEN, -1, PROTOCOL_VERSION, .job = 0},
-		{TOKEN, RANKS, PROTOCOL_VERSION, .job = 0},
-		{TOKEN, 0, PROTOCOL_VERSION, .job = 0},
-		{TOKEN, 2, PROTOCOL_VERSION, .job = 0}, /* which has a link */
-		{TOKEN, 2, PROTOCOL_VERSION, .rail = RAILS_MAX},
-		{TOKEN, 3, PROTOCOL_VERSION, .rail = 1}, /* of a link that it does not have */
+		{NULL, 3, PROTOCOL_VERSION + 1, .job = 0},
+		{NULL, 3, PROTOCOL_VERSION, .job = 1},
+		{NULL, 3, PROTOCOL_VERSION, .replays = true},
+		{NULL, -1, PROTOCOL_VERSION, .job = 0},
+		{NULL, RANKS, PROTOCOL_VERSION, .job = 0},
+		{NULL, 0, PROTOCOL_VERSION, .job = 0},
+		{NULL, 2, PROTOCOL_VERSION, .job = 0}, /* which has a link */
+		{NULL, 2, PROTOCOL_VERSION, .rail = RAILS_MAX},
+		{NULL, 3, PROTOCOL_VERSION, .rail = 1}, /* of a link that it does not have */
 	};
 
 	for (size_t i = 0; i < LENGTH(poses); i++)
@@ -194,9 +198,10 @@ static void suffer(tutti_group *world, void (*stranger)(void), int kept)
 
 static void suffer_impostors(tutti_group *world)
 {
+	secret = world->world->net.client.secret;
 	suffer(world, pose_in_every_way, 0);
 	if (this_rank() == 1) /* so it was the poses that made the difference */
-		CHECK(is_answered((struct pose){TOKEN, 6, PROTOCOL_VERSION, .job = 0}));
+		CHECK(is_answered((struct pose){NULL, 6, PROTOCOL_VERSION, .job = 0}));
 	meet_driving(world);
 }
 

@@ -43,6 +43,14 @@ Test(run_start, gives_jobs_that_start_together_their_own_ports_and_tokens)
 	cr_assert_str_eq(shell->out, "8\n8\n8\n16\n");
 }
 
+Test(run_start, keeps_the_users_token_unless_it_is_blank)
+{
+	static const char line[] = "TUTTI_TOKEN=$SCRIPT tutti run -n 1 printenv TUTTI_TOKEN";
+
+	cr_assert_str_eq(shell_run(line, "my own")->out, "my own\n");
+	cr_assert_eq(strspn(shell_run(line, " \"\" ")->out, "0123456789abcdef"), 32);
+}
+
 /* Returns 0 or the errno. */
 static int try_to_listen(int port, int reuse)
 {

@@ -38,8 +38,8 @@ static const struct command_spec command = {
 		 "  tutti run -n 4 ./train --epochs 10\n",
 	.options = options,
 	.notes = "Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, a\n"
-		 "free MASTER_PORT and a random TUTTI_TOKEN. Rank 0 reads the standard input.\n"
-		 "Output is passed on in whole lines of up to 1 MiB.\n\n"
+		 "free MASTER_PORT and, unless you have set one, a random TUTTI_TOKEN. Rank 0\n"
+		 "reads the standard input. Output is passed on in whole lines of up to 1 MiB.\n\n"
 		 "When a rank fails, the others have a second to say what they saw, and then get\n"
 		 "SIGTERM. SIGINT, SIGTERM, SIGHUP and SIGQUIT are passed on and end the job;\n"
 		 "SIGUSR1 and SIGUSR2 are only passed on. Processes that the ranks start end with\n"

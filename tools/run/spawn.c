@@ -18,7 +18,8 @@
 #define TOKEN_BYTES 16
 
 /* Returns a free port, or -1. A socket that never listens holds it for as long as this process
- * lives, so the kernel gives it to nobody else; rank 0 shares it through SO_REUSEADDR. */
+ * lives, so the kernel gives it to nobody else; rank 0 shares it through SO_REUSEADDR. gVisor
+ * heeds that option only if it is set before bind. */
 static int reserve_port(int family)
 {
 	union {
@@ -33,8 +34,8 @@ static int reserve_port(int family)
 		return -1;
 	if (family == AF_INET6)
 		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-	if (bind(fd, &address.any, length) < 0 || getsockname(fd, &address.any, &length) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0) {
+	if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+	    bind(fd, &address.any, length) < 0 || getsockname(fd, &address.any, &length) < 0) {
 		close(fd);
 		return -1;
 	}
@@ -62,7 +63,10 @@ static bool export_token(void)
 {
 	uint8_t bytes[TOKEN_BYTES];
 	char text[2 * TOKEN_BYTES + 1];
+	const char *own = getenv("TUTTI_TOKEN");
 
+	if (own && own[strspn(own, " \t\n\v\f\r\"'")])
+		return true;
 	if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
 		return false;
 	for (size_t i = 0; i < sizeof(bytes); i++)

@@ -237,6 +237,7 @@ static bool init(struct rank *self)
 
 	if (tutti_init(TUTTI_CONFIG(.rank = rank, .world_size = plan.size,
 				    .master_addr = "10.0.0.1", .master_port = 29500,
+				    .token = "the simulated hosts have no key file",
 				    .transport = plan.transport, .ifname = plan.interfaces[rank],
 				    .loop = TUTTI_LOOP_EPOLL, .progress = TUTTI_PROGRESS_CALLER,
 				    .timeout_ms = INIT_TIMEOUT_MS,

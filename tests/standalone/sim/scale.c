@@ -139,6 +139,7 @@ tutti_group *scale_join(const struct process *self)
 
 	if (tutti_init(TUTTI_CONFIG(.rank = self->rank, .world_size = sim.size,
 				    .master_addr = "10.0.0.1", .master_port = 29500,
+				    .token = "the simulated hosts have no key file",
 				    .transport = TUTTI_TRANSPORT_TCP, .loop = TUTTI_LOOP_EPOLL,
 				    .progress = TUTTI_PROGRESS_CALLER),
 		       &world) != TUTTI_OK)

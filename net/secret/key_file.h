@@ -1,0 +1,12 @@
+/* The user's key file, ~/.tutti/key: a line of random text that only the user can read. Hosts that
+ * share a home directory prove with it that their processes belong to one user. */
+#ifndef NET_KEY_FILE_H
+#define NET_KEY_FILE_H
+
+#include "net/auth.h"
+#include "runtime/error.h"
+
+/* Reads the file, and makes it first if there is none. */
+tutti_status key_file_read(struct auth_key *key, struct error *error);
+
+#endif

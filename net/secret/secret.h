@@ -1,0 +1,106 @@
+/* The job's secret, and who is given it.
+ *
+ * The secret is 32 random bytes that rank 0 draws for each job. Every link proves it, and nothing
+ * else. A process gets it from rank 0 in one exchange, in which both show their credentials:
+ *
+ *   - With a token on either side, both need the same token, and nothing can replace it.
+ *   - Otherwise, within one host, the kernel must say that both belong to one user.
+ *   - Otherwise both need the same key file, or the random number in rank 0's notice.
+ *
+ * Both always need the same job name and, if there is one, the same notice. The secret travels
+ * masked with a key that is derived from the strongest credential that the two share. */
+#ifndef NET_SECRET_H
+#define NET_SECRET_H
+
+#include "net/auth.h"
+#include "net/secret/socket_owner.h"
+#include "runtime/error.h"
+
+enum {
+	SECRET_SIZE = AUTH_PROOF_SIZE,
+	SECRET_NONCE_SIZE = 16
+};
+
+/* What has carried rank 0's notice. */
+enum notice_channel {
+	CHANNEL_NONE,   /* there is none, or it vouches for nobody */
+	CHANNEL_PUBLIC, /* strangers may be able to read it, as with PyTorch's TCP store */
+	CHANNEL_PRIVATE /* only the job's processes can, as with PMIx */
+};
+
+/* What a process can show. All zero is a process with no token, job name or notice. */
+struct credentials {
+	bool has_token;
+	struct auth_key token;
+	const char *job; /* its name, or NULL */
+	enum notice_channel channel;
+	struct auth_key notice; /* made from the random number in the notice */
+	int32_t rank, size;     /* what it means to join as, for rank 0's messages */
+
+	/* The key file is read only when a peer is not on this host. */
+	bool has_key_file;
+	struct auth_key key_file;
+	struct error key_file_error;
+};
+
+/* The credential that only the user has. */
+enum user_key {
+	USER_KEY_NONE,
+	USER_KEY_TOKEN,
+	USER_KEY_FILE
+};
+
+/* The client's message. It has a proof for each credential, so that a refusal can name its cause.
+ */
+struct secret_request {
+	int32_t rank, size;
+	uint32_t uid;      /* its own word, which guards against mistakes and not against attacks */
+	uint32_t user_key; /* an enum user_key */
+	uint8_t notice_proof[AUTH_PROOF_SIZE], job_proof[AUTH_PROOF_SIZE];
+	uint8_t user_proof[AUTH_PROOF_SIZE];
+};
+
+enum refusal {
+	REFUSAL_NONE,
+	REFUSAL_OTHER_NOTICE,
+	REFUSAL_OTHER_JOB,
+	REFUSAL_OTHER_USER,
+	REFUSAL_OTHER_TOKEN,
+	REFUSAL_CLIENT_LACKS_TOKEN,
+	REFUSAL_SERVER_LACKS_TOKEN,
+	REFUSAL_OTHER_KEY_FILE
+};
+
+/* The server's answer. After a refusal the rest is zeros, so a stranger has nothing to guess from.
+ */
+struct secret_reply {
+	uint32_t refusal;
+	uint32_t user_key; /* the one that masks and signs it */
+	uint8_t masked_secret[SECRET_SIZE], proof[AUTH_PROOF_SIZE];
+};
+
+/* One side's state during the exchange. Its owner fills in the nonces, which are fresh. */
+struct secret_exchange {
+	uint8_t client_nonce[SECRET_NONCE_SIZE], server_nonce[SECRET_NONCE_SIZE];
+	struct secret_request request;
+	enum socket_owner peer; /* looked up only without a token */
+};
+
+/* Each side begins by finding out who is at the other end of `fd`. Returns 0 or an errno. */
+int secret_identify_peer(const struct credentials *own, int fd, struct secret_exchange *exchange);
+
+/* The client's first step fills in the request. */
+void secret_ask(struct credentials *own, struct secret_exchange *exchange);
+
+/* The server's step judges the request, and fills in the reply. */
+void secret_answer(struct credentials *own, const struct secret_exchange *exchange,
+		   const uint8_t secret[SECRET_SIZE], struct secret_reply *reply);
+
+/* The client's last step judges the server, and fills in `secret` unless either side refuses. */
+enum refusal secret_receive(const struct credentials *own, const struct secret_exchange *exchange,
+			    const struct secret_reply *reply, struct auth_key *secret);
+
+/* Appends the cause and its cure to an error that ends with the name of the other side. */
+void secret_explain(const struct credentials *own, enum refusal refusal, struct error *error);
+
+#endif
