@@ -4,6 +4,7 @@
 #include "net/heap_fork.h"
 #include "runtime/error.h"
 #include "runtime/memory.h"
+#include "runtime/table.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,26 +41,67 @@ int heap_grow(struct heap *heap, uint64_t size)
 	return 0;
 }
 
-/* The index of the first extent that starts after `address`. */
-static size_t after(const struct heap *heap, const void *address)
+/* The extent that starts at `address` or last before it, or NULL. */
+static struct extent *find(const struct heap *heap, const void *address)
 {
-	size_t low = 0, high = heap->count;
+	struct extent *found = NULL;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
+	for (struct extent *at = heap->root; at;) {
+		bool before = (uintptr_t)at->base <= (uintptr_t)address;
 
-		if ((uintptr_t)heap->extents[middle].base <= (uintptr_t)address)
-			low = middle + 1;
-		else
-			high = middle;
+		found = before ? at : found;
+		at = before ? at->higher : at->lower;
 	}
-	return low;
+	return found;
+}
+
+/* An extent is above those of lower priority, which keeps the tree balanced. */
+static uint64_t priority(const struct extent *extent)
+{
+	return hash_mix(0, (uintptr_t)extent->base);
+}
+
+static struct extent **toward(struct extent *from, const struct extent *to)
+{
+	return (uintptr_t)to->base < (uintptr_t)from->base ? &from->lower : &from->higher;
+}
+
+static void tree_add(struct extent **place, struct extent *fresh)
+{
+	struct extent **lower = &fresh->lower, **higher = &fresh->higher;
+
+	while (*place && priority(*place) > priority(fresh))
+		place = toward(*place, fresh);
+	for (struct extent *rest = *place; rest; rest = *toward(rest, fresh)) {
+		struct extent ***side = toward(rest, fresh) == &rest->higher ? &lower : &higher;
+
+		**side = rest;
+		*side = toward(rest, fresh);
+	}
+	*lower = *higher = NULL;
+	*place = fresh;
+}
+
+static void tree_remove(struct extent **place, const struct extent *gone)
+{
+	struct extent *lower = gone->lower, *higher = gone->higher;
+
+	while (*place != gone)
+		place = toward(*place, gone);
+	while (lower && higher) {
+		struct extent **first = priority(lower) > priority(higher) ? &lower : &higher;
+
+		*place = *first;
+		place = toward(*first, gone);
+		*first = *place;
+	}
+	*place = lower ? lower : higher;
 }
 
 static int by_falling_offset(const void *a, const void *b)
 {
-	uint64_t left = ((const struct extent *)a)->offset;
-	uint64_t right = ((const struct extent *)b)->offset;
+	uint64_t left = ((const struct gap *)a)->offset;
+	uint64_t right = ((const struct gap *)b)->offset;
 
 	return (left < right) - (left > right);
 }
@@ -67,20 +109,23 @@ static int by_falling_offset(const void *a, const void *b)
 /* Turns a sorted copy of the allocations into the gaps that lie before each. */
 static void find_gaps(struct heap *heap)
 {
-	struct extent *gaps = memory_resize(heap->gaps, (heap->count + 1) * sizeof(*gaps));
+	struct gap *gaps = memory_resize(heap->gaps, (heap->count + 1) * sizeof(*gaps));
 	uint64_t at = heap->first;
 	size_t count = 0;
 
 	if (!gaps)
 		return;
-	for (size_t i = 0; i < heap->count; i++)
-		if (heap->extents[i].offset != HEAP_PRIVATE)
-			gaps[count++] = heap->extents[i];
+	LIST_EACH(link, &heap->extents) {
+		const struct extent *extent = OWNER(link, struct extent, in_heap);
+
+		if (extent->offset != HEAP_PRIVATE)
+			gaps[count++] = (struct gap){extent->offset, extent->size};
+	}
 	qsort(gaps, count, sizeof(*gaps), by_falling_offset);
 	for (size_t i = count; i-- > 0;) {
-		struct extent taken = gaps[i];
+		struct gap taken = gaps[i];
 
-		gaps[i] = (struct extent){.offset = at, .size = taken.offset - at};
+		gaps[i] = (struct gap){.offset = at, .size = taken.offset - at};
 		at = taken.offset + taken.size;
 	}
 	heap->gaps = gaps;
@@ -97,7 +142,7 @@ static uint64_t take_room(struct heap *heap, size_t size)
 	if (heap->freed > heap->used)
 		find_gaps(heap);
 	for (; heap->gap_count; heap->gap_count--) {
-		struct extent *gap = &heap->gaps[heap->gap_count - 1];
+		struct gap *gap = &heap->gaps[heap->gap_count - 1];
 
 		if (gap->size >= size) {
 			gap->size -= size;
@@ -124,19 +169,17 @@ static bool could_fit(size_t bytes)
 
 static bool insert(struct heap *heap, struct extent fresh)
 {
-	size_t index = after(heap, fresh.base);
+	struct extent *extent = memory_alloc(sizeof(*extent));
 
+	if (!extent)
+		return false;
+	*extent = fresh;
+	tree_add(&heap->root, extent);
+	heap->count++;
 	heap_fork_lock(heap);
-
-	struct extent *extents = memory_resize(heap->extents, (heap->count + 1) * sizeof(*extents));
-	if (extents) {
-		memmove(extents + index + 1, extents + index,
-			(heap->count++ - index) * sizeof(*extents));
-		extents[index] = fresh;
-		heap->extents = extents;
-	}
+	list_append(&heap->extents, &extent->in_heap);
 	heap_fork_unlock();
-	return extents;
+	return true;
 }
 
 int heap_alloc(struct heap *heap, size_t bytes, void **memory)
@@ -145,6 +188,8 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 
 	if (bytes > SIZE_MAX / 2 || !could_fit(bytes))
 		return ENOMEM;
+	if (!heap->extents.next)
+		list_init(&heap->extents);
 
 	struct extent fresh = {.size = (MAX(bytes, 1) + page - 1) / page * page};
 	fresh.offset = take_room(heap, fresh.size);
@@ -167,15 +212,18 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 
 bool heap_free(struct heap *heap, void *memory)
 {
-	size_t index = after(heap, memory);
+	struct extent *extent = find(heap, memory);
 
-	if (index == 0 || heap->extents[index - 1].base != memory)
+	if (!extent || extent->base != memory)
 		return false;
 	heap_fork_lock(heap);
-
-	struct extent *place = &heap->extents[index - 1], gone = *place;
-	memmove(place, place + 1, (heap->count-- - index) * sizeof(*place));
+	list_remove(&extent->in_heap);
 	heap_fork_unlock();
+	tree_remove(&heap->root, extent);
+	heap->count--;
+
+	struct extent gone = *extent;
+	memory_free(extent);
 	if (gone.offset != HEAP_PRIVATE) {
 		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			      (off_t)gone.offset, (off_t)gone.size) < 0)
@@ -190,12 +238,11 @@ bool heap_free(struct heap *heap, void *memory)
 
 NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset)
 {
-	size_t index = span.layout || heap->fd < 0 ? 0 : after(heap, span.data);
+	const struct extent *extent = span.layout ? NULL : find(heap, span.data);
 
-	if (index == 0)
+	if (!extent)
 		return false;
 
-	const struct extent *extent = &heap->extents[index - 1];
 	size_t from = (uintptr_t)span.data - (uintptr_t)extent->base;
 	*offset = extent->offset + from;
 	return extent->offset != HEAP_PRIVATE && from <= extent->size &&
@@ -204,10 +251,9 @@ NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *o
 
 void heap_close(struct heap *heap)
 {
-	while (heap->count)
-		heap_free(heap, heap->extents[heap->count - 1].base);
+	while (heap->root)
+		heap_free(heap, heap->root->base);
 	heap_fork_forget(heap);
-	memory_free(heap->extents);
 	memory_free(heap->gaps);
 	if (heap->fd >= 0)
 		close(heap->fd);

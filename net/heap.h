@@ -10,22 +10,31 @@
 
 #define HEAP_PRIVATE UINT64_MAX /* the offset of an allocation that is not in the file */
 
+/* An allocation. Those of a heap are in a list, and in a treap by address. */
 struct extent {
 	char *base;
 	size_t size;
 	uint64_t offset;
 	char *snapshot; /* during a fork */
+	struct extent *lower, *higher;
+	struct list in_heap;
+};
+
+/* A free range of the file. */
+struct gap {
+	uint64_t offset, size;
 };
 
 struct heap {
-	int fd;                 /* an anonymous file that can only grow, or -1 */
-	uint64_t first, size;   /* where allocations start, and the size of the file */
-	struct extent *extents; /* the allocations, in order of address */
+	int fd;               /* an anonymous file that can only grow, or -1 */
+	uint64_t first, size; /* where allocations start, and the size of the file */
+	struct extent *root;
+	struct list extents; /* all zero until the first allocation */
 	size_t count;
-	uint64_t end;        /* no allocation in the file lies past it */
-	uint64_t used;       /* bytes of the allocations in the file */
-	uint64_t freed;      /* bytes given back since `gaps` was made */
-	struct extent *gaps; /* free ranges of the file, the lowest last */
+	uint64_t end;     /* no allocation in the file lies past it */
+	uint64_t used;    /* bytes of the allocations in the file */
+	uint64_t freed;   /* bytes given back since `gaps` was made */
+	struct gap *gaps; /* the lowest last */
 	size_t gap_count;
 	struct list in_process; /* see heap_fork.h */
 	bool listed;

@@ -69,9 +69,12 @@ static void for_each_shared(void (*visit)(int fd, struct extent *extent))
 	LIST_EACH(at, &heaps) {
 		struct heap *heap = OWNER(at, struct heap, in_process);
 
-		for (size_t i = 0; i < heap->count; i++)
-			if (heap->extents[i].offset != HEAP_PRIVATE)
-				visit(heap->fd, &heap->extents[i]);
+		LIST_EACH(link, &heap->extents) {
+			struct extent *extent = OWNER(link, struct extent, in_heap);
+
+			if (extent->offset != HEAP_PRIVATE)
+				visit(heap->fd, extent);
+		}
 	}
 	errno = code;
 }

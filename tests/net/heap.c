@@ -129,6 +129,8 @@ Test(heap, the_file_does_not_grow_while_allocations_come_and_go)
 		if (live[i].memory) {
 			cr_assert(live[i].memory[0] == i + 1 &&
 				  live[i].memory[live[i].bytes - 1] == i + 1);
+			cr_assert(heap_locate(&heap, span_of(live[i].memory + live[i].bytes - 1, 1),
+					      &(uint64_t){0}));
 			cr_assert(heap_free(&heap, live[i].memory));
 		}
 		live[i].bytes = 1 + (size_t)rand_r(&seed) % LARGEST;
