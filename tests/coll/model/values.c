@@ -260,6 +260,7 @@ static void reduce_built_in(const struct call *call, int size, int ranks, struct
 	uint64_t result = 0;
 	__int128 total = 0;
 
+	CHECK(operands > 0);
 	for (size_t operand = 0; operand < operands; operand++) {
 		uint64_t bits = 0;
 
