@@ -55,6 +55,13 @@ static void end_grace(struct timer *timer)
 	}
 }
 
+void loss_start_grace(struct peer *lost)
+{
+	struct loop *loop = lost->net->loop;
+
+	timer_start(loop, &lost->grace, loop_now(loop) + LOSS_GRACE, end_grace);
+}
+
 /* The overlay alone would reach everyone. But this rank may well exit over the news, and whoever
  * sees its link close should know by then who went first. */
 static void announce(const struct peer *lost)
@@ -77,8 +84,8 @@ static void announce(const struct peer *lost)
 	}
 }
 
-/* New collectives fail from now on. For a moment, what the peer sent before it died may still be
- * read, and collectives that need nothing more of it may finish. */
+/* New collectives fail from now on, unless data for them has come. For a moment, what the peer sent
+ * before it died may still be read, and collectives that need nothing more of it may finish. */
 static void declare(struct peer *peer, enum loss why)
 {
 	struct net *net = peer->net;
@@ -89,7 +96,7 @@ static void declare(struct peer *peer, enum loss why)
 	peer->cause = CAUSE_LOST;
 	peer->loss = (uint8_t)why;
 	peer_log(peer, "has lost", loss_words(why));
-	timer_start(net->loop, &peer->grace, loop_now(net->loop) + LOSS_GRACE, end_grace);
+	loss_start_grace(peer);
 	LIST_EACH(at, &net->open_channels) {
 		struct channel *channel = OWNER(at, struct channel, open);
 

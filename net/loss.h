@@ -10,6 +10,10 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 /* Declares a peer lost on the word of another rank. */
 void loss_hear(struct peer *peer, enum loss why);
 
+/* Gives the pending collectives of a lost peer's groups LOSS_GRACE to finish, and then fails them.
+ */
+void loss_start_grace(struct peer *lost);
+
 /* Takes this rank out of the job, when it cannot keep the protocol's promises, as without memory
  * for a message that it has to accept. All its work fails, and the others see a loss. */
 COLD void loss_collapse(struct net *net, enum cause cause, int rank, int code);

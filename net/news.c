@@ -181,7 +181,10 @@ NOINLINE void news_catch_up(struct call *call)
 		fail_broken(call);
 	if (call->mailbox->verdict)
 		call_fail(call, call->mailbox->verdict);
-	if (channel->lost) {
+	if (channel->lost && !list_empty(&call->mailbox->arrivals)) {
+		/* The lost rank may have done its part before it exited. */
+		loss_start_grace(channel->lost);
+	} else if (channel->lost) {
 		struct verdict verdict = peer_verdict(channel->lost);
 
 		call_fail(call, &verdict);

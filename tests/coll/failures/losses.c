@@ -113,3 +113,37 @@ Test(losses, the_first_death_is_named_although_the_survivors_exit_in_turn)
 	victim = 3;
 	RUN(9, exit_on_error, .modes = EVERY_MODE);
 }
+
+/* The last rank only sends, so its calls are done before the others have made theirs. */
+static void send_and_exit(tutti_group *world)
+{
+	int last = job_size() - 1, own = this_rank() + 1, value = own, all[3] = {0};
+	bool late = this_rank() == 0;
+
+	sign_in();
+	meet_driving(world);
+	if (late)
+		check_named(tutti_recv(world, NULL, 0, TUTTI_U8, last, 0, NULL), world, world);
+	CHECK_AWAIT(tutti_broadcast(world, &value, 1, TUTTI_I32, last,
+				    TUTTI_OPTIONS(.algorithm = "direct")));
+	CHECK_AWAIT(tutti_gather(world, &own, all, 1, TUTTI_I32, 0, NULL));
+	CHECK_EQ(value, job_size());
+	if (this_rank() == last) {
+		gate_wait_driving(world, 0, job_size() - 2);
+		expect_death();
+		_exit(0);
+	}
+	gate_open(0);
+	for (int rank = 0; late && rank <= last; rank++)
+		CHECK_EQ(all[rank], rank + 1);
+	if (late)
+		check_named(tutti_broadcast(world, &value, 1, TUTTI_I32, last, NULL), world, world);
+	gate_open(1);
+	gate_wait_driving(world, 1, job_size() - 1);
+}
+
+Test(losses, what_a_rank_sent_before_it_exited_reaches_a_later_call)
+{
+	for (victim = 1; victim <= 2; victim++)
+		RUN(victim + 1, send_and_exit, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
+}
