@@ -20,6 +20,8 @@ struct future *future_new(struct group *world, PyObject *buffers)
  * and so the operation has to end. */
 static void future_free(struct future *self)
 {
+	if (self->world->abandoned)
+		return; /* the operation goes on, and may write to its buffers and to `self` */
 	if (!world_inherited(self->world)) {
 		if (self->handle && tutti_test(self->handle) == TUTTI_PENDING) {
 			tutti_abort(self->handle);

@@ -156,11 +156,14 @@ static PyObject *group_post(struct group *self, PyObject *args)
 	return (PyObject *)future;
 }
 
-/* An invalid collective keeps its place in the call order, and the other ranks see it aborted. */
-static PyObject *group_forfeit(struct group *self, PyObject *Py_UNUSED(none))
+/* An invalid collective keeps its place in the call order, and the other ranks see it aborted.
+ * Agree and shrink have an order of their own. */
+static PyObject *group_forfeit(struct group *self, PyObject *is_vote)
 {
 	if (world_open(self->world))
-		tutti_release(tutti_broadcast(self->handle, NULL, 1, TUTTI_U8, 0, NULL));
+		tutti_release(is_vote == Py_True
+				      ? tutti_agree(self->handle, NULL, NULL)
+				      : tutti_broadcast(self->handle, NULL, 1, TUTTI_U8, 0, NULL));
 	Py_RETURN_NONE;
 }
 
@@ -262,14 +265,26 @@ static PyObject *world_finalize(struct group *self, PyObject *Py_UNUSED(none))
 	Py_RETURN_NONE;
 }
 
+/* Closes the world to Python without ending its work, and returns the address of its handle. */
+static PyObject *world_abandon(struct group *self, PyObject *Py_UNUSED(none))
+{
+	tutti_group *handle = world_open(self) ? self->handle : NULL;
+
+	self->handle = NULL;
+	self->abandoned = true;
+	Py_INCREF(&self->base); /* callbacks still add to its notices */
+	return PyLong_FromVoidPtr(handle);
+}
+
 static PyMethodDef methods[] = {
 	{"post", (PyCFunction)group_post, METH_VARARGS, NULL},
-	{"forfeit", (PyCFunction)group_forfeit, METH_NOARGS, NULL},
+	{"forfeit", (PyCFunction)group_forfeit, METH_O, NULL},
 	{"describe", (PyCFunction)group_describe, METH_NOARGS, NULL},
 	{"descriptor", (PyCFunction)world_descriptor, METH_NOARGS, NULL},
 	{"dispatch", (PyCFunction)world_dispatch, METH_NOARGS, NULL},
 	{"finalize_start", (PyCFunction)world_finalize_start, METH_O, NULL},
 	{"finalize", (PyCFunction)world_finalize, METH_NOARGS, NULL},
+	{"abandon", (PyCFunction)world_abandon, METH_NOARGS, NULL},
 	{0},
 };
 

@@ -22,6 +22,7 @@ PyObject *refuse_closed(const struct group *world)
 
 static PyMethodDef functions[] = {
 	{"init", world_init, METH_VARARGS, NULL},
+	{"finalize_at_exit", world_finalize_at_exit, METH_O, NULL},
 	{"address", memory_address, METH_O, NULL},
 	{"dlpack", memory_dlpack, METH_O, NULL},
 	{0},
@@ -33,6 +34,9 @@ static bool add_members(PyObject *module)
 	       (future_type = (PyTypeObject *)PyType_FromSpec(&future_spec)) &&
 	       PyModule_AddType(module, group_type) == 0 &&
 	       PyModule_AddType(module, future_type) == 0 &&
+	       PyModule_AddIntConstant(module, "ANY_SOURCE", TUTTI_ANY_SOURCE) == 0 &&
+	       PyModule_AddIntConstant(module, "NO_COLOR", TUTTI_NO_COLOR) == 0 &&
+	       PyModule_AddIntConstant(module, "NO_RANK", TUTTI_NO_RANK) == 0 &&
 	       PyModule_AddStringConstant(module, "VERSION", tutti_version()) == 0;
 }
 

@@ -24,6 +24,7 @@ struct group {
 	struct group *world; /* a reference, unless it is this group itself */
 	/* Of a world: */
 	unsigned forks;                 /* as they stood at init */
+	bool abandoned;                 /* its work outlives the interpreter */
 	struct notice *_Atomic notices; /* the newest first */
 };
 
@@ -61,6 +62,7 @@ struct group *group_new(struct group *world);
 struct future *future_new(struct group *world, PyObject *buffers);
 
 PyObject *world_init(PyObject *module, PyObject *args);
+PyObject *world_finalize_at_exit(PyObject *module, PyObject *address);
 PyObject *memory_address(PyObject *module, PyObject *view);
 PyObject *memory_dlpack(PyObject *module, PyObject *capsule);
 

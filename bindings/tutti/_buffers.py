@@ -88,6 +88,8 @@ class Buffer:
                 f"{what} must have the buffer protocol or DLPack, which "
                 f"{type(array).__name__} does not"
             ) from refusal
+        if getattr(array, "is_neg", bool)():  # PyTorch would export the values without their sign
+            raise InvalidError(f"{what} is a negated view; pass {what}.resolve_neg()")
         try:
             # With CUDA, no stream means the default one, which the operation then waits for.
             try:

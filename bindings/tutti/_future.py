@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from tutti import _native
 from tutti._errors import BY_STATUS, OK, PENDING, Error, InvalidError
+from tutti._exit import is_abandoned_thread, stop_abandoned_thread
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class Dispatcher:
         self.world = world
         self.abandoned: set[_native.Future] = set()  # pending, with buffers, and otherwise unheld
         self._waiters: dict[asyncio.AbstractEventLoop, tuple[int, int]] = {}  # count, descriptor
+        self._awaited: dict[asyncio.Future[None], _native.Future] = {}
 
     def dispatch(self) -> None:
         for callback in reversed(self.world.dispatch()):
@@ -32,6 +34,12 @@ class Dispatcher:
     def adopt(self, future: _native.Future) -> None:
         self.abandoned.add(future)
         future.notify(functools.partial(self.abandoned.discard, future))
+
+    def abort_awaited(self) -> None:
+        """For the exit, when only the event loops of daemon threads are still running."""
+        for done, future in list(self._awaited.items()):
+            if done.get_loop().is_running():
+                future.abort()
 
     @contextlib.contextmanager
     def _watching(self, loop: asyncio.AbstractEventLoop) -> Iterator[None]:
@@ -56,8 +64,12 @@ class Dispatcher:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
         if future.notify(functools.partial(wake, done)):
-            with self._watching(loop):
-                yield from done
+            self._awaited[done] = future
+            try:
+                with self._watching(loop):
+                    yield from done
+            finally:
+                del self._awaited[done]
 
 
 def wake(done: asyncio.Future[None]) -> None:
@@ -90,6 +102,8 @@ class Future(Generic[T]):
 
     def done(self, timeout: float = 0) -> bool:
         """Whether it has ended, well or not, waiting up to `timeout` seconds for that."""
+        if not timeout >= 0:
+            raise InvalidError(f"timeout is {timeout}; it must be seconds from 0 up, or math.inf")
         self._status = self._native.wait(0)
         if self._status == PENDING and timeout > 0:
             deadline = time.monotonic() + timeout
@@ -101,12 +115,14 @@ class Future(Generic[T]):
         """Blocks, without the GIL, for the result or the failure. Ctrl-C aborts the operation."""
         try:
             while (status := self._native.wait(SLICE_MS)) == PENDING:
-                pass
+                if is_abandoned_thread():
+                    self.abort()
         except BaseException:
             self.abort()
             raise
         self._status = status
         if status != OK:
+            stop_abandoned_thread()
             raise BY_STATUS.get(status, Error)(self._native.error())
         return self._result()
 

@@ -7,7 +7,9 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar, Unpack, cast
 from tutti import _native
 from tutti._buffers import Array, Buffer
 from tutti._errors import InvalidError
+from tutti._exit import stop_abandoned_thread
 from tutti._future import Dispatcher, Future
+from tutti._native import ANY_SOURCE, NO_COLOR
 from tutti._options import INT_MAX, OPS, Op, Options, choose, pack_options, whole
 
 P = ParamSpec("P")
@@ -17,7 +19,7 @@ T = TypeVar("T")
 PENDING_WORK, BARRIER, ALLREDUCE, REDUCE, BROADCAST, ALLGATHER, GATHER, SCATTER = range(8)
 REDUCE_SCATTER, ALLTOALL, CREATE, SPLIT, SEND, RECV, AGREE, SHRINK = 8, 9, 12, 13, 14, 15, 17, 18
 SCAN, EXSCAN = 19, 20
-ANY_SOURCE = NO_COLOR = -1
+REDUCTIONS = (ALLREDUCE, REDUCE, REDUCE_SCATTER, SCAN, EXSCAN)
 TAG_MAX, COUNT_MAX = 2**64 - 1, 2**47
 
 
@@ -30,13 +32,14 @@ def collective(
     method: Callable[Concatenate["Group", P], T],
 ) -> Callable[Concatenate["Group", P], T]:
     """A refused call keeps its place in the call order, so that it pairs no two different calls."""
+    is_vote = method.__name__ in ("agree", "shrink")
 
     @functools.wraps(method)
     def call(self: "Group", /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return method(self, *args, **kwargs)
         except Exception:
-            self._native.forfeit()
+            self._native.forfeit(is_vote)
             raise
 
     return call
@@ -237,10 +240,12 @@ class Group:
         key = whole("key", key, -INT_MAX - 1, INT_MAX)
         return self._making(self._post(SPLIT, options, rank=color, tag=key))
 
+    @collective
     def shrink(self, **options: Unpack[Options]) -> Future["Group"]:
         """The survivors of a loss, in their old order. They all call it."""
         return cast("Future[Group]", self._making(self._post(SHRINK, options)))
 
+    @collective
     def agree(self, flag: bool, **options: Unpack[Options]) -> Future[bool]:
         """Whether every survivor's flag is true: the same answer on all of them."""
         native = self._post(AGREE, options, tag=bool(flag))
@@ -306,23 +311,27 @@ class Group:
             element, count = buffer.type, count * buffer.width
             counts = counts and [each * buffer.width for each in counts]
             in_counts = in_counts and [each * buffer.width for each in in_counts]
-            if kind in (ALLREDUCE, REDUCE, REDUCE_SCATTER):
+            if kind in REDUCTIONS:
                 reduction = choose("op", op, OPS)
                 buffer.check_reducible(OPS[reduction])
-        return self._native.post(
-            kind,
-            (source, target),
-            source.address if source else 0,
-            target.address if target else 0,
-            count,
-            element,
-            reduction,
-            rank,
-            tag,
-            counts,
-            in_counts,
-            pack_options(options),
-        )
+        try:
+            return self._native.post(
+                kind,
+                (source, target),
+                source.address if source else 0,
+                target.address if target else 0,
+                count,
+                element,
+                reduction,
+                rank,
+                tag,
+                counts,
+                in_counts,
+                pack_options(options),
+            )
+        except InvalidError:
+            stop_abandoned_thread()
+            raise
 
     def _future(self, native: _native.Future) -> Future[None]:
         return Future(self._dispatcher, native, nothing)

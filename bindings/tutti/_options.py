@@ -54,6 +54,13 @@ def whole(what: str, number: SupportsIndex, least: int, most: int) -> int:
     return value
 
 
+def truth(what: str, value: object) -> bool:
+    """Refuses a word such as "false", which Python would take for true."""
+    if value not in (True, False, None):
+        raise InvalidError(f"{what} is {value!r}; it must be True or False")
+    return bool(value)
+
+
 def milliseconds(timeout: float | None) -> int:
     if timeout is None:
         return 0
@@ -67,7 +74,8 @@ def pack_options(options: Options) -> tuple[int, str | None, str | None, bool]:
         return 0, None, None, False
     refuse_unknown(options, Options)
     timeout = milliseconds(options.get("timeout"))
-    return timeout, options.get("name"), options.get("algorithm"), options.get("precise", False)
+    precise = truth("precise", options.get("precise", False))
+    return timeout, options.get("name"), options.get("algorithm"), precise
 
 
 def refuse_unknown(given: Options | Settings, kind: type[Options] | type[Settings]) -> None:

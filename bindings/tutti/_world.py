@@ -1,15 +1,15 @@
 """Joining and leaving a job."""
 
-import functools
+import os
 from typing import Self, Unpack
 
 from tutti import _native
-from tutti._exit import at_exit
+from tutti._errors import InvalidError
+from tutti._exit import SHORT_WAIT_SECONDS, Ending, at_exit, may_be_failing, warn_of_pending_work
 from tutti._future import Dispatcher, Future
 from tutti._group import PENDING_WORK, Group
-from tutti._options import INT_MAX, Settings, choose, milliseconds, refuse_unknown, whole
+from tutti._options import INT_MAX, Settings, choose, milliseconds, refuse_unknown, truth, whole
 
-ANY_RANK = -1
 PORT_MAX = 65535
 # In the order of the C API's enums, which start at 1.
 TRANSPORTS = ("auto", "shm", "tcp", "mpi")
@@ -22,21 +22,22 @@ class World(Group):
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__(dispatcher.world, dispatcher)
-        self._forget_exit = at_exit(lambda failed: self.finalize(abort=failed))
+        self._forget_exit = at_exit(self._leave_at_exit)
 
     def finalize(self, *, abort: bool = False) -> None:
         """Waits for pending collectives and sends, or aborts them, and leaves the job.
 
-        Pending receives are aborted. A second call does nothing.
+        Pending receives are aborted. A second call does nothing. While an exception is being
+        handled it waits for a second at most, and then the work goes on in the background.
         """
-        try:
-            if leaving := self._start_leaving(abort, dispatched=False):
-                leaving.wait()
-        finally:
-            self._free()
+        if truth("abort", abort) or not may_be_failing() or self._leaves_soon():
+            self._finalize(abort)
+        else:
+            warn_of_pending_work()
 
     async def finalize_async(self, *, abort: bool = False) -> None:
-        """Like finalize, without blocking the event loop."""
+        """Like finalize, without blocking the event loop. It waits even after an exception."""
+        abort = truth("abort", abort)
         try:
             if leaving := self._start_leaving(abort, dispatched=True):
                 await leaving
@@ -47,13 +48,20 @@ class World(Group):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self.finalize(abort=error is not None)
+        self._finalize(is_failure(error))
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        await self.finalize_async(abort=error is not None)
+        await self.finalize_async(abort=is_failure(error))
+
+    def _finalize(self, abort: bool) -> None:
+        try:
+            if leaving := self._start_leaving(abort, dispatched=False):
+                leaving.wait()
+        finally:
+            self._free()
 
     def _start_leaving(self, abort: bool, *, dispatched: bool) -> Future[None] | None:
         native = self._native.finalize_start(dispatched)
@@ -61,11 +69,36 @@ class World(Group):
             self._post(PENDING_WORK, {}).abort()
         return self._future(native) if native else None
 
+    def _leaves_soon(self) -> bool:
+        leaving = self._start_leaving(False, dispatched=False)
+        return not leaving or leaving.done(SHORT_WAIT_SECONDS)
+
+    def _leave_at_exit(self, ending: Ending) -> None:
+        self._dispatcher.abort_awaited()
+        if ending is not Ending.UNKNOWN or self._leaves_soon():
+            self._finalize(ending in (Ending.FAILURE, Ending.IMMEDIATE))
+        else:
+            _native.finalize_at_exit(self._native.abandon())
+
     def _free(self) -> None:
         self._forget_exit()
         self._native.finalize()
         self._dispatcher.dispatch()
         self._dispatcher.abandoned.clear()
+
+
+def is_failure(error: BaseException | None) -> bool:
+    return error is not None and not (isinstance(error, SystemExit) and error.code in (None, 0))
+
+
+def choose_url(settings: Settings) -> str | None:
+    """In the C API any URL wins over the master's address, even one from TUTTI_URL."""
+    url = settings.get("url")
+    if settings.get("master_addr") is None and settings.get("master_port") is None:
+        return url
+    if url and url.strip().lower() != "env://":
+        raise InvalidError(f"url is {url!r}, so master_addr and master_port would have no effect")
+    return "env://" if os.environ.get("TUTTI_URL", "").strip() else url
 
 
 def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
@@ -77,13 +110,25 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         value = settings.get(name)
         return 0 if value is None else 1 + choose(name, value, words)
 
+    def make_world() -> World:
+        made, rank = World(dispatcher), settings.get("rank")
+        if rank not in (None, made.rank):
+            made.finalize()
+            raise InvalidError(f"rank is {rank}, but the launcher has made this rank {made.rank}")
+        return made
+
     refuse_unknown(settings, Settings)
+    size = number("world_size", 1, INT_MAX, 0)
+    # The C API takes a rank of 0 for unset, unless the size comes with it.
+    if not size and settings.get("rank") == 0:
+        variable = os.environ.get("WORLD_SIZE", "").strip()
+        size = whole("WORLD_SIZE", int(variable), 1, INT_MAX) if variable.isdecimal() else 0
     world, joined = _native.init(
-        number("rank", 0, INT_MAX, ANY_RANK),
-        number("world_size", 1, INT_MAX, 0),
+        number("rank", 0, INT_MAX, _native.NO_RANK),
+        size,
         settings.get("master_addr"),
         number("master_port", 1, PORT_MAX, 0),
-        settings.get("url"),
+        choose_url(settings),
         settings.get("job"),
         settings.get("token"),
         settings.get("ifname"),
@@ -93,7 +138,7 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         word("progress", PROGRESS_MODES),
     )
     dispatcher = Dispatcher(world)
-    return world, Future(dispatcher, joined, functools.partial(World, dispatcher))
+    return world, Future(dispatcher, joined, make_world)
 
 
 def init(**settings: Unpack[Settings]) -> World:

@@ -10,7 +10,7 @@ def register() -> None:
     def create(options: object, pg_options: object) -> object:
         from tutti_torch.groups import create_backend
 
-        return create_backend(options)
+        return create_backend(options, pg_options)
 
     if dist.is_available():
         dist.Backend.register_backend("tutti", create, extended_api=True, devices=["cpu", "cuda"])

@@ -47,7 +47,7 @@ def be_rank(body, rank, pipe):
 
 
 def run_ranks(size, body):
-    """The results of body(Rank), with None for a rank that has called die()."""
+    """The results of body(Rank), with None for a rank that has called die() or os._exit(0)."""
     with tempfile.TemporaryDirectory(prefix="tutti-python-") as folder:
         barrier, processes, pipes, results = FORK.Barrier(size), [], {}, [None] * size
         for rank in range(size):
@@ -67,7 +67,7 @@ def run_ranks(size, body):
                 except EOFError:
                     processes[rank].join()
                     code = processes[rank].exitcode
-                    failure = code != -signal.SIGKILL and f"it exited with {code}"
+                    failure = code not in (0, -signal.SIGKILL) and f"it exited with {code}"
                 if failure:
                     pytest.fail(f"rank {rank} of {size}: {failure}", pytrace=False)
             for process in processes:

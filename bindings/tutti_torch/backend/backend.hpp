@@ -1,11 +1,12 @@
 /* PyTorch's operations, each as one of Tutti's or a few. */
 #pragma once
 
-#include "group.hpp"
+#include "exit.hpp"
 #include "sparse.hpp"
 
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace tutti
 {
@@ -20,14 +21,14 @@ public:
 
 	/* A new world, and the group of all its ranks. */
 	static c10::intrusive_ptr<Backend> open(const StorePtr &store, int rank, int size,
-						const std::string &name, milliseconds timeout)
+						const std::string &name, milliseconds timeout,
+						bool one_host)
 	{
 		std::vector<int> ranks(size);
 
 		std::iota(ranks.begin(), ranks.end(), 0);
-		return c10::make_intrusive<Backend>(
-			std::make_shared<World>(*store, rank, size, timeout), ranks, rank, name,
-			timeout);
+		return make(std::make_shared<World>(*store, rank, size, timeout, one_host), ranks,
+			    rank, name, timeout);
 	}
 
 	/* A group of some of this one's ranks, in the same world and without any traffic. */
@@ -38,8 +39,7 @@ public:
 
 		if (rank == ranks.size())
 			return nullptr;
-		return c10::make_intrusive<Backend>(world(), world_ranks(ranks), rank, name,
-						    timeout);
+		return make(world(), world_ranks(ranks), rank, name, timeout);
 	}
 
 	c10::intrusive_ptr<c10d::Backend> split(const StorePtr &, const std::vector<int> &ranks,
@@ -52,7 +52,7 @@ public:
 						const c10::intrusive_ptr<Options> &opts,
 						const int &rank, const int &size) override
 	{
-		return open(store, rank, size, opts->group_name, opts->timeout);
+		return open(store, rank, size, opts->group_name, opts->timeout, false);
 	}
 
 	WorkPtr barrier(const c10d::BarrierOptions &opts) override
@@ -79,15 +79,26 @@ public:
 	WorkPtr broadcast(Tensors &tensors, const c10d::BroadcastOptions &opts) override
 	{
 		return post(BROADCAST, tensors, opts.timeout, [&](Call &call) {
-			std::vector<void *> buffers = local_buffers(call.job, tensors, {});
+			check_alike(tensors);
+			check_root_tensor(opts.rootTensor, tensors);
+
+			int root = root_of(opts);
+			size_t source = rank_ == root ? opts.rootTensor : tensors.size();
+			std::vector<void *> buffers(tensors.size());
+			for (size_t i = 0; i < tensors.size(); i++)
+				if (i != source)
+					buffers[i] = call.job.output(tensors[i]).data;
+			if (rank_ == root)
+				buffers[source] = call.job.input(tensors[source]).data;
+
 			size_t count = count_of(tensors[0]);
 			tutti_type type = type_of(tensors[0]);
-
-			if (buffers.size() == 1 && opts.rootTensor == 0)
-				call.start(tutti_broadcast, buffers[0], count, type, opts.rootRank);
+			if (buffers.size() == 1)
+				call.start(tutti_broadcast, buffers[0], count, type, root);
 			else
 				call.start(tutti_broadcast_multi, buffers.data(), buffers.size(),
-					   count, type, opts.rootRank, opts.rootTensor);
+					   count, type, root, opts.rootTensor);
+			call.job.results = tensors;
 		});
 	}
 
@@ -96,11 +107,16 @@ public:
 		if (!tensors.empty() && tensors[0].is_sparse())
 			return allreduce_sparse(tensors, opts);
 		return post(ALLREDUCE, tensors, opts.timeout, [&](Call &call) {
-			Reduction reduction(opts.reduceOp, tensors.at(0));
-			std::vector<void *> buffers = local_buffers(call.job, tensors, reduction);
+			check_alike(tensors);
+			check_no_sparse_indices(opts);
+
+			Reduction reduction(opts.reduceOp, tensors[0]);
+			std::vector<void *> buffers;
+			for (const at::Tensor &tensor : tensors)
+				buffers.push_back(call.job.in_place(tensor, reduction).data);
+
 			size_t count = count_of(tensors[0]);
 			tutti_type type = type_of(tensors[0]);
-
 			if (buffers.size() == 1)
 				call.start(tutti_allreduce, buffers[0], buffers[0], count, type,
 					   reduction.op);
@@ -113,8 +129,9 @@ public:
 	WorkPtr allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &opts) override
 	{
 		return post(SPARSE, tensors, opts.timeout, [&](Call &call) {
-			SparseInput input(call.job, tensors, opts.reduceOp);
+			check_no_sparse_indices(opts);
 
+			SparseInput input(call.job, tensors, opts.reduceOp);
 			call.start(tutti_allreduce_sparse, &input.sparse, input.type);
 		});
 	}
@@ -126,6 +143,8 @@ public:
 			Reduction reduction;
 			PartsByType parts;
 
+			call.operations = count_types(tensors);
+			check_no_sparse_indices(opts);
 			for (const at::Tensor &tensor : tensors) {
 				reduction = Reduction(opts.reduceOp, tensor);
 
@@ -143,13 +162,14 @@ public:
 		return post(REDUCE, tensors, opts.timeout, [&](Call &call) {
 			const at::Tensor &tensor = only(tensors);
 			Reduction reduction(opts.reduceOp, tensor);
-			auto [data, count] = rank_ == opts.rootRank
-						     ? call.job.in_place(tensor, reduction)
-						     : call.job.input(tensor, reduction);
+			int root = root_of(opts);
+			auto [data, count] = rank_ == root ? call.job.in_place(tensor, reduction)
+							   : call.job.input(tensor, reduction);
 
-			call.job.results = tensors;
+			check_root_tensor(opts.rootTensor, tensors);
 			call.start(tutti_reduce, data, data, count, type_of(tensor), reduction.op,
-				   opts.rootRank);
+				   root);
+			call.job.results = tensors;
 		});
 	}
 
@@ -160,13 +180,13 @@ public:
 		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
 			size_t n = inputs.size();
 
+			call.operations = n * n;
 			check_length(outputs.size(), n, "the list of output lists");
-			for (const Tensors &list : outputs) {
+			for (const Tensors &list : outputs)
 				check_length(list.size(), n * size_, "the list of outputs");
-				allgather_each(call, inputs, [&](size_t rank, size_t i) {
-					return list[rank * n + i];
-				});
-			}
+			allgather_each(call, inputs, n, [&](size_t list, size_t rank, size_t i) {
+				return outputs[list][rank * n + i];
+			});
 		});
 	}
 
@@ -174,11 +194,13 @@ public:
 				    const c10d::AllgatherOptions &opts) override
 	{
 		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
+			call.operations = inputs.size();
 			check_length(outputs.size(), size_, "the list of output lists");
 			for (const Tensors &list : outputs)
 				check_length(list.size(), inputs.size(), "a list of outputs");
-			allgather_each(call, inputs,
-				       [&](size_t rank, size_t i) { return outputs[rank][i]; });
+			allgather_each(call, inputs, 1, [&](size_t, size_t rank, size_t i) {
+				return outputs[rank][i];
+			});
 		});
 	}
 
@@ -186,7 +208,8 @@ public:
 				const c10d::AllgatherOptions &opts) override
 	{
 		return post(ALLGATHER, {input}, opts.timeout, [&](Call &call) {
-			auto [in, out, count] = gathering(call.job, output, input);
+			auto [in, out, count] =
+				gathering(call.job, output, call.job.output(output), input);
 
 			call.start(tutti_allgather, in, out, count, type_of(input));
 		});
@@ -198,10 +221,13 @@ public:
 		return post(ALLGATHER, inputs, opts.timeout, [&](Call &call) {
 			PartsByType parts;
 
+			call.operations = count_types(inputs);
 			check_length(outputs.size(), inputs.size(), "the list of outputs");
+
+			Buffers out = call.job.outputs(outputs);
 			for (size_t i = 0; i < inputs.size(); i++)
 				parts[type_of(inputs[i])].push_back(
-					gathering(call.job, outputs[i], inputs[i]));
+					gathering(call.job, outputs[i], out[i], inputs[i]));
 			for (auto &[type, list] : parts)
 				call.start(tutti_allgather_coalesced, list.data(), list.size(),
 					   type);
@@ -213,7 +239,7 @@ public:
 	{
 		return post(GATHER, inputs, opts.timeout, [&](Call &call) {
 			const at::Tensor &input = only(inputs);
-			bool root = rank_ == opts.rootRank;
+			bool root = rank_ == root_of(opts);
 			Buffers out = root ? call.job.outputs(blocks(outputs, input)) : Buffers();
 			auto [in, count] =
 				call.job.input(input, {}, root ? out[rank_].data : nullptr);
@@ -228,8 +254,9 @@ public:
 			      const c10d::GatherOptions &opts)
 	{
 		return post(GATHER, {input}, opts.timeout, [&](Call &call) {
-			tutti_part part = rank_ == opts.rootRank
-						  ? gathering(call.job, output, input)
+			tutti_part part = rank_ == root_of(opts)
+						  ? gathering(call.job, output,
+							      call.job.output(output), input)
 						  : tutti_part{call.job.input(input).data, nullptr,
 							       count_of(input)};
 
@@ -245,7 +272,7 @@ public:
 
 		return post(SCATTER, given, opts.timeout, [&](Call &call) {
 			const at::Tensor &output = only(outputs);
-			bool root = rank_ == opts.rootRank;
+			bool root = rank_ == root_of(opts);
 			auto [out, count] = call.job.output(output);
 			Buffers in = root ? call.job.inputs(blocks(inputs, output)) : Buffers();
 
@@ -273,7 +300,8 @@ public:
 	{
 		return post(REDUCE_SCATTER, {input}, opts.timeout, [&](Call &call) {
 			Reduction reduction(opts.reduceOp, input);
-			auto [in, out, count] = scattering(call.job, output, input, reduction);
+			auto [in, out, count] = scattering(
+				call.job, output, call.job.output(output), input, reduction);
 
 			call.start(tutti_reduce_scatter, in, out, count, type_of(input),
 				   reduction.op);
@@ -287,11 +315,14 @@ public:
 			Reduction reduction;
 			PartsByType parts;
 
+			call.operations = count_types(inputs);
 			check_length(outputs.size(), inputs.size(), "the list of outputs");
+
+			Buffers out = call.job.outputs(outputs);
 			for (size_t i = 0; i < inputs.size(); i++) {
 				reduction = Reduction(opts.reduceOp, inputs[i]);
-				parts[type_of(inputs[i])].push_back(
-					scattering(call.job, outputs[i], inputs[i], reduction));
+				parts[type_of(inputs[i])].push_back(scattering(
+					call.job, outputs[i], out[i], inputs[i], reduction));
 			}
 			for (auto &[type, list] : parts)
 				call.start(tutti_reduce_scatter_coalesced, list.data(), list.size(),
@@ -333,8 +364,8 @@ public:
 		return post(SEND, tensors, {}, [&](Call &call) {
 			void *in = call.job.input(only(tensors)).data;
 
-			call.job.results = tensors;
 			call.start(tutti_send, in, tensors[0].nbytes(), TUTTI_U8, peer, tag);
+			call.job.results = tensors;
 		});
 	}
 
@@ -353,6 +384,34 @@ private:
 	/* One coalesced operation has one type. */
 	using PartsByType = std::map<tutti_type, std::vector<tutti_part>>;
 
+	static c10::intrusive_ptr<Backend> make(std::shared_ptr<World> world,
+						const std::vector<int> &ranks, int rank,
+						const std::string &name, milliseconds timeout)
+	{
+		auto backend =
+			c10::make_intrusive<Backend>(std::move(world), ranks, rank, name, timeout);
+
+		OpenGroups::get().add(backend);
+		return backend;
+	}
+
+	static size_t count_types(const Tensors &tensors)
+	{
+		std::set<tutti_type> types;
+
+		for (const at::Tensor &tensor : tensors)
+			types.insert(type_of(tensor));
+		return types.size();
+	}
+
+	/* PyTorch's root has 64 bits, so it is checked before it is narrowed. */
+	template <typename RootedOptions> int root_of(const RootedOptions &opts) const
+	{
+		TORCH_CHECK(opts.rootRank >= 0 && opts.rootRank < size_, "root is ", opts.rootRank,
+			    ", and the group has ranks 0 to ", size_ - 1);
+		return static_cast<int>(opts.rootRank);
+	}
+
 	/* The message may be shorter than the tensor, whose rest then keeps its values. */
 	WorkPtr receive(const Label &label, const Tensors &tensors, int peer, int tag)
 	{
@@ -362,23 +421,10 @@ private:
 			call.start(tutti_recv, out, tensors[0].nbytes(), TUTTI_U8, peer, tag);
 		});
 
-		work->subject += " for a message with tag " + std::to_string(tag) + " from " +
-				 (peer < 0 ? "any rank" : "rank " + std::to_string(peer));
+		work->subject +=
+			" for a message with tag " + std::to_string(tag) + " from " +
+			(peer == TUTTI_ANY_SOURCE ? "any rank" : "rank " + std::to_string(peer));
 		return work;
-	}
-
-	/* Tensors of one type and size, as with one for each device. */
-	static std::vector<void *> local_buffers(Job &job, const Tensors &tensors,
-						 const Reduction &reduction)
-	{
-		std::vector<void *> buffers;
-
-		TORCH_CHECK(!tensors.empty(), "the list of tensors is empty");
-		for (const at::Tensor &tensor : tensors) {
-			check_multiple(tensor, 1, tensors[0]);
-			buffers.push_back(job.in_place(tensor, reduction).data);
-		}
-		return buffers;
 	}
 
 	const Tensors &blocks(const TensorLists &lists, const at::Tensor &model) const
@@ -388,41 +434,49 @@ private:
 		return lists[0];
 	}
 
-	void allgather_each(Call &call, const Tensors &inputs,
-			    c10::function_ref<at::Tensor(size_t rank, size_t i)> output) const
+	/* One allgather for each list of outputs and each input. */
+	void allgather_each(
+		Call &call, const Tensors &inputs, size_t lists,
+		c10::function_ref<at::Tensor(size_t list, size_t rank, size_t i)> output) const
 	{
-		std::vector<Buffers> out(inputs.size());
+		size_t n = inputs.size();
+		std::vector<Buffers> out(lists * n);
+		Buffers in;
 
-		for (int rank = 0; rank < size_; rank++) {
-			for (size_t i = 0; i < inputs.size(); i++) {
-				check_type(output(rank, i), inputs[i]);
-				out[i].push_back(call.job.output(output(rank, i)));
+		for (size_t list = 0; list < lists; list++) {
+			for (int rank = 0; rank < size_; rank++) {
+				for (size_t i = 0; i < n; i++) {
+					at::Tensor tensor = output(list, rank, i);
+
+					check_type(tensor, inputs[i]);
+					out[list * n + i].push_back(call.job.output(tensor));
+				}
 			}
 		}
-		for (size_t i = 0; i < inputs.size(); i++) {
-			auto [in, count] = call.job.input(inputs[i], {}, out[i][rank_].data);
-
-			call.start(tutti_allgather_list, in, count, out[i].data(),
-				   type_of(inputs[i]));
-		}
+		for (size_t i = 0; i < out.size(); i++)
+			in.push_back(call.job.input(inputs[i % n], {}, out[i][rank_].data));
+		for (size_t i = 0; i < out.size(); i++)
+			call.start(tutti_allgather_list, in[i].data, in[i].count, out[i].data(),
+				   type_of(inputs[i % n]));
 	}
 
-	tutti_part gathering(Job &job, const at::Tensor &output, const at::Tensor &input) const
+	/* In these two, `out` is the memory that the job has for `output`. */
+
+	tutti_part gathering(Job &job, const at::Tensor &output, tutti_buffer out,
+			     const at::Tensor &input) const
 	{
 		check_multiple(output, size_, input);
 
-		char *out = static_cast<char *>(job.output(output).data);
-		auto [in, count] = job.input(input, {}, out + rank_ * input.nbytes());
-		return {in, out, count};
+		char *own_block = static_cast<char *>(out.data) + rank_ * input.nbytes();
+		auto [in, count] = job.input(input, {}, own_block);
+		return {in, out.data, count};
 	}
 
-	tutti_part scattering(Job &job, const at::Tensor &output, const at::Tensor &input,
-			      const Reduction &reduction) const
+	tutti_part scattering(Job &job, const at::Tensor &output, tutti_buffer out,
+			      const at::Tensor &input, const Reduction &reduction) const
 	{
 		check_multiple(input, size_, output);
-
-		auto [out, count] = job.output(output);
-		return {job.input(input, reduction).data, out, count};
+		return {job.input(input, reduction).data, out.data, out.count};
 	}
 
 	/* Splits count rows of the first dimension. Without any, the rows are shared equally. */

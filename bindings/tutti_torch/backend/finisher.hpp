@@ -4,11 +4,13 @@
 #pragma once
 
 #include "job.hpp"
+#include "world.hpp"
 
 #include <condition_variable>
 #include <csignal>
 #include <deque>
 #include <semaphore.h>
+#include <set>
 #include <thread>
 #include <unordered_map>
 
@@ -36,13 +38,17 @@ public:
 		instance = nullptr;
 	}
 
-	/* Holds the job until its future is done, and then settles it. */
-	void follow(const std::shared_ptr<Job> &job)
+	/* Holds the job until its future is done, and then settles it. A job that outlives its
+	 * group comes with its world, which has to stay open as long. */
+	void follow(const std::shared_ptr<Job> &job, const std::shared_ptr<World> &world = {})
 	{
 		{
 			std::lock_guard lock(mutex_);
+			auto [entry, added] = followed_.try_emplace(job.get(), Followed{job, {}});
 
-			if (!followed_.emplace(job.get(), job).second)
+			if (world)
+				entry->second.world = world;
+			if (!added)
 				return;
 			keep_a_spare();
 		}
@@ -52,16 +58,37 @@ public:
 		}
 	}
 
-	/* Before Python exits, which would kill a thread that still wants the GIL. */
-	void await_idle()
+	void abort_all()
 	{
 		std::unique_lock lock(mutex_);
+		std::vector<Followed> jobs = take(true);
+		lock.unlock();
+
+		for (const auto &[job, world] : jobs)
+			tutti_abort(job->future.get());
+	}
+
+	/* Waits for all jobs and their callbacks before Python exits, which would kill a thread
+	 * that still wants the GIL. If jobs are still pending after `limit`, no more are settled,
+	 * and it returns the addresses of their worlds, which are never freed here. */
+	std::set<uintptr_t> finish(std::optional<milliseconds> limit)
+	{
+		auto start = std::chrono::steady_clock::now();
+		std::unique_lock lock(mutex_);
+		std::set<uintptr_t> worlds;
 
 		while (!idle_.wait_for(lock, SLICE, [&] { return followed_.empty() && !busy_; })) {
+			if (limit && std::chrono::steady_clock::now() - start >= *limit)
+				for (const auto &[key, followed] : followed_)
+					if (followed.world)
+						worlds.insert(followed.world->abandon());
+			if ((callbacks_stopped = !worlds.empty()))
+				break;
 			lock.unlock();
 			check_signals();
 			lock.lock();
 		}
+		return worlds;
 	}
 
 	/* Nothing can interrupt a wait for one of PyTorch's futures, such as DDP's at the end of a
@@ -82,6 +109,11 @@ public:
 
 private:
 	static constexpr int THREADS_MAX = 256, SPARES_MAX = 4;
+
+	struct Followed {
+		std::shared_ptr<Job> job;
+		std::shared_ptr<World> world;
+	};
 
 	Finisher()
 	{
@@ -123,11 +155,11 @@ private:
 	}
 
 	/* With the lock: the jobs that this wake is about. */
-	std::vector<std::shared_ptr<Job>> take(bool interrupted)
+	std::vector<Followed> take(bool all)
 	{
-		std::vector<std::shared_ptr<Job>> jobs;
+		std::vector<Followed> jobs;
 
-		if (interrupted) {
+		if (all) {
 			for (const auto &entry : followed_)
 				jobs.push_back(entry.second);
 		} else if (!due_.empty()) {
@@ -140,18 +172,19 @@ private:
 	void run()
 	{
 		pthread_setname_np(pthread_self(), "tutti finisher");
+		runs_callbacks = true;
 		for (;;) {
 			if (sem_wait(&wake_) != 0)
 				continue;
 
 			bool interrupted = interrupted_.exchange(false);
 			std::unique_lock lock(mutex_);
-			std::vector<std::shared_ptr<Job>> jobs = take(interrupted);
+			std::vector<Followed> jobs = take(interrupted);
 			busy_++;
 			keep_a_spare();
 			lock.unlock();
 
-			for (const std::shared_ptr<Job> &job : jobs) {
+			for (const auto &[job, world] : jobs) {
 				if (!interrupted && wait_for(job->future.get()))
 					job->settle();
 				else if (job->promise_if_any())
@@ -176,7 +209,7 @@ private:
 	std::atomic<bool> interrupted_ = false;
 	std::mutex mutex_;
 	std::condition_variable idle_;
-	std::unordered_map<Job *, std::shared_ptr<Job>> followed_;
+	std::unordered_map<Job *, Followed> followed_;
 	std::deque<Job *> due_;
 	int threads_ = 0, busy_ = 0;
 };

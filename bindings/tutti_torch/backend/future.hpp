@@ -34,6 +34,28 @@ struct Origin {
 	}
 };
 
+inline std::atomic<pid_t> exiting_thread; /* that is ending the process, or 0 */
+inline std::atomic<bool> callbacks_stopped;
+inline thread_local bool runs_callbacks;
+
+/* Whether the process is ending without this thread, as it does for a daemon thread. */
+inline bool is_abandoned_thread()
+{
+	pid_t exiting = exiting_thread;
+
+	return exiting && exiting != gettid() && (!runs_callbacks || callbacks_stopped);
+}
+
+/* An abandoned thread must not return to Python. It would print an error that only the exit has
+ * caused, and Python aborts the process if it ends a thread inside PyTorch's C++ code. */
+[[noreturn]] inline void stop_thread()
+{
+	if (Py_IsInitialized() && PyGILState_Check())
+		PyEval_SaveThread();
+	for (;;)
+		pause();
+}
+
 struct Release : Origin {
 	void operator()(tutti_future *future) const
 	{
@@ -77,7 +99,14 @@ inline bool wait_for(tutti_future *future, milliseconds limit = {})
 
 	for (milliseconds left = limited ? limit : milliseconds::max(); left.count() > 0;
 	     left -= SLICE) {
-		if (tutti_wait(future, std::min(left, SLICE).count()) != TUTTI_PENDING)
+		tutti_status status = tutti_wait(future, std::min(left, SLICE).count());
+
+		if (is_abandoned_thread()) {
+			if (!runs_callbacks)
+				tutti_abort(future);
+			stop_thread();
+		}
+		if (status != TUTTI_PENDING)
 			return true;
 		try {
 			check_signals();

@@ -13,6 +13,14 @@ namespace tutti
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
 using Jobs = std::vector<std::shared_ptr<Job>>;
 
+/* What becomes of a group's collectives and sends when it is closed. */
+enum class PendingWork {
+	wait,
+	wait_briefly, /* and then continue */
+	continues,    /* in the background, with the world kept open for it */
+	abort,
+};
+
 class Group : public c10d::Backend
 {
 public:
@@ -31,9 +39,15 @@ public:
 		init();
 	}
 
+	/* Not in the destructor, which a weak reference would put off. */
+	void release_resources() override
+	{
+		close(PendingWork::continues);
+	}
+
 	~Group() override
 	{
-		close(false);
+		Group::release_resources();
 	}
 
 	const std::string getBackendName() const override
@@ -68,12 +82,58 @@ public:
 
 	void shutdown() override
 	{
-		close(true);
+		if (!may_be_failing()) {
+			close(PendingWork::wait);
+		} else if (close(PendingWork::wait_briefly)) {
+			pybind11::gil_scoped_acquire gil;
+
+			exit_module().attr("warn_of_pending_work")();
+		}
 	}
 
 	void abort() override
 	{
-		close(false);
+		close(PendingWork::abort);
+	}
+
+	/* Receives are aborted once no other work is pending, since nothing may ever come for them.
+	 * Until then, a peer may need them to finish its own sends. True if work continues. */
+	bool close(PendingWork pending)
+	{
+		if (origin_.inherited())
+			return false;
+
+		std::unique_lock lock(mutex_);
+		tutti_group *group = std::exchange(group_, nullptr);
+		lock.unlock();
+		for (int users; (users = users_) != 0;)
+			users_.wait(users);
+
+		Jobs jobs = unsettled();
+		std::exception_ptr interrupt;
+		bool continues = false;
+		try {
+			continues = pending != PendingWork::abort && !drain(jobs, pending);
+		} catch (...) {
+			interrupt = std::current_exception();
+		}
+		for (const std::shared_ptr<Job> &job : jobs) {
+			if (!continues)
+				tutti_abort(job->future.get());
+			else if (group)
+				Finisher::get().follow(job, job->role == Role::open_ended ? nullptr
+											  : world_);
+		}
+		if (group) {
+			tutti_group_release(group);
+			world_.reset();
+		}
+		for (const std::shared_ptr<Job> &job : jobs)
+			if (!exiting_thread && !continues)
+				job->poll();
+		if (interrupt)
+			std::rethrow_exception(interrupt);
+		return continues;
 	}
 
 	bool is_open()
@@ -122,6 +182,8 @@ protected:
 		template <typename Operation, typename... Arguments>
 		void start(Operation operation, Arguments... arguments)
 		{
+			if (futures_.empty())
+				job.check_outputs();
 			options_.stream = job.stream ? job.stream->native_handle() : nullptr;
 			add(operation(group, arguments..., &options_));
 		}
@@ -147,11 +209,13 @@ protected:
 		 * it aborted. So one rank's bad argument pairs no two different calls. */
 		void forfeit()
 		{
-			start(tutti_broadcast, nullptr, 1, TUTTI_U8, 0);
+			for (size_t i = futures_.size(); i < operations; i++)
+				add(tutti_broadcast(group, nullptr, 1, TUTTI_U8, 0, nullptr));
 		}
 
 		Job &job;
 		tutti_group *const group;
+		size_t operations = 1; /* that the call starts on a rank where it is valid */
 
 	private:
 		tutti_options options_{};
@@ -229,6 +293,8 @@ private:
 		explicit Use(Group &used) : owner(used)
 		{
 			owner.origin_.check();
+			if (is_abandoned_thread())
+				stop_thread();
 
 			std::lock_guard lock(owner.mutex_);
 			if (!(group = owner.group_))
@@ -271,37 +337,49 @@ private:
 			coalesced_->push_back(job);
 	}
 
-	/* Receives are aborted even when it drains, since nothing may ever come for them. */
-	void close(bool drain)
+	/* Needs the GIL. */
+	static pybind11::module_ exit_module()
 	{
-		if (origin_.inherited())
-			return;
+		return pybind11::module_::import("tutti._exit");
+	}
 
-		std::unique_lock lock(mutex_);
-		tutti_group *group = std::exchange(group_, nullptr);
-		lock.unlock();
-		for (int users; (users = users_) != 0;)
-			users_.wait(users);
+	/* A rank that is failing must not wait for collectives that its peers may never join. */
+	bool may_be_failing()
+	{
+		if (origin_.inherited() || unsettled().empty() || !Py_IsInitialized())
+			return false;
 
-		Jobs jobs = unsettled();
-		std::exception_ptr interrupt;
-		try {
-			for (const std::shared_ptr<Job> &job : jobs)
-				if (drain && job->role != Role::open_ended)
-					wait_for(job->future.get());
-		} catch (...) {
-			interrupt = std::current_exception();
+		pybind11::gil_scoped_acquire gil;
+		return exit_module().attr("may_be_failing")().cast<bool>();
+	}
+
+	static milliseconds short_wait()
+	{
+		pybind11::gil_scoped_acquire gil;
+
+		return milliseconds(std::lround(
+			1000 * exit_module().attr("SHORT_WAIT_SECONDS").cast<double>()));
+	}
+
+	/* False if a collective or a send is still pending afterwards. */
+	static bool drain(const Jobs &jobs, PendingWork pending)
+	{
+		using clock = std::chrono::steady_clock;
+		bool briefly = pending == PendingWork::wait_briefly;
+		auto deadline = clock::now() + (briefly ? short_wait() : milliseconds());
+
+		for (const std::shared_ptr<Job> &job : jobs) {
+			auto left = std::chrono::ceil<milliseconds>(deadline - clock::now());
+			tutti_future *future = job->future.get();
+
+			if (job->role == Role::open_ended || tutti_test(future) != TUTTI_PENDING)
+				continue;
+			if (pending == PendingWork::wait)
+				wait_for(future);
+			else if (left.count() <= 0 || !wait_for(future, left))
+				return false;
 		}
-		for (const std::shared_ptr<Job> &job : jobs)
-			tutti_abort(job->future.get());
-		if (group) {
-			tutti_group_release(group);
-			world_.reset();
-		}
-		for (const std::shared_ptr<Job> &job : jobs)
-			job->poll();
-		if (interrupt)
-			std::rethrow_exception(interrupt);
+		return true;
 	}
 
 	const std::string name_;

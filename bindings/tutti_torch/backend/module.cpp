@@ -12,7 +12,10 @@ PYBIND11_MODULE(_tutti_backend, module)
 
 	pthread_atfork(nullptr, nullptr, [] {
 		forks++;
+		exiting_thread = 0;
+		callbacks_stopped = false;
 		Finisher::forget();
+		OpenGroups::forget();
 	});
 	pybind11::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
 		.def("join", &Backend::join, without_gil())
@@ -20,5 +23,14 @@ PYBIND11_MODULE(_tutti_backend, module)
 	module.def("open", &Backend::open, without_gil());
 	module.def("abort_futures_on_interrupt", &Finisher::abort_futures_on_interrupt);
 	module.def(
-		"await_callbacks", [] { Finisher::get().await_idle(); }, without_gil());
+		"close_at_exit",
+		[](bool abort) {
+		OpenGroups::get().close_at_exit(abort ? PendingWork::abort
+						      : PendingWork::continues);
+		},
+		without_gil());
+	module.def(
+		"finish_work",
+		[](std::optional<milliseconds> limit) { return Finisher::get().finish(limit); },
+		without_gil());
 }

@@ -2,8 +2,9 @@
  * and keeps that memory alive. */
 #pragma once
 
+#include "overlap.hpp"
+
 #include <ATen/ATen.h>
-#include <ATen/MemoryOverlap.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/distributed/c10d/Types.hpp>
@@ -133,6 +134,13 @@ public:
 		return buffers;
 	}
 
+	/* For when all outputs have been named. One contiguous output needs no look. */
+	void check_outputs() const
+	{
+		if (written_.size() > 1 || has_copies())
+			check_no_overlap(results);
+	}
+
 	/* Fills the outputs that were staged. On a device, they are then ready for any stream. */
 	void copy_back()
 	{
@@ -180,10 +188,8 @@ private:
 	{
 		char *data = static_cast<char *>(memory.data_ptr());
 
-		if (!memory.is_same(tensor)) {
-			at::assert_no_internal_overlap(tensor);
+		if (!memory.is_same(tensor))
 			copies_.emplace_back(tensor, memory);
-		}
 		results.push_back(tensor);
 		storages_.push_back(memory.storage());
 		written_.emplace_back(data, data + memory.nbytes());
@@ -240,6 +246,25 @@ inline void check_multiple(const at::Tensor &whole, int blocks, const at::Tensor
 	check_type(whole, block);
 	TORCH_CHECK(whole.numel() == blocks * block.numel(), "a tensor has ", whole.numel(),
 		    " elements, and needs ", blocks, " times the other's ", block.numel());
+}
+
+/* Tensors of one type and size, as with one for each device. */
+inline void check_alike(const Tensors &tensors)
+{
+	TORCH_CHECK(!tensors.empty(), "the list of tensors is empty");
+	for (const at::Tensor &tensor : tensors)
+		check_multiple(tensor, 1, tensors[0]);
+}
+
+inline void check_root_tensor(int64_t index, const Tensors &tensors)
+{
+	TORCH_CHECK(index >= 0 && index < std::ssize(tensors), "rootTensor is ", index,
+		    ", and the list has tensors 0 to ", tensors.size() - 1);
+}
+
+inline void check_no_sparse_indices(const c10d::AllreduceOptions &opts)
+{
+	TORCH_CHECK(!opts.sparseIndices, "Tutti does not take the option sparseIndices");
 }
 
 } // namespace tutti

@@ -5,7 +5,8 @@
 #include "future.hpp"
 
 #include <cstring>
-#include <torch/csrc/distributed/c10d/Store.hpp>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 namespace tutti
 {
@@ -93,15 +94,28 @@ private:
 	c10d::Store &torch_store_;
 };
 
+/* The host of a TCP store, or else "". It takes the place of MASTER_ADDR, which the program may not
+ * have used: a world whose store is at localhost listens only on loopback, and no other does. */
+inline std::string host_of(c10d::Store &store)
+{
+	if (auto *prefixed = dynamic_cast<c10d::PrefixStore *>(&store))
+		return host_of(*prefixed->getUnderlyingNonPrefixStore());
+
+	auto *tcp = dynamic_cast<c10d::TCPStore *>(&store);
+	return tcp ? tcp->getHost() : "";
+}
+
 class World
 {
 public:
-	World(c10d::Store &store, int rank, int size, milliseconds timeout)
+	World(c10d::Store &store, int rank, int size, milliseconds timeout, bool one_host)
 	{
 		Board board(store);
+		std::string master_addr = one_host ? "localhost" : host_of(store);
 		tutti_config config{};
 
 		config.size = sizeof(config);
+		config.master_addr = master_addr.c_str();
 		config.rank = rank;
 		config.world_size = size;
 		config.timeout_ms = timeout_ms(timeout);
@@ -122,14 +136,22 @@ public:
 	/* Its groups have ended their work, so this only says goodbye. */
 	~World()
 	{
-		if (!origin_.inherited())
+		if (!origin_.inherited() && !abandoned_)
 			tutti_finalize(group);
+	}
+
+	/* The caller takes over the finalizing, and gets the address of the handle. */
+	uintptr_t abandon()
+	{
+		abandoned_ = true;
+		return reinterpret_cast<uintptr_t>(group);
 	}
 
 	tutti_group *group = nullptr;
 
 private:
 	Origin origin_;
+	std::atomic<bool> abandoned_ = false;
 };
 
 } // namespace tutti
