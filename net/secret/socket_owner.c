@@ -136,6 +136,14 @@ static enum socket_owner owner_of(const struct entry *entry)
 								    : OWNER_UNKNOWN;
 }
 
+/* Rank 0 asks this for every remote rank, and a bind is much quicker than listing the interfaces.
+ */
+static bool is_elsewhere(const union address *address)
+{
+	return (!address_can_be_bound(*address) && errno == EADDRNOTAVAIL) ||
+	       !interfaces_have(address);
+}
+
 static bool is_shortage(int code)
 {
 	return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
@@ -156,7 +164,7 @@ int socket_owner(int fd, enum socket_owner *owner)
 	errno = 0;
 
 	bool found = find_by_sock_diag(&ends, &entry);
-	if (!found && !is_shortage(errno) && !interfaces_have(&ends.source)) {
+	if (!found && !is_shortage(errno) && is_elsewhere(&ends.source)) {
 		*owner = OWNER_REMOTE;
 	} else if (found || find_in_table(&ends, false, &entry) ||
 		   find_in_table(&ends, true, &entry)) {

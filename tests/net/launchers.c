@@ -268,14 +268,17 @@ Test(launchers, srun_starts_the_mpi_of_its_plug_in_for_the_mpi_link)
 		      2, 4);
 }
 
+/* Both nodes have the host name node08, so on the other one mpirun would wait for a further step.
+ */
 Test(launchers, the_mpi_launchers_win_inside_a_step_of_slurm)
 {
 	need("mpiexec.mpich");
 	need("mpirun.openmpi");
 	need_slurm();
 	overlook_leaks();
-	assert_worlds(launch(IN_SLURM, "srun --mpi=pmi2 -N1 -n2 " MPIEXEC
-				       "-launcher fork -hosts localhost -n 3 launched init; "
-				       "srun --mpi=pmi2 -N1 -n1 " MPIRUN "-n 3 launched init"),
+	assert_worlds(launch(IN_SLURM,
+			     "srun --mpi=pmi2 -N1 -n2 " MPIEXEC
+			     "-launcher fork -hosts localhost -n 3 launched init; "
+			     "srun --mpi=pmi2 -w node08 -n1 " MPIRUN "-n 3 launched init"),
 		      3, 3);
 }

@@ -214,7 +214,7 @@ static int late_process;
 static void claim_a_rank_of_a_running_job(void)
 {
 	int rank = this_rank() % 2;
-	tutti_group *world;
+	tutti_group *world = NULL;
 
 	if (this_rank() < 2)
 		CHECK_OK(tutti_init(TUTTI_CONFIG(.rank = rank, .world_size = 2), &world));
