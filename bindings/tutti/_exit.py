@@ -19,6 +19,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn
 
+from tutti._errors import Error
+
 # How long a program that may be failing waits for pending work. What is left then goes on in the
 # background, and the process waits for it in the end only if its exit status is 0.
 SHORT_WAIT_SECONDS = 1.0
@@ -55,6 +57,8 @@ class Process:
                 self.handlers.pop()(ending)
             except KeyboardInterrupt:
                 ending = Ending.IMMEDIATE
+            except Error as error:
+                print(f"tutti: {error}", file=sys.stderr, flush=True)
 
 
 processes: dict[int, Process] = {}  # by process ID

@@ -4,7 +4,7 @@ import os
 from typing import Self, Unpack
 
 from tutti import _native
-from tutti._errors import InvalidError
+from tutti._errors import Error, InvalidError
 from tutti._exit import SHORT_WAIT_SECONDS, Ending, at_exit, may_be_failing, warn_of_pending_work
 from tutti._future import Dispatcher, Future
 from tutti._group import PENDING_WORK, Group
@@ -41,6 +41,9 @@ class World(Group):
         try:
             if leaving := self._start_leaving(abort, dispatched=True):
                 await leaving
+        except Error:
+            if not abort:
+                raise
         finally:
             self._free()
 
@@ -60,6 +63,9 @@ class World(Group):
         try:
             if leaving := self._start_leaving(abort, dispatched=False):
                 leaving.wait()
+        except Error:
+            if not abort:  # with it, the caller has a failure of its own to report
+                raise
         finally:
             self._free()
 

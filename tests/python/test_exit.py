@@ -116,6 +116,12 @@ for work in (me.allreduce(large(2)), me.recv(large(0), 1)):
     assert beside_a_script(binding, script) == ("", "")
 
 
+def test_nor_does_one_that_waits_for_the_future_of_a_receive():
+    script = """
+threading.Thread(target=me.recv(large(0), 1).get_future().wait, daemon=True).start()"""
+    assert beside_a_script(Backend, script) == ("", "")
+
+
 def test_nor_does_an_event_loop_in_a_daemon_thread():
     script = """
 async def main():
@@ -220,6 +226,19 @@ def test_a_rank_that_leaves_after_its_last_call_leaves_its_data(binding, transpo
         return value[0], total[0]
 
     assert run_ranks(size, body)[0] == (last, size)
+
+
+def test_abort_ends_pending_work_after_a_failure_that_nobody_has_seen():
+    def body(rank):
+        world = tutti.init()
+        failed = world.allreduce(np.ones(1), op="band")
+        unmatched = world.send(large(0), 0)
+        world.finalize(abort=True)
+        for future, error in ((failed, tutti.InvalidError), (unmatched, tutti.AbortedError)):
+            with pytest.raises(error):
+                future.wait()
+
+    run_ranks(1, body)
 
 
 def test_sys_exit_without_an_error_does_not_abort_a_with_block():

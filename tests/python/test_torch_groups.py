@@ -147,7 +147,7 @@ def test_a_wait_can_give_up_while_the_work_goes_on(me):
 @ranks(2)
 def test_a_mismatch_is_spelled_out_in_waits_and_futures(me):
     work = dist.all_reduce(torch.ones(me.rank + 5), async_op=True)
-    for wait in (work.get_future().wait, work.wait):
+    for wait in (work.get_future().wait, work.wait, work.result):
         with pytest.raises(RuntimeError, match="does not match.*count [56].*count [56]") as caught:
             wait()
         assert caught.type is dist.DistBackendError

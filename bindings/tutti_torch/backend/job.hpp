@@ -8,6 +8,7 @@
 #include "tensors.hpp"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <c10/util/ScopeExit.h>
 #include <mutex>
 
 namespace tutti
@@ -51,7 +52,7 @@ public:
 		settled_ = true;
 		lock.unlock();
 		settled_.notify_all();
-		if (promised)
+		if (promised && !fails_quietly())
 			fulfil();
 	}
 
@@ -77,7 +78,7 @@ public:
 		if (!wait_for(future.get(), limit))
 			return false;
 		await_settled();
-		if (Promise promised = promise_if_any())
+		if (Promise promised = promise_if_any(); promised && !(error_ && exiting_thread))
 			promised->wait();
 		if (error_)
 			std::rethrow_exception(error_);
@@ -127,13 +128,25 @@ public:
 	std::function<void()> end_profile;
 
 private:
+	/* A failure at exit must not wake a daemon thread that waits for the promise, for the
+	 * reasons at stop_thread. It does have to wake a callback, for which the exit waits. */
+	bool fails_quietly() const
+	{
+		return error_ && exiting_thread && !fulfilling;
+	}
+
 	void fulfil()
 	{
+		fulfilling++;
+
+		auto done = c10::make_scope_exit([] { fulfilling--; });
 		if (error_)
 			promise_->setErrorIfNeeded(error_);
 		else if (!promise_->completed())
 			promise_->markCompleted(results);
 	}
+
+	static inline std::atomic<int> fulfilling; /* threads that may be inside a callback */
 
 	std::atomic<bool> claimed_ = false, settled_ = false;
 	std::exception_ptr error_;

@@ -112,6 +112,8 @@ public:
 	Tensors result() override
 	{
 		TORCH_CHECK(job->poll(), "the work must be completed before it has a result");
+		if (std::exception_ptr error = job->error())
+			std::rethrow_exception(error);
 		return job->results;
 	}
 

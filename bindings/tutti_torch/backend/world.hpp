@@ -4,6 +4,7 @@
 
 #include "future.hpp"
 
+#include <cstdio>
 #include <cstring>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
@@ -136,8 +137,8 @@ public:
 	/* Its groups have ended their work, so this only says goodbye. */
 	~World()
 	{
-		if (!origin_.inherited() && !abandoned_)
-			tutti_finalize(group);
+		if (!origin_.inherited() && !abandoned_ && tutti_finalize(group) != TUTTI_OK)
+			(void)std::fprintf(stderr, "tutti: %s\n", tutti_last_error());
 	}
 
 	/* The caller takes over the finalizing, and gets the address of the handle. */
