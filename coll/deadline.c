@@ -44,7 +44,8 @@ static void on_timer(struct timer *timer)
 	int64_t now = loop_now(op_loop(op));
 
 	if (now >= op->deadline) {
-		time_out(op);
+		if (!op_finish_if_due(op))
+			time_out(op);
 		return;
 	}
 	if (now >= op->next_probe) {

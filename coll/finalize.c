@@ -2,6 +2,7 @@
 #include "coll/backend.h"
 #include "coll/observe/observe.h"
 #include "coll/world.h"
+#include "net/delivery.h"
 #include "runtime/callbacks.h"
 #include "runtime/host.h"
 #include "runtime/progress.h"
@@ -28,19 +29,42 @@ struct passage *finalize_prepare(struct world *world)
 	return finalize;
 }
 
-void finalize_conclude(struct world *world)
+/* TUTTI_OK if leaving now loses no data of an operation that has succeeded. */
+static tutti_status check_delivered(const struct world *world, struct error *error)
 {
-	if (future_pending(&world->finalize->future))
-		future_finish(&world->finalize->future, TUTTI_OK, NULL);
+	const struct peer *peer = world->group->size ? delivery_failure(&world->net) : NULL;
+
+	if (!peer)
+		return TUTTI_OK;
+	error_set(error, peer->undelivered ? TUTTI_PEER_LOST : TUTTI_TIMEOUT,
+		  "finalize has dropped data of operations that had succeeded: ");
+	describe_rank(world->group, peer->rank, error);
+	error_append(error, peer->undelivered ? " had not taken it when its link ended"
+					      : " has not taken it in time");
+	return error->status;
 }
 
-static tutti_future *first_op(const tutti_runtime *runtime, bool draining)
+void finalize_conclude(struct world *world)
+{
+	struct error error;
+	tutti_status status = check_delivered(world, &error);
+
+	if (future_pending(&world->finalize->future))
+		future_finish(&world->finalize->future, status,
+			      status == TUTTI_OK ? NULL : error.text);
+}
+
+/* The futures that it passes over go to the end of the list, so that the next search is short. */
+static tutti_future *first_op(tutti_runtime *runtime, bool draining)
 {
 	LIST_EACH(at, &runtime->pending) {
 		struct op *op = op_of(OWNER(at, tutti_future, link));
 
-		if (op && (op->drains || !draining))
+		if (op && (op->drains || !draining)) {
+			list_remove(&runtime->pending);
+			list_append(at, &runtime->pending);
 			return &op->future;
+		}
 	}
 	return NULL;
 }
@@ -63,12 +87,13 @@ static void step(struct task *task)
 			future_abort(next);
 	} else if (world->state == WORLD_OPEN) {
 		world->state = WORLD_LEAVING;
+		world->net.discards_messages = true;
 		future_follow(runtime, NULL, &finalize->step, step, false);
 	} else {
 		log_write(&world->net.settings.log, TUTTI_LOG_INFO,
 			  "rank %d finalizes; operations: %" PRIu64 " ended, %" PRIu64 " failed",
 			  world->net.rank, world->journal.ended, world->journal.failed);
-		net_leave(&world->net);
+		net_leave(&world->net, world->group->timeout_ms);
 	}
 }
 
@@ -167,6 +192,8 @@ static void world_free(struct world *world)
 {
 	LIST_EACH(at, &world->groups)
 		group_free(OWNER(at, tutti_group, link));
+	table_free(&world->join_counts);
+	failures_free(&world->failures);
 	if (world->device)
 		backend_stop(world);
 	observe_stop(world);
@@ -198,8 +225,11 @@ tutti_status tutti_finalize(tutti_group *group)
 	progress_wait(runtime, start(world), NEVER);
 	if (world->state == WORLD_OPEN)
 		world->state = WORLD_LEAVING;
+	world->net.discards_messages = true;
 	abort_the_rest(runtime);
 	warn_of_forgotten(world);
+
+	tutti_status status = check_delivered(world, error_last());
 	world_free(world);
-	return TUTTI_OK;
+	return status;
 }

@@ -15,10 +15,12 @@ tutti_group *group_new_empty(struct world *world, const char *name, int64_t time
 	*group = (tutti_group){.world = world,
 			       .runtime = world->runtime,
 			       .rank = TUTTI_NO_RANK,
+			       .needs_quorum = true,
 			       .references = 1,
 			       .timeout_ms = timeout_ms};
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
 	list_init(&group->collectives);
+	list_init(&group->joins);
 	list_append(&world->groups, &group->link);
 	return group;
 }
@@ -53,6 +55,12 @@ NOINLINE void group_free(tutti_group *group)
 {
 	if (group->device)
 		backend_forget(group);
+	LIST_EACH(at, &group->joins) {
+		struct join_count *joins = OWNER(at, struct join_count, link);
+
+		table_remove(&group->world->join_counts, &joins->entry);
+		memory_free(joins);
+	}
 	journal_forget(&group->world->journal, group);
 	if (group->channel)
 		channel_release(group->channel);
@@ -148,7 +156,7 @@ tutti_status tutti_group_require_majority(tutti_group *group, bool required)
 	if (!group)
 		return refuse_null(__func__);
 	runtime_lock(group->runtime);
-	group->needs_majority = required;
+	group->needs_quorum = required;
 	runtime_unlock(group->runtime);
 	return TUTTI_OK;
 }

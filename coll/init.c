@@ -102,6 +102,7 @@ static struct world *world_new(const struct settings *settings, struct error *er
 	if (world) {
 		world->runtime = runtime;
 		list_init(&world->groups);
+		table_init(&world->join_counts);
 		world->group = group_new_empty(world, "world", settings->timeout_ms);
 	}
 	if (world && world->group)

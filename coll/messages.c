@@ -5,6 +5,7 @@
 #include "coll/check.h"
 #include "coll/lane.h"
 #include "coll/shortcut.h"
+#include "net/match.h"
 
 struct batch_request {
 	struct request request;
@@ -20,6 +21,7 @@ static void post(struct op *op, const tutti_message *given)
 		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
 		.key = given->tag,
 		.rank = given->peer,
+		.alone = op->future.kind == TUTTI_KIND_RECV && !op->device,
 		.streams = given->count * tutti_type_size(given->type) >=
 			   op->group->world->cache_share,
 		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
@@ -30,7 +32,7 @@ static void post(struct op *op, const tutti_message *given)
 	if (given->kind == TUTTI_KIND_SEND)
 		transfer_send(&message);
 	else
-		transfer_receive(&message);
+		transfer_receive_tagged(&message, NULL);
 }
 
 static co_result exchange(struct op *op)
@@ -69,7 +71,11 @@ static bool check_message(struct op *op, const tutti_message *message, size_t in
 	if (!check_type(op, message->type))
 		return refuse_argument(type, "is %d, which is no built-in tutti_type",
 				       (int)message->type);
-	if (message->peer < (receives ? TUTTI_ANY_SOURCE : 0) || message->peer >= op->group->size)
+	if (receives && message->peer == TUTTI_NO_RANK)
+		return refuse_argument(peer, "is TUTTI_NO_RANK; if the program passes "
+					     "TUTTI_ANY_SOURCE, compile it again");
+	if ((unsigned)message->peer >= (unsigned)op->group->size &&
+	    !(receives && message->peer == TUTTI_ANY_SOURCE))
 		return refuse_argument(peer, "is %d, and the group has ranks 0 to %d",
 				       message->peer, op->group->size - 1);
 	if (!check_count(op, count, message->count, 1, &bytes) ||
@@ -133,8 +139,7 @@ static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message
 					    .type = message->type}};
 	struct glimpse seen;
 
-	/* A mailbox holds an earlier message or an earlier receive, which must go first. */
-	if (!sends && (mailbox_of(net, &frame) || !receive_peek(peer, &frame, &seen)))
+	if (!sends && (!peer || !match_is_idle(peer, &frame) || !receive_peek(peer, &frame, &seen)))
 		return NULL;
 
 	tutti_future *future = future_succeeded(runtime, shapes[message->kind].name);

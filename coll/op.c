@@ -60,6 +60,8 @@ static inline void finish(struct op *op, tutti_status status, const char *messag
 	if (future->started_ns >= 0)
 		future->elapsed_ns = loop_now(op_loop(op)) - future->started_ns;
 	observe_end(op, status, message);
+	if (UNLIKELY(status != TUTTI_OK))
+		failures_add(&op->group->world->failures, op);
 	chunks_return(&future->runtime->pool, &op->memory);
 	leave_order(op);
 	group_drop(op->group);
@@ -120,11 +122,26 @@ void op_fail(struct op *op, tutti_status status, enum cause cause, const char *f
 	end_badly(op, &error);
 }
 
+bool op_finish_if_due(struct op *op)
+{
+	struct task *resume = &op->lane.waiter.task;
+
+	if (op->call.sequence || op->device || call_failed(&op->call) || list_empty(&resume->link))
+		return false;
+	future_hold(&op->future);
+	task_cancel(resume);
+	resume->run(resume);
+
+	bool finished = !future_pending(&op->future);
+	future_drop(&op->future);
+	return finished;
+}
+
 static void op_abort(tutti_future *future)
 {
 	struct op *op = (struct op *)future;
 
-	if (op->device && backend_detains(op))
+	if ((op->device && backend_detains(op)) || op_finish_if_due(op))
 		return;
 	call_fail_here(&op->call, CAUSE_ABORTED, 0);
 	op_on_failed(&op->call.failed);

@@ -93,6 +93,8 @@ struct op {
 	bool staged;   /* its windows may need more than the algorithm: see staging.h */
 	bool streams;  /* its buffers are too large for the cache */
 	bool timing;
+	bool refused; /* for a bad argument or for want of memory, with its description unfinished
+		       */
 	bool drains;  /* finalize waits for it */
 	uint8_t sent; /* see op_submit_locked */
 	combine_fn *kernel;
@@ -192,6 +194,11 @@ void op_yield(struct op *op);
 /* Ends it with a message of its own. The other ranks are told `cause`. */
 COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
 	PRINTF(4, 5);
+
+/* A message or an agreement may have its outcome, and only wait for its turn in the loop. This
+ * gives it that turn, so that no abort or timeout throws the outcome away. True if it is done then.
+ */
+bool op_finish_if_due(struct op *op);
 
 /* Finishes one that has ended, and that a back end has detained. */
 void op_release(struct op *op, tutti_status status, const char *message);

@@ -7,11 +7,22 @@
 #include <errno.h>
 #include <stdio.h>
 
+/* Of the group that a create or a split makes. */
+static uint64_t id_of_collective(const struct op *op)
+{
+	const struct making *making = op->state;
+
+	return channel_child(op->group->channel,
+			     hash_mix(hash_mix(0, op->call.sequence), (uint64_t)making->color));
+}
+
+/* A create or a split may have succeeded on other ranks, which must not wait for this one. */
 static void on_end(struct op *op, tutti_status status)
 {
 	const struct making *making = op->state;
 
-	(void)status;
+	if (status != TUTTI_OK && op->call.sequence && !making->made)
+		channel_forgo(&op->group->world->net, id_of_collective(op));
 	*making->out = making->made;
 }
 
@@ -39,17 +50,7 @@ bool making_begin(struct op *op, const struct making_request *request, size_t by
 	return making->members && check_type(op, TUTTI_U8) && ranges_begin(op, 0);
 }
 
-static uint64_t unused_id(const struct channel *parent, uint64_t identity)
-{
-	uint64_t id = hash_mix(channel_id(parent), identity) << 1;
-
-	for (const struct channel *used;
-	     (used = channel_find(parent->net, id)) && used->state != CHANNEL_UNBORN;)
-		id = hash_mix(id, 0) << 1;
-	return id;
-}
-
-void making_finish(struct op *op, uint64_t identity, uint64_t number)
+void making_finish(struct op *op, uint64_t id, uint64_t number)
 {
 	struct making *making = op->state;
 	const tutti_group *parent = op->group;
@@ -65,14 +66,13 @@ void making_finish(struct op *op, uint64_t identity, uint64_t number)
 	(void)snprintf(name, sizeof(name), "%.40s.%llu", parent->name, (unsigned long long)number);
 
 	struct channel *channel =
-		channel_open(parent->channel->net, unused_id(parent->channel, identity),
-			     making->members, making->count, rank);
+		channel_open(parent->channel->net, id, making->members, making->count, rank);
 	if (channel)
 		making->made = group_new(parent->world, channel,
 					 op->future.name == op->name ? op->name : name,
 					 parent->timeout_ms);
 	if (making->made) {
-		making->made->needs_majority = parent->needs_majority;
+		making->made->needs_quorum = parent->needs_quorum;
 		making->made->launches_unchecked = parent->launches_unchecked;
 		making->made->backend = parent->backend;
 	} else {
@@ -98,8 +98,22 @@ static co_result create(struct op *op)
 	CO_BEGIN(making);
 	op_run(op, TUTTI_KIND_BARRIER);
 	CO_PAUSE(making);
-	making_finish(op, op->call.sequence, op->call.sequence);
+	making_finish(op, id_of_collective(op), op->call.sequence);
 	CO_END(making);
+}
+
+/* NULL if memory has run out. */
+static struct join_count *joins_of(tutti_group *parent, uint64_t identity)
+{
+	struct table *table = &parent->world->join_counts;
+	uint64_t id = channel_id(parent->channel);
+	struct join_count *joins = (struct join_count *)table_find(table, id, identity);
+
+	if (!joins && (joins = memory_zalloc(1, sizeof(*joins)))) {
+		table_add(table, &joins->entry, id, identity);
+		list_append(&parent->joins, &joins->link);
+	}
+	return joins;
 }
 
 static co_result join(struct op *op)
@@ -109,7 +123,16 @@ static co_result join(struct op *op)
 
 	for (int i = 0; i < making->count; i++)
 		identity = hash_mix(identity, (uint64_t)making->members[i]);
-	making_finish(op, identity, identity % 100000);
+
+	struct join_count *joins = joins_of(op->group, identity);
+	if (joins)
+		making_finish(op,
+			      channel_child(op->group->channel, hash_mix(identity, joins->count)),
+			      identity % 100000);
+	else
+		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	if (joins && making->made)
+		joins->count++;
 	return CO_DONE;
 }
 
@@ -199,8 +222,7 @@ static void finish_split(struct op *op, struct split *split)
 	const struct pair *order = sort_pairs(split->order, count);
 	for (size_t i = 0; i < count; i++)
 		split->making.members[split->making.count++] = (int)order[i].value;
-	making_finish(op, hash_mix(op->call.sequence, (uint64_t)split->own.color),
-		      op->call.sequence);
+	making_finish(op, id_of_collective(op), op->call.sequence);
 }
 
 static co_result split(struct op *op)
@@ -228,6 +250,7 @@ static bool describe_split(struct op *op, const struct request *request)
 
 	struct split *state = op->state;
 	state->own = given->choice;
+	state->making.color = given->choice.color;
 	state->all = op_alloc(op, size, each);
 	state->order = op_alloc(op, 2 * size, sizeof(struct pair));
 	op->in = blocks_even(span_of(&state->own, each), each);

@@ -11,6 +11,7 @@ struct making {
 	tutti_group *made;
 	int *members; /* by the parent's ranks */
 	int count;
+	int color; /* of a split */
 };
 
 struct making_request {
@@ -22,8 +23,8 @@ struct making_request {
 bool making_begin(struct op *op, const struct making_request *request, size_t bytes);
 void making_refused(tutti_group *parent, const struct request *request);
 
-/* Makes the group if this rank is a member. Groups with the same `identity` and parent are told
- * apart by the order in which they are made. `number` goes into the default name. */
-void making_finish(struct op *op, uint64_t identity, uint64_t number);
+/* Makes the group with this channel id, if this rank is a member. `number` goes into the default
+ * name. */
+void making_finish(struct op *op, uint64_t id, uint64_t number);
 
 #endif

@@ -99,6 +99,7 @@ COLD static void refuse(struct op *op, const struct request *request)
 	struct error reason = *error_last();
 	enum cause cause = reason.status == TUTTI_INVALID ? CAUSE_BAD_ARGUMENT : CAUSE_SYSTEM;
 
+	op->refused = true;
 	op->call.signature = (struct signature){0};
 	if (request->local)
 		call_open_tagged(&op->call, op->group->channel);

@@ -19,7 +19,8 @@ static void prepare_vote(struct tally *vote, const tutti_group *group, tutti_kin
 
 	*vote = (struct tally){.called = {agrees ? group->rank : -1, agrees ? -1 : group->rank},
 			       .spoiler = -1,
-			       .needs_majority = group->needs_majority};
+			       .quitter = -1,
+			       .needs_quorum = group->needs_quorum};
 }
 
 /* A refused call still votes, so that the others do not pair with the next one. */
@@ -56,11 +57,17 @@ static bool abide_by(struct op *op, const struct tally *outcome)
 	} else if (tally_gone(outcome, group->rank)) {
 		op_fail(op, TUTTI_PEER_LOST, CAUSE_ABORTED,
 			" failed: the other ranks count this one as lost");
-	} else if (outcome->lacks_majority) {
+	} else if (outcome->lacks_quorum) {
 		op_fail(op, TUTTI_PEER_LOST, CAUSE_ABORTED,
 			" failed: at most %d of its %d ranks can be reached, and it requires a "
-			"majority",
-			MIN(left, group->size / 2), group->size);
+			"majority of those that are not known to be dead; the others may be going "
+			"on",
+			left, group->size);
+	} else if (outcome->quitter >= 0) {
+		describe_rank(group, channel_member(group->channel, outcome->quitter), &who);
+		op_fail(op, TUTTI_ABORTED, CAUSE_ABORTED,
+			" was aborted by %s, which has stopped waiting for it; call it again",
+			who.text);
 	} else {
 		return true;
 	}
@@ -72,7 +79,7 @@ static void shrink_to(struct op *op, struct making *making, const struct tally *
 	for (int rank = 0; rank < op->group->size; rank++)
 		if (!tally_gone(outcome, rank))
 			making->members[making->count++] = rank;
-	making_finish(op, hash_mix(hash_text(0, "shrink"), outcome->number), outcome->number);
+	making_finish(op, tally_group(op->group->channel, outcome), outcome->number);
 }
 
 static co_result script(struct op *op)
@@ -99,7 +106,7 @@ static void on_end(struct op *op, tutti_status status)
 	struct state *s = op->state;
 
 	(void)status;
-	agreement_leave(&s->voter);
+	agreement_leave(op->group->channel, &s->voter);
 	if (s->making.out)
 		*s->making.out = s->making.made;
 }

@@ -2,6 +2,7 @@
 #ifndef COLL_WORLD_H
 #define COLL_WORLD_H
 
+#include "coll/failures.h"
 #include "coll/hosts.h"
 #include "coll/kinds.h"
 #include "coll/observe/journal.h"
@@ -18,7 +19,7 @@ struct tutti_group {
 	struct hosts *hosts;
 	bool one_host;                  /* all its ranks share memory, which they all know */
 	uint16_t shortcut_below[KINDS]; /* bytes in a block */
-	bool needs_majority;
+	bool needs_quorum;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;
 	struct device_group *device; /* a back end's, or NULL */
@@ -26,9 +27,17 @@ struct tutti_group {
 	uint32_t roll;               /* the round that the doctor's last enquiry called, or 0 */
 	int64_t timeout_ms;
 	struct list collectives; /* pending, in call order */
+	struct list joins;       /* its entries in the world's `join_counts` */
 	struct list link;        /* in the world's list */
 	char name[TUTTI_NAME_MAX + 1];
 	char description[TUTTI_DESCRIPTION_MAX + 1];
+};
+
+/* How many groups tutti_group_join has made from one parent with one list and name. */
+struct join_count {
+	struct table_entry entry;
+	struct list link;
+	uint64_t count;
 };
 
 struct passage {
@@ -65,6 +74,8 @@ struct world {
 	tutti_group *group;
 	size_t cache_share; /* of this rank, in bytes. Results of more go past the cache. */
 	struct list groups;
+	struct table join_counts;
+	struct failures failures;
 	struct device_world *device; /* a back end's, or NULL */
 	struct desk desk;
 	struct journal journal;

@@ -3,10 +3,13 @@
  * gone hang on its nearest live ancestor, or on the lowest live rank, which is the root.
  *
  * Nobody decides until every live rank holds the proposal, and a new root proposes what it holds,
- * so no two ranks decide differently. This relies on a gone rank's link being closed for good. */
+ * so no two ranks decide differently. This relies on a gone rank's link being closed for good.
+ *
+ * The root counts the quorum last, from the acknowledgements. */
 #include "net/agreement.h"
 
 #include "net/loss.h"
+#include "net/quorum.h"
 #include "net/roll.h"
 
 #include <errno.h>
@@ -28,6 +31,8 @@ struct round {
 	struct list link;
 	struct voter *voter;
 	struct tally *vote;
+	bool shrinks; /* on this rank */
+	bool retries; /* it is a shrink, and follows one that this rank has stopped waiting for */
 };
 
 struct agreements {
@@ -37,9 +42,15 @@ struct agreements {
 	uint64_t decided;   /* how many rounds are */
 	size_t bytes;       /* in a tally */
 	struct tally *proposal, *decision;
-	int proposer; /* the root that it came from; later roots are higher ranks */
+	int proposer;     /* the root that it came from; later roots are higher ranks */
+	uint32_t attempt; /* of that root, which proposes again when more ranks fall silent */
 	int voted_to, acknowledged_to;
 	uint8_t *marks; /* by rank */
+
+	int gone_when_proposed; /* ranks, on the root */
+	struct timer proof;     /* runs while a root without a quorum waits for proof of deaths */
+	bool proof_is_over;
+	bool unclaimed; /* `decision` has made a group that no call on this rank has got */
 };
 
 static struct tally *votes_of(const struct agreements *self)
@@ -86,7 +97,8 @@ static void say(const struct agreements *self, struct peer *peer, enum agreement
 			      .step = step,
 			      .total = (uint32_t)self->proposer,
 			      .channel = channel_id(self->channel),
-			      .key = round};
+			      .key = round,
+			      .signature.count = self->attempt};
 
 	peer_notify(peer, &frame, tally);
 }
@@ -122,36 +134,57 @@ static int32_t lowest(int32_t a, int32_t b)
 	return a == NOBODY || (b != NOBODY && b < a) ? b : a;
 }
 
-static void merge(const struct agreements *self, struct tally *into, const struct tally *from)
+static void add_gone(const struct agreements *self, struct tally *into, const struct tally *from)
 {
-	for (int purpose = 0; purpose < PURPOSES; purpose++)
-		into->called[purpose] = lowest(into->called[purpose], from->called[purpose]);
-	into->spoiler = lowest(into->spoiler, from->spoiler);
-	into->dissent |= from->dissent;
-	into->needs_majority |= from->needs_majority;
 	for (size_t i = 0; i < self->bytes - sizeof(*into); i++)
 		into->gone[i] |= from->gone[i];
 }
 
-/* Returns how many ranks are left. */
+/* The root has to hear of it even if this rank has acknowledged already. */
+static void note_quitter(struct agreements *self, struct tally *votes, int32_t rank)
+{
+	if (lowest(votes->quitter, rank) == votes->quitter)
+		return;
+	votes->quitter = rank;
+	self->acknowledged_to = NOBODY;
+	task_schedule(self->channel->net->loop, &self->task);
+}
+
+static void merge(struct agreements *self, struct tally *into, const struct tally *from)
+{
+	for (int purpose = 0; purpose < PURPOSES; purpose++)
+		into->called[purpose] = lowest(into->called[purpose], from->called[purpose]);
+	into->spoiler = lowest(into->spoiler, from->spoiler);
+	note_quitter(self, into, from->quitter);
+	into->dissent |= from->dissent;
+	into->needs_quorum |= from->needs_quorum;
+	into->lacks_quorum |= from->lacks_quorum;
+	add_gone(self, into, from);
+}
+
+/* Returns how many ranks are gone. */
 static int note_gone(const struct channel *channel, struct tally *tally)
 {
-	int left = 0;
+	int gone = 0;
 
 	for (int rank = 0; rank < channel->size; rank++) {
 		const struct peer *peer = channel->net->peers[channel_member(channel, rank)];
 
 		if (is_gone(channel, rank) || (peer && peer->lost))
 			tally->gone[rank / 8] |= (uint8_t)(1 << rank % 8);
-		left += !tally_gone(tally, rank);
+		gone += tally_gone(tally, rank);
 	}
-	return left;
+	return gone;
 }
 
-static void hold_proposal(struct agreements *self, int proposer, const struct tally *tally)
+static void hold_proposal(struct agreements *self, int proposer, uint32_t attempt,
+			  const struct tally *tally)
 {
 	memmove(self->proposal, tally, self->bytes);
+	add_gone(self, votes_of(self), self->proposal);
+	self->gone_when_proposed = note_gone(self->channel, votes_of(self));
 	self->proposer = proposer;
+	self->attempt = attempt;
 	self->acknowledged_to = NOBODY;
 	for (int rank = 0; rank < self->channel->size; rank++)
 		self->marks[rank] &= (uint8_t) ~(PROPOSED_TO | ACKNOWLEDGED);
@@ -160,6 +193,8 @@ static void hold_proposal(struct agreements *self, int proposer, const struct ta
 static void reset(struct agreements *self)
 {
 	self->proposer = self->voted_to = self->acknowledged_to = NOBODY;
+	self->proof_is_over = false;
+	timer_stop(self->channel->net->loop, &self->proof);
 	memset(self->marks, 0, (size_t)self->channel->size);
 }
 
@@ -172,26 +207,86 @@ static void round_free(struct round *round)
 	memory_free(round);
 }
 
-/* Everyone that this rank has dealt with is told. Anyone else who asks later is answered. */
-static void decide(struct agreements *self, const struct tally *outcome, int from)
+static bool makes_group(const struct channel *channel, const struct tally *outcome)
+{
+	return outcome->called[FOR_AGREE] == NOBODY && outcome->spoiler == NOBODY &&
+	       outcome->quitter == NOBODY && !outcome->lacks_quorum &&
+	       !tally_gone(outcome, channel->rank);
+}
+
+/* Ends the first round with the last decision. The channel may close. */
+static void conclude(struct agreements *self)
 {
 	struct round *round = OWNER(self->rounds.next, struct round, link);
 	struct channel *channel = self->channel;
 
-	memcpy(self->decision, outcome, self->bytes);
-	for (int rank = 0; rank < channel->size; rank++)
-		if (self->marks[rank] && rank != from)
-			say_to(self, rank, STEP_DECIDE, self->decision);
 	if (round->voter) {
 		memcpy(round->voter->outcome, self->decision, self->bytes);
-		round->voter->outcome->number = (uint32_t)self->decided + 1;
 		task_schedule(channel->net->loop, round->voter->decided);
 	}
-	self->decided++;
+	self->unclaimed = !round->voter && makes_group(channel, self->decision);
 	round_free(round);
 	reset(self);
 	task_schedule(channel->net->loop, &self->task);
 	channel_release(channel);
+}
+
+/* Everyone that this rank has dealt with is told. Anyone else who asks later is answered. */
+static void decide(struct agreements *self, const struct tally *outcome, int from)
+{
+	memcpy(self->decision, outcome, self->bytes);
+	self->decision->number = (uint32_t)self->decided + 1;
+	for (int rank = 0; rank < self->channel->size; rank++)
+		if (self->marks[rank] && rank != from)
+			say_to(self, rank, STEP_DECIDE, self->decision);
+	self->decided++;
+	conclude(self);
+}
+
+static void forgo_unclaimed(struct agreements *self)
+{
+	if (self->unclaimed) {
+		self->unclaimed = false;
+		channel_forgo(self->channel->net, tally_group(self->channel, self->decision));
+	}
+}
+
+static void end_proof_time(struct timer *timer)
+{
+	struct agreements *self = OWNER(timer, struct agreements, proof);
+
+	self->proof_is_over = true;
+	task_schedule(self->channel->net->loop, &self->task);
+}
+
+/* For the root, once all live ranks have acknowledged. A rank that acknowledged before others fell
+ * silent has not disowned them, and might later count as dead on their side, so it is asked again.
+ */
+static void count_and_decide(struct agreements *self, const struct tally *votes, int gone)
+{
+	struct channel *channel = self->channel;
+	struct loop *loop = channel->net->loop;
+	struct tally *proposal = self->proposal;
+
+	if (gone > self->gone_when_proposed && quorum_silent(channel, votes)) {
+		hold_proposal(self, channel->rank, self->attempt + 1, proposal);
+		task_schedule(loop, &self->task);
+		return;
+	}
+
+	bool lacks =
+		proposal->needs_quorum && (votes->lacks_quorum || !quorum_holds(channel, votes));
+	if (lacks && !votes->lacks_quorum && !self->proof_is_over) {
+		if (!self->proof.from)
+			timer_start(loop, &self->proof, loop_now(loop) + PROOF_TIME,
+				    end_proof_time);
+		return;
+	}
+	proposal->lacks_quorum = lacks;
+	proposal->quitter = votes->quitter != NOBODY && !tally_gone(proposal, votes->quitter)
+				    ? votes->quitter
+				    : NOBODY;
+	decide(self, proposal, NOBODY);
 }
 
 /* Says whatever is due, and has not been said to the rank that is now the right one for it. */
@@ -204,25 +299,33 @@ static void advance(struct task *task)
 	if (list_empty(&self->rounds) || channel->net->collapse.cause ||
 	    channel->net->state > NET_RUNNING)
 		return;
+	if (self->unclaimed && OWNER(self->rounds.next, struct round, link)->retries) {
+		channel->votes--;
+		conclude(self);
+		return;
+	}
+	forgo_unclaimed(self);
 
 	struct tally *votes = votes_of(self);
-	int parent = parent_of(channel), left = note_gone(channel, votes);
+	int parent = parent_of(channel), gone = note_gone(channel, votes);
 	bool root = parent == NOBODY;
-	bool voted = canvass(self, root, STEP_CALL, CALLED, VOTED);
 
+	votes->lacks_quorum |= self->decided && self->decision->lacks_quorum;
+
+	bool voted = canvass(self, root, STEP_CALL, CALLED, VOTED);
 	if (voted && !root && self->voted_to != parent)
 		say_to(self, self->voted_to = parent, STEP_VOTE, votes);
 	if (root && self->proposer != channel->rank && (voted || self->proposer != NOBODY))
-		hold_proposal(self, channel->rank,
+		hold_proposal(self, channel->rank, 0,
 			      self->proposer == NOBODY ? votes : self->proposal);
 	if (self->proposer == NOBODY ||
 	    !canvass(self, root, STEP_PROPOSE, PROPOSED_TO, ACKNOWLEDGED))
 		return;
+	quorum_disown_silent(channel, votes);
 	if (root) {
-		self->proposal->lacks_majority =
-			self->proposal->needs_majority && 2 * left <= channel->size;
-		decide(self, self->proposal, NOBODY);
+		count_and_decide(self, votes, gone);
 	} else if (self->acknowledged_to != parent) {
+		quorum_tell_dead(channel, peer_of(channel->net, channel_member(channel, parent)));
 		say_to(self, self->acknowledged_to = parent, STEP_ACKNOWLEDGE, votes);
 	}
 }
@@ -230,7 +333,7 @@ static void advance(struct task *task)
 static bool is_sound(const struct channel *channel, const struct tally *tally, int proposer)
 {
 	int32_t ranks[] = {tally->called[FOR_AGREE], tally->called[FOR_SHRINK], tally->spoiler,
-			   proposer};
+			   tally->quitter, proposer};
 
 	for (size_t i = 0; i < LENGTH(ranks); i++)
 		if (ranks[i] < NOBODY || ranks[i] >= channel->size)
@@ -239,15 +342,16 @@ static bool is_sound(const struct channel *channel, const struct tally *tally, i
 }
 
 static void take_step(struct agreements *self, int from, enum agreement_step step, int proposer,
-		      const struct tally *tally)
+		      uint32_t attempt, const struct tally *tally)
 {
 	self->marks[from] |= HEARD;
 	task_schedule(self->channel->net->loop, &self->task);
 	if (step == STEP_CALL) { /* it has just begun, and has forgotten any earlier vote */
 		self->voted_to = self->voted_to == from ? NOBODY : self->voted_to;
 	} else if (step == STEP_PROPOSE) {
-		if (proposer > self->proposer)
-			hold_proposal(self, proposer, tally);
+		if (proposer > self->proposer ||
+		    (proposer == self->proposer && attempt > self->attempt))
+			hold_proposal(self, proposer, attempt, tally);
 		/* It may have had our acknowledgement before it had this proposal itself. */
 		self->acknowledged_to =
 			self->acknowledged_to == from ? NOBODY : self->acknowledged_to;
@@ -255,7 +359,7 @@ static void take_step(struct agreements *self, int from, enum agreement_step ste
 		decide(self, tally, from);
 	} else {
 		merge(self, votes_of(self), tally);
-		if (step == STEP_VOTE || proposer == self->proposer)
+		if (step == STEP_VOTE || (proposer == self->proposer && attempt == self->attempt))
 			self->marks[from] |= step == STEP_VOTE ? VOTED : ACKNOWLEDGED;
 	}
 }
@@ -274,14 +378,16 @@ bool agreement_on_step(struct peer *peer, const struct frame *frame, const void 
 		return false;
 	if (self && self->decided && frame->key == self->decided && frame->step != STEP_DECIDE)
 		say(self, peer, STEP_DECIDE, self->decided, self->decision);
-	if (!self || frame->key != self->decided + 1 || list_empty(&self->rounds))
+	if (!self || frame->key != self->decided + 1 || list_empty(&self->rounds) ||
+	    self->unclaimed)
 		return true;
 
 	int from = channel_rank_of(channel, peer->rank);
 	memcpy(copy.bytes, payload, frame->length);
 	if (from < 0 || !is_sound(channel, &copy.tally, (int32_t)frame->total))
 		return false;
-	take_step(self, from, frame->step, (int32_t)frame->total, &copy.tally);
+	take_step(self, from, frame->step, (int32_t)frame->total, (uint32_t)frame->signature.count,
+		  &copy.tally);
 	return true;
 }
 
@@ -319,7 +425,15 @@ void agreement_vote(struct channel *channel, const struct tally *vote, struct vo
 		return;
 	}
 	memcpy(copy, vote, sizeof(*vote));
-	*round = (struct round){.voter = voter, .vote = copy};
+
+	const struct round *last =
+		list_empty(&self->rounds) ? NULL : OWNER(self->rounds.prev, struct round, link);
+	bool shrinks = voter && vote->called[FOR_SHRINK] != NOBODY;
+	*round = (struct round){
+		.voter = voter,
+		.vote = copy,
+		.shrinks = shrinks,
+		.retries = shrinks && (last ? last->shrinks && !last->voter : self->unclaimed)};
 	if (voter)
 		voter->round = round;
 	list_append(&self->rounds, &round->link);
@@ -328,11 +442,16 @@ void agreement_vote(struct channel *channel, const struct tally *vote, struct vo
 	task_schedule(channel->net->loop, &self->task);
 }
 
-void agreement_leave(struct voter *voter)
+void agreement_leave(struct channel *channel, struct voter *voter)
 {
-	if (voter->round)
-		voter->round->voter = NULL;
+	struct round *round = voter->round;
+
+	if (!round)
+		return;
+	round->voter = NULL;
 	voter->round = NULL;
+	if (round->shrinks)
+		note_quitter(channel->agreements, round->vote, channel->rank);
 }
 
 void agreement_blame(const struct channel *channel, uint32_t roll, struct verdict *verdict)
@@ -356,11 +475,24 @@ void agreement_blame(const struct channel *channel, uint32_t roll, struct verdic
 void agreements_review(struct net *net)
 {
 	LIST_EACH(at, &net->open_channels) {
-		struct agreements *self = OWNER(at, struct channel, open)->agreements;
+		struct agreements *self = OWNER(at, struct channel, link)->agreements;
 
 		if (self)
 			task_schedule(net->loop, &self->task);
 	}
+}
+
+void agreements_close(struct channel *channel)
+{
+	struct agreements *self = channel->agreements;
+
+	if (!self)
+		return;
+	memory_free(self->proposal);
+	memory_free(self->marks);
+	self->proposal = NULL;
+	self->marks = NULL;
+	forgo_unclaimed(self);
 }
 
 void agreements_free(struct channel *channel)
@@ -372,6 +504,7 @@ void agreements_free(struct channel *channel)
 	LIST_EACH(at, &self->rounds)
 		round_free(OWNER(at, struct round, link));
 	task_cancel(&self->task);
+	timer_stop(channel->net->loop, &self->proof);
 	memory_free(self->proposal);
 	memory_free(self->decision);
 	memory_free(self->marks);

@@ -25,9 +25,10 @@ enum agreement_step {
 struct tally {
 	int32_t called[PURPOSES]; /* the lowest rank that came for each purpose */
 	int32_t spoiler;          /* the lowest rank that had a bad argument */
+	int32_t quitter;          /* the lowest rank that has stopped waiting for its shrink */
 	uint8_t dissent;          /* somebody's flag was false */
-	uint8_t needs_majority;
-	uint8_t lacks_majority;
+	uint8_t needs_quorum;
+	uint8_t lacks_quorum; /* in a vote: an earlier agreement of the group did */
 	uint8_t unused;
 	uint32_t number; /* of the agreement; set in an outcome */
 	uint8_t gone[];  /* a bit for each rank */
@@ -43,6 +44,12 @@ static inline bool tally_gone(const struct tally *tally, int rank)
 	return tally->gone[rank / 8] >> rank % 8 & 1;
 }
 
+/* The id of the group that a shrink with this outcome makes. */
+static inline uint64_t tally_group(const struct channel *channel, const struct tally *outcome)
+{
+	return channel_child(channel, hash_mix(hash_text(0, "shrink"), outcome->number));
+}
+
 /* Whoever waits for an outcome. */
 struct voter {
 	struct task *decided;  /* scheduled once `outcome` is filled in */
@@ -54,8 +61,10 @@ struct voter {
  * no longer keep in step, and the net collapses. */
 void agreement_vote(struct channel *channel, const struct tally *vote, struct voter *voter);
 
-/* Stops waiting. The vote stands, and this rank goes on serving the others. */
-void agreement_leave(struct voter *voter);
+/* Stops waiting, and goes on serving the others. The vote of an agree stands. A shrink fails on all
+ * ranks, unless it is too late for that. Its group is then kept for this rank's next call, if that
+ * is a shrink too. */
+void agreement_leave(struct channel *channel, struct voter *voter);
 
 /* Fills in who holds up the current agreement, from a roll call's answers, or else from whose word
  * this rank is waiting for. `roll` may be 0. */
@@ -65,6 +74,8 @@ void agreement_blame(const struct channel *channel, uint32_t roll, struct verdic
 void agreements_review(struct net *net);
 
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload);
+/* The channel has closed. Its last decision stays, for ranks that have yet to hear it. */
+void agreements_close(struct channel *channel);
 void agreements_free(struct channel *channel);
 
 #endif

@@ -1,7 +1,7 @@
 /* Declining a ballot, and conceding one. */
 #include "net/ballot.h"
 
-#include "net/receive.h"
+#include "net/arrival.h"
 
 static struct frame refusal(uint64_t channel, uint64_t sequence, struct signature signature)
 {
@@ -39,14 +39,8 @@ void ballot_concede(struct call *call)
 
 void ballot_withdraw(struct call *call)
 {
-	LIST_EACH(at, &call->transfers) {
-		struct transfer *transfer = OWNER(at, struct transfer, in_call);
-		struct peer *peer = transfer->peer;
-		bool gave_up = peer->gave_up; /* the operation goes on */
-
-		transfer_cancel(transfer);
-		peer->gave_up = gave_up;
-	}
+	LIST_EACH(at, &call->transfers)
+		transfer_cancel(OWNER(at, struct transfer, in_call));
 }
 
 bool ballot_on_frame(struct peer *peer, const struct frame *frame, struct call *call,

@@ -2,51 +2,15 @@
 #include "net/channel.h"
 
 #include "net/agreement.h"
+#include "net/arrival.h"
 #include "net/ballot.h"
+#include "net/delivery.h"
+#include "net/match.h"
 #include "net/news.h"
-#include "net/receive.h"
 #include "net/roll.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
-
-struct mailbox *mailbox_new(struct net *net, uint64_t channel, uint64_t key, bool tagged)
-{
-	struct mailbox *mailbox = pool_take(net->pool, sizeof(*mailbox));
-
-	if (!mailbox)
-		return NULL;
-	mailbox->call = NULL;
-	mailbox->verdict = NULL;
-	list_init(&mailbox->receives);
-	list_init(&mailbox->arrivals);
-	list_init(&mailbox->waiting);
-	table_add(&net->mailboxes, &mailbox->entry, channel | tagged, key);
-	return mailbox;
-}
-
-void mailbox_tidy(struct net *net, struct mailbox *mailbox)
-{
-	if (mailbox->call || mailbox->verdict || !list_empty(&mailbox->receives) ||
-	    !list_empty(&mailbox->arrivals) || !list_empty(&mailbox->waiting))
-		return;
-	table_remove(&net->mailboxes, &mailbox->entry);
-	pool_return(net->pool, mailbox, sizeof(*mailbox));
-}
-
-/* Throws away what came for a call that is over, or that will never be made. */
-static inline void mailbox_clear(struct net *net, struct mailbox *mailbox)
-{
-	LIST_EACH(at, &mailbox->arrivals)
-		arrival_free(OWNER(at, struct arrival, link));
-	if (mailbox->verdict) {
-		memory_free(mailbox->verdict);
-		net->rumours--;
-	}
-	mailbox->call = NULL;
-	mailbox->verdict = NULL;
-	mailbox_tidy(net, mailbox);
-}
 
 static struct channel *channel_new(struct net *net, uint64_t id)
 {
@@ -55,25 +19,97 @@ static struct channel *channel_new(struct net *net, uint64_t id)
 	if (!channel)
 		return NULL;
 	channel->net = net;
-	list_init(&channel->open);
+	list_init(&channel->link);
+	list_init(&channel->mailboxes);
 	list_init(&channel->calls);
 	table_add(&net->channels, &channel->entry, id, 0);
 	net->rumours++;
 	return channel;
 }
 
-struct channel *channel_expect(struct net *net, uint64_t id)
+static struct channel *find_or_make(struct net *net, uint64_t id)
 {
 	struct channel *channel = channel_find(net, id);
 
-	return channel || net->rumours >= RUMOURS_MAX ? channel : channel_new(net, id);
+	return channel ? channel : channel_new(net, id);
+}
+
+struct channel *channel_expect(struct net *net, uint64_t id)
+{
+	return net->rumours < RUMOURS_MAX ? find_or_make(net, id) : channel_find(net, id);
+}
+
+static struct mailbox *mailbox_new(struct channel *channel, uint64_t first_key, uint64_t second_key,
+				   struct peer *peer)
+{
+	struct mailbox *mailbox = pool_take(channel->net->pool, sizeof(*mailbox));
+
+	if (!mailbox)
+		return NULL;
+	mailbox->call = NULL;
+	mailbox->verdict = NULL;
+	mailbox->peer = peer;
+	list_init(&mailbox->receives);
+	list_init(&mailbox->arrivals);
+	list_init(&mailbox->sends);
+	list_append(&channel->mailboxes, &mailbox->in_channel);
+	table_add(&channel->net->mailboxes, &mailbox->entry, first_key, second_key);
+	return mailbox;
+}
+
+struct mailbox *mailbox_new_tagged(struct channel *channel, uint64_t tag, struct peer *peer)
+{
+	return mailbox_new(channel, tagged_key(channel_id(channel), peer), tag, peer);
+}
+
+struct mailbox *mailbox_expect(struct net *net, uint64_t id, uint64_t sequence)
+{
+	struct channel *channel = find_or_make(net, id);
+
+	return channel ? mailbox_new(channel, id, sequence, NULL) : NULL;
+}
+
+struct mailbox *mailbox_open_tagged(struct net *net, uint64_t id, uint64_t tag, struct peer *peer)
+{
+	struct mailbox *mailbox = mailbox_find_tagged(net, id, tag, peer);
+	struct channel *channel = mailbox ? NULL : find_or_make(net, id);
+
+	return channel ? mailbox_new_tagged(channel, tag, peer) : mailbox;
+}
+
+static inline void mailbox_free(struct net *net, struct mailbox *mailbox)
+{
+	list_remove(&mailbox->in_channel);
+	table_remove(&net->mailboxes, &mailbox->entry);
+	pool_return(net->pool, mailbox, sizeof(*mailbox));
+}
+
+void mailbox_tidy(struct net *net, struct mailbox *mailbox)
+{
+	if (!mailbox->call && !mailbox->verdict && list_empty(&mailbox->receives) &&
+	    list_empty(&mailbox->arrivals) && list_empty(&mailbox->sends))
+		mailbox_free(net, mailbox);
+}
+
+/* Frees a mailbox without transfers, and what came for a call that is over or will never be made.
+ */
+static inline void mailbox_clear(struct net *net, struct mailbox *mailbox)
+{
+	LIST_EACH(at, &mailbox->arrivals)
+		arrival_free(mailbox_is_for_any(mailbox) ? OWNER(at, struct arrival, in_tag)
+							 : OWNER(at, struct arrival, link));
+	if (mailbox->verdict) {
+		memory_free(mailbox->verdict);
+		net->rumours--;
+	}
+	mailbox_free(net, mailbox);
 }
 
 struct channel *channel_open(struct net *net, uint64_t id, const int *members, int size, int rank)
 {
-	struct channel *channel = channel_find(net, id);
+	struct channel *channel = find_or_make(net, id);
 
-	if (!channel && !(channel = channel_new(net, id)))
+	if (!channel)
 		return NULL;
 
 	struct memory *history = memory_zalloc(HISTORY, sizeof(*history));
@@ -95,17 +131,19 @@ struct channel *channel_open(struct net *net, uint64_t id, const int *members, i
 		if (peer && peer->lost && !channel->lost)
 			channel->lost = peer;
 	}
-	list_append(&net->open_channels, &channel->open);
+	list_append(&net->open_channels, &channel->link);
 	net->rumours--;
 	return channel;
 }
 
-/* Leaves a tombstone. */
-NOINLINE static void channel_close(struct channel *channel)
+/* Frees all but what a tombstone needs. */
+static void channel_empty(struct channel *channel)
 {
+	LIST_EACH(at, &channel->mailboxes)
+		mailbox_clear(channel->net, OWNER(at, struct mailbox, in_channel));
 	timer_stop(channel->net->loop, &channel->patience);
 	roll_free(channel);
-	list_remove(&channel->open);
+	list_remove(&channel->link);
 	memory_free(channel->members);
 	memory_free(channel->history);
 	memory_free(channel->details);
@@ -115,18 +153,44 @@ NOINLINE static void channel_close(struct channel *channel)
 	channel->state = CHANNEL_CLOSED;
 }
 
-static void clear_if_of(struct table_entry *entry, void *channel)
+static void channel_free(struct table_entry *entry, void *net)
 {
-	if (entry->key[0] >> 1 == channel_id(channel) >> 1)
-		mailbox_clear(((struct channel *)channel)->net, (struct mailbox *)entry);
+	struct channel *channel = (struct channel *)entry;
+
+	agreements_free(channel);
+	channel_empty(channel);
+	table_remove(&((struct net *)net)->channels, entry);
+	memory_free(channel->broken);
+	memory_free(channel);
+}
+
+NOINLINE static void channel_close(struct channel *channel)
+{
+	struct net *net = channel->net;
+
+	channel_empty(channel);
+	list_append(&net->tombstones, &channel->link);
+	if (net->tombstone_count < TOMBSTONES)
+		net->tombstone_count++;
+	else
+		channel_free(&OWNER(net->tombstones.next, struct channel, link)->entry, net);
+	agreements_close(channel);
 }
 
 void channel_release(struct channel *channel)
 {
-	if (--channel->users)
-		return;
-	table_visit(&channel->net->mailboxes, clear_if_of, channel);
-	channel_close(channel);
+	if (--channel->users == 0)
+		channel_close(channel);
+}
+
+void channel_forgo(struct net *net, uint64_t id)
+{
+	struct channel *channel = find_or_make(net, id);
+
+	if (channel && channel->state == CHANNEL_UNBORN) {
+		net->rumours--;
+		channel_close(channel);
+	}
 }
 
 int channel_rank_of(const struct channel *channel, int world_rank)
@@ -177,31 +241,14 @@ static void fail_transfers(struct call *call, const struct peer *peer,
 void channels_fail_transfers(struct peer *peer, const struct verdict *verdict)
 {
 	LIST_EACH(open, &peer->net->open_channels) {
-		LIST_EACH(at, &OWNER(open, struct channel, open)->calls)
+		LIST_EACH(at, &OWNER(open, struct channel, link)->calls)
 			fail_transfers(OWNER(at, struct call, link), peer, verdict);
 	}
 }
 
-static void free_mailbox(struct table_entry *entry, void *net)
-{
-	mailbox_clear(net, (struct mailbox *)entry);
-}
-
-static void free_channel(struct table_entry *entry, void *arg)
-{
-	struct channel *channel = (struct channel *)entry;
-
-	(void)arg;
-	agreements_free(channel);
-	channel_close(channel);
-	memory_free(channel->broken);
-	memory_free(channel);
-}
-
 void channels_free(struct net *net)
 {
-	table_visit(&net->mailboxes, free_mailbox, net);
-	table_visit(&net->channels, free_channel, NULL);
+	table_visit(&net->channels, channel_free, net);
 	table_free(&net->mailboxes);
 	table_free(&net->channels);
 }
@@ -213,6 +260,8 @@ static inline void call_begin(struct call *call, struct channel *channel, uint64
 	call->mailbox = NULL;
 	call->verdict.cause = CAUSE_NONE;
 	list_init(&call->transfers);
+	list_init(&call->received);
+	call->deliveries = NULL;
 	list_append(&channel->calls, &call->link);
 	channel->users++;
 }
@@ -227,8 +276,8 @@ void call_open_tagged(struct call *call, struct channel *channel)
 struct mailbox *call_register(struct call *call)
 {
 	if (!call->mailbox)
-		call->mailbox = mailbox_new(call->channel->net, channel_id(call->channel),
-					    call->sequence, false);
+		call->mailbox =
+			mailbox_new(call->channel, channel_id(call->channel), call->sequence, NULL);
 	if (call->mailbox)
 		call->mailbox->call = call;
 	else
@@ -250,7 +299,7 @@ void call_open_collective(struct call *call, struct channel *channel, enum cause
 
 	call_begin(call, channel, ++channel->sequence);
 	if (net->mailboxes.count)
-		call->mailbox = mailbox_find(net, channel_id(channel), call->sequence, false);
+		call->mailbox = mailbox_find(net, channel_id(channel), call->sequence);
 	if (refusal || call->mailbox || channel->broken || channel->lost || net->collapse.cause)
 		open_late(call, refusal);
 }
@@ -310,8 +359,12 @@ static inline void remember(const struct call *call)
 
 void call_close(struct call *call)
 {
+	if (!call->sequence)
+		match_close(call);
 	while (!list_empty(&call->transfers))
 		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
+	if (call->deliveries)
+		delivery_settle(call);
 	/* One that ends long after its successors must not push one of them out. */
 	if (call->sequence > call->channel->history[call->sequence % HISTORY].sequence)
 		remember(call);

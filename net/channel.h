@@ -17,7 +17,7 @@ struct memory {
 };
 
 /* A channel is unborn while only a peer has spoken of it. After its last user it stays as a
- * tombstone, so that late frames are known to be late. */
+ * tombstone, so that late frames are known to be late, until TOMBSTONES more have closed. */
 enum channel_state {
 	CHANNEL_UNBORN,
 	CHANNEL_OPEN,
@@ -29,7 +29,8 @@ struct channel {
 	struct net *net;
 	enum channel_state state;
 	unsigned users;
-	struct list open;
+	struct list link; /* in the net's list of open channels, or of tombstones */
+	struct list mailboxes;
 	int size, rank;
 	int *members;      /* their ranks in the world; NULL for the world itself */
 	uint64_t sequence; /* of the last collective called */
@@ -52,6 +53,8 @@ struct call {
 	uint64_t sequence;       /* 0 for tagged messages */
 	struct mailbox *mailbox; /* of a collective, once it is registered */
 	struct list transfers;
+	struct list received;        /* its tagged receives that need no more frames */
+	struct delivery *deliveries; /* see delivery.h */
 	int source; /* what the last tagged receive matched, by the channel's ranks */
 	uint64_t count;
 
@@ -62,16 +65,24 @@ struct call {
 	struct verdict verdict; /* only the cause is set until it has failed */
 };
 
-/* Where the two ends of messages meet: those of one collective, or those with one tag. It exists
- * only while it holds something. Each list is in order of posting or arrival. */
+/* Where the two ends of messages meet: those of one collective, those with one peer and tag, or
+ * those from any source with one tag. It exists only while it holds something. Each list is in
+ * order of posting or arrival. */
 struct mailbox {
 	struct table_entry entry;
+	struct list in_channel;
 	struct call *call;       /* the collective, once this rank has called it */
 	struct verdict *verdict; /* on one that it has not called yet */
+	struct peer *peer;       /* of tagged messages, unless they are from any source */
 	struct list receives;
-	struct list arrivals; /* eager messages that came before their receive */
-	struct list waiting;  /* sends that wait to be asked for */
+	struct list arrivals; /* messages that came before their receive */
+	struct list sends;
 };
+
+static inline bool mailbox_is_for_any(const struct mailbox *mailbox)
+{
+	return mailbox->entry.key[0] & 1 && !mailbox->peer;
+}
 
 static inline uint64_t channel_id(const struct channel *channel)
 {
@@ -89,6 +100,16 @@ int channel_rank_of(const struct channel *channel, int world_rank);
 /* With one user. `members` is copied. NULL if memory has run out. Ids are even. */
 struct channel *channel_open(struct net *net, uint64_t id, const int *members, int size, int rank);
 void channel_release(struct channel *channel);
+
+/* The id of the group that is made from `parent` in the way that `identity` stands for. */
+static inline uint64_t channel_child(const struct channel *parent, uint64_t identity)
+{
+	return hash_mix(channel_id(parent), identity) << 1;
+}
+
+/* Leaves a tombstone for a group that other ranks may have made, and that this rank never will.
+ * Their collectives on it then fail when they probe this rank. */
+void channel_forgo(struct net *net, uint64_t id);
 
 static inline struct channel *channel_find(const struct net *net, uint64_t id)
 {
@@ -143,15 +164,30 @@ COLD void call_fail_here(struct call *call, enum cause cause, int code);
 /* Cancels its transfers. From here on nobody touches their buffers. */
 void call_close(struct call *call);
 
-static inline struct mailbox *mailbox_find(const struct net *net, uint64_t channel, uint64_t key,
-					   bool tagged)
+/* A collective's mailbox, or NULL. */
+static inline struct mailbox *mailbox_find(const struct net *net, uint64_t channel,
+					   uint64_t sequence)
 {
-	return (struct mailbox *)table_find(&net->mailboxes, channel | tagged, key);
+	return (struct mailbox *)table_find(&net->mailboxes, channel, sequence);
 }
 
-static inline struct mailbox *mailbox_of(const struct net *net, const struct frame *frame)
+/* Channel ids are even, and these keys are odd. */
+static inline uint64_t tagged_key(uint64_t channel, const struct peer *peer)
 {
-	return mailbox_find(net, frame->channel, frame->key, frame->tagged);
+	return (channel | 1) + (peer ? ((uint64_t)peer->rank + 1) * 0x5851f42d4c957f2e : 0);
+}
+
+/* `peer` is NULL for the mailbox of any source. */
+static inline struct mailbox *mailbox_find_tagged(const struct net *net, uint64_t channel,
+						  uint64_t tag, const struct peer *peer)
+{
+	return (struct mailbox *)table_find(&net->mailboxes, tagged_key(channel, peer), tag);
+}
+
+static inline struct mailbox *mailbox_of(const struct peer *peer, const struct frame *frame)
+{
+	return frame->tagged ? mailbox_find_tagged(peer->net, frame->channel, frame->key, peer)
+			     : mailbox_find(peer->net, frame->channel, frame->key);
 }
 
 /* Whether nothing has come for the next collective, and nothing dooms it. */
@@ -161,7 +197,7 @@ static inline bool channel_is_quiet(const struct channel *channel)
 
 	return !channel->broken && !channel->lost && !net->collapse.cause &&
 	       !(net->mailboxes.count &&
-		 mailbox_find(net, channel_id(channel), channel->sequence + 1, false));
+		 mailbox_find(net, channel_id(channel), channel->sequence + 1));
 }
 
 /* The next collective has succeeded without a call. Returns its sequence number. */
@@ -175,8 +211,12 @@ static inline uint64_t channel_remember_next(struct channel *channel,
 	return sequence;
 }
 
-/* NULL if memory has run out. */
-struct mailbox *mailbox_new(struct net *net, uint64_t channel, uint64_t key, bool tagged);
+/* These return NULL if memory has run out. The first two make a mailbox that does not exist yet,
+ * and the last two make its channel too if need be. */
+struct mailbox *mailbox_new_tagged(struct channel *channel, uint64_t tag, struct peer *peer);
+struct mailbox *mailbox_expect(struct net *net, uint64_t channel, uint64_t sequence);
+struct mailbox *mailbox_open_tagged(struct net *net, uint64_t channel, uint64_t tag,
+				    struct peer *peer);
 /* Frees it if it holds nothing. */
 void mailbox_tidy(struct net *net, struct mailbox *mailbox);
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-	PROTOCOL_VERSION = 1,      /* see version.h */
+	PROTOCOL_VERSION = 2,      /* see version.h */
 	NOTICE_PAYLOAD_MAX = 8448, /* one bit for each of 65,536 ranks, and a little more */
 	SIGNED_OTHER = 15,         /* in a signature: a type or reduction that is not built in */
 	FRAME_CUT = 64,            /* a message is cut only at multiples of this many bytes */
@@ -44,10 +44,12 @@ enum frame_type {
 	/* News. */
 	FRAME_PROBE,   /* this collective has stalled at the sender */
 	FRAME_VERDICT, /* this collective has failed: a struct verdict */
-	FRAME_LOST,    /* the rank in `key` is lost; step: why */
-	FRAME_GOODBYE, /* the sender finalizes, and this is its last frame */
+	FRAME_LOST, /* the rank in `key` is lost; step: why. total: 1 if it is known to be dead */
+	FRAME_GOODBYE, /* the sender finalizes, and this is its last frame. total: 1 unless it has
+			  disowned the receiver */
 	FRAME_ROLL,    /* entries of a roll call */
 	FRAME_AGREE,   /* a step of an agreement */
+	FRAME_DEAD,    /* the rank in `key` is known to have died or finalized */
 	FRAME_TYPES,
 };
 

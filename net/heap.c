@@ -3,6 +3,7 @@
 
 #include "net/heap_fork.h"
 #include "runtime/error.h"
+#include "runtime/file_limit.h"
 #include "runtime/memory.h"
 #include "runtime/table.h"
 
@@ -10,7 +11,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -29,12 +29,10 @@ int heap_open(struct heap *heap)
 
 int heap_grow(struct heap *heap, uint64_t size)
 {
-	struct rlimit limit;
-
 	if (size <= heap->size)
 		return 0;
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
-		return EFBIG; /* the kernel would say it with a signal */
+	if (!file_may_grow_to(size))
+		return EFBIG;
 	if (ftruncate(heap->fd, (off_t)size) < 0)
 		return errno;
 	heap->size = size;

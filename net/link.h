@@ -21,9 +21,15 @@ struct glimpse {
 	uint16_t where; /* for the link's own use */
 };
 
+/* A place in what a link has accepted, counted for each of its connections. */
+struct link_position {
+	uint64_t at[1 << FRAME_RAIL_BITS];
+};
+
 struct link {
 	const struct link_class *class;
 	struct peer *peer; /* NULL once the peer has ended: deliver no more, and await close */
+	bool opening;      /* it carries frames, but init has to wait for the rest of its set-up */
 	bool corked;       /* in the net's list of links to uncork */
 	struct link *next_corked;
 	struct list ended; /* in the net's list of links to close */
@@ -38,6 +44,15 @@ struct link_class {
 	/* Whether what it has accepted would arrive even if it were closed now. */
 	bool (*flushed)(struct link *);
 	void (*close)(struct link *);
+
+	/* Optional, both: for a link that is not always flushed. The first gives the end of what it
+	 * has accepted. The second tells whether all before a position would arrive. */
+	void (*position)(struct link *, struct link_position *);
+	bool (*delivered)(struct link *, const struct link_position *);
+
+	/* Optional: tells the peer, ahead of any sign of this process's end, that it is disowned.
+	 */
+	void (*disown)(struct link *);
 
 	/* Optional, both. A link that has them sends up to SHORTCUT_BYTES in one frame. */
 	/* Shows the next frame, unless that is lent. While there is none, it may spin for as long
@@ -75,7 +90,8 @@ struct span peer_landing(struct peer *peer, const struct frame *frame);
 bool peer_flush(struct peer *peer);
 bool peer_returned(struct peer *peer, uint64_t ticket);
 
-/* The link has ended without a goodbye; `why` is an enum loss. */
+/* The link has ended without a goodbye; `why` is an enum loss. If the link has proof that the peer
+ * is dead, it sets the peer's `dead` first. */
 void peer_broken(struct peer *peer, int why);
 
 #endif

@@ -7,6 +7,8 @@
 #include "runtime/tuning.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 const char *loss_words(enum loss why)
 {
@@ -14,21 +16,25 @@ const char *loss_words(enum loss why)
 		[LOSS_CLOSED] = "it exited without finalizing, or was killed",
 		[LOSS_SILENT] = "its host does not answer",
 		[LOSS_GARBAGE] = "it sent a malformed frame",
+		[LOSS_RESET] = "its connection was reset, and it may still be running",
 	};
 
 	return losses[why];
 }
 
-static struct frame lost_frame(const struct peer *peer)
+static struct frame lost_frame(const struct peer *lost, const struct peer *to)
 {
-	return (struct frame){.type = FRAME_LOST, .key = (uint64_t)peer->rank, .step = peer->loss};
+	return (struct frame){.type = FRAME_LOST,
+			      .key = (uint64_t)lost->rank,
+			      .step = lost->loss,
+			      .total = lost->dead && !to->disowned};
 }
 
 /* A peer that is in fact alive must learn that it is out. Otherwise it would take every link that
  * closes on it for another loss, and spread that. A rank that has collapsed expels nobody. */
 static void cut_off(struct peer *peer)
 {
-	struct frame frame = lost_frame(peer);
+	struct frame frame = lost_frame(peer, peer);
 
 	if (peer->state == PEER_OPEN && peer->lost)
 		peer_emit(peer, &frame, span_of(NULL, 0), NULL);
@@ -42,7 +48,7 @@ static void end_grace(struct timer *timer)
 
 	cut_off(peer);
 	LIST_EACH(open, &peer->net->open_channels) {
-		struct channel *channel = OWNER(open, struct channel, open);
+		struct channel *channel = OWNER(open, struct channel, link);
 
 		if (channel_rank_of(channel, peer->rank) < 0)
 			continue;
@@ -64,12 +70,14 @@ void loss_start_grace(struct peer *lost)
 
 /* The overlay alone would reach everyone. But this rank may well exit over the news, and whoever
  * sees its link close should know by then who went first. */
-static void announce(const struct peer *lost)
+static void announce(struct peer *lost)
 {
 	struct net *net = lost->net;
-	struct frame frame = lost_frame(lost);
 	struct neighbours walk = {0};
 
+	lost->announced_dead = lost->dead;
+	if (net->state > NET_RUNNING)
+		return;
 	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
 		struct peer *neighbour = peer_of(net, rank);
 
@@ -78,6 +86,7 @@ static void announce(const struct peer *lost)
 	}
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
+		struct frame frame = lost_frame(lost, peer);
 
 		if (peer->state != PEER_IDLE && peer->rank != net->rank)
 			peer_notify(peer, &frame, NULL);
@@ -90,6 +99,10 @@ static void declare(struct peer *peer, enum loss why)
 {
 	struct net *net = peer->net;
 
+	if (peer->lost && peer->dead && !peer->announced_dead && !net->collapse.cause) {
+		announce(peer);
+		agreements_review(net);
+	}
 	if (peer->lost || peer->cause == CAUSE_FINALIZED || net->collapse.cause)
 		return;
 	peer->lost = true;
@@ -98,14 +111,12 @@ static void declare(struct peer *peer, enum loss why)
 	peer_log(peer, "has lost", loss_words(why));
 	loss_start_grace(peer);
 	LIST_EACH(at, &net->open_channels) {
-		struct channel *channel = OWNER(at, struct channel, open);
+		struct channel *channel = OWNER(at, struct channel, link);
 
 		if (!channel->lost && channel_rank_of(channel, peer->rank) >= 0)
 			channel->lost = peer;
 	}
-
-	if (net->state <= NET_RUNNING)
-		announce(peer);
+	announce(peer);
 }
 
 /* A host that has lost one of several networks finds all its peers silent, and could still tell
@@ -138,8 +149,9 @@ NOINLINE void peer_broken(struct peer *peer, int why)
 	cut_off(peer);
 }
 
-void loss_hear(struct peer *peer, enum loss why)
+static void hear(struct peer *peer, enum loss why, bool dead)
 {
+	peer->dead |= dead;
 	declare(peer, why);
 	if (peer->state == PEER_IDLE)
 		peer_end(peer, CAUSE_LOST);
@@ -159,8 +171,42 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 	if (frame->key == (uint64_t)net->rank)
 		loss_collapse(net, CAUSE_EXPELLED, peer->rank, 0);
 	else if (lost)
-		loss_hear(lost, frame->step);
+		hear(lost, frame->step, frame->total);
 	return true;
+}
+
+bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct net *net = peer->net;
+
+	(void)payload;
+	if (frame->key >= (uint64_t)net->size)
+		return false;
+
+	struct peer *dead = peer->lost ? NULL : peer_of(net, (int)frame->key);
+	if (dead && dead->rank != net->rank) {
+		dead->dead = true;
+		agreements_review(net);
+	}
+	return true;
+}
+
+bool loss_has_exited(const struct peer *peer)
+{
+	const struct card *own = &peer->net->cards[peer->net->rank];
+	const struct card *card = &peer->net->cards[peer->rank];
+
+	if (peer->linked || peer->lost || !own->pid_namespace ||
+	    card->pid_namespace != own->pid_namespace)
+		return false;
+
+	int fd = (int)syscall(SYS_pidfd_open, card->pid, 0);
+	if (fd < 0)
+		return errno == ESRCH;
+
+	bool exited = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+	close(fd);
+	return exited;
 }
 
 void loss_collapse(struct net *net, enum cause cause, int rank, int code)
@@ -184,7 +230,7 @@ void loss_collapse_now(struct task *task)
 		  reason.text);
 	door_shut(net->door);
 	LIST_EACH(open, &net->open_channels) {
-		LIST_EACH(at, &OWNER(open, struct channel, open)->calls)
+		LIST_EACH(at, &OWNER(open, struct channel, link)->calls)
 			call_fail(OWNER(at, struct call, link), &net->collapse);
 	}
 	LIST_EACH(at, &net->known)

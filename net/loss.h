@@ -1,14 +1,22 @@
 /* Lost ranks. Whoever sees a link break floods the news over the world's overlay, and a rank that
- * is lost stays lost. */
+ * is lost stays lost.
+ *
+ * A lost rank may still live, on the other side of a partition. It counts as dead only with proof:
+ * its goodbye, or the kernel's word that its process has closed its link. A rank that may go on
+ * without a peer first disowns it, and then neither gives it proof of its own end nor passes on
+ * that of others. So a rank that has counted towards one side's quorum is never dead to the other
+ * side. */
 #ifndef NET_LOSS_H
 #define NET_LOSS_H
 
 #include "net/peer.h"
 
 bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload);
+bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload);
 
-/* Declares a peer lost on the word of another rank. */
-void loss_hear(struct peer *peer, enum loss why);
+/* Whether a rank that this one never had a link to, and that nobody has declared lost, was a
+ * process of this host that has exited. */
+bool loss_has_exited(const struct peer *peer);
 
 /* Gives the pending collectives of a lost peer's groups LOSS_GRACE to finish, and then fails them.
  */

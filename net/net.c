@@ -2,6 +2,7 @@
 #include "net/net.h"
 
 #include "net/channel.h"
+#include "net/delivery.h"
 #include "net/links/door.h"
 #include "net/links/link_mpi.h"
 #include "net/links/link_shm.h"
@@ -35,7 +36,7 @@ static void review_linking(struct net *net)
 		const struct peer *peer = net->peers[rank];
 		const struct card *card = &net->cards[rank];
 
-		if (peer && peer->linked)
+		if (peer && peer->linked && !(peer->link && peer->link->opening))
 			continue;
 		if (net->collapse.cause == CAUSE_SYSTEM || !peer || peer->dial_error)
 			error_system(&error,
@@ -59,22 +60,23 @@ static void review_linking(struct net *net)
 	conclude(net, NET_RUNNING, NULL);
 }
 
-/* Bytes of finished operations may still be on their way, and are worth the wait that those
+/* Data of successful operations may still be on its way, and is worth the wait that those
  * operations were allowed. Anything else gets the time of a goodbye. */
 static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 {
 	if (peer->state != PEER_OPEN)
 		return peer->state == PEER_DIALLING && peer->notices > 0 && now < net->deadline;
 	if (!peer->told_goodbye) {
+		struct frame goodbye = peer_goodbye(peer);
+
 		peer->told_goodbye = true;
-		peer_notify(peer, &(struct frame){.type = FRAME_GOODBYE}, NULL);
+		peer_notify(peer, &goodbye, NULL);
 		peer_flush(peer);
 	}
-	if (list_empty(&peer->queue) && peer->link->class->flushed(peer->link))
-		return false;
-
-	bool patient = peer->sent_data && !peer->gave_up && !peer->link->class->flushed(peer->link);
-	return now < (patient ? net->patient_deadline : net->deadline);
+	if (delivery_is_due(peer))
+		return now < net->patient_deadline;
+	return now < net->deadline &&
+	       !(list_empty(&peer->queue) && peer->link->class->flushed(peer->link));
 }
 
 static void review_leaving(struct net *net)
@@ -266,6 +268,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	list_init(&net->unflushed);
 	list_init(&net->ended);
 	list_init(&net->open_channels);
+	list_init(&net->tombstones);
 	table_init(&net->channels);
 	table_init(&net->mailboxes);
 
@@ -292,12 +295,11 @@ void net_posted(struct net *net, bool holds)
 		tcp_send_batches(net->tcp);
 }
 
-void net_leave(struct net *net)
+void net_leave(struct net *net, int64_t timeout_ms)
 {
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
-	net->patient_deadline =
-		MAX(net->deadline, loop_deadline(net->loop, net->settings.timeout_ms));
+	net->patient_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
 	door_shut(net->door);
 	net_review(net);
 }

@@ -58,6 +58,11 @@ struct net {
 
 	struct table channels, mailboxes;
 	struct list open_channels;
+	struct list tombstones; /* of closed channels, oldest first */
+	size_t tombstone_count;
+	uint64_t receives_posted; /* numbers tagged receives */
+	bool discards_messages;   /* no more receives will be posted, so none gives its message back
+				   */
 	struct channel *world;
 	size_t rumours; /* about calls and channels that this rank has not made yet */
 
@@ -71,8 +76,9 @@ struct net {
 void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	      const struct settings *settings, void (*done)(struct net *, const struct error *));
 
-/* Says goodbye. No call is open. */
-void net_leave(struct net *net);
+/* Says goodbye. No call is open. The data of operations that have succeeded gets `timeout_ms` to
+ * reach its peers. */
+void net_leave(struct net *net, int64_t timeout_ms);
 
 /* Frees everything, after net_join, whatever has happened since. The settings stay. */
 void net_free(struct net *net);

@@ -1,9 +1,9 @@
 /* Mismatches, verdicts and probes. */
 #include "net/news.h"
 
+#include "net/arrival.h"
 #include "net/ballot.h"
 #include "net/loss.h"
-#include "net/receive.h"
 #include "runtime/tuning.h"
 
 #include <errno.h>
@@ -73,8 +73,7 @@ static void fail_all_broken(struct timer *timer)
 
 static void add_details(struct channel *channel, struct verdict *verdict)
 {
-	struct mailbox *mailbox =
-		mailbox_find(channel->net, channel_id(channel), verdict->key, false);
+	struct mailbox *mailbox = mailbox_find(channel->net, channel_id(channel), verdict->key);
 	struct details details = {0};
 
 	if (mailbox && mailbox->call && mailbox->call->signature.digest)
@@ -207,7 +206,7 @@ void news_probe(struct call *call)
 
 bool news_on_probe(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	struct mailbox *mailbox = mailbox_find(peer->net, frame->channel, frame->key, false);
+	struct mailbox *mailbox = mailbox_find(peer->net, frame->channel, frame->key);
 	enum call_state state = news_check(peer, frame, mailbox);
 	const struct channel *channel = channel_find(peer->net, frame->channel);
 
@@ -277,7 +276,7 @@ static void keep_verdict(struct net *net, struct channel *channel, struct mailbo
 {
 	if ((mailbox && mailbox->verdict) || net->rumours >= RUMOURS_MAX)
 		return;
-	if (!mailbox && !(mailbox = mailbox_new(net, frame->channel, frame->key, false)))
+	if (!mailbox && !(mailbox = mailbox_expect(net, frame->channel, frame->key)))
 		return;
 	mailbox->verdict = memory_alloc(sizeof(*verdict));
 	if (mailbox->verdict) {
@@ -297,7 +296,7 @@ bool news_on_verdict(struct peer *peer, const struct frame *frame, const void *p
 	if (!read_verdict(net, frame, payload, &verdict))
 		return false;
 
-	struct mailbox *mailbox = mailbox_find(net, frame->channel, frame->key, false);
+	struct mailbox *mailbox = mailbox_find(net, frame->channel, frame->key);
 	struct channel *channel = channel_find(net, frame->channel);
 	struct memory *memory = channel ? channel_recall(channel, frame->key) : NULL;
 	if (verdict.cause == CAUSE_MISMATCH) {

@@ -3,10 +3,12 @@
 
 #include "net/agreement.h"
 #include "net/ask.h"
+#include "net/delivery.h"
 #include "net/links/dial.h"
 #include "net/links/link_mpi.h"
 #include "net/links/link_self.h"
 #include "net/loss.h"
+#include "net/match.h"
 #include "net/news.h"
 #include "net/receive.h"
 #include "net/roll.h"
@@ -73,6 +75,8 @@ void peer_open(struct peer *peer, struct link *link)
 	peer->transport = link->class->name;
 	peer_log(peer, "has a link to", peer->transport);
 	peer->dial_error = 0;
+	if (peer->disowned)
+		peer_disown(peer);
 	flush_soon(peer);
 	net_review(peer->net);
 }
@@ -108,16 +112,28 @@ struct verdict peer_verdict(const struct peer *peer)
 	return (struct verdict){.cause = peer->cause, .rank = peer->rank, .code = peer->loss};
 }
 
+void peer_disown(struct peer *peer)
+{
+	peer->disowned = true;
+	if (peer->link && peer->link->class->disown)
+		peer->link->class->disown(peer->link);
+}
+
 NOINLINE void peer_end(struct peer *peer, enum cause cause)
 {
 	if (peer->state == PEER_ENDED)
 		return;
 	if (!peer->lost)
 		peer->cause = cause;
+	if (!peer->net->collapse.cause &&
+	    !peer->dead) /* it may live, and will see the link close */
+		peer_disown(peer);
+	peer->undelivered = peer->net->state == NET_LEAVING && !peer->dead &&
+			    cause != CAUSE_FINALIZED && delivery_is_due(peer);
 
 	struct verdict verdict = peer_verdict(peer);
 	channels_fail_transfers(peer, &verdict);
-	receive_forget_partial(peer);
+	match_forget_partial(peer);
 	disconnect(peer);
 	agreements_review(peer->net);
 	net_review(peer->net);
@@ -238,8 +254,9 @@ static bool on_credit(struct peer *peer, const struct frame *frame, const void *
 
 static bool on_goodbye(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	(void)frame, (void)payload;
+	(void)payload;
 	peer_log(peer, "hears goodbye from", "");
+	peer->dead |= frame->total != 0;
 	peer_end(peer, CAUSE_FINALIZED);
 	return true;
 }
@@ -247,11 +264,12 @@ static bool on_goodbye(struct peer *peer, const struct frame *frame, const void 
 /* Each returns false if the frame is malformed. */
 static bool (*const handlers[FRAME_TYPES])(struct peer *, const struct frame *, const void *) = {
 	[FRAME_OFFER] = receive_on_offer, [FRAME_READY] = send_on_ready,
-	[FRAME_ASK] = send_on_ask,        [FRAME_RECALL] = receive_on_recall,
+	[FRAME_ASK] = send_on_ask,        [FRAME_RECALL] = match_on_recall,
 	[FRAME_REFUSE] = send_on_refuse,  [FRAME_CREDIT] = on_credit,
 	[FRAME_PROBE] = news_on_probe,    [FRAME_VERDICT] = news_on_verdict,
 	[FRAME_LOST] = loss_on_lost,      [FRAME_GOODBYE] = on_goodbye,
 	[FRAME_ROLL] = roll_on_entries,   [FRAME_AGREE] = agreement_on_step,
+	[FRAME_DEAD] = loss_on_dead,
 };
 
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
@@ -275,12 +293,12 @@ void peers_free(struct net *net)
 {
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
+		struct frame goodbye = peer_goodbye(peer);
 
 		/* A link may keep room for a goodbye when the queue before it is stuck. */
 		if (peer->state == PEER_OPEN && peer->rank != net->rank &&
 		    (!peer->told_goodbye || !list_empty(&peer->queue)))
-			peer_emit(peer, &(struct frame){.type = FRAME_GOODBYE}, span_of(NULL, 0),
-				  NULL);
+			peer_emit(peer, &goodbye, span_of(NULL, 0), NULL);
 		disconnect(peer);
 		timer_stop(net->loop, &peer->grace);
 		memory_free(peer);

@@ -33,22 +33,27 @@ struct peer {
 	size_t owed;           /* the part of that which is free again */
 	uint32_t last_message; /* numbers tagged messages */
 	uint32_t waiting;      /* our sends that wait for its receives */
+	uint32_t tagged_sends; /* ours that still have bytes to send */
 	uint64_t offers_made, offers_seen;
 	uint32_t asks;  /* since its last offer */
 	bool asked_all; /* and the last of them was for every tag */
 	bool holding;   /* its sends wait for our receives, which therefore have to ask */
 	bool credit_queued;
 
-	bool linked;    /* it has been open */
-	bool heard;     /* a frame has come */
-	bool sent_data; /* a message has gone */
-	bool gave_up;   /* an operation ended while it waited for this peer */
+	bool linked; /* it has been open */
+	bool heard;  /* a frame has come */
 	bool told_goodbye;
-	bool lost;     /* the job counts it as lost, though its link may still be draining */
-	uint8_t cause; /* once ended or lost */
+	bool lost; /* the job counts it as lost, though its link may still be draining */
+	bool dead; /* there is proof that it takes no part in any later agreement: see loss.h */
+	bool announced_dead; /* this rank has passed that proof on */
+	bool disowned;    /* this rank may go on without it, and so must not count as dead to it */
+	bool undelivered; /* its link broke during finalize, with data still due to it */
+	uint8_t cause;    /* once ended or lost */
 	uint8_t loss;
-	int dial_error;   /* an errno of this rank's own, from the last attempt */
-	unsigned notices; /* in the queue */
+	int dial_error;            /* an errno of this rank's own, from the last attempt */
+	unsigned notices;          /* in the queue */
+	struct link_position due;  /* the end of the last message of a successful operation */
+	struct delivery *delivery; /* the newest one for it, while that call is open */
 	struct greeting *dial;
 	struct timer grace;
 	struct list known, unflushed;
@@ -75,6 +80,14 @@ void peer_open(struct peer *peer, struct link *link);
 
 /* Ends the link for good, and fails every transfer with this peer for `cause`. */
 void peer_end(struct peer *peer, enum cause cause);
+/* From now on, the end of this rank is no proof to the peer that it is dead. */
+void peer_disown(struct peer *peer);
+
+static inline struct frame peer_goodbye(const struct peer *peer)
+{
+	return (struct frame){.type = FRAME_GOODBYE, .total = !peer->disowned};
+}
+
 /* Why work that needs an ended or lost peer fails. */
 struct verdict peer_verdict(const struct peer *peer);
 

@@ -1,47 +1,116 @@
 /* Sending. A small message goes at once if the peer's credit covers it. Any other waits here, and
  * costs the peer nothing: its offer is forgotten unless a receive matches, and a receive that is
- * posted later asks. Of the messages with one tag only the oldest is on offer, which keeps their
- * order, and they hold up nothing else. */
+ * posted later asks.
+ *
+ * The unfinished sends with one peer and tag stay in their mailbox, in order. Only the first of
+ * them sends bytes, and only the oldest that has not been asked for is on offer. They hold up
+ * nothing else. A paced send whose first bytes are not ready keeps its place in the matching, but
+ * lets later ones finish first, because its device may be waiting for them. */
 #include "net/send.h"
 
+#include "net/delivery.h"
 #include "net/news.h"
 #include "runtime/tuning.h"
 
-/* The oldest send to `peer` that waits in the mailbox, or a collective's one at `step`. */
-static struct transfer *find_waiting(const struct mailbox *mailbox, const struct peer *peer,
-				     bool tagged, uint32_t step)
+static struct transfer *send_at(const struct list *link)
+{
+	return OWNER(link, struct transfer, in_mailbox);
+}
+
+static bool is_waiting(const struct transfer *send)
+{
+	return send->state <= SEND_OFFERED;
+}
+
+/* The send to `peer` with this step, if it is in the mailbox. */
+static struct transfer *find_send(const struct mailbox *mailbox, const struct peer *peer,
+				  uint32_t step)
 {
 	if (!mailbox)
 		return NULL;
-	LIST_EACH(at, &mailbox->waiting) {
-		struct transfer *send = OWNER(at, struct transfer, in_mailbox);
-
-		if (send->peer == peer && (tagged || send->message.step == step))
-			return send;
+	LIST_EACH(at, &mailbox->sends) {
+		if (send_at(at)->peer == peer && send_at(at)->message.step == step)
+			return send_at(at);
+		if (send_at(at)->state == SEND_BEHIND) /* the peer knows of no later one */
+			break;
 	}
 	return NULL;
 }
 
-static void enqueue(struct transfer *send, enum transfer_state state)
+static void enqueue(struct transfer *send)
 {
-	send->state = state;
 	if (list_empty(&send->outgoing.link))
 		peer_enqueue(send->peer, &send->outgoing);
 }
 
-/* Takes it out of the mailbox, and offers the next message with its tag. */
-static void stop_waiting(struct transfer *send)
+/* The link of the first send with a tag that has not stepped aside, or the head of the list. */
+static const struct list *first_in_line(const struct mailbox *mailbox)
 {
-	bool was_first = message_tagged(&send->message) && send->state != SEND_BEHIND;
+	const struct list *at = mailbox->sends.next;
 
-	send->peer->waiting--;
+	while (at != &mailbox->sends && send_at(at)->steps_aside)
+		at = at->next;
+	return at;
+}
+
+/* The send with a tag that may be on offer: the first, or the second while the first streams. That
+ * hides the round trip of its offer. */
+static struct transfer *next_to_offer(const struct mailbox *mailbox)
+{
+	const struct list *head = &mailbox->sends, *at = first_in_line(mailbox);
+
+	if (at != head && send_at(at)->state == SEND_STREAM)
+		at = at->next;
+	return at != head && is_waiting(send_at(at)) ? send_at(at) : NULL;
+}
+
+/* Starts whatever may now go of the sends with a tag. */
+static void promote(const struct mailbox *mailbox)
+{
+	struct transfer *offered = next_to_offer(mailbox);
+	const struct list *first = first_in_line(mailbox);
+
+	if (offered && offered->state == SEND_BEHIND) {
+		offered->state = SEND_OFFER;
+		enqueue(offered);
+	}
+	if (first != &mailbox->sends && !is_waiting(send_at(first)))
+		enqueue(send_at(first));
+}
+
+/* Makes a transfer for a message that cannot go at once. A collective's needs no mailbox unless it
+ * waits to be asked for. NULL, with the call failed, if memory has run out. */
+static struct transfer *hold(const struct message *message, struct peer *peer, uint32_t step,
+			     enum transfer_state state)
+{
+	struct transfer *send = transfer_new(message, peer, state);
+	bool tagged = message_tagged(message);
+
+	if (!send ||
+	    ((tagged || is_waiting(send)) &&
+	     !transfer_post(send, message_mailbox(message, peer), offsetof(struct mailbox, sends))))
+		return NULL;
+	send->message.step = step;
+	peer->waiting += is_waiting(send);
+	peer->tagged_sends += tagged;
+	if (tagged)
+		promote(send->mailbox);
+	else
+		enqueue(send);
+	return send;
+}
+
+static void leave_mailbox(struct transfer *send)
+{
+	if (!send->mailbox)
+		return;
+	send->peer->waiting -= is_waiting(send);
+	if (message_tagged(&send->message)) {
+		send->peer->tagged_sends--;
+		list_remove(&send->in_mailbox);
+		promote(send->mailbox);
+	}
 	transfer_unpost(send);
-
-	struct transfer *next =
-		was_first ? find_waiting(message_mailbox(&send->message), send->peer, true, 0)
-			  : NULL;
-	if (next)
-		enqueue(next, SEND_OFFER);
 }
 
 static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged)
@@ -69,11 +138,12 @@ static inline ssize_t emit_eager(struct peer *peer, const struct message *messag
 	return peer_emit(peer, &frame, ready, NULL);
 }
 
-static inline void send_eagerly(struct peer *peer, const struct message *message, uint32_t step,
-				bool paced)
+/* Returns the transfer, if one is needed. */
+static inline struct transfer *send_eagerly(struct peer *peer, const struct message *message,
+					    uint32_t step, bool may_start)
 {
 	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
-	bool direct = !paced && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
+	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
 	struct transfer *send = NULL;
 
@@ -82,55 +152,55 @@ static inline void send_eagerly(struct peer *peer, const struct message *message
 	ssize_t sent = direct ? emit_eager(peer, message, step, message->data) : LINK_FULL;
 	peer->net->content = 0;
 
-	if (sent != (ssize_t)message->data.size) {
-		send = transfer_new(message, peer, SEND_EAGER);
-		if (send) {
-			send->message.step = step;
-			send->moved = (size_t)MAX(sent, 0);
-			enqueue(send, sent == LINK_FULL ? SEND_EAGER : SEND_STREAM);
-		} else if (sent != LINK_FULL && message_tagged(message)) {
-			struct frame frame = message_frame(message, FRAME_RECALL);
+	if (sent == (ssize_t)message->data.size) {
+		delivery_note(message->call, peer);
+	} else if ((send = hold(message, peer, step,
+				sent == LINK_FULL ? SEND_EAGER : SEND_STREAM))) {
+		send->moved = (size_t)MAX(sent, 0);
+	} else if (sent != LINK_FULL && message_tagged(message)) {
+		struct frame frame = message_frame(message, FRAME_RECALL);
 
-			frame.step = step;
-			peer_notify(peer, &frame, NULL);
-		}
+		frame.step = step;
+		peer_notify(peer, &frame, NULL);
 	}
 	if (send || sent != LINK_FULL)
 		peer->credit -= eager_cost(message->data.size);
+	return send;
 }
 
-static inline void post(const struct message *message, bool paced)
+/* The last unfinished send with the message's peer and tag, or NULL. */
+static inline const struct transfer *predecessor(const struct message *message,
+						 const struct peer *peer)
+{
+	const struct mailbox *mailbox = peer->tagged_sends && message_tagged(message)
+						? message_mailbox(message, peer)
+						: NULL;
+
+	return mailbox && !list_empty(&mailbox->sends) ? send_at(mailbox->sends.prev) : NULL;
+}
+
+/* Returns the transfer, if one is needed. */
+static inline struct transfer *post(const struct message *message, bool paced)
 {
 	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
 
 	if (!peer)
-		return;
+		return NULL;
 	if (peer->state == PEER_ENDED || peer->lost) {
 		struct verdict verdict = peer_verdict(peer);
 
 		call_fail(message->call, &verdict);
-		return;
+		return NULL;
 	}
 
-	bool tagged = message_tagged(message), lends = can_lend(peer, message->data);
-	bool behind =
-		tagged && peer->waiting && find_waiting(message_mailbox(message), peer, true, 0);
+	const struct transfer *before = predecessor(message, peer);
+	bool tagged = message_tagged(message);
 	uint32_t step = tagged ? ++peer->last_message : message->step;
-	peer->sent_data = true;
 	peer->net->contents += !message->repeats;
-	if (!behind && !lends && has_credit(peer, message->data.size, tagged)) {
-		send_eagerly(peer, message, step, paced);
-		return;
-	}
-
-	struct transfer *send = transfer_new(message, peer, SEND_BEHIND);
-	if (!send ||
-	    !transfer_post(send, message_mailbox(message), offsetof(struct mailbox, waiting)))
-		return;
-	send->message.step = step;
-	peer->waiting++;
-	if (!behind)
-		enqueue(send, SEND_OFFER);
+	if (!(before && is_waiting(before)) && !can_lend(peer, message->data) &&
+	    has_credit(peer, message->data.size, tagged))
+		return send_eagerly(peer, message, step, !paced && !before);
+	return hold(message, peer, step, tagged ? SEND_BEHIND : SEND_OFFER);
 }
 
 HOT void transfer_send(const struct message *message)
@@ -143,7 +213,7 @@ bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool
 	size_t bytes = frame->total;
 
 	if (UNLIKELY(!peer || !peer->link || !peer->link->class->peek || peer->lost ||
-		     !list_empty(&peer->queue) || (frame->tagged && peer->waiting) ||
+		     !list_empty(&peer->queue) || (frame->tagged && peer->tagged_sends) ||
 		     !has_credit(peer, bytes, frame->tagged)))
 		return false;
 	if (frame->tagged)
@@ -152,23 +222,25 @@ bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool
 
 	bool sent = peer_emit(peer, frame, span_of(data, bytes), NULL) != LINK_FULL;
 	peer->net->content = 0;
-	if (sent) {
-		peer->sent_data = true;
+	if (sent)
 		peer->credit -= eager_cost(bytes);
-	}
 	return sent;
 }
 
 void transfer_send_paced(const struct message *message, struct pace *pace)
 {
-	post(message, true);
-	pace_attach(pace, message->call);
+	struct transfer *send = post(message, true);
+
+	if (send)
+		pace_attach(pace, send);
 }
 
 void send_resume(struct transfer *send)
 {
+	if (list_empty(&send->outgoing.link)) /* its turn has not come */
+		return;
 	list_remove(&send->outgoing.link);
-	peer_enqueue(send->peer, &send->outgoing);
+	enqueue(send);
 }
 
 /* What is left of it, as far as the paces of both ends allow. */
@@ -211,6 +283,8 @@ ssize_t send_turn(struct transfer *send)
 	} else if (!ready.size && message->data.size) {
 		list_remove(&send->outgoing.link);
 		list_append(&peer->paused, &send->outgoing.link);
+		send->steps_aside |= !send->moved;
+		promote(send->mailbox);
 		return 0;
 	} else {
 		struct frame frame = message_frame(message, FRAME_DATA);
@@ -227,10 +301,14 @@ ssize_t send_turn(struct transfer *send)
 	list_remove(&send->outgoing.link);
 	if (send->moved < message->data.size) {
 		list_append(&peer->queue, &send->outgoing.link);
-	} else if (send->lends) {
+		return sent;
+	}
+	leave_mailbox(send);
+	if (send->lends) {
 		send->state = SEND_LENT;
 		list_append(&peer->lent, &send->outgoing.link);
 	} else {
+		delivery_note(message->call, peer);
 		transfer_finish(send);
 	}
 	return sent;
@@ -258,59 +336,41 @@ void send_retract(struct transfer *send)
 
 	if (send->state == SEND_EAGER)
 		peer->credit += eager_cost(send->message.data.size);
-	else if (frame.tagged && send->state >= SEND_OFFERED)
+	else if (frame.tagged && (send->state >= SEND_STREAM || send->mark))
 		peer_notify(peer, &frame, NULL); /* a collective's verdict does this job */
 	if (send->lends && peer->link)
 		peer->link->class->withdraw(peer->link, &frame);
-	if (send->mailbox)
-		stop_waiting(send);
-}
-
-/* The tagged send that is under way with the frame's number, or NULL. */
-static struct transfer *find_moving(const struct peer *peer, const struct frame *frame)
-{
-	const struct list *lists[] = {&peer->paused, &peer->queue, &peer->lent};
-
-	for (size_t i = 0; i < LENGTH(lists); i++)
-		LIST_EACH(at, lists[i]) {
-			struct transfer *send = OWNER(at, struct transfer, outgoing.link);
-
-			if (!send->outgoing.notice && message_tagged(&send->message) &&
-			    send->message.step == frame->step)
-				return send;
-		}
-	return NULL;
-}
-
-/* A paced receiver has room for more. */
-static void on_grant(struct peer *peer, const struct frame *frame)
-{
-	struct transfer *send = find_moving(peer, frame);
-
-	if (send && send->state == SEND_STREAM && send->granted) {
-		send->granted = frame->total;
-		send_resume(send);
-	}
+	leave_mailbox(send);
 }
 
 bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	struct mailbox *mailbox = mailbox_of(peer->net, frame);
+	struct mailbox *mailbox = mailbox_of(peer, frame);
 
 	(void)payload;
+	if (frame->channel & 1)
+		return false;
 	if (!frame->tagged && news_check(peer, frame, mailbox) != CALL_PENDING)
 		return true;
 
-	struct transfer *send = find_waiting(mailbox, peer, frame->tagged, frame->step);
-	if (!send || send->message.step != frame->step) {
-		if (frame->tagged)
-			on_grant(peer, frame);
-		return true;
+	struct transfer *send = find_send(mailbox, peer, frame->step);
+	if (send && send->state == SEND_STREAM && send->granted) { /* a paced receiver has room */
+		send->granted = frame->total;
+		send_resume(send);
 	}
-	stop_waiting(send);
-	send->granted = frame->total;
+	if (!send || (send->state != SEND_OFFER && send->state != SEND_OFFERED))
+		return true;
+	peer->waiting--;
+	send->state = SEND_STREAM;
+	send->granted = frame->tagged ? frame->total : 0;
 	send->lends = can_lend(peer, send->message.data);
-	enqueue(send, SEND_STREAM);
+	if (frame->tagged) {
+		list_remove(&send->outgoing.link); /* a repeated offer may be queued */
+		promote(mailbox);
+	} else {
+		transfer_unpost(send);
+		enqueue(send);
+	}
 	return true;
 }
 
@@ -320,14 +380,17 @@ struct question {
 };
 
 /* An offer that the peer had not seen when it asked will find the receive by itself. */
-static void offer_again(struct table_entry *mailbox, void *arg)
+static void offer_again(struct table_entry *entry, void *arg)
 {
 	const struct question *question = arg;
-	struct transfer *send = find_waiting((struct mailbox *)mailbox, question->peer, true, 0);
+	const struct mailbox *mailbox = (struct mailbox *)entry;
+	struct transfer *send =
+		mailbox && mailbox->peer == question->peer ? next_to_offer(mailbox) : NULL;
 
-	if (send && message_tagged(&send->message) && send->state == SEND_OFFERED &&
-	    send->mark <= question->offers_seen)
-		enqueue(send, SEND_OFFER);
+	if (send && send->state == SEND_OFFERED && send->mark <= question->offers_seen) {
+		send->state = SEND_OFFER;
+		enqueue(send);
+	}
 }
 
 bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload)
@@ -338,7 +401,7 @@ bool send_on_ask(struct peer *peer, const struct frame *frame, const void *paylo
 	if (frame->total)
 		table_visit(&peer->net->mailboxes, offer_again, &question);
 	else
-		offer_again((struct table_entry *)mailbox_of(peer->net, frame), &question);
+		offer_again((struct table_entry *)mailbox_of(peer, frame), &question);
 	return frame->tagged;
 }
 
@@ -351,9 +414,13 @@ bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *pa
 	    (cause != CAUSE_ABORTED && cause != CAUSE_TOO_LARGE && cause != CAUSE_WRONG_TYPE))
 		return false;
 
-	struct transfer *send = find_waiting(mailbox_of(peer->net, frame), peer, true, 0);
-	if (!send || send->message.step != frame->step)
-		send = find_moving(peer, frame);
+	struct transfer *send = find_send(mailbox_of(peer, frame), peer, frame->step);
+	LIST_EACH(at, &peer->lent) {
+		struct transfer *lent = OWNER(at, struct transfer, outgoing.link);
+
+		if (message_tagged(&lent->message) && lent->message.step == frame->step)
+			send = lent;
+	}
 	if (send)
 		transfer_fail(send,
 			      &(struct verdict){

@@ -1,7 +1,7 @@
 /* What sends and receives have in common: how they are made, kept and ended. */
 #include "net/transfer.h"
 
-#include "net/receive.h"
+#include "net/match.h"
 #include "net/send.h"
 #include "runtime/tuning.h"
 
@@ -28,10 +28,11 @@ struct transfer *transfer_new(const struct message *message, struct peer *peer,
 	transfer->mailbox = NULL;
 	transfer->peer = peer;
 	transfer->state = state;
-	transfer->lends = false;
+	transfer->lends = transfer->steps_aside = false;
 	transfer->granted = 0;
 	transfer->pace = NULL;
-	transfer->moved = 0;
+	transfer->arrival = NULL;
+	transfer->moved = transfer->mark = 0;
 	transfer->message = *message;
 	message->waiter->pending++;
 	return transfer;
@@ -59,9 +60,8 @@ bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t li
 	const struct message *message = &transfer->message;
 
 	if (!mailbox)
-		mailbox = message_tagged(message) ? mailbox_new(message_net(message),
-								channel_id(message->call->channel),
-								message->key, true)
+		mailbox = message_tagged(message) ? mailbox_new_tagged(message->call->channel,
+								       message->key, transfer->peer)
 						  : call_register(message->call);
 	if (!mailbox) {
 		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
@@ -73,19 +73,25 @@ bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t li
 	return true;
 }
 
-void pace_attach(struct pace *pace, const struct call *call)
+void pace_attach(struct pace *pace, struct transfer *transfer)
 {
-	if (!pace->waiter.pending || call_failed(call))
-		return;
-	pace->transfer = OWNER(call->transfers.prev, struct transfer, in_call);
-	pace->transfer->pace = pace;
-	pace->moved = pace->transfer->moved;
+	pace->transfer = transfer;
+	transfer->pace = pace;
 }
 
 NOINLINE void pace_report(const struct transfer *transfer)
 {
 	transfer->pace->moved = transfer->moved;
 	task_schedule(message_net(&transfer->message)->loop, &transfer->pace->waiter.task);
+}
+
+void transfer_grant(struct transfer *receive)
+{
+	struct frame ready = message_frame(&receive->message, FRAME_READY);
+
+	if (receive->pace && receive->pace->limit < receive->message.data.size)
+		ready.total = (uint32_t)(receive->pace->limit / PACE_UNIT);
+	peer_notify(receive->peer, &ready, NULL);
 }
 
 void pace_raise(struct pace *pace, size_t limit)
@@ -97,29 +103,31 @@ void pace_raise(struct pace *pace, size_t limit)
 	if (limit == before || !pace->waiter.pending || before >= transfer->message.data.size)
 		return;
 	if (transfer->state == RECEIVE_MATCHED)
-		receive_grant(transfer);
+		transfer_grant(transfer);
+	else if (transfer->state == RECEIVE_COMPLETE)
+		match_resume(transfer);
 	else if (transfer->state == SEND_STREAM)
 		send_resume(transfer);
 }
 
-void transfer_finish(struct transfer *transfer)
+void transfer_count_down(struct transfer *transfer)
 {
 	struct waiter *waiter = transfer->message.waiter;
 
 	if (--waiter->pending == 0)
 		task_schedule(message_net(&transfer->message)->loop, &waiter->task);
+}
+
+void transfer_finish(struct transfer *transfer)
+{
+	transfer_count_down(transfer);
 	transfer_free(transfer);
 }
 
 NOINLINE void transfer_cancel(struct transfer *transfer)
 {
-	if (transfer->peer)
-		transfer->peer->gave_up |=
-			transfer->state < RECEIVE_POSTED || !message_tagged(&transfer->message);
 	if (transfer->state < RECEIVE_POSTED)
 		send_retract(transfer);
-	else
-		receive_retract(transfer);
 	transfer_free(transfer);
 }
 

@@ -21,6 +21,7 @@ struct message {
 	int rank;         /* in the channel; -1 for a tagged receive from any */
 	struct signature signature;
 	bool repeats; /* a send has the very bytes of the send before it */
+	bool alone;   /* a tagged receive's call succeeds as soon as the receive does */
 	bool streams; /* a receive's bytes are not needed soon, and go past the cache */
 
 	/* A receive may combine: data = operand op incoming, where the order cannot matter. */
@@ -35,17 +36,23 @@ struct pace {
 	size_t limit;              /* bytes that may move: a multiple of PACE_UNIT, or all */
 	size_t moved;              /* and in the end, the message's size */
 	struct transfer *transfer; /* while the waiter is pending and the call has not failed */
+
+	/* Of a receive: the bytes that have left the window, and the arrival that needs them if the
+	 * message has been given back. See match_to_restore. */
+	size_t consumed;
+	struct arrival *given_back;
 };
 
 enum transfer_state {
-	SEND_EAGER,   /* queued, with its credit paid */
-	SEND_BEHIND,  /* waits behind an earlier message with its tag */
+	SEND_BEHIND,  /* is not offered yet, because of earlier messages with its tag */
 	SEND_OFFER,   /* its offer is queued */
 	SEND_OFFERED, /* waits to be asked for */
-	SEND_STREAM,  /* queued, and the peer expects its bytes */
+	SEND_EAGER,   /* its credit is paid, and none of it has gone */
+	SEND_STREAM,  /* the peer expects its bytes */
 	SEND_LENT,    /* waits to be read in place */
 	RECEIVE_POSTED,
 	RECEIVE_MATCHED,
+	RECEIVE_COMPLETE, /* is tagged, needs no more frames, and lasts until its call ends */
 };
 
 struct transfer {
@@ -55,23 +62,26 @@ struct transfer {
 	struct peer *peer;       /* NULL while a receive from any has not matched */
 	enum transfer_state state;
 	bool lends;
+	bool steps_aside; /* see send.c */
 	uint32_t granted; /* by a send's paced receiver, in PACE_UNITs; 0 for all */
 	struct pace *pace;
 	size_t moved;
-	uint64_t mark;          /* the number of its last offer, and later the ticket of its loan */
-	struct message message; /* a tagged one's step becomes its number on the link */
+	/* A send has here the number of its last offer, and later the ticket of its loan. A tagged
+	 * receive has its place in the order of posting. */
+	uint64_t mark;
+	struct arrival *arrival; /* that a tagged receive has taken, or NULL */
+	struct message message;  /* a tagged one's step becomes its number on the link */
 };
 
-/* Both may finish at once, or fail the call. */
+/* These may finish at once, or fail the call. With a pace, the message's waiter is the pace's, and
+ * a receive's first limit covers any eager message. */
 void transfer_send(const struct message *message);
-void transfer_receive(const struct message *message);
-
-/* The message's waiter is the pace's. A receive's first limit covers any eager message. */
 void transfer_send_paced(const struct message *message, struct pace *pace);
-void transfer_receive_paced(const struct message *message, struct pace *pace);
+void transfer_receive(const struct message *message); /* of a collective */
+void transfer_receive_tagged(const struct message *message, struct pace *pace);
 void pace_raise(struct pace *pace, size_t limit);
 
-/* What follows is shared by send.c and receive.c. */
+/* What follows is shared by send.c, receive.c and match.c. */
 
 /* A pending transfer in no queue or mailbox. NULL, with the call failed, if memory has run out. */
 struct transfer *transfer_new(const struct message *message, struct peer *peer,
@@ -80,9 +90,14 @@ struct transfer *transfer_new(const struct message *message, struct peer *peer,
 bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset);
 void transfer_unpost(struct transfer *transfer);
 
-/* Ties a pace to the transfer that has just been posted with it, if that is still pending. */
-void pace_attach(struct pace *pace, const struct call *call);
+void pace_attach(struct pace *pace, struct transfer *transfer);
 void pace_report(const struct transfer *transfer);
+
+/* Tells the sender of a matched receive how much it may send. */
+void transfer_grant(struct transfer *receive);
+
+/* Tells its waiter that it is done. */
+void transfer_count_down(struct transfer *transfer);
 
 /* Each of these frees it. */
 void transfer_finish(struct transfer *transfer);
@@ -99,12 +114,64 @@ static inline struct net *message_net(const struct message *message)
 	return message->call->channel->net;
 }
 
-static inline struct mailbox *message_mailbox(const struct message *message)
+/* The mailbox for a message to or from `peer`, if there is one yet. */
+static inline struct mailbox *message_mailbox(const struct message *message,
+					      const struct peer *peer)
 {
 	if (!message_tagged(message))
 		return message->call->mailbox;
-	return mailbox_find(message_net(message), channel_id(message->call->channel), message->key,
-			    true);
+	return mailbox_find_tagged(message_net(message), channel_id(message->call->channel),
+				   message->key, peer);
+}
+
+/* Copies or combines bytes of a message into its receive, starting at `offset`. */
+static inline void message_take(const struct message *message, size_t offset, struct span bytes)
+{
+	struct span to = span_slice(message->data, offset, bytes.size);
+
+	if (message->combine && message->streams)
+		span_combine_streaming(message->combine, to,
+				       span_slice(message->operand, offset, bytes.size), bytes);
+	else if (message->combine)
+		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size),
+			     bytes);
+	else if (message->streams)
+		span_stream(to, bytes);
+	else
+		span_copy(to, bytes);
+}
+
+/* Whether a piece of a message may follow the bytes that are `done`. What is combined may be cut
+ * only between elements, of which the largest has 8 bytes. */
+static inline bool piece_fits(size_t done, size_t length, size_t total, bool combines)
+{
+	return length == total - done || (length < total - done && (!combines || length % 8 == 0));
+}
+
+/* Takes the next piece of a receive's message. False if it does not fit. */
+static inline bool transfer_take(struct transfer *receive, const struct frame *frame,
+				 const void *payload)
+{
+	const struct message *message = &receive->message;
+
+	if (!piece_fits(receive->moved, frame->length, message->data.size, message->combine))
+		return false;
+	message_take(message, receive->moved, span_of(payload, frame->length));
+	receive->moved += frame->length;
+	if (receive->pace)
+		pace_report(receive);
+	return true;
+}
+
+/* Whether the sender took back a lent payload while it was being read. */
+static inline bool payload_was_withdrawn(const _Atomic uint16_t *withdrawn)
+{
+	if (!withdrawn)
+		return false;
+	/* Pairs with the fence in the link's withdraw: if any byte that was read came from after
+	 * the withdrawal, so does the flag. */
+	atomic_thread_fence(memory_order_seq_cst);
+	return *withdrawn;
 }
 
 static inline struct frame message_frame(const struct message *message, enum frame_type type)
@@ -133,7 +200,7 @@ static inline struct peer *message_peer(const struct message *message)
 /* The most memory that an eager message can take up at its receiver, as the pool rounds it. */
 static inline size_t eager_cost(size_t bytes)
 {
-	return 256 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
+	return 384 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
 }
 
 /* Whether a message of this size is ever sent eagerly. Both ends can tell. */

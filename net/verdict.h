@@ -29,6 +29,7 @@ enum loss {
 	LOSS_CLOSED,
 	LOSS_SILENT,
 	LOSS_GARBAGE,
+	LOSS_RESET,
 	LOSSES
 };
 
@@ -42,7 +43,7 @@ enum lateness {
 
 enum {
 	LATE_NAMED = 8,
-	DETAILS_SIZE = 232
+	DETAILS_SIZE = 208
 };
 
 struct side {

@@ -58,6 +58,7 @@ static void run_callback(struct task *task)
 	tutti_future *future = callback->listener.future;
 	tutti_runtime *runtime = future->runtime;
 
+	future->seen = true;
 	callback_enter(runtime);
 	callback->function(future, callback->arg);
 	callback_leave(runtime);

@@ -13,12 +13,20 @@ static void fail_aborted(tutti_future *future)
 		    future->runtime->closing ? " by tutti_finalize" : "");
 }
 
+/* A composition reports its inputs' failures, unless nobody is left to look at it. */
+static void pass_on(const tutti_future *future, const struct listener *input)
+{
+	if (input->future && future->references > 1)
+		input->future->seen = true;
+}
+
 /* Gives `future` the outcome of `input`, and then ends the listening. */
 static void finish_as(tutti_future *future, struct listener *input)
 {
 	const tutti_future *from = input->future;
 	tutti_status status = from->status;
 
+	pass_on(future, input);
 	future_hold(future);
 	future_finish(future, status, status == TUTTI_OK ? NULL : tutti_future_error(from));
 	future_unlisten(input);
@@ -32,10 +40,11 @@ static void abort_input(struct listener *input)
 }
 
 /* After an abort: false if the input is still pending. */
-static bool let_go(struct listener *input)
+static bool let_go(const tutti_future *future, struct listener *input)
 {
 	if (input->future && future_pending(input->future))
 		return false;
+	pass_on(future, input);
 	future_unlisten(input);
 	return true;
 }
@@ -83,16 +92,19 @@ static void end_join(tutti_future *future)
 
 	join->left = 0;
 	for (size_t i = 0; i < join->count; i++)
-		join->left += !let_go(&join->inputs[i].listener);
+		join->left += !let_go(future, &join->inputs[i].listener);
 	if (!join->left)
 		fail_aborted(future);
 }
 
 static void decide(struct join *join, size_t decider)
 {
-	for (size_t i = 0; i < join->count; i++)
+	for (size_t i = 0; i < join->count; i++) {
+		if (!join->any)
+			pass_on(&join->future, &join->inputs[i].listener);
 		if (i != decider)
 			future_unlisten(&join->inputs[i].listener);
+	}
 	if (join->any)
 		join->future.source = (int)decider;
 	if (decider < join->count)
@@ -201,7 +213,9 @@ static void end_then(tutti_future *future)
 {
 	struct listener *input = &((struct then *)future)->input;
 
-	if (let_go(input)) {
+	if (future == future->runtime->step) /* see follow */
+		return;
+	if (let_go(future, input)) {
 		fail_aborted(future);
 	} else {
 		input->task.run = on_aborted;
@@ -218,14 +232,18 @@ static void on_second(struct task *task)
 	finish_as(&then->future, &then->input);
 }
 
-/* An abort while `next` runs has to reach the work that it starts. */
+/* After an abort while `next` ran, the composition has stayed pending, since `next` may start work
+ * on the caller's buffers. That work is aborted in its turn. */
 static void follow(struct then *then, tutti_future *second, bool stranger)
 {
 	tutti_future *future = &then->future;
 
-	if (!future_pending(future)) {
-		if (second)
+	if (future->aborting) {
+		if (second) {
+			future_listen(future->runtime, second, &then->input, on_aborted, false);
 			future_abort(second);
+		}
+		end_then(future);
 	} else if (stranger) {
 		future_fail(future, TUTTI_INVALID, "then: next returned a future of another world");
 	} else if (second) {
@@ -246,24 +264,23 @@ static void on_first(struct task *task)
 		return;
 	}
 	then->input.future = NULL; /* its reference is ours now */
-	future_hold(&then->future);
-	then->future.callbacks++; /* a wait outlasts `next`, even after an abort */
+	runtime->step = &then->future;
 
 	callback_enter(runtime);
 	tutti_future *second = then->next(first, then->arg);
 	bool stranger = second && foreign(runtime, second);
 	if (stranger) {
+		tutti_abort(second);
 		tutti_release(second);
 		second = NULL;
 	}
 	callback_leave(runtime);
 
-	then->future.callbacks--;
+	runtime->step = NULL;
 	follow(then, second, stranger);
 	if (second)
 		future_drop(second);
 	future_drop(first);
-	future_drop(&then->future);
 }
 
 tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future *, void *),

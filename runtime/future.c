@@ -35,6 +35,7 @@ static inline tutti_future *make(tutti_runtime *runtime, const struct future_cla
 		return NULL;
 	atomic_init(&future->status, status);
 	atomic_init(&future->observed, false);
+	atomic_init(&future->seen, false);
 	future->references = status == TUTTI_PENDING ? 2 : 1;
 	future->waiters = future->callbacks = 0;
 	future->bytes = (unsigned)bytes;
@@ -240,6 +241,7 @@ static tutti_status status_of(const tutti_future *future)
 
 COLD static void note_failure(const tutti_future *future, tutti_status status)
 {
+	((tutti_future *)future)->seen = true;
 	error_set(error_last(), status, "%s", tutti_future_error(future));
 }
 
@@ -320,6 +322,20 @@ tutti_status tutti_wait(tutti_future *future, int64_t ms)
 	return status;
 }
 
+/* An await inside a callback cannot wait, and its caller is about to reuse the buffers. So it
+ * aborts the work, and waits only for what an abort has to: a device. The callback itself may be a
+ * step of the work, which then ends when it returns. */
+COLD static void abort_awaited(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	future_abort(future);
+	while (future_pending(future) && !(runtime->step && runtime->step->aborting))
+		progress_test(runtime, future);
+	error_append(error_last(), "; tutti_await has aborted it");
+	future->seen = true;
+}
+
 HOT tutti_status tutti_await(tutti_future *future)
 {
 	if (!future || !future->runtime)
@@ -329,6 +345,8 @@ HOT tutti_status tutti_await(tutti_future *future)
 	runtime_lock(runtime);
 
 	tutti_status status = wait_locked(future, TUTTI_FOREVER);
+	if (UNLIKELY(future_pending(future)))
+		abort_awaited(future);
 	observe(future);
 	future_drop(future);
 	if (UNLIKELY(runtime->closed))

@@ -20,6 +20,7 @@ struct future_class {
 struct tutti_future {
 	_Atomic tutti_status status;
 	atomic_bool observed; /* the caller has waited for it, tested it or handed it on */
+	atomic_bool seen;     /* its failure has been reported to the program */
 	bool aborting;
 	unsigned references;    /* one of them its own, while it is pending */
 	unsigned waiters;       /* threads */

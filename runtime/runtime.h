@@ -36,6 +36,7 @@ struct tutti_runtime {
 	bool closed;  /* only finished futures are left; the last one frees the runtime */
 
 	struct list due;        /* callbacks to run */
+	tutti_future *step;     /* the tutti_then whose `next` is running, or NULL */
 	bool calling;           /* some thread is running them */
 	bool confined;          /* only dispatch and finalize may */
 	bool callers_call_back; /* the progress thread may not */

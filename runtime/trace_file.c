@@ -2,6 +2,7 @@
  * write at once, and no event crosses a page, where a kill could cut a write short. */
 #include "runtime/trace_file.h"
 
+#include "runtime/file_limit.h"
 #include "runtime/span.h"
 #include "runtime/standard_files.h"
 #include "runtime/tuning.h"
@@ -11,7 +12,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <time.h>
@@ -59,15 +59,6 @@ static int lock(struct trace_file *file)
 	return 0;
 }
 
-/* Writing past the process's own limit would raise SIGXFSZ. */
-static off_t size_limit(void)
-{
-	struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
-
-	getrlimit(RLIMIT_FSIZE, &limit);
-	return (off_t)MIN(limit.rlim_cur, (rlim_t)TRACE_FILE_BYTES);
-}
-
 /* Writes blank pages and the closing from `start` on, or leaves the file as it was. */
 static int extend(int fd, off_t start, size_t pages)
 {
@@ -76,7 +67,7 @@ static int extend(int fd, off_t start, size_t pages)
 		{(void *)opening, start ? 0 : sizeof(opening) - 1}};
 	size_t bytes = pages * TRACE_PAGE + sizeof(closing) - 1;
 
-	if (start + (off_t)bytes > size_limit())
+	if (start + (off_t)bytes > TRACE_FILE_BYTES || !file_may_grow_to((size_t)start + bytes))
 		return EFBIG;
 	memset(blank, ' ', sizeof(blank));
 	for (size_t i = 1; i <= pages; i++)

@@ -77,7 +77,8 @@
 #define GOSSIP_QUEUED 4096            /* frames of news for a peer that does not read */
 #define SPARE_ASKS 64                 /* for receives that have ended: an eighth of a ring */
 #define HISTORY 64                    /* finished collectives that a channel remembers */
-#define RUMOURS_MAX 16384             /* verdicts on calls that this rank has not made */
+#define TOMBSTONES 512    /* closed channels whose late frames are recognised: 200 KiB at most */
+#define RUMOURS_MAX 16384 /* verdicts on calls that this rank has not made */
 
 /* Shared memory. */
 #define SHM_RING_BYTES (32 * KIB) /* over twice the longest notice */
@@ -125,7 +126,8 @@
 #define REDIAL_SHORTEST MILLISECOND
 #define REDIAL_LONGEST (100 * MILLISECOND)
 #define RAIL_CONNECT_TIME (5 * SECOND) /* for a further rail: time for two lost SYNs */
-#define RAIL_DIALS 50                  /* that are refused or hung up on, in about as long */
+#define LIVENESS_LINKS 64 /* past this many, new TCP links get no liveness connection */
+#define RAIL_DIALS 50     /* that are refused or hung up on, in about as long */
 
 /* Deadlines and failures. A mismatch and a loss are to be known within a second. */
 #define COARSE_CLOCK_LAG (20 * MILLISECOND) /* two ticks of the slowest kernel */
@@ -134,6 +136,7 @@
 #define DETAILS_TIME (500 * MILLISECOND) /* for the other side of a mismatch to describe itself */
 #define ROLL_LEAD (250 * MILLISECOND)    /* before a deadline; at most half the timeout */
 #define LOSS_GRACE (50 * MILLISECOND)    /* for a dead peer's last frames */
+#define PROOF_TIME (500 * MILLISECOND)   /* for proof of a death: time to send a lost FIN again */
 #define GOODBYE_TIME (900 * MILLISECOND)
 
 /* Counting time. A clock reading costs about 20 ns, so small operations are sampled. */

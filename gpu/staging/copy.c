@@ -133,6 +133,20 @@ void copy_store(struct device_op *work, struct span buffer, const char *pinned)
 	copy(work, STORE, buffer, (char *)pinned);
 }
 
+bool copy_back(struct device_op *work, char *pinned, struct span buffer)
+{
+	struct error ignored;
+	int number = TUTTI_NO_DEVICE;
+
+	if (work->failed_here || !recognise(buffer.data, &number, &ignored))
+		return false;
+
+	struct stream stream = port_for(work, number, STORE)->pooled->stream;
+	return CUDA_ON(stream.device, &ignored, cuMemcpyAsync, (uintptr_t)pinned,
+		       (uintptr_t)buffer.data, buffer.size, stream.handle) &&
+	       stream_synchronize(stream, &ignored);
+}
+
 void copies_fence(struct device_op *work, struct waiter *waiter)
 {
 	for (size_t i = 0; i < port_count(work); i++) {

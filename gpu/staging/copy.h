@@ -8,6 +8,10 @@
 void copy_load(struct device_op *work, char *pinned, struct span buffer);
 void copy_store(struct device_op *work, struct span buffer, const char *pinned);
 
+/* Reads back, and waits for, plain device memory that copy_store has written. For an operation
+ * whose copies have all ended. False if the device has failed. */
+bool copy_back(struct device_op *work, char *pinned, struct span buffer);
+
 /* Has to follow copies before the loop goes on. The waiter then waits for them. */
 void copies_fence(struct device_op *work, struct waiter *waiter);
 

@@ -6,11 +6,13 @@
 #include "gpu/staging/pipeline.h"
 
 #include "coll/check.h"
+#include "net/match.h"
 
 struct relay {
 	struct pipeline pipeline;
 	struct pace pace;
 	struct span buffer;
+	struct message message;
 	size_t chunk_bytes;
 	size_t opened, released; /* chunks */
 	bool finished;
@@ -40,6 +42,26 @@ static void store(struct pipeline *pipeline, size_t chunk)
 		   pipeline_memory(pipeline, chunk));
 }
 
+/* A receive that has failed gives its message back, and the first chunks of that are on the device.
+ */
+static void restore(struct pipeline *pipeline)
+{
+	struct relay *relay = OWNER(pipeline, struct relay, pipeline);
+	char *to = match_to_restore(&relay->pace);
+	size_t stored = MIN(relay->pace.consumed, relay->pace.moved);
+	bool intact = true;
+
+	if (!to)
+		return;
+	for (size_t chunk = 0; intact && chunk * relay->chunk_bytes < stored; chunk++) {
+		struct span from = chunk_in(relay, chunk, stored);
+
+		intact = copy_back(pipeline->work, pipeline_memory(pipeline, 0), from);
+		memcpy(to + chunk * relay->chunk_bytes, pipeline_memory(pipeline, 0), from.size);
+	}
+	match_restored(&relay->pace, &relay->message, intact);
+}
+
 static size_t limit_of(struct relay *relay)
 {
 	struct pipeline *pipeline = &relay->pipeline;
@@ -61,6 +83,7 @@ static void advance(struct task *task)
 		return;
 	while (relay->released < passed)
 		pipeline_release(&relay->pipeline, relay->released++);
+	relay->pace.consumed = relay->released * relay->chunk_bytes;
 	relay->finished = whole;
 	if (!whole && !call_failed(&op->call))
 		pace_raise(&relay->pace, limit_of(relay));
@@ -90,8 +113,10 @@ static void post(struct device_op *work, struct message message)
 	*relay = (struct relay){.pipeline = {.chunks = (message.data.size - 1) / bytes + 1,
 					     .load = sends ? load : NULL,
 					     .store = sends ? NULL : store,
+					     .on_free = restore,
 					     .client = &relay->pace.waiter.task},
 				.buffer = message.data,
+				.message = message,
 				.chunk_bytes = bytes};
 	task_init(&relay->pace.waiter.task, advance);
 	if (!pipeline_start(&relay->pipeline, work, MIN(bytes, message.data.size)) ||
@@ -103,7 +128,7 @@ static void post(struct device_op *work, struct message message)
 	if (sends)
 		transfer_send_paced(&message, &relay->pace);
 	else
-		transfer_receive_paced(&message, &relay->pace);
+		transfer_receive_tagged(&message, &relay->pace);
 	advance(&relay->pace.waiter.task);
 }
 

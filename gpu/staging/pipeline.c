@@ -98,6 +98,8 @@ void pipelines_free(struct device_op *work)
 	LIST_EACH(at, &work->pipelines) {
 		struct pipeline *pipeline = OWNER(at, struct pipeline, link);
 
+		if (pipeline->on_free)
+			pipeline->on_free(pipeline);
 		for (size_t i = 0; i < PIPELINE_STAGES; i++)
 			if (pipeline->stages[i].pinned)
 				pinned_return(pipeline->stages[i].pinned);

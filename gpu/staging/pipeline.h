@@ -19,13 +19,15 @@ struct stage {
 	} state;
 };
 
-/* The client sets the first four fields. */
+/* The client sets the first five fields. */
 struct pipeline {
 	size_t chunks;
 	/* Either may be NULL. They call copy_load and copy_store. */
 	void (*load)(struct pipeline *, size_t chunk);
 	void (*store)(struct pipeline *, size_t chunk);
-	struct task *client; /* scheduled when a chunk becomes ready */
+	void (*on_free)(
+		struct pipeline *); /* optional: the operation and all its copies have ended */
+	struct task *client;        /* scheduled when a chunk becomes ready */
 
 	struct device_op *work;
 	struct list link;

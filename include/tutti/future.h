@@ -17,15 +17,18 @@ TUTTI_API tutti_status tutti_test(tutti_future *future);
  * callback, a wait that would block is TUTTI_INVALID. */
 TUTTI_API tutti_status tutti_wait(tutti_future *future, int64_t ms);
 
-/* tutti_wait for ever, and then tutti_release, whatever the status. */
+/* tutti_wait for ever, and then tutti_release, whatever the status. Inside a callback, where it
+ * cannot wait, it aborts a pending future and returns TUTTI_INVALID. The buffers are free either
+ * way. */
 TUTTI_API tutti_status tutti_await(tutti_future *future);
 
 /* A future's life. */
 
 /* Ends a pending future with TUTTI_ABORTED, at once and without waiting for any peer. The other
  * ranks either finish the operation or fail it, and the group stays usable. With device memory it
- * stays pending until the copies and kernels that were already enqueued have ended. A future that
- * is done is left as it is. */
+ * stays pending until the copies and kernels that were already enqueued have ended. A
+ * composition likewise waits for a `next` of tutti_then that is running. A future that is done is
+ * left as it is. */
 TUTTI_API void tutti_abort(tutti_future *future);
 
 /* Gives up a reference. Pending work goes on, and keeps its buffers. */

@@ -45,19 +45,23 @@ TUTTI_API void tutti_group_release(tutti_group *group);
 /* Surviving a loss. Every rank that is still there calls agree and shrink in the same order, and
  * all that get an answer get the same one, even if more ranks are lost meanwhile. They are outside
  * the order of the group's collectives, work after a mismatch too, and do not take `options.after`.
- * An abort or a timeout ends only this rank's wait: its call still counts. They end with
- * TUTTI_PEER_LOST only if the others count this rank as lost, or for want of a majority. */
+ * They end with TUTTI_PEER_LOST only if the others count this rank as lost, or for want of a
+ * majority. */
 
 /* Makes a group of the survivors, in their old order, and sets `*out` as tutti_group_create does. A
- * rank that is lost while it runs may still be among them. */
+ * rank that is lost while it runs may still be among them. If it is aborted or times out on one
+ * rank, it fails on the others too, and every rank on which it has failed can call it again. */
 TUTTI_API tutti_future *tutti_group_shrink(tutti_group *group, tutti_group **out,
 					   const tutti_options *options);
 
-/* Sets `*flag` to the AND of the survivors' flags, when the future succeeds. */
+/* Sets `*flag` to the AND of the survivors' flags, when the future succeeds. An abort or a timeout
+ * ends only this rank's wait: its flag still counts. */
 TUTTI_API tutti_future *tutti_agree(tutti_group *group, bool *flag, const tutti_options *options);
 
-/* If any rank requires it, agree and shrink fail unless more than half of the group's ranks
- * survive, so that only one side of a partition goes on. It is off at first. */
+/* By default agree and shrink need a majority, so that at most one side of a partition goes on:
+ * more than half of the group's ranks, or exactly half with the lowest rank among them. Ranks that
+ * are known to have died or finalized are left out of that count. A side on which every rank has
+ * passed false goes on without a majority. */
 TUTTI_API tutti_status tutti_group_require_majority(tutti_group *group, bool required);
 
 /* Names and timeouts. Each rank has its own. */
@@ -95,7 +99,8 @@ TUTTI_API void tutti_free(tutti_group *group, void *memory);
  * `bytes` at `memory`. If `memory` is NULL, all pending operations. 0 for a NULL group. */
 TUTTI_API size_t tutti_pending(const tutti_group *group, const void *memory, size_t bytes);
 
-/* tutti_all of the operations that tutti_pending would count now. */
+/* tutti_all of the operations that tutti_pending would count now, and of the earlier ones on that
+ * memory whose failure the program has not been told of yet. */
 TUTTI_API tutti_future *tutti_quiesce(tutti_group *group, const void *memory, size_t bytes);
 
 #endif

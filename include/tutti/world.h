@@ -91,7 +91,9 @@ TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **worl
  * runs the remaining callbacks, and says goodbye to the peers. It frees the world, its subgroups
  * and its tutti_alloc memory. A future that the caller still holds stays readable until it is
  * released; one warning lists those that were never waited for or tested. Work that fails meanwhile
- * does not fail this call. TUTTI_INVALID for a subgroup. */
+ * does not fail this call. Data of operations that have succeeded gets the world's timeout to reach
+ * its peers. If some has to be dropped, the status is TUTTI_TIMEOUT or TUTTI_PEER_LOST, and the
+ * world is freed all the same. TUTTI_INVALID for a subgroup. */
 TUTTI_API tutti_status tutti_finalize(tutti_group *world);
 
 /* Forms that do not block. They are for event loops, and may be called from a callback. */

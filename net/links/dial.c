@@ -1,10 +1,12 @@
 /* Dialling. A dialler that is hung up on tries again, and only a refused connection means that the
- * peer is gone. A TCP link opens with one connection, and gets its further rails while it works. */
+ * peer is gone. A TCP link opens with one connection, and gets its liveness connection and
+ * its further rails while it works. */
 #include "net/links/dial.h"
 
 #include "net/channel.h"
 #include "net/links/greeting.h"
 #include "net/links/link_tcp.h"
+#include "net/links/liveness.h"
 #include "net/loss.h"
 #include "runtime/tuning.h"
 
@@ -38,10 +40,12 @@ static bool try_tcp(struct greeting *greeting)
 static void dial_next_rail(struct greeting *greeting)
 {
 	struct net *net = greeting->net;
-	unsigned rail = ++greeting->rail;
+	bool liveness = !greeting->rail && !greeting->local && tcp_wants_liveness(net);
+	unsigned rail = greeting->rail % LIVENESS_RAIL + 1;
 
-	if (rail == RAILS_MAX || net->rails[rail].any.sa_family == AF_UNSPEC ||
-	    !address_can_be_shared(&greeting->rails[rail])) {
+	greeting->rail = liveness ? LIVENESS_RAIL : rail;
+	if (!liveness && (rail == RAILS_MAX || net->rails[rail].any.sa_family == AF_UNSPEC ||
+			  !address_can_be_shared(&greeting->rails[rail]))) {
 		dial_stop(greeting->peer);
 		return;
 	}
@@ -57,6 +61,10 @@ static void give_up_rail(struct greeting *greeting, int code)
 	unsigned rail = greeting->rail;
 	struct error reason;
 
+	if (rail == LIVENESS_RAIL) {
+		dial_next_rail(greeting);
+		return;
+	}
 	error_system(&reason, code, "rank %d cannot connect from %s to rank %d (%s) at %s",
 		     net->rank, net->settings.interfaces.names[rail], greeting->peer->rank,
 		     net->cards[greeting->peer->rank].hostname,
@@ -72,7 +80,14 @@ static void give_up_rail(struct greeting *greeting, int code)
  */
 static void rail_failed(struct greeting *greeting, int code)
 {
-	if (!socket_means_silence(code) && ++greeting->failures < RAIL_DIALS)
+	struct net *net = greeting->net;
+	bool needed = greeting->rail == LIVENESS_RAIL && net->state == NET_LINKING;
+
+	if (needed && (code == EMFILE || code == ENFILE)) {
+		greeting->peer->dial_error = code;
+		net_review(net);
+	}
+	if (needed || (!socket_means_silence(code) && ++greeting->failures < RAIL_DIALS))
 		redial(greeting);
 	else
 		give_up_rail(greeting, code);
@@ -85,13 +100,14 @@ static void rail_welcomed(struct greeting *greeting)
 
 	watch_stop(peer->net->loop, &greeting->watch);
 
-	int code = rails_add(tcp_rails(peer->link), greeting->rail, fd, true);
+	int code = tcp_add_connection(peer->link, greeting->rail, fd, true);
 	if (code) {
 		socket_close(fd);
-		give_up_rail(greeting, code);
+		(greeting->rail == LIVENESS_RAIL ? rail_failed : give_up_rail)(greeting, code);
 		return;
 	}
-	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
+	if (greeting->rail != LIVENESS_RAIL)
+		peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
 	dial_next_rail(greeting);
 }
 
@@ -230,7 +246,7 @@ static void on_connect_silent(struct timer *timer)
 /* A further rail starts from its own interface's address, which rules of routing can go by. */
 static int connect_socket(const struct greeting *greeting, const struct card *card)
 {
-	if (greeting->rail)
+	if (greeting->rail && greeting->rail != LIVENESS_RAIL)
 		return socket_connect_from(&greeting->net->rails[greeting->rail],
 					   &greeting->rails[greeting->rail]);
 	if (greeting->local)

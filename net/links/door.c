@@ -38,12 +38,11 @@ static void stranger_free(struct greeting *greeting)
 static void answer_rail(struct greeting *greeting, struct peer *peer)
 {
 	struct handshake *handshake = &greeting->handshake;
-	struct rails *rails = tcp_rails(peer->link);
 
-	if (!rails || greeting->local)
+	if (!tcp_rails(peer->link) || greeting->local)
 		return;
 	watch_stop(greeting->net->loop, &greeting->watch);
-	if (rails_add(rails, handshake->heard.rail, handshake->socket, false))
+	if (tcp_add_connection(peer->link, handshake->heard.rail, handshake->socket, false))
 		socket_close(handshake->socket);
 	else if (handshake_say(handshake, ANSWER_WELCOME))
 		shutdown(handshake->socket, SHUT_RDWR);
@@ -158,17 +157,22 @@ static void on_entrance(struct watch *watch, unsigned events)
 
 /* Ranks can pass each other a file if they share a kernel, a network namespace, in which abstract
  * sockets live, and a user. A wrong guess only costs a dial, after which TCP takes over. */
-static uint64_t host_identity(const struct card *card)
+static void identify_host(struct card *card, bool shares_memory)
 {
 	char boot[64] = "";
-	struct stat namespace = {0};
+	struct stat network = {0}, pids;
 	int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 	bool known = fd >= 0 && read(fd, boot, sizeof(boot) - 1) > 0;
 
 	if (fd >= 0)
 		close(fd);
-	stat("/proc/thread-self/ns/net", &namespace);
-	return hash_text(hash_mix(namespace.st_ino, geteuid()), known ? boot : card->hostname) | 1;
+	stat("/proc/thread-self/ns/net", &network);
+	if (shares_memory)
+		card->host = hash_text(hash_mix(network.st_ino, geteuid()),
+				       known ? boot : card->hostname) |
+			     1;
+	if (known && stat("/proc/self/ns/pid", &pids) == 0)
+		card->pid_namespace = hash_text(pids.st_ino, boot) | 1;
 }
 
 static void add_entrance(struct door *door, int fd, bool local)
@@ -188,7 +192,6 @@ static int open_local(struct door *door, struct card *card)
 		return -fd;
 	}
 	add_entrance(door, fd, true);
-	card->host = host_identity(card);
 	return 0;
 }
 
@@ -268,6 +271,7 @@ tutti_status door_open(struct net *net, const union address *local, struct card 
 		return TUTTI_OK;
 
 	code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(door, card);
+	identify_host(card, transport != TUTTI_TRANSPORT_TCP && !code);
 	if (transport == TUTTI_TRANSPORT_SHM && code)
 		return error_system(error, code,
 				    "TUTTI_TRANSPORT is shm, and there is no shared memory");

@@ -33,6 +33,7 @@ struct mpi_link {
 	int rank;
 	struct list busy;
 	struct list outgoing, incoming; /* parcels, oldest first */
+	uint64_t sent, done;            /* parcels that have entered `outgoing`, and left it */
 	size_t in_flight;               /* what `outgoing` costs */
 	size_t unconfirmed;             /* the cost of the parcels since the last confirmed one */
 	bool parted;                    /* one end has told the other that nothing follows */
@@ -95,6 +96,7 @@ static ssize_t mpi_send(struct link *link, struct frame *frame, struct span payl
 	span_copy(span_of(parcel->bytes + HEADER, payload.size), payload);
 
 	self->parted |= last;
+	self->sent++;
 	self->in_flight += cost_of(parcel);
 	self->unconfirmed += cost_of(parcel);
 	if (last || self->unconfirmed >= MPI_LINK_BYTES / 2)
@@ -110,6 +112,17 @@ static bool mpi_flushed(struct link *link)
 	const struct mpi_link *self = (struct mpi_link *)link;
 
 	return list_empty(&self->outgoing);
+}
+
+static void mpi_position(struct link *link, struct link_position *position)
+{
+	position->at[0] = ((struct mpi_link *)link)->sent;
+}
+
+/* MPI delivers what it has called done, in MPI_Finalize at the latest. */
+static bool mpi_delivered(struct link *link, const struct link_position *position)
+{
+	return position->at[0] <= ((struct mpi_link *)link)->done;
 }
 
 static void abandon(struct mpi *mpi, struct list *parcels)
@@ -133,8 +146,12 @@ static void mpi_close(struct link *link)
 
 void mpi_open(struct peer *peer)
 {
-	static const struct link_class class = {
-		.name = "mpi", .send = mpi_send, .flushed = mpi_flushed, .close = mpi_close};
+	static const struct link_class class = {.name = "mpi",
+						.send = mpi_send,
+						.flushed = mpi_flushed,
+						.close = mpi_close,
+						.position = mpi_position,
+						.delivered = mpi_delivered};
 	struct mpi_link *self = memory_zalloc(1, sizeof(*self));
 
 	if (!self) {
@@ -158,6 +175,7 @@ static void deliver(struct mpi_link *self, const struct parcel *parcel)
 
 	memcpy(&frame, parcel->bytes, MIN(parcel->size, HEADER));
 	self->parted |= parcel->size == 0 || frame.type == FRAME_GOODBYE;
+	peer->dead |= parcel->size == 0; /* MPI has no partitions, so the peer has dropped out */
 	if (parcel->size != (size_t)HEADER + frame.length)
 		peer_broken(peer, parcel->size ? LOSS_GARBAGE : LOSS_CLOSED);
 	else
@@ -173,6 +191,7 @@ static bool serve(struct mpi_link *self)
 	struct parcel *parcel;
 
 	while ((parcel = take_done(mpi, &self->outgoing))) {
+		self->done++;
 		self->in_flight -= cost_of(parcel);
 		parcel_free(mpi, parcel);
 	}

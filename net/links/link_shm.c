@@ -60,6 +60,11 @@ static bool shm_flushed(struct link *link)
 	return true; /* the peer's mapping keeps the segment alive */
 }
 
+static void shm_disown(struct link *link)
+{
+	((struct shm_link *)link)->out->disowned = true;
+}
+
 static void shm_close(struct link *link)
 {
 	struct shm_link *self = (struct shm_link *)link;
@@ -110,6 +115,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.send = shm_send,
 						.flushed = shm_flushed,
 						.close = shm_close,
+						.disown = shm_disown,
 						.peek = shm_peek,
 						.pass = shm_pass,
 						.needs_core = shm_needs_core,

@@ -10,6 +10,8 @@ static bool serve(struct tcp_link *self, unsigned events)
 	bool busy = false;
 
 	self->streak = 0;
+	if (UNLIKELY(self->ended))
+		return false;
 	if (self->link.peer && self->unsent && (self->batching || events & ~POLLIN)) {
 		busy = tcp_send_unsent(self);
 		if (!self->unsent)
@@ -54,8 +56,8 @@ static bool tcp_arm(struct source *source, bool armed)
 	struct tcp *tcp = (struct tcp *)source;
 
 	for (size_t i = 0; armed && i < tcp->count; i++)
-		if (tcp->links[i]->paused || tcp->links[i]->batching ||
-		    !rails_are_watched(&tcp->links[i]->rails))
+		if (!tcp->links[i]->ended && (tcp->links[i]->paused || tcp->links[i]->batching ||
+					      !rails_are_watched(&tcp->links[i]->rails)))
 			return false;
 	return true;
 }
@@ -70,8 +72,14 @@ static void tcp_close(struct link *link)
 			tcp->links[i] = tcp->links[--tcp->count];
 	timer_stop(loop_of(self), &self->silence);
 	rails_close(&self->rails);
+	liveness_close(&self->liveness);
 	tcp_drop_unsent(self);
 	memory_free(self);
+}
+
+static void tcp_disown(struct link *link)
+{
+	liveness_disown(&((struct tcp_link *)link)->liveness);
 }
 
 static bool make_room(struct net *net)
@@ -96,8 +104,13 @@ static bool make_room(struct net *net)
 	return links && polls;
 }
 
-static const struct link_class tcp_class = {
-	.name = "tcp", .send = tcp_send, .flushed = tcp_flushed, .close = tcp_close};
+static const struct link_class tcp_class = {.name = "tcp",
+					    .send = tcp_send,
+					    .flushed = tcp_flushed,
+					    .close = tcp_close,
+					    .position = tcp_position,
+					    .delivered = tcp_delivered,
+					    .disown = tcp_disown};
 
 int tcp_link(struct net *net, int fd, struct link **link)
 {
@@ -106,7 +119,9 @@ int tcp_link(struct net *net, int fd, struct link **link)
 	if (!self)
 		return ENOMEM;
 	self->link.class = &tcp_class;
+	self->link.opening = true;
 	self->tcp = net->tcp;
+	self->liveness = (struct liveness){.net = net, .link = &self->link};
 
 	int code = rails_open(&self->rails, net, &self->link, fd, on_ready);
 	if (code) {
@@ -128,6 +143,21 @@ void tcp_send_batches(struct tcp *tcp)
 struct rails *tcp_rails(struct link *link)
 {
 	return link && link->class == &tcp_class ? &((struct tcp_link *)link)->rails : NULL;
+}
+
+bool tcp_wants_liveness(const struct net *net)
+{
+	return net->state == NET_LINKING || net->tcp->count <= LIVENESS_LINKS;
+}
+
+int tcp_add_connection(struct link *link, unsigned rail, int fd, bool dialled)
+{
+	struct tcp_link *self = (struct tcp_link *)link;
+
+	if (self->ended)
+		return EPIPE;
+	return rail == LIVENESS_RAIL ? liveness_adopt(&self->liveness, fd, dialled)
+				     : rails_add(&self->rails, rail, fd, dialled);
 }
 
 void tcp_free(struct tcp *tcp)

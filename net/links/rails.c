@@ -101,12 +101,13 @@ void rails_close(struct rails *rails)
 	}
 }
 
-static size_t backlog_of(const struct rail *rail)
+/* The bytes that the peer's host has not acknowledged, or `unknown` where the kernel does not tell,
+ * as under gVisor. */
+static size_t backlog_of(const struct rail *rail, size_t unknown)
 {
-	int bytes = 0;
+	int bytes;
 
-	ioctl(rail->watch.fd, SIOCOUTQ, &bytes);
-	return (size_t)bytes;
+	return ioctl(rail->watch.fd, SIOCOUTQ, &bytes) == 0 ? (size_t)bytes : unknown;
 }
 
 /* Level rails take turns, and a slow one gets less. `out` is about to get `bytes` more. */
@@ -117,7 +118,8 @@ static unsigned least_loaded(const struct rails *rails, size_t bytes)
 
 	for (unsigned i = 1; i <= RAILS_MAX && least; i++) {
 		const struct rail *rail = usable_rail(rails, (rails->out->number + i) % RAILS_MAX);
-		size_t load = rail ? backlog_of(rail) + (rail == rails->out ? bytes : 0) : SIZE_MAX;
+		size_t load =
+			rail ? backlog_of(rail, 0) + (rail == rails->out ? bytes : 0) : SIZE_MAX;
 
 		if (load < least) {
 			least = load;
@@ -169,10 +171,22 @@ void rails_stop_reading(struct rails *rails)
 			shutdown(rails->all[number]->watch.fd, SHUT_RD);
 }
 
+void rails_stop_watching(struct rails *rails)
+{
+	for (unsigned number = 0; number < RAILS_MAX; number++)
+		if (rails->all[number])
+			watch_stop(rails->net->loop, &rails->all[number]->watch);
+}
+
+bool rail_has_delivered(const struct rail *rail, size_t unsent, uint64_t position)
+{
+	return position + unsent + backlog_of(rail, rail->accepted) <= rail->accepted;
+}
+
 bool rails_are_drained(const struct rails *rails)
 {
 	for (unsigned number = 0; number < RAILS_MAX; number++)
-		if (usable_rail(rails, number) && backlog_of(rails->all[number]))
+		if (usable_rail(rails, number) && backlog_of(rails->all[number], 1))
 			return false;
 	return true;
 }

@@ -11,6 +11,7 @@ struct rail {
 	struct rails *rails;
 	unsigned number;
 	struct watch watch; /* stopped once the connection has ended out of turn */
+	uint64_t accepted;  /* bytes of all the frames that have been put on it */
 	size_t start, end;  /* of what has been read and not yet handed over */
 	char buffer[TCP_BUFFER_BYTES];
 };
@@ -60,6 +61,13 @@ static inline bool rails_are_watched(const struct rails *rails)
 
 /* Has every rail end after what has come on it. */
 void rails_stop_reading(struct rails *rails);
+
+/* Stops the reports of connections that have ended. */
+void rails_stop_watching(struct rails *rails);
+
+/* Whether the peer's host has acknowledged the rail's bytes up to `position`. The last `unsent` of
+ * those that it has accepted are not in the kernel yet. */
+bool rail_has_delivered(const struct rail *rail, size_t unsent, uint64_t position);
 
 /* Whether the peer's host has acknowledged all bytes. */
 bool rails_are_drained(const struct rails *rails);

@@ -36,6 +36,7 @@ struct cell {
 
 struct ring {
 	_Alignas(APART) _Atomic uint64_t read; /* the owner's position in the peer's ring */
+	atomic_bool disowned;                  /* the owner has disowned the peer */
 	/* The last cell runs on past the end, and the lines that it would have wrapped to idle. */
 	_Alignas(APART) char lines[SHM_RING_BYTES + sizeof(struct cell) + NOTICE_PAYLOAD_MAX];
 };

@@ -246,6 +246,7 @@ void shm_end(struct shm_link *self)
 		receive(self, cell);
 	if (self->link.peer) {
 		peer_returned(self->link.peer, their_position(self));
+		self->link.peer->dead |= !self->in->disowned;
 		peer_broken(self->link.peer, LOSS_CLOSED);
 	}
 	shm_reclaim(self, self->written); /* it reads no more, and the other peers need the slots */

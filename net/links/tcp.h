@@ -2,6 +2,7 @@
 #ifndef NET_TCP_H
 #define NET_TCP_H
 
+#include "net/links/liveness.h"
 #include "net/links/rails.h"
 #include "net/loss.h"
 #include "runtime/tuning.h"
@@ -23,7 +24,9 @@ struct tcp_link {
 	struct link link;
 	struct tcp *tcp;
 	struct rails rails;
+	struct liveness liveness;
 	struct timer silence;
+	bool ended; /* the peer's last byte has been read, and `liveness` has yet to say why */
 
 	char *unsent; /* the rest of one frame, or a batch; from the pool */
 	size_t unsent_at, unsent_end, unsent_capacity;
@@ -45,6 +48,8 @@ static inline struct loop *loop_of(const struct tcp_link *self)
 
 ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload);
 bool tcp_flushed(struct link *link);
+void tcp_position(struct link *link, struct link_position *position);
+bool tcp_delivered(struct link *link, const struct link_position *position);
 /* True if the kernel took any of it. */
 bool tcp_send_unsent(struct tcp_link *self);
 void tcp_drop_unsent(struct tcp_link *self);

@@ -64,6 +64,18 @@ static struct span landing(struct tcp_link *self)
 	return to;
 }
 
+COLD static void on_end(struct tcp_link *self, int code)
+{
+	if (code && code != ECONNRESET && code != EPIPE) {
+		peer_broken(self->link.peer, LOSS_SILENT);
+		return;
+	}
+	self->ended = true;
+	self->deaf = EPIPE;
+	rails_stop_watching(&self->rails);
+	liveness_judge(&self->liveness);
+}
+
 /* One read. It stops at the next header, so that a large frame behind it can land directly. */
 static bool fill(struct tcp_link *self)
 {
@@ -92,9 +104,7 @@ static bool fill(struct tcp_link *self)
 		if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
 			return false;
 
-		int code = got < 0 ? errno : self->deaf; /* the kernel tells it only once */
-		bool closed = !code || code == ECONNRESET || code == EPIPE;
-		peer_broken(self->link.peer, closed ? LOSS_CLOSED : LOSS_SILENT);
+		on_end(self, got < 0 ? errno : self->deaf); /* the kernel tells it only once */
 		return true;
 	}
 
@@ -116,7 +126,7 @@ bool tcp_receive(struct tcp_link *self)
 	if (!self->paused && !fill(self))
 		return false;
 	self->paused = false;
-	while (self->link.peer && parse(self)) {
+	while (self->link.peer && !self->ended && parse(self)) {
 		if (!list_empty(tasks)) {
 			self->paused = self->rails.in->start < self->rails.in->end;
 			break;

@@ -89,6 +89,7 @@ static ssize_t add_to_batch(struct tcp_link *self, struct frame *frame, struct s
 	memcpy(self->unsent + self->unsent_end, frame, HEADER);
 	span_copy(span_of(self->unsent + self->unsent_end + HEADER, payload.size), payload);
 	self->unsent_end += HEADER + payload.size;
+	self->rails.out->accepted += HEADER + payload.size;
 	return (ssize_t)payload.size;
 }
 
@@ -117,6 +118,7 @@ ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload)
 		return LINK_FULL;
 	self->unsent_end = HEADER + payload.size;
 	frame->next_rail = stripes ? rails_begin_frame(&self->rails, self->unsent_end) : 0;
+	self->rails.out->accepted += self->unsent_end;
 
 	bool gathers = payload.layout || payload.size <= TCP_GATHER_BYTES;
 	if (!gathers)
@@ -140,4 +142,26 @@ bool tcp_flushed(struct link *link)
 	struct tcp_link *self = (struct tcp_link *)link;
 
 	return self->deaf || (!self->unsent && rails_are_drained(&self->rails));
+}
+
+void tcp_position(struct link *link, struct link_position *position)
+{
+	const struct rails *rails = &((struct tcp_link *)link)->rails;
+
+	for (unsigned number = 0; number < RAILS_MAX; number++)
+		position->at[number] = rails->all[number] ? rails->all[number]->accepted : 0;
+}
+
+bool tcp_delivered(struct link *link, const struct link_position *position)
+{
+	const struct tcp_link *self = (struct tcp_link *)link;
+
+	for (unsigned number = 0; number < RAILS_MAX; number++) {
+		const struct rail *rail = self->rails.all[number];
+		size_t unsent = rail == self->rails.out ? self->unsent_end - self->unsent_at : 0;
+
+		if (position->at[number] && !rail_has_delivered(rail, unsent, position->at[number]))
+			return false;
+	}
+	return true;
 }

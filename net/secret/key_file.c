@@ -1,6 +1,7 @@
 /* Finds, makes and reads the key file. */
 #include "net/secret/key_file.h"
 
+#include "runtime/file_limit.h"
 #include "runtime/standard_files.h"
 
 #include <ctype.h>
@@ -53,7 +54,7 @@ static int write_key(int fd)
 {
 	uint8_t bytes[KEY_RANDOM_BYTES];
 	char text[2 * KEY_RANDOM_BYTES + 1];
-	int code = auth_random(bytes, sizeof(bytes));
+	int code = file_may_grow_to(sizeof(text)) ? auth_random(bytes, sizeof(bytes)) : EFBIG;
 
 	if (code)
 		return code;

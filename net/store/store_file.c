@@ -4,6 +4,7 @@
  * dropped, so nothing is left to clean up. */
 #include "net/store/store.h"
 
+#include "runtime/file_limit.h"
 #include "runtime/span.h"
 #include "runtime/standard_files.h"
 
@@ -223,6 +224,8 @@ static tutti_status append(struct visit *visit, struct store_call *call, struct 
 		return error_set(&call->error, TUTTI_NO_MEMORY,
 				 "%s has reached its limit of 64 MiB; remove it between jobs",
 				 visit->path);
+	if (!file_may_grow_to((uint64_t)(visit->end + size)))
+		return error_system(&call->error, EFBIG, "cannot write to %s", visit->path);
 	errno = ENOSPC; /* for a short write */
 	if ((visit->size > visit->end && ftruncate(fd, visit->end)) ||
 	    pwritev(fd, parts, 4, visit->end) != size)

@@ -207,3 +207,62 @@ Test(hands_off, work_goes_on_after_its_future_is_released)
 {
 	RUN(3, release_at_once, .modes = EVERY_MODE);
 }
+
+static int32_t scratch;
+
+/* It starts work on `scratch` only after the composition has been aborted. */
+static tutti_future *late_step(tutti_future *first, void *world)
+{
+	static const int32_t one = 1;
+
+	(void)first;
+	gate_open(0);
+	gate_wait(1, 1);
+	return tutti_allreduce(world, &one, &scratch, 1, TUTTI_I32, TUTTI_SUM, NULL);
+}
+
+static void abort_during_a_step(tutti_group *world)
+{
+	tutti_future *timer = tutti_timer(world, 0), *chain = tutti_then(timer, late_step, world);
+	tutti_future *all = tutti_all(world, &chain, 1);
+
+	gate_wait(0, 1);
+	tutti_abort(all);
+	CHECK_STATUS(tutti_test(all), TUTTI_PENDING);
+	CHECK_STATUS(tutti_test(chain), TUTTI_PENDING);
+	gate_open(1);
+	CHECK_FAILS(all, TUTTI_ABORTED, "");
+	CHECK_EQ(tutti_pending(world, NULL, 0), 0);
+	CHECK_FAILS(chain, TUTTI_ABORTED, "");
+	tutti_release(timer);
+}
+
+Test(hands_off, an_aborted_composition_outlasts_the_step_that_is_running)
+{
+	RUN(1, abort_during_a_step, .modes = MODE_THREAD);
+}
+
+static void await_inside(tutti_future *timer, void *world)
+{
+	(void)timer;
+	CHECK_FAILS(tutti_recv(world, &scratch, 1, TUTTI_I32, 0, 0, NULL), TUTTI_INVALID,
+		    "tutti_await has aborted it");
+	CHECK_EQ(tutti_pending(world, NULL, 0), 0);
+}
+
+static void await_in_a_callback(tutti_group *world)
+{
+	tutti_future *timer = tutti_timer(world, 0);
+	int32_t got = 0;
+
+	CHECK_OK(tutti_on_done(timer, await_inside, world));
+	CHECK_AWAIT(timer);
+	CHECK_AWAIT(tutti_send(world, &(int32_t){5}, 1, TUTTI_I32, 0, 0, NULL));
+	CHECK_AWAIT(tutti_recv(world, &got, 1, TUTTI_I32, 0, 0, NULL));
+	CHECK(got == 5 && scratch == 0);
+}
+
+Test(hands_off, an_await_that_a_callback_may_not_make_ends_the_operation)
+{
+	RUN(1, await_in_a_callback, .modes = BOTH_PROGRESS);
+}

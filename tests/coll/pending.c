@@ -134,6 +134,47 @@ Test(pending, quiesce_stands_in_for_futures_that_were_released)
 	RUN(3, forgotten_sums, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 }
 
+static void fail_unseen(tutti_group *world, size_t from, size_t count)
+{
+	tutti_future *future = tutti_recv(world, memory + from, count, I32, 0, 0, NULL);
+
+	tutti_abort(future);
+	tutti_release(future);
+}
+
+static void earlier_failures(tutti_group *world)
+{
+	fail_unseen(world, 2, 2);
+	CHECK_AWAIT(tutti_quiesce(world, memory, 8));
+	CHECK_FAILS(tutti_quiesce(world, memory + 3, 4), TUTTI_ABORTED, "recv from rank 0");
+	CHECK_AWAIT(tutti_quiesce(world, NULL, 0));
+
+	/* A failure that the program has been told of is not reported again. */
+	const tutti_options *brief = TUTTI_OPTIONS(.timeout_ms = 1);
+	tutti_future *input = tutti_recv(world, memory, 1, I32, 0, 0, brief);
+	CHECK_FAILS(tutti_recv(world, memory + 1, 1, I32, 0, 0, brief), TUTTI_TIMEOUT, "");
+	CHECK_FAILS(tutti_all(world, &input, 1), TUTTI_TIMEOUT, "");
+	tutti_release(input);
+	CHECK_AWAIT(tutti_quiesce(world, memory, sizeof(memory)));
+
+	tutti_release(tutti_allreduce(world, memory, memory, 1, TUTTI_F32, TUTTI_BXOR, NULL));
+	CHECK_FAILS(tutti_quiesce(world, memory, 4), TUTTI_INVALID, "allreduce");
+
+	/* The world keeps few failures apart, and still forgets none. */
+	fail_unseen(world, 0, 1);
+	fail_unseen(world, 1, 1);
+	for (int i = 0; i < 1000; i++)
+		fail_unseen(world, 9, 1);
+	CHECK_FAILS(tutti_quiesce(world, memory + 1, 4), TUTTI_ABORTED, "");
+	CHECK_FAILS(tutti_quiesce(world, memory + 9, 4), TUTTI_ABORTED, "");
+	CHECK_AWAIT(tutti_quiesce(world, NULL, 0));
+}
+
+Test(pending, quiesce_reports_a_failure_that_came_before_it_and_that_nobody_has_seen)
+{
+	RUN(1, earlier_failures, .modes = BOTH_PROGRESS);
+}
+
 static void allocations(tutti_group *world)
 {
 	for (size_t bytes = 1; bytes < 20000000; bytes *= 11)

@@ -219,6 +219,32 @@ CASE(staging, a_small_send_is_done_before_its_recv_is_posted, 2)
 	CHECK_RAMP(buffer, 100, peer, 1);
 }
 
+/* The batch has stored its first message on the device, and waits for a second, when it is aborted.
+ * Later receives are then aborted after more and more turns, until one gets the message. */
+CASE(staging, a_failed_receive_gives_its_message_back, 2, .modes = BOTH_TRANSPORTS)
+{
+	const size_t count = 3 * MIB + 5;
+	bool sends = tutti_rank(world) == 0;
+	int32_t *buffer = ramp_on_device(count + 1, sends ? 7 : 0, sends);
+	tutti_message batch[] = {{TUTTI_KIND_RECV, buffer, count, TUTTI_I32, 0, 0},
+				 {TUTTI_KIND_RECV, buffer + count, 1, TUTTI_I32, 0, 1}};
+	tutti_future *future = sends ? NULL : tutti_batch(world, batch, 2, NULL);
+
+	if (sends)
+		CHECK_AWAIT(tutti_send(world, buffer, count, TUTTI_I32, 1, 0, NULL));
+	CHECK_AWAIT(tutti_barrier(world, NULL));
+	for (int turns = 1; !sends; turns *= 2) {
+		tutti_abort(future);
+		if (tutti_await(future) == TUTTI_OK)
+			break;
+		ramp_write(buffer, count, 0, 0);
+		future = tutti_recv(world, buffer, count, TUTTI_I32, 0, 0, NULL);
+		for (int turn = 0; turn < turns; turn++)
+			tutti_test(future);
+	}
+	CHECK_RAMP(buffer, count, 7, 1);
+}
+
 CASE(staging, a_message_that_does_not_fit_writes_nothing, 2)
 {
 	int32_t *buffer = ramp_on_device(MIB, tutti_rank(world), 1);

@@ -72,6 +72,28 @@ static void works_under_the_limit(tutti_group *world)
 	CHECK_CONTAINS(link.transport, file_limit < MIB ? "tcp" : "shm");
 }
 
+static void write_a_store(tutti_group *world)
+{
+	char path[] = "/tmp/tutti-limit-XXXXXX", url[64];
+	tutti_store *store;
+
+	(void)world;
+	CHECK_EQ(close(mkstemp(path)), 0);
+	(void)snprintf(url, sizeof(url), "file://%s", path);
+	CHECK_OK(tutti_store_open(TUTTI_STORE_CONFIG(.url = url), &store));
+	CHECK_STATUS(tutti_store_set(store, "key", "value", 5), TUTTI_SYSTEM);
+	CHECK_CONTAINS(tutti_last_error(), "File too large");
+	tutti_store_close(store);
+	unlink(path);
+}
+
+Test(heap, a_file_store_fails_with_a_status_under_that_limit)
+{
+	limited_rank = 0;
+	file_limit = 0;
+	RUN(1, write_a_store, .before = limit_files);
+}
+
 Test(heap, a_limit_on_file_sizes_stops_neither_init_nor_tutti_alloc)
 {
 	static const rlim_t limits[] = {0, 64 * KIB, 6 * MIB};

@@ -150,6 +150,10 @@ static void go_on_apart(tutti_group *world)
 		named |= (rank < first_apart) != near &&
 			 strstr(tutti_last_error(), title_of(world, rank, world));
 	CHECK(named);
+	if (!near) {
+		CHECK_FAILS(tutti_group_shrink(world, &side, NULL), TUTTI_PEER_LOST, "majority");
+		CHECK_OK(tutti_group_require_majority(world, false));
+	}
 	CHECK_AWAIT(tutti_group_shrink(world, &side, NULL));
 	CHECK_EQ(tutti_size(side), near ? first_apart : job_size() - first_apart);
 	check_group_works(side);
@@ -171,7 +175,7 @@ Test(many_hosts, a_pulled_cable_costs_only_the_ranks_of_its_host)
 }
 
 /* Two hosts move to another switch, and no interface loses its carrier. */
-Test(many_hosts, both_sides_of_a_partition_go_on)
+Test(many_hosts, the_half_without_rank_0_goes_on_only_if_it_opts_out)
 {
 	run_harmed(4, "printf '%s\\n' 'link add other up type bridge' 'link set h2n0 master other' "
 		      "'link set h3n0 master other' | ip -batch -");

@@ -39,7 +39,7 @@ static void await_rails(tutti_group *world)
 			continue;
 		while (link_to(world, peer).connections < wanted)
 			CHECK_AWAIT(tutti_timer(world, 1));
-		total += wanted;
+		total += wanted + 1; /* with the liveness connection */
 	}
 	meet_driving(world);
 	while (process_connections(AF_INET) != total) /* one of two dials that have crossed */

@@ -17,7 +17,7 @@ TestSuite(silence, .timeout = 600);
 static int hosts[2];
 static int near; /* the ranks below this are on the first host */
 static const char *host_timeout = "2s";
-static bool mid_transfer, needs_majority;
+static bool mid_transfer, opts_out;
 
 static bool is_near(int rank)
 {
@@ -63,7 +63,7 @@ static void go_on_apart(tutti_group *world)
 	tutti_group *side;
 	tutti_future *shrink = tutti_group_shrink(world, &side, NULL);
 
-	if (needs_majority && 2 * size <= job_size()) {
+	if (!opts_out && 2 * size + is_near(this_rank()) <= job_size()) {
 		CHECK_FAILS(shrink, TUTTI_PEER_LOST, "requires a majority");
 	} else {
 		CHECK_AWAIT(shrink);
@@ -82,7 +82,8 @@ static void fall_silent(tutti_group *world)
 	uint32_t *data = payload_new(LARGE, this_rank(), 0);
 	tutti_future *future;
 
-	CHECK_OK(tutti_group_require_majority(world, needs_majority));
+	if (opts_out)
+		CHECK_OK(tutti_group_require_majority(world, false));
 	sign_in();
 	CHECK_WORKS(world);
 	meet_driving(world);
@@ -107,23 +108,23 @@ static void fall_silent(tutti_group *world)
 	free(data);
 }
 
-Test(silence, an_idle_host_is_named_and_both_sides_of_the_partition_go_on)
+Test(silence, an_idle_host_is_named_and_both_sides_of_the_partition_go_on_if_they_opt_out)
 {
+	opts_out = true;
 	near = 3;
 	run_on_two_hosts(5, fall_silent, MODE_URING);
 }
 
-Test(silence, a_host_is_named_in_mid_transfer_and_only_a_majority_goes_on_if_required)
+Test(silence, a_host_is_named_in_mid_transfer_and_only_a_majority_goes_on)
 {
 	near = 2;
-	mid_transfer = needs_majority = true;
+	mid_transfer = true;
 	run_on_two_hosts(5, fall_silent, MODE_EPOLL | MODE_CALLER);
 }
 
-Test(silence, neither_half_is_a_majority)
+Test(silence, of_two_halves_the_one_with_rank_0_goes_on)
 {
 	near = 2;
-	needs_majority = true;
 	run_on_two_hosts(4, fall_silent, MODE_TCP);
 }
 

@@ -6,6 +6,7 @@
 #include "net/ballot.h"
 #include "net/links/handshake.h"
 #include "net/links/link_mpi.h"
+#include "net/links/liveness.h"
 #include "net/links/shm.h"
 #include "net/rendezvous/roster.h"
 #include "net/roll.h"
@@ -63,8 +64,8 @@ static void describe_meeting(void)
 	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
 	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_WILL), VALUE(STORE_SWAP);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
-	STRUCT(card, FIELD(nonce), FIELD(host), FIELD(made_at), FIELD(tcp), FIELD(tcp_other),
-	       FIELD(pid), FIELD(hostname));
+	STRUCT(card, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at), FIELD(tcp),
+	       FIELD(tcp_other), FIELD(pid), FIELD(hostname));
 	STRUCT(arrival, FIELD(card), FIELD(rank), FIELD(size), FIELD(beside_master),
 	       FIELD(relay_port));
 	STRUCT(mpi_card, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at), FIELD(hostname));
@@ -75,9 +76,9 @@ static void describe_links(void)
 	STRUCT(hello, FIELD(magic), FIELD(version), FIELD(rank), FIELD(nonce), FIELD(answer),
 	       FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(rails));
 	LINE("answer"), VALUE(ANSWER_NONE), VALUE(ANSWER_WELCOME), VALUE(ANSWER_NO_SHM);
-	VALUE(ANSWER_LOST);
+	VALUE(ANSWER_LOST), VALUE(LIVENESS_RAIL);
 	STRUCT(shared, FIELD(sleep), FIELD(core), FIELD(slots), FIELD(slots[0]), AT(rings));
-	STRUCT(ring, FIELD(read), FIELD(lines));
+	STRUCT(ring, FIELD(read), FIELD(disowned), FIELD(lines));
 	STRUCT(cell, FIELD(stamp), FIELD(where), FIELD(withdrawn), FIELD(frame), AT(payload));
 	LINE("shm"), VALUE(LINE), VALUE(IN_CELL), VALUE(IN_HEAP), VALUE(ASLEEP), VALUE(WANTS_ROOM);
 	VALUE(SLEEP_SERIAL);
@@ -93,7 +94,8 @@ static void describe_frames(void)
 	LINE("frame_type"), VALUE(FRAME_EAGER), VALUE(FRAME_DATA), VALUE(FRAME_OFFER);
 	VALUE(FRAME_READY), VALUE(FRAME_ASK), VALUE(FRAME_RECALL), VALUE(FRAME_REFUSE);
 	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_VERDICT), VALUE(FRAME_LOST);
-	VALUE(FRAME_GOODBYE), VALUE(FRAME_ROLL), VALUE(FRAME_AGREE), VALUE(FRAME_TYPES);
+	VALUE(FRAME_GOODBYE), VALUE(FRAME_ROLL), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD),
+		VALUE(FRAME_TYPES);
 	LINE("frames"), VALUE(NOTICE_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
 	VALUE(PACE_UNIT), VALUE(BALLOT_STEP);
 	LINE("credit"), VALUE(UNEXPECTED_BYTES), VALUE(EAGER_TAGGED_BYTES);
@@ -109,13 +111,14 @@ static void describe_news(void)
 	VALUE(CAUSE_BAD_ARGUMENT), VALUE(CAUSE_SYSTEM), VALUE(CAUSE_FORGOTTEN), VALUE(CAUSE_LOST);
 	VALUE(CAUSE_FINALIZED), VALUE(CAUSE_GONE), VALUE(CAUSE_EXPELLED), VALUE(CAUSE_MISMATCH);
 	VALUE(CAUSE_TOO_LARGE), VALUE(CAUSE_WRONG_TYPE), VALUE(CAUSES);
-	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE), VALUE(LOSSES);
+	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE),
+		VALUE(LOSS_RESET), VALUE(LOSSES);
 	LINE("lateness"), VALUE(LATE_NOT_CALLED), VALUE(LATE_UNKNOWN), VALUE(LATE_SILENT);
 	VALUE(LATE_SLOW), VALUE(LATENESSES);
 	STRUCT(roll_entry, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
 	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(spoiler),
-	       FIELD(dissent), FIELD(needs_majority), FIELD(lacks_majority), FIELD(number),
-	       AT(gone));
+	       FIELD(quitter), FIELD(dissent), FIELD(needs_quorum), FIELD(lacks_quorum),
+	       FIELD(number), AT(gone));
 	LINE("agreement_step"), VALUE(STEP_CALL), VALUE(STEP_VOTE), VALUE(STEP_PROPOSE);
 	VALUE(STEP_ACKNOWLEDGE), VALUE(STEP_DECIDE), VALUE(STEPS);
 }

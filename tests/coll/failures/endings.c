@@ -148,6 +148,10 @@ static void end_message(tutti_group *world, uint32_t *data, int round)
 		continue_rank(1 - this_rank());
 	check_group_works(world);
 	CHECK_PAYLOAD(data, LONG, POISON, round);
+	if (ends && this_rank() == 1 && status != TUTTI_OK) {
+		CHECK_AWAIT(post_message(world, data, false));
+		CHECK_PAYLOAD(data, LONG, 0, round);
+	}
 }
 
 static void end_messages(tutti_group *world)

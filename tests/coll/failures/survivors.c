@@ -157,29 +157,87 @@ Test(survivors, all_get_one_answer_while_more_ranks_die)
 		RUN(RANKS, die_meanwhile, .modes = EVERY_MODE);
 }
 
-/* Only rank 3 asks for a majority, which three of five are, and one of three is not. */
-static void require_a_majority(tutti_group *world)
+/* Rank 1 gives up before the others have called, and so is no member of a group that it lacks. */
+static void give_up_a_shrink(tutti_group *world)
 {
-	tutti_group *three, *one = world;
-	bool flag = true;
+	tutti_group *group = world;
 
-	CHECK_OK(tutti_group_require_majority(world, this_rank() == 3));
-	meet_driving(world);
-	if (this_rank() < 2)
-		kill_rank(this_rank());
-	CHECK_AWAIT(tutti_group_shrink(world, &three, NULL));
-	CHECK_EQ(tutti_size(three), 3);
-	check_group_works(three);
-	gate_open(0);
-	gate_wait_driving(world, 0, 3);
-	if (this_rank() != 3)
-		kill_rank(this_rank());
-	CHECK_FAILS(tutti_agree(three, &flag, NULL), TUTTI_PEER_LOST, "majority");
-	CHECK_FAILS(tutti_group_shrink(three, &one, NULL), TUTTI_PEER_LOST, "majority");
-	CHECK(!one);
+	sign_in();
+	if (this_rank() == 1) {
+		CHECK_FAILS(tutti_group_shrink(world, &group, TUTTI_OPTIONS(.timeout_ms = 20)),
+			    TUTTI_TIMEOUT, "");
+		meet_driving(world);
+	} else {
+		meet_driving(world);
+		CHECK_FAILS(tutti_group_shrink(world, &group, NULL), TUTTI_ABORTED,
+			    title_of(world, 1, world));
+	}
+	CHECK(!group);
+	CHECK_AWAIT(tutti_group_shrink(world, &group, NULL));
+	CHECK_EQ(tutti_size(group), job_size());
+	check_group_works(group);
 }
 
-Test(survivors, a_required_majority_is_inherited_and_counted_in_each_group)
+Test(survivors, a_shrink_that_times_out_on_one_rank_fails_on_all)
 {
-	RUN(5, require_a_majority, .modes = EVERY_MODE);
+	RUN(4, give_up_a_shrink, .modes = EVERY_MODE);
+}
+
+/* An abort may come at any step, also when the others have their group already. */
+static void repeat_aborted_shrinks(tutti_group *world)
+{
+	uint64_t state = mix(job_mode(), (uint64_t)this_rank());
+
+	for (int round = 0; round < 200; round++) {
+		tutti_group *group = NULL;
+
+		for (int attempt = 0; !group; attempt++) {
+			tutti_future *future = tutti_group_shrink(world, &group, NULL);
+
+			if (attempt == 0 && this_rank() == round % job_size()) {
+				for (size_t turns = draw(&state, 1 << draw(&state, 8)); turns > 0;
+				     turns--)
+					tutti_test(future);
+				tutti_abort(future);
+			}
+
+			tutti_status status = tutti_await(future);
+			CHECK(status == (group ? TUTTI_OK : TUTTI_ABORTED));
+		}
+		check_group_works(group);
+		tutti_group_release(group);
+	}
+}
+
+Test(survivors, ranks_that_repeat_a_failed_shrink_all_get_the_same_group)
+{
+	RUN(3, repeat_aborted_shrinks, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
+}
+
+/* Rank 1 has sent its part of the split when it aborts, so rank 0 may get the group. */
+static void abort_a_split(tutti_group *world)
+{
+	tutti_group *group;
+
+	check_group_works(world);
+	meet();
+	gate_wait(0, this_rank() == 0);
+
+	tutti_future *future = tutti_group_split(world, 0, 0, &group, NULL);
+	if (this_rank() == 1) {
+		gate_open(0);
+		gate_wait(1, 1);
+		tutti_abort(future);
+		CHECK_FAILS(future, TUTTI_ABORTED, "");
+	} else {
+		CHECK_AWAIT(future);
+		gate_open(1);
+		CHECK_FAILS(tutti_barrier(group, NULL), TUTTI_ABORTED, "aborted by rank 1");
+	}
+	meet_driving(world);
+}
+
+Test(survivors, nobody_waits_for_a_rank_whose_split_has_failed)
+{
+	RUN(2, abort_a_split, .modes = BOTH_TRANSPORTS | MODE_CALLER);
 }

@@ -99,7 +99,10 @@ static void live(const struct census *census)
 	bool starved = trial.descriptors != NO_LIMIT && trial.strikes_init;
 	CHECK_OK(tutti_group_set_timeout(world, starved ? BRIEF_MS : TUTTI_FOREVER));
 	scenario_run(world, &outcome->story);
-	CHECK_OK(tutti_finalize(world));
+
+	/* A rank that drops out of the job while it finalizes cannot see its data delivered. */
+	status = tutti_finalize(world);
+	CHECK(status == TUTTI_OK || (status == TUTTI_PEER_LOST && this_rank() == trial.victim));
 }
 
 static void run_rank(void)

@@ -3,34 +3,13 @@
 #include "tests/standalone/sim/story.h"
 
 #include "coll/op.h"
-#include "net/receive.h"
-
-static bool has_matched(const struct job *recv)
-{
-	const struct list *transfers = &op_of(recv->future)->call.transfers;
-
-	return list_empty(transfers)
-		       ? !call_failed(&op_of(recv->future)->call)
-		       : OWNER(transfers->next, struct transfer, in_call)->state == RECEIVE_MATCHED;
-}
-
-/* A recv can also match and end between two looks, by its message or by its sender's doing. */
-static void note_match(struct job *recv, tutti_status status)
-{
-	bool matched = status == TUTTI_PENDING
-			       ? has_matched(recv)
-			       : status == TUTTI_OK || (status == TUTTI_ABORTED && !recv->aborted);
-
-	ledger.records[recv->step].recvs_matched += matched && !recv->matched;
-	recv->matched |= matched;
-}
+#include "net/arrival.h"
 
 static void finish(struct job *job, tutti_status status)
 {
 	trace("step %d (%d) is done: %s %s", job->step, job->serial, tutti_status_name(status),
 	      tutti_future_error(job->future));
 	job->status = status;
-	own_rank()->has_failures |= status != TUTTI_OK;
 	list_remove(&job->link);
 	list_append(&own_rank()->finished, &job->link);
 	ledger_disturb(sim.now);
@@ -41,8 +20,16 @@ static void finish(struct job *job, tutti_status status)
 
 static void add_arrivals(struct table_entry *entry, void *total)
 {
-	LIST_EACH(at, &((struct mailbox *)entry)->arrivals)
-		*(size_t *)total += sizeof(struct arrival) + OWNER(at, struct arrival, link)->total;
+	const struct mailbox *mailbox = (struct mailbox *)entry;
+
+	if (mailbox_is_for_any(mailbox))
+		return;
+	LIST_EACH(at, &mailbox->arrivals) {
+		const struct arrival *arrival = OWNER(at, struct arrival, link);
+
+		if (!arrival->given_back)
+			*(size_t *)total += sizeof(*arrival) + arrival->total;
+	}
 }
 
 /* Each peer has an equal share of the limit. */
@@ -68,8 +55,6 @@ void observe(struct process *self)
 		struct job *job = OWNER(at, struct job, link);
 		tutti_status status = job->future ? job->future->status : TUTTI_PENDING;
 
-		if (job->future && job->arguments.kind == TUTTI_KIND_RECV)
-			note_match(job, status);
 		if (status != TUTTI_PENDING)
 			finish(job, status);
 		finished |= status != TUTTI_PENDING;

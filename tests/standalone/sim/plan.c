@@ -153,7 +153,7 @@ void plan_draw(uint64_t seed)
 	for (int rounds = 1 + below(4); rounds > 0; rounds--)
 		draw_round(mismatch_every);
 	draw_mishaps();
-	plan.needs_majority = below(4) == 0;
+	plan.needs_quorum = below(4) != 0;
 	plan.abort_every = sometimes(32);
 	plan.timeout_every = sometimes(32);
 	plan.bad_every = below(2) ? 0 : 2 * sometimes(32);

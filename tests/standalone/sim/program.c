@@ -18,26 +18,18 @@ static void abort_job(struct job *job)
 		violation("an abort takes effect at once", "step %d is still pending", job->step);
 }
 
-/* A message that was sent successfully is owed. Only a sender that has given up on some work
- * may finalize without waiting for a stalled peer to take it. */
+/* A message that was sent successfully is owed, unless its sender is lost. */
 static bool waits_in_vain(const struct job *recv)
 {
 	const struct step *step = &plan.steps[recv->step];
 	const struct record *record = &ledger.records[recv->step];
-	bool gone = sim.processes[step->from].ended;
-	int sent = 0;
 
-	if (is_lost_to(step->from, recv->rank) ||
-	    (gone && left_unheard(step->from) && ledger.ranks[step->from].has_failures))
+	if (is_lost_to(step->from, recv->rank))
 		return step->from_any;
-	for (int serial = 0; serial < step->messages; serial++) {
-		const struct job *send = record->sends[serial];
-
-		if (!send || send->status == TUTTI_PENDING)
-			return gone && step->from_any;
-		sent += send->status == TUTTI_OK;
-	}
-	return sent <= record->recvs_matched && !recv->matched;
+	for (int serial = 0; serial < step->messages; serial++)
+		if (!record->sends[serial] || record->sends[serial]->status == TUTTI_PENDING)
+			return sim.processes[step->from].ended && step->from_any;
+	return !is_message_owed(record);
 }
 
 /* Aborts one job whose time has come. False if there is none. */
@@ -55,15 +47,14 @@ static bool abort_one(void)
 	return false;
 }
 
-/* A recv that this rank ended before it matched has consumed nothing, so another takes its place.
- */
+/* A recv that has failed has consumed nothing, so another takes its place. */
 static bool replace_one(void)
 {
 	LIST_EACH(at, &own_rank()->finished) {
 		struct job *job = OWNER(at, struct job, link);
 
-		if (job->arguments.kind == TUTTI_KIND_RECV && !job->matched && !job->replaced &&
-		    !job->abandoned && job->status != TUTTI_PEER_LOST) {
+		if (job->arguments.kind == TUTTI_KIND_RECV && job->status != TUTTI_OK &&
+		    !job->replaced && !job->abandoned && job->status != TUTTI_PEER_LOST) {
 			job->replaced = true;
 			call_recv(job->team, job->step);
 			return true;
@@ -247,7 +238,8 @@ static bool init(struct rank *self)
 		tutti_group_set_timeout(world, CALL_TIMEOUT_MS);
 		if (one_in(&sim.chance, plan.embedded_every))
 			self->loop_fd = tutti_runtime_fd(tutti_group_runtime(world));
-		tutti_group_require_majority(world, plan.needs_majority);
+		if (!plan.needs_quorum)
+			tutti_group_require_majority(world, false);
 		return true;
 	}
 	trace("%s", tutti_last_error());
@@ -265,7 +257,8 @@ static void finalize(struct rank *self)
 	trace("finalizes");
 	self->leaving_since = sim.now;
 	ledger_disturb(sim.now);
-	tutti_finalize(self->teams[0].group);
+	if (tutti_finalize(self->teams[0].group) != TUTTI_OK && !has_lost_any(sim.current->rank))
+		violation("finalize drains", "%s", tutti_last_error());
 	trace("has finalized");
 	self->left_at = sim.now;
 	ledger_disturb(sim.now);

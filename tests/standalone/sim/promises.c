@@ -101,14 +101,13 @@ static void check_recv(struct job *job)
 	recvs[job->message] = job;
 }
 
-/* Without a majority, each side of a partition has an answer of its own. */
+/* Without a quorum, each side of a partition has an answer of its own. */
 static bool must_agree(const struct job *job, const struct job *other)
 {
 	bool apart = ledger.cut &&
 		     sim.processes[job->rank].cut_off != sim.processes[other->rank].cut_off;
 
-	return other->status == TUTTI_OK &&
-	       (!apart || (plan.needs_majority && !plan.steps[job->step].aside));
+	return other->status == TUTTI_OK && (!apart || plan.needs_quorum);
 }
 
 static void check_agree(const struct job *job)
@@ -239,19 +238,24 @@ static bool had_done_its_part(const struct job *job, int rank)
 {
 	const struct record *record = &ledger.records[job->step];
 	const struct job *theirs = call_of(job, job->step, rank);
-	int sent = 0;
 
 	if (job->arguments.kind == TUTTI_KIND_SEND)
 		return record->recvs[job->serial];
-	if (job->arguments.kind == TUTTI_KIND_RECV) {
-		for (int serial = 0; serial < MESSAGES_MAX; serial++)
-			sent += record->sends[serial] && record->sends[serial]->status == TUTTI_OK;
-		return sent > record->recvs_matched && !job->matched;
-	}
+	if (job->arguments.kind == TUTTI_KIND_RECV)
+		return is_message_owed(record);
 	for (int other = 0; other < plan.size; other++)
 		if (other != job->rank && (is_lost_to(other, job->rank) || ended_on(job, other)))
 			return false;
 	return theirs && theirs->status == TUTTI_OK && !differed_by(job);
+}
+
+/* A link that init has not finished proves nothing. */
+static bool gone_before_init(const struct job *job)
+{
+	for (int rank = 0; rank < plan.size; rank++)
+		if (!ledger.ranks[rank].main && is_gone_for(rank, job))
+			return true;
+	return false;
 }
 
 static void check_lost(const struct job *job)
@@ -262,8 +266,11 @@ static void check_lost(const struct job *job)
 	for (int i = 0; i < team->size; i++)
 		gone += is_gone_for(team->members[i], job);
 	if (job->arguments.kind >= TUTTI_KIND_AGREE) {
-		require(plan.needs_majority && 2 * gone >= team->size, "survivors get one answer",
+		require(plan.needs_quorum && 2 * gone >= team->size, "survivors get one answer",
 			job, "but a majority is there, or none is needed");
+		require(ledger.cut || plan.size > 3 || gone_before_init(job),
+			"the dead do not count", job,
+			"but every rank had a link to every other, and none was cut off");
 		return;
 	}
 	require(named >= 0 && team->set >> named & 1, "a lost rank is named", job,

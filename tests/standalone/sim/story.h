@@ -60,7 +60,7 @@ extern struct plan {
 	int hosts[RANKS_MAX], host_count;
 	const char *interfaces[RANKS_MAX];
 	unsigned cut_off; /* a bit for each host */
-	bool needs_majority;
+	bool needs_quorum;
 
 	int side[RANKS_MAX], side_size;
 	struct step steps[STEPS_MAX];
@@ -118,9 +118,8 @@ struct job {
 	struct buffer owned[2]; /* what those two are part of */
 	bool shared;            /* from tutti_alloc */
 
-	int serial;   /* of a send or a recv, in its step */
-	int message;  /* the serial of the send that a recv got */
-	bool matched; /* a recv has met a message */
+	int serial;  /* of a send or a recv, in its step */
+	int message; /* the serial of the send that a recv got */
 	bool replaced, abandoned;
 
 	bool vote, flag;
@@ -132,7 +131,6 @@ struct rank {
 	struct team teams[STEPS_MAX + 2], *main, *side;
 	struct list pending, finished;
 	bool killed;
-	bool has_failures;
 	int loop_fd;           /* if it is embedded in an event loop; else 0 */
 	int64_t leaving_since; /* when it called finalize, or 0 */
 	int64_t left_at;
@@ -141,7 +139,7 @@ struct rank {
 struct record {
 	struct job *jobs[RANKS_MAX];
 	struct job *sends[MESSAGES_MAX], *recvs[MESSAGES_MAX]; /* those recvs got those sends */
-	int recvs_posted, recvs_matched;
+	int recvs_posted;
 };
 
 extern struct ledger {
@@ -164,6 +162,16 @@ static inline struct rank *own_rank(void)
 static inline void ledger_disturb(int64_t until)
 {
 	ledger.calm_since = MAX(ledger.calm_since, until);
+}
+
+/* Whether a send of the step has succeeded, and no recv has got its message yet. */
+static inline bool is_message_owed(const struct record *record)
+{
+	for (int serial = 0; serial < MESSAGES_MAX; serial++)
+		if (record->sends[serial] && record->sends[serial]->status == TUTTI_OK &&
+		    !record->recvs[serial])
+			return true;
+	return false;
 }
 
 /* Whether `rank` has died, as far as `witness` can ever know. */
