@@ -28,7 +28,8 @@ pkg_check_modules(TUTTI_MODULES REQUIRED IMPORTED_TARGET ${tutti_modules})
 set(tutti_libraries PkgConfig::TUTTI_MODULES Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The library's objects, which tests of its internals link directly.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c gpu/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c gpu/*.c diag/*.c world/*.c
+	workers/*.c)
 add_library(tutti_objects OBJECT ${sources})
 set_target_properties(tutti_objects PROPERTIES
 	POSITION_INDEPENDENT_CODE ON

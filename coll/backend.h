@@ -1,52 +1,55 @@
-/* What a back end for device memory provides; gpu/ is the one there is. It takes part only in the
- * operations that it has claimed, and those have `op->device`. */
+/* A backend serves the operations whose buffers are not in host memory. coll/ knows it only through
+ * this table, which init puts in the world. An operation that it has claimed has `op->device`. */
 #ifndef COLL_BACKEND_H
 #define COLL_BACKEND_H
 
-#include "coll/op.h"
+#include "runtime/base/error.h"
 
-/* Points at a word that stays NULL for as long as no library is loaded after backend_watch. */
-extern const void *const volatile *_Atomic backend_tripwire;
+#include <stdatomic.h>
 
-/* Sets the tripwire. It waits for any dlopen that is under way, so only calls that block use it. */
-void backend_watch(void);
+struct lane;
+struct message;
+struct op;
+struct world;
 
-/* Whether a driver is among the process's libraries. It does not wait for a dlopen. */
-bool backend_listed(void);
+struct backend {
+	/* Points at a word that stays NULL for as long as the process can have no device memory. So
+	 * a program without a driver pays one load for each operation. */
+	const void *const volatile *_Atomic *tripwire;
+	/* Whether the process has a usable driver. It may wait for the dynamic linker, so it is
+	 * called without the runtime's lock. */
+	bool (*present)(void);
+	/* True only if `memory` is certainly host memory. It needs no lock, and is quick. */
+	bool (*is_host_memory)(const void *memory);
 
-/* All that an operation costs a program without a driver. */
-static inline bool backend_suspected(void)
+	/* Looks at the buffers of an operation that has been checked. It may claim the operation,
+	 * wrap its script, and ask the other ranks to negotiate. False refuses it, with the
+	 * thread's last error set. */
+	bool (*claim)(struct op *op, bool local, void *stream, bool *negotiates);
+
+	/* Points the lane's `in`, `out` and `locals` at host memory. If that is not ready it
+	 * returns false, and later calls staging_convert and schedules the lane itself. */
+	bool (*begin_window)(struct lane *lane);
+	/* True if it delivers the window, to every local buffer. */
+	bool (*end_window)(struct lane *lane);
+	/* True if it has posted this message of a batch, which the first lane then waits for. */
+	bool (*post)(struct op *op, const struct message *message);
+
+	/* The operation has ended. Calls op_release, now or when the device has let go of the
+	 * buffers. */
+	void (*detain)(struct op *op, tutti_status status, const char *message);
+	bool (*detains)(const struct op *op);
+
+	/* For a group or a world that has `device`, as it is freed. */
+	void (*forget)(tutti_group *group);
+	void (*stop)(struct world *world);
+};
+
+static inline bool backend_is_present(const struct backend *backend)
 {
-	/* Pairs with the store in backend_watch. */
-	return UNLIKELY(*atomic_load_explicit(&backend_tripwire, memory_order_acquire)) &&
-	       backend_listed();
+	/* Pairs with the store that sets the tripwire. */
+	return UNLIKELY(*atomic_load_explicit(backend->tripwire, memory_order_acquire)) &&
+	       backend->present();
 }
-
-/* Once it is suspected: whether the driver can be used. The first call looks up its functions and
- * may wait for the dynamic linker, so it is called without the lock. */
-bool backend_present(void);
-/* What the last look has found. */
-bool backend_loaded(void);
-
-/* Looks at the buffers of an operation that has been described. It may claim it, wrap its script,
- * and ask for a ballot. False, with the thread's last error set, refuses it. */
-bool backend_claim(struct op *op, bool local, void *stream, bool *ballot);
-
-/* Points the lane's `in`, `out` and `locals` at host memory. If that is not ready it returns false,
- * and later calls staging_convert and schedules the lane itself. */
-bool backend_begin_window(struct lane *lane);
-/* True if it delivers the window, to every local buffer. */
-bool backend_end_window(struct lane *lane);
-
-/* True if it has posted this message of a batch, which the first lane then waits for. */
-bool backend_post(struct op *op, const struct message *message);
-
-/* The operation has ended. Calls op_release, now or when the device has let go of the buffers. */
-void backend_detain(struct op *op, tutti_status status, const char *message);
-bool backend_detains(const struct op *op);
-
-/* For a group or a world that has `device`, as it is freed. */
-void backend_forget(tutti_group *group);
-void backend_stop(struct world *world);
 
 #endif

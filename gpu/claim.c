@@ -112,7 +112,7 @@ static bool prepare(struct device_op *work, bool local, void *stream, struct err
 	       await_stream(work, stream, error);
 }
 
-bool backend_claim(struct op *op, bool local, void *stream, bool *ballot)
+bool backend_claim(struct op *op, bool local, void *stream, bool *negotiation)
 {
 	struct error error;
 	struct whereabouts found = {.error = &error};
@@ -134,6 +134,6 @@ bool backend_claim(struct op *op, bool local, void *stream, bool *ballot)
 	op->staged |= found.devices && !work->script;
 	if (!located || !prepare(work, local, stream, &error))
 		device_op_fail(work, &error);
-	*ballot = work->launch;
+	*negotiation = work->launch;
 	return true;
 }

@@ -1,8 +1,8 @@
 /* Finds the devices, and keeps their contexts, their events and each thread's current streams. */
 #include "gpu/device.h"
 
-#include "runtime/memory.h"
-#include "runtime/span.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
 
 #include <stdatomic.h>
 

@@ -31,11 +31,11 @@ void device_op_fail(struct device_op *work, const struct error *reason)
 {
 	const struct call *call = &work->op->call;
 
-	if (work->outcome.status != TUTTI_OK || (call->channel && call_failed(call)))
+	if (work->outcome.status != TUTTI_OK || (call->context && call_failed(call)))
 		return;
 	work->outcome = *reason;
 	work->failed_here = true;
-	if (call->channel && !work->ended)
+	if (call->context && !work->ended)
 		tell_the_others(work);
 }
 

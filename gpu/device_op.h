@@ -3,7 +3,7 @@
 #ifndef GPU_DEVICE_OP_H
 #define GPU_DEVICE_OP_H
 
-#include "coll/op.h"
+#include "coll/op/op.h"
 #include "gpu/world.h"
 
 struct op_fence {
@@ -63,5 +63,15 @@ void device_op_drop_hold(struct device_op *work);
 
 /* Gives the operation one, or returns NULL with the thread's last error set. */
 struct device_op *device_op_new(struct op *op);
+
+/* The entries of cuda_backend. */
+bool backend_claim(struct op *op, bool local, void *stream, bool *negotiates);
+bool backend_begin_window(struct lane *lane);
+bool backend_end_window(struct lane *lane);
+bool backend_post(struct op *op, const struct message *message);
+void backend_detain(struct op *op, tutti_status status, const char *message);
+bool backend_detains(const struct op *op);
+void backend_forget(tutti_group *group);
+void backend_stop(struct world *world);
 
 #endif

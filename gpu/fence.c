@@ -3,15 +3,21 @@
  * which rings no more. */
 #include "gpu/fence.h"
 
-#include "runtime/memory.h"
-#include "runtime/span.h"
-#include "runtime/standard_files.h"
-#include "runtime/tuning.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
+#include "runtime/base/standard_files.h"
+#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#define FENCES_PER_POLL 4
+#define FENCES_PER_LOOK 256
+#define FENCE_RINGS 16 /* host functions that are outstanding */
+#define FENCE_LOOK_SHORTEST (500 * MICROSECOND)
+#define FENCE_LOOK_LONGEST (100 * MILLISECOND) /* how soon a failed device is noticed */
 
 /* It outlives its world if a ring is still to come. */
 struct bell {

@@ -3,7 +3,7 @@
 #define GPU_FENCE_H
 
 #include "gpu/device.h"
-#include "runtime/loop.h"
+#include "runtime/loop/loop.h"
 
 struct fence {
 	struct task task; /* runs once the device has passed the mark, or has failed */

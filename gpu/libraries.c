@@ -1,8 +1,8 @@
 /* Loads NVIDIA's libraries, and tells their versions. */
 #include "gpu/libraries.h"
 
-#include "runtime/list.h"
-#include "runtime/standard_files.h"
+#include "runtime/base/list.h"
+#include "runtime/base/standard_files.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -4,7 +4,7 @@
 #define GPU_LIBRARIES_H
 
 #include "gpu/vendor.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 /* Each is filled in once its load has succeeded. */
 extern struct cuda_calls {

@@ -2,12 +2,14 @@
  */
 #include "gpu/pinned.h"
 
-#include "runtime/memory.h"
-#include "runtime/span.h"
-#include "runtime/tuning.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
+#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <stdatomic.h>
+
+#define PINNED_STEP_BYTES (4 * KIB)
 
 #define PINNED_BYTES_MAX ((size_t)1 << 47)
 

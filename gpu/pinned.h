@@ -3,8 +3,8 @@
 #define GPU_PINNED_H
 
 #include "gpu/device.h"
-#include "runtime/list.h"
-#include "runtime/table.h"
+#include "runtime/base/list.h"
+#include "runtime/base/table.h"
 
 struct pinned {
 	struct table_entry entry; /* by its address, while a user has it */

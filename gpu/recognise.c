@@ -5,14 +5,18 @@
  * unlike dlopen, does not wait while another thread runs a library's constructors. */
 #include "gpu/recognise.h"
 
-#include "coll/backend.h"
 #include "gpu/libraries.h"
+#include "runtime/base/list.h"
+#include "runtime/base/span.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/uio.h>
+#include <tutti/device.h>
 #include <unistd.h>
 
 static const void *const tripped = &tripped;
@@ -98,11 +102,6 @@ bool backend_present(void)
 	return loaded;
 }
 
-bool backend_loaded(void)
-{
-	return loaded;
-}
-
 static bool host_can_read(const void *memory)
 {
 	char byte;
@@ -134,7 +133,7 @@ int tutti_device_of(const void *memory)
 {
 	int device = TUTTI_NO_DEVICE;
 
-	if (memory && backend_suspected() && backend_present())
+	if (memory && *backend_tripwire && backend_listed() && backend_present())
 		recognise(memory, &device, error_last());
 	return device;
 }

@@ -2,6 +2,7 @@
 #include "gpu/world.h"
 
 #include "coll/backend.h"
+#include "gpu/device_op.h"
 #include "gpu/nccl/communicator.h"
 #include "gpu/staging/copy.h"
 

@@ -2,7 +2,7 @@
 #ifndef GPU_WORLD_H
 #define GPU_WORLD_H
 
-#include "coll/world.h"
+#include "coll/group/world.h"
 #include "gpu/fence.h"
 
 struct device_world {

@@ -1,16 +1,17 @@
 /* Joining a job and leaving it. */
 #include "net/net.h"
 
-#include "net/channel.h"
-#include "net/delivery.h"
-#include "net/links/door.h"
-#include "net/links/link_mpi.h"
-#include "net/links/link_shm.h"
-#include "net/links/link_tcp.h"
-#include "net/loss.h"
-#include "net/peer.h"
-#include "net/survey.h"
-#include "runtime/tuning.h"
+#include "diag/connectivity.h"
+#include "net/fault/loss.h"
+#include "net/p2p/context.h"
+#include "net/p2p/delivery.h"
+#include "net/p2p/peer.h"
+#include "net/transport/connect/listener.h"
+#include "net/transport/mpi/mpi_link.h"
+#include "net/transport/shm/shm_link.h"
+#include "net/transport/tcp/tcp_link.h"
+#include "net/tuning.h"
+#include "net/wire/credit.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -32,16 +33,16 @@ static void review_linking(struct net *net)
 	struct neighbours walk = {0};
 	struct error error;
 
-	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
 		const struct peer *peer = net->peers[rank];
-		const struct card *card = &net->cards[rank];
+		const struct endpoint *endpoint = &net->endpoints[rank];
 
 		if (peer && peer->linked && !(peer->link && peer->link->opening))
 			continue;
-		if (net->collapse.cause == CAUSE_SYSTEM || !peer || peer->dial_error)
+		if (net->dropped_out.cause == CAUSE_SYSTEM || !peer || peer->dial_error)
 			error_system(&error,
 				     peer && peer->dial_error ? peer->dial_error
-							      : net->collapse.code,
+							      : net->dropped_out.code,
 				     "init cannot open a link");
 		else if (peer->state == PEER_ENDED)
 			error_set(&error, TUTTI_PEER_LOST, "init failed: there is no way");
@@ -49,11 +50,12 @@ static void review_linking(struct net *net)
 			error_set(&error, TUTTI_TIMEOUT, "init timed out while it opened a link");
 		else
 			return;
-		error_append(&error, " to rank %d (%s, pid %d)", rank, card->hostname, card->pid);
+		error_append(&error, " to rank %d (%s, pid %d)", rank, endpoint->hostname,
+			     endpoint->pid);
 		if (error.status == TUTTI_PEER_LOST)
 			error_append(&error, ", which has exited or cannot be reached");
 		if (!net_same_host(net, net->rank, rank))
-			error_append(&error, " at %s", address_text(&card->tcp).text);
+			error_append(&error, " at %s", address_text(&endpoint->tcp).text);
 		conclude(net, NET_LEFT, &error);
 		return;
 	}
@@ -106,33 +108,34 @@ static void review(struct task *task)
 		review_leaving(net);
 }
 
-static tutti_status make_card(struct rendezvous_client *client, const union address *local,
-			      struct card *card, struct error *error)
+static tutti_status make_endpoint(struct rendezvous_client *client, const union address *local,
+				  struct endpoint *endpoint, struct error *error)
 {
 	struct net *net = OWNER(client, struct net, client);
 	char hostname[HOST_NAME_SIZE] = "";
 
-	*card = (struct card){.made_at = (uint64_t)wall_clock(), .pid = getpid()};
+	*endpoint = (struct endpoint){.made_at = (uint64_t)wall_clock(), .pid = getpid()};
 	gethostname(hostname, sizeof(hostname) - 1);
-	memcpy(card->hostname, hostname, sizeof(card->hostname) - 1);
-	return door_open(net, local, card, error);
+	memcpy(endpoint->hostname, hostname, sizeof(endpoint->hostname) - 1);
+	return listener_open(net, local, endpoint, error);
 }
 
 static tutti_status check_transports(const struct net *net, struct error *error)
 {
-	const struct card *own = &net->cards[net->rank];
+	const struct endpoint *own = &net->endpoints[net->rank];
 
 	for (int rank = 0; rank < net->size; rank++) {
-		const struct card *card = &net->cards[rank];
+		const struct endpoint *endpoint = &net->endpoints[rank];
 
 		if (net->mpi || net_same_host(net, net->rank, rank) ||
-		    (own->tcp.any.sa_family != AF_UNSPEC && card->tcp.any.sa_family != AF_UNSPEC))
+		    (own->tcp.any.sa_family != AF_UNSPEC &&
+		     endpoint->tcp.any.sa_family != AF_UNSPEC))
 			continue;
 		return error_set(
 			error, TUTTI_UNSUPPORTED,
 			"rank %d (%s) and rank %d (%s) share no memory, and one of them has "
 			"TUTTI_TRANSPORT=shm; set it to auto",
-			net->rank, own->hostname, rank, card->hostname);
+			net->rank, own->hostname, rank, endpoint->hostname);
 	}
 	return TUTTI_OK;
 }
@@ -141,25 +144,25 @@ static tutti_status check_transports(const struct net *net, struct error *error)
  * that has only the other family stands for all. */
 static tutti_status check_families(const struct net *net, struct error *error)
 {
-	const struct card *own = &net->cards[net->rank];
+	const struct endpoint *own = &net->endpoints[net->rank];
 	union address from;
 
 	for (int rank = 0; rank < net->size && own->tcp_other.any.sa_family == AF_UNSPEC; rank++) {
-		const struct card *card = &net->cards[rank];
+		const struct endpoint *endpoint = &net->endpoints[rank];
 
 		if (net_same_host(net, net->rank, rank) ||
-		    card->tcp_other.any.sa_family != AF_UNSPEC ||
-		    card->tcp.any.sa_family == own->tcp.any.sa_family)
+		    endpoint->tcp_other.any.sa_family != AF_UNSPEC ||
+		    endpoint->tcp.any.sa_family == own->tcp.any.sa_family)
 			continue;
 
-		int code = address_route(&card->tcp, &from);
+		int code = address_route(&endpoint->tcp, &from);
 		if (!code)
 			break;
 		return error_system(error, code,
 				    "all hosts need IPv4 or all need IPv6: rank %d (%s) has no way "
 				    "to rank %d (%s) at %s",
-				    net->rank, own->hostname, rank, card->hostname,
-				    address_text(&card->tcp).text);
+				    net->rank, own->hostname, rank, endpoint->hostname,
+				    address_text(&endpoint->tcp).text);
 	}
 	return TUTTI_OK;
 }
@@ -171,7 +174,7 @@ static void dial_latecomers(struct timer *timer)
 	struct net *net = OWNER(timer, struct net, timer);
 	struct neighbours walk = {0};
 
-	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;)
 		if (net->peers[rank])
 			peer_dial(net->peers[rank]);
 	timer_start(net->loop, timer, net->deadline, on_timer);
@@ -184,18 +187,18 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	if (check_transports(net, error) != TUTTI_OK || check_families(net, error) != TUTTI_OK)
 		return error->status;
 	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
-	net->world = channel_open(net, 0, NULL, net->size, net->rank);
+	net->world = context_open(net, 0, NULL, net->size, net->rank);
 
 	int code = net->peers && net->world ? shm_prepare(net) : ENOMEM;
 	if (!code)
-		code = door_admit(net->door);
+		code = listener_admit(net->listener);
 	if (code)
 		return error_system(error, code, "init cannot prepare for links");
 
 	net->state = NET_LINKING;
 	timer_start(net->loop, &net->timer, MIN(loop_now(net->loop) + PROBE_AFTER, net->deadline),
 		    dial_latecomers);
-	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;) {
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
 		struct peer *peer = peer_of(net, rank);
 
 		if (peer && rank < net->rank) /* one end dials, so that no two dials cross */
@@ -205,16 +208,16 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
-static void after_survey(struct net *net)
+static void after_connectivity(struct net *net)
 {
 	struct error error;
 
-	net->settings.survey = NULL; /* it may go before the net does */
+	net->settings.connectivity = NULL; /* it may go before the net does */
 	if (start_linking(net, &error) != TUTTI_OK)
 		conclude(net, NET_LEFT, &error);
 }
 
-static void on_met(struct rendezvous_client *client, struct card *cards,
+static void on_met(struct rendezvous_client *client, struct endpoint *endpoints,
 		   const struct error *failure)
 {
 	struct net *net = OWNER(client, struct net, client);
@@ -224,52 +227,54 @@ static void on_met(struct rendezvous_client *client, struct card *cards,
 		error = *failure;
 	rendezvous_free(net->rendezvous);
 	net->rendezvous = NULL;
-	net->cards = cards;
-	if (cards)
+	net->endpoints = endpoints;
+	if (endpoints)
 		net->rank = net->settings.rank = client->rank;
 	if (failure)
 		conclude(net, NET_LEFT, &error);
-	else if (!net->settings.survey || !survey_start(net->settings.survey, net, after_survey))
-		after_survey(net);
+	else if (!net->settings.connectivity ||
+		 !connectivity_start(net->settings.connectivity, net, after_connectivity))
+		after_connectivity(net);
 }
 
 static void meet_nobody(struct net *net)
 {
-	struct card *card = memory_alloc(sizeof(*card));
+	struct endpoint *endpoint = memory_alloc(sizeof(*endpoint));
 	struct error error;
 
-	if (!card)
+	if (!endpoint)
 		error_system(&error, ENOMEM, "init failed");
-	if (card && make_card(&net->client, NULL, card, &error) == TUTTI_OK) {
-		on_met(&net->client, card, NULL);
+	if (endpoint && make_endpoint(&net->client, NULL, endpoint, &error) == TUTTI_OK) {
+		on_met(&net->client, endpoint, NULL);
 		return;
 	}
-	memory_free(card);
+	memory_free(endpoint);
 	on_met(&net->client, NULL, &error);
 }
 
 void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	      const struct settings *settings, void (*done)(struct net *, const struct error *))
 {
-	*net = (struct net){.loop = loop,
-			    .pool = pool,
-			    .settings = *settings,
-			    .rank = settings->rank,
-			    .size = settings->size,
-			    .done = done,
-			    .heap = {.fd = -1},
-			    .deadline = loop_deadline(loop, settings->timeout_ms),
-			    .client = {.make_card = make_card, .done = on_met, .rank_lock = -1},
-			    .allowance = UNEXPECTED_BYTES / (size_t)settings->size};
+	*net = (struct net){
+		.loop = loop,
+		.pool = pool,
+		.settings = *settings,
+		.rank = settings->rank,
+		.size = settings->size,
+		.done = done,
+		.heap = {.fd = -1},
+		.deadline = loop_deadline(loop, settings->timeout_ms),
+		.client = {.make_endpoint = make_endpoint, .done = on_met, .rank_lock = -1},
+		.allowance = UNEXPECTED_BYTES / (size_t)settings->size};
 	task_init(&net->review, review);
 	task_init(&net->flush, peers_flush);
-	task_init(&net->collapsing, loss_collapse_now);
+	task_init(&net->dropping_out, loss_drop_out_now);
 	list_init(&net->known);
 	list_init(&net->unflushed);
 	list_init(&net->ended);
-	list_init(&net->open_channels);
+	list_init(&net->open_contexts);
 	list_init(&net->tombstones);
-	table_init(&net->channels);
+	table_init(&net->contexts);
 	table_init(&net->mailboxes);
 
 	struct error error;
@@ -300,17 +305,17 @@ void net_leave(struct net *net, int64_t timeout_ms)
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
 	net->patient_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
-	door_shut(net->door);
+	listener_shut(net->listener);
 	net_review(net);
 }
 
 void net_free(struct net *net)
 {
 	rendezvous_free(net->rendezvous);
-	survey_stop(net->settings.survey);
-	channels_free(net);
+	connectivity_stop(net->settings.connectivity);
+	contexts_free(net);
 	peers_free(net);
-	door_free(net->door);
+	listener_free(net->listener);
 	shm_free(net->shm);
 	tcp_free(net->tcp);
 	mpi_free(net->mpi);
@@ -321,7 +326,7 @@ void net_free(struct net *net)
 	timer_stop(net->loop, &net->timer);
 	task_cancel(&net->review);
 	task_cancel(&net->flush);
-	task_cancel(&net->collapsing);
-	memory_free(net->cards);
+	task_cancel(&net->dropping_out);
+	memory_free(net->endpoints);
 	list_init(&net->known);
 }

@@ -5,11 +5,11 @@
 #ifndef NET_NET_H
 #define NET_NET_H
 
-#include "net/heap.h"
-#include "net/rendezvous/rendezvous.h"
-#include "net/verdict.h"
-#include "runtime/memory.h"
-#include "runtime/table.h"
+#include "net/bootstrap/rendezvous.h"
+#include "net/transport/shm/heap.h"
+#include "net/wire/error_info.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/table.h"
 
 enum net_state {
 	NET_MEETING,
@@ -33,11 +33,11 @@ struct net {
 
 	struct rendezvous_client client;
 	struct rendezvous *rendezvous;
-	struct card *cards;    /* by rank */
-	struct peer **peers;   /* by rank; made on first use */
-	struct list known;     /* those that have been made */
-	struct list unflushed; /* those with frames for `flush` */
-	struct list ended;     /* links for `flush` to close */
+	struct endpoint *endpoints; /* by rank */
+	struct peer **peers;        /* by rank; made on first use */
+	struct list known;          /* those that have been made */
+	struct list unflushed;      /* those with frames for `flush` */
+	struct list ended;          /* links for `flush` to close */
 	struct task flush;
 	bool posting; /* a collective is being called, and its frames may wait for the next poll */
 	bool corking;
@@ -48,27 +48,27 @@ struct net {
 	size_t allowance; /* the credit that each peer starts with */
 
 	struct heap heap;
-	struct door *door;
-	union address rails[RAILS_MAX]; /* where the door takes each; then AF_UNSPEC */
+	struct listener *listener;
+	union address rails[RAILS_MAX]; /* where the listener takes each; then AF_UNSPEC */
 	unsigned connected;             /* what interfaces_connected said at init */
 	unsigned rails_warned;          /* a bit for each that a peer could not be reached on */
 	struct shm *shm;
 	struct tcp *tcp;
 	struct mpi *mpi;
 
-	struct table channels, mailboxes;
-	struct list open_channels;
-	struct list tombstones; /* of closed channels, oldest first */
+	struct table contexts, mailboxes;
+	struct list open_contexts;
+	struct list tombstones; /* of closed contexts, oldest first */
 	size_t tombstone_count;
 	uint64_t receives_posted; /* numbers tagged receives */
 	bool discards_messages;   /* no more receives will be posted, so none gives its message back
 				   */
-	struct channel *world;
-	size_t rumours; /* about calls and channels that this rank has not made yet */
+	struct context *world;
+	size_t early_errors; /* about calls and contexts that this rank has not made yet */
 
 	/* Once it has a cause, this rank has dropped out of the job, and everything fails so. */
-	struct verdict collapse;
-	struct task collapsing;
+	struct error_info dropped_out;
+	struct task dropping_out;
 };
 
 /* Meets the other ranks and opens the links of the world's overlay. `done` may be called at once.
@@ -96,12 +96,13 @@ static inline void net_review(struct net *net)
 /* A number that all ranks of this job share, and no other job. */
 static inline uint64_t net_job(const struct net *net)
 {
-	return hash_mix(0, net->cards[0].nonce);
+	return hash_mix(0, net->endpoints[0].nonce);
 }
 
 static inline bool net_same_host(const struct net *net, int a, int b)
 {
-	return a == b || (net->cards[a].host && net->cards[a].host == net->cards[b].host);
+	return a == b ||
+	       (net->endpoints[a].host && net->endpoints[a].host == net->endpoints[b].host);
 }
 
 #endif

@@ -6,7 +6,7 @@
  * closes, and at the latest inside MPI_Finalize.
  *
  * One lock covers every call into MPI, for all worlds of the process. */
-#include "net/links/mpi_plugin.h"
+#include "net/transport/mpi/mpi_plugin.h"
 
 #include <mpi.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
  * mount them. */
 #include "runtime/cpu_quota.h"
 
-#include "runtime/span.h"
+#include "runtime/base/span.h"
 
 #include <fcntl.h>
 #include <limits.h>

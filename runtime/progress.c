@@ -6,14 +6,29 @@
  * When there is a progress thread, it alone talks to the poller. Callers only poll the sources. */
 #include "runtime/progress.h"
 
-#include "runtime/callbacks.h"
-#include "runtime/future.h"
-#include "runtime/host.h"
-#include "runtime/span.h"
+#include "runtime/base/span.h"
+#include "runtime/embed.h"
+#include "runtime/future/callbacks.h"
+#include "runtime/future/future.h"
 #include "runtime/tuning.h"
 
 #include <sched.h>
 #include <signal.h>
+
+#define DISPATCH_BURST (100 * MICROSECOND)   /* a timer may wait for two, each a pass longer */
+#define TEST_PASSES 4                        /* in one tutti_test */
+#define DISPATCH_SPIN (50 * MICROSECOND)     /* after a post; enough for a peer to wake up */
+#define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
+#define GLANCE_PERIOD (200 * MICROSECOND)    /* what a glance reads is lost to the shortcut */
+#define HARVEST_PERIOD (20 * MICROSECOND)    /* between system calls for events, while idle */
+#define TIGHT_TEST_GAP (2 * MICROSECOND)     /* tests that are this close together are a spin */
+#define GIVE_WAY_YIELDS 16                   /* the longest that a spinner waits for a contender */
+#define POST_YIELD_LONGEST (100 * MICROSECOND) /* a longer one has met other work */
+
+/* The progress thread, while callers come by. A look costs them under 1%. */
+#define LOOK_PERIOD MILLISECOND
+#define CROWDED_LOOK_PERIOD (4 * MILLISECOND) /* 8 ranks on 2 cores lost 6 to 10% to looks */
+#define LINGER_LOOKS 4 /* without a caller, before it sleeps and has to be woken by a post */
 
 struct spin {
 	int64_t patience;   /* how long to go on while nothing happens */
@@ -33,17 +48,20 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 
 static int64_t yield(tutti_runtime *runtime, int64_t now)
 {
-	return crowd_yield(&runtime->crowd, &runtime->loop, now, &runtime->lock);
+	return oversubscription_yield(&runtime->oversubscription, &runtime->loop, now,
+				      &runtime->lock);
 }
 
 NOINLINE bool progress_yield_in_post(tutti_runtime *runtime)
 {
-	if (!runtime->crowd.present || !runtime_awaits_each(runtime) || runtime->lock.contenders)
+	if (!runtime->oversubscription.present || !runtime_awaits_each(runtime) ||
+	    runtime->lock.contenders)
 		return false;
 
 	int64_t now = loop_now(&runtime->loop);
-	return now >= runtime->crowd.hogged_until &&
-	       crowd_yield(&runtime->crowd, &runtime->loop, now, NULL) < POST_YIELD_LONGEST;
+	return now >= runtime->oversubscription.hogged_until &&
+	       oversubscription_yield(&runtime->oversubscription, &runtime->loop, now, NULL) <
+		       POST_YIELD_LONGEST;
 }
 
 NOINLINE static void give_way(tutti_runtime *runtime)
@@ -72,9 +90,9 @@ NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool
 		spin->idle_since = 0;
 	else if (idle >= spin->patience || runtime->meeting)
 		return false;
-	else if (now < runtime->crowd.hogged_until)
+	else if (now < runtime->oversubscription.hogged_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->until;
-	else if (spin->yields && (runtime->crowd.present || idle > SPIN_BEFORE_YIELD))
+	else if (spin->yields && (runtime->oversubscription.present || idle > SPIN_BEFORE_YIELD))
 		spin->idle_since += yield(runtime, now);
 	return now < spin->until;
 }
@@ -91,7 +109,8 @@ static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 		spin->idle_since = spin->idle_polls = 0;
 		if (++runtime->polls % BUSY_POLLS_PER_CLOCK)
 			return true;
-	} else if (!runtime->crowd.present && ++spin->idle_polls % IDLE_POLLS_PER_CLOCK) {
+	} else if (!runtime->oversubscription.present &&
+		   ++spin->idle_polls % IDLE_POLLS_PER_CLOCK) {
 		relax();
 		return true;
 	}
@@ -195,7 +214,7 @@ NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 	}
 	/* A caller who does nothing but test is spinning, and yields as a waiter would. */
 	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
-	    (runtime->crowd.present || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
+	    (runtime->oversubscription.present || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
 	else if (runtime->lock.contenders)
 		give_way(runtime);
@@ -252,7 +271,7 @@ NOINLINE static int64_t take_turns(tutti_runtime *runtime, int64_t began)
 {
 	int64_t now = loop_now(&runtime->loop);
 
-	if (began && (now - began < DISPATCH_BURST || now < runtime->crowd.hogged_until))
+	if (began && (now - began < DISPATCH_BURST || now < runtime->oversubscription.hogged_until))
 		return began;
 	return began ? now + yield(runtime, now) : now;
 }
@@ -277,15 +296,15 @@ static bool drive_unattended(tutti_runtime *runtime)
 
 		bool expecting = runtime->polls != polls || runtime->urgent;
 		spin.patience = expecting && !list_empty(&runtime->pending) ? SPIN_UNATTENDED : 0;
-		spin.yields = runtime->urgent && runtime->crowd.present;
+		spin.yields = runtime->urgent && runtime->oversubscription.present;
 	} while (!runtime->stopping && spin_once(runtime, &spin));
 	return runtime->polls != polls;
 }
 
 static void doze(tutti_runtime *runtime)
 {
-	int64_t period =
-		runtime->driving && runtime->crowd.present ? CROWDED_LOOK_PERIOD : LOOK_PERIOD;
+	int64_t period = runtime->driving && runtime->oversubscription.present ? CROWDED_LOOK_PERIOD
+									       : LOOK_PERIOD;
 
 	runtime->dozing = true;
 	condition_wait(&runtime->nudge, &runtime->lock, loop_now(&runtime->loop) + period);

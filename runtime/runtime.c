@@ -1,10 +1,9 @@
 /* A runtime's life, its lock, and the waking of whoever has to drive it. */
 #include "runtime/runtime.h"
 
-#include "runtime/callbacks.h"
-#include "runtime/host.h"
+#include "runtime/embed.h"
+#include "runtime/future/callbacks.h"
 #include "runtime/progress.h"
-#include "runtime/tuning.h"
 
 #include <errno.h>
 

@@ -3,15 +3,17 @@
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
-#include "runtime/crowd.h"
-#include "runtime/lock.h"
-#include "runtime/loop.h"
-#include "runtime/memory.h"
+#include "runtime/base/lock.h"
+#include "runtime/base/memory.h"
+#include "runtime/loop/loop.h"
+#include "runtime/oversubscription.h"
 #include "runtime/tuning.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <tutti/adapter.h>
+
+#define FLOOD_LINGER_POLLS 256 /* longer than a peer takes over a record out of the cache */
 
 /* The application's event loop: see host.c. */
 struct host {
@@ -55,7 +57,7 @@ struct tutti_runtime {
 	bool hasty;      /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
 	int64_t harvested_at, tested_at, glanced_at;
-	struct crowd crowd;
+	struct oversubscription oversubscription;
 	pthread_t thread;
 	struct condition changed, nudge;
 
@@ -105,7 +107,8 @@ static inline bool runtime_awaits_each(const tutti_runtime *runtime)
 /* The polls to spend on that. */
 static inline unsigned runtime_haste(const tutti_runtime *runtime)
 {
-	return runtime_awaits_each(runtime) && !runtime->crowd.present ? LINGER_POLLS : 0;
+	return runtime_awaits_each(runtime) && !runtime->oversubscription.present ? LINGER_POLLS
+										  : 0;
 }
 
 /* The polls that a post may spend on ending inside its call, where nothing is pending before it. A
@@ -114,7 +117,7 @@ static inline unsigned runtime_patience(const tutti_runtime *runtime)
 {
 	if (runtime->posts > BACKLOG)
 		return FLOOD_LINGER_POLLS;
-	return runtime->crowd.present ? 0 : LINGER_POLLS;
+	return runtime->oversubscription.present ? 0 : LINGER_POLLS;
 }
 
 static inline void runtime_note_wait(tutti_runtime *runtime)

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 floor=90 # percent
-folders=(runtime net coll gpu)
+folders=(runtime net coll gpu diag world workers)
 
 cd "$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/.."
 build=build/coverage

@@ -2,7 +2,7 @@
 #ifndef COLL_ALGORITHMS_H
 #define COLL_ALGORITHMS_H
 
-#include "coll/lane.h"
+#include "coll/op/lane.h"
 
 extern const struct algorithm barrier_dissemination, barrier_direct;
 extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split,

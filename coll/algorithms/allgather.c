@@ -1,5 +1,6 @@
 /* Allgather. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 /* In each step a rank passes on the block that it got in the step before. */
 co_result ring_allgather(struct co *co, struct lane *lane, struct span own,

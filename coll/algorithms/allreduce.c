@@ -1,5 +1,6 @@
 /* Allreduce. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 HOT static co_result doubling(struct co *co, struct lane *lane)
 {

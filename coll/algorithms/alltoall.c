@@ -1,5 +1,6 @@
 /* All-to-all. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 /* Ranks may differ in their number of windows. An empty block is sent in the first, so that the two
  * ends' counts are always compared. */

@@ -1,5 +1,6 @@
 /* Barrier. Waiting for prior work is not done here: the operation starts only after it. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 /* After the step at distance d, each rank has heard, at some remove, from the 2d - 1 before it. */
 static co_result dissemination(struct co *co, struct lane *lane)

@@ -1,5 +1,6 @@
 /* Broadcast. The buffer is `out` on every rank. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 static co_result tree(struct co *co, struct lane *lane)
 {

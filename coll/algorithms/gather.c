@@ -1,5 +1,6 @@
 /* Gather, and its mirror image, scatter. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 /* In a tree, each rank packs the blocks of its subtree. */
 

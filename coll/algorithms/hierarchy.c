@@ -1,7 +1,7 @@
 /* Collectives over hosts that have several ranks. Each is made of plain ones: within every host,
  * through shared memory, and across the hosts' leaders, which alone use the network. */
 #include "coll/algorithms/algorithms.h"
-#include "coll/choice.h"
+#include "coll/algorithms/choice.h"
 
 enum scope {
 	WITHIN,

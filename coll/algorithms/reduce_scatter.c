@@ -1,5 +1,6 @@
 /* Reduce-scatter. */
 #include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
 
 /* Each block travels once round the ring, gathering its sum, and ends at its owner. */
 co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,

@@ -3,7 +3,7 @@
 
 #include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_set.h"
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 #include <stdatomic.h>
 

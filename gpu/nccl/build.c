@@ -1,7 +1,7 @@
-/* Builds a group's communicator, within the ballot of the operation that first needs it. Until the
- * last exchange any rank may still concede, and then all stage. */
+/* Builds a group's communicator, within the negotiation of the operation that first needs it. Until
+ * the last exchange any rank may still concede, and then all stage. */
 #include "gpu/nccl/launch_state.h"
-#include "net/ballot.h"
+#include "gpu/nccl/negotiation.h"
 
 #include <stdlib.h>
 
@@ -51,7 +51,7 @@ static void look_for_sharing(struct launch *launch)
 /* What rests on a guessed device says nothing about later calls. */
 static void remember_unfitness(struct launch *launch)
 {
-	if (!launch->ballot.guesses)
+	if (!launch->negotiation.guesses)
 		launch->group->unfit = launch->unfit;
 	else
 		error_append(&launch->unfit, " (a rank without buffers takes its current device)");
@@ -73,7 +73,7 @@ static bool has_reached(struct launch *launch, enum phase phase)
 		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
 		  op->group->name, communicator->failure.text);
-	ballot_concede(&op->call);
+	negotiation_concede(&op->call);
 	return false;
 }
 
@@ -106,7 +106,7 @@ co_result launch_build(struct inner *co, struct launch *launch)
 	if (launch->unfit.status != TUTTI_OK) {
 		remember_unfitness(launch);
 		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
-		ballot_concede(&op->call);
+		negotiation_concede(&op->call);
 		return CO_WAITING;
 	}
 	if (call_failed(&op->call) || !begin_communicator(launch))

@@ -1,8 +1,8 @@
 /* A communicator's thread, and the loop's side of it. */
 #include "gpu/nccl/communicator.h"
 
-#include "runtime/standard_files.h"
-#include "runtime/tuning.h"
+#include "gpu/nccl/tuning.h"
+#include "runtime/base/standard_files.h"
 
 #include <errno.h>
 #include <signal.h>

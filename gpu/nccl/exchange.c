@@ -1,7 +1,7 @@
-/* Exchanges on the host, in the steps of a ballot. */
+/* Exchanges on the host, in the steps of a negotiation. */
 #include "gpu/nccl/exchange.h"
 
-#include "net/ballot.h"
+#include "gpu/nccl/negotiation.h"
 
 static struct message message_for(const struct exchange *exchange, int distance, struct span data)
 {
@@ -12,7 +12,7 @@ static struct message message_for(const struct exchange *exchange, int distance,
 				.waiter = &exchange->work->wake,
 				.data = data,
 				.key = op->call.sequence,
-				.step = BALLOT_STEP + exchange->steps,
+				.step = NEGOTIATION_STEP + exchange->steps,
 				.rank = (op->group->rank + distance + size) % size,
 				.signature = op->call.signature};
 }
@@ -22,7 +22,7 @@ static bool stands(const struct exchange *exchange)
 {
 	const struct call *call = &exchange->work->op->call;
 
-	return !call_failed(call) && call->signature.ballot;
+	return !call_failed(call) && call->signature.negotiation;
 }
 
 static void trade(const struct exchange *exchange, const struct message *sent,

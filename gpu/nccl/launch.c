@@ -1,8 +1,8 @@
 /* A launch takes these steps:
  *
- * 1. In the order of its group, it holds a ballot. That compares the calls, finds out whether every
- *    rank wants NCCL, and whether their communicators have the same history. If those differ, a new
- *    one is built, unless no rank has anything to launch.
+ * 1. In the order of its group, it holds a negotiation. That compares the calls, finds out whether
+ * every rank wants NCCL, and whether their communicators have the same history. If those differ, a
+ * new one is built, unless no rank has anything to launch.
  * 2. It commits itself to the communicator. From here on its failure aborts that, with all on it.
  * 3. In the order of its world, it has the communicator's thread enqueue its calls.
  * 4. After the kernel the ranks meet again, since an abort on one rank lets the kernels of the
@@ -12,12 +12,16 @@
 #include "gpu/nccl/launch.h"
 
 #include "coll/backend.h"
-#include "coll/kinds.h"
+#include "coll/op/kinds.h"
 #include "gpu/nccl/launch_state.h"
+#include "gpu/nccl/negotiation.h"
+#include "gpu/nccl/tuning.h"
 #include "gpu/pinned.h"
-#include "net/ballot.h"
 
 #include <errno.h>
+
+#define NCCL_POLL_SPIN (200 * MICROSECOND)    /* for a launch that need not connect */
+#define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* over LOSS_GRACE */
 
 static struct loop *loop_of(const struct launch *launch)
 {
@@ -114,10 +118,10 @@ static bool settle_device(struct launch *launch)
 }
 
 /* False if it has conceded. */
-static bool fill_in_ballot(struct launch *launch)
+static bool fill_in_negotiation(struct launch *launch)
 {
 	if (launch->group->unfit.status != TUTTI_OK || !settle_device(launch)) {
-		ballot_concede(&op_in(launch)->call);
+		negotiation_concede(&op_in(launch)->call);
 		return false;
 	}
 
@@ -125,12 +129,12 @@ static bool fill_in_ballot(struct launch *launch)
 	uint64_t history = communicator ? communicator->history : 0;
 	if ((launch->communicator = communicator))
 		communicator->users++;
-	launch->ballot = (struct ballot){.history = history,
-					 .not_history = ~history,
-					 .by_block = launch->plan.by_block,
-					 .by_part = !launch->plan.by_block,
-					 .has_buffers = launch->work->devices != 0,
-					 .guesses = !launch->group->device};
+	launch->negotiation = (struct negotiation){.history = history,
+						   .not_history = ~history,
+						   .by_block = launch->plan.by_block,
+						   .by_part = !launch->plan.by_block,
+						   .has_buffers = launch->work->devices != 0,
+						   .guesses = !launch->group->device};
 	return true;
 }
 
@@ -140,13 +144,14 @@ static co_result vote(struct inner *co, struct launch *launch)
 	if (launch->plan.sent)
 		CO_CALL(co, exchange_pairs(&launch->exchange, launch->plan.sent,
 					   launch->plan.received));
-	CO_CALL(co, exchange_all(&launch->exchange, &launch->ballot, sizeof(launch->ballot)));
+	CO_CALL(co,
+		exchange_all(&launch->exchange, &launch->negotiation, sizeof(launch->negotiation)));
 	CO_END(co);
 }
 
-static bool shares_history(const struct ballot *ballot)
+static bool shares_history(const struct negotiation *negotiation)
 {
-	return ballot->history && !(ballot->history & ballot->not_history);
+	return negotiation->history && !(negotiation->history & negotiation->not_history);
 }
 
 static bool commit(struct launch *launch)
@@ -250,10 +255,10 @@ static co_result enqueue(struct inner *co, struct launch *launch)
 
 static bool was_launched_rightly(struct launch *launch)
 {
-	if (!shares_history(&launch->ballot))
+	if (!shares_history(&launch->negotiation))
 		fail(launch, TUTTI_ABORTED,
 		     "it was launched unchecked, on a communicator that another rank has given up");
-	else if (launch->ballot.by_block && launch->ballot.by_part)
+	else if (launch->negotiation.by_block && launch->negotiation.by_part)
 		fail(launch, TUTTI_UNSUPPORTED,
 		     "it was launched unchecked, and only some ranks passed a list");
 	return !call_failed(&op_in(launch)->call);
@@ -273,7 +278,7 @@ static co_result concede(struct launch *launch)
 		launch->unfit.status != TUTTI_OK ? &launch->unfit : &launch->group->unfit;
 	struct error error;
 
-	ballot_withdraw(&op_in(launch)->call);
+	negotiation_withdraw(&op_in(launch)->call);
 	launch->work->wake.pending = 0;
 	if (!launch->committed && !launch->demanded) {
 		stand_down(launch);
@@ -291,11 +296,11 @@ static co_result concede(struct launch *launch)
 
 co_result launch_run(struct launch *launch)
 {
-	if (!op_in(launch)->call.signature.ballot)
+	if (!op_in(launch)->call.signature.negotiation)
 		return concede(launch);
 	CO_BEGIN(launch);
 	CO_AWAIT(launch, launch->group->voters.next == &launch->in_group);
-	if (!fill_in_ballot(launch))
+	if (!fill_in_negotiation(launch))
 		return CO_WAITING;
 	if (launch->unchecked && launch->communicator && !launch->group->provisional) {
 		if (!commit(launch))
@@ -306,13 +311,13 @@ co_result launch_run(struct launch *launch)
 			return CO_WAITING;
 	} else {
 		CO_CALL(launch, vote(&launch->inner, launch));
-		launch->plan.by_block = launch->ballot.by_block;
-		launch->group->provisional = launch->ballot.guesses;
-		if (!shares_history(&launch->ballot) && !launch->ballot.has_buffers) {
+		launch->plan.by_block = launch->negotiation.by_block;
+		launch->group->provisional = launch->negotiation.guesses;
+		if (!shares_history(&launch->negotiation) && !launch->negotiation.has_buffers) {
 			op_in(launch)->backend = TUTTI_BACKEND_NCCL;
 			CO_RETURN(launch);
 		}
-		if (!shares_history(&launch->ballot))
+		if (!shares_history(&launch->negotiation))
 			CO_CALL(launch, launch_build(&launch->inner, launch));
 		if (!commit(launch))
 			return CO_WAITING;

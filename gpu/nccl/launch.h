@@ -1,4 +1,5 @@
-/* An operation's way through NCCL, from the ballot that settles the back end to the kernel's end.
+/* An operation's way through NCCL, from the negotiation that settles the back end to the kernel's
+ * end.
  */
 #ifndef GPU_NCCL_LAUNCH_H
 #define GPU_NCCL_LAUNCH_H

@@ -14,7 +14,7 @@ struct device_group {
 };
 
 /* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
-struct ballot {
+struct negotiation {
 	uint64_t history, not_history; /* 0 without a communicator */
 	uint64_t by_block, by_part;
 	uint64_t has_buffers, guesses;
@@ -36,7 +36,7 @@ struct launch {
 	int line;
 	struct inner inner;
 	struct exchange exchange;
-	struct ballot ballot;
+	struct negotiation negotiation;
 	uint64_t *identities; /* of all ranks' devices */
 	struct error unfit;   /* why its build has failed */
 

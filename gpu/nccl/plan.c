@@ -1,8 +1,8 @@
 /* Turns an operation's description into NCCL calls. Whatever does not reduce travels as bytes. */
 #include "gpu/nccl/plan.h"
 
-#include "coll/collectives.h"
-#include "coll/messages.h"
+#include "coll/api/collectives.h"
+#include "coll/api/messages.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 #ifndef GPU_NCCL_PLAN_H
 #define GPU_NCCL_PLAN_H
 
-#include "coll/sort.h"
+#include "coll/op/sort.h"
 #include "gpu/device_op.h"
 #include "gpu/nccl/communicator.h"
 

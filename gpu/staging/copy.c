@@ -3,9 +3,10 @@
 #include "gpu/staging/copy.h"
 
 #include "gpu/recognise.h"
-#include "runtime/tuning.h"
 
 #include <errno.h>
+
+#define COPY_STREAMS 128 /* on a device: two for each of 64 operations */
 
 enum direction {
 	LOAD,

@@ -1,7 +1,7 @@
 /* Takes all inputs of a script through one pipeline. */
 #include "gpu/staging/inputs.h"
 
-#include "coll/check.h"
+#include "coll/op/check.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
 

@@ -5,8 +5,8 @@
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
 
-#include "coll/check.h"
-#include "net/match.h"
+#include "coll/op/check.h"
+#include "net/p2p/match.h"
 
 struct relay {
 	struct pipeline pipeline;

@@ -2,6 +2,10 @@
 #include "gpu/staging/pipeline.h"
 
 #include "gpu/staging/copy.h"
+#include "gpu/staging/tuning.h"
+
+#define CHUNK_LEAST_BYTES (256 * KIB)
+#define CHUNK_MOST_BYTES (2 * MIB)
 
 static struct loop *loop_of(const struct pipeline *pipeline)
 {

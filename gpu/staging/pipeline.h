@@ -5,7 +5,7 @@
 
 #include "gpu/device_op.h"
 #include "gpu/pinned.h"
-#include "runtime/tuning.h"
+#include "gpu/staging/tuning.h"
 
 struct stage {
 	struct waiter copies;

@@ -1,10 +1,12 @@
 /* Stages a dense collective. A chunk is several windows of every block, packed. The algorithm sees
  * the same windows as with host memory, so it matches the ranks that have that. */
+#include "coll/api/collectives.h"
 #include "coll/backend.h"
-#include "coll/collectives.h"
-#include "coll/staging.h"
+#include "coll/op/staging.h"
+#include "coll/op/thresholds.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
+#include "gpu/staging/tuning.h"
 
 enum {
 	AREA_ALIGNMENT = 64

@@ -1,7 +1,7 @@
 /* cuBLAS handles. A handle has one stream at a time, so each thread gets its own. Destroying one
  * waits for the device, so a thread that ends leaves its handles to the next. */
 #include "gpu/device.h"
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <errno.h>
 

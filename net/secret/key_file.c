@@ -1,8 +1,8 @@
 /* Finds, makes and reads the key file. */
 #include "net/secret/key_file.h"
 
-#include "runtime/file_limit.h"
-#include "runtime/standard_files.h"
+#include "runtime/base/file_limit.h"
+#include "runtime/base/standard_files.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -3,8 +3,8 @@
 #ifndef NET_KEY_FILE_H
 #define NET_KEY_FILE_H
 
-#include "net/auth.h"
-#include "runtime/error.h"
+#include "net/secret/auth.h"
+#include "runtime/base/error.h"
 
 /* Reads the file, and makes it first if there is none. */
 tutti_status key_file_read(struct auth_key *key, struct error *error);

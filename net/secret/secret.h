@@ -12,9 +12,9 @@
 #ifndef NET_SECRET_H
 #define NET_SECRET_H
 
-#include "net/auth.h"
+#include "net/secret/auth.h"
 #include "net/secret/socket_owner.h"
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 enum {
 	SECRET_SIZE = AUTH_PROOF_SIZE,

@@ -2,8 +2,8 @@
  * Sandboxes without sock_diag, such as gVisor, have the same table in /proc. */
 #include "net/secret/socket_owner.h"
 
-#include "net/interfaces.h"
-#include "runtime/standard_files.h"
+#include "net/socket/interfaces.h"
+#include "runtime/base/standard_files.h"
 
 #include <errno.h>
 #include <linux/inet_diag.h>

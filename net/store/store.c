@@ -1,11 +1,11 @@
 /* The public store: checks the arguments, and makes every call of gets and swaps. */
 #include "net/store/store.h"
 
-#include "runtime/list.h"
-#include "runtime/memory.h"
-#include "runtime/sized.h"
-#include "runtime/timers.h"
-#include "runtime/tuning.h"
+#include "runtime/base/list.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/sized.h"
+#include "runtime/base/units.h"
+#include "runtime/loop/timers.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef NET_STORE_H
 #define NET_STORE_H
 
-#include "net/settings.h"
+#include "net/bootstrap/settings.h"
 #include "net/store/store_wire.h"
 
 #include <pthread.h>

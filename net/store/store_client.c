@@ -72,12 +72,12 @@ bool store_take_value(struct store_client *client, struct store_bytes *value)
 static void check_hello(struct store_client *client)
 {
 	struct store_handshake *handshake = &client->handshake;
-	enum store_greeting greeting =
+	enum store_connection connection =
 		store_hello_read(&handshake->server, client->input.data, client->input.size);
 
-	if (greeting == HELLO_FOREIGN || greeting == HELLO_OTHER_VERSION)
-		fail(client, greeting == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
-	if (greeting != HELLO_SOUND)
+	if (connection == HELLO_FOREIGN || connection == HELLO_OTHER_VERSION)
+		fail(client, connection == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
+	if (connection != HELLO_SOUND)
 		return;
 	client->taken = sizeof(handshake->server);
 	client->greeted = true;

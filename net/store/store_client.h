@@ -4,7 +4,7 @@
 #define NET_STORE_CLIENT_H
 
 #include "net/store/store_wire.h"
-#include "runtime/loop.h"
+#include "runtime/loop/loop.h"
 
 enum store_fault {
 	STORE_SOUND,

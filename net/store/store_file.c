@@ -4,9 +4,9 @@
  * dropped, so nothing is left to clean up. */
 #include "net/store/store.h"
 
-#include "runtime/file_limit.h"
-#include "runtime/span.h"
-#include "runtime/standard_files.h"
+#include "runtime/base/file_limit.h"
+#include "runtime/base/span.h"
+#include "runtime/base/standard_files.h"
 
 #include <errno.h>
 #include <fcntl.h>

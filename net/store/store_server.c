@@ -2,7 +2,7 @@
 #include "net/store/store_server.h"
 
 #include "net/store/store_session.h"
-#include "runtime/tuning.h"
+#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -3,9 +3,9 @@
 #ifndef NET_STORE_SERVER_H
 #define NET_STORE_SERVER_H
 
-#include "net/address.h"
+#include "net/socket/address.h"
 #include "net/store/store_table.h"
-#include "runtime/loop.h"
+#include "runtime/loop/loop.h"
 
 enum {
 	STORE_SPARE_SESSIONS = 64 /* of each kind, beyond the expected clients */

@@ -1,8 +1,8 @@
 /* Serves one connection of the store. Whatever breaks the protocol or a limit ends it. */
 #include "net/store/store_session.h"
 
-#include "runtime/memory.h"
-#include "runtime/tuning.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -178,13 +178,13 @@ static step_result check_hello(struct store_session *session)
 {
 	struct store_server *server = session->server;
 	struct store_hello *hello = &session->handshake.client;
-	enum store_greeting greeting =
+	enum store_connection connection =
 		store_hello_read(hello, session->input.data, session->input.size);
 
-	if (greeting == HELLO_OTHER_VERSION && server->other_version)
+	if (connection == HELLO_OTHER_VERSION && server->other_version)
 		server->other_version(server, hello->version);
-	if (greeting != HELLO_SOUND)
-		return greeting == HELLO_INCOMPLETE ? STEP_BLOCKED : STEP_FAILED;
+	if (connection != HELLO_SOUND)
+		return connection == HELLO_INCOMPLETE ? STEP_BLOCKED : STEP_FAILED;
 	store_buffer_drop(&session->input, sizeof(*hello));
 	session->greeted = true;
 	return STEP_TAKEN;

@@ -4,6 +4,7 @@
 #define NET_STORE_SESSION_H
 
 #include "net/store/store_server.h"
+#include "runtime/base/units.h"
 
 #define STORE_STARVED_LIMIT SECOND /* without descriptors or memory, before the owner is told */
 

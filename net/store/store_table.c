@@ -1,7 +1,7 @@
 /* A chained hash table that never shrinks: a store has few keys, most for one rendezvous. */
 #include "net/store/store_table.h"
 
-#include "runtime/memory.h"
+#include "runtime/base/memory.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #define NET_STORE_TABLE_H
 
 #include "net/store/store_wire.h"
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 enum {
 	STORE_TABLE_MAX = 64 << 20 /* bytes, entries included */

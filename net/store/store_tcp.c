@@ -1,10 +1,10 @@
 /* The store on a TCP server. A call runs the client's loop itself, until the reply is there. The
  * server, if this process is it, has a loop and a thread of its own. */
-#include "net/rendezvous/connector.h"
+#include "net/bootstrap/connector.h"
 #include "net/store/store.h"
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
-#include "net/version.h"
+#include "net/wire/version.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* Parses and encodes the store's requests, from one table of their fields. */
 #include "net/store/store_wire.h"
 
-#include "net/version.h"
-#include "runtime/memory.h"
-#include "runtime/span.h"
+#include "net/wire/version.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
 
 #include <errno.h>
 #include <string.h>
@@ -54,7 +54,7 @@ struct secret_exchange *store_handshake_bind(struct store_handshake *handshake)
 	return &handshake->exchange;
 }
 
-enum store_greeting store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
+enum store_connection store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
 {
 	if (!size)
 		return HELLO_INCOMPLETE;

@@ -37,7 +37,7 @@ struct secret_exchange *store_handshake_bind(struct store_handshake *handshake);
 /* Returns 0 or an errno. */
 int store_hello_init(struct store_hello *hello);
 
-enum store_greeting {
+enum store_connection {
 	HELLO_INCOMPLETE,
 	HELLO_FOREIGN, /* not from a store or its client */
 	HELLO_OTHER_VERSION,
@@ -45,7 +45,7 @@ enum store_greeting {
 };
 
 /* Judges as much as has come, for a stranger may send no more than a few bytes. */
-enum store_greeting store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
+enum store_connection store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
 
 enum store_verb {
 	STORE_VALIDATE = 0,    /* the magic number; comes first, and has no reply */

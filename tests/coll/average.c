@@ -1,6 +1,6 @@
 /* An average is right where its sum overflows, and beside such values the smallest keep their bits.
  */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/coll/kernels_reference.h"
 #include "tests/harness.h"
 

@@ -1,6 +1,6 @@
 /* Bad arguments give a future that has already failed, name the argument, write no buffer and leave
  * the group in order. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 /* Collectives match by call order, overlap in any number, and do not queue behind each other. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,5 +1,5 @@
 /* Where, when and how often callbacks run, and what they may do. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

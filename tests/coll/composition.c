@@ -1,5 +1,5 @@
 /* Futures made of futures, options.after, and what a future tells about itself. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 
 #include <string.h>

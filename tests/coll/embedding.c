@@ -1,6 +1,6 @@
 /* The runtime inside a program's own event loop. That loop sleeps without a limit and dispatches
  * once for each wake, so a signal that the descriptor fails to give hangs the test. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

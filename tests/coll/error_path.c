@@ -1,6 +1,6 @@
 /* One error path: a call never blocks and never gives NULL, a bad argument gives a future that has
  * failed, and the library leaves the process's signals alone. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

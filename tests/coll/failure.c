@@ -1,5 +1,5 @@
 /* Abort, timeout, mismatch and loss: each ends the right work, with a message that says who. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,5 +1,5 @@
 /* Making, naming, translating and releasing groups. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/process.h"
 

@@ -1,6 +1,6 @@
 /* Time and memory grow only as the job does. The counts are such that a search through all earlier
  * groups or messages would not end within the time limit. */
-#include "runtime/tuning.h"
+#include "net/p2p/tuning.h"
 #include "tests/harness.h"
 #include "tests/process.h"
 

@@ -1,6 +1,6 @@
 /* Done means hands off: nobody touches the buffers of a future that is done, whatever its outcome,
  * and nobody ever writes an input. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,5 +1,5 @@
 /* Collectives over hosts with several ranks each, which are network namespaces here. */
-#include "runtime/tuning.h"
+#include "coll/op/thresholds.h"
 #include "tests/coll/model/model.h"
 #include "tests/net/cluster.h"
 #include "tests/net/hosts.h"

@@ -4,7 +4,7 @@
  * needs only libc, for running under an emulator of another CPU. */
 #include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_set.h"
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/coll/kernels_reference.h"
 
 #include <inttypes.h>

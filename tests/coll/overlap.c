@@ -1,6 +1,6 @@
 /* Places the buffers of each form at every position in a short array. A call is either refused, or
  * gives what it gives with separate buffers and writes nothing but its outputs. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Counting and awaiting the work on a range of memory, memory from tutti_alloc, and the warning
  * about futures that nobody looked at. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Who moves work along: the progress thread, a caller that tests, or many threads at once. And
  * nobody, while there is none. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 #include "tests/process.h"

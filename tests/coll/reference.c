@@ -1,7 +1,13 @@
 /* Compares every operation, form and algorithm with the serial model. Each test sweeps one thing
  * and draws the rest at random, with several calls in flight. The default run gives each group size
  * a share of the cases, and the full run gives it all. */
-#include "runtime/tuning.h"
+#include "coll/api/tuning.h"
+#include "coll/op/thresholds.h"
+#include "net/p2p/tuning.h"
+#include "net/transport/shm/tuning.h"
+#include "net/transport/tcp/tuning.h"
+#include "net/wire/credit.h"
+#include "runtime/base/tuning.h"
 #include "tests/coll/kernels_reference.h"
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"

@@ -1,5 +1,5 @@
 /* A result has the same bits on every rank and in every run, whatever the order of arrival. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 
 #include <fenv.h>

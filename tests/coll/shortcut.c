@@ -1,7 +1,7 @@
 /* The shortcut that small collectives take inside their call, and the hand-over to a record. With
  * TUTTI_PROGRESS=caller nobody reads a link unasked, so the order of the calls decides which it is.
  */
-#include "runtime/tuning.h"
+#include "coll/op/thresholds.h"
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"
 
@@ -11,7 +11,7 @@ enum {
 	MODES = MODE_SHM | MODE_CALLER
 };
 
-/* From coll/op.h, whose other names clash with those of the model. */
+/* From coll/op/op.h, whose other names clash with those of the model. */
 struct op *op_of(const tutti_future *future);
 
 static bool took_shortcut(const tutti_future *future)

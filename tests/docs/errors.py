@@ -13,7 +13,7 @@ from pathlib import Path
 from manual import LIBRARY, ROOT, finish, first_column, sources
 
 PAGE = ROOT / "docs/errors.md"
-REPORTS = {"dump.c", "examine.c", "journal.c", "standing.c"}  # the doctor's words, and the log's
+REPORTS = {"dump.c", "examine.c", "journal.c", "status.c"}  # the doctor's words, and the log's
 NEEDS_NO_ROW = re.compile(
     r"\b(op_invalid|refuse_argument|refuse|require)\("
     r"|_Static_assert|\(&[\w>.-]+,\s+TUTTI_LOG_(INFO|DEBUG)|peer_log|snprintf|\\n"

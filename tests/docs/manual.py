@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LIBRARY = ("runtime", "net", "coll", "gpu", "plugins")
+LIBRARY = ("runtime", "net", "coll", "gpu", "diag", "world", "workers", "plugins")
 FENCE = re.compile(r"^```(\S*) ?(.*)\n((?s:.*?))^```\n", re.M)
 
 

@@ -2,7 +2,7 @@
  */
 #include "tests/fuzz/acts.h"
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/rank.h"
 
 #include <stdlib.h>

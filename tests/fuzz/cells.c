@@ -1,5 +1,6 @@
 /* Fuzzes what a peer writes in its shared segment: cells, and its place in the subject's ring. */
-#include "net/links/shm.h"
+#include "net/transport/shm/shm.h"
+#include "net/transport/shm/tuning.h"
 #include "tests/fuzz/puppets.h"
 
 #include <unistd.h>

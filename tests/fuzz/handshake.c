@@ -1,6 +1,7 @@
-/* Fuzzes the hellos on a new connection, to the subject's door or from it. The library's own code
- * signs each hello, and the input then spoils it, so that checks behind the proof are reached. */
-#include "net/links/handshake.h"
+/* Fuzzes the hellos on a new connection, to the subject's listener or from it. The library's own
+ * code signs each hello, and the input then spoils it, so that checks behind the proof are reached.
+ */
+#include "net/transport/connect/handshake.h"
 
 #include "tests/fuzz/puppets.h"
 
@@ -22,11 +23,11 @@ struct play {
 	bool has_used_token;
 };
 
-static int door_socket(const struct card *card, bool listens)
+static int listener_socket(const struct endpoint *endpoint, bool listens)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	int length = snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1,
-			      "tutti-link-%016llx", (unsigned long long)card->nonce);
+			      "tutti-link-%016llx", (unsigned long long)endpoint->nonce);
 	socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length;
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
@@ -36,30 +37,32 @@ static int door_socket(const struct card *card, bool listens)
 	return fd;
 }
 
-static void end_greeting(struct handshake *greeting)
+static void end_connection(struct handshake *connection)
 {
-	hang_up(&greeting->socket);
-	handshake_end(greeting);
+	hang_up(&connection->socket);
+	handshake_end(connection);
 }
 
 /* Connects if need be, and reads the subject's latest hello. */
-static bool catch_up(struct play *play, struct handshake *greeting, bool dials)
+static bool catch_up(struct play *play, struct handshake *connection, bool dials)
 {
-	const struct card *card = &play->stage.net->cards[dials ? SUBJECT : NEWCOMER];
+	const struct endpoint *endpoint = &play->stage.net->endpoints[dials ? SUBJECT : NEWCOMER];
 
-	if (greeting->socket < 0) {
-		int fd = dials ? door_socket(card, false) : socket_accept(play->listener);
+	if (connection->socket < 0) {
+		int fd = dials ? listener_socket(endpoint, false) : socket_accept(play->listener);
 
 		if (fd < 0)
 			return false;
-		CHECK_EQ(handshake_begin(greeting, &play->puppet, fd, true, dials, card->nonce), 0);
+		CHECK_EQ(handshake_begin(connection, &play->puppet, fd, true, dials,
+					 endpoint->nonce),
+			 0);
 		settle(play->stage.net->loop);
 	}
-	handshake_hear(greeting, true);
+	handshake_hear(connection, true);
 	return true;
 }
 
-static struct hello compose(struct play *play, struct handshake greeting, const struct move *move)
+static struct hello compose(struct play *play, struct handshake connection, const struct move *move)
 {
 	struct hello hello;
 	int ends[2];
@@ -69,9 +72,9 @@ static struct hello compose(struct play *play, struct handshake greeting, const 
 	play->puppet.client.secret.block[0] ^= (move->manner & MANNER_WRONG_TOKEN) != 0;
 	play->has_used_token |= !(move->manner & MANNER_WRONG_TOKEN);
 	socket_pair(ends);
-	greeting.socket = ends[0];
-	greeting.local = false;
-	CHECK_EQ(handshake_say(&greeting, move->manner & MANNER_ANSWER), 0);
+	connection.socket = ends[0];
+	connection.local = false;
+	CHECK_EQ(handshake_say(&connection, move->manner & MANNER_ANSWER), 0);
 	CHECK_EQ(recv(ends[1], &hello, sizeof(hello), 0), sizeof(hello));
 	hang_up(&ends[0]);
 	hang_up(&ends[1]);
@@ -98,36 +101,36 @@ static void send_with_files(int fd, struct iovec bytes, unsigned manner)
 }
 
 /* The move's bytes flip bits of the hello, and any that are left over follow it. */
-static void greet(struct play *play, struct handshake *greeting, const struct input *input)
+static void greet(struct play *play, struct handshake *connection, const struct input *input)
 {
 	const struct move *move = &input->move;
-	struct hello hello = compose(play, *greeting, move);
+	struct hello hello = compose(play, *connection, move);
 	size_t cut = move->manner & MANNER_IN_PIECES ? move->withdrawn % sizeof(hello) : 0;
 	uint8_t *bytes = (uint8_t *)&hello;
 
 	for (size_t i = 0; i < move->size && i < sizeof(hello); i++)
 		bytes[i] ^= input->bytes[i];
 	if (cut)
-		send_with_files(greeting->socket, (struct iovec){bytes, cut}, move->manner);
+		send_with_files(connection->socket, (struct iovec){bytes, cut}, move->manner);
 	settle(play->stage.net->loop);
-	send_with_files(greeting->socket, (struct iovec){bytes + cut, sizeof(hello) - cut},
+	send_with_files(connection->socket, (struct iovec){bytes + cut, sizeof(hello) - cut},
 			move->manner);
 	if (move->size > sizeof(hello))
-		send(greeting->socket, input->bytes + sizeof(hello), move->size - sizeof(hello),
+		send(connection->socket, input->bytes + sizeof(hello), move->size - sizeof(hello),
 		     MSG_NOSIGNAL);
 }
 
 static void make_move(struct play *play, const struct input *input)
 {
 	const struct move *move = &input->move;
-	struct handshake *greeting = &play->greetings[move->who % GREETINGS];
+	struct handshake *connection = &play->greetings[move->who % GREETINGS];
 
-	if (move->action == MOVE_SAY && catch_up(play, greeting, greeting == play->greetings))
-		greet(play, greeting, input);
+	if (move->action == MOVE_SAY && catch_up(play, connection, connection == play->greetings))
+		greet(play, connection, input);
 	else if (move->action == MOVE_BEGIN && !play->recv)
 		play->recv = tutti_recv(play->stage.world, NULL, 0, TUTTI_U8, NEWCOMER, 0, NULL);
 	else if (move->action == MOVE_HANG_UP)
-		end_greeting(greeting);
+		end_connection(connection);
 	else if (move->action == MOVE_WAIT)
 		fire_next_timer(play->stage.net->loop);
 	settle(play->stage.net->loop);
@@ -139,17 +142,18 @@ void play(struct input *input)
 			    .greetings = {{.socket = -1, .file = -1}, {.socket = -1, .file = -1}}};
 
 	stage_open(&play.stage, PUPPETS_MAX, TUTTI_TRANSPORT_SHM);
-	play.listener = door_socket(&play.stage.net->cards[NEWCOMER], true);
+	play.listener = listener_socket(&play.stage.net->endpoints[NEWCOMER], true);
 	CHECK(play.listener >= 0);
 	while (next_move(input))
 		make_move(&play, input);
 
 	const struct net *net = play.stage.net;
 	const struct peer *newcomer = net->peers[NEWCOMER];
-	CHECK_THAT(play.has_used_token || (!(newcomer && newcomer->linked) && !net->collapse.cause),
+	CHECK_THAT(play.has_used_token ||
+			   (!(newcomer && newcomer->linked) && !net->dropped_out.cause),
 		   "somebody without the token has had an effect");
 	for (int i = 0; i < GREETINGS; i++)
-		end_greeting(&play.greetings[i]);
+		end_connection(&play.greetings[i]);
 	hang_up(&play.listener);
 	tutti_abort(play.recv);
 	tutti_release(play.recv);

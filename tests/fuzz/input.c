@@ -1,8 +1,8 @@
 /* libFuzzer's entry, and the means to play moves with. */
 #include "tests/fuzz/input.h"
 
-#include "runtime/memory.h"
-#include "runtime/span.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
 
 #include <stdlib.h>
 #include <sys/socket.h>

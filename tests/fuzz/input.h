@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_INPUT_H
 #define TESTS_FUZZ_INPUT_H
 
-#include "runtime/loop.h"
+#include "runtime/loop/loop.h"
 #include "tests/rank.h"
 
 enum action {

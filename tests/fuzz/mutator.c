@@ -1,6 +1,6 @@
 /* Changes an input one move at a time. libFuzzer's own changes shift bytes, which mostly turns all
  * the later moves into noise. */
-#include "runtime/span.h"
+#include "runtime/base/span.h"
 #include "tests/fuzz/input.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
-/* Stands in for the rendezvous, and for the door where a link is to be open from the start. */
+/* Stands in for the rendezvous, and for the listener where a link is to be open from the start. */
 #include "tests/fuzz/puppets.h"
 
-#include "coll/world.h"
-#include "net/links/link_shm.h"
-#include "net/links/link_tcp.h"
+#include "coll/group/world.h"
+#include "net/transport/shm/shm_link.h"
+#include "net/transport/tcp/tcp_link.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -43,25 +43,25 @@ static void link_puppet(struct net *net, struct puppet *puppet, int rank)
 	peer_open(peer_of(net, rank), link);
 }
 
-/* The cards name no address but the subject's own, and Unix sockets with a random name. */
+/* The endpoints name no address but the subject's own, and Unix sockets with a random name. */
 static void meet_puppets(struct task *task)
 {
 	struct net *net = opening.stage->net;
-	struct card *cards = memory_zalloc((size_t)net->size, sizeof(*cards)), own;
+	struct endpoint *endpoints = memory_zalloc((size_t)net->size, sizeof(*endpoints)), own;
 	struct neighbours walk = {0};
 	union address loopback;
 	struct error error;
 
 	(void)task;
-	CHECK(cards && address_parse(&loopback, "127.0.0.1", 0));
-	CHECK_EQ(net->client.make_card(&net->client, &loopback, &own, &error), TUTTI_OK);
+	CHECK(endpoints && address_parse(&loopback, "127.0.0.1", 0));
+	CHECK_EQ(net->client.make_endpoint(&net->client, &loopback, &own, &error), TUTTI_OK);
 	for (int rank = 0; rank < net->size; rank++) {
-		cards[rank] = own;
-		cards[rank].nonce ^= (uint64_t)(rank ^ SUBJECT);
+		endpoints[rank] = own;
+		endpoints[rank].nonce ^= (uint64_t)(rank ^ SUBJECT);
 	}
 	net->client.rank = SUBJECT;
-	net->client.done(&net->client, cards, NULL);
-	for (int rank; (rank = channel_neighbour(net->world, &walk)) >= 0;)
+	net->client.done(&net->client, endpoints, NULL);
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;)
 		link_puppet(net, &opening.stage->puppets[rank], rank);
 }
 

@@ -1,8 +1,8 @@
 /* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
  * present one. Real ranks play each act, and what the subject receives is recorded. */
-#include "net/links/handshake.h"
-#include "net/peer.h"
-#include "net/rendezvous/meeting.h"
+#include "net/bootstrap/meeting.h"
+#include "net/p2p/peer.h"
+#include "net/transport/connect/handshake.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
 #include "tests/job.h"
@@ -114,7 +114,8 @@ int __wrap_store_buffer_receive(struct store_buffer *buffer, int fd, size_t limi
 co_result __wrap_meeting_run(struct meeting *meeting)
 {
 	if (seed && !in_meeting && this_rank() == SUBJECT)
-		record((struct move){MOVE_BEGIN, .size = sizeof(struct card)}, &meeting->self.card);
+		record((struct move){MOVE_BEGIN, .size = sizeof(struct endpoint)},
+		       &meeting->self.endpoint);
 	in_meeting = true;
 	return __real_meeting_run(meeting);
 }
@@ -137,7 +138,7 @@ static void run(struct job job)
 	CHECK_THAT(!problem, "%s", problem);
 }
 
-/* The subject dials the newcomer's door, or the newcomer dials the subject's. */
+/* The subject dials the newcomer's listener, or the newcomer dials the subject's. */
 static void write_greetings(void)
 {
 	begin_seed("handshake", 0);

@@ -1,9 +1,9 @@
 /* Fuzzes both sides of the store: what clients say to the server, and what a server says to a rank
  * that is in the meeting. Each side is fuzzed with the token and without it. */
-#include "net/rendezvous/meeting.h"
+#include "net/bootstrap/meeting.h"
 #include "net/store/store_session.h"
-#include "runtime/memory.h"
-#include "runtime/span.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/span.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
 
@@ -82,12 +82,13 @@ static int open_socket(struct play *play, enum speaker speaker)
 	return ends[0];
 }
 
-/* The move's bytes are the rank's own card, which the server has to echo. */
+/* The move's bytes are the rank's own endpoint, which the server has to echo. */
 static void begin_meeting(struct play *play, const struct input *input)
 {
 	struct meeting *meeting = &play->meeting;
 
-	memcpy(&meeting->self.card, input->bytes, MIN(input->move.size, sizeof(struct card)));
+	memcpy(&meeting->self.endpoint, input->bytes,
+	       MIN(input->move.size, sizeof(struct endpoint)));
 	meeting->self.rank = SUBJECT;
 	meeting->self.size = ACT_RANKS;
 	meeting->self.beside_master = 1;
@@ -119,10 +120,10 @@ static void make_move(struct play *play, const struct input *input, unsigned *op
 	settle(&play->loop);
 }
 
-static void check_cards(const struct card *cards)
+static void check_endpoints(const struct endpoint *endpoints)
 {
-	for (int rank = 0; cards && rank < ACT_RANKS; rank++)
-		CHECK(memchr(cards[rank].hostname, '\0', sizeof(cards->hostname)));
+	for (int rank = 0; endpoints && rank < ACT_RANKS; rank++)
+		CHECK(memchr(endpoints[rank].hostname, '\0', sizeof(endpoints->hostname)));
 }
 
 void play(struct input *input)
@@ -143,8 +144,8 @@ void play(struct input *input)
 	unsigned with_token = opened & ((1U << SPEAKER_SERVER) - 1);
 	CHECK(play.server.client_count <= (size_t)__builtin_popcount(with_token));
 	CHECK(!play.doubter.admitted);
-	check_cards(play.meeting.cards);
-	memory_free(play.meeting.cards);
+	check_endpoints(play.meeting.endpoints);
+	memory_free(play.meeting.endpoints);
 	for (int speaker = 0; speaker < SPEAKERS; speaker++)
 		if (opened & 1U << speaker)
 			hang_up(&play.sockets[speaker]);

@@ -23,7 +23,7 @@ void case_add(struct gpu_case *added)
 	last = &added->next;
 }
 
-static void survey(void)
+static void connectivity(void)
 {
 	machine->devices = tutti_device_count();
 	if (!machine->devices) {
@@ -87,7 +87,7 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	machine = shared_memory(sizeof(*machine));
 
-	const char *problem = try_job(&(struct job){1, .raw = survey});
+	const char *problem = try_job(&(struct job){1, .raw = connectivity});
 	printf("# %s\n", problem ? problem : machine->words);
 	if (argc > 1 && strcmp(argv[1], "--machine") == 0)
 		return !machine->devices;

@@ -137,7 +137,8 @@ CASE(nccl, a_rank_with_host_memory_may_be_far_ahead, 3, OWN_GPUS, .finalizes = t
 		gate_open(1);
 }
 
-/* Rank 1 holds its ballot alone for long enough to probe rank 0, which no longer knows the call. */
+/* Rank 1 holds its negotiation alone for long enough to probe rank 0, which no longer knows the
+ * call. */
 CASE(nccl, a_rank_that_has_forgotten_the_call_declines_too, 3, OWN_GPUS)
 {
 	enum {

@@ -9,12 +9,15 @@ declare -A allowed=(
 	[net]="net runtime"
 	[coll]="coll net runtime"
 	[gpu]="gpu coll net runtime"
+	[diag]="diag gpu coll net runtime"
+	[world]="world diag gpu coll net runtime"
+	[workers]="workers runtime"
 	[plugins]="net runtime"
 	[tools]="tools"
 	[bench]="bench tools"
 	[bindings]="bindings"
 	[examples]=""
-	[tests]="tests bench tools gpu coll net runtime"
+	[tests]="tests bench tools workers world diag gpu coll net runtime"
 )
 
 status=0

@@ -1,5 +1,5 @@
 /* What holds inside every kind of event loop. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/loops/hosts.h"
 #include "tests/payload.h"

@@ -1,5 +1,5 @@
 /* Proofs are HMAC-SHA256, as OpenSSL computes it. */
-#include "net/auth.h"
+#include "net/secret/auth.h"
 
 #include <criterion/criterion.h>
 #include <openssl/hmac.h>

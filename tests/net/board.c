@@ -1,5 +1,5 @@
 /* Meetings by way of a board, here one in the test's memory that keeps old notices. */
-#include "net/rendezvous/board.h"
+#include "net/bootstrap/board.h"
 #include "tests/net/stage.h"
 
 #include <stdio.h>
@@ -135,7 +135,7 @@ Test(board, of_three_processes_for_two_ranks_one_is_left_out)
 		ARRIVE(&three[i], TUTTI_NO_RANK, 2, .url = "env://", .timeout_ms = 5000);
 	RUN_UNTIL(three[0].done && three[1].done && three[2].done);
 	for (int i = 0; i < 3; i++) {
-		ranks += three[i].cards ? 1U << three[i].client.rank : 4;
+		ranks += three[i].endpoints ? 1U << three[i].client.rank : 4;
 		guest_leave(&three[i]);
 	}
 	cr_assert_eq(ranks, 1 + 2 + 4);

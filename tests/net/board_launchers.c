@@ -1,6 +1,6 @@
 /* The boards of torchrun and of PMI, against stand-ins on the stage that also go wrong. launchers.c
  * has the real ones. */
-#include "net/rendezvous/board.h"
+#include "net/bootstrap/board.h"
 #include "net/store/store_wire.h"
 #include "tests/net/stage.h"
 

@@ -1,5 +1,5 @@
 /* Names and addresses of rank 0, on a host of the test's own with its own DNS server. */
-#include "net/rendezvous/connector.h"
+#include "net/bootstrap/connector.h"
 #include "tests/net/hosts.h"
 #include "tests/net/stage.h"
 
@@ -87,8 +87,8 @@ Test(connector, a_name_may_appear_in_dns_late)
 	RUN_UNTIL(dns.queries >= 16);
 	dns.mood = KNOWS_ALL;
 	RUN_UNTIL(guests[1].done);
-	cr_assert(guests[1].cards, "%s", guests[1].error.text);
-	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.7:1000");
+	cr_assert(guests[1].endpoints, "%s", guests[1].error.text);
+	cr_assert_str_eq(address_text(&guests[1].endpoints[0].tcp).text, "127.0.0.7:1000");
 	assert_joins(guests, 2);
 	watch_close(&stage, &dns.watch);
 }
@@ -102,7 +102,7 @@ Test(connector, a_ranks_own_name_may_appear_late_and_a_silent_server_holds_up_no
 	dns.first_byte = 10;
 	ARRIVE(&guests[0], 0, 2, .master_addr = "10.0.0.1", .address = "node0.test");
 	ARRIVE(&guests[1], 1, 2, .master_addr = "10.0.0.1");
-	RUN_UNTIL(dns.queries && guests[1].cards_made);
+	RUN_UNTIL(dns.queries && guests[1].endpoints_made);
 	ARRIVE(&others[0], 0, 2, .master_port = 1000);
 	ARRIVE(&others[1], 1, 2, .master_port = 1000);
 	assert_joins(others, 2);
@@ -111,8 +111,8 @@ Test(connector, a_ranks_own_name_may_appear_late_and_a_silent_server_holds_up_no
 	RUN_UNTIL(dns.queries >= 4);
 	dns.mood = KNOWS_ALL;
 	RUN_UNTIL(guests[1].done);
-	cr_assert(guests[1].cards, "%s", guests[1].error.text);
-	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "10.0.0.7:1000");
+	cr_assert(guests[1].endpoints, "%s", guests[1].error.text);
+	cr_assert_str_eq(address_text(&guests[1].endpoints[0].tcp).text, "10.0.0.7:1000");
 	assert_joins(guests, 2);
 
 	dns.mood = SILENT;
@@ -257,8 +257,8 @@ Test(connector, a_name_that_resolves_to_loopback_still_listens_everywhere)
 	ARRIVE(&guests[0], 0, 2, .master_addr = "master");
 	ARRIVE(&guests[1], 1, 2, .master_addr = "127.0.0.9");
 	RUN_UNTIL(guests[1].done);
-	cr_assert(guests[1].cards && address_is_wildcard(&guests[0].local));
-	cr_assert_str_eq(address_text(&guests[1].cards[0].tcp).text, "127.0.0.9:1000");
+	cr_assert(guests[1].endpoints && address_is_wildcard(&guests[0].local));
+	cr_assert_str_eq(address_text(&guests[1].endpoints[0].tcp).text, "127.0.0.9:1000");
 	assert_joins(guests, 2);
 }
 

@@ -1,6 +1,6 @@
 /* Finalize waits for the data of operations that have succeeded, and for no other data. It does not
  * return TUTTI_OK if it has to drop some. */
-#include "runtime/tuning.h"
+#include "net/tuning.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,5 +1,5 @@
 /* The address at which a rank is reached, on hosts as awkward as real ones. */
-#include "net/rendezvous/preview.h"
+#include "net/bootstrap/preview.h"
 #include "tests/net/cluster.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"

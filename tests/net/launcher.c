@@ -1,6 +1,6 @@
 /* What each launcher's variables come to, alone and nested. */
-#include "net/rendezvous/board.h"
-#include "net/rendezvous/slurm.h"
+#include "net/bootstrap/board.h"
+#include "net/bootstrap/slurm.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>

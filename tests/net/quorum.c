@@ -1,8 +1,8 @@
 /* At most one side goes on after a connection has been reset, and the dead do not count. */
-#include "coll/world.h"
-#include "net/channel.h"
-#include "net/links/link_tcp.h"
-#include "net/links/tcp.h"
+#include "coll/group/world.h"
+#include "net/p2p/context.h"
+#include "net/transport/tcp/tcp.h"
+#include "net/transport/tcp/tcp_link.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,5 +1,5 @@
 /* Links with a connection for each interface in TUTTI_IFNAME. */
-#include "runtime/span.h"
+#include "runtime/base/span.h"
 #include "tests/coll/failures/drill.h"
 #include "tests/net/cluster.h"
 #include "tests/payload.h"

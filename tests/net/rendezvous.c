@@ -1,6 +1,6 @@
 /* Ranks find each other, or all learn why they cannot. The default timeout is ten minutes, so a
  * test that ends has also shown that the failure did not wait for it. */
-#include "net/rendezvous/rendezvous_state.h"
+#include "net/bootstrap/rendezvous_state.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -17,16 +17,16 @@ static void turn_for(int ms)
 	RUN_UNTIL(now_ms() >= end);
 }
 
-/* Making the card and sending the claim are one step, so the store will hear of these ranks. */
+/* Making the endpoint and sending the claim are one step, so the store will hear of these ranks. */
 static void await_claims(int count)
 {
 	for (int i = 0; i < count; i++)
-		RUN_UNTIL(guests[i].cards_made);
+		RUN_UNTIL(guests[i].endpoints_made);
 	for (int turn = 0; turn < 20; turn++)
 		stage_turn();
 }
 
-Test(rendezvous, every_rank_gets_every_card)
+Test(rendezvous, every_rank_gets_every_endpoint)
 {
 	for (int rank = 0; rank < 200; rank++)
 		ARRIVE(&guests[rank], rank, 200);
@@ -241,11 +241,11 @@ Test(rendezvous, a_rank_0_that_dies_is_named)
 	assert_fails(guests + 1, 2, TUTTI_PEER_LOST, "rank 0 (at 127.0.0.1 port");
 }
 
-Test(rendezvous, a_rank_that_cannot_make_its_card_tells_the_others)
+Test(rendezvous, a_rank_that_cannot_make_its_endpoint_tells_the_others)
 {
 	ARRIVE(&guests[0], 0, 2);
 	ARRIVE(&guests[1], 1, 2);
-	guests[1].fails_to_make_card = true;
+	guests[1].fails_to_make_endpoint = true;
 	assert_fails(guests, 2, TUTTI_SYSTEM, "rank 1 cannot join: no card today");
 }
 
@@ -258,7 +258,7 @@ Test(rendezvous, may_be_freed_at_any_point)
 		ARRIVE(&guests[1], 1, 2);
 		for (int turn = 0; turn < turns; turn++)
 			stage_turn();
-		finished = guests[0].cards && guests[1].cards;
+		finished = guests[0].endpoints && guests[1].endpoints;
 		guest_leave(&guests[0]);
 		guest_leave(&guests[1]);
 		cr_assert_null(stage.timers.first);

@@ -1,6 +1,6 @@
-/* Nothing from the store becomes a card unchecked. */
-#include "net/rendezvous/roster.h"
-#include "runtime/memory.h"
+/* Nothing from the store becomes an endpoint unchecked. */
+#include "net/bootstrap/roster.h"
+#include "runtime/base/memory.h"
 #include "tests/net/stage.h"
 
 static struct arrival arrivals[3];
@@ -11,9 +11,9 @@ static void fill_roster(void)
 {
 	for (int i = 0; i < 3; i++)
 		arrivals[i] = (struct arrival){
-			.card = {.tcp = address_of("10.0.0.5", 1002 - i),
-				 .pid = 7,
-				 .hostname = "n"},
+			.endpoint = {.tcp = address_of("10.0.0.5", 1002 - i),
+				     .pid = 7,
+				     .hostname = "n"},
 			.rank = 2 - i,
 			.size = 3,
 			.beside_master = i == 2,
@@ -22,40 +22,40 @@ static void fill_roster(void)
 
 TestSuite(roster, .init = fill_roster, .timeout = 60);
 
-static struct card *cards_of(size_t bytes)
+static struct endpoint *endpoints_of(size_t bytes)
 {
 	union address master = address_of("10.0.0.1", 29500);
 
-	return roster_cards((struct store_bytes){arrivals, bytes}, 3, &master, &error);
+	return roster_endpoints((struct store_bytes){arrivals, bytes}, 3, &master, &error);
 }
 
 static void assert_refused(const char *part)
 {
-	cr_assert_null(cards_of(sizeof(arrivals)));
+	cr_assert_null(endpoints_of(sizeof(arrivals)));
 	cr_assert_eq(error.status, TUTTI_INVALID);
 	ASSERT_HAS(error.text, part);
 	fill_roster();
 }
 
-Test(roster, cards_come_in_rank_order_with_wildcards_filled_in)
+Test(roster, endpoints_come_in_rank_order_with_wildcards_filled_in)
 {
-	arrivals[2].card.tcp = address_of("::", 1000);
-	arrivals[1].card.tcp = (union address){0};
+	arrivals[2].endpoint.tcp = address_of("::", 1000);
+	arrivals[1].endpoint.tcp = (union address){0};
 
-	struct card *cards = cards_of(sizeof(arrivals));
-	cr_assert(cards, "%s", error.text);
-	cr_assert_str_eq(address_text(&cards[0].tcp).text, "10.0.0.1:1000");
-	cr_assert_eq(cards[1].tcp.any.sa_family, AF_UNSPEC);
-	cr_assert_str_eq(address_text(&cards[2].tcp).text, "10.0.0.5:1002");
-	memory_free(cards);
+	struct endpoint *endpoints = endpoints_of(sizeof(arrivals));
+	cr_assert(endpoints, "%s", error.text);
+	cr_assert_str_eq(address_text(&endpoints[0].tcp).text, "10.0.0.1:1000");
+	cr_assert_eq(endpoints[1].tcp.any.sa_family, AF_UNSPEC);
+	cr_assert_str_eq(address_text(&endpoints[2].tcp).text, "10.0.0.5:1002");
+	memory_free(endpoints);
 }
 
-Test(roster, malformed_cards_are_refused)
+Test(roster, malformed_endpoints_are_refused)
 {
-	cr_assert_null(cards_of(sizeof(arrivals) - 1));
-	memset(arrivals[1].card.hostname, 'x', sizeof(arrivals[1].card.hostname));
+	cr_assert_null(endpoints_of(sizeof(arrivals) - 1));
+	memset(arrivals[1].endpoint.hostname, 'x', sizeof(arrivals[1].endpoint.hostname));
 	assert_refused("host name has no end");
-	arrivals[1].card.tcp.any.sa_family = AF_UNIX;
+	arrivals[1].endpoint.tcp.any.sa_family = AF_UNIX;
 	assert_refused("unknown kind of address");
 	arrivals[1].rank = 3;
 	assert_refused("outside the world");
@@ -69,6 +69,6 @@ Test(roster, malformed_cards_are_refused)
 
 Test(roster, another_host_is_never_handed_a_loopback_address)
 {
-	arrivals[2].card.tcp = address_of("127.0.0.1", 1000);
+	arrivals[2].endpoint.tcp = address_of("127.0.0.1", 1000);
 	assert_refused("rank 0 (n, pid 7) listens on loopback, but rank 1 (n, pid 7) is not on");
 }

@@ -1,7 +1,7 @@
 /* Single system calls that fail for want of memory, where the sweeps of faults.c have found harm.
  */
-#include "coll/world.h"
-#include "net/links/handshake.h"
+#include "coll/group/world.h"
+#include "net/transport/connect/handshake.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 
@@ -107,7 +107,7 @@ Test(shortage, the_loop_does_not_sleep_on_polls_that_the_ring_has_refused)
 	RUN(1, NULL, .raw = arm_in_vain);
 }
 
-static void knock_at_a_forbidden_door(tutti_group *world)
+static void knock_at_a_forbidden_listener(tutti_group *world)
 {
 	tutti_runtime *runtime = tutti_group_runtime(world);
 	struct pollfd work = {.fd = tutti_runtime_fd(runtime), .events = POLLIN};
@@ -115,7 +115,7 @@ static void knock_at_a_forbidden_door(tutti_group *world)
 
 	CHECK_WORKS(world);
 	refuse_syscall(SYS_accept4, EPERM);
-	knock.fd = socket_connect(&world->world->net.cards[this_rank()].tcp);
+	knock.fd = socket_connect(&world->world->net.endpoints[this_rank()].tcp);
 	CHECK_EQ(poll(&knock, 1, -1), 1);
 	for (int turns = 0; poll(&work, 1, 0) == 1; turns++) {
 		CHECK_THAT(turns < 1000, "the loop does not come to rest");
@@ -127,5 +127,5 @@ static void knock_at_a_forbidden_door(tutti_group *world)
 
 Test(shortage, a_connection_that_may_not_be_accepted_does_not_make_the_loop_spin)
 {
-	RUN(2, knock_at_a_forbidden_door, .modes = MODE_TCP | MODE_EPOLL | MODE_CALLER);
+	RUN(2, knock_at_a_forbidden_listener, .modes = MODE_TCP | MODE_EPOLL | MODE_CALLER);
 }

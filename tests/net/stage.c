@@ -1,8 +1,8 @@
 /* The loop, ranks and plain sockets of the tests of the rendezvous and the store. */
 #include "tests/net/stage.h"
 
-#include "runtime/memory.h"
-#include "runtime/tuning.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -44,31 +44,33 @@ void stage_turn(void)
 	loop_poll(&stage);
 }
 
-static tutti_status make_card(struct rendezvous_client *client, const union address *local,
-			      struct card *card, struct error *error)
+static tutti_status make_endpoint(struct rendezvous_client *client, const union address *local,
+				  struct endpoint *endpoint, struct error *error)
 {
 	struct guest *guest = OWNER(client, struct guest, client);
 
-	guest->cards_made++;
+	guest->endpoints_made++;
 	guest->local = *local;
-	if (guest->fails_to_make_card)
+	if (guest->fails_to_make_endpoint)
 		return error_set(error, TUTTI_SYSTEM, "no card today");
-	*card = (struct card){.tcp = *local, .pid = 100 + guest->settings.rank, .hostname = "node"};
-	address_set_port(&card->tcp, 1000 + guest->settings.rank);
-	cr_assert_eq(auth_random(&card->nonce, sizeof(card->nonce)), 0);
+	*endpoint = (struct endpoint){
+		.tcp = *local, .pid = 100 + guest->settings.rank, .hostname = "node"};
+	address_set_port(&endpoint->tcp, 1000 + guest->settings.rank);
+	cr_assert_eq(auth_random(&endpoint->nonce, sizeof(endpoint->nonce)), 0);
 	return TUTTI_OK;
 }
 
-static void done(struct rendezvous_client *client, struct card *cards, const struct error *error)
+static void done(struct rendezvous_client *client, struct endpoint *endpoints,
+		 const struct error *error)
 {
 	struct guest *guest = OWNER(client, struct guest, client);
 
-	cr_assert(!guest->done && !cards != !error);
+	cr_assert(!guest->done && !endpoints != !error);
 	rendezvous_free(guest->rendezvous);
 	guest->rendezvous = NULL;
 	guest->done = true;
-	guest->cards = cards;
-	if (cards && client->rank_lock >= 0)
+	guest->endpoints = endpoints;
+	if (endpoints && client->rank_lock >= 0)
 		close(client->rank_lock);
 	if (error)
 		guest->error = *error;
@@ -81,7 +83,7 @@ void guest_prepare(struct guest *guest, tutti_config config)
 
 	config.master_addr = config.master_addr ? config.master_addr : "127.0.0.1";
 	config.master_port = config.master_port ? config.master_port : stage_port;
-	*guest = (struct guest){.client = {.make_card = make_card, .done = done}};
+	*guest = (struct guest){.client = {.make_endpoint = make_endpoint, .done = done}};
 	cr_assert_eq(settings_read(settings, &config, &error), TUTTI_OK, "%s", error.text);
 }
 
@@ -103,9 +105,9 @@ void guest_arrive(struct guest *guest, tutti_config config)
 void guest_leave(struct guest *guest)
 {
 	rendezvous_free(guest->rendezvous);
-	memory_free(guest->cards);
+	memory_free(guest->endpoints);
 	guest->rendezvous = NULL;
-	guest->cards = NULL;
+	guest->endpoints = NULL;
 }
 
 void assert_joins(struct guest *guests, int count)
@@ -114,11 +116,11 @@ void assert_joins(struct guest *guests, int count)
 		int wrong = 0;
 
 		RUN_UNTIL(guest->done);
-		cr_assert(guest->cards, "rank %d: %s", guest->settings.rank, guest->error.text);
+		cr_assert(guest->endpoints, "rank %d: %s", guest->settings.rank, guest->error.text);
 		for (int rank = 0; rank < guest->settings.size; rank++)
-			wrong += guest->cards[rank].pid != 100 + rank ||
-				 address_port(&guest->cards[rank].tcp) != 1000 + rank;
-		cr_assert(wrong == 0 && guest->cards_made == 1);
+			wrong += guest->endpoints[rank].pid != 100 + rank ||
+				 address_port(&guest->endpoints[rank].tcp) != 1000 + rank;
+		cr_assert(wrong == 0 && guest->endpoints_made == 1);
 		guest_leave(guest);
 	}
 }

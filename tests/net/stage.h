@@ -2,7 +2,7 @@
 #ifndef TESTS_NET_STAGE_H
 #define TESTS_NET_STAGE_H
 
-#include "net/rendezvous/rendezvous.h"
+#include "net/bootstrap/rendezvous.h"
 #include "tests/harness.h"
 
 #include <string.h>
@@ -28,15 +28,16 @@ struct guest {
 	struct rendezvous_client client;
 	struct settings settings;
 	struct rendezvous *rendezvous;
-	bool fails_to_make_card;
-	union address local; /* as given to make_card */
-	int cards_made;
+	bool fails_to_make_endpoint;
+	union address local; /* as given to make_endpoint */
+	int endpoints_made;
 	bool done;
-	struct card *cards;
+	struct endpoint *endpoints;
 	struct error error;
 };
 
-/* The rank, the size, and then any other fields of tutti_config. The card has port 1000 + rank. */
+/* The rank, the size, and then any other fields of tutti_config. The endpoint has port 1000 + rank.
+ */
 #define ARRIVE(guest, number, ...) \
 	guest_arrive(guest, *TUTTI_CONFIG(.rank = (number), .world_size = __VA_ARGS__))
 void guest_arrive(struct guest *guest, tutti_config config);

@@ -1,6 +1,6 @@
 /* Requests have the bytes that PyTorch's TCPStore expects, and the parser trusts none of them. */
 #include "net/store/store_wire.h"
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

@@ -2,9 +2,9 @@
  * stranger there. Of eight ranks, 3 and 5 have no link to rank 0, so a stranger can claim to be
  * one.
  */
-#include "coll/world.h"
-#include "net/links/handshake.h"
-#include "runtime/tuning.h"
+#include "coll/group/world.h"
+#include "net/transport/connect/handshake.h"
+#include "net/transport/connect/tuning.h"
 #include "tests/harness.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"
@@ -24,7 +24,7 @@ TestSuite(strangers, .timeout = 300);
 enum {
 	RANKS = 9,      /* too many for direct algorithms, so rank 0 has no link to 3 or 6 */
 	NOBODY = 65534, /* a user */
-	CROWD = 700,
+	OVERSUBSCRIPTION = 700,
 };
 
 struct place {
@@ -210,30 +210,32 @@ Test(strangers, garbage_other_jobs_tokens_and_versions_are_dropped_and_leave_not
 	RUN(RANKS, suffer_impostors, .before = set_token, .modes = EVERY_MODE);
 }
 
-static int crowd[CROWD];
+static int oversubscription[OVERSUBSCRIPTION];
 
 static void come_and_say_nothing(void)
 {
 	struct hello hello;
 
-	for (int i = 0; i < CROWD; i++)
-		CHECK(hear(crowd[i] = knock(), &hello));
+	for (int i = 0; i < OVERSUBSCRIPTION; i++)
+		CHECK(hear(oversubscription[i] = knock(), &hello));
 }
 
-static void suffer_a_crowd(tutti_group *world)
+static void suffer_a_oversubscription(tutti_group *world)
 {
 	bool waits_for_all = full_run() || (in_mode(MODE_TCP) && in_mode(MODE_EPOLL));
 
 	suffer(world, come_and_say_nothing, STRANGERS_MAX);
-	for (int i = 0; this_rank() == 1 && i < (waits_for_all ? CROWD : CROWD - STRANGERS_MAX);
+	for (int i = 0; this_rank() == 1 &&
+			i < (waits_for_all ? OVERSUBSCRIPTION : OVERSUBSCRIPTION - STRANGERS_MAX);
 	     i++)
-		check_dropped(crowd[i]);
+		check_dropped(oversubscription[i]);
 	CHECK_WORKS(world);
 }
 
 Test(strangers, silent_connections_are_bounded_keep_no_peer_out_and_are_dropped_in_the_end)
 {
-	RUN(RANKS, suffer_a_crowd, .before = set_token, .modes = BOTH_TRANSPORTS | BOTH_LOOPS);
+	RUN(RANKS, suffer_a_oversubscription, .before = set_token,
+	    .modes = BOTH_TRANSPORTS | BOTH_LOOPS);
 }
 
 static bool succeeds_as_nobody(void (*act)(void))

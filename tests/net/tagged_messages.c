@@ -1,5 +1,5 @@
 /* Send and recv: matching by peer and tag, capacities, and the bound on unexpected data. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -1,7 +1,7 @@
 /* What a rank keeps of messages that it has not asked for is bounded, however fast they come. So is
  * what it keeps for a peer that does not read. */
-#include "runtime/list.h"
-#include "runtime/tuning.h"
+#include "net/transport/mpi/tuning.h"
+#include "runtime/base/list.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 #include "tests/process.h"
@@ -155,7 +155,7 @@ static void work_beside_a_stopped_sender(tutti_group *world)
 	CHECK_THAT(grown < 2 * MIB + in_link, "it grew by %lld bytes", (long long)grown);
 
 	tutti_future *word = tutti_send(world, NULL, 0, TUTTI_U8, 1, TAG_WORD, NULL);
-	if (errand != give_up_broadcast) /* whose verdicts do fill the link */
+	if (errand != give_up_broadcast) /* whose errors do fill the link */
 		CHECK_OK(tutti_wait(word, 10000));
 
 	tutti_future *held =

@@ -1,10 +1,10 @@
 /* Wherever processes first meet, one of another version is refused, and both versions are named.
  * Timeouts are left at ten minutes, so a test that ends has shown that nobody waited for one. */
-#include "coll/world.h"
-#include "net/links/link_mpi.h"
-#include "net/links/mpi_plugin.h"
-#include "net/rendezvous/board.h"
+#include "coll/group/world.h"
+#include "net/bootstrap/board.h"
 #include "net/store/store_wire.h"
+#include "net/transport/mpi/mpi_link.h"
+#include "net/transport/mpi/mpi_plugin.h"
 #include "tests/net/stage.h"
 
 #include <pthread.h>
@@ -202,13 +202,13 @@ Test(version, a_file_of_version_1_is_read)
 
 /* An MPI of two ranks, of which the other has another version. */
 
-static struct mpi_card mpi_cards[2] = {[1] = {.version = OTHER, .hostname = "node7"}};
+static struct mpi_endpoint mpi_endpoints[2] = {[1] = {.version = OTHER, .hostname = "node7"}};
 
 static struct port *open_port(const void *comm, const void *own, size_t size)
 {
 	(void)comm;
-	memcpy(mpi_cards, own, size);
-	return (struct port *)mpi_cards;
+	memcpy(mpi_endpoints, own, size);
+	return (struct port *)mpi_endpoints;
 }
 
 static const void *roster(struct port *port)

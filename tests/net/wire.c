@@ -1,16 +1,19 @@
 /* Pins what ranks of one PROTOCOL_VERSION rely on each other for: layouts, the numbers of enums,
  * and the constants by which they cut messages and choose algorithms. wire-VERSION.txt has a line
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
-#include "coll/workers/wire.h"
-#include "net/agreement.h"
-#include "net/ballot.h"
-#include "net/links/handshake.h"
-#include "net/links/link_mpi.h"
-#include "net/links/liveness.h"
-#include "net/links/shm.h"
-#include "net/rendezvous/roster.h"
-#include "net/roll.h"
-#include "runtime/text.h"
+#include "workers/wire.h"
+#include "coll/op/thresholds.h"
+#include "gpu/nccl/negotiation.h"
+#include "net/bootstrap/roster.h"
+#include "net/bootstrap/tuning.h"
+#include "net/fault/agreement.h"
+#include "net/fault/stragglers.h"
+#include "net/transport/connect/handshake.h"
+#include "net/transport/mpi/mpi_link.h"
+#include "net/transport/shm/shm.h"
+#include "net/transport/tcp/liveness.h"
+#include "net/wire/credit.h"
+#include "runtime/base/text.h"
 #include "tests/harness.h"
 
 #include <stdio.h>
@@ -64,11 +67,12 @@ static void describe_meeting(void)
 	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
 	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_WILL), VALUE(STORE_SWAP);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
-	STRUCT(card, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at), FIELD(tcp),
-	       FIELD(tcp_other), FIELD(pid), FIELD(hostname));
-	STRUCT(arrival, FIELD(card), FIELD(rank), FIELD(size), FIELD(beside_master),
+	STRUCT(endpoint, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at),
+	       FIELD(tcp), FIELD(tcp_other), FIELD(pid), FIELD(hostname));
+	STRUCT(arrival, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(beside_master),
 	       FIELD(relay_port));
-	STRUCT(mpi_card, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at), FIELD(hostname));
+	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),
+	       FIELD(hostname));
 }
 
 static void describe_links(void)
@@ -87,24 +91,24 @@ static void describe_links(void)
 static void describe_frames(void)
 {
 	STRUCT(frame, BITS(type), BITS(tagged), BITS(holding), BITS(next_rail), BITS(length),
-	       FIELD(step), FIELD(total), FIELD(credit), FIELD(channel), FIELD(key),
+	       FIELD(step), FIELD(total), FIELD(credit), FIELD(context), FIELD(key),
 	       FIELD(signature));
-	STRUCT(signature, FIELD(count), FIELD(digest), FIELD(root), BITS(kind), BITS(ballot),
+	STRUCT(signature, FIELD(count), FIELD(digest), FIELD(root), BITS(kind), BITS(negotiation),
 	       BITS(precise), BITS(pairwise), BITS(type), BITS(op));
 	LINE("frame_type"), VALUE(FRAME_EAGER), VALUE(FRAME_DATA), VALUE(FRAME_OFFER);
 	VALUE(FRAME_READY), VALUE(FRAME_ASK), VALUE(FRAME_RECALL), VALUE(FRAME_REFUSE);
-	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_VERDICT), VALUE(FRAME_LOST);
-	VALUE(FRAME_GOODBYE), VALUE(FRAME_ROLL), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD),
+	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_ERROR_INFO), VALUE(FRAME_LOST);
+	VALUE(FRAME_GOODBYE), VALUE(FRAME_STRAGGLERS), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD),
 		VALUE(FRAME_TYPES);
 	LINE("frames"), VALUE(NOTICE_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
-	VALUE(PACE_UNIT), VALUE(BALLOT_STEP);
+	VALUE(PACE_UNIT), VALUE(NEGOTIATION_STEP);
 	LINE("credit"), VALUE(UNEXPECTED_BYTES), VALUE(EAGER_TAGGED_BYTES);
 	VALUE(EAGER_COLLECTIVE_BYTES);
 }
 
 static void describe_news(void)
 {
-	STRUCT(verdict, FIELD(cause), FIELD(rank), FIELD(code), FIELD(late_count), FIELD(key),
+	STRUCT(error_info, FIELD(cause), FIELD(rank), FIELD(code), FIELD(late_count), FIELD(key),
 	       FIELD(late), FIELD(late[0].rank), FIELD(late[0].how), FIELD(sides));
 	STRUCT(side, FIELD(rank), FIELD(signature), FIELD(details));
 	LINE("cause"), VALUE(CAUSE_NONE), VALUE(CAUSE_ABORTED), VALUE(CAUSE_TIMED_OUT);
@@ -115,7 +119,7 @@ static void describe_news(void)
 		VALUE(LOSS_RESET), VALUE(LOSSES);
 	LINE("lateness"), VALUE(LATE_NOT_CALLED), VALUE(LATE_UNKNOWN), VALUE(LATE_SILENT);
 	VALUE(LATE_SLOW), VALUE(LATENESSES);
-	STRUCT(roll_entry, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
+	STRUCT(query_answer, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
 	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(spoiler),
 	       FIELD(quitter), FIELD(dissent), FIELD(needs_quorum), FIELD(lacks_quorum),
 	       FIELD(number), AT(gone));
@@ -146,7 +150,7 @@ static void describe_choices(void)
 	VALUE(RING_BULK_RANKS);
 }
 
-/* Signatures, verdicts and workers' requests carry these. */
+/* Signatures, errors and workers' requests carry these. */
 #define NAMES(title, last, name_of) \
 	LINE(title); \
 	for (int number = 0; number <= (last); number++) \

@@ -1,7 +1,7 @@
 /* CPU quotas, read from folders that are laid out like /proc and /sys. */
 #include "runtime/cpu_quota.h"
 
-#include "runtime/trace_file.h"
+#include "diag/trace_file.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>

@@ -1,5 +1,5 @@
 /* Error messages. */
-#include "runtime/error.h"
+#include "runtime/base/error.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 /* Lines on standard error. */
-#include "runtime/log.h"
+#include "runtime/base/log.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

@@ -1,7 +1,6 @@
 /* The event loop. Each test runs on epoll, on a shared ring and on a ring of one thread. */
-#include "runtime/loop.h"
-
-#include "runtime/tuning.h"
+#include "runtime/loop/loop.h"
+#include "runtime/loop/tuning.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>

@@ -1,7 +1,6 @@
 /* The allocator and its pools. */
-#include "runtime/memory.h"
-
-#include "runtime/tuning.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/tuning.h"
 
 #include <criterion/criterion.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Public structs from programs that were compiled against older and newer headers. */
-#include "runtime/sized.h"
+#include "runtime/base/sized.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Quoting for JSON. */
-#include "runtime/text.h"
+#include "runtime/base/text.h"
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 
 #include <criterion/criterion.h>
 

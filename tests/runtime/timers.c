@@ -1,5 +1,5 @@
 /* The heap of timers, against a plain array. */
-#include "runtime/timers.h"
+#include "runtime/loop/timers.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Many threads on one world, for ThreadSanitizer. Results are plain memory, which a thread reads
  * and frees as soon as it has seen the future done, so a missing ordering shows as a race. */
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/job.h"
 #include "tests/payload.h"
 

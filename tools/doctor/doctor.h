@@ -10,7 +10,7 @@
 #include <sys/types.h>
 #include <tutti/tutti.h>
 
-#define DESK_VERSION "1" /* of the questions and answers; see net/desk.h */
+#define DESK_VERSION "1" /* of the questions and answers; see diag/status_server.h */
 
 enum {
 	DESKS_MAX = 4096,

@@ -1,5 +1,5 @@
-/* Finds desks in the kernel's list of Unix sockets, by their names, which net/desk.c gives them:
- * tutti-desk-USER-JOB-SIZE-RANK-PID. Nothing is connected to here. */
+/* Finds desks in the kernel's list of Unix sockets, by their names, which diag/status_server.c
+ * gives them: tutti-desk-USER-JOB-SIZE-RANK-PID. Nothing is connected to here. */
 #include "tools/doctor/doctor.h"
 
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Puts the answers of a job's ranks together: where each rank stands, and who waits for whom.
- * coll/observe/standing.c describes their lines. One that makes no sense is skipped. */
+ * diag/status.c describes their lines. One that makes no sense is skipped. */
 #include "tools/doctor/doctor.h"
 
 #include <limits.h>

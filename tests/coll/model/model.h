@@ -3,7 +3,7 @@
 #ifndef TESTS_COLL_MODEL_MODEL_H
 #define TESTS_COLL_MODEL_MODEL_H
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/rank.h"
 
 enum form {

@@ -1,7 +1,7 @@
 /* The scenario. It allocates nothing itself, so that every allocation is the library's. */
 #include "tests/standalone/faults/scenario.h"
 
-#include "runtime/list.h"
+#include "runtime/base/list.h"
 #include "tests/payload.h"
 
 #include <string.h>

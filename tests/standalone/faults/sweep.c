@@ -1,7 +1,7 @@
 /* Runs the scenario once for each fault that one of its ranks could meet. Every rank has to end
  * with a status, having freed everything, and the other ranks have to recover. */
+#include "runtime/base/tuning.h"
 #include "runtime/runtime.h"
-#include "runtime/tuning.h"
 #include "tests/job.h"
 #include "tests/process.h"
 #include "tests/standalone/faults/inject.h"

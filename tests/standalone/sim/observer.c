@@ -2,8 +2,9 @@
  * This file alone reads the library's inside: the API cannot look without also driving. */
 #include "tests/standalone/sim/story.h"
 
-#include "coll/op.h"
-#include "net/arrival.h"
+#include "coll/op/op.h"
+#include "net/p2p/arrival.h"
+#include "net/wire/credit.h"
 
 static void finish(struct job *job, tutti_status status)
 {

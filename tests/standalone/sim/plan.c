@@ -1,4 +1,7 @@
 /* Draws a plan. Each seed has only some kinds of trouble, so that one does not hide another. */
+#include "coll/op/thresholds.h"
+#include "net/transport/tcp/tuning.h"
+#include "net/wire/credit.h"
 #include "tests/standalone/sim/story.h"
 
 #define MESSAGE_BYTES_MAX (4 * EAGER_TAGGED_BYTES)

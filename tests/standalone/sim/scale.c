@@ -2,7 +2,8 @@
  * The ranks begin each phase together, and its traffic is counted until the next begins. */
 #include "tests/standalone/sim/scale.h"
 
-#include "net/rendezvous/rendezvous.h"
+#include "net/bootstrap/rendezvous.h"
+#include "net/transport/tcp/tuning.h"
 #include "tests/standalone/sim/sim.h"
 
 #include <stdio.h>
@@ -16,7 +17,8 @@
 #define LINKS_PER_DOUBLING 6
 #define SENDS_PER_DOUBLING 32
 #define BYTES_PER_DOUBLING (LINKS_PER_DOUBLING * (TCP_BUFFER_BYTES + 8 * KIB))
-#define STORE_BYTES_PER_DOUBLING KIB /* for each rank: under 4 copies of its card, and replies */
+#define STORE_BYTES_PER_DOUBLING \
+	KIB /* for each rank: under 4 copies of its endpoint, and replies */
 
 static void expect(tutti_future *future, tutti_status wanted, const char *words)
 {
@@ -115,7 +117,7 @@ static void end_phase(struct phase *phase, tutti_group *world)
 {
 	struct process *self = sim.current;
 	int64_t began = dawn + (phase - phases) * PHASE_TIME;
-	size_t table = (size_t)sim.size * (sizeof(struct card) + sizeof(void *));
+	size_t table = (size_t)sim.size * (sizeof(struct endpoint) + sizeof(void *));
 
 	phase->time = MAX(phase->time, sim.now - began);
 	expect(tutti_timer(world, MAX(began + PHASE_TIME - SECOND - sim.now, 0) / MILLISECOND),
@@ -171,8 +173,8 @@ static bool report(int size)
 	printf("%d simulated ranks: the mean and the most for one rank. The address table, %zu "
 	       "KiB, "
 	       "is left out.\n%-10s %18s %18s %18s %18s %11s\n",
-	       size, (size_t)size * (sizeof(struct card) + sizeof(void *)) / KIB, "phase", "links",
-	       "socket writes", "KiB sent", "KiB allocated", "virtual ms");
+	       size, (size_t)size * (sizeof(struct endpoint) + sizeof(void *)) / KIB, "phase",
+	       "links", "socket writes", "KiB sent", "KiB allocated", "virtual ms");
 	for (const struct phase *phase = phases; phase < phases + LENGTH(phases); phase++) {
 		printf("%-10s", phase->name);
 		print_cost(phase, phase->links, 1);

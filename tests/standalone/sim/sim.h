@@ -3,12 +3,11 @@
 #ifndef TESTS_SIM_SIM_H
 #define TESTS_SIM_SIM_H
 
-#include "runtime/error.h"
-#include "runtime/list.h"
-#include "runtime/span.h"
-#include "runtime/table.h"
-#include "runtime/timers.h"
-#include "runtime/tuning.h"
+#include "runtime/base/error.h"
+#include "runtime/base/list.h"
+#include "runtime/base/span.h"
+#include "runtime/base/table.h"
+#include "runtime/loop/timers.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -4,7 +4,17 @@
 #ifndef TESTS_SIM_SMALL_H
 #define TESTS_SIM_SMALL_H
 
+#include "coll/api/tuning.h"
+#include "coll/op/thresholds.h"
+#include "net/bootstrap/tuning.h"
+#include "net/p2p/tuning.h"
+#include "net/transport/shm/tuning.h"
+#include "net/transport/tcp/tuning.h"
+#include "net/transport/tuning.h"
+#include "net/tuning.h"
+#include "net/wire/credit.h"
 #include "runtime/tuning.h"
+#include "world/tuning.h"
 
 #undef IDLE_POLLS_PER_CLOCK
 #define IDLE_POLLS_PER_CLOCK 2
@@ -32,8 +42,8 @@
 #define SPARE_ASKS 0
 #undef HISTORY
 #define HISTORY 4
-#undef RUMOURS_MAX
-#define RUMOURS_MAX 4
+#undef EARLY_ERRORS_MAX
+#define EARLY_ERRORS_MAX 4
 #undef SHM_CELL_BYTES
 #define SHM_CELL_BYTES 256
 #undef SHM_SLOT_BYTES

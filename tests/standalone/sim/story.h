@@ -4,6 +4,7 @@
 #ifndef TESTS_SIM_STORY_H
 #define TESTS_SIM_STORY_H
 
+#include "net/tuning.h"
 #include "tests/standalone/sim/sim.h"
 
 #include <tutti/tutti.h>

@@ -1,0 +1,215 @@
+/* The one table that picks algorithms, from values that all ranks share. */
+#include "coll/algorithms/choice.h"
+
+#include "coll/algorithms/algorithms.h"
+#include "coll/op/thresholds.h"
+#include "net/transport/shm/tuning.h"
+
+#include <strings.h>
+
+/* The first rule that fits, and can serve the call, is taken. */
+struct rule {
+	const struct algorithm *algorithm;
+	int ranks;    /* at most this many */
+	size_t bytes; /* at most this many in a block, or in a buffer that is not cut */
+	unsigned terms;
+};
+
+enum {
+	ANY = 0,
+	ONE_HOST = 1, /* all ranks share memory */
+	HOSTS = 2,    /* there are several hosts, and some have several ranks */
+	APART = 4,    /* each rank has a host to itself */
+	CUBE = 8,     /* the number of ranks is a power of two */
+	IN_ALL = 16,  /* the limit of bytes is for the blocks of all ranks together */
+	EACH = 32,    /* or for one rank's piece of the buffer */
+};
+
+#define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
+
+/* clang-format off */
+static const struct rule *const rules[] = {
+	[TUTTI_KIND_BARRIER] = RULES(
+		{&barrier_hierarchy,        ANY,          ANY,                         HOSTS},
+		{&barrier_direct,           DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&barrier_dissemination,    ANY,          ANY,                         0}),
+	[TUTTI_KIND_ALLREDUCE] = RULES(
+		{&allreduce_doubling,       2,            PAIR_EXCHANGE_HOST_BYTES,    0},
+		{&allreduce_ring,           2,            ANY,                         ONE_HOST},
+		{&allreduce_doubling,       2,            PAIR_EXCHANGE_NETWORK_BYTES, 0},
+		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
+		{&allreduce_split,          DIRECT_RANKS, SPLIT_BYTES,                 ONE_HOST},
+		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&allreduce_doubling,       ANY,          DOUBLING_NETWORK_BYTES,      APART},
+		{&allreduce_halving,        ANY,          HALVING_PIECE_BYTES,         EACH},
+		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          CUBE},
+		{&allreduce_ring,           RING_RANKS,   ANY,                         0},
+		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
+		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          0},
+		{&allreduce_ring,           RING_BULK_RANKS, ANY,                      0},
+		{&allreduce_halving,        ANY,          ANY,                         0}),
+	[TUTTI_KIND_REDUCE] = RULES(
+		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},
+		{&reduce_tree,              ANY,          TREE_BYTES,                  0},
+		{&reduce_chain,             ANY,          ANY,                         0},
+		{&reduce_tree,              ANY,          ANY,                         0}),
+	[TUTTI_KIND_BROADCAST] = RULES(
+		{&broadcast_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&broadcast_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&broadcast_tree,           ANY,          TREE_BYTES,                  0},
+		{&broadcast_chain,          ANY,          ANY,                         0}),
+	[TUTTI_KIND_ALLGATHER] = RULES(
+		{&allgather_hierarchy,      ANY,          ANY,                         HOSTS},
+		{&allgather_direct,         3,            ANY,                         0},
+		{&allgather_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allgather_bruck,          ANY,          PACKED_BYTES,                IN_ALL},
+		{&allgather_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&allgather_ring,           ANY,          ANY,                         0}),
+	[TUTTI_KIND_GATHER] = RULES(
+		{&gather_direct,            3,            ANY,                         0},
+		{&gather_direct,            DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&gather_tree,              ANY,          PACKED_BYTES,                IN_ALL},
+		{&gather_direct,            ANY,          ANY,                         0}),
+	[TUTTI_KIND_SCATTER] = RULES(
+		{&scatter_direct,           3,            ANY,                         0},
+		{&scatter_direct,           DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&scatter_tree,             ANY,          PACKED_BYTES,                IN_ALL},
+		{&scatter_direct,           ANY,          ANY,                         0}),
+	[TUTTI_KIND_REDUCE_SCATTER] = RULES(
+		{&reduce_scatter_ring,      2,            ANY,                         0},
+		{&reduce_scatter_hierarchy, ANY,          ANY,                         HOSTS},
+		{&reduce_scatter_direct,    DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&reduce_scatter_doubling,  ANY,          PACKED_BYTES,                IN_ALL},
+		{&reduce_scatter_ring,      ANY,          ANY,                         0},
+		{&reduce_scatter_direct,    ANY,          ANY,                         0}),
+	[TUTTI_KIND_ALLTOALL] = RULES(
+		{&alltoall_direct,          4,            ANY,                         0},
+		{&alltoall_direct,          DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&alltoall_bruck,           ANY,          BRUCK_BYTES,                 0},
+		{&alltoall_direct,          ANY,          ANY,                         0}),
+	[TUTTI_KIND_SCAN] = RULES(
+		{&scan_chain,               3,            ANY,                         0},
+		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
+		{&scan_chain,               ANY,          ANY,                         0}),
+	[TUTTI_KIND_EXSCAN] = RULES(
+		{&scan_chain,               3,            ANY,                         0},
+		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
+		{&scan_chain,               ANY,          ANY,                         0}),
+};
+/* clang-format on */
+
+/* `layout` is ONE_HOST, HOSTS or APART. */
+static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
+{
+	layout |= ranks & (ranks - 1) ? 0 : CUBE;
+	bytes *= rule->terms & IN_ALL ? (size_t)ranks : 1;
+
+	size_t limit = rule->bytes * (rule->terms & EACH ? (size_t)ranks : 1);
+	return (rule->ranks == ANY || ranks <= rule->ranks) && (limit == ANY || bytes <= limit) &&
+	       !(rule->terms & ~(layout | IN_ALL | EACH));
+}
+
+static bool can_serve(const struct algorithm *algorithm, const struct op *op)
+{
+	return !(algorithm->reorders && op->user && !op->user->reduction.commutative) &&
+	       !(algorithm->needs_even && op->pairwise);
+}
+
+static const struct algorithm *first_fit(const struct op *op, tutti_kind kind, int ranks,
+					 unsigned layout)
+{
+	size_t bytes = MAX(op->in.widest, op->out.widest);
+
+	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
+		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, op))
+			return rule->algorithm;
+}
+
+const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
+{
+	const tutti_group *group = op->group;
+	unsigned layout = group->one_host                     ? ONE_HOST
+			  : group->hosts->count < group->size ? HOSTS
+							      : APART;
+
+	return op->forced ? op->forced : first_fit(op, kind, group->size, layout);
+}
+
+const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks, bool one_host)
+{
+	return first_fit(op, kind, ranks, one_host ? ONE_HOST : APART);
+}
+
+/* The rule that fits an empty block stays the first to fit up to its limit. */
+static size_t shortcut_below(tutti_kind kind, int ranks)
+{
+	const struct rule *rule = rules[kind];
+	size_t most = shapes[kind].reduces && ranks > 2 ? DIRECT_BYTES : SHORTCUT_BYTES;
+
+	while (!fits(rule, ranks, 0, ONE_HOST))
+		rule++;
+	if (ranks > rule->algorithm->direct_ranks)
+		return 0;
+	return (fits(rule, ranks, most, ONE_HOST) ? most : rule->bytes) + 1;
+}
+
+void choose_shortcuts(tutti_group *group, int ranks)
+{
+	for (size_t kind = 0; kind < LENGTH(rules) && group->one_host && ranks > 1; kind++)
+		if (rules[kind])
+			group->shortcut_below[kind] = (uint16_t)shortcut_below(kind, ranks);
+}
+
+static const struct algorithm *nth_algorithm(tutti_kind kind, size_t index)
+{
+	const struct rule *first = (size_t)kind < LENGTH(rules) ? rules[kind] : NULL;
+
+	for (const struct rule *rule = first; rule && rule->algorithm; rule++) {
+		const struct rule *earliest = first;
+
+		while (earliest->algorithm != rule->algorithm)
+			earliest++;
+		if (earliest == rule && index-- == 0)
+			return rule->algorithm;
+	}
+	return NULL;
+}
+
+const char *tutti_algorithm_name(tutti_kind kind, size_t index)
+{
+	const struct algorithm *algorithm = nth_algorithm(kind, index);
+
+	return algorithm ? algorithm->name : NULL;
+}
+
+static bool is_named(const struct algorithm *algorithm, const char *text)
+{
+	size_t length = strlen(algorithm->name);
+
+	text += strspn(text, " \t");
+	return strncasecmp(text, algorithm->name, length) == 0 &&
+	       !text[length + strspn(text + length, " \t")];
+}
+
+NOINLINE bool force_algorithm(struct op *op, const char *name)
+{
+	tutti_kind kind = op->future.kind;
+	const struct algorithm *algorithm;
+
+	for (size_t i = 0; (algorithm = nth_algorithm(kind, i)); i++) {
+		if (!is_named(algorithm, name))
+			continue;
+		op->forced = algorithm;
+		return can_serve(algorithm, op) ||
+		       op_invalid("options.algorithm is '%s', which needs %s", algorithm->name,
+				  algorithm->reorders ? "a commutative reduction" : "even counts");
+	}
+	op_invalid("options.algorithm is '%.64s'; %s has", name, tutti_kind_name(kind));
+	for (size_t i = 0; (algorithm = nth_algorithm(kind, i)); i++)
+		error_append(error_last(), "%s '%s'", i ? "," : "", algorithm->name);
+	if (!nth_algorithm(kind, 0))
+		error_append(error_last(), " no choice of algorithm");
+	return false;
+}

@@ -1,0 +1,25 @@
+/* What the forms of the dense collectives share. */
+#ifndef COLL_API_COLLECTIVES_H
+#define COLL_API_COLLECTIVES_H
+
+#include "coll/op/check.h"
+#include "coll/op/kinds.h"
+
+#define NO_OP TUTTI_SUM /* for a kind that does not reduce */
+
+struct collective {
+	struct request request;
+	const void *in;
+	void *out;
+	size_t count;
+	tutti_type type;
+	tutti_op op;
+	int root;
+};
+
+/* Checks the type, and the reduction and the root if the kind has them. */
+bool describe_elements(struct op *op, const struct collective *call);
+/* Checks that `in` and `out` are apart or in place. */
+bool describe_overlap(struct op *op);
+
+#endif

@@ -1,0 +1,115 @@
+/* The allgather whose result the future owns. */
+#include "coll/api/dynamic.h"
+
+#include "coll/api/collectives.h"
+
+#include <errno.h>
+
+enum {
+	RESULT_ALIGNMENT = 16
+};
+
+/* The counts come from peers, so their sum is checked. */
+static bool lay_out(struct op *op, const size_t *counts, size_t item)
+{
+	size_t size = (size_t)op->group->size, total = 0, widest = 0;
+	size_t *offsets = op_alloc(op, size + 1, sizeof(*offsets));
+
+	if (!offsets)
+		return false;
+	for (size_t rank = 0; rank < size && total <= BUFFER_BYTES_MAX; rank++) {
+		size_t bytes = MIN(counts[rank], BUFFER_BYTES_MAX / item + 1) * item;
+
+		offsets[rank] = total;
+		total += bytes;
+		widest = MAX(widest, bytes);
+	}
+	offsets[size] = total;
+
+	size_t head = sizeof(tutti_gathered) + size * sizeof(*counts);
+	head += -head % RESULT_ALIGNMENT;
+	tutti_gathered *result = op->result =
+		total > BUFFER_BYTES_MAX ? NULL : memory_alloc(head + total);
+	if (!result) {
+		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+		return false;
+	}
+	*result = (tutti_gathered){.data = (char *)result + head,
+				   .counts = memcpy(result + 1, counts, size * sizeof(*counts)),
+				   .total = total / item};
+	op->out = (struct blocks){span_of(result->data, total), offsets, widest, 0, widest};
+	return true;
+}
+
+co_result gather_dynamic(struct gathering *co, struct op *op, struct span own, size_t item)
+{
+	size_t size = (size_t)op->group->size;
+
+	CO_BEGIN(co);
+	co->count = own.size / item;
+	if (!(co->counts = op_alloc(op, size, sizeof(size_t))))
+		return CO_WAITING;
+	op->in = blocks_even(span_of(&co->count, sizeof(size_t)), sizeof(size_t));
+	op->out = blocks_even(span_of(co->counts, size * sizeof(size_t)), sizeof(size_t));
+	op_run(op, TUTTI_KIND_ALLGATHER);
+	CO_PAUSE(co);
+
+	if (!lay_out(op, co->counts, item))
+		return CO_WAITING;
+	op->in = blocks_even(own, own.size);
+	op_run(op, TUTTI_KIND_ALLGATHER);
+	CO_PAUSE(co);
+	CO_END(co);
+}
+
+struct dynamic {
+	struct gathering gathering;
+	const void *in;
+	size_t bytes;
+};
+
+static co_result script(struct op *op)
+{
+	struct dynamic *state = op->state;
+
+	return gather_dynamic(&state->gathering, op, span_of(state->in, state->bytes), op->element);
+}
+
+static bool describe(struct op *op, const struct request *request)
+{
+	const struct collective *call = (const struct collective *)request;
+	struct dynamic *state = op->state = op_alloc(op, 1, sizeof(*state));
+	size_t bytes;
+
+	if (!state || !check_type(op, call->type) ||
+	    !check_count(op, ARGUMENT("count"), call->count, 1, &bytes) ||
+	    !check_buffer(op, ARGUMENT("in"), call->in, bytes) || !ranges_begin(op, 1))
+		return false;
+	*state = (struct dynamic){.in = call->in, .bytes = bytes};
+	ranges_add_input(op, "in", &state->in, bytes);
+	op->script = script;
+	return true;
+}
+
+tutti_future *tutti_allgather_dynamic(tutti_group *group, const void *in, size_t count,
+				      tutti_type type, const tutti_options *options)
+{
+	struct collective call = {
+		{.kind = TUTTI_KIND_ALLGATHER_DYNAMIC, .describe = describe, .options = options},
+		.in = in,
+		.count = count,
+		.type = type};
+
+	return op_submit(group, &call.request);
+}
+
+const void *result_of(const tutti_future *future, tutti_kind kind)
+{
+	return future && future->kind == kind && future->status == TUTTI_OK ? op_of(future)->result
+									    : NULL;
+}
+
+const tutti_gathered *tutti_future_gathered(const tutti_future *future)
+{
+	return result_of(future, TUTTI_KIND_ALLGATHER_DYNAMIC);
+}

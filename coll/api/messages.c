@@ -1,0 +1,219 @@
+/* Send, recv and batches of them. A single message is a batch of one. */
+#include "coll/api/messages.h"
+
+#include "coll/backend.h"
+#include "coll/op/check.h"
+#include "coll/op/lane.h"
+#include "coll/op/shortcut.h"
+#include "net/p2p/match.h"
+#include "net/transport/shm/tuning.h"
+
+struct batch_request {
+	struct request request;
+	const tutti_message *messages;
+	size_t n;
+};
+
+static void post(struct op *op, const tutti_message *given)
+{
+	struct message message = {
+		.call = &op->call,
+		.waiter = &op->lane.waiter,
+		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
+		.key = given->tag,
+		.rank = given->peer,
+		.alone = op->future.kind == TUTTI_KIND_RECV && !op->device,
+		.streams = given->count * tutti_type_size(given->type) >=
+			   op->group->world->cache_share,
+		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
+	};
+
+	if (op->device && op_backend(op)->post(op, &message))
+		return;
+	if (given->kind == TUTTI_KIND_SEND)
+		transfer_send(&message);
+	else
+		transfer_receive_tagged(&message, NULL);
+}
+
+static co_result exchange(struct op *op)
+{
+	const struct batch *batch = op->state;
+	struct lane *lane = &op->lane;
+
+	CO_BEGIN(lane->co);
+	for (size_t i = 0; i < batch->n; i++)
+		post(op, &batch->messages[i]);
+	CO_AWAIT(lane->co, lane->waiter.pending == 0);
+	if (op->future.kind == TUTTI_KIND_RECV && !call_failed(&op->call)) {
+		op->future.source = op->call.source;
+		op->future.count = op->call.count;
+	}
+	CO_END(lane->co);
+}
+
+/* Names a field of messages[index] in a batch, and else the argument itself. */
+static struct argument field(const struct op *op, size_t index, const char *dotted)
+{
+	return op->future.kind == TUTTI_KIND_BATCH ? (struct argument){"messages", dotted, index}
+						   : (struct argument){.name = dotted + 1};
+}
+
+static bool check_message(struct op *op, const tutti_message *message, size_t index)
+{
+	struct argument kind = field(op, index, ".kind"), type = field(op, index, ".type");
+	struct argument peer = field(op, index, ".peer"), count = field(op, index, ".count");
+	struct argument buffer = field(op, index, ".buffer");
+	bool receives = message->kind == TUTTI_KIND_RECV;
+	size_t bytes;
+
+	if (!receives && message->kind != TUTTI_KIND_SEND)
+		return refuse_argument(kind, "must be TUTTI_KIND_SEND or TUTTI_KIND_RECV");
+	if (!check_type(op, message->type))
+		return refuse_argument(type, "is %d, which is no built-in tutti_type",
+				       (int)message->type);
+	if (receives && message->peer == TUTTI_NO_RANK)
+		return refuse_argument(peer, "is TUTTI_NO_RANK; if the program passes "
+					     "TUTTI_ANY_SOURCE, compile it again");
+	if ((unsigned)message->peer >= (unsigned)op->group->size &&
+	    !(receives && message->peer == TUTTI_ANY_SOURCE))
+		return refuse_argument(peer, "is %d, and the group has ranks 0 to %d",
+				       message->peer, op->group->size - 1);
+	if (!check_count(op, count, message->count, 1, &bytes) ||
+	    !check_buffer(op, buffer, message->buffer, bytes))
+		return false;
+	if (op->ranges)
+		ranges_add(op, "messages", span_of(message->buffer, bytes), receives);
+	else
+		op->out = blocks_even(span_of(message->buffer, bytes), bytes);
+	op->drains |= !receives;
+	return true;
+}
+
+static bool describe_batch(struct op *op, const struct request *request)
+{
+	const struct batch_request *given = (const struct batch_request *)request;
+	bool many = request->kind == TUTTI_KIND_BATCH;
+
+	if (many && (!check_entries("messages", given->messages, given->n, 0, ENTRIES_MAX) ||
+		     !ranges_begin(op, given->n)))
+		return false;
+
+	struct batch *batch = op_alloc(op, 1, sizeof(*batch) + given->n * sizeof(tutti_message));
+	if (!batch)
+		return false;
+	batch->n = given->n;
+	op->drains = false;
+	for (size_t i = 0; i < given->n; i++) {
+		batch->messages[i] = given->messages[i];
+		if (!check_message(op, &batch->messages[i], i))
+			return false;
+	}
+	op->message = many ? NULL : batch->messages;
+	op->state = batch;
+	op->script = exchange;
+	return !many || check_ranges(op);
+}
+
+/* As for a collective: a small send goes at once, and a recv takes what is next in the link. NULL
+ * leaves the message to a record, untouched. */
+static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message *message)
+{
+	tutti_runtime *runtime = group->runtime;
+	struct net *net = &group->world->net;
+	size_t element = tutti_type_size(message->type), bytes = message->count * element;
+	bool sends = message->kind == TUTTI_KIND_SEND;
+
+	if (UNLIKELY(message->count > SHORTCUT_BYTES || bytes > SHORTCUT_BYTES || !element ||
+		     (unsigned)message->peer >= (unsigned)group->size ||
+		     !buffer_is_sound(message->buffer, bytes, element) || net->dropped_out.cause))
+		return NULL;
+
+	struct peer *peer = net->peers[context_member(group->context, message->peer)];
+	struct frame frame = {.type = FRAME_EAGER,
+			      .tagged = true,
+			      .total = (uint32_t)bytes,
+			      .context = context_id(group->context),
+			      .key = message->tag,
+			      .signature = {.count = message->count,
+					    .kind = message->kind,
+					    .type = message->type}};
+	struct peeked seen;
+
+	if (!sends && (!peer || !match_is_idle(peer, &frame) || !receive_peek(peer, &frame, &seen)))
+		return NULL;
+
+	tutti_future *future = future_succeeded(runtime, shapes[message->kind].name);
+	if (UNLIKELY(!future))
+		return NULL;
+	if (!sends) {
+		span_copy(span_of(message->buffer, bytes),
+			  span_of(seen.payload, seen.frame.length));
+		receive_pass(peer, &seen);
+		future->source = message->peer;
+		future->count = seen.frame.signature.count;
+	} else if (UNLIKELY(!send_at_once(peer, &frame, message->buffer, false))) {
+		future_drop(future);
+		return NULL;
+	}
+	future->kind = message->kind;
+	journal_note_message(observe_ended(group, 0, &frame.signature, 0), message, future);
+	return shortcut_end(runtime, future);
+}
+
+static inline tutti_future *single(tutti_group *group, const tutti_message message,
+				   const tutti_options *options)
+{
+	tutti_message copy = message;
+	struct batch_request batch = {{.kind = message.kind,
+				       .local = true,
+				       .describe = describe_batch,
+				       .options = options},
+				      &copy,
+				      1};
+
+	if (UNLIKELY(!group || backend_is_present(group->world->backend)))
+		return op_submit(group, &batch.request);
+
+	tutti_runtime *runtime = group->runtime;
+	runtime_lock(runtime);
+
+	unsigned haste = runtime->loop.linger = runtime_haste(runtime);
+	tutti_future *future =
+		shortcut_is_open(group, options) ? try_shortcut(group, &message) : NULL;
+	bool lingered = runtime->loop.linger < haste;
+
+	runtime->loop.linger = 0;
+	if (!future)
+		future = op_submit_locked(group, &batch.request, lingered);
+	runtime_leave(runtime);
+	return future;
+}
+
+HOT tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count, tutti_type type,
+			     int peer, uint64_t tag, const tutti_options *options)
+{
+	return single(group,
+		      (tutti_message){TUTTI_KIND_SEND, (void *)buffer, count, type, peer, tag},
+		      options);
+}
+
+HOT tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
+			     int peer, uint64_t tag, const tutti_options *options)
+{
+	return single(group, (tutti_message){TUTTI_KIND_RECV, buffer, count, type, peer, tag},
+		      options);
+}
+
+tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
+			  const tutti_options *options)
+{
+	struct batch_request batch = {{.kind = TUTTI_KIND_BATCH,
+				       .local = !group || group->backend != TUTTI_BACKEND_NCCL,
+				       .describe = describe_batch,
+				       .options = options},
+				      messages,
+				      n};
+
+	return op_submit(group, &batch.request);
+}

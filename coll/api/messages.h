@@ -1,0 +1,12 @@
+/* What a send, a recv or a batch keeps as its operation's state. */
+#ifndef COLL_API_MESSAGES_H
+#define COLL_API_MESSAGES_H
+
+#include <tutti/messages.h>
+
+struct batch {
+	size_t n;
+	tutti_message messages[];
+};
+
+#endif

@@ -1,0 +1,270 @@
+/* Create, split and join. A new group's id is a hash of what its members all know, so that making
+ * it takes no message of its own. */
+#include "coll/api/subgroups.h"
+
+#include "coll/op/sort.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+/* Of the group that a create or a split makes. */
+static uint64_t id_of_collective(const struct op *op)
+{
+	const struct making *making = op->state;
+
+	return context_child(op->group->context,
+			     hash_mix(hash_mix(0, op->call.sequence), (uint64_t)making->color));
+}
+
+/* A create or a split may have succeeded on other ranks, which must not wait for this one. */
+static void on_end(struct op *op, tutti_status status)
+{
+	const struct making *making = op->state;
+
+	if (status != TUTTI_OK && op->call.sequence && !making->made)
+		context_forgo(&op->group->world->net, id_of_collective(op));
+	*making->out = making->made;
+}
+
+void making_refused(tutti_group *parent, const struct request *request)
+{
+	tutti_group **out = ((const struct making_request *)request)->out;
+
+	(void)parent;
+	if (out)
+		*out = NULL;
+}
+
+bool making_begin(struct op *op, const struct making_request *request, size_t bytes)
+{
+	if (!request->out)
+		return op_invalid("out is NULL");
+
+	struct making *making = op->state = op_alloc(op, 1, bytes);
+	if (!making)
+		return false;
+	memset(making, 0, bytes);
+	making->out = request->out;
+	making->members = op_alloc(op, (size_t)op->group->size, sizeof(int));
+	op->on_end = on_end;
+	return making->members && check_type(op, TUTTI_U8) && ranges_begin(op, 0);
+}
+
+void making_finish(struct op *op, uint64_t id, uint64_t number)
+{
+	struct making *making = op->state;
+	const tutti_group *parent = op->group;
+	char name[TUTTI_NAME_MAX + 1];
+	int rank = -1;
+
+	for (int i = 0; i < making->count; i++) {
+		rank = making->members[i] == parent->rank ? i : rank;
+		making->members[i] = context_member(parent->context, making->members[i]);
+	}
+	if (rank < 0)
+		return;
+	(void)snprintf(name, sizeof(name), "%.40s.%llu", parent->name, (unsigned long long)number);
+
+	struct context *context =
+		context_open(parent->context->net, id, making->members, making->count, rank);
+	if (context)
+		making->made = group_new(parent->world, context,
+					 op->future.name == op->name ? op->name : name,
+					 parent->timeout_ms);
+	if (making->made) {
+		making->made->needs_quorum = parent->needs_quorum;
+		making->made->launches_unchecked = parent->launches_unchecked;
+		making->made->backend = parent->backend;
+	} else {
+		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	}
+	if (context && !making->made)
+		context_release(context);
+}
+
+/* Create and join. */
+
+struct list_request {
+	struct making_request making;
+	const int *ranks;
+	size_t n;
+};
+
+/* The barrier is there to compare the lists. */
+static co_result create(struct op *op)
+{
+	struct making *making = op->state;
+
+	CO_BEGIN(making);
+	op_run(op, TUTTI_KIND_BARRIER);
+	CO_PAUSE(making);
+	making_finish(op, id_of_collective(op), op->call.sequence);
+	CO_END(making);
+}
+
+/* NULL if memory has run out. */
+static struct join_count *joins_of(tutti_group *parent, uint64_t identity)
+{
+	struct table *table = &parent->world->join_counts;
+	uint64_t id = context_id(parent->context);
+	struct join_count *joins = (struct join_count *)table_find(table, id, identity);
+
+	if (!joins && (joins = memory_zalloc(1, sizeof(*joins)))) {
+		table_add(table, &joins->entry, id, identity);
+		list_append(&parent->joins, &joins->link);
+	}
+	return joins;
+}
+
+static co_result join(struct op *op)
+{
+	const struct making *making = op->state;
+	uint64_t identity = hash_text(0, op->future.name);
+
+	for (int i = 0; i < making->count; i++)
+		identity = hash_mix(identity, (uint64_t)making->members[i]);
+
+	struct join_count *joins = joins_of(op->group, identity);
+	if (joins)
+		making_finish(op,
+			      context_child(op->group->context, hash_mix(identity, joins->count)),
+			      identity % 100000);
+	else
+		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	if (joins && making->made)
+		joins->count++;
+	return CO_DONE;
+}
+
+static bool describe_list(struct op *op, const struct request *request)
+{
+	const struct list_request *list = (const struct list_request *)request;
+	size_t size = (size_t)op->group->size;
+
+	if (!making_begin(op, &list->making, sizeof(struct making)) ||
+	    !check_entries("ranks", list->ranks, list->n, 1, WORLD_SIZE_MAX))
+		return false;
+
+	struct making *making = op->state;
+	size_t *ranks = op_alloc(op, size, sizeof(*ranks));
+	bool *listed = op_alloc(op, size, sizeof(*listed));
+	if (!ranks || !listed)
+		return false;
+	memset(listed, 0, size * sizeof(*listed));
+	for (size_t i = 0; i < list->n; i++) {
+		int rank = list->ranks[i];
+
+		if (rank < 0 || rank >= op->group->size)
+			return op_invalid("ranks[%zu] is %d, and the group has ranks 0 to %zu", i,
+					  rank, size - 1);
+		if (listed[rank])
+			return op_invalid("ranks lists rank %d twice", rank);
+		listed[rank] = true;
+		ranks[i] = (size_t)rank;
+		making->members[making->count++] = rank;
+	}
+	op->particulars = (struct particulars){"ranks", ranks, list->n};
+	op->script = request->local ? join : create;
+	return !request->local || listed[op->group->rank] ||
+	       op_invalid("ranks does not list this rank, %d; only members join", op->group->rank);
+}
+
+static tutti_future *from_list(tutti_group *parent, bool local, const int *ranks, size_t n,
+			       tutti_group **out, const tutti_options *options)
+{
+	struct list_request list = {
+		{{TUTTI_KIND_GROUP_CREATE, local, describe_list, making_refused, options}, out},
+		ranks,
+		n};
+
+	return op_submit(parent, &list.making.request);
+}
+
+tutti_future *tutti_group_create(tutti_group *parent, const int *ranks, size_t n, tutti_group **out,
+				 const tutti_options *options)
+{
+	return from_list(parent, false, ranks, n, out, options);
+}
+
+tutti_future *tutti_group_join(tutti_group *parent, const int *ranks, size_t n, tutti_group **out,
+			       const tutti_options *options)
+{
+	return from_list(parent, true, ranks, n, out, options);
+}
+
+/* Split. */
+
+struct choice {
+	int32_t color, key;
+};
+
+struct split_request {
+	struct making_request making;
+	struct choice choice;
+};
+
+struct split {
+	struct making making;
+	struct choice own, *all;
+	struct pair *order;
+};
+
+static void finish_split(struct op *op, struct split *split)
+{
+	size_t count = 0;
+
+	for (int rank = 0; rank < op->group->size; rank++)
+		if (split->all[rank].color == split->own.color)
+			split->order[count++] =
+				(struct pair){(uint64_t)((int64_t)split->all[rank].key - INT32_MIN),
+					      (uint64_t)rank};
+
+	const struct pair *order = sort_pairs(split->order, count);
+	for (size_t i = 0; i < count; i++)
+		split->making.members[split->making.count++] = (int)order[i].value;
+	making_finish(op, id_of_collective(op), op->call.sequence);
+}
+
+static co_result split(struct op *op)
+{
+	struct split *split = op->state;
+
+	CO_BEGIN(&split->making);
+	op_run(op, TUTTI_KIND_ALLGATHER);
+	CO_PAUSE(&split->making);
+	if (split->own.color != TUTTI_NO_COLOR)
+		finish_split(op, split);
+	CO_END(&split->making);
+}
+
+static bool describe_split(struct op *op, const struct request *request)
+{
+	const struct split_request *given = (const struct split_request *)request;
+	size_t size = (size_t)op->group->size, each = sizeof(struct choice);
+
+	if (!making_begin(op, &given->making, sizeof(struct split)))
+		return false;
+	if (given->choice.color < TUTTI_NO_COLOR)
+		return op_invalid("color is %d; it must be 0 or more, or TUTTI_NO_COLOR",
+				  given->choice.color);
+
+	struct split *state = op->state;
+	state->own = given->choice;
+	state->making.color = given->choice.color;
+	state->all = op_alloc(op, size, each);
+	state->order = op_alloc(op, 2 * size, sizeof(struct pair));
+	op->in = blocks_even(span_of(&state->own, each), each);
+	op->out = blocks_even(span_of(state->all, size * each), each);
+	op->script = split;
+	return state->all && state->order;
+}
+
+tutti_future *tutti_group_split(tutti_group *parent, int color, int key, tutti_group **out,
+				const tutti_options *options)
+{
+	struct split_request request = {
+		{{TUTTI_KIND_GROUP_SPLIT, false, describe_split, making_refused, options}, out},
+		{color, key}};
+
+	return op_submit(parent, &request.making.request);
+}

@@ -1,0 +1,81 @@
+/* Checks of arguments, which fill in an operation's description as they go. Each returns false
+ * after op_invalid, with the argument named, or when memory has run out. */
+#ifndef COLL_OP_CHECK_H
+#define COLL_OP_CHECK_H
+
+#include "coll/op/op.h"
+
+enum {
+	ENTRIES_MAX = 1 << 24
+}; /* in an array of parts or messages */
+
+bool check_type(struct op *op, tutti_type type);
+/* The type too. */
+bool check_reduction(struct op *op, tutti_type type, tutti_op reduction);
+bool check_root(struct op *op, int root);
+bool check_entries(const char *name, const void *array, size_t n, size_t least, size_t most);
+
+/* An argument, or a field of an entry of one. */
+struct argument {
+	const char *name;
+	const char *field; /* NULL unless it is an entry: "" or ".data" */
+	size_t index;
+};
+
+#define ARGUMENT(name) ((struct argument){name, NULL, 0})
+#define ENTRY(name, index, field) ((struct argument){name, field, index})
+
+COLD bool refuse_argument(struct argument argument, const char *format, ...) PRINTF(2, 3);
+COLD bool refuse_buffer(struct argument argument, const void *data, size_t bytes);
+
+/* The size of `times` blocks of `count` elements. */
+static inline bool check_count(const struct op *op, struct argument argument, size_t count,
+			       size_t times, size_t *bytes)
+{
+	return (!__builtin_mul_overflow(count, op->element * times, bytes) &&
+		*bytes <= BUFFER_BYTES_MAX) ||
+	       refuse_argument(argument,
+			       "is %zu, which overflows the limit of 2^47 bytes in a buffer",
+			       count);
+}
+
+static inline bool buffer_is_sound(const void *data, size_t bytes, size_t alignment)
+{
+	uintptr_t address = (uintptr_t)data;
+
+	return !bytes || (address && !(address & (alignment - 1)) && address + bytes > address);
+}
+
+static inline bool check_buffer(const struct op *op, struct argument argument, const void *data,
+				size_t bytes)
+{
+	return buffer_is_sound(data, bytes, op->type == TUTTI_RECORD ? 1 : op->element) ||
+	       refuse_buffer(argument, data, bytes);
+}
+
+/* Building a span from many buffers: room for `most` of them, and then each in turn. */
+bool layout_begin(struct op *op, struct span *span, size_t most);
+
+static inline void layout_add(struct span *span, const void *data, size_t bytes)
+{
+	struct layout *layout = span->layout;
+
+	if (!bytes)
+		return;
+	layout->segments[layout->count++].base = (char *)data;
+	layout->segments[layout->count].start = span->size += bytes;
+}
+
+/* Listing the memory that an operation touches, where `in` and `out` do not tell: room for `most`
+ * ranges, then each in turn, and then the check that nothing written overlaps anything else. */
+bool ranges_begin(struct op *op, size_t most);
+void ranges_add(struct op *op, const char *name, struct span span, bool written);
+/* For an input that a script reads through `*cursor`. */
+void ranges_add_input(struct op *op, const char *name, const void **cursor, size_t bytes);
+bool check_ranges(struct op *op);
+
+/* Checks that `in` and `out` overlap only in place: `in_place` of the one may be `out_place` of the
+ * other, or with `by_block`, any block may be the other's block of the same rank. */
+bool check_overlap(struct op *op, struct span in_place, struct span out_place, bool by_block);
+
+#endif

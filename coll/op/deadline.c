@@ -1,0 +1,80 @@
+/* Watches a pending operation: its probes, its straggler query and its deadline. */
+#include "coll/op/op.h"
+#include "diag/observe.h"
+#include "net/fault/agreement.h"
+#include "net/fault/propagation.h"
+#include "net/fault/stragglers.h"
+#include "net/tuning.h"
+
+#include <errno.h>
+
+#define ROUGH_TIMEOUT_MS 5000          /* from here on that is under 1%, and saves 15 ns */
+#define QUERY_LEAD (250 * MILLISECOND) /* before a deadline; at most half the timeout */
+
+static int64_t query_time(const struct op *op)
+{
+	if (op->query || (!op->call.sequence && !op_is_agreement(op)) || op->deadline == NEVER)
+		return NEVER;
+	return op->deadline - MIN((op->deadline - op->posted_at) / 2, QUERY_LEAD);
+}
+
+static void time_out(struct op *op)
+{
+	struct error_info error_info = {.cause = CAUSE_TIMED_OUT,
+					.rank = op->group->world->net.rank};
+
+	if (op_is_agreement(op))
+		agreement_blame(op->group->context, op->query, &error_info);
+	else
+		stragglers_blame(&op->call, op->query, &error_info);
+	call_fail(&op->call, &error_info);
+	task_schedule(op_loop(op), &op->call.failed); /* a mismatch waits no longer for details */
+}
+
+static void on_timer(struct timer *timer);
+
+static inline void watch(struct op *op)
+{
+	int64_t query_at = query_time(op);
+
+	timer_start(op_loop(op), &op->timer, MIN(op->deadline, MIN(query_at, op->next_probe)),
+		    on_timer);
+}
+
+/* A collective that takes long probes its peers, ever more rarely. Shortly before its deadline it
+ * queries for stragglers, so that the timeout can say who is late. */
+static void on_timer(struct timer *timer)
+{
+	struct op *op = OWNER(timer, struct op, timer);
+	int64_t now = loop_now(op_loop(op));
+
+	if (now >= op->deadline) {
+		if (!op_finish_if_due(op))
+			time_out(op);
+		return;
+	}
+	if (now >= op->next_probe) {
+		news_probe(&op->call);
+		op->next_probe = now + 2 * (now - op->posted_at);
+	}
+	if (now >= query_time(op)) {
+		news_probe(&op->call);
+		op->query = straggler_query(op->group->context, (op->deadline - now) / 2);
+		if (!op->query)
+			call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	}
+	if (op->query || now < query_time(op)) /* else it is about to end */
+		watch(op);
+}
+
+void op_start_clock(struct op *op)
+{
+	bool finite = op->timeout_ms > 0 && op->timeout_ms < NEVER / 2 / MILLISECOND;
+	bool roughly = !finite || op->timeout_ms >= ROUGH_TIMEOUT_MS;
+
+	observe_pending(op);
+	op->posted_at = roughly ? loop_soon(op_loop(op)) : loop_now(op_loop(op));
+	op->deadline = finite ? op->posted_at + op->timeout_ms * MILLISECOND : NEVER;
+	op->next_probe = op->call.sequence ? op->posted_at + PROBE_AFTER : NEVER;
+	watch(op);
+}

@@ -1,0 +1,261 @@
+/* Turns a request into a record: checked, signed, given its place in the call order, and started.
+ */
+#include "coll/algorithms/choice.h"
+#include "coll/backend.h"
+#include "coll/op/kinds.h"
+#include "diag/observe.h"
+#include "runtime/base/sized.h"
+#include "runtime/tuning.h"
+
+#define BACKLOG_BYTES (4 * KIB) /* larger ones are posted to be overlapped */
+#define BACKLOG_STRIDE 64       /* posts between two such drives, which over TCP share a batch */
+#define CATCH_UP_PASSES 8 /* before a shortcut; more than one, or a backlog would never shrink */
+
+NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
+				   tutti_options *options)
+{
+	if (sized_read(options, sizeof(*options), given, "options", error_last()) != TUTTI_OK)
+		return false;
+	if (options->name) {
+		size_t length = strnlen(options->name, sizeof(op->name));
+
+		if (length > TUTTI_NAME_MAX)
+			return op_invalid("options.name is longer than %d bytes", TUTTI_NAME_MAX);
+		op->future.name = memcpy(op->name, options->name, length + 1);
+	}
+	if (options->timeout_ms < TUTTI_FOREVER)
+		return op_invalid(
+			"options.timeout_ms is %lld; it must be 0 or more, or TUTTI_FOREVER",
+			(long long)options->timeout_ms);
+	if (options->after && options->after->runtime &&
+	    options->after->runtime != op->future.runtime)
+		return op_invalid("options.after is a future of another world");
+	op->timeout_ms = options->timeout_ms;
+	op->staged = op->precise = options->precise;
+	op->timing = options->timing;
+	op->gates = options->after != NULL;
+	return true;
+}
+
+static inline uint32_t digest_of(const struct op *op)
+{
+	uint64_t hash = 0;
+
+	if (!op->particulars.label && !op->user && !op->forced)
+		return 0;
+	if (op->particulars.label)
+		hash = hash_text(hash_mix(hash, op->particulars.count), op->particulars.label);
+	for (size_t i = 0; i < op->particulars.count; i++)
+		hash = (hash ^ op->particulars.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
+	if (op->user)
+		hash = hash_text(hash_mix(hash, op->element * 2 + !op->user->reduction.commutative),
+				 op->user->name);
+	if (op->forced)
+		hash = hash_text(hash, op->forced->name);
+	return (uint32_t)hash_mix(hash, 0) | 1;
+}
+
+/* The count is the describer's to set. */
+static inline void sign(struct op *op, bool negotiation)
+{
+	op->call.signature = (struct signature){.count = op->call.signature.count,
+						.digest = digest_of(op),
+						.root = (uint16_t)op->root,
+						.kind = op->future.kind,
+						.negotiation = negotiation,
+						.precise = op->precise,
+						.pairwise = op->pairwise,
+						.type = MIN((int)op->type, SIGNED_OTHER),
+						.op = MIN((int)op->reduction, SIGNED_OTHER)};
+}
+
+/* In pieces, since gcc would use `rep stos`, which takes longer to start than this does to end. */
+static inline void clear(void *memory, size_t bytes)
+{
+#pragma GCC unroll 16
+	for (size_t at = 0; at < bytes; at += 64)
+		memset((char *)memory + at, 0, MIN(bytes - at, 64));
+}
+
+static inline struct op *op_new(tutti_group *group, tutti_kind kind)
+{
+	struct op *op =
+		(struct op *)future_new(group->runtime, &op_class, sizeof(*op), shapes[kind].name);
+
+	if (!op)
+		return NULL;
+	clear(&op->type, offsetof(struct op, lane) - offsetof(struct op, type));
+	op->future.kind = kind;
+	op->group = group;
+	op->divisor = 1;
+	op->drains = true;
+	op->call.context = NULL;
+	op->call.signature.count = 0;
+	op->call.describe = describe_details;
+	task_init(&op->call.failed, op_on_failed);
+	list_init(&op->in_group);
+	lane_init(&op->lane, op);
+	group->references++;
+	return op;
+}
+
+COLD static void refuse(struct op *op, const struct request *request)
+{
+	struct error reason = *error_last();
+	enum cause cause = reason.status == TUTTI_INVALID ? CAUSE_BAD_ARGUMENT : CAUSE_SYSTEM;
+
+	op->refused = true;
+	op->call.signature = (struct signature){0};
+	if (request->local)
+		call_open_tagged(&op->call, op->group->context);
+	else
+		call_open_collective(&op->call, op->group->context, cause);
+	op->future.sequence = op->call.sequence;
+	observe_call(op);
+	if (request->refused)
+		request->refused(op->group, request);
+	op_fail(op, reason.status, cause, ": %s", reason.text);
+	error_set(error_last(), reason.status, "%s", tutti_future_error(&op->future));
+}
+
+/* Its frames may be held back for a batch only if somebody is sure to poll soon: the caller, for an
+ * operation that awaits its peers, or else the progress thread, while the peers are ahead anyway.
+ */
+static inline void start(struct op *op)
+{
+	tutti_group *group = op->group;
+	struct net *net = &group->world->net;
+
+	net->posting = op->call.sequence && !group->one_host;
+	op_proceed(op);
+	if (!net->posting)
+		return;
+
+	bool awaits_peers = future_pending(&op->future) && list_empty(&op_loop(op)->tasks);
+	net_posted(net,
+		   awaits_peers || (group->runtime->threaded && !context_is_quiet(group->context)));
+}
+
+static inline void admit(struct op *op, const struct request *request, tutti_future *after,
+			 bool negotiation)
+{
+	tutti_group *group = op->group;
+
+	if (!op->timeout_ms)
+		op->timeout_ms = op->drains ? group->timeout_ms : TUTTI_FOREVER;
+	if (request->local) {
+		call_open_tagged(&op->call, group->context);
+	} else {
+		sign(op, negotiation);
+		call_open_collective(&op->call, group->context, CAUSE_NONE);
+		op->future.sequence = op->call.sequence;
+		op->gates +=
+			request->kind == TUTTI_KIND_BARRIER && !list_empty(&group->collectives);
+		list_append(&group->collectives, &op->in_group);
+	}
+	observe_call(op);
+	if (after)
+		future_listen(group->runtime, after, &op->after, op_on_after, false);
+	if (!op->gates && !call_failed(&op->call))
+		start(op);
+	/* Last, so that the clock is read while the first frames are on their way. */
+	if (!list_empty(&op->call.link)) {
+		if (op->call.sequence)
+			call_register(&op->call);
+		op_start_clock(op);
+	}
+}
+
+/* It stops with the group's last collective, since what it read beyond would have to be kept. */
+NOINLINE static void work_off(tutti_group *group, int passes)
+{
+	while (passes-- > 0 && !list_empty(&group->collectives) && loop_poll(&group->runtime->loop))
+		continue;
+}
+
+NOINLINE bool op_catch_up(tutti_group *group)
+{
+	if (OWNER(group->collectives.prev, struct op, in_group)->sent)
+		work_off(group, CATCH_UP_PASSES);
+	return list_empty(&group->collectives);
+}
+
+/* A flood of small posts ends earlier ones as it goes, while they are still in the cache. */
+static inline void meet_flood(const struct op *op)
+{
+	tutti_runtime *runtime = op->future.runtime;
+
+	pool_warm(&runtime->pool, sizeof(*op));
+	if (runtime->posts % BACKLOG_STRIDE == 0 && future_pending(&op->future) &&
+	    (op->in.all.size | op->out.all.size) <= BACKLOG_BYTES)
+		work_off(op->group, 2 * BACKLOG_STRIDE);
+}
+
+/* What is left to do for a call that gets no record. */
+COLD static tutti_future *turn_away(tutti_group *group, const struct request *request)
+{
+	bool open = group && group->world->state == WORLD_OPEN;
+
+	if (open && !request->local)
+		call_skip(group->context);
+	if (request->refused)
+		request->refused(open ? group : NULL, request);
+	if (!group)
+		return future_constant(FAILURE_NULL_GROUP);
+	if (!open)
+		return world_refusal(group->world);
+	loop_run_tasks(&group->runtime->loop);
+	return future_constant(FAILURE_NO_MEMORY);
+}
+
+static inline tutti_future *submit(tutti_group *group, const struct request *request, unsigned sent,
+				   bool devices)
+{
+	tutti_runtime *runtime = group->runtime;
+	struct op *op = group->world->state == WORLD_OPEN ? op_new(group, request->kind) : NULL;
+	bool negotiation = false;
+	tutti_options options;
+
+	if (!op)
+		return turn_away(group, request);
+	options.after = NULL;
+	options.algorithm = NULL;
+	options.stream = NULL;
+	op->devices = devices;
+	op->sent = (uint8_t)sent;
+	runtime->loop.linger = sent ? 0 : runtime_haste(runtime); /* the shortcut has lingered */
+	runtime->posts++;
+	if ((!request->options || apply_options(op, request->options, &options)) &&
+	    request->describe(op, request) &&
+	    (!options.algorithm || force_algorithm(op, options.algorithm)) &&
+	    (!devices || op_backend(op)->claim(op, request->local, options.stream, &negotiation)))
+		admit(op, request, options.after, negotiation);
+	else
+		refuse(op, request);
+	runtime->loop.linger = 0;
+	if (!list_empty(&runtime->loop.tasks))
+		loop_run_tasks(&runtime->loop);
+	if (runtime->posts > BACKLOG)
+		meet_flood(op);
+	return &op->future;
+}
+
+HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *request, unsigned sent)
+{
+	return submit(group, request, sent, false);
+}
+
+NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *request)
+{
+	if (!group)
+		return turn_away(NULL, request);
+
+	tutti_runtime *runtime = group->runtime;
+	bool devices = backend_is_present(group->world->backend);
+	runtime_lock(runtime);
+
+	tutti_future *future =
+		devices ? submit(group, request, 0, true) : op_submit_locked(group, request, 0);
+	runtime_leave(runtime);
+	return future;
+}

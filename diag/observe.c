@@ -1,0 +1,116 @@
+/* Starts and stops what lets a world be seen, and reads its counters. */
+#include "diag/observe.h"
+
+#include "diag/trace.h"
+#include "diag/trace_file.h"
+#include "net/transport/tcp/tcp_link.h"
+#include "runtime/base/sized.h"
+
+#include <inttypes.h>
+
+tutti_status observe_check(const struct settings *settings, struct error *error)
+{
+	int code = settings->trace[0] ? trace_directory_make(settings->trace) : 0;
+
+	if (!code)
+		return TUTTI_OK;
+	error_system(error, code, "TUTTI_TRACE is '%.600s', and no trace can be written there",
+		     settings->trace);
+	return error->status = TUTTI_INVALID;
+}
+
+static void log_init(const struct world *world)
+{
+	const struct net *net = &world->net;
+	const struct endpoint *endpoint = &net->endpoints[net->rank];
+	bool tcp = endpoint->tcp.any.sa_family != AF_UNSPEC;
+
+	log_write(&net->settings.log, TUTTI_LOG_INFO,
+		  "rank %d of %d (%s, pid %d) has joined job %016" PRIx64
+		  ": Tutti %s, loop %s, progress %s, transports:%s%s%s%s",
+		  net->rank, net->size, endpoint->hostname, endpoint->pid, net_job(net),
+		  tutti_version(), loop_kind(net->loop) == TUTTI_LOOP_URING ? "io_uring" : "epoll",
+		  world->runtime->threaded ? "thread" : "caller", endpoint->host ? " shm" : "",
+		  tcp ? " tcp at " : "", tcp ? address_text(&endpoint->tcp).text : "",
+		  endpoint->host || tcp ? ""
+		  : net->mpi            ? " mpi"
+					: " none");
+}
+
+tutti_status observe_start(struct world *world, struct error *error)
+{
+	struct net *net = &world->net;
+	struct journal *journal = &world->journal;
+
+	log_init(world);
+	if (net->settings.trace[0] && !(journal->trace = trace_open(net, error)))
+		return error->status;
+	journal->watching = journal->trace || log_wants(&net->settings.log, TUTTI_LOG_DEBUG);
+
+	/* A job is worth running without it. */
+	int code = status_server_open(&world->status_server, net, answer_inquiry);
+	if (code) {
+		struct error reason;
+
+		error_system(&reason, code, "rank %d cannot listen for tutti doctor", net->rank);
+		log_write(&net->settings.log, TUTTI_LOG_INFO, "%s", reason.text);
+	}
+	return TUTTI_OK;
+}
+
+void observe_stop(struct world *world)
+{
+	status_server_close(&world->status_server);
+	trace_close(world->journal.trace);
+	world->journal.trace = NULL;
+	journal_free(&world->journal);
+}
+
+tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters)
+{
+	if (!group)
+		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
+	runtime_lock(group->runtime);
+
+	const struct world *world = group->world;
+	tutti_counters ours = {.ended = world->journal.ended,
+			       .failed = world->journal.failed,
+			       .pending = count_pending(world),
+			       .elapsed_ns = world->journal.elapsed_ns};
+	LIST_EACH(at, &world->net.known) {
+		const struct peer *peer = OWNER(at, struct peer, known);
+
+		ours.bytes_sent += peer->bytes_sent;
+		ours.bytes_received += peer->bytes_received;
+	}
+	runtime_unlock(group->runtime);
+	return sized_write(counters, &ours, sizeof(ours), "counters", error_last());
+}
+
+tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
+				      tutti_link_counters *counters)
+{
+	if (!group)
+		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
+	if (peer < 0 || peer >= group->size)
+		return error_set(error_last(), TUTTI_INVALID,
+				 "%s: peer is %d, and the group has ranks 0 to %d", __func__, peer,
+				 group->size - 1);
+	runtime_lock(group->runtime);
+
+	int member = context_member(group->context, peer);
+	const struct peer *other = group->world->net.peers[member];
+	const union address *address = &group->world->net.endpoints[member].tcp;
+	const struct rails *rails = other ? tcp_rails(other->link) : NULL;
+	tutti_link_counters ours = {.transport = "",
+				    .connections = rails ? __builtin_popcount(rails->usable) : 0};
+	if (address->any.sa_family != AF_UNSPEC)
+		memcpy(ours.address, address_text(address).text, sizeof(struct address_text));
+	if (other && other->linked) {
+		ours.transport = other->transport;
+		ours.bytes_sent = other->bytes_sent;
+		ours.bytes_received = other->bytes_received;
+	}
+	runtime_unlock(group->runtime);
+	return sized_write(counters, &ours, sizeof(ours), "counters", error_last());
+}

@@ -1,0 +1,162 @@
+/* The shared trace file. Stretches are whole pages, which network file systems need of hosts that
+ * write at once, and no event crosses a page, where a kill could cut a write short. */
+#include "diag/trace_file.h"
+
+#include "runtime/base/file_limit.h"
+#include "runtime/base/span.h"
+#include "runtime/base/standard_files.h"
+#include "runtime/base/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
+#define TRACE_STRETCH_PAGES 64              /* one lock for each thousand operations */
+#define TRACE_LOCK_TIME (250 * MILLISECOND) /* a holder that takes longer is stopped */
+#define TRACE_OPEN_WAITS 120                /* of that time, since at init all ranks want it */
+
+/* It has an event of its own, so that every other can begin with a comma. */
+static const char opening[] = "{\"traceEvents\":[\n"
+			      "{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":0,\"tid\":0,"
+			      "\"args\":{\"sort_index\":0}}\n";
+static const char closing[] = "\n]}\n";
+
+int trace_directory_make(const char *path)
+{
+	char part[PATH_MAX];
+	struct stat status;
+
+	for (int end = 1; path[end - 1]; end++) {
+		if (path[end] && path[end] != '/')
+			continue;
+		(void)snprintf(part, sizeof(part), "%.*s", end, path);
+		if (stat(part, &status) < 0 && mkdir(part, 0777) < 0 && errno != EEXIST)
+			return errno;
+	}
+	if (stat(path, &status) < 0)
+		return errno;
+	if (!S_ISDIR(status.st_mode))
+		return ENOTDIR;
+	return faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) < 0 ? errno : 0;
+}
+
+static int lock(struct trace_file *file)
+{
+	long tries = file->locked_out ? 1 : TRACE_LOCK_TIME / MILLISECOND;
+
+	while (flock(file->fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK && errno != EINTR)
+			return errno;
+		if (--tries == 0) {
+			file->locked_out = true;
+			return EWOULDBLOCK;
+		}
+		nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+	}
+	file->locked_out = false;
+	return 0;
+}
+
+/* Writes blank pages and the closing from `start` on, or leaves the file as it was. */
+static int extend(int fd, off_t start, size_t pages)
+{
+	char blank[TRACE_PAGE];
+	struct iovec parts[TRACE_STRETCH_PAGES + 2] = {
+		{(void *)opening, start ? 0 : sizeof(opening) - 1}};
+	size_t bytes = pages * TRACE_PAGE + sizeof(closing) - 1;
+
+	if (start + (off_t)bytes > TRACE_FILE_BYTES || !file_may_grow_to((size_t)start + bytes))
+		return EFBIG;
+	memset(blank, ' ', sizeof(blank));
+	for (size_t i = 1; i <= pages; i++)
+		parts[i] = (struct iovec){blank, TRACE_PAGE - (i == 1 ? parts[0].iov_len : 0)};
+	parts[pages + 1] = (struct iovec){(void *)closing, sizeof(closing) - 1};
+
+	ssize_t written = pwritev(fd, parts, (int)pages + 2, start);
+	if (written == (ssize_t)bytes)
+		return 0;
+
+	int code = written < 0 ? errno : ENOSPC;
+	if (ftruncate(fd, start) < 0 ||
+	    (start && pwrite(fd, closing, sizeof(closing) - 1, start) < 0))
+		return errno;
+	return code;
+}
+
+static int take_stretch(struct trace_file *file, size_t pages)
+{
+	struct stat status;
+	int code = lock(file);
+
+	if (code)
+		return code;
+	if (fstat(file->fd, &status) < 0) {
+		code = errno;
+	} else {
+		off_t start = status.st_size - status.st_size % TRACE_PAGE;
+
+		code = start || pages ? extend(file->fd, start, pages) : 0;
+		if (!code) {
+			file->next = start ? start : (off_t)sizeof(opening) - 1;
+			file->end = start + (off_t)pages * TRACE_PAGE;
+		}
+	}
+	flock(file->fd, LOCK_UN);
+	return code;
+}
+
+int trace_file_open(struct trace_file *file, const char *path)
+{
+	standard_files_reserve();
+	*file = (struct trace_file){
+		.fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), .pages = 1};
+	if (file->fd < 0)
+		return errno;
+
+	int code = EWOULDBLOCK;
+	for (int i = 0; i < TRACE_OPEN_WAITS && code == EWOULDBLOCK; i++) {
+		file->locked_out = false;
+		code = take_stretch(file, 1);
+	}
+	if (code)
+		close(file->fd);
+	return code;
+}
+
+int trace_file_place(struct trace_file *file, size_t bytes, off_t *place)
+{
+	off_t page_left = TRACE_PAGE - file->next % TRACE_PAGE;
+
+	if (file->next < file->end && (off_t)bytes > page_left)
+		file->next += page_left;
+	if (file->next == file->end) {
+		int code = take_stretch(file, file->pages);
+
+		if (code)
+			return code;
+		file->pages = MIN(file->pages * 2, TRACE_STRETCH_PAGES);
+	}
+	*place = file->next;
+	file->next += (off_t)bytes;
+	return 0;
+}
+
+int trace_file_write(struct trace_file *file, off_t place, const char *event, size_t bytes)
+{
+	ssize_t written = pwrite(file->fd, event, bytes, place);
+
+	return written == (ssize_t)bytes ? 0 : written < 0 ? errno : ENOSPC;
+}
+
+void trace_file_close(struct trace_file *file)
+{
+	take_stretch(file, 0); /* mends the closing, if a rank was killed as it moved it */
+	close(file->fd);
+}

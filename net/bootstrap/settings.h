@@ -1,0 +1,72 @@
+/* A rank's settings: tutti_config over the environment over the defaults, checked. */
+#ifndef NET_BOOTSTRAP_SETTINGS_H
+#define NET_BOOTSTRAP_SETTINGS_H
+
+#include "net/secret/secret.h"
+#include "net/socket/interfaces.h"
+#include "runtime/base/log.h"
+
+#include <tutti/world.h>
+
+enum {
+	WORLD_SIZE_MAX = 65536,
+	HOST_NAME_SIZE = 256,
+	JOB_NAME_SIZE = 129,
+	SETTING_MAX = 1024, /* bytes in any value */
+	NO_RANK = -1        /* until the launcher or the order of arrival gives one */
+};
+
+/* No field is left at its DEFAULT value. */
+struct settings {
+	int rank, size;
+	bool alone;                       /* the program or the user has asked for a world of one */
+	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
+	int master_port;
+	struct interfaces interfaces;
+	char address[HOST_NAME_SIZE]; /* at which peers reach this rank, or "" */
+	struct port_range ports;
+	tutti_transport transport;
+	tutti_loop loop;
+	tutti_progress progress;
+	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
+	int64_t host_timeout_ms; /* positive, and finite */
+	bool has_token;
+	struct auth_key token;
+	struct log log;
+	char trace[SETTING_MAX + 1]; /* a directory, or "" */
+	char job[JOB_NAME_SIZE];
+
+	const char *launcher; /* its name, or NULL */
+	bool launched_here;   /* it has started as many ranks as the world has, all on this host */
+	bool one_host;        /* those are the world, so that loopback will do */
+	/* If master_addr is a node of Slurm's, the nodes on which rank 0 may be; else "". */
+	char slurm_nodes[SETTING_MAX + 1];
+	/* Where rank 0 tells its address. NULL if that is master_addr and master_port. */
+	const struct board_class *board;
+	tutti_broadcast_callback *broadcast;
+	void *broadcast_arg;
+	tutti_store *store;
+	bool has_url;               /* so a rank may be left to the order of arrival */
+	char path[SETTING_MAX + 1]; /* of a file:// URL, or "" */
+
+	/* With TUTTI_TRANSPORT_MPI, the rank and the size may be unset until mpi_start. */
+	const struct mpi_plugin *mpi;
+	const void *mpi_comm;
+	char mpi_plugin[SETTING_MAX + 1]; /* a family, a path or "" */
+	bool progress_chosen;             /* by the user */
+
+	struct connectivity *connectivity; /* the doctor's, to be made during init, or NULL */
+};
+
+/* `config` may be NULL. */
+tutti_status settings_read(struct settings *settings, const tutti_config *config,
+			   struct error *error);
+
+/* What this process can show to be let in, except for the notice. It points into `settings`. */
+void settings_credentials(const struct settings *settings, struct credentials *credentials);
+
+/* Fills in the error for a listener that has failed with `code` at that address. */
+tutti_status settings_blame_ports(const struct settings *settings, int code,
+				  const union address *address, struct error *error);
+
+#endif

@@ -1,0 +1,514 @@
+/* Uniform agreement over a tree that mends itself. Votes go up a binomial tree, the root's proposal
+ * comes down, acknowledgements go up, and the decision comes down. The children of a rank that is
+ * gone hang on its nearest live ancestor, or on the lowest live rank, which is the root.
+ *
+ * Nobody decides until every live rank holds the proposal, and a new root proposes what it holds,
+ * so no two ranks decide differently. This relies on a gone rank's link being closed for good.
+ *
+ * The root counts the quorum last, from the acknowledgements. */
+#include "net/fault/agreement.h"
+
+#include "net/fault/loss.h"
+#include "net/fault/quorum.h"
+#include "net/fault/stragglers.h"
+#include "net/tuning.h"
+
+#include <errno.h>
+
+/* What has passed between this rank and another in the current round. */
+enum {
+	CALLED = 1,
+	VOTED = 2,
+	PROPOSED_TO = 4,
+	ACKNOWLEDGED = 8,
+	HEARD = 16
+};
+
+enum {
+	NOBODY = -1
+};
+
+struct round {
+	struct list link;
+	struct voter *voter;
+	struct tally *vote;
+	bool shrinks; /* on this rank */
+	bool retries; /* it is a shrink, and follows one that this rank has stopped waiting for */
+};
+
+struct agreements {
+	struct context *context;
+	struct task task;
+	struct list rounds; /* the first is the current one */
+	uint64_t decided;   /* how many rounds are */
+	size_t bytes;       /* in a tally */
+	struct tally *proposal, *decision;
+	int proposer;     /* the root that it came from; later roots are higher ranks */
+	uint32_t attempt; /* of that root, which proposes again when more ranks fall silent */
+	int voted_to, acknowledged_to;
+	uint8_t *marks; /* by rank */
+
+	int gone_when_proposed; /* ranks, on the root */
+	struct timer proof;     /* runs while a root without a quorum waits for proof of deaths */
+	bool proof_is_over;
+	bool unclaimed; /* `decision` has made a group that no call on this rank has got */
+};
+
+static struct tally *votes_of(const struct agreements *self)
+{
+	return OWNER(self->rounds.next, struct round, link)->vote;
+}
+
+static bool is_gone(const struct context *context, int rank)
+{
+	const struct peer *peer = context->net->peers[context_member(context, rank)];
+
+	return peer && peer->state == PEER_ENDED && rank != context->rank;
+}
+
+static int parent_of(const struct context *context)
+{
+	int rank = context->rank;
+
+	while (rank && is_gone(context, rank &= rank - 1))
+		;
+	while (is_gone(context, rank))
+		rank++;
+	return rank == context->rank ? NOBODY : rank;
+}
+
+/* The next child after `rank`, starting from this rank itself; NOBODY at the end. A subtree is a
+ * range of ranks, so the walk steps into a gone rank's and over a live one's. */
+static int next_child(const struct context *context, int rank, bool root)
+{
+	int own = context->rank;
+	int end = root ? context->size : MIN(own + (own & -own), context->size);
+
+	rank += rank == own ? 1 : rank & -rank;
+	while (rank < end && is_gone(context, rank))
+		rank++;
+	return rank < end ? rank : NOBODY;
+}
+
+static void say(const struct agreements *self, struct peer *peer, enum agreement_step step,
+		uint64_t round, const struct tally *tally)
+{
+	struct frame frame = {.type = FRAME_AGREE,
+			      .length = (uint32_t)self->bytes,
+			      .step = step,
+			      .total = (uint32_t)self->proposer,
+			      .context = context_id(self->context),
+			      .key = round,
+			      .signature.count = self->attempt};
+
+	peer_notify(peer, &frame, tally);
+}
+
+static void say_to(struct agreements *self, int rank, enum agreement_step step,
+		   const struct tally *tally)
+{
+	struct context *context = self->context;
+
+	say(self, peer_of(context->net, context_member(context, rank)), step, self->decided + 1,
+	    tally);
+}
+
+/* Says `step` to each child that has not had it. True if all of them have given their `reply`. */
+static bool canvass(struct agreements *self, bool root, enum agreement_step step, uint8_t said,
+		    uint8_t reply)
+{
+	const struct context *context = self->context;
+	bool complete = true;
+
+	for (int child = context->rank; (child = next_child(context, child, root)) != NOBODY;) {
+		if (!(self->marks[child] & (said | reply)))
+			say_to(self, child, step,
+			       step == STEP_CALL ? votes_of(self) : self->proposal);
+		self->marks[child] |= said;
+		complete &= (self->marks[child] & reply) != 0;
+	}
+	return complete;
+}
+
+static int32_t lowest(int32_t a, int32_t b)
+{
+	return a == NOBODY || (b != NOBODY && b < a) ? b : a;
+}
+
+static void add_gone(const struct agreements *self, struct tally *into, const struct tally *from)
+{
+	for (size_t i = 0; i < self->bytes - sizeof(*into); i++)
+		into->gone[i] |= from->gone[i];
+}
+
+/* The root has to hear of it even if this rank has acknowledged already. */
+static void note_quitter(struct agreements *self, struct tally *votes, int32_t rank)
+{
+	if (lowest(votes->quitter, rank) == votes->quitter)
+		return;
+	votes->quitter = rank;
+	self->acknowledged_to = NOBODY;
+	task_schedule(self->context->net->loop, &self->task);
+}
+
+static void merge(struct agreements *self, struct tally *into, const struct tally *from)
+{
+	for (int purpose = 0; purpose < PURPOSES; purpose++)
+		into->called[purpose] = lowest(into->called[purpose], from->called[purpose]);
+	into->spoiler = lowest(into->spoiler, from->spoiler);
+	note_quitter(self, into, from->quitter);
+	into->dissent |= from->dissent;
+	into->needs_quorum |= from->needs_quorum;
+	into->lacks_quorum |= from->lacks_quorum;
+	add_gone(self, into, from);
+}
+
+/* Returns how many ranks are gone. */
+static int note_gone(const struct context *context, struct tally *tally)
+{
+	int gone = 0;
+
+	for (int rank = 0; rank < context->size; rank++) {
+		const struct peer *peer = context->net->peers[context_member(context, rank)];
+
+		if (is_gone(context, rank) || (peer && peer->lost))
+			tally->gone[rank / 8] |= (uint8_t)(1 << rank % 8);
+		gone += tally_gone(tally, rank);
+	}
+	return gone;
+}
+
+static void hold_proposal(struct agreements *self, int proposer, uint32_t attempt,
+			  const struct tally *tally)
+{
+	memmove(self->proposal, tally, self->bytes);
+	add_gone(self, votes_of(self), self->proposal);
+	self->gone_when_proposed = note_gone(self->context, votes_of(self));
+	self->proposer = proposer;
+	self->attempt = attempt;
+	self->acknowledged_to = NOBODY;
+	for (int rank = 0; rank < self->context->size; rank++)
+		self->marks[rank] &= (uint8_t) ~(PROPOSED_TO | ACKNOWLEDGED);
+}
+
+static void reset(struct agreements *self)
+{
+	self->proposer = self->voted_to = self->acknowledged_to = NOBODY;
+	self->proof_is_over = false;
+	timer_stop(self->context->net->loop, &self->proof);
+	memset(self->marks, 0, (size_t)self->context->size);
+}
+
+static void round_free(struct round *round)
+{
+	if (round->voter)
+		round->voter->round = NULL;
+	list_remove(&round->link);
+	memory_free(round->vote);
+	memory_free(round);
+}
+
+static bool makes_group(const struct context *context, const struct tally *outcome)
+{
+	return outcome->called[FOR_AGREE] == NOBODY && outcome->spoiler == NOBODY &&
+	       outcome->quitter == NOBODY && !outcome->lacks_quorum &&
+	       !tally_gone(outcome, context->rank);
+}
+
+/* Ends the first round with the last decision. The context may close. */
+static void conclude(struct agreements *self)
+{
+	struct round *round = OWNER(self->rounds.next, struct round, link);
+	struct context *context = self->context;
+
+	if (round->voter) {
+		memcpy(round->voter->outcome, self->decision, self->bytes);
+		task_schedule(context->net->loop, round->voter->decided);
+	}
+	self->unclaimed = !round->voter && makes_group(context, self->decision);
+	round_free(round);
+	reset(self);
+	task_schedule(context->net->loop, &self->task);
+	context_release(context);
+}
+
+/* Everyone that this rank has dealt with is told. Anyone else who asks later is answered. */
+static void decide(struct agreements *self, const struct tally *outcome, int from)
+{
+	memcpy(self->decision, outcome, self->bytes);
+	self->decision->number = (uint32_t)self->decided + 1;
+	for (int rank = 0; rank < self->context->size; rank++)
+		if (self->marks[rank] && rank != from)
+			say_to(self, rank, STEP_DECIDE, self->decision);
+	self->decided++;
+	conclude(self);
+}
+
+static void forgo_unclaimed(struct agreements *self)
+{
+	if (self->unclaimed) {
+		self->unclaimed = false;
+		context_forgo(self->context->net, tally_group(self->context, self->decision));
+	}
+}
+
+static void end_proof_time(struct timer *timer)
+{
+	struct agreements *self = OWNER(timer, struct agreements, proof);
+
+	self->proof_is_over = true;
+	task_schedule(self->context->net->loop, &self->task);
+}
+
+/* For the root, once all live ranks have acknowledged. A rank that acknowledged before others fell
+ * silent has not disowned them, and might later count as dead on their side, so it is asked again.
+ */
+static void count_and_decide(struct agreements *self, const struct tally *votes, int gone)
+{
+	struct context *context = self->context;
+	struct loop *loop = context->net->loop;
+	struct tally *proposal = self->proposal;
+
+	if (gone > self->gone_when_proposed && quorum_silent(context, votes)) {
+		hold_proposal(self, context->rank, self->attempt + 1, proposal);
+		task_schedule(loop, &self->task);
+		return;
+	}
+
+	bool lacks =
+		proposal->needs_quorum && (votes->lacks_quorum || !quorum_holds(context, votes));
+	if (lacks && !votes->lacks_quorum && !self->proof_is_over) {
+		if (!self->proof.from)
+			timer_start(loop, &self->proof, loop_now(loop) + PROOF_TIME,
+				    end_proof_time);
+		return;
+	}
+	proposal->lacks_quorum = lacks;
+	proposal->quitter = votes->quitter != NOBODY && !tally_gone(proposal, votes->quitter)
+				    ? votes->quitter
+				    : NOBODY;
+	decide(self, proposal, NOBODY);
+}
+
+/* Says whatever is due, and has not been said to the rank that is now the right one for it. */
+static void advance(struct task *task)
+{
+	struct agreements *self = OWNER(task, struct agreements, task);
+	struct context *context = self->context;
+
+	/* A rank that is leaving sees its links close, and would take live peers for gone. */
+	if (list_empty(&self->rounds) || context->net->dropped_out.cause ||
+	    context->net->state > NET_RUNNING)
+		return;
+	if (self->unclaimed && OWNER(self->rounds.next, struct round, link)->retries) {
+		context->votes--;
+		conclude(self);
+		return;
+	}
+	forgo_unclaimed(self);
+
+	struct tally *votes = votes_of(self);
+	int parent = parent_of(context), gone = note_gone(context, votes);
+	bool root = parent == NOBODY;
+
+	votes->lacks_quorum |= self->decided && self->decision->lacks_quorum;
+
+	bool voted = canvass(self, root, STEP_CALL, CALLED, VOTED);
+	if (voted && !root && self->voted_to != parent)
+		say_to(self, self->voted_to = parent, STEP_VOTE, votes);
+	if (root && self->proposer != context->rank && (voted || self->proposer != NOBODY))
+		hold_proposal(self, context->rank, 0,
+			      self->proposer == NOBODY ? votes : self->proposal);
+	if (self->proposer == NOBODY ||
+	    !canvass(self, root, STEP_PROPOSE, PROPOSED_TO, ACKNOWLEDGED))
+		return;
+	quorum_disown_silent(context, votes);
+	if (root) {
+		count_and_decide(self, votes, gone);
+	} else if (self->acknowledged_to != parent) {
+		quorum_tell_dead(context, peer_of(context->net, context_member(context, parent)));
+		say_to(self, self->acknowledged_to = parent, STEP_ACKNOWLEDGE, votes);
+	}
+}
+
+static bool is_sound(const struct context *context, const struct tally *tally, int proposer)
+{
+	int32_t ranks[] = {tally->called[FOR_AGREE], tally->called[FOR_SHRINK], tally->spoiler,
+			   tally->quitter, proposer};
+
+	for (size_t i = 0; i < LENGTH(ranks); i++)
+		if (ranks[i] < NOBODY || ranks[i] >= context->size)
+			return false;
+	return true;
+}
+
+static void take_step(struct agreements *self, int from, enum agreement_step step, int proposer,
+		      uint32_t attempt, const struct tally *tally)
+{
+	self->marks[from] |= HEARD;
+	task_schedule(self->context->net->loop, &self->task);
+	if (step == STEP_CALL) { /* it has just begun, and has forgotten any earlier vote */
+		self->voted_to = self->voted_to == from ? NOBODY : self->voted_to;
+	} else if (step == STEP_PROPOSE) {
+		if (proposer > self->proposer ||
+		    (proposer == self->proposer && attempt > self->attempt))
+			hold_proposal(self, proposer, attempt, tally);
+		/* It may have had our acknowledgement before it had this proposal itself. */
+		self->acknowledged_to =
+			self->acknowledged_to == from ? NOBODY : self->acknowledged_to;
+	} else if (step == STEP_DECIDE) {
+		decide(self, tally, from);
+	} else {
+		merge(self, votes_of(self), tally);
+		if (step == STEP_VOTE || (proposer == self->proposer && attempt == self->attempt))
+			self->marks[from] |= step == STEP_VOTE ? VOTED : ACKNOWLEDGED;
+	}
+}
+
+/* Steps of a round that this rank has not begun are dropped: it will call for them again. */
+bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct context *context = context_find(peer->net, frame->context);
+	struct agreements *self = context ? context->agreements : NULL;
+	union {
+		struct tally tally;
+		char bytes[NOTICE_PAYLOAD_MAX];
+	} copy;
+
+	if (frame->step >= STEPS || (self && frame->length != self->bytes))
+		return false;
+	if (self && self->decided && frame->key == self->decided && frame->step != STEP_DECIDE)
+		say(self, peer, STEP_DECIDE, self->decided, self->decision);
+	if (!self || frame->key != self->decided + 1 || list_empty(&self->rounds) ||
+	    self->unclaimed)
+		return true;
+
+	int from = context_rank_of(context, peer->rank);
+	memcpy(copy.bytes, payload, frame->length);
+	if (from < 0 || !is_sound(context, &copy.tally, (int32_t)frame->total))
+		return false;
+	take_step(self, from, frame->step, (int32_t)frame->total, (uint32_t)frame->signature.count,
+		  &copy.tally);
+	return true;
+}
+
+static struct agreements *agreements_of(struct context *context)
+{
+	if (context->agreements)
+		return context->agreements;
+
+	struct agreements *self = context->agreements = memory_zalloc(1, sizeof(*self));
+	if (!self)
+		return NULL;
+	self->context = context;
+	self->bytes = tally_size(context);
+	self->proposal = memory_alloc(self->bytes);
+	self->decision = memory_alloc(self->bytes);
+	self->marks = memory_alloc((size_t)context->size);
+	task_init(&self->task, advance);
+	list_init(&self->rounds);
+	if (self->proposal && self->decision && self->marks)
+		reset(self);
+	else
+		agreements_free(context);
+	return context->agreements;
+}
+
+void agreement_vote(struct context *context, const struct tally *vote, struct voter *voter)
+{
+	struct agreements *self = agreements_of(context);
+	struct round *round = self ? memory_alloc(sizeof(*round)) : NULL;
+	struct tally *copy = round ? memory_zalloc(1, self->bytes) : NULL;
+
+	if (!copy) {
+		memory_free(round);
+		loss_drop_out(context->net, CAUSE_SYSTEM, context->net->rank, ENOMEM);
+		return;
+	}
+	memcpy(copy, vote, sizeof(*vote));
+
+	const struct round *last =
+		list_empty(&self->rounds) ? NULL : OWNER(self->rounds.prev, struct round, link);
+	bool shrinks = voter && vote->called[FOR_SHRINK] != NOBODY;
+	*round = (struct round){
+		.voter = voter,
+		.vote = copy,
+		.shrinks = shrinks,
+		.retries = shrinks && (last ? last->shrinks && !last->voter : self->unclaimed)};
+	if (voter)
+		voter->round = round;
+	list_append(&self->rounds, &round->link);
+	context->votes++;
+	context->users++;
+	task_schedule(context->net->loop, &self->task);
+}
+
+void agreement_leave(struct context *context, struct voter *voter)
+{
+	struct round *round = voter->round;
+
+	if (!round)
+		return;
+	round->voter = NULL;
+	voter->round = NULL;
+	if (round->shrinks)
+		note_quitter(context->agreements, round->vote, context->rank);
+}
+
+void agreement_blame(const struct context *context, uint32_t query, struct error_info *error_info)
+{
+	const struct agreements *self = context->agreements;
+	int parent = parent_of(context);
+
+	if (self)
+		stragglers_blame_voters(context, query, self->decided + 1, error_info);
+	if (!self || error_info->late_count)
+		return;
+
+	uint8_t reply = self->proposer == NOBODY ? VOTED : ACKNOWLEDGED;
+	for (int child = context->rank; (child = next_child(context, child, parent < 0)) != NOBODY;)
+		if (!(self->marks[child] & reply))
+			error_info_blame(error_info, context_member(context, child), LATE_SLOW);
+	if (!error_info->late_count && parent != NOBODY)
+		error_info_blame(error_info, context_member(context, parent), LATE_SLOW);
+}
+
+void agreements_review(struct net *net)
+{
+	LIST_EACH(at, &net->open_contexts) {
+		struct agreements *self = OWNER(at, struct context, link)->agreements;
+
+		if (self)
+			task_schedule(net->loop, &self->task);
+	}
+}
+
+void agreements_close(struct context *context)
+{
+	struct agreements *self = context->agreements;
+
+	if (!self)
+		return;
+	memory_free(self->proposal);
+	memory_free(self->marks);
+	self->proposal = NULL;
+	self->marks = NULL;
+	forgo_unclaimed(self);
+}
+
+void agreements_free(struct context *context)
+{
+	struct agreements *self = context->agreements;
+
+	if (!self)
+		return;
+	LIST_EACH(at, &self->rounds)
+		round_free(OWNER(at, struct round, link));
+	task_cancel(&self->task);
+	timer_stop(context->net->loop, &self->proof);
+	memory_free(self->proposal);
+	memory_free(self->decision);
+	memory_free(self->marks);
+	memory_free(self);
+	context->agreements = NULL;
+}

@@ -1,0 +1,242 @@
+/* Declaring, spreading and acting on losses. */
+#include "net/fault/loss.h"
+
+#include "net/fault/agreement.h"
+#include "net/p2p/context.h"
+#include "net/transport/connect/listener.h"
+#include "runtime/base/units.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LOSS_GRACE (50 * MILLISECOND) /* for a dead peer's last frames */
+
+const char *loss_words(enum loss why)
+{
+	static const char *const losses[LOSSES] = {
+		[LOSS_CLOSED] = "it exited without finalizing, or was killed",
+		[LOSS_SILENT] = "its host does not answer",
+		[LOSS_GARBAGE] = "it sent a malformed frame",
+		[LOSS_RESET] = "its connection was reset, and it may still be running",
+	};
+
+	return losses[why];
+}
+
+static struct frame lost_frame(const struct peer *lost, const struct peer *to)
+{
+	return (struct frame){.type = FRAME_LOST,
+			      .key = (uint64_t)lost->rank,
+			      .step = lost->loss,
+			      .total = lost->dead && !to->disowned};
+}
+
+/* A peer that is in fact alive must learn that it is out. Otherwise it would take every link that
+ * closes on it for another loss, and spread that. A rank that has collapsed expels nobody. */
+static void cut_off(struct peer *peer)
+{
+	struct frame frame = lost_frame(peer, peer);
+
+	if (peer->state == PEER_OPEN && peer->lost)
+		peer_emit(peer, &frame, span_of(NULL, 0), NULL);
+	peer_end(peer, CAUSE_LOST);
+}
+
+static void end_grace(struct timer *timer)
+{
+	struct peer *peer = OWNER(timer, struct peer, grace);
+	struct error_info error_info = peer_error_info(peer);
+
+	cut_off(peer);
+	LIST_EACH(open, &peer->net->open_contexts) {
+		struct context *context = OWNER(open, struct context, link);
+
+		if (context_rank_of(context, peer->rank) < 0)
+			continue;
+		LIST_EACH(at, &context->calls) {
+			struct call *call = OWNER(at, struct call, link);
+
+			if (call->sequence)
+				call_fail(call, &error_info);
+		}
+	}
+}
+
+void loss_start_grace(struct peer *lost)
+{
+	struct loop *loop = lost->net->loop;
+
+	timer_start(loop, &lost->grace, loop_now(loop) + LOSS_GRACE, end_grace);
+}
+
+/* The overlay alone would reach everyone. But this rank may well exit over the news, and whoever
+ * sees its link close should know by then who went first. */
+static void announce(struct peer *lost)
+{
+	struct net *net = lost->net;
+	struct neighbours walk = {0};
+
+	lost->announced_dead = lost->dead;
+	if (net->state > NET_RUNNING)
+		return;
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
+		struct peer *neighbour = peer_of(net, rank);
+
+		if (neighbour)
+			peer_dial(neighbour);
+	}
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+		struct frame frame = lost_frame(lost, peer);
+
+		if (peer->state != PEER_IDLE && peer->rank != net->rank)
+			peer_notify(peer, &frame, NULL);
+	}
+}
+
+/* New collectives fail from now on, unless data for them has come. For a moment, what the peer sent
+ * before it died may still be read, and collectives that need nothing more of it may finish. */
+static void declare(struct peer *peer, enum loss why)
+{
+	struct net *net = peer->net;
+
+	if (peer->lost && peer->dead && !peer->announced_dead && !net->dropped_out.cause) {
+		announce(peer);
+		agreements_review(net);
+	}
+	if (peer->lost || peer->cause == CAUSE_FINALIZED || net->dropped_out.cause)
+		return;
+	peer->lost = true;
+	peer->cause = CAUSE_LOST;
+	peer->loss = (uint8_t)why;
+	peer_log(peer, "has lost", loss_words(why));
+	loss_start_grace(peer);
+	LIST_EACH(at, &net->open_contexts) {
+		struct context *context = OWNER(at, struct context, link);
+
+		if (!context->lost && context_rank_of(context, peer->rank) >= 0)
+			context->lost = peer;
+	}
+	announce(peer);
+}
+
+/* A host that has lost one of several networks finds all its peers silent, and could still tell
+ * them so of each other. It is this rank that has to go. */
+static void drop_out_if_half_cut_off(struct net *net)
+{
+	const struct interfaces *interfaces = &net->settings.interfaces;
+	unsigned connected = net->connected ? interfaces_connected(interfaces) : 0;
+	unsigned cut = net->connected & ~connected;
+
+	if (!connected || !cut || net->dropped_out.cause)
+		return;
+	log_write(&net->settings.log, TUTTI_LOG_WARNING,
+		  "rank %d drops out of the job, since %s has lost its carrier", net->rank,
+		  interfaces->names[__builtin_ctz(cut)]);
+	loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENETDOWN);
+}
+
+NOINLINE void peer_broken(struct peer *peer, int why)
+{
+	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
+	 * links are not like that, since nobody finalizes before they are open. */
+	if (why == LOSS_CLOSED && !peer->heard && !peer->lost) {
+		peer_end(peer, CAUSE_GONE);
+		return;
+	}
+	if (why == LOSS_SILENT)
+		drop_out_if_half_cut_off(peer->net);
+	declare(peer, (enum loss)why);
+	cut_off(peer);
+}
+
+static void hear(struct peer *peer, enum loss why, bool dead)
+{
+	peer->dead |= dead;
+	declare(peer, why);
+	if (peer->state == PEER_IDLE)
+		peer_end(peer, CAUSE_LOST);
+}
+
+bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct net *net = peer->net;
+
+	(void)payload;
+	if (frame->key >= (uint64_t)net->size || frame->step >= LOSSES)
+		return false;
+	if (peer->lost)
+		return true;
+
+	struct peer *lost = peer_of(net, (int)frame->key);
+	if (frame->key == (uint64_t)net->rank)
+		loss_drop_out(net, CAUSE_EXPELLED, peer->rank, 0);
+	else if (lost)
+		hear(lost, frame->step, frame->total);
+	return true;
+}
+
+bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct net *net = peer->net;
+
+	(void)payload;
+	if (frame->key >= (uint64_t)net->size)
+		return false;
+
+	struct peer *dead = peer->lost ? NULL : peer_of(net, (int)frame->key);
+	if (dead && dead->rank != net->rank) {
+		dead->dead = true;
+		agreements_review(net);
+	}
+	return true;
+}
+
+bool loss_has_exited(const struct peer *peer)
+{
+	const struct endpoint *own = &peer->net->endpoints[peer->net->rank];
+	const struct endpoint *endpoint = &peer->net->endpoints[peer->rank];
+
+	if (peer->linked || peer->lost || !own->pid_namespace ||
+	    endpoint->pid_namespace != own->pid_namespace)
+		return false;
+
+	int fd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
+	if (fd < 0)
+		return errno == ESRCH;
+
+	bool exited = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+	close(fd);
+	return exited;
+}
+
+void loss_drop_out(struct net *net, enum cause cause, int rank, int code)
+{
+	if (net->dropped_out.cause)
+		return;
+	net->dropped_out = (struct error_info){.cause = cause, .rank = rank, .code = code};
+	task_schedule(net->loop, &net->dropping_out);
+}
+
+void loss_drop_out_now(struct task *task)
+{
+	struct net *net = OWNER(task, struct net, dropping_out);
+	struct error reason;
+
+	if (net->dropped_out.cause == CAUSE_SYSTEM)
+		error_system(&reason, net->dropped_out.code, "%s", "");
+	else
+		error_set(&reason, TUTTI_PEER_LOST, ": the others count it as lost");
+	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d drops out of the job%s", net->rank,
+		  reason.text);
+	listener_shut(net->listener);
+	LIST_EACH(open, &net->open_contexts) {
+		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
+			call_fail(OWNER(at, struct call, link), &net->dropped_out);
+	}
+	LIST_EACH(at, &net->known)
+		peer_end(OWNER(at, struct peer, known), net->dropped_out.cause);
+	agreements_review(net);
+	net_review(net);
+}

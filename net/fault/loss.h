@@ -1,0 +1,33 @@
+/* Lost ranks. Whoever sees a link break floods the news over the world's overlay, and a rank that
+ * is lost stays lost.
+ *
+ * A lost rank may still live, on the other side of a partition. It counts as dead only with proof:
+ * its goodbye, or the kernel's word that its process has closed its link. A rank that may go on
+ * without a peer first disowns it, and then neither gives it proof of its own end nor passes on
+ * that of others. So a rank that has counted towards one side's quorum is never dead to the other
+ * side. */
+#ifndef NET_FAULT_LOSS_H
+#define NET_FAULT_LOSS_H
+
+#include "net/p2p/peer.h"
+
+bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload);
+bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload);
+
+/* Whether a rank that this one never had a link to, and that nobody has declared lost, was a
+ * process of this host that has exited. */
+bool loss_has_exited(const struct peer *peer);
+
+/* Gives the pending collectives of a lost peer's groups LOSS_GRACE to finish, and then fails them.
+ */
+void loss_start_grace(struct peer *lost);
+
+/* Takes this rank out of the job, when it cannot keep the protocol's promises, as without memory
+ * for a message that it has to accept. All its work fails, and the others see a loss. */
+COLD void loss_drop_out(struct net *net, enum cause cause, int rank, int code);
+void loss_drop_out_now(struct task *task);
+
+/* Why a rank is lost, as in "its host does not answer". */
+const char *loss_words(enum loss why);
+
+#endif

@@ -1,0 +1,75 @@
+/* Counts a group's ranks as present, silent or dead. loss.h says what proves a death. */
+#include "net/fault/quorum.h"
+
+#include "net/fault/loss.h"
+
+static const struct peer *member(const struct context *context, int rank)
+{
+	return context->net->peers[context_member(context, rank)];
+}
+
+static bool is_silent(const struct context *context, const struct tally *tally, int rank)
+{
+	const struct peer *peer = member(context, rank);
+
+	return tally_gone(tally, rank) && !(peer && peer->dead);
+}
+
+int quorum_silent(const struct context *context, const struct tally *tally)
+{
+	int silent = 0;
+
+	for (int rank = 0; rank < context->size; rank++)
+		silent += is_silent(context, tally, rank);
+	return silent;
+}
+
+/* When most ranks of a host are killed, some have had no link to any survivor. They cannot have
+ * gone on by themselves, since a partition would have left some rank lost and not dead. */
+static bool all_silent_have_exited(const struct context *context, const struct tally *tally)
+{
+	for (int rank = 0; rank < context->size; rank++)
+		if (is_silent(context, tally, rank) &&
+		    !(member(context, rank) && loss_has_exited(member(context, rank))))
+			return false;
+	return true;
+}
+
+bool quorum_holds(const struct context *context, const struct tally *tally)
+{
+	int present = 0, silent = 0;
+	bool has_lowest = false;
+
+	for (int rank = 0; rank < context->size; rank++) {
+		has_lowest |= !silent && !tally_gone(tally, rank);
+		present += !tally_gone(tally, rank);
+		silent += is_silent(context, tally, rank);
+	}
+	return present > silent || (present == silent && has_lowest) ||
+	       all_silent_have_exited(context, tally);
+}
+
+void quorum_disown_silent(struct context *context, const struct tally *tally)
+{
+	for (int rank = 0; rank < context->size; rank++) {
+		struct peer *peer = rank != context->rank && is_silent(context, tally, rank)
+					    ? peer_of(context->net, context_member(context, rank))
+					    : NULL;
+
+		if (peer)
+			peer_disown(peer);
+	}
+}
+
+void quorum_tell_dead(const struct context *context, struct peer *to)
+{
+	for (int rank = 0; to && !to->disowned && rank < context->size; rank++) {
+		const struct peer *peer = member(context, rank);
+
+		if (peer && peer->dead)
+			peer_notify(
+				to,
+				&(struct frame){.type = FRAME_DEAD, .key = (uint64_t)peer->rank},
+				NULL);
+	}
+}

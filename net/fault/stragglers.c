@@ -1,0 +1,172 @@
+/* Straggler queries by gossip over the group's overlay. A rank that hears of a new round answers
+ * it, and every rank passes on the answers that are new to it, so none needs a link to all the
+ * others. */
+#include "net/fault/stragglers.h"
+
+#include "net/p2p/transfer.h"
+
+enum {
+	ANSWERS_PER_FRAME = NOTICE_PAYLOAD_MAX / sizeof(struct query_answer)
+};
+
+struct query {
+	struct context *context;
+	struct task pass_on;
+	uint32_t round;
+	int64_t began;
+	struct {
+		uint64_t sequence, votes;
+		uint32_t round;
+		bool fresh;
+	} ranks[];
+};
+
+static void pass_on(struct task *task)
+{
+	struct query *query = OWNER(task, struct query, pass_on);
+	struct frame frame = {.type = FRAME_STRAGGLERS, .context = context_id(query->context)};
+	struct query_answer answers[ANSWERS_PER_FRAME];
+	size_t count = 0;
+
+	for (int rank = 0, size = query->context->size; rank < size; rank++) {
+		if (query->ranks[rank].fresh)
+			answers[count++] = (struct query_answer){
+				(uint32_t)rank, query->ranks[rank].round,
+				query->ranks[rank].sequence, query->ranks[rank].votes};
+		query->ranks[rank].fresh = false;
+		if (count == LENGTH(answers) || (count && rank == size - 1)) {
+			frame.length = (uint32_t)(count * sizeof(*answers));
+			context_spread(query->context, &frame, answers);
+			count = 0;
+		}
+	}
+}
+
+static struct query *query_of(struct context *context)
+{
+	struct query *query = context->query;
+
+	if (query)
+		return query;
+	query = memory_zalloc(1, sizeof(*query) + (size_t)context->size * sizeof(*query->ranks));
+	if (query) {
+		query->context = context;
+		task_init(&query->pass_on, pass_on);
+	}
+	return context->query = query;
+}
+
+static void note(struct query *query, struct query_answer answer)
+{
+	if (answer.round <= query->ranks[answer.rank].round)
+		return;
+	query->ranks[answer.rank].round = answer.round;
+	query->ranks[answer.rank].sequence = answer.sequence;
+	query->ranks[answer.rank].votes = answer.votes;
+	query->ranks[answer.rank].fresh = true;
+	task_schedule(query->context->net->loop, &query->pass_on);
+}
+
+static void join_round(struct query *query, uint32_t round)
+{
+	const struct context *context = query->context;
+
+	query->round = round;
+	query->began = loop_now(context->net->loop);
+	note(query, (struct query_answer){(uint32_t)context->rank, round, context->sequence,
+					  context->votes});
+}
+
+uint32_t straggler_query(struct context *context, int64_t fresh_ns)
+{
+	struct query *query = query_of(context);
+
+	if (!query)
+		return 0;
+	if (!query->round || loop_now(context->net->loop) - query->began > fresh_ns)
+		join_round(query, query->round + 1);
+	return query->round;
+}
+
+bool straggler_answer(const struct context *context, int rank, uint32_t round, uint64_t *sequence)
+{
+	if (rank == context->rank) {
+		*sequence = context->sequence;
+		return true;
+	}
+	*sequence = context->query ? context->query->ranks[rank].sequence : 0;
+	return context->query && context->query->ranks[rank].round >= round;
+}
+
+/* A rank that has gone holds nothing up. */
+static void blame(const struct context *context, int rank, bool called, bool answered,
+		  struct error_info *error_info)
+{
+	int member = context_member(context, rank);
+	const struct peer *peer = context->net->peers[member];
+
+	if (peer && peer->state == PEER_ENDED)
+		return;
+	if (!called)
+		error_info_blame(error_info, member, answered ? LATE_NOT_CALLED : LATE_UNKNOWN);
+	else if (!answered)
+		error_info_blame(error_info, member, LATE_SILENT);
+}
+
+void stragglers_blame_voters(const struct context *context, uint32_t round, uint64_t number,
+			     struct error_info *error_info)
+{
+	const struct query *query = context->query;
+
+	for (int rank = 0; round && rank < context->size; rank++)
+		if (rank != context->rank)
+			blame(context, rank, query->ranks[rank].votes >= number,
+			      query->ranks[rank].round >= round, error_info);
+}
+
+void stragglers_blame(const struct call *call, uint32_t round, struct error_info *error_info)
+{
+	const struct context *context = call->context;
+
+	for (int rank = 0; round && rank < context->size; rank++) {
+		uint64_t sequence;
+		bool answered = straggler_answer(context, rank, round, &sequence);
+
+		blame(context, rank, sequence >= call->sequence, answered, error_info);
+	}
+	if (error_info->late_count)
+		return;
+	LIST_EACH(at, &call->transfers) {
+		const struct peer *peer = OWNER(at, struct transfer, in_call)->peer;
+
+		if (peer && error_info->late_count < LATE_NAMED)
+			error_info_blame(error_info, peer->rank, LATE_SLOW);
+	}
+}
+
+bool stragglers_on_answers(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct context *context = context_find(peer->net, frame->context);
+	struct query *query = context && context->state == CONTEXT_OPEN ? query_of(context) : NULL;
+
+	for (size_t at = 0; query && at + sizeof(struct query_answer) <= frame->length;
+	     at += sizeof(struct query_answer)) {
+		struct query_answer answer;
+
+		memcpy(&answer, (const char *)payload + at, sizeof(answer));
+		if (answer.rank >= (uint32_t)context->size)
+			return false;
+		if (answer.round > query->round)
+			join_round(query, answer.round);
+		note(query, answer);
+	}
+	return frame->length % sizeof(struct query_answer) == 0;
+}
+
+void stragglers_free(struct context *context)
+{
+	if (context->query)
+		task_cancel(&context->query->pass_on);
+	memory_free(context->query);
+	context->query = NULL;
+}

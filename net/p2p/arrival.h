@@ -1,0 +1,37 @@
+/* An arrival is a message that this rank keeps in its own memory until a receive takes it. It is
+ * either an eager message that came before its receive, or one that a failed receive gave back. */
+#ifndef NET_P2P_ARRIVAL_H
+#define NET_P2P_ARRIVAL_H
+
+#include "net/p2p/transfer.h"
+
+struct arrival {
+	struct list link;   /* in its mailbox */
+	struct list in_tag; /* if it is tagged, in the tag's mailbox for any source too */
+	struct peer *peer;
+	struct signature signature;
+	uint32_t step;
+	bool on_credit;  /* freeing it repays its sender's credit */
+	bool given_back; /* a receive had matched it, and has failed */
+	size_t total, filled;
+	char *data;
+	struct pace *restorer; /* while that has yet to copy the first bytes back from a device */
+};
+
+/* An empty arrival in no list. Without memory it returns NULL and this rank drops out of the job,
+ * because the sender may already count the message as delivered. */
+struct arrival *arrival_new(struct peer *peer, const struct signature *signature, uint32_t step,
+			    size_t total);
+
+/* Appends a frame's payload. False if that does not fit the message. */
+bool arrival_fill(struct arrival *arrival, const struct frame *frame, const void *payload);
+
+static inline bool arrival_is_whole(const struct arrival *arrival)
+{
+	return arrival->filled == arrival->total && !arrival->restorer;
+}
+
+/* Takes it out of its mailboxes, which the caller has to tidy. */
+void arrival_free(struct arrival *arrival);
+
+#endif

@@ -1,0 +1,378 @@
+/* The lives of contexts, calls and mailboxes. */
+#include "net/p2p/context.h"
+
+#include "gpu/nccl/negotiation.h"
+#include "net/fault/agreement.h"
+#include "net/fault/propagation.h"
+#include "net/fault/stragglers.h"
+#include "net/p2p/arrival.h"
+#include "net/p2p/delivery.h"
+#include "net/p2p/match.h"
+#include "net/p2p/tuning.h"
+#include "net/tuning.h"
+
+#include <errno.h>
+
+static struct context *context_new(struct net *net, uint64_t id)
+{
+	struct context *context = memory_zalloc(1, sizeof(*context));
+
+	if (!context)
+		return NULL;
+	context->net = net;
+	list_init(&context->link);
+	list_init(&context->mailboxes);
+	list_init(&context->calls);
+	table_add(&net->contexts, &context->entry, id, 0);
+	net->early_errors++;
+	return context;
+}
+
+static struct context *find_or_make(struct net *net, uint64_t id)
+{
+	struct context *context = context_find(net, id);
+
+	return context ? context : context_new(net, id);
+}
+
+struct context *context_expect(struct net *net, uint64_t id)
+{
+	return net->early_errors < EARLY_ERRORS_MAX ? find_or_make(net, id) : context_find(net, id);
+}
+
+static struct mailbox *mailbox_new(struct context *context, uint64_t first_key, uint64_t second_key,
+				   struct peer *peer)
+{
+	struct mailbox *mailbox = pool_take(context->net->pool, sizeof(*mailbox));
+
+	if (!mailbox)
+		return NULL;
+	mailbox->call = NULL;
+	mailbox->error_info = NULL;
+	mailbox->peer = peer;
+	list_init(&mailbox->receives);
+	list_init(&mailbox->arrivals);
+	list_init(&mailbox->sends);
+	list_append(&context->mailboxes, &mailbox->in_context);
+	table_add(&context->net->mailboxes, &mailbox->entry, first_key, second_key);
+	return mailbox;
+}
+
+struct mailbox *mailbox_new_tagged(struct context *context, uint64_t tag, struct peer *peer)
+{
+	return mailbox_new(context, tagged_key(context_id(context), peer), tag, peer);
+}
+
+struct mailbox *mailbox_expect(struct net *net, uint64_t id, uint64_t sequence)
+{
+	struct context *context = find_or_make(net, id);
+
+	return context ? mailbox_new(context, id, sequence, NULL) : NULL;
+}
+
+struct mailbox *mailbox_open_tagged(struct net *net, uint64_t id, uint64_t tag, struct peer *peer)
+{
+	struct mailbox *mailbox = mailbox_find_tagged(net, id, tag, peer);
+	struct context *context = mailbox ? NULL : find_or_make(net, id);
+
+	return context ? mailbox_new_tagged(context, tag, peer) : mailbox;
+}
+
+static inline void mailbox_free(struct net *net, struct mailbox *mailbox)
+{
+	list_remove(&mailbox->in_context);
+	table_remove(&net->mailboxes, &mailbox->entry);
+	pool_return(net->pool, mailbox, sizeof(*mailbox));
+}
+
+void mailbox_tidy(struct net *net, struct mailbox *mailbox)
+{
+	if (!mailbox->call && !mailbox->error_info && list_empty(&mailbox->receives) &&
+	    list_empty(&mailbox->arrivals) && list_empty(&mailbox->sends))
+		mailbox_free(net, mailbox);
+}
+
+/* Frees a mailbox without transfers, and what came for a call that is over or will never be made.
+ */
+static inline void mailbox_clear(struct net *net, struct mailbox *mailbox)
+{
+	LIST_EACH(at, &mailbox->arrivals)
+		arrival_free(mailbox_is_for_any(mailbox) ? OWNER(at, struct arrival, in_tag)
+							 : OWNER(at, struct arrival, link));
+	if (mailbox->error_info) {
+		memory_free(mailbox->error_info);
+		net->early_errors--;
+	}
+	mailbox_free(net, mailbox);
+}
+
+struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank)
+{
+	struct context *context = find_or_make(net, id);
+
+	if (!context)
+		return NULL;
+
+	struct memory *history = memory_zalloc(HISTORY, sizeof(*history));
+	int *copy = members ? memory_zalloc((size_t)size, sizeof(*copy)) : NULL;
+	if (!history || (members && !copy)) {
+		memory_free(history);
+		memory_free(copy);
+		return NULL;
+	}
+	context->state = CONTEXT_OPEN;
+	context->users = 1;
+	context->size = size;
+	context->rank = rank;
+	context->history = history;
+	context->members = copy;
+	for (int i = 0; members && i < size; i++) {
+		struct peer *peer = net->peers[copy[i] = members[i]];
+
+		if (peer && peer->lost && !context->lost)
+			context->lost = peer;
+	}
+	list_append(&net->open_contexts, &context->link);
+	net->early_errors--;
+	return context;
+}
+
+/* Frees all but what a tombstone needs. */
+static void context_empty(struct context *context)
+{
+	LIST_EACH(at, &context->mailboxes)
+		mailbox_clear(context->net, OWNER(at, struct mailbox, in_context));
+	timer_stop(context->net->loop, &context->patience);
+	stragglers_free(context);
+	list_remove(&context->link);
+	memory_free(context->members);
+	memory_free(context->history);
+	memory_free(context->details);
+	context->details = NULL;
+	context->members = NULL;
+	context->history = NULL;
+	context->state = CONTEXT_CLOSED;
+}
+
+static void context_free(struct table_entry *entry, void *net)
+{
+	struct context *context = (struct context *)entry;
+
+	agreements_free(context);
+	context_empty(context);
+	table_remove(&((struct net *)net)->contexts, entry);
+	memory_free(context->broken);
+	memory_free(context);
+}
+
+NOINLINE static void context_close(struct context *context)
+{
+	struct net *net = context->net;
+
+	context_empty(context);
+	list_append(&net->tombstones, &context->link);
+	if (net->tombstone_count < TOMBSTONES)
+		net->tombstone_count++;
+	else
+		context_free(&OWNER(net->tombstones.next, struct context, link)->entry, net);
+	agreements_close(context);
+}
+
+void context_release(struct context *context)
+{
+	if (--context->users == 0)
+		context_close(context);
+}
+
+void context_forgo(struct net *net, uint64_t id)
+{
+	struct context *context = find_or_make(net, id);
+
+	if (context && context->state == CONTEXT_UNBORN) {
+		net->early_errors--;
+		context_close(context);
+	}
+}
+
+int context_rank_of(const struct context *context, int world_rank)
+{
+	if (!context->members)
+		return world_rank < context->size ? world_rank : -1;
+	for (int rank = 0; rank < context->size; rank++)
+		if (context->members[rank] == world_rank)
+			return rank;
+	return -1;
+}
+
+int context_neighbour(const struct context *context, struct neighbours *walk)
+{
+	int size = context->size;
+
+	for (int distance; (distance = 1 << walk->turn / 2) < size;) {
+		bool back = walk->turn++ % 2;
+		int offset = back ? size - distance : distance;
+
+		if (!back || offset & (offset - 1)) /* else it is also a step forward */
+			return context_member(context, (context->rank + offset) % size);
+	}
+	return -1;
+}
+
+void context_spread(struct context *context, const struct frame *frame, const void *payload)
+{
+	struct neighbours walk = {0};
+
+	if (context->state != CONTEXT_OPEN || context->net->state > NET_RUNNING)
+		return;
+	for (int rank; (rank = context_neighbour(context, &walk)) >= 0;)
+		peer_gossip(peer_of(context->net, rank), frame, payload);
+}
+
+static void fail_transfers(struct call *call, const struct peer *peer,
+			   const struct error_info *error_info)
+{
+	LIST_EACH(at, &call->transfers) {
+		struct transfer *transfer = OWNER(at, struct transfer, in_call);
+
+		if (transfer->peer == peer)
+			transfer_fail(transfer, error_info);
+	}
+}
+
+void contexts_fail_transfers(struct peer *peer, const struct error_info *error_info)
+{
+	LIST_EACH(open, &peer->net->open_contexts) {
+		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
+			fail_transfers(OWNER(at, struct call, link), peer, error_info);
+	}
+}
+
+void contexts_free(struct net *net)
+{
+	table_visit(&net->contexts, context_free, net);
+	table_free(&net->mailboxes);
+	table_free(&net->contexts);
+}
+
+static inline void call_begin(struct call *call, struct context *context, uint64_t sequence)
+{
+	call->context = context;
+	call->sequence = sequence;
+	call->mailbox = NULL;
+	call->error_info.cause = CAUSE_NONE;
+	list_init(&call->transfers);
+	list_init(&call->received);
+	call->deliveries = NULL;
+	list_append(&context->calls, &call->link);
+	context->users++;
+}
+
+void call_open_tagged(struct call *call, struct context *context)
+{
+	call_begin(call, context, 0);
+	if (context->net->dropped_out.cause)
+		call_fail(call, &context->net->dropped_out);
+}
+
+struct mailbox *call_register(struct call *call)
+{
+	if (!call->mailbox)
+		call->mailbox =
+			mailbox_new(call->context, context_id(call->context), call->sequence, NULL);
+	if (call->mailbox)
+		call->mailbox->call = call;
+	else
+		call_fail_here(call, CAUSE_SYSTEM, ENOMEM);
+	return call->mailbox;
+}
+
+NOINLINE static void open_late(struct call *call, enum cause refusal)
+{
+	if (refusal)
+		call_fail_here(call, refusal, ENOMEM);
+	if (call_register(call) && !refusal)
+		news_catch_up(call);
+}
+
+void call_open_collective(struct call *call, struct context *context, enum cause refusal)
+{
+	struct net *net = context->net;
+
+	call_begin(call, context, ++context->sequence);
+	if (net->mailboxes.count)
+		call->mailbox = mailbox_find(net, context_id(context), call->sequence);
+	if (refusal || call->mailbox || context->broken || context->lost || net->dropped_out.cause)
+		open_late(call, refusal);
+}
+
+NOINLINE void call_skip(struct context *context)
+{
+	struct call call = {0};
+
+	task_init(&call.failed, NULL);
+	call_open_collective(&call, context, CAUSE_SYSTEM);
+	call_close(&call);
+}
+
+void call_fail(struct call *call, const struct error_info *error_info)
+{
+	if (call_failed(call) || negotiation_outlives(call, error_info))
+		return;
+	call->error_info = *error_info;
+	if (call->sequence && call->context->lost && error_info_is_absence(error_info))
+		call->error_info =
+			peer_error_info(call->context->lost); /* the rest left because of it */
+	if (call->sequence)
+		news_spread(call->context, call->sequence, &call->error_info);
+	task_schedule(call->context->net->loop, &call->failed);
+}
+
+void call_fail_here(struct call *call, enum cause cause, int code)
+{
+	call_fail(call, &(struct error_info){
+				.cause = cause, .rank = call->context->net->rank, .code = code});
+}
+
+/* Without memory for them, a mismatch shows only the digest. */
+static void remember_details(const struct call *call)
+{
+	struct context *context = call->context;
+
+	if (!context->details)
+		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
+	if (context->details)
+		call->describe(call, &context->details[call->sequence % HISTORY]);
+}
+
+static inline void remember(const struct call *call)
+{
+	struct memory *memory = &call->context->history[call->sequence % HISTORY];
+
+	*memory = (struct memory){.sequence = call->sequence, .signature = call->signature};
+	if (call->signature.digest)
+		remember_details(call);
+	if (call_failed(call)) {
+		memory->cause = (uint8_t)call->error_info.cause;
+		memory->rank = call->error_info.rank;
+		memory->code = (int16_t)call->error_info.code;
+		memory->told = true;
+	}
+}
+
+void call_close(struct call *call)
+{
+	if (!call->sequence)
+		match_close(call);
+	while (!list_empty(&call->transfers))
+		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
+	if (call->deliveries)
+		delivery_settle(call);
+	/* One that ends long after its successors must not push one of them out. */
+	if (call->sequence > call->context->history[call->sequence % HISTORY].sequence)
+		remember(call);
+	if (call->mailbox)
+		mailbox_clear(call->context->net, call->mailbox);
+	task_cancel(&call->failed);
+	list_remove(&call->link);
+	context_release(call->context);
+}

@@ -1,0 +1,61 @@
+/* Notes where each collective's messages end in their links, until its outcome is known. */
+#include "net/p2p/delivery.h"
+
+struct delivery {
+	struct delivery *next; /* of the same call */
+	const struct call *call;
+	struct peer *peer;
+	struct link_position end;
+};
+
+/* A tagged message may be received whatever becomes of its call, so it is due at once. So is a
+ * collective's if there is no memory to tell it apart. */
+NOINLINE void delivery_add(struct call *call, struct peer *peer)
+{
+	struct delivery *delivery = peer->delivery;
+
+	if (!delivery || delivery->call != call) {
+		delivery = call->sequence ? pool_take(peer->net->pool, sizeof(*delivery)) : NULL;
+		if (delivery) {
+			*delivery = (struct delivery){
+				.next = call->deliveries, .call = call, .peer = peer};
+			peer->delivery = call->deliveries = delivery;
+		}
+	}
+	peer->link->class->position(peer->link, delivery ? &delivery->end : &peer->due);
+}
+
+NOINLINE void delivery_settle(struct call *call)
+{
+	for (struct delivery *delivery; (delivery = call->deliveries);) {
+		struct peer *peer = delivery->peer;
+
+		for (size_t i = 0; i < LENGTH(peer->due.at) && !call_failed(call); i++)
+			peer->due.at[i] = MAX(peer->due.at[i], delivery->end.at[i]);
+		if (peer->delivery == delivery)
+			peer->delivery = NULL;
+		call->deliveries = delivery->next;
+		pool_return(peer->net->pool, delivery, sizeof(*delivery));
+	}
+}
+
+bool delivery_is_due(struct peer *peer)
+{
+	struct link *link = peer->link;
+
+	if (link && link->class->delivered && !link->class->delivered(link, &peer->due))
+		return true;
+	peer->due = (struct link_position){0};
+	return false;
+}
+
+const struct peer *delivery_failure(const struct net *net)
+{
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		if (peer->undelivered || (!peer->lost && delivery_is_due(peer)))
+			return peer;
+	}
+	return NULL;
+}

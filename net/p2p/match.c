@@ -1,0 +1,619 @@
+/* Each sender has a mailbox for each tag, so no search passes over another sender's messages. The
+ * tag has one more mailbox, with the receives from any source and a second list of all arrivals.
+ *
+ * Three invariants keep the order, also when a message is given back:
+ *  - A sender finishes one message's bytes before it starts those of the next with the same tag,
+ *    unless the first waits for a device.
+ *  - While a mailbox has arrivals, no later message is matched.
+ *  - Its first arrival is never ready while a receive that could take it is posted. */
+#include "net/p2p/match.h"
+
+#include "net/fault/loss.h"
+#include "net/p2p/arrival.h"
+#include "net/p2p/ask.h"
+
+#include <errno.h>
+
+/* The messages from one peer with one tag on one context. */
+struct envelope {
+	struct peer *peer;
+	uint64_t context, tag;
+};
+
+static struct envelope envelope_of(struct peer *peer, const struct frame *frame)
+{
+	return (struct envelope){peer, frame->context, frame->key};
+}
+
+static struct envelope envelope_for(struct peer *peer, const struct message *message)
+{
+	return (struct envelope){peer, context_id(message->call->context), message->key};
+}
+
+static struct mailbox *own_mailbox(struct envelope envelope)
+{
+	return mailbox_find_tagged(envelope.peer->net, envelope.context, envelope.tag,
+				   envelope.peer);
+}
+
+static struct mailbox *any_mailbox(struct envelope envelope)
+{
+	return mailbox_find_tagged(envelope.peer->net, envelope.context, envelope.tag, NULL);
+}
+
+static void tidy(struct envelope envelope)
+{
+	struct mailbox *own = own_mailbox(envelope), *any = any_mailbox(envelope);
+
+	if (own)
+		mailbox_tidy(envelope.peer->net, own);
+	if (any)
+		mailbox_tidy(envelope.peer->net, any);
+}
+
+static struct transfer *receive_at(const struct list *link)
+{
+	return OWNER(link, struct transfer, in_mailbox);
+}
+
+static struct arrival *first_arrival(const struct mailbox *own)
+{
+	return own && !list_empty(&own->arrivals) ? OWNER(own->arrivals.next, struct arrival, link)
+						  : NULL;
+}
+
+/* A message that was given back stays here until it is whole. Otherwise a receiver that polls would
+ * copy it to and fro. */
+static bool is_ready(const struct arrival *arrival)
+{
+	return arrival && (!arrival->given_back || arrival_is_whole(arrival));
+}
+
+static struct transfer *first_posted(const struct mailbox *mailbox)
+{
+	if (!mailbox)
+		return NULL;
+	LIST_EACH(at, &mailbox->receives) {
+		struct transfer *receive = receive_at(at);
+
+		if (receive->state == RECEIVE_POSTED && !call_failed(receive->message.call))
+			return receive;
+	}
+	return NULL;
+}
+
+/* The receive that the envelope's next message is for, or NULL. */
+static struct transfer *oldest_posted(struct envelope envelope, const struct mailbox *own)
+{
+	struct transfer *named = first_posted(own), *any = first_posted(any_mailbox(envelope));
+
+	return !named || (any && any->mark < named->mark) ? any : named;
+}
+
+static void refuse(struct peer *peer, const struct message *message, uint32_t step,
+		   enum cause cause)
+{
+	struct frame frame = message_frame(message, FRAME_REFUSE);
+
+	frame.step = step;
+	frame.total = cause;
+	peer_notify(peer, &frame, NULL);
+}
+
+COLD static void reject(struct transfer *receive, struct peer *peer, uint32_t step,
+			const struct signature *theirs)
+{
+	const struct message *message = &receive->message;
+	bool same_type = theirs->type == message->signature.type;
+	struct error_info error_info = {.cause = same_type ? CAUSE_TOO_LARGE : CAUSE_WRONG_TYPE,
+					.rank = peer->net->rank,
+					.sides = {{peer->rank, 0, *theirs, ""},
+						  {peer->net->rank, 0, message->signature, ""}}};
+
+	refuse(peer, message, step, error_info.cause);
+	transfer_fail(receive, &error_info);
+}
+
+/* Ties a posted receive to a message. False, with the receive failed, if the two do not fit. */
+static bool bind_to(struct transfer *receive, struct peer *peer, uint32_t step,
+		    const struct signature *theirs)
+{
+	struct message *message = &receive->message;
+	struct call *call = message->call;
+
+	if (theirs->type != message->signature.type || theirs->count > message->signature.count) {
+		reject(receive, peer, step, theirs);
+		return false;
+	}
+	receive->peer = peer;
+	message->step = step;
+	message->data.size = theirs->count * tutti_type_size(theirs->type);
+	call->count = theirs->count;
+	call->source =
+		message->rank >= 0 ? message->rank : context_rank_of(call->context, peer->rank);
+	return true;
+}
+
+/* The receive needs no more frames, so the end of its peer no longer concerns it. */
+static void set_aside(struct transfer *receive)
+{
+	transfer_unpost(receive);
+	receive->state = RECEIVE_COMPLETE;
+	list_remove(&receive->in_call);
+	list_append(&receive->message.call->received, &receive->in_call);
+}
+
+void match_resume(struct transfer *receive)
+{
+	const struct arrival *arrival = receive->arrival;
+	size_t from = receive->moved;
+
+	receive->moved = receive->pace ? MIN(receive->pace->limit, arrival->total) : arrival->total;
+	message_take(&receive->message, from, span_of(arrival->data + from, receive->moved - from));
+	if (receive->pace)
+		pace_report(receive);
+	if (receive->moved == arrival->total)
+		transfer_count_down(receive);
+}
+
+/* Whether `other` has to stay ahead of a receive in their mailbox. Those that have matched come
+ * first, in the order of their messages, and then the others in the order of posting. */
+static bool precedes(const struct transfer *other, const struct transfer *receive)
+{
+	return other->state == RECEIVE_MATCHED ||
+	       (receive->state == RECEIVE_POSTED && other->mark < receive->mark);
+}
+
+/* Moves a receive whose state has changed to its place in the mailbox of its peer. False, with the
+ * receive failed, if memory has run out. */
+static bool reorder(struct transfer *receive)
+{
+	struct mailbox *mailbox = message_mailbox(&receive->message, receive->peer);
+
+	if (!mailbox || mailbox != receive->mailbox) {
+		transfer_unpost(receive);
+		if (!transfer_post(receive, mailbox, offsetof(struct mailbox, receives)))
+			return false;
+	}
+	list_remove(&receive->in_mailbox);
+
+	struct list *head = &receive->mailbox->receives, *at = head->next;
+	while (at != head && precedes(receive_at(at), receive))
+		at = at->next;
+	list_append(at, &receive->in_mailbox);
+	return true;
+}
+
+/* Leaves a bound receive where the rest of its message will find it. Without memory for that, the
+ * message would be lost. */
+static bool await_data(struct transfer *receive)
+{
+	struct net *net = receive->peer->net;
+
+	receive->state = RECEIVE_MATCHED;
+	if (reorder(receive))
+		return true;
+	loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+	return false;
+}
+
+/* Hands an arrival to a receive, which takes any further bytes from the link. */
+static void adopt(struct transfer *receive, struct arrival *arrival)
+{
+	struct envelope envelope = envelope_for(arrival->peer, &receive->message);
+
+	if (!bind_to(receive, arrival->peer, arrival->step, &arrival->signature)) {
+		arrival_free(arrival);
+	} else if (arrival_is_whole(arrival)) {
+		set_aside(receive);
+		list_remove(&arrival->link);
+		list_remove(&arrival->in_tag);
+		receive->arrival = arrival;
+		match_resume(receive);
+	} else {
+		message_take(&receive->message, 0, span_of(arrival->data, arrival->filled));
+		receive->moved = arrival->filled;
+		arrival_free(arrival);
+		await_data(receive);
+	}
+	tidy(envelope);
+}
+
+static void fail_recalled(struct transfer *receive)
+{
+	transfer_fail(receive,
+		      &(struct error_info){.cause = CAUSE_ABORTED, .rank = receive->peer->rank});
+}
+
+/* Restores the third invariant. Offers were ignored while arrivals were left, so it asks again. */
+static void rematch(struct envelope envelope)
+{
+	struct transfer *receive;
+
+	for (struct mailbox *own;
+	     (receive = oldest_posted(envelope, own = own_mailbox(envelope)));) {
+		struct arrival *arrival = first_arrival(own);
+
+		if (is_ready(arrival)) {
+			adopt(receive, arrival);
+		} else if (!arrival && receive->peer && receive->message.rank < 0) {
+			fail_recalled(receive); /* see unmatch_successors */
+		} else {
+			if (!arrival)
+				ask_for(receive);
+			break;
+		}
+	}
+}
+
+static struct arrival *first_ready(const struct transfer *receive, const struct mailbox *mailbox)
+{
+	if (!mailbox || receive->peer) {
+		struct arrival *first = first_arrival(mailbox);
+
+		return is_ready(first) ? first : NULL;
+	}
+	LIST_EACH(at, &mailbox->arrivals) {
+		struct arrival *arrival = OWNER(at, struct arrival, in_tag);
+		struct envelope envelope = envelope_for(arrival->peer, &receive->message);
+
+		if (is_ready(arrival) && arrival == first_arrival(own_mailbox(envelope)))
+			return arrival;
+	}
+	return NULL;
+}
+
+void match_post(struct transfer *receive)
+{
+	struct peer *peer = receive->peer;
+	struct mailbox *mailbox = message_mailbox(&receive->message, peer);
+	struct arrival *arrival = first_ready(receive, mailbox);
+
+	receive->mark = ++message_net(&receive->message)->receives_posted;
+	if (arrival) {
+		adopt(receive, arrival);
+	} else if (peer && peer->state == PEER_ENDED && !first_arrival(mailbox)) {
+		struct error_info error_info = peer_error_info(peer);
+
+		transfer_fail(receive, &error_info);
+	} else if (transfer_post(receive, mailbox, offsetof(struct mailbox, receives))) {
+		ask_for(receive);
+	}
+}
+
+/* Puts an arrival into the envelope's two mailboxes. One that is given back goes before those that
+ * no receive has had. */
+static bool file(struct envelope envelope, struct arrival *arrival)
+{
+	struct net *net = envelope.peer->net;
+	struct mailbox *own =
+		mailbox_open_tagged(net, envelope.context, envelope.tag, envelope.peer);
+	struct mailbox *any = mailbox_open_tagged(net, envelope.context, envelope.tag, NULL);
+
+	if (!own || !any) {
+		arrival_free(arrival);
+		tidy(envelope);
+		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		return false;
+	}
+
+	struct list *at = arrival->given_back ? own->arrivals.next : &own->arrivals;
+	for (; at != &own->arrivals; at = at->next) {
+		const struct arrival *other = OWNER(at, struct arrival, link);
+
+		if (!other->given_back || (int32_t)(other->step - arrival->step) > 0)
+			break;
+	}
+	list_append(at, &arrival->link);
+	list_append(arrival->given_back ? any->arrivals.next : &any->arrivals, &arrival->in_tag);
+	return true;
+}
+
+static void drop(struct envelope envelope, struct arrival *arrival)
+{
+	arrival_free(arrival);
+	tidy(envelope);
+	rematch(envelope);
+}
+
+/* Copies what a receive has of its message into a new arrival, which takes the rest as it comes. */
+static struct arrival *copy_out(struct transfer *receive)
+{
+	const struct message *message = &receive->message;
+	struct signature sent = {.count = message->data.size /
+					  tutti_type_size(message->signature.type),
+				 .kind = TUTTI_KIND_SEND,
+				 .type = message->signature.type};
+	struct arrival *arrival =
+		arrival_new(receive->peer, &sent, message->step, message->data.size);
+	struct pace *pace = receive->pace;
+	size_t from = pace ? MIN(pace->consumed, receive->moved) : 0;
+
+	if (!arrival)
+		return NULL;
+	span_copy(span_of(arrival->data + from, receive->moved - from),
+		  span_slice(message->data, from, receive->moved - from));
+	arrival->filled = receive->moved;
+	if (from) {
+		arrival->restorer = pace;
+		pace->given_back = arrival;
+	}
+	if (pace && pace->limit < message->data.size) {
+		struct frame unlimited = message_frame(message, FRAME_READY);
+
+		peer_notify(receive->peer, &unlimited, NULL);
+	}
+	return arrival;
+}
+
+static void give_back(struct transfer *receive)
+{
+	struct arrival *arrival = receive->arrival ? receive->arrival : copy_out(receive);
+
+	receive->arrival = NULL;
+	if (!arrival)
+		return;
+	arrival->given_back = true;
+	file(envelope_for(receive->peer, &receive->message), arrival);
+}
+
+/* The receives that matched after this one have no bytes yet. Each gives up its message and is
+ * posted again, since an earlier message is now due to it. One from any source stays with this
+ * sender, because later receives may have got other senders' messages already. */
+static void unmatch_successors(struct transfer *receive)
+{
+	const struct list *head = &receive->mailbox->receives;
+
+	while (receive->in_mailbox.next != head) {
+		struct transfer *next = receive_at(receive->in_mailbox.next);
+		struct message *message = &next->message;
+
+		if (next->state != RECEIVE_MATCHED || next->moved)
+			break;
+		give_back(next);
+		next->state = RECEIVE_POSTED;
+		message->data.size =
+			message->signature.count * tutti_type_size(message->signature.type);
+		list_remove(&next->in_mailbox);
+		list_append(&receive->mailbox->receives, &next->in_mailbox);
+		reorder(next);
+	}
+}
+
+/* If its call has failed and has not ended yet, the message goes back now, before the next one can
+ * complete a later receive. */
+static void finish(struct transfer *receive)
+{
+	struct envelope envelope = envelope_for(receive->peer, &receive->message);
+
+	if (!call_failed(receive->message.call)) {
+		set_aside(receive);
+		transfer_count_down(receive);
+		return;
+	}
+	unmatch_successors(receive);
+	give_back(receive);
+	transfer_cancel(receive);
+	rematch(envelope);
+}
+
+NOINLINE static bool keep(struct envelope envelope, const struct frame *frame, const void *payload)
+{
+	struct arrival *arrival =
+		arrival_new(envelope.peer, &frame->signature, frame->step, frame->total);
+
+	if (!arrival)
+		return true;
+	arrival->on_credit = true;
+	return !file(envelope, arrival) || arrival_fill(arrival, frame, payload);
+}
+
+bool match_on_eager(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct envelope envelope = envelope_of(peer, frame);
+	struct mailbox *own = own_mailbox(envelope);
+	struct transfer *receive = first_arrival(own) ? NULL : oldest_posted(envelope, own);
+	size_t element = tutti_type_size(frame->signature.type);
+
+	if (!element || frame->signature.count > frame->total ||
+	    frame->signature.count * element != frame->total)
+		return false;
+	if (!receive)
+		return keep(envelope, frame, payload);
+	peer_repay(peer, eager_cost(frame->total));
+	if (!bind_to(receive, peer, frame->step, &frame->signature))
+		return true;
+	if (!transfer_take(receive, frame, payload))
+		return false;
+	if (receive->moved == frame->total)
+		finish(receive);
+	else
+		await_data(receive);
+	return true;
+}
+
+struct transfer *match_find(const struct peer *peer, const struct frame *frame)
+{
+	const struct mailbox *own = mailbox_of(peer, frame);
+
+	if (!own)
+		return NULL;
+	LIST_EACH(at, &own->receives) {
+		struct transfer *receive = receive_at(at);
+
+		if (receive->state != RECEIVE_MATCHED)
+			break;
+		if (receive->message.step == frame->step)
+			return receive;
+	}
+	return NULL;
+}
+
+/* An arrival that lacks bytes is nearly always the last of its mailbox. */
+static struct arrival *find_partial(const struct peer *peer, const struct frame *frame)
+{
+	const struct mailbox *own = mailbox_of(peer, frame);
+
+	for (struct list *at = own ? own->arrivals.prev : NULL; own && at != &own->arrivals;
+	     at = at->prev) {
+		struct arrival *arrival = OWNER(at, struct arrival, link);
+
+		if (arrival->filled < arrival->total && arrival->step == frame->step)
+			return arrival;
+	}
+	return NULL;
+}
+
+NOINLINE static bool fill_partial(struct peer *peer, const struct frame *frame, const void *payload,
+				  const _Atomic uint16_t *withdrawn)
+{
+	struct arrival *arrival = find_partial(peer, frame);
+
+	if (!arrival)
+		return true;
+	if (!arrival_fill(arrival, frame, payload))
+		return false;
+	if (payload_was_withdrawn(withdrawn))
+		drop(envelope_of(peer, frame), arrival);
+	else if (arrival_is_whole(arrival))
+		rematch(envelope_of(peer, frame));
+	return true;
+}
+
+bool match_on_data(struct peer *peer, const struct frame *frame, const void *payload,
+		   const _Atomic uint16_t *withdrawn)
+{
+	struct transfer *receive = match_find(peer, frame);
+
+	if (!receive)
+		return fill_partial(peer, frame, payload, withdrawn);
+	if (!transfer_take(receive, frame, payload))
+		return false;
+	if (payload_was_withdrawn(withdrawn))
+		fail_recalled(receive);
+	else if (receive->moved == receive->message.data.size)
+		finish(receive);
+	return true;
+}
+
+void match_on_offer(struct peer *peer, const struct frame *frame)
+{
+	struct envelope envelope = envelope_of(peer, frame);
+	struct mailbox *own = own_mailbox(envelope);
+	struct transfer *receive = first_arrival(own) ? NULL : oldest_posted(envelope, own);
+
+	if (receive && bind_to(receive, peer, frame->step, &frame->signature) &&
+	    await_data(receive))
+		transfer_grant(receive);
+}
+
+bool match_on_recall(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	(void)payload;
+	if (!frame->tagged)
+		return false;
+
+	struct transfer *receive = match_find(peer, frame);
+	struct arrival *arrival = receive ? NULL : find_partial(peer, frame);
+	if (receive)
+		fail_recalled(receive);
+	else if (arrival)
+		drop(envelope_of(peer, frame), arrival);
+	return true;
+}
+
+/* The last message goes back first, so that each finds its place at once. All are back before any
+ * is matched again. */
+COLD static void give_all_back(struct call *call)
+{
+	for (struct list *at = call->transfers.next; at != &call->transfers;) {
+		struct transfer *transfer = OWNER(at, struct transfer, in_call);
+
+		if (transfer->state == RECEIVE_MATCHED)
+			unmatch_successors(transfer);
+		at = at->next;
+		if (transfer->state == RECEIVE_MATCHED)
+			set_aside(transfer);
+		else
+			transfer_cancel(transfer);
+	}
+	for (struct list *at = call->received.prev; at != &call->received; at = at->prev)
+		give_back(OWNER(at, struct transfer, in_call));
+	LIST_EACH(at, &call->received) {
+		const struct transfer *receive = OWNER(at, struct transfer, in_call);
+
+		rematch(envelope_for(receive->peer, &receive->message));
+	}
+}
+
+/* Nobody will receive the rest of these messages, so their senders can stop. */
+COLD static void refuse_all(const struct call *call)
+{
+	LIST_EACH(at, &call->transfers) {
+		const struct transfer *transfer = OWNER(at, struct transfer, in_call);
+
+		if (transfer->state == RECEIVE_MATCHED)
+			refuse(transfer->peer, &transfer->message, transfer->message.step,
+			       CAUSE_ABORTED);
+	}
+}
+
+void match_close(struct call *call)
+{
+	const struct net *net = call->context->net;
+
+	if (call_failed(call) && !net->discards_messages && !net->dropped_out.cause)
+		give_all_back(call);
+	else if (call_failed(call))
+		refuse_all(call);
+	LIST_EACH(at, &call->received) {
+		struct transfer *receive = OWNER(at, struct transfer, in_call);
+
+		if (receive->arrival)
+			arrival_free(receive->arrival);
+		transfer_cancel(receive);
+	}
+}
+
+char *match_to_restore(const struct pace *pace)
+{
+	return pace->given_back ? pace->given_back->data : NULL;
+}
+
+void match_restored(struct pace *pace, const struct message *receive, bool intact)
+{
+	struct arrival *arrival = pace->given_back;
+	struct envelope envelope = envelope_for(arrival->peer, receive);
+
+	arrival->restorer = NULL;
+	pace->given_back = NULL;
+	if (intact)
+		rematch(envelope);
+	else
+		drop(envelope, arrival);
+}
+
+static void forget_partial(struct table_entry *entry, void *peer)
+{
+	struct mailbox *mailbox = (struct mailbox *)entry;
+
+	if (mailbox_is_for_any(mailbox))
+		return;
+	LIST_EACH(at, &mailbox->arrivals) {
+		struct arrival *arrival = OWNER(at, struct arrival, link);
+
+		if (arrival->peer == peer && arrival->filled < arrival->total)
+			arrival_free(arrival);
+	}
+}
+
+static void tidy_one(struct table_entry *entry, void *net)
+{
+	mailbox_tidy(net, (struct mailbox *)entry);
+}
+
+void match_forget_partial(struct peer *peer)
+{
+	table_visit(&peer->net->mailboxes, forget_partial, peer);
+	table_visit(&peer->net->mailboxes, tidy_one, peer->net);
+}

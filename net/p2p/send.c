@@ -1,0 +1,432 @@
+/* Sending. A small message goes at once if the peer's credit covers it. Any other waits here, and
+ * costs the peer nothing: its offer is forgotten unless a receive matches, and a receive that is
+ * posted later asks.
+ *
+ * The unfinished sends with one peer and tag stay in their mailbox, in order. Only the first of
+ * them sends bytes, and only the oldest that has not been asked for is on offer. They hold up
+ * nothing else. A paced send whose first bytes are not ready keeps its place in the matching, but
+ * lets later ones finish first, because its device may be waiting for them. */
+#include "net/p2p/send.h"
+
+#include "net/fault/propagation.h"
+#include "net/p2p/delivery.h"
+#include "net/p2p/tuning.h"
+
+static struct transfer *send_at(const struct list *link)
+{
+	return OWNER(link, struct transfer, in_mailbox);
+}
+
+static bool is_waiting(const struct transfer *send)
+{
+	return send->state <= SEND_OFFERED;
+}
+
+/* The send to `peer` with this step, if it is in the mailbox. */
+static struct transfer *find_send(const struct mailbox *mailbox, const struct peer *peer,
+				  uint32_t step)
+{
+	if (!mailbox)
+		return NULL;
+	LIST_EACH(at, &mailbox->sends) {
+		if (send_at(at)->peer == peer && send_at(at)->message.step == step)
+			return send_at(at);
+		if (send_at(at)->state == SEND_BEHIND) /* the peer knows of no later one */
+			break;
+	}
+	return NULL;
+}
+
+static void enqueue(struct transfer *send)
+{
+	if (list_empty(&send->outgoing.link))
+		peer_enqueue(send->peer, &send->outgoing);
+}
+
+/* The link of the first send with a tag that has not stepped aside, or the head of the list. */
+static const struct list *first_in_line(const struct mailbox *mailbox)
+{
+	const struct list *at = mailbox->sends.next;
+
+	while (at != &mailbox->sends && send_at(at)->steps_aside)
+		at = at->next;
+	return at;
+}
+
+/* The send with a tag that may be on offer: the first, or the second while the first streams. That
+ * hides the round trip of its offer. */
+static struct transfer *next_to_offer(const struct mailbox *mailbox)
+{
+	const struct list *head = &mailbox->sends, *at = first_in_line(mailbox);
+
+	if (at != head && send_at(at)->state == SEND_STREAM)
+		at = at->next;
+	return at != head && is_waiting(send_at(at)) ? send_at(at) : NULL;
+}
+
+/* Starts whatever may now go of the sends with a tag. */
+static void promote(const struct mailbox *mailbox)
+{
+	struct transfer *offered = next_to_offer(mailbox);
+	const struct list *first = first_in_line(mailbox);
+
+	if (offered && offered->state == SEND_BEHIND) {
+		offered->state = SEND_OFFER;
+		enqueue(offered);
+	}
+	if (first != &mailbox->sends && !is_waiting(send_at(first)))
+		enqueue(send_at(first));
+}
+
+/* Makes a transfer for a message that cannot go at once. A collective's needs no mailbox unless it
+ * waits to be asked for. NULL, with the call failed, if memory has run out. */
+static struct transfer *hold(const struct message *message, struct peer *peer, uint32_t step,
+			     enum transfer_state state)
+{
+	struct transfer *send = transfer_new(message, peer, state);
+	bool tagged = message_tagged(message);
+
+	if (!send ||
+	    ((tagged || is_waiting(send)) &&
+	     !transfer_post(send, message_mailbox(message, peer), offsetof(struct mailbox, sends))))
+		return NULL;
+	send->message.step = step;
+	peer->waiting += is_waiting(send);
+	peer->tagged_sends += tagged;
+	if (tagged)
+		promote(send->mailbox);
+	else
+		enqueue(send);
+	return send;
+}
+
+static void leave_mailbox(struct transfer *send)
+{
+	if (!send->mailbox)
+		return;
+	send->peer->waiting -= is_waiting(send);
+	if (message_tagged(&send->message)) {
+		send->peer->tagged_sends--;
+		list_remove(&send->in_mailbox);
+		promote(send->mailbox);
+	}
+	transfer_unpost(send);
+}
+
+static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged)
+{
+	/* A collective that runs far ahead of its receiver would only be copied once more. */
+	if (bytes > RUN_AHEAD_SMALL && !tagged &&
+	    peer->net->allowance - peer->credit > RUN_AHEAD_BYTES)
+		return false;
+	return eager_sized(peer->net, bytes, tagged) && eager_cost(bytes) <= peer->credit;
+}
+
+static inline bool can_lend(const struct peer *peer, struct span data)
+{
+	return data.size >= LEND_BYTES && peer->link && peer->link->class->can_lend &&
+	       peer->link->class->can_lend(peer->link, data);
+}
+
+static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step,
+				 struct span ready)
+{
+	struct frame frame = message_frame(message, FRAME_EAGER);
+
+	frame.step = step;
+	frame.total = (uint32_t)message->data.size;
+	return peer_emit(peer, &frame, ready, NULL);
+}
+
+/* Returns the transfer, if one is needed. */
+static inline struct transfer *send_eagerly(struct peer *peer, const struct message *message,
+					    uint32_t step, bool may_start)
+{
+	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
+	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
+		      peer->rank != peer->net->rank;
+	struct transfer *send = NULL;
+
+	peer->net->content = peer->net->contents;
+
+	ssize_t sent = direct ? emit_eager(peer, message, step, message->data) : LINK_FULL;
+	peer->net->content = 0;
+
+	if (sent == (ssize_t)message->data.size) {
+		delivery_note(message->call, peer);
+	} else if ((send = hold(message, peer, step,
+				sent == LINK_FULL ? SEND_EAGER : SEND_STREAM))) {
+		send->moved = (size_t)MAX(sent, 0);
+	} else if (sent != LINK_FULL && message_tagged(message)) {
+		struct frame frame = message_frame(message, FRAME_RECALL);
+
+		frame.step = step;
+		peer_notify(peer, &frame, NULL);
+	}
+	if (send || sent != LINK_FULL)
+		peer->credit -= eager_cost(message->data.size);
+	return send;
+}
+
+/* The last unfinished send with the message's peer and tag, or NULL. */
+static inline const struct transfer *predecessor(const struct message *message,
+						 const struct peer *peer)
+{
+	const struct mailbox *mailbox = peer->tagged_sends && message_tagged(message)
+						? message_mailbox(message, peer)
+						: NULL;
+
+	return mailbox && !list_empty(&mailbox->sends) ? send_at(mailbox->sends.prev) : NULL;
+}
+
+/* Returns the transfer, if one is needed. */
+static inline struct transfer *post(const struct message *message, bool paced)
+{
+	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
+
+	if (!peer)
+		return NULL;
+	if (peer->state == PEER_ENDED || peer->lost) {
+		struct error_info error_info = peer_error_info(peer);
+
+		call_fail(message->call, &error_info);
+		return NULL;
+	}
+
+	const struct transfer *before = predecessor(message, peer);
+	bool tagged = message_tagged(message);
+	uint32_t step = tagged ? ++peer->last_message : message->step;
+	peer->net->contents += !message->repeats;
+	if (!(before && is_waiting(before)) && !can_lend(peer, message->data) &&
+	    has_credit(peer, message->data.size, tagged))
+		return send_eagerly(peer, message, step, !paced && !before);
+	return hold(message, peer, step, tagged ? SEND_BEHIND : SEND_OFFER);
+}
+
+HOT void transfer_send(const struct message *message)
+{
+	post(message, false);
+}
+
+bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats)
+{
+	size_t bytes = frame->total;
+
+	if (UNLIKELY(!peer || !peer->link || !peer->link->class->peek || peer->lost ||
+		     !list_empty(&peer->queue) || (frame->tagged && peer->tagged_sends) ||
+		     !has_credit(peer, bytes, frame->tagged)))
+		return false;
+	if (frame->tagged)
+		frame->step = ++peer->last_message;
+	peer->net->content = peer->net->contents += !repeats;
+
+	bool sent = peer_emit(peer, frame, span_of(data, bytes), NULL) != LINK_FULL;
+	peer->net->content = 0;
+	if (sent)
+		peer->credit -= eager_cost(bytes);
+	return sent;
+}
+
+void transfer_send_paced(const struct message *message, struct pace *pace)
+{
+	struct transfer *send = post(message, true);
+
+	if (send)
+		pace_attach(pace, send);
+}
+
+void send_resume(struct transfer *send)
+{
+	if (list_empty(&send->outgoing.link)) /* its turn has not come */
+		return;
+	list_remove(&send->outgoing.link);
+	enqueue(send);
+}
+
+/* What is left of it, as far as the paces of both ends allow. */
+static struct span ready_bytes(const struct transfer *send)
+{
+	size_t end = send->message.data.size;
+
+	if (send->granted)
+		end = MIN(end, (size_t)send->granted * PACE_UNIT);
+	if (send->pace)
+		end = MIN(end, send->pace->limit);
+	return span_slice(send->message.data, send->moved, MAX(end, send->moved) - send->moved);
+}
+
+static ssize_t offer(struct transfer *send)
+{
+	struct frame frame = message_frame(&send->message, FRAME_OFFER);
+	ssize_t sent = peer_emit(send->peer, &frame, span_of(NULL, 0), NULL);
+
+	if (sent != LINK_FULL) {
+		list_remove(&send->outgoing.link);
+		send->state = SEND_OFFERED;
+		send->mark = ++send->peer->offers_made;
+	}
+	return sent;
+}
+
+ssize_t send_turn(struct transfer *send)
+{
+	const struct message *message = &send->message;
+	struct peer *peer = send->peer;
+	ssize_t sent;
+
+	if (send->state == SEND_OFFER)
+		return offer(send);
+
+	struct span ready = ready_bytes(send);
+	if (send->state == SEND_EAGER) {
+		sent = emit_eager(peer, message, message->step, ready);
+	} else if (!ready.size && message->data.size) {
+		list_remove(&send->outgoing.link);
+		list_append(&peer->paused, &send->outgoing.link);
+		send->steps_aside |= !send->moved;
+		promote(send->mailbox);
+		return 0;
+	} else {
+		struct frame frame = message_frame(message, FRAME_DATA);
+
+		sent = peer_emit(peer, &frame, ready, send->lends ? &send->mark : NULL);
+	}
+	if (sent == LINK_FULL)
+		return sent;
+
+	send->moved += (size_t)sent;
+	send->state = SEND_STREAM;
+	if (send->pace)
+		pace_report(send);
+	list_remove(&send->outgoing.link);
+	if (send->moved < message->data.size) {
+		list_append(&peer->queue, &send->outgoing.link);
+		return sent;
+	}
+	leave_mailbox(send);
+	if (send->lends) {
+		send->state = SEND_LENT;
+		list_append(&peer->lent, &send->outgoing.link);
+	} else {
+		delivery_note(message->call, peer);
+		transfer_finish(send);
+	}
+	return sent;
+}
+
+bool peer_returned(struct peer *peer, uint64_t ticket)
+{
+	bool any = false;
+
+	LIST_EACH(at, &peer->lent) {
+		struct transfer *send = OWNER(at, struct transfer, outgoing.link);
+
+		if (send->mark > ticket)
+			break;
+		transfer_finish(send);
+		any = true;
+	}
+	return any;
+}
+
+void send_retract(struct transfer *send)
+{
+	struct peer *peer = send->peer;
+	struct frame frame = message_frame(&send->message, FRAME_RECALL);
+
+	if (send->state == SEND_EAGER)
+		peer->credit += eager_cost(send->message.data.size);
+	else if (frame.tagged && (send->state >= SEND_STREAM || send->mark))
+		peer_notify(peer, &frame, NULL); /* a collective's error info does this job */
+	if (send->lends && peer->link)
+		peer->link->class->withdraw(peer->link, &frame);
+	leave_mailbox(send);
+}
+
+bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct mailbox *mailbox = mailbox_of(peer, frame);
+
+	(void)payload;
+	if (frame->context & 1)
+		return false;
+	if (!frame->tagged && news_check(peer, frame, mailbox) != CALL_PENDING)
+		return true;
+
+	struct transfer *send = find_send(mailbox, peer, frame->step);
+	if (send && send->state == SEND_STREAM && send->granted) { /* a paced receiver has room */
+		send->granted = frame->total;
+		send_resume(send);
+	}
+	if (!send || (send->state != SEND_OFFER && send->state != SEND_OFFERED))
+		return true;
+	peer->waiting--;
+	send->state = SEND_STREAM;
+	send->granted = frame->tagged ? frame->total : 0;
+	send->lends = can_lend(peer, send->message.data);
+	if (frame->tagged) {
+		list_remove(&send->outgoing.link); /* a repeated offer may be queued */
+		promote(mailbox);
+	} else {
+		transfer_unpost(send);
+		enqueue(send);
+	}
+	return true;
+}
+
+struct question {
+	struct peer *peer;
+	uint64_t offers_seen;
+};
+
+/* An offer that the peer had not seen when it asked will find the receive by itself. */
+static void offer_again(struct table_entry *entry, void *arg)
+{
+	const struct question *question = arg;
+	const struct mailbox *mailbox = (struct mailbox *)entry;
+	struct transfer *send =
+		mailbox && mailbox->peer == question->peer ? next_to_offer(mailbox) : NULL;
+
+	if (send && send->state == SEND_OFFERED && send->mark <= question->offers_seen) {
+		send->state = SEND_OFFER;
+		enqueue(send);
+	}
+}
+
+bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	struct question question = {peer, frame->signature.count};
+
+	(void)payload;
+	if (frame->total)
+		table_visit(&peer->net->mailboxes, offer_again, &question);
+	else
+		offer_again((struct table_entry *)mailbox_of(peer, frame), &question);
+	return frame->tagged;
+}
+
+bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload)
+{
+	enum cause cause = frame->total;
+
+	(void)payload;
+	if (!frame->tagged ||
+	    (cause != CAUSE_ABORTED && cause != CAUSE_TOO_LARGE && cause != CAUSE_WRONG_TYPE))
+		return false;
+
+	struct transfer *send = find_send(mailbox_of(peer, frame), peer, frame->step);
+	LIST_EACH(at, &peer->lent) {
+		struct transfer *lent = OWNER(at, struct transfer, outgoing.link);
+
+		if (message_tagged(&lent->message) && lent->message.step == frame->step)
+			send = lent;
+	}
+	if (send)
+		transfer_fail(send,
+			      &(struct error_info){
+				      .cause = cause,
+				      .rank = peer->rank,
+				      .sides = {{peer->net->rank, 0, send->message.signature, ""},
+						{peer->rank, 0, frame->signature, ""}}});
+	return true;
+}

@@ -1,0 +1,145 @@
+/* What sends and receives have in common: how they are made, kept and ended. */
+#include "net/p2p/transfer.h"
+
+#include "net/p2p/match.h"
+#include "net/p2p/send.h"
+#include "net/wire/credit.h"
+
+#include <errno.h>
+
+bool eager_sized(const struct net *net, size_t bytes, bool tagged)
+{
+	return bytes <= (tagged ? EAGER_TAGGED_BYTES : EAGER_COLLECTIVE_BYTES) &&
+	       eager_cost(bytes) <= net->allowance / 2;
+}
+
+struct transfer *transfer_new(const struct message *message, struct peer *peer,
+			      enum transfer_state state)
+{
+	struct transfer *transfer = pool_take(message_net(message)->pool, sizeof(*transfer));
+
+	if (!transfer) {
+		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
+		return NULL;
+	}
+	list_init(&transfer->outgoing.link);
+	transfer->outgoing.notice = false;
+	list_append(&message->call->transfers, &transfer->in_call);
+	transfer->mailbox = NULL;
+	transfer->peer = peer;
+	transfer->state = state;
+	transfer->lends = transfer->steps_aside = false;
+	transfer->granted = 0;
+	transfer->pace = NULL;
+	transfer->arrival = NULL;
+	transfer->moved = transfer->mark = 0;
+	transfer->message = *message;
+	message->waiter->pending++;
+	return transfer;
+}
+
+void transfer_unpost(struct transfer *transfer)
+{
+	if (!transfer->mailbox)
+		return;
+	list_remove(&transfer->in_mailbox);
+	mailbox_tidy(message_net(&transfer->message), transfer->mailbox);
+	transfer->mailbox = NULL;
+}
+
+static inline void transfer_free(struct transfer *transfer)
+{
+	transfer_unpost(transfer);
+	list_remove(&transfer->outgoing.link);
+	list_remove(&transfer->in_call);
+	pool_return(message_net(&transfer->message)->pool, transfer, sizeof(*transfer));
+}
+
+bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset)
+{
+	const struct message *message = &transfer->message;
+
+	if (!mailbox)
+		mailbox = message_tagged(message) ? mailbox_new_tagged(message->call->context,
+								       message->key, transfer->peer)
+						  : call_register(message->call);
+	if (!mailbox) {
+		call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
+		transfer_free(transfer);
+		return false;
+	}
+	transfer->mailbox = mailbox;
+	list_append((struct list *)(void *)((char *)mailbox + list_offset), &transfer->in_mailbox);
+	return true;
+}
+
+void pace_attach(struct pace *pace, struct transfer *transfer)
+{
+	pace->transfer = transfer;
+	transfer->pace = pace;
+}
+
+NOINLINE void pace_report(const struct transfer *transfer)
+{
+	transfer->pace->moved = transfer->moved;
+	task_schedule(message_net(&transfer->message)->loop, &transfer->pace->waiter.task);
+}
+
+void transfer_grant(struct transfer *receive)
+{
+	struct frame ready = message_frame(&receive->message, FRAME_READY);
+
+	if (receive->pace && receive->pace->limit < receive->message.data.size)
+		ready.total = (uint32_t)(receive->pace->limit / PACE_UNIT);
+	peer_notify(receive->peer, &ready, NULL);
+}
+
+void pace_raise(struct pace *pace, size_t limit)
+{
+	size_t before = pace->limit;
+	struct transfer *transfer = pace->transfer;
+
+	pace->limit = limit;
+	if (limit == before || !pace->waiter.pending || before >= transfer->message.data.size)
+		return;
+	if (transfer->state == RECEIVE_MATCHED)
+		transfer_grant(transfer);
+	else if (transfer->state == RECEIVE_COMPLETE)
+		match_resume(transfer);
+	else if (transfer->state == SEND_STREAM)
+		send_resume(transfer);
+}
+
+void transfer_count_down(struct transfer *transfer)
+{
+	struct waiter *waiter = transfer->message.waiter;
+
+	if (--waiter->pending == 0)
+		task_schedule(message_net(&transfer->message)->loop, &waiter->task);
+}
+
+void transfer_finish(struct transfer *transfer)
+{
+	transfer_count_down(transfer);
+	transfer_free(transfer);
+}
+
+NOINLINE void transfer_cancel(struct transfer *transfer)
+{
+	if (transfer->state < RECEIVE_POSTED)
+		send_retract(transfer);
+	transfer_free(transfer);
+}
+
+void transfer_fail(struct transfer *transfer, const struct error_info *error_info)
+{
+	struct error_info about = *error_info;
+
+	if (message_tagged(&transfer->message))
+		about.key = transfer->message.key;
+	/* What is left of a negotiation that has been conceded no longer matters. */
+	if (!transfer->message.signature.negotiation ||
+	    transfer->message.call->signature.negotiation)
+		call_fail(transfer->message.call, &about);
+	transfer_cancel(transfer);
+}

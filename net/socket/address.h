@@ -1,0 +1,82 @@
+/* IPv4 and IPv6 addresses with their port, and the TCP sockets made from them. Every socket is
+ * non-blocking, closed on exec, and sends without delay. */
+#ifndef NET_SOCKET_ADDRESS_H
+#define NET_SOCKET_ADDRESS_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+union address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+/* Both ends count. All zero leaves the choice to the kernel. */
+struct port_range {
+	int first, last;
+};
+
+struct address_text {
+	char text[INET6_ADDRSTRLEN + sizeof("[]:65535")];
+};
+
+/* As "10.0.0.7:29500" or "[::1]:29500". */
+struct address_text address_text(const union address *address);
+/* As "10.0.0.7" or "::1". */
+struct address_text address_host_text(const union address *address);
+
+/* Reads a numeric address, without brackets. False for anything else, such as a name. */
+bool address_parse(union address *address, const char *text, int port);
+
+socklen_t address_size(const union address *address);
+int address_port(const union address *address);
+void address_set_port(union address *address, int port);
+/* False, with the port unchanged, at the end of the range. */
+bool address_next_port(union address *address, struct port_range range);
+
+/* Whether they differ at most in the port. */
+bool address_is_same_host(const union address *a, const union address *b);
+bool address_is_loopback(const union address *address);
+bool address_is_wildcard(const union address *address);
+/* Not if it is link-local: that needs an interface number, which means nothing on another host. */
+bool address_can_be_shared(const union address *address);
+bool address_can_be_bound(union address address);
+
+/* Finds the address from which this host would connect. Returns 0 or an errno. */
+int address_route(const union address *to, union address *from);
+
+/* Stands for every address of this host, of both families where it has IPv6. */
+union address address_wildcard(int port);
+
+/* These return a descriptor, or minus an errno. */
+
+/* A port of 0 takes a free one, which is written back. */
+int socket_listen(union address *address);
+int socket_accept(int listener);
+/* Only starts to connect: once the socket is writable, socket_error tells the outcome. */
+int socket_connect(const union address *address);
+/* Likewise, from the `source` address if that is of the same family. */
+int socket_connect_from(const union address *source, const union address *address);
+
+/* Also disconnects it, which a poll in the ring or a forked child would put off. */
+void socket_close(int fd);
+
+/* Has the kernel end the connection once it is idle and its host has been silent for `limit_ms`. */
+void socket_keep_alive(int fd, int64_t limit_ms);
+/* Whether a host has left bytes unanswered for about `limit_ms`, which keepalive does not find. */
+bool socket_is_silent(int fd, int64_t limit_ms);
+/* Whether an errno says that the host did not answer, and not that it refused or hung up. */
+bool socket_means_silence(int code);
+/* Whether an errno of accept leaves the connection waiting, so that its listener stays readable and
+ * would keep a loop spinning. */
+bool socket_stays_unaccepted(int code);
+
+/* These return 0 or an errno. */
+
+/* A socket that has connected to itself, as TCP allows, counts as refused. */
+int socket_error(int fd);
+int socket_ends(int fd, union address *local, union address *remote);
+
+#endif

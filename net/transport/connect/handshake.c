@@ -1,0 +1,145 @@
+/* Says, hears and checks hellos. */
+#include "net/transport/connect/handshake.h"
+
+#include "runtime/base/standard_files.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define MAGIC 0x6b6e696c2d747574 /* "tut-link", which also shows the byte order */
+
+union control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+/* What a proof covers: the hello itself, whom it is for, and their fresh challenge. */
+struct claim {
+	struct hello hello;
+	uint8_t challenge[16];
+	int32_t listener;
+	uint32_t from_dialler;
+};
+
+static struct claim claim_of(const struct hello *hello, const uint8_t challenge[16], int listener,
+			     bool from_dialler)
+{
+	struct claim claim = {.hello = *hello, .listener = listener, .from_dialler = from_dialler};
+
+	memset(claim.hello.proof, 0, sizeof(claim.hello.proof));
+	memcpy(claim.challenge, challenge, sizeof(claim.challenge));
+	return claim;
+}
+
+int handshake_begin(struct handshake *handshake, struct net *net, int socket, bool local,
+		    bool dialler, uint64_t nonce)
+{
+	struct ucred other;
+	socklen_t size = sizeof(other);
+
+	*handshake = (struct handshake){.net = net,
+					.socket = socket,
+					.local = local,
+					.dialler = dialler,
+					.nonce = nonce,
+					.file = -1};
+	if (local && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &size) < 0)
+		return errno;
+	if (local && other.uid != geteuid())
+		return EACCES;
+	return auth_random(handshake->challenge, sizeof(handshake->challenge));
+}
+
+int handshake_say(struct handshake *handshake, enum answer answer)
+{
+	const struct net *net = handshake->net;
+	struct hello hello = {.magic = MAGIC,
+			      .version = PROTOCOL_VERSION,
+			      .rank = net->rank,
+			      .nonce = handshake->nonce,
+			      .answer = answer,
+			      .rail = handshake->rail};
+	struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof(hello)},
+				 .msg_iovlen = 1};
+	union control control = {.bytes = {0}};
+
+	memcpy(hello.challenge, handshake->challenge, sizeof(hello.challenge));
+	if (answer == ANSWER_WELCOME && !handshake->local)
+		memcpy(hello.rails, net->rails, sizeof(hello.rails));
+	if (handshake->dialler || answer != ANSWER_NONE) {
+		struct claim claim = claim_of(&hello, handshake->heard.challenge,
+					      handshake->heard.rank, handshake->dialler);
+
+		auth_sign(&net->client.secret, &claim, sizeof(claim), hello.proof);
+	}
+	if (handshake->local && (handshake->dialler || answer == ANSWER_WELCOME)) {
+		control.header.cmsg_len = CMSG_LEN(sizeof(int));
+		control.header.cmsg_level = SOL_SOCKET;
+		control.header.cmsg_type = SCM_RIGHTS;
+		memcpy(CMSG_DATA(&control.header), &net->heap.fd, sizeof(int));
+		message.msg_control = &control;
+		message.msg_controllen = sizeof(control);
+	}
+
+	ssize_t sent = sendmsg(handshake->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+	return sent == sizeof(hello) ? 0 : sent < 0 ? errno : EAGAIN;
+}
+
+static void take_files(struct handshake *handshake, struct msghdr *message)
+{
+	struct cmsghdr *header = CMSG_FIRSTHDR(message);
+
+	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+		return;
+	for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= header->cmsg_len; at += sizeof(int)) {
+		handshake_end(handshake);
+		memcpy(&handshake->file, CMSG_DATA(header) + at, sizeof(int));
+	}
+}
+
+static bool genuine(const struct handshake *handshake, bool first)
+{
+	const struct hello *hello = &handshake->heard;
+	const struct net *net = handshake->net;
+	struct claim claim = claim_of(hello, handshake->challenge, net->rank, !handshake->dialler);
+
+	return hello->magic == MAGIC && hello->version == PROTOCOL_VERSION &&
+	       hello->nonce == handshake->nonce && hello->rank >= 0 && hello->rank < net->size &&
+	       hello->rank != net->rank &&
+	       (first || auth_verify(&net->client.secret, &claim, sizeof(claim), hello->proof));
+}
+
+enum hearing handshake_hear(struct handshake *handshake, bool first)
+{
+	union control control;
+	struct iovec rest = {(char *)&handshake->heard + handshake->heard_size,
+			     sizeof(handshake->heard) - handshake->heard_size};
+	struct msghdr message = {.msg_iov = &rest,
+				 .msg_iovlen = 1,
+				 .msg_control = &control,
+				 .msg_controllen = sizeof(control)};
+
+	if (handshake->local)
+		standard_files_reserve();
+
+	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
+		return HEARD_SILENCE;
+	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
+		return HEARD_PART; /* a dialler that hung up on a welcome would get no other */
+	if (got <= 0)
+		return HEARD_END;
+	take_files(handshake, &message);
+	handshake->heard_size += (size_t)got;
+	if (handshake->heard_size < sizeof(handshake->heard))
+		return HEARD_PART;
+	handshake->heard_size = 0;
+	return genuine(handshake, first) ? HEARD_HELLO : HEARD_STRANGER;
+}
+
+void handshake_end(struct handshake *handshake)
+{
+	if (handshake->file >= 0)
+		close(handshake->file);
+	handshake->file = -1;
+}

@@ -1,0 +1,12 @@
+/* Tuning constants that several files of net/transport/connect/ use, or that tests read or
+ * override. */
+#ifndef NET_TRANSPORT_CONNECT_TUNING_H
+#define NET_TRANSPORT_CONNECT_TUNING_H
+
+#include "runtime/base/units.h"
+
+#define STRANGERS_MAX 256          /* connections that have yet to prove themselves */
+#define STRANGER_TIME (5 * SECOND) /* a real peer that takes longer dials again */
+#define REDIAL_LONGEST (100 * MILLISECOND)
+
+#endif

@@ -1,0 +1,259 @@
+/* Allocation in the shared file. */
+#include "net/transport/shm/heap.h"
+
+#include "net/transport/shm/heap_fork.h"
+#include "runtime/base/error.h"
+#include "runtime/base/file_limit.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/table.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+int heap_open(struct heap *heap)
+{
+	*heap = (struct heap){.fd = memfd_create("tutti", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+
+	/* A file that shrank would fault the peers that have mapped it. */
+	if (heap->fd >= 0 && fcntl(heap->fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
+		return 0;
+
+	int code = errno;
+	heap_close(heap);
+	return code;
+}
+
+int heap_grow(struct heap *heap, uint64_t size)
+{
+	if (size <= heap->size)
+		return 0;
+	if (!file_may_grow_to(size))
+		return EFBIG;
+	if (ftruncate(heap->fd, (off_t)size) < 0)
+		return errno;
+	heap->size = size;
+	return 0;
+}
+
+/* The extent that starts at `address` or last before it, or NULL. */
+static struct extent *find(const struct heap *heap, const void *address)
+{
+	struct extent *found = NULL;
+
+	for (struct extent *at = heap->root; at;) {
+		bool before = (uintptr_t)at->base <= (uintptr_t)address;
+
+		found = before ? at : found;
+		at = before ? at->higher : at->lower;
+	}
+	return found;
+}
+
+/* An extent is above those of lower priority, which keeps the tree balanced. */
+static uint64_t priority(const struct extent *extent)
+{
+	return hash_mix(0, (uintptr_t)extent->base);
+}
+
+static struct extent **toward(struct extent *from, const struct extent *to)
+{
+	return (uintptr_t)to->base < (uintptr_t)from->base ? &from->lower : &from->higher;
+}
+
+static void tree_add(struct extent **place, struct extent *fresh)
+{
+	struct extent **lower = &fresh->lower, **higher = &fresh->higher;
+
+	while (*place && priority(*place) > priority(fresh))
+		place = toward(*place, fresh);
+	for (struct extent *rest = *place; rest; rest = *toward(rest, fresh)) {
+		struct extent ***side = toward(rest, fresh) == &rest->higher ? &lower : &higher;
+
+		**side = rest;
+		*side = toward(rest, fresh);
+	}
+	*lower = *higher = NULL;
+	*place = fresh;
+}
+
+static void tree_remove(struct extent **place, const struct extent *gone)
+{
+	struct extent *lower = gone->lower, *higher = gone->higher;
+
+	while (*place != gone)
+		place = toward(*place, gone);
+	while (lower && higher) {
+		struct extent **first = priority(lower) > priority(higher) ? &lower : &higher;
+
+		*place = *first;
+		place = toward(*first, gone);
+		*first = *place;
+	}
+	*place = lower ? lower : higher;
+}
+
+static int by_falling_offset(const void *a, const void *b)
+{
+	uint64_t left = ((const struct gap *)a)->offset;
+	uint64_t right = ((const struct gap *)b)->offset;
+
+	return (left < right) - (left > right);
+}
+
+/* Turns a sorted copy of the allocations into the gaps that lie before each. */
+static void find_gaps(struct heap *heap)
+{
+	struct gap *gaps = memory_resize(heap->gaps, (heap->count + 1) * sizeof(*gaps));
+	uint64_t at = heap->first;
+	size_t count = 0;
+
+	if (!gaps)
+		return;
+	LIST_EACH(link, &heap->extents) {
+		const struct extent *extent = OWNER(link, struct extent, in_heap);
+
+		if (extent->offset != HEAP_PRIVATE)
+			gaps[count++] = (struct gap){extent->offset, extent->size};
+	}
+	qsort(gaps, count, sizeof(*gaps), by_falling_offset);
+	for (size_t i = count; i-- > 0;) {
+		struct gap taken = gaps[i];
+
+		gaps[i] = (struct gap){.offset = at, .size = taken.offset - at};
+		at = taken.offset + taken.size;
+	}
+	heap->gaps = gaps;
+	heap->gap_count = count;
+	heap->end = at;
+	heap->freed = 0;
+}
+
+/* Gaps cost no memory, only addresses in the peers. So they are sought only after more has been
+ * freed than is in use, and one that is too small is passed over until the next search. Returns
+ * HEAP_PRIVATE if the file cannot hold it. */
+static uint64_t take_room(struct heap *heap, size_t size)
+{
+	if (heap->freed > heap->used)
+		find_gaps(heap);
+	for (; heap->gap_count; heap->gap_count--) {
+		struct gap *gap = &heap->gaps[heap->gap_count - 1];
+
+		if (gap->size >= size) {
+			gap->size -= size;
+			gap->offset += size;
+			return gap->offset - size;
+		}
+	}
+
+	uint64_t offset = MAX(heap->end, heap->first);
+	if (heap->fd < 0 || heap_grow(heap, offset + size))
+		return HEAP_PRIVATE;
+	heap->end = offset + size;
+	return offset;
+}
+
+/* The kernel promises shared memory of any size, and kills the process that then uses it. */
+static bool could_fit(size_t bytes)
+{
+	struct sysinfo machine;
+
+	return sysinfo(&machine) < 0 ||
+	       bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
+}
+
+static bool insert(struct heap *heap, struct extent fresh)
+{
+	struct extent *extent = memory_alloc(sizeof(*extent));
+
+	if (!extent)
+		return false;
+	*extent = fresh;
+	tree_add(&heap->root, extent);
+	heap->count++;
+	heap_fork_lock(heap);
+	list_append(&heap->extents, &extent->in_heap);
+	heap_fork_unlock();
+	return true;
+}
+
+int heap_alloc(struct heap *heap, size_t bytes, void **memory)
+{
+	size_t page = (size_t)sysconf(_SC_PAGESIZE);
+
+	if (bytes > SIZE_MAX / 2 || !could_fit(bytes))
+		return ENOMEM;
+	if (!heap->extents.next)
+		list_init(&heap->extents);
+
+	struct extent fresh = {.size = (MAX(bytes, 1) + page - 1) / page * page};
+	fresh.offset = take_room(heap, fresh.size);
+
+	bool shared = fresh.offset != HEAP_PRIVATE;
+	fresh.base = mmap(NULL, fresh.size, PROT_READ | PROT_WRITE,
+			  shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, shared ? heap->fd : -1,
+			  shared ? (off_t)fresh.offset : 0);
+	if (fresh.base == MAP_FAILED || !insert(heap, fresh)) {
+		if (fresh.base != MAP_FAILED)
+			munmap(fresh.base, fresh.size);
+		heap->freed += fresh.size;
+		return ENOMEM;
+	}
+	madvise(fresh.base, fresh.size, MADV_HUGEPAGE);
+	heap->used += shared ? fresh.size : 0;
+	*memory = fresh.base;
+	return 0;
+}
+
+bool heap_free(struct heap *heap, void *memory)
+{
+	struct extent *extent = find(heap, memory);
+
+	if (!extent || extent->base != memory)
+		return false;
+	heap_fork_lock(heap);
+	list_remove(&extent->in_heap);
+	heap_fork_unlock();
+	tree_remove(&heap->root, extent);
+	heap->count--;
+
+	struct extent gone = *extent;
+	memory_free(extent);
+	if (gone.offset != HEAP_PRIVATE) {
+		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			      (off_t)gone.offset, (off_t)gone.size) < 0)
+			memset(gone.base, 0,
+			       gone.size); /* the next allocation here promises zeros */
+		heap->used -= gone.size;
+		heap->freed += gone.size;
+	}
+	munmap(gone.base, gone.size);
+	return true;
+}
+
+NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset)
+{
+	const struct extent *extent = span.layout ? NULL : find(heap, span.data);
+
+	if (!extent)
+		return false;
+
+	size_t from = (uintptr_t)span.data - (uintptr_t)extent->base;
+	*offset = extent->offset + from;
+	return extent->offset != HEAP_PRIVATE && from <= extent->size &&
+	       span.size <= extent->size - from;
+}
+
+void heap_close(struct heap *heap)
+{
+	while (heap->root)
+		heap_free(heap, heap->root->base);
+	heap_fork_forget(heap);
+	memory_free(heap->gaps);
+	if (heap->fd >= 0)
+		close(heap->fd);
+	*heap = (struct heap){.fd = -1};
+}

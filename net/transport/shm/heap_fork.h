@@ -1,0 +1,14 @@
+/* Gives a forked child its own copy of the memory from tutti_alloc, as it has of any other. */
+#ifndef NET_TRANSPORT_SHM_HEAP_FORK_H
+#define NET_TRANSPORT_SHM_HEAP_FORK_H
+
+#include "net/transport/shm/heap.h"
+
+/* Hold off fork while a heap's allocations change. From the first call on, fork covers the heap. */
+void heap_fork_lock(struct heap *heap);
+void heap_fork_unlock(void);
+
+/* The heap is about to close. */
+void heap_fork_forget(struct heap *heap);
+
+#endif

@@ -1,0 +1,52 @@
+/* Fills slots, and tries both ways of doing so. */
+#include "net/transport/shm/shm_fill.h"
+
+#include <stdatomic.h>
+
+#define SHM_TRIAL_PERIOD 32 /* slots between two trials of streaming; a trial costs half a slot */
+#define SHM_TRIAL_VOTES 3   /* by which one way has to lead before a link changes to it */
+#define SHM_STREAM_GAIN 150 /* percent: under 100 with a cache in common, else 200 to 300 */
+
+static void fill(bool streams, char *to, struct span payload)
+{
+	if (streams)
+		span_stream(span_of(to, payload.size), payload);
+	else
+		span_copy(span_of(to, payload.size), payload);
+}
+
+static void hold_trial(struct filling *filling, const struct loop *loop, char *slot,
+		       struct span payload)
+{
+	size_t half = payload.size / 2 / 64 * 64;
+	bool first = filling->trials++ % 2; /* the second half is prefetched better */
+	int64_t took[2], start = loop_now(loop);
+
+	filling->slots = 0;
+	fill(first, slot, span_slice(payload, 0, half));
+	atomic_thread_fence(memory_order_seq_cst); /* so that the stores are timed to their end */
+	took[first] = loop_now(loop) - start;
+	fill(!first, slot + half, span_after(payload, half));
+	atomic_thread_fence(memory_order_seq_cst);
+	took[!first] = loop_now(loop) - start - took[first];
+
+	if (filling->streams == (took[false] * 100 > took[true] * SHM_STREAM_GAIN)) {
+		filling->dissent -= filling->dissent > 0;
+	} else if (++filling->dissent == SHM_TRIAL_VOTES) {
+		filling->streams = !filling->streams;
+		filling->dissent = 0;
+	}
+}
+
+void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload)
+{
+	/* A short payload among long ones says little about those. Once a trial has disagreed, the
+	 * next ones follow at once. */
+	filling->longest =
+		MAX(filling->longest - filling->longest / SHM_TRIAL_PERIOD, payload.size);
+	if ((++filling->slots >= SHM_TRIAL_PERIOD || filling->dissent) &&
+	    payload.size > filling->longest / 2)
+		hold_trial(filling, loop, slot, payload);
+	else
+		fill(filling->streams, slot, payload);
+}

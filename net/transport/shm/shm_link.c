@@ -1,0 +1,199 @@
+/* Makes the segment, opens and closes shared-memory links, and minds their sockets. */
+#include "net/transport/shm/shm_link.h"
+
+#include "net/transport/shm/shm.h"
+#include "net/transport/shm/tuning.h"
+#include "runtime/base/standard_files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The kernel may have no memory for the byte, and the peer must not sleep on. */
+COLD void shm_ring(struct timer *again)
+{
+	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
+	struct loop *loop = self->shm->net->loop;
+
+	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
+	    (errno == ENOBUFS || errno == ENOMEM))
+		timer_start(loop, again, loop_deadline(loop, 1), shm_ring);
+}
+
+static void on_socket(struct watch *watch, unsigned events)
+{
+	char bells[256];
+	ssize_t got = recv(watch->fd, bells, sizeof(bells), MSG_DONTWAIT);
+
+	(void)events;
+	if (got == 0 || (got < 0 && errno == ECONNRESET))
+		shm_end(OWNER(watch, struct shm_link, socket));
+}
+
+static void on_process(struct watch *watch, unsigned events)
+{
+	(void)events;
+	if (poll(&(struct pollfd){.fd = watch->fd, .events = POLLIN}, 1, 0) == 1)
+		shm_end(OWNER(watch, struct shm_link, process));
+}
+
+/* A child that the peer has made without fork's handlers keeps the socket open past its death. */
+static void watch_process(struct shm_link *self)
+{
+	struct ucred peer = {0};
+	socklen_t size = sizeof(peer);
+
+	getsockopt(self->socket.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+	standard_files_reserve();
+
+	int fd = peer.pid > 0 && peer.pid != getpid() ? (int)syscall(SYS_pidfd_open, peer.pid, 0)
+						      : -1;
+	if (fd >= 0 && watch_start(self->shm->net->loop, &self->process, fd, POLLIN, on_process))
+		close(fd);
+}
+
+static bool shm_flushed(struct link *link)
+{
+	(void)link;
+	return true; /* the peer's mapping keeps the segment alive */
+}
+
+static void shm_disown(struct link *link)
+{
+	((struct shm_link *)link)->out->disowned = true;
+}
+
+static void shm_close(struct link *link)
+{
+	struct shm_link *self = (struct shm_link *)link;
+
+	/* A peer that was cut off may be alive and reading, so its slots are not used again. */
+	shm_reclaim(self, their_position(self));
+	list_remove(&self->in_shm);
+	timer_stop(self->shm->net->loop, &self->ring_again);
+	watch_close(self->shm->net->loop, &self->socket);
+	watch_close(self->shm->net->loop, &self->process);
+	munmap((void *)self->theirs, self->shm->size);
+	if (self->heap)
+		munmap((void *)self->heap, self->heap_size);
+	close(self->file);
+	memory_free(self);
+}
+
+/* How many ranks below `rank` are on this host. */
+static size_t place_of(const struct net *net, int rank)
+{
+	size_t place = 0;
+
+	for (int other = 0; other < rank; other++)
+		place += net_same_host(net, net->rank, other);
+	return place;
+}
+
+static int map_theirs(struct shm_link *self, int file)
+{
+	int seals = fcntl(file, F_GET_SEALS);
+	struct stat status;
+
+	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file, &status) < 0 ||
+	    (uint64_t)status.st_size < self->shm->size)
+		return EPROTO;
+
+	void *theirs = mmap(NULL, self->shm->size, PROT_READ, MAP_SHARED, file, 0);
+	if (theirs == MAP_FAILED)
+		return errno;
+	self->theirs = theirs;
+	self->file = file;
+	return 0;
+}
+
+int shm_link(struct net *net, int rank, int socket, int file, struct link **link)
+{
+	static const struct link_class class = {.name = "shm",
+						.send = shm_send,
+						.flushed = shm_flushed,
+						.close = shm_close,
+						.disown = shm_disown,
+						.peek = shm_peek,
+						.pass = shm_pass,
+						.needs_core = shm_needs_core,
+						.uncork = shm_uncork,
+						.can_lend = shm_can_lend,
+						.lend = shm_lend,
+						.withdraw = shm_withdraw};
+	if (!net->shm || !net_same_host(net, net->rank, rank))
+		return EPROTO;
+
+	struct shm_link *self = memory_zalloc(1, sizeof(*self));
+
+	if (!self)
+		return ENOMEM;
+	self->link.class = &class;
+	self->shm = net->shm;
+
+	int code = map_theirs(self, file);
+	if (!code)
+		code = watch_start(net->loop, &self->socket, socket, POLLIN, on_socket);
+	if (code) {
+		if (self->theirs)
+			munmap((void *)self->theirs, net->shm->size);
+		memory_free(self);
+		return code;
+	}
+	self->out = &net->shm->own->rings[place_of(net, rank)];
+	self->in = &self->theirs->rings[place_of(net, net->rank)];
+	watch_process(self);
+	list_append(&net->shm->links, &self->in_shm);
+	*link = &self->link;
+	return 0;
+}
+
+int shm_prepare(struct net *net)
+{
+	size_t size = sizeof(struct shared) + place_of(net, net->size) * sizeof(struct ring);
+
+	if (!net->endpoints[net->rank].host)
+		return 0;
+
+	net->heap.first = (size + 2 * MIB - 1) / (2 * MIB) * (2 * MIB);
+
+	/* Peers refuse a file that is too short, and both ends then turn to TCP. */
+	int code = heap_grow(&net->heap, size);
+	if (code && net->settings.transport != TUTTI_TRANSPORT_SHM) {
+		log_write(&net->settings.log, TUTTI_LOG_INFO,
+			  "rank %d cannot grow its shared file to %zu bytes, and uses TCP",
+			  net->rank, size);
+		return 0;
+	}
+
+	struct shm *shm = code ? NULL : memory_zalloc(1, sizeof(*shm));
+	if (!shm)
+		return code ? code : ENOMEM;
+	shm->own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, net->heap.fd, 0);
+	if (shm->own == MAP_FAILED) {
+		code = errno;
+		memory_free(shm);
+		return code;
+	}
+	shm->source = (struct source){.poll = shm_poll, .arm = shm_arm};
+	shm->net = net;
+	shm->size = size;
+	list_init(&shm->links);
+	for (uint16_t slot = SHM_SLOTS; slot-- > 0;)
+		shm->free[shm->free_count++] = slot;
+	list_append(&net->loop->sources, &shm->source.link);
+	net->shm = shm;
+	return 0;
+}
+
+void shm_free(struct shm *shm)
+{
+	if (!shm)
+		return;
+	list_remove(&shm->source.link);
+	munmap(shm->own, shm->size);
+	memory_free(shm);
+}

@@ -1,0 +1,166 @@
+/* Puts frames into this rank's segment. */
+#include "net/transport/shm/shm.h"
+#include "net/transport/shm/tuning.h"
+#include "net/transport/tuning.h"
+
+void shm_reclaim(struct shm_link *self, uint64_t position)
+{
+	self->acknowledged = MAX(self->acknowledged, position);
+	for (; self->slot_count && self->slots[self->first_slot].until <= position;
+	     self->slot_count--) {
+		uint16_t slot = self->slots[self->first_slot].slot;
+
+		if (--self->shm->readers[slot] == 0)
+			self->shm->free[self->shm->free_count++] = slot;
+		self->first_slot = (self->first_slot + 1) % SHM_SLOTS_PER_PEER;
+	}
+}
+
+/* Two lines are kept spare: one for the next stamp, and one for the last word on a link. */
+static inline bool has_room(struct shm_link *self, size_t lines, const struct frame *frame)
+{
+	bool last_word = frame->type == FRAME_GOODBYE || frame->type == FRAME_LOST;
+	uint64_t end = self->written + lines + (last_word ? 1 : 2);
+
+	if (end - self->acknowledged > RING_LINES)
+		shm_reclaim(self, their_position(self));
+	return end - self->acknowledged <= RING_LINES;
+}
+
+static inline void publish(struct shm_link *self, const struct frame *frame, uint16_t where)
+{
+	struct cell *cell = cell_at(self->out, self->written);
+	uint32_t stamp = (uint32_t)self->written + 1;
+	size_t lines = cell_lines(where, frame->length);
+
+	self->written += lines;
+
+	/* An old payload in the next line could pass for its stamp. Relaxed, as the release below
+	 * publishes it. */
+	_Atomic uint32_t *next = &cell_at(self->out, self->written)->stamp;
+	if (atomic_load_explicit(next, memory_order_relaxed) == (uint32_t)self->written + 1)
+		atomic_store_explicit(next, (uint32_t)self->written, memory_order_relaxed);
+
+	cell->frame = *frame;
+	cell->where = where;
+	atomic_store_explicit(&cell->withdrawn, 0, memory_order_relaxed);
+	/* Pairs with the load in next_cell. */
+	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
+	claim_next_cell(self, lines);
+	/* The fence waits for the line, so frames to several peers should share one wait. */
+	if (!net_defer(self->shm->net, &self->link))
+		ring_if(self, ASLEEP);
+}
+
+static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, struct span payload)
+{
+	if (!has_room(self, cell_lines(IN_CELL, payload.size), frame))
+		return LINK_FULL;
+	/* Set first: stores behind the one to the shared line would stall the header's copy. */
+	frame->length = (uint32_t)payload.size;
+	span_copy(span_of(cell_at(self->out, self->written)->payload, payload.size), payload);
+	publish(self, frame, IN_CELL);
+	return (ssize_t)payload.size;
+}
+
+static bool has_free_slot(struct shm *shm)
+{
+	if (shm->free_count)
+		return true;
+	LIST_EACH(at, &shm->links) {
+		struct shm_link *link = OWNER(at, struct shm_link, in_shm);
+
+		shm_reclaim(link, their_position(link));
+	}
+	return shm->free_count > 0;
+}
+
+/* The same bytes for another peer are not copied again. */
+static bool was_just_filled(const struct shm *shm)
+{
+	return shm->net->content && shm->net->content == shm->last_content &&
+	       shm->readers[shm->last_slot];
+}
+
+NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
+				     struct span payload)
+{
+	struct shm *shm = self->shm;
+
+	if (self->slot_count >=
+	    SHM_SLOTS_PER_PEER / 2) /* a look costs a line from the peer's cache */
+		shm_reclaim(self, their_position(self));
+	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
+		return LINK_FULL;
+	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
+	if (!was_just_filled(shm)) {
+		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up
+					      this one */
+			payload.size = MIN(payload.size, NOTICE_PAYLOAD_MAX);
+			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
+		}
+		shm->last_slot = shm->free[--shm->free_count];
+		shm->last_content = shm->net->content;
+		shm_fill(&self->filling, shm->net->loop, shm->own->slots[shm->last_slot], payload);
+	}
+
+	unsigned index = (self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER;
+	frame->length = (uint32_t)payload.size;
+	publish(self, frame, shm->last_slot);
+	shm->readers[shm->last_slot]++;
+	self->slots[index].slot = shm->last_slot;
+	self->slots[index].until = self->written;
+	return (ssize_t)payload.size;
+}
+
+HOT ssize_t shm_send(struct link *link, struct frame *frame, struct span payload)
+{
+	struct shm_link *self = (struct shm_link *)link;
+
+	return payload.size <= SHM_CELL_BYTES ? send_in_cell(self, frame, payload)
+					      : send_in_slot(self, frame, payload);
+}
+
+void shm_uncork(struct link *link)
+{
+	ring_if((struct shm_link *)link, ASLEEP);
+}
+
+bool shm_can_lend(struct link *link, struct span payload)
+{
+	uint64_t offset;
+
+	return heap_locate(&((struct shm_link *)link)->shm->net->heap, payload, &offset);
+}
+
+ssize_t shm_lend(struct link *link, struct frame *frame, struct span payload, uint64_t *ticket)
+{
+	struct shm_link *self = (struct shm_link *)link;
+	uint64_t offset = 0;
+
+	if (!has_room(self, 1, frame))
+		return LINK_FULL;
+	frame->length = (uint32_t)(payload.size = MIN(payload.size, LOCAL_FRAME_BYTES));
+	heap_locate(&self->shm->net->heap, payload, &offset);
+	memcpy(cell_at(self->out, self->written)->payload, &offset, sizeof(offset));
+	publish(self, frame, IN_HEAP);
+	*ticket = self->written;
+	return (ssize_t)payload.size;
+}
+
+void shm_withdraw(struct link *link, const struct frame *frame)
+{
+	struct shm_link *self = (struct shm_link *)link;
+
+	for (uint64_t position = self->acknowledged; position < self->written;) {
+		struct cell *cell = cell_at(self->out, position);
+
+		if (cell->where == IN_HEAP && cell->frame.context == frame->context &&
+		    cell->frame.key == frame->key && cell->frame.step == frame->step &&
+		    cell->frame.tagged == frame->tagged)
+			cell->withdrawn = 1;
+		position += cell_lines(cell->where, cell->frame.length);
+	}
+	/* Before the user may write the memory again. Pairs with the reader's fence in deliver. */
+	atomic_thread_fence(memory_order_seq_cst);
+}

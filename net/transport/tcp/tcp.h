@@ -1,0 +1,61 @@
+/* The inside of TCP links: frames over non-blocking sockets. */
+#ifndef NET_TRANSPORT_TCP_TCP_H
+#define NET_TRANSPORT_TCP_TCP_H
+
+#include "net/fault/loss.h"
+#include "net/transport/tcp/liveness.h"
+#include "net/transport/tcp/rails.h"
+
+enum {
+	HEADER = sizeof(struct frame)
+};
+
+/* All of a rank's TCP links, as one source. */
+struct tcp {
+	struct source source;
+	struct net *net;
+	size_t count, capacity;
+	struct tcp_link **links;
+	struct pollfd *polls;
+};
+
+struct tcp_link {
+	struct link link;
+	struct tcp *tcp;
+	struct rails rails;
+	struct liveness liveness;
+	struct timer silence;
+	bool ended; /* the peer's last byte has been read, and `liveness` has yet to say why */
+
+	char *unsent; /* the rest of one frame, or a batch; from the pool */
+	size_t unsent_at, unsent_end, unsent_capacity;
+	bool batching;   /* `unsent` is a batch that the kernel has not been offered yet */
+	unsigned streak; /* frames sent since the link was last polled */
+	int deaf;        /* the errno of a failed send; the link ends once what has come is read */
+
+	bool in_frame; /* `frame` is being read, and its length is what is left of it */
+	bool paused;   /* whole frames may be left in the buffer */
+	struct frame frame;
+};
+
+static inline struct loop *loop_of(const struct tcp_link *self)
+{
+	return self->tcp->net->loop;
+}
+
+/* tcp_write.c */
+
+ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload);
+bool tcp_flushed(struct link *link);
+void tcp_position(struct link *link, struct link_position *position);
+bool tcp_delivered(struct link *link, const struct link_position *position);
+/* True if the kernel took any of it. */
+bool tcp_send_unsent(struct tcp_link *self);
+void tcp_drop_unsent(struct tcp_link *self);
+
+/* tcp_read.c */
+
+/* Reads once, and hands over what has come. True if anything had. */
+bool tcp_receive(struct tcp_link *self);
+
+#endif

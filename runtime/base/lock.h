@@ -1,0 +1,45 @@
+/* The runtime's lock, and conditions to wait for under it. They are futexes, because pthread's four
+ * calls were a tenth of a small operation. All zero is a free lock, and a new condition. */
+#ifndef RUNTIME_BASE_LOCK_H
+#define RUNTIME_BASE_LOCK_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+enum {
+	LOCK_FREE,
+	LOCK_HELD,
+	LOCK_AWAITED /* held, and a thread may be asleep on it */
+};
+
+struct lock {
+	atomic_uint state;
+	atomic_uint contenders; /* threads that wait for it; a spinning holder gives way */
+};
+
+struct condition {
+	atomic_uint changes;
+	unsigned sleepers;
+};
+
+void lock_wait(struct lock *lock);
+void lock_wake(struct lock *lock);
+
+static inline void lock_take(struct lock *lock)
+{
+	if (!atomic_compare_exchange_strong(&lock->state, &(unsigned){LOCK_FREE}, LOCK_HELD))
+		lock_wait(lock);
+}
+
+static inline void lock_give(struct lock *lock)
+{
+	if (atomic_exchange(&lock->state, LOCK_FREE) == LOCK_AWAITED)
+		lock_wake(lock);
+}
+
+/* Both are called under the lock. A wait gives it up meanwhile, and may end early. Its deadline is
+ * on the loop's clock, or NEVER. */
+void condition_wait(struct condition *condition, struct lock *lock, int64_t deadline);
+void condition_wake(struct condition *condition);
+
+#endif

@@ -1,0 +1,31 @@
+/* The library's one allocator, and pools that keep the steady state from calling it. */
+#ifndef RUNTIME_BASE_MEMORY_H
+#define RUNTIME_BASE_MEMORY_H
+
+#include <stddef.h>
+
+/* These return NULL when memory has run out, and never for a size of 0. */
+void *memory_alloc(size_t bytes);
+void *memory_zalloc(size_t count, size_t size);
+void *memory_resize(void *memory, size_t bytes);
+char *memory_strdup(const char *text);
+void memory_free(void *memory);
+
+enum {
+	POOL_CLASSES = 18
+}; /* powers of two, from 64 B to 8 MiB */
+
+/* Free blocks by size. Its user locks it. All zero is an empty pool. */
+struct pool {
+	void *free[POOL_CLASSES];
+	size_t kept; /* bytes in those lists */
+};
+
+/* A block is returned with the size that it was taken with. NULL is ignored. */
+void *pool_take(struct pool *pool, size_t bytes);
+void pool_return(struct pool *pool, void *block, size_t bytes);
+/* Starts to fetch the block that the next pool_take of this size will give. */
+void pool_warm(const struct pool *pool, size_t bytes);
+void pool_empty(struct pool *pool);
+
+#endif

@@ -1,0 +1,117 @@
+/* Walks spans that have a layout. */
+#include "runtime/base/span.h"
+
+#include "runtime/base/error.h"
+#include "runtime/base/tuning.h"
+
+static bool holds(const struct layout *layout, size_t index, size_t offset)
+{
+	return index < layout->count && layout->segments[index].start <= offset &&
+	       offset < layout->segments[index + 1].start;
+}
+
+static size_t find_segment(const struct layout *layout, size_t offset)
+{
+	size_t low = 0, high = layout->count;
+
+	if (holds(layout, layout->hint + 1, offset))
+		return layout->hint + 1;
+	if (holds(layout, layout->hint, offset))
+		return layout->hint;
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		if (layout->segments[middle].start <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t size)
+{
+	if (!size)
+		return span_of(NULL, 0);
+	layout->hint = find_segment(layout, offset);
+
+	const struct segment *segment = &layout->segments[layout->hint];
+	return span_of(segment->base + (offset - segment->start),
+		       MIN(size, segment[1].start - offset));
+}
+
+/* A place in a span, and the plain memory that follows it. */
+struct cursor {
+	char *data;
+	size_t size;
+	const struct segment *segment; /* NULL without a layout */
+};
+
+static inline struct cursor cursor_at(struct span span)
+{
+	struct span run = span_run(span);
+
+	return (struct cursor){run.data, run.size,
+			       span.layout ? &span.layout->segments[span.layout->hint] : NULL};
+}
+
+/* Something of the span must be left. */
+static inline void cursor_advance(struct cursor *cursor, size_t size)
+{
+	cursor->data += size;
+	cursor->size -= size;
+	if (cursor->size || !cursor->segment)
+		return;
+	cursor->segment++;
+	cursor->data = cursor->segment->base;
+	cursor->size = cursor->segment[1].start - cursor->segment->start;
+}
+
+NOINLINE void span_copy_runs(copy_fn *copy, struct span to, struct span from)
+{
+	struct cursor a = cursor_at(to), b = cursor_at(from);
+
+	for (size_t left = from.size; left;) {
+		size_t size = MIN(left, MIN(a.size, b.size));
+
+		if (a.data != b.data)
+			copy(a.data, b.data, size);
+		if (!(left -= size))
+			break;
+		cursor_advance(&a, size);
+		cursor_advance(&b, size);
+	}
+}
+
+NOINLINE void span_combine_runs(combine_fn *combine, struct span out, struct span left,
+				struct span right)
+{
+	struct cursor a = cursor_at(out), b = cursor_at(left), c = cursor_at(right);
+
+	for (size_t rest = out.size; rest;) {
+		size_t size = MIN(MIN(rest, a.size), MIN(b.size, c.size));
+
+		combine(a.data, b.data, c.data, size);
+		if (!(rest -= size))
+			break;
+		cursor_advance(&a, size);
+		cursor_advance(&b, size);
+		cursor_advance(&c, size);
+	}
+}
+
+/* In pieces so small that the reads of one overlap the writes of the last. */
+NOINLINE void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
+				     struct span right)
+{
+	_Alignas(64) char piece[STREAM_PIECE_BYTES];
+
+	for (size_t at = 0; at < out.size; at += sizeof(piece)) {
+		struct span sum = span_of(piece, MIN(sizeof(piece), out.size - at));
+
+		span_combine(combine, sum, span_slice(left, at, sum.size),
+			     span_slice(right, at, sum.size));
+		span_copy_by(copy_streaming, span_slice(out, at, sum.size), sum);
+	}
+	copy_fence();
+}

@@ -1,0 +1,18 @@
+/* Text of any length, written into a buffer of a fixed size. */
+#ifndef RUNTIME_BASE_TEXT_H
+#define RUNTIME_BASE_TEXT_H
+
+#include "runtime/base/error.h"
+
+struct text {
+	char *data; /* terminated once anything has been added, unless `size` is 0 */
+	size_t size;
+	size_t length; /* of all that was added, whether or not it has fitted */
+};
+
+void text_add(struct text *text, const char *format, ...) PRINTF(2, 3);
+
+/* Adds a JSON string, with its quotes. A byte that is not part of valid UTF-8 becomes U+FFFD. */
+void text_add_json(struct text *text, const char *string);
+
+#endif

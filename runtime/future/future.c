@@ -1,0 +1,447 @@
+/* A future's life: how it is made, finished, waited for and freed. */
+#include "runtime/future/future.h"
+
+#include "runtime/future/callbacks.h"
+#include "runtime/progress.h"
+
+#include <string.h>
+
+#define WAITS_PER_GLANCE 64 /* for finished futures, which drive nothing by themselves */
+
+#define CONSTANT(code, text) \
+	{ \
+		.status = (code), .error = (text), .name = "future", .source = -1, \
+		.started_ns = -1, .elapsed_ns = -1 \
+	}
+
+tutti_future *future_constant(enum constant_failure failure)
+{
+	static tutti_future constants[] = {
+		[FAILURE_NO_MEMORY] = CONSTANT(TUTTI_NO_MEMORY, "there is no memory for a future"),
+		[FAILURE_NULL_GROUP] = CONSTANT(TUTTI_INVALID, "group is NULL"),
+		[FAILURE_NULL_FUTURE] = CONSTANT(TUTTI_INVALID, "future is NULL"),
+		[FAILURE_NOT_JOINED] =
+			CONSTANT(TUTTI_INVALID, "the world's init has not succeeded"),
+		[FAILURE_CLOSED] = CONSTANT(TUTTI_INVALID, "the world has been finalized"),
+	};
+
+	return &constants[failure];
+}
+
+static inline tutti_future *make(tutti_runtime *runtime, const struct future_class *class,
+				 size_t bytes, const char *name, tutti_status status)
+{
+	tutti_future *future = pool_take(&runtime->pool, bytes);
+
+	if (!future)
+		return NULL;
+	atomic_init(&future->status, status);
+	atomic_init(&future->observed, false);
+	atomic_init(&future->seen, false);
+	future->references = status == TUTTI_PENDING ? 2 : 1;
+	future->waiters = future->callbacks = 0;
+	future->bytes = (unsigned)bytes;
+	future->runtime = runtime;
+	future->class = class;
+	list_append(status == TUTTI_PENDING ? &runtime->pending : &runtime->finished,
+		    &future->link);
+	list_init(&future->listeners);
+	future->aborting = false;
+	future->error = NULL;
+	future->name = name;
+	future->kind = TUTTI_KIND_OTHER;
+	future->source = -1;
+	future->count = future->sequence = 0;
+	future->started_ns = future->elapsed_ns = -1;
+	runtime->posted = true;
+	return future;
+}
+
+tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
+			 const char *name)
+{
+	return make(runtime, class, bytes, name, TUTTI_PENDING);
+}
+
+tutti_future *future_succeeded(tutti_runtime *runtime, const char *name)
+{
+	runtime->news = true;
+	return make(runtime, NULL, sizeof(tutti_future), name, TUTTI_OK);
+}
+
+void future_drop(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (!runtime || --future->references)
+		return;
+	if (future->class && future->class->destroy)
+		future->class->destroy(future);
+	if (future->error)
+		memory_free(future->error);
+	list_remove(&future->link);
+	pool_return(&runtime->pool, future, future->bytes);
+}
+
+static void schedule(tutti_runtime *runtime, struct listener *listener)
+{
+	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
+		    &listener->task.link);
+	if (listener->callback && runtime->sleepers) /* they may be the only ones to run it */
+		condition_wake(&runtime->changed);
+}
+
+void future_finish(tutti_future *future, tutti_status status, const char *message)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (message)
+		future->error = memory_strdup(message);
+	/* Pairs with the load in status_of, for callers who look without the lock. */
+	atomic_store_explicit(&future->status, status, memory_order_release);
+	list_remove(&future->link);
+	list_append(&runtime->finished, &future->link);
+	while (!list_empty(&future->listeners))
+		schedule(runtime, OWNER(list_pop(&future->listeners), struct listener, task.link));
+	if (!future->waiters)
+		runtime->news = true;
+	if (runtime->sleepers && future->waiters)
+		condition_wake(&runtime->changed);
+	future_drop(future);
+}
+
+void future_fail(tutti_future *future, tutti_status status, const char *format, ...)
+{
+	struct error error;
+	va_list args;
+
+	va_start(args, format);
+	error_vset(&error, status, format, args);
+	va_end(args);
+	future_finish(future, status, error.text);
+}
+
+tutti_future *future_failed(tutti_runtime *runtime, const char *name, tutti_status status,
+			    const char *format, ...)
+{
+	tutti_future *future = future_new(runtime, NULL, sizeof(*future), name);
+	struct error error;
+	va_list args;
+
+	if (!future)
+		return future_constant(FAILURE_NO_MEMORY);
+	va_start(args, format);
+	error_vset(&error, status, format, args);
+	va_end(args);
+	future_finish(future, status, error.text);
+	return future;
+}
+
+tutti_future *future_orphan(const char *name, const struct error *error)
+{
+	tutti_runtime *runtime = runtime_new();
+
+	if (!runtime)
+		return future_constant(FAILURE_NO_MEMORY);
+	runtime_lock(runtime);
+
+	tutti_future *future = future_failed(runtime, name, error->status, "%s", error->text);
+	runtime->closing = runtime->closed = true;
+	runtime_abandon(runtime);
+	return future;
+}
+
+/* One pass over the compositions, from the innermost. True if it ended any. */
+static bool end_aborted(tutti_runtime *runtime)
+{
+	bool any = false;
+
+	for (struct list *after = &runtime->aborting; after->prev != &runtime->aborting;) {
+		struct list *at = after->prev;
+		tutti_future *future = OWNER(at, tutti_future, link);
+
+		future->class->abort(future);
+		if (after->prev == at)
+			after = at;
+		else
+			any = true;
+	}
+	return any;
+}
+
+/* Compositions are found breadth first, and end only after all the work under them has: whoever
+ * sees one done may reuse the buffers of that work. */
+void future_abort(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (!future_pending(future) || future->aborting)
+		return;
+	if (!future->class->abort_inputs) {
+		future->class->abort(future);
+		return;
+	}
+
+	bool outermost = list_empty(&runtime->aborting);
+	future->aborting = true;
+	list_remove(&future->link);
+	list_append(&runtime->aborting, &future->link);
+	if (!outermost)
+		return;
+	for (struct list *at = runtime->aborting.next; at != &runtime->aborting; at = at->next) {
+		future = OWNER(at, tutti_future, link);
+		future->class->abort_inputs(future);
+	}
+	while (end_aborted(runtime))
+		continue;
+	while (!list_empty(&runtime->aborting))
+		list_append(&runtime->pending, list_pop(&runtime->aborting));
+}
+
+static void observe(tutti_future *future)
+{
+	/* Relaxed: it is read only for finalize's warning. */
+	if (future->runtime)
+		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
+}
+
+void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+		   void (*run)(struct task *), bool callback)
+{
+	task_init(&listener->task, run);
+	listener->future = future_hold(future ? future : future_constant(FAILURE_NULL_FUTURE));
+	listener->callback = callback;
+	if (future_pending(listener->future))
+		list_append(&listener->future->listeners, &listener->task.link);
+	else
+		schedule(runtime, listener);
+}
+
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+		   void (*run)(struct task *), bool callback)
+{
+	observe(future);
+	future_follow(runtime, future, listener, run, callback);
+}
+
+void future_unlisten(struct listener *listener)
+{
+	tutti_future *future = listener->future;
+
+	if (!future)
+		return;
+	listener->future = NULL;
+	task_cancel(&listener->task);
+	future_drop(future);
+}
+
+static tutti_status status_of(const tutti_future *future)
+{
+	/* Pairs with the store in future_finish. */
+	return atomic_load_explicit(&future->status, memory_order_acquire);
+}
+
+COLD static void note_failure(const tutti_future *future, tutti_status status)
+{
+	((tutti_future *)future)->seen = true;
+	error_set(error_last(), status, "%s", tutti_future_error(future));
+}
+
+/* The status, with a failure noted as this thread's last. */
+static tutti_status report(const tutti_future *future)
+{
+	tutti_status status = status_of(future);
+
+	if (status != TUTTI_OK && status != TUTTI_PENDING)
+		note_failure(future, status);
+	return status;
+}
+
+static const tutti_future *or_failure(const tutti_future *future)
+{
+	return future ? future : future_constant(FAILURE_NULL_FUTURE);
+}
+
+tutti_status tutti_test(tutti_future *future)
+{
+	if (!future)
+		return report(or_failure(future));
+	observe(future);
+	if (status_of(future) == TUTTI_PENDING) {
+		runtime_lock(future->runtime);
+		if (future_pending(future))
+			progress_test(future->runtime, future);
+		runtime_leave(future->runtime);
+	}
+	return report(future);
+}
+
+/* The part of a wait that drives, sleeps or runs callbacks. */
+HOT static tutti_status wait_for(tutti_future *future, int64_t ms)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	if (ms == 0 && future_pending(future))
+		progress_test(runtime, future);
+	if (!runtime->closed && !callbacks_inside())
+		progress_wait(runtime, future, loop_deadline(&runtime->loop, ms));
+	else if (ms != 0 && future_pending(future))
+		return error_set(
+			error_last(), TUTTI_INVALID,
+			"a callback cannot wait for %s, which is pending; register another "
+			"callback with tutti_on_done",
+			future->name);
+	return report(future);
+}
+
+static inline tutti_status wait_locked(tutti_future *future, int64_t ms)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	runtime_note_wait(runtime);
+	if (UNLIKELY(runtime->closed))
+		return report(future);
+	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_GLANCE == 0))
+		progress_glance(runtime);
+	if (future_pending(future) || future->callbacks || !list_empty(&runtime->due))
+		return wait_for(future, ms);
+	return report(future);
+}
+
+tutti_status tutti_wait(tutti_future *future, int64_t ms)
+{
+	if (!future || !future->runtime)
+		return report(or_failure(future));
+	if (ms < TUTTI_FOREVER)
+		return error_set(error_last(), TUTTI_INVALID,
+				 "ms is %lld; it must be 0 or more, or TUTTI_FOREVER",
+				 (long long)ms);
+	observe(future);
+	runtime_lock(future->runtime);
+
+	tutti_status status = wait_locked(future, ms);
+	runtime_leave(future->runtime);
+	return status;
+}
+
+/* An await inside a callback cannot wait, and its caller is about to reuse the buffers. So it
+ * aborts the work, and waits only for what an abort has to: a device. The callback itself may be a
+ * step of the work, which then ends when it returns. */
+COLD static void abort_awaited(tutti_future *future)
+{
+	tutti_runtime *runtime = future->runtime;
+
+	future_abort(future);
+	while (future_pending(future) && !(runtime->step && runtime->step->aborting))
+		progress_test(runtime, future);
+	error_append(error_last(), "; tutti_await has aborted it");
+	future->seen = true;
+}
+
+HOT tutti_status tutti_await(tutti_future *future)
+{
+	if (!future || !future->runtime)
+		return report(or_failure(future));
+
+	tutti_runtime *runtime = future->runtime;
+	runtime_lock(runtime);
+
+	tutti_status status = wait_locked(future, TUTTI_FOREVER);
+	if (UNLIKELY(future_pending(future)))
+		abort_awaited(future);
+	observe(future);
+	future_drop(future);
+	if (UNLIKELY(runtime->closed))
+		runtime_abandon(runtime);
+	else
+		runtime_leave(runtime);
+	return status;
+}
+
+void tutti_abort(tutti_future *future)
+{
+	if (!future || status_of(future) != TUTTI_PENDING)
+		return;
+
+	tutti_runtime *runtime = future->runtime;
+	runtime_lock(runtime);
+	future_abort(future);
+	if (!runtime->closed)
+		loop_run_tasks(&runtime->loop);
+	runtime_leave(runtime);
+}
+
+void tutti_release(tutti_future *future)
+{
+	if (!future || !future->runtime)
+		return;
+
+	tutti_runtime *runtime = future->runtime;
+	observe(future);
+	runtime_lock(runtime);
+	future_drop(future);
+	if (runtime->closed)
+		runtime_abandon(runtime);
+	else
+		runtime_unlock(runtime);
+}
+
+tutti_future *tutti_retain(tutti_future *future)
+{
+	if (future && future->runtime) {
+		runtime_lock(future->runtime);
+		future_hold(future);
+		runtime_unlock(future->runtime);
+	}
+	return future;
+}
+
+const char *tutti_future_error(const tutti_future *future)
+{
+	tutti_status status = status_of(future = or_failure(future));
+
+	if (status == TUTTI_OK || status == TUTTI_PENDING)
+		return "";
+	return future->error ? future->error : tutti_status_name(status);
+}
+
+/* For the fields that are written as it finishes. */
+static const tutti_future *if_done(const tutti_future *future)
+{
+	return or_failure(future && status_of(future) != TUTTI_PENDING ? future : NULL);
+}
+
+int tutti_future_source(const tutti_future *future)
+{
+	return if_done(future)->source;
+}
+
+size_t tutti_future_count(const tutti_future *future)
+{
+	return if_done(future)->count;
+}
+
+int64_t tutti_future_started_ns(const tutti_future *future)
+{
+	return if_done(future)->started_ns;
+}
+
+int64_t tutti_future_elapsed_ns(const tutti_future *future)
+{
+	return if_done(future)->elapsed_ns;
+}
+
+tutti_kind tutti_future_kind(const tutti_future *future)
+{
+	return or_failure(future)->kind;
+}
+
+const char *tutti_future_name(const tutti_future *future)
+{
+	return or_failure(future)->name;
+}
+
+uint64_t tutti_future_sequence(const tutti_future *future)
+{
+	return or_failure(future)->sequence;
+}

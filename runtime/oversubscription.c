@@ -1,0 +1,72 @@
+/* A yield that takes a while has run another thread. How long that is depends on what the CPU's
+ * mitigations add to a system call, so now and then the kernel's own count corrects the limit. */
+#include "runtime/oversubscription.h"
+
+#include "runtime/base/span.h"
+#include "runtime/tuning.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#define HOGGED_WEIGHT 4 /* quick yields that make up for a slow one */
+
+static long switches_so_far(void)
+{
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
+}
+
+void oversubscription_ration(struct oversubscription *oversubscription, int64_t quota, int ranks)
+{
+	if (quota >= (int64_t)ranks * 1000)
+		return;
+	oversubscription->present = CROWDED_MEMORY;
+	oversubscription->hogged_until = NEVER;
+}
+
+int64_t oversubscription_yield(struct oversubscription *oversubscription, const struct loop *loop,
+			       int64_t now, struct lock *lock)
+{
+	struct yield yield = {.audited = oversubscription->yields++ % YIELDS_PER_AUDIT == 0};
+
+	if (lock)
+		lock_give(lock);
+
+	long switches = yield.audited ? switches_so_far() : 0;
+	yield.began = yield.audited ? loop_now(loop) : now;
+	sched_yield();
+	yield.took = loop_now(loop) - yield.began;
+	yield.switched = yield.audited && switches_so_far() != switches;
+	if (lock)
+		lock_take(lock);
+	return oversubscription_judge(oversubscription, &yield);
+}
+
+int64_t oversubscription_judge(struct oversubscription *oversubscription, const struct yield *yield)
+{
+	int64_t limit = LONE_YIELD + oversubscription->allowance;
+	bool slow = yield->took > limit;
+
+	/* By steps, since an interrupt can make one yield as long as it likes. */
+	if (yield->audited && slow != yield->switched) {
+		int64_t better = slow ? limit + limit / 4 : limit - limit / 4;
+
+		oversubscription->allowance =
+			MIN(MAX(better, LONE_YIELD), LONE_YIELD_LONGEST) - LONE_YIELD;
+	}
+	if (slow || oversubscription->hogged_until == NEVER)
+		oversubscription->present = CROWDED_MEMORY;
+	else
+		oversubscription->present -= oversubscription->present > 0;
+
+	/* Many that take a whole time slice have met a thread that will not yield back. */
+	if (yield->took <= HOGGED_YIELD)
+		oversubscription->hogging -= oversubscription->hogging > 0;
+	else if (oversubscription->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
+		oversubscription->hogging += HOGGED_WEIGHT;
+	else
+		oversubscription->hogged_until = MAX(oversubscription->hogged_until,
+						     yield->began + yield->took + HOGGED_PAUSE);
+	return MAX(yield->took - limit, 0);
+}

@@ -1,0 +1,201 @@
+/* Init: makes a world, and has its net join the job. */
+#include "coll/group/world.h"
+#include "diag/observe.h"
+#include "gpu/backend.h"
+#include "gpu/recognise.h"
+#include "net/transport/mpi/mpi_load.h"
+#include "runtime/base/standard_files.h"
+#include "runtime/cpu_quota.h"
+#include "runtime/future/callbacks.h"
+#include "world/tuning.h"
+
+#include <errno.h>
+
+/* The net goes at once, not with the world, so that the other ranks do not wait for this one. */
+static void fail(struct world *world, const struct error *error)
+{
+	log_write(&world->net.settings.log, TUTTI_LOG_INFO, "rank %d: %s", world->net.settings.rank,
+		  error->text);
+	future_unlisten(&world->init->step);
+	net_free(&world->net);
+	world->state = WORLD_FAILED;
+	world->runtime->meeting = false;
+	future_finish(&world->init->future, error->status, error->text);
+}
+
+static void abort_init(tutti_future *future)
+{
+	struct error error;
+
+	error_set(&error, TUTTI_ABORTED, "init was aborted");
+	fail(((struct passage *)future)->world, &error);
+}
+
+static size_t cache_share(const struct hosts *hosts)
+{
+	size_t share =
+		cache_bytes() / (size_t)(hosts->starts[hosts->own + 1] - hosts->starts[hosts->own]);
+
+	return share ? MIN(share, CACHE_SHARE_MOST_BYTES) : CACHE_SHARE_MOST_BYTES;
+}
+
+/* By name, since ranks that talk over TCP share their host's cores too. */
+static int ranks_on_host(const struct net *net)
+{
+	int ranks = 0;
+
+	for (int rank = 0; rank < net->size; rank++)
+		ranks += strcmp(net->endpoints[rank].hostname,
+				net->endpoints[net->rank].hostname) == 0;
+	return ranks;
+}
+
+static tutti_status open_world(struct world *world, struct error *error)
+{
+	if (observe_start(world, error) != TUTTI_OK)
+		return error->status;
+	if (!group_seat(world->group, world->net.world)) {
+		observe_stop(world);
+		return error_system(error, ENOMEM, "init failed");
+	}
+	world->net.world->users++; /* the net keeps a use of its own */
+	world->cache_share = cache_share(world->group->hosts);
+	oversubscription_ration(&world->runtime->oversubscription, cpu_quota(""),
+				ranks_on_host(&world->net));
+	world->state = WORLD_OPEN;
+	world->runtime->meeting = false;
+	return TUTTI_OK;
+}
+
+static void conclude(struct task *task)
+{
+	struct passage *init = OWNER(task, struct passage, step.task);
+
+	future_unlisten(&init->step);
+	if (init->failure.status == TUTTI_OK && open_world(init->world, &init->failure) == TUTTI_OK)
+		future_finish(&init->future, TUTTI_OK, NULL);
+	else
+		fail(init->world, &init->failure);
+}
+
+/* The net may be deep in its own work, so a task does the rest. */
+static void on_net_done(struct net *net, const struct error *error)
+{
+	struct world *world = OWNER(net, struct world, net);
+
+	if (world->state != WORLD_JOINING) {
+		finalize_conclude(world);
+		return;
+	}
+	world->init->failure = error ? *error : (struct error){TUTTI_OK, ""};
+	future_follow(world->runtime, NULL, &world->init->step, conclude, false);
+}
+
+/* With its runtime locked, or NULL. */
+static struct world *world_new(const struct settings *settings, struct error *error)
+{
+	static const struct future_class class = {.abort = abort_init};
+	tutti_runtime *runtime =
+		runtime_open(settings->loop, settings->progress == TUTTI_PROGRESS_THREAD, error);
+
+	if (!runtime)
+		return NULL;
+	runtime_lock(runtime);
+
+	struct world *world = memory_zalloc(1, sizeof(*world));
+	if (world) {
+		world->runtime = runtime;
+		world->backend = &cuda_backend;
+		list_init(&world->groups);
+		table_init(&world->join_counts);
+		world->group = group_new_empty(world, "world", settings->timeout_ms);
+	}
+	if (world && world->group)
+		world->init = passage_new(world, &class, "init");
+	if (world && world->init && (world->finalize = finalize_prepare(world)))
+		return world;
+
+	error_system(error, ENOMEM, "init failed");
+	if (world && world->init) {
+		future_finish(&world->init->future, TUTTI_OK, NULL);
+		future_drop(&world->init->future);
+	}
+	if (world && world->group)
+		group_free(world->group);
+	memory_free(world);
+	runtime_close(runtime);
+	return NULL;
+}
+
+/* False with the thread's last error set. */
+static bool prepare(const tutti_config *config, struct settings *settings, tutti_group **world)
+{
+	struct error *error = error_last();
+
+	if (!world) {
+		error_set(error, TUTTI_INVALID, "tutti_init: world is NULL");
+		return false;
+	}
+	*world = NULL;
+	standard_files_reserve();
+	return settings_read(settings, config, error) == TUTTI_OK &&
+	       observe_check(settings, error) == TUTTI_OK && mpi_start(settings, error) == TUTTI_OK;
+}
+
+/* NULL, with the thread's last error set, if there is not even a world. */
+static tutti_future *start(const struct settings *settings, tutti_group **out)
+{
+	struct world *world = world_new(settings, error_last());
+
+	if (!world)
+		return NULL;
+
+	tutti_runtime *runtime = world->runtime;
+	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
+	*out = world->group;
+	runtime->meeting = true;
+	net_join(&world->net, &runtime->loop, &runtime->pool, settings, on_net_done);
+	runtime_leave(runtime);
+	return init;
+}
+
+tutti_future *tutti_init_start(const tutti_config *config, tutti_group **world)
+{
+	struct settings settings;
+	tutti_future *init = prepare(config, &settings, world) ? start(&settings, world) : NULL;
+
+	return init ? init : future_orphan("init", error_last());
+}
+
+tutti_status init_with(const struct settings *settings, tutti_group **world)
+{
+	tutti_future *init = start(settings, world);
+
+	if (!init)
+		return error_last()->status;
+
+	tutti_status status = tutti_await(init);
+	if (status != TUTTI_OK) {
+		tutti_finalize(*world);
+		*world = NULL;
+	} else {
+		backend_watch();
+	}
+	return status;
+}
+
+tutti_status tutti_init(const tutti_config *config, tutti_group **world)
+{
+	struct settings settings;
+
+	if (callbacks_inside()) {
+		if (world)
+			*world = NULL;
+		return error_set(error_last(), TUTTI_INVALID,
+				 "a callback cannot call tutti_init, which blocks; use "
+				 "tutti_init_start");
+	}
+	if (!prepare(config, &settings, world))
+		return error_last()->status;
+	return init_with(&settings, world);
+}
