@@ -142,7 +142,7 @@ NOINLINE void journal_stop_timing(struct journal *journal, const struct op *op)
 	if (!op->timed_from)
 		return;
 
-	bool outlasted = op->future.runtime->harvested_at > op->posted_at;
+	bool outlasted = op->future.runtime->events_polled_at > op->posted_at;
 	int64_t unseen = (outlasted ? op->posted_at : now) - op->timed_from;
 	journal->elapsed_ns += op->stands_for * MIN(unseen, COARSE_CLOCK_LAG);
 	journal->last_ns = now - op->timed_from;

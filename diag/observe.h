@@ -57,7 +57,8 @@ static inline void observe_end(struct op *op, tutti_status status, const char *m
 
 	if (message || !entry->sequence || op->future.name == op->name || journal->watching)
 		journal_note(op, entry, status, message);
-	if (op->timed_from || (op->posted_at && op->future.runtime->harvested_at > op->posted_at))
+	if (op->timed_from ||
+	    (op->posted_at && op->future.runtime->events_polled_at > op->posted_at))
 		journal_stop_timing(journal, op);
 }
 

@@ -240,7 +240,7 @@ tutti_status tutti_runtime_attach(tutti_runtime *runtime, const tutti_adapter *a
 	return status;
 }
 
-void host_drop_adapter(tutti_runtime *runtime)
+void embed_stop_adapter(tutti_runtime *runtime)
 {
 	struct host *host = &runtime->host;
 
@@ -260,7 +260,7 @@ tutti_status tutti_runtime_detach(tutti_runtime *runtime)
 		status = error_set(error_last(), TUTTI_INVALID,
 				   "only the thread that attached a loop can detach it");
 	} else if (runtime->embedded) {
-		host_drop_adapter(runtime);
+		embed_stop_adapter(runtime);
 		hush(&runtime->host);
 		runtime->embedded = runtime->callers_call_back = false;
 		runtime_expect(runtime);
@@ -272,7 +272,7 @@ tutti_status tutti_runtime_detach(tutti_runtime *runtime)
 
 void host_close(tutti_runtime *runtime)
 {
-	host_drop_adapter(runtime);
+	embed_stop_adapter(runtime);
 	close_descriptor(&runtime->host);
 	runtime->embedded = false;
 }

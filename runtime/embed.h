@@ -17,7 +17,7 @@ void host_ring(tutti_runtime *runtime);
 void host_update(tutti_runtime *runtime);
 
 /* Stops the adapter, if any, so that callbacks may run on whichever thread finalizes. */
-void host_drop_adapter(tutti_runtime *runtime);
+void embed_stop_adapter(tutti_runtime *runtime);
 
 /* Leaves it for good, and closes the descriptor. */
 void host_close(tutti_runtime *runtime);

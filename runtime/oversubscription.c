@@ -17,11 +17,11 @@ static long switches_so_far(void)
 	return getrusage(RUSAGE_THREAD, &usage) == 0 ? usage.ru_nivcsw : 0;
 }
 
-void oversubscription_ration(struct oversubscription *oversubscription, int64_t quota, int ranks)
+void oversubscription_set_quota(struct oversubscription *oversubscription, int64_t quota, int ranks)
 {
 	if (quota >= (int64_t)ranks * 1000)
 		return;
-	oversubscription->present = CROWDED_MEMORY;
+	oversubscription->present = OVERSUBSCRIBED_YIELDS;
 	oversubscription->hogged_until = NEVER;
 }
 
@@ -30,20 +30,19 @@ int64_t oversubscription_yield(struct oversubscription *oversubscription, const 
 {
 	struct yield yield = {.audited = oversubscription->yields++ % YIELDS_PER_AUDIT == 0};
 
-	if (lock)
-		lock_give(lock);
+	lock_give(lock);
 
 	long switches = yield.audited ? switches_so_far() : 0;
 	yield.began = yield.audited ? loop_now(loop) : now;
 	sched_yield();
 	yield.took = loop_now(loop) - yield.began;
 	yield.switched = yield.audited && switches_so_far() != switches;
-	if (lock)
-		lock_take(lock);
-	return oversubscription_judge(oversubscription, &yield);
+	lock_take(lock);
+	return oversubscription_record(oversubscription, &yield);
 }
 
-int64_t oversubscription_judge(struct oversubscription *oversubscription, const struct yield *yield)
+int64_t oversubscription_record(struct oversubscription *oversubscription,
+				const struct yield *yield)
 {
 	int64_t limit = LONE_YIELD + oversubscription->allowance;
 	bool slow = yield->took > limit;
@@ -56,7 +55,7 @@ int64_t oversubscription_judge(struct oversubscription *oversubscription, const 
 			MIN(MAX(better, LONE_YIELD), LONE_YIELD_LONGEST) - LONE_YIELD;
 	}
 	if (slow || oversubscription->hogged_until == NEVER)
-		oversubscription->present = CROWDED_MEMORY;
+		oversubscription->present = OVERSUBSCRIBED_YIELDS;
 	else
 		oversubscription->present -= oversubscription->present > 0;
 

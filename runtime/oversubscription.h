@@ -23,14 +23,15 @@ struct yield {
 /* `ranks` processes on this host share `quota`, from cpu_quota. If that is less than a core each,
  * cores count as short from now on. No yield would show it: the cores are idle, and a spin uses up
  * the time that a peer needs. */
-void oversubscription_ration(struct oversubscription *oversubscription, int64_t quota, int ranks);
+void oversubscription_set_quota(struct oversubscription *oversubscription, int64_t quota,
+				int ranks);
 
 /* Yields, without `lock` unless that is NULL. Returns the time that went to other threads. */
 int64_t oversubscription_yield(struct oversubscription *oversubscription, const struct loop *loop,
 			       int64_t now, struct lock *lock);
 
 /* The part of that which draws the conclusions. */
-int64_t oversubscription_judge(struct oversubscription *oversubscription,
-			       const struct yield *yield);
+int64_t oversubscription_record(struct oversubscription *oversubscription,
+				const struct yield *yield);
 
 #endif

@@ -23,7 +23,6 @@
 #define HARVEST_PERIOD (20 * MICROSECOND)    /* between system calls for events, while idle */
 #define TIGHT_TEST_GAP (2 * MICROSECOND)     /* tests that are this close together are a spin */
 #define GIVE_WAY_YIELDS 16                   /* the longest that a spinner waits for a contender */
-#define POST_YIELD_LONGEST (100 * MICROSECOND) /* a longer one has met other work */
 
 /* The progress thread, while callers come by. A look costs them under 1%. */
 #define LOOK_PERIOD MILLISECOND
@@ -42,26 +41,14 @@ static bool harvest(tutti_runtime *runtime, int64_t now)
 {
 	if (runtime->asleep)
 		return false; /* it would take the event that is to wake the sleeper */
-	runtime->harvested_at = now;
-	return loop_harvest(&runtime->loop);
+	runtime->events_polled_at = now;
+	return loop_poll_events(&runtime->loop);
 }
 
 static int64_t yield(tutti_runtime *runtime, int64_t now)
 {
 	return oversubscription_yield(&runtime->oversubscription, &runtime->loop, now,
 				      &runtime->lock);
-}
-
-NOINLINE bool progress_yield_in_post(tutti_runtime *runtime)
-{
-	if (!runtime->oversubscription.present || !runtime_awaits_each(runtime) ||
-	    runtime->lock.contenders)
-		return false;
-
-	int64_t now = loop_now(&runtime->loop);
-	return now >= runtime->oversubscription.hogged_until &&
-	       oversubscription_yield(&runtime->oversubscription, &runtime->loop, now, NULL) <
-		       POST_YIELD_LONGEST;
 }
 
 NOINLINE static void give_way(tutti_runtime *runtime)
@@ -84,11 +71,11 @@ NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool
 
 	int64_t idle = busy ? 0 : now - spin->idle_since;
 	int64_t period = idle > SPIN_BEFORE_YIELD ? HARVEST_PERIOD : LOOK_PERIOD;
-	if (spin->harvests && now - runtime->harvested_at > period)
+	if (spin->harvests && now - runtime->events_polled_at > period)
 		busy |= harvest(runtime, now);
 	if (busy)
 		spin->idle_since = 0;
-	else if (idle >= spin->patience || runtime->meeting)
+	else if (idle >= spin->patience || runtime->bootstrapping)
 		return false;
 	else if (now < runtime->oversubscription.hogged_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->until;
@@ -204,7 +191,7 @@ void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadlin
 NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 {
 	int64_t now = loop_now(&runtime->loop);
-	bool busy = !runtime->threaded && now - runtime->harvested_at > HARVEST_PERIOD &&
+	bool busy = !runtime->threaded && now - runtime->events_polled_at > HARVEST_PERIOD &&
 		    harvest(runtime, now);
 
 	for (int pass = 0; pass < TEST_PASSES && future_pending(future); pass++) {
@@ -229,7 +216,7 @@ NOINLINE void progress_glance(tutti_runtime *runtime)
 	if (now - runtime->glanced_at < GLANCE_PERIOD)
 		return;
 	runtime->glanced_at = now;
-	if (!runtime->threaded && now - runtime->harvested_at > LOOK_PERIOD)
+	if (!runtime->threaded && now - runtime->events_polled_at > LOOK_PERIOD)
 		harvest(runtime, now);
 	loop_poll(&runtime->loop);
 }

@@ -21,10 +21,6 @@ bool progress_burst(tutti_runtime *runtime);
 /* Spins for a moment, for dispatch. True once a callback is due or nothing is pending. */
 bool progress_linger(tutti_runtime *runtime);
 
-/* Where cores are short, lets a peer run in place of a post's spin. The lock stays held, so nothing
- * changes here meanwhile. False if the post is to return now. */
-bool progress_yield_in_post(tutti_runtime *runtime);
-
 /* Serves the rest of the loop once, for a caller whose own work keeps ending without it. */
 void progress_glance(tutti_runtime *runtime);
 

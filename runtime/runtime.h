@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 #include <tutti/adapter.h>
 
-#define FLOOD_LINGER_POLLS 256 /* longer than a peer takes over a record out of the cache */
+#define FLOOD_SPIN_POLLS 256 /* longer than a peer takes over a record out of the cache */
 
 /* The application's event loop: see host.c. */
 struct host {
@@ -45,18 +45,18 @@ struct tutti_runtime {
 
 	/* Who drives: see progress.c. */
 	bool threaded;
-	bool driving;      /* a caller does, inside a wait */
-	bool asleep;       /* a thread is in loop_block */
-	bool dozing;       /* the progress thread is between two looks */
-	bool urgent;       /* somebody expects a result that no caller is driving towards */
-	bool meeting;      /* init is waiting, and only the poller can tell it anything */
-	bool stopping;     /* the progress thread is to end */
-	unsigned sleepers; /* callers that wait on `changed` */
+	bool driving;       /* a caller does, inside a wait */
+	bool asleep;        /* a thread is in loop_block */
+	bool dozing;        /* the progress thread is between two looks */
+	bool urgent;        /* somebody expects a result that no caller is driving towards */
+	bool bootstrapping; /* init is waiting, and only the poller can tell it anything */
+	bool stopping;      /* the progress thread is to end */
+	unsigned sleepers;  /* callers that wait on `changed` */
 	unsigned polls;
 	unsigned posts;  /* since the last wait */
 	bool hasty;      /* that wait came after a single post */
 	uint64_t visits; /* calls that have started or driven work */
-	int64_t harvested_at, tested_at, glanced_at;
+	int64_t events_polled_at, tested_at, glanced_at;
 	struct oversubscription oversubscription;
 	pthread_t thread;
 	struct condition changed, nudge;
@@ -105,19 +105,19 @@ static inline bool runtime_awaits_each(const tutti_runtime *runtime)
 }
 
 /* The polls to spend on that. */
-static inline unsigned runtime_haste(const tutti_runtime *runtime)
+static inline unsigned runtime_spin_if_awaited(const tutti_runtime *runtime)
 {
-	return runtime_awaits_each(runtime) && !runtime->oversubscription.present ? LINGER_POLLS
+	return runtime_awaits_each(runtime) && !runtime->oversubscription.present ? POST_SPIN_POLLS
 										  : 0;
 }
 
 /* The polls that a post may spend on ending inside its call, where nothing is pending before it. A
  * flood of posts makes no yields, so what they last said of the cores is stale. */
-static inline unsigned runtime_patience(const tutti_runtime *runtime)
+static inline unsigned runtime_spin_in_post(const tutti_runtime *runtime)
 {
-	if (runtime->posts > BACKLOG)
-		return FLOOD_LINGER_POLLS;
-	return runtime->oversubscription.present ? 0 : LINGER_POLLS;
+	if (runtime->posts > FLOOD_POSTS)
+		return FLOOD_SPIN_POLLS;
+	return runtime->oversubscription.present ? 0 : POST_SPIN_POLLS;
 }
 
 static inline void runtime_note_wait(tutti_runtime *runtime)

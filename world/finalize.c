@@ -219,7 +219,7 @@ tutti_status tutti_finalize(tutti_group *group)
 	struct world *world = group->world;
 	tutti_runtime *runtime = world->runtime;
 	runtime_lock(runtime);
-	host_drop_adapter(runtime);
+	embed_stop_adapter(runtime);
 	runtime->callers_call_back |= runtime->confined;
 	runtime->confined = false;
 	progress_wait(runtime, start(world), NEVER);

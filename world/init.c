@@ -19,7 +19,7 @@ static void fail(struct world *world, const struct error *error)
 	future_unlisten(&world->init->step);
 	net_free(&world->net);
 	world->state = WORLD_FAILED;
-	world->runtime->meeting = false;
+	world->runtime->bootstrapping = false;
 	future_finish(&world->init->future, error->status, error->text);
 }
 
@@ -60,10 +60,10 @@ static tutti_status open_world(struct world *world, struct error *error)
 	}
 	world->net.world->users++; /* the net keeps a use of its own */
 	world->cache_share = cache_share(world->group->hosts);
-	oversubscription_ration(&world->runtime->oversubscription, cpu_quota(""),
-				ranks_on_host(&world->net));
+	oversubscription_set_quota(&world->runtime->oversubscription, cpu_quota(""),
+				   ranks_on_host(&world->net));
 	world->state = WORLD_OPEN;
-	world->runtime->meeting = false;
+	world->runtime->bootstrapping = false;
 	return TUTTI_OK;
 }
 
@@ -153,7 +153,7 @@ static tutti_future *start(const struct settings *settings, tutti_group **out)
 	tutti_runtime *runtime = world->runtime;
 	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
 	*out = world->group;
-	runtime->meeting = true;
+	runtime->bootstrapping = true;
 	net_join(&world->net, &runtime->loop, &runtime->pool, settings, on_net_done);
 	runtime_leave(runtime);
 	return init;

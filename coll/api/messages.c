@@ -117,7 +117,8 @@ static bool describe_batch(struct op *op, const struct request *request)
 
 /* As for a collective: a small send goes at once, and a recv takes what is next in the link. NULL
  * leaves the message to a record, untouched. */
-static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message *message)
+static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message *message,
+					 unsigned *spins)
 {
 	tutti_runtime *runtime = group->runtime;
 	struct net *net = &group->world->net;
@@ -140,7 +141,8 @@ static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message
 					    .type = message->type}};
 	struct peeked seen;
 
-	if (!sends && (!peer || !match_is_idle(peer, &frame) || !receive_peek(peer, &frame, &seen)))
+	if (!sends &&
+	    (!peer || !match_is_idle(peer, &frame) || !receive_peek(peer, &frame, &seen, spins)))
 		return NULL;
 
 	tutti_future *future = future_succeeded(runtime, shapes[message->kind].name);
@@ -178,14 +180,11 @@ static inline tutti_future *single(tutti_group *group, const tutti_message messa
 	tutti_runtime *runtime = group->runtime;
 	runtime_lock(runtime);
 
-	unsigned haste = runtime->loop.linger = runtime_haste(runtime);
+	unsigned allowed = runtime_spin_if_awaited(runtime), spins = allowed;
 	tutti_future *future =
-		shortcut_is_open(group, options) ? try_shortcut(group, &message) : NULL;
-	bool lingered = runtime->loop.linger < haste;
-
-	runtime->loop.linger = 0;
+		shortcut_is_open(group, options) ? try_shortcut(group, &message, &spins) : NULL;
 	if (!future)
-		future = op_submit_locked(group, &batch.request, lingered);
+		future = op_submit_locked(group, &batch.request, spins < allowed);
 	runtime_leave(runtime);
 	return future;
 }

@@ -14,10 +14,7 @@
 #include "net/p2p/receive.h"
 #include "net/p2p/send.h"
 #include "net/transport/shm/tuning.h"
-#include "runtime/progress.h"
 #include "runtime/tuning.h"
-
-#define POST_YIELDS 4 /* inside a post: a third off small allreduces of 4 or 8 ranks on 2 cores */
 
 _Static_assert(SHORTCUT_BYTES <= MIN(WINDOW_HOST_BYTES, WINDOW_LEAST_BYTES / 2),
 	       "the algorithm would have one window");
@@ -151,14 +148,15 @@ static inline bool shortcut_send(const struct shortcut *self, struct frame *fram
 
 /* `seen` is by distance, here and below. */
 static inline bool shortcut_peek(const struct shortcut *self, const struct frame *like,
-				 struct peeked *seen)
+				 struct peeked *seen, unsigned spins)
 {
 	seen[0].payload = block_for(self, self->rank);
 	for (int distance = 1; distance < self->size; distance++) {
 		int from = rank_at(self, distance);
 
 		if (flows(self, from, self->rank) &&
-		    UNLIKELY(!receive_peek(shortcut_peer(self, from), like, &seen[distance])))
+		    UNLIKELY(!receive_peek(shortcut_peer(self, from), like, &seen[distance],
+					   &spins)))
 			return false;
 	}
 	return true;
@@ -217,12 +215,12 @@ static inline void shortcut_warm(const struct shortcut *self)
 
 /* If cores are short but the missing ranks are on others, a yield would only run a rank that is
  * waiting for those too. Spinning takes a quarter off with 4 ranks on 2 cores. */
-static inline unsigned shortcut_patience(const struct shortcut *self, const tutti_runtime *runtime)
+static inline unsigned shortcut_spin(const struct shortcut *self, const tutti_runtime *runtime)
 {
 	if (UNLIKELY(runtime->oversubscription.present) && runtime_awaits_each(runtime) &&
 	    !receive_needs_core(self->context))
-		return LINGER_POLLS;
-	return runtime_patience(runtime);
+		return POST_SPIN_POLLS;
+	return runtime_spin_in_post(runtime);
 }
 
 static inline tutti_future *shortcut_among(int size, tutti_group *group,
@@ -254,18 +252,11 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 					    .type = call->type,
 					    .op = call->op}};
 
-	runtime->loop.linger = alone ? shortcut_patience(&self, runtime) : 0;
+	unsigned spins = alone ? shortcut_spin(&self, runtime) : 0;
 	net_cork(self.context->net, true);
 	bool all_sent = shortcut_send(&self, &frame, sent);
-	bool complete = all_sent && shortcut_peek(&self, &frame, seen);
+	bool complete = all_sent && shortcut_peek(&self, &frame, seen, spins);
 	net_uncork(self.context->net);
-	for (int i = 0; UNLIKELY(!complete) && all_sent && alone && i < POST_YIELDS &&
-			progress_yield_in_post(runtime);
-	     i++) {
-		runtime->loop.linger = shortcut_patience(&self, runtime);
-		complete = shortcut_peek(&self, &frame, seen);
-	}
-	runtime->loop.linger = 0;
 
 	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
 	if (UNLIKELY(!future))

@@ -223,7 +223,7 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 	options.stream = NULL;
 	op->devices = devices;
 	op->sent = (uint8_t)sent;
-	runtime->loop.linger = sent ? 0 : runtime_haste(runtime); /* the shortcut has lingered */
+	op->call.spins = sent ? 0 : runtime_spin_if_awaited(runtime); /* the shortcut has spun */
 	runtime->posts++;
 	if ((!request->options || apply_options(op, request->options, &options)) &&
 	    request->describe(op, request) &&
@@ -232,10 +232,10 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 		admit(op, request, options.after, negotiation);
 	else
 		refuse(op, request);
-	runtime->loop.linger = 0;
+	op->call.spins = 0;
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
-	if (runtime->posts > BACKLOG)
+	if (runtime->posts > FLOOD_POSTS)
 		meet_flood(op);
 	return &op->future;
 }

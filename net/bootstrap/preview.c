@@ -49,7 +49,7 @@ static tutti_status look_up_names(struct preview *p, struct error *error)
 		if (loop_arm(loop))
 			loop_block(loop, PREVIEW_TIME);
 		loop_disarm(loop);
-		loop_harvest(loop);
+		loop_poll_events(loop);
 	}
 
 	bool found = !p->awaits_master && !p->home.waiting;

@@ -55,7 +55,8 @@ struct call {
 	struct list transfers;
 	struct list received;        /* its tagged receives that need no more frames */
 	struct delivery *deliveries; /* see delivery.h */
-	int source; /* what the last tagged receive matched, by the context's ranks */
+	int source;     /* what the last tagged receive matched, by the context's ranks */
+	unsigned spins; /* polls that its receives may still spend waiting for a frame */
 	uint64_t count;
 
 	struct signature signature;

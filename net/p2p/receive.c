@@ -73,10 +73,10 @@ static inline bool is_like(const struct frame *frame, const struct frame *like)
 }
 
 /* Whatever is amiss with a frame is left for peer_receive to find. */
-bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen)
+bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen, unsigned *spins)
 {
 	return peer && peer->link && peer->link->class->peek &&
-	       peer->link->class->peek(peer->link, like->total, seen) &&
+	       peer->link->class->peek(peer->link, like->total, seen, spins) &&
 	       is_like(&seen->frame, like) &&
 	       eager_cost(seen->frame.length) <= peer->net->allowance - peer->held &&
 	       peer_believes(peer, &seen->frame);
@@ -112,7 +112,7 @@ static inline bool catch_next(struct peer *peer, const struct message *message)
 	struct peeked seen;
 
 	like.total = (uint32_t)MIN(message->data.size, UINT32_MAX);
-	if (!receive_peek(peer, &like, &seen))
+	if (!receive_peek(peer, &like, &seen, &message->call->spins))
 		return false;
 	if (like.tagged) {
 		message->call->count = seen.frame.signature.count;

@@ -6,7 +6,8 @@
 
 /* Receiving without a transfer. The first shows the peer's next frame, if that is the whole of a
  * message like this one; the peer may be NULL. The second consumes it. */
-bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen);
+bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen,
+		  unsigned *spins);
 void receive_pass(struct peer *peer, const struct peeked *seen);
 
 /* False if all members whose frames have yet to come are known to run on other cores. */

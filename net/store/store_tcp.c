@@ -46,7 +46,7 @@ static void *serve(void *arg)
 			pthread_mutex_lock(&service->lock);
 		}
 		loop_disarm(&service->loop);
-		loop_harvest(&service->loop);
+		loop_poll_events(&service->loop);
 		loop_poll(&service->loop);
 	}
 	pthread_mutex_unlock(&service->lock);
@@ -160,7 +160,7 @@ static bool turn(struct tcp_store *tcp, const struct store_call *call)
 	if (loop_arm(&tcp->loop))
 		loop_block(&tcp->loop, call->deadline == NEVER ? -1 : call->deadline - now);
 	loop_disarm(&tcp->loop);
-	loop_harvest(&tcp->loop);
+	loop_poll_events(&tcp->loop);
 	loop_poll(&tcp->loop);
 	return true;
 }

@@ -55,9 +55,9 @@ struct link_class {
 	void (*disown)(struct link *);
 
 	/* Optional, both. A link that has them sends up to SHORTCUT_BYTES in one frame. */
-	/* Shows the next frame, unless that is lent. While there is none, it may spin for as long
-	 * as the loop's `linger` allows. `bytes` is the likely size of the payload. */
-	bool (*peek)(struct link *, size_t bytes, struct peeked *);
+	/* Shows the next frame, unless that is lent. While there is none, it may poll up to
+	 * `*spins` more times, and counts those down. `bytes` is the likely size of the payload. */
+	bool (*peek)(struct link *, size_t bytes, struct peeked *, unsigned *spins);
 	/* Drops the frame that it has just shown. */
 	void (*pass)(struct link *, const struct peeked *);
 

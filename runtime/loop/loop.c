@@ -131,8 +131,7 @@ static bool fire_timers(struct loop *loop)
 	int64_t now = loop_now(loop);
 	int fired = 0;
 
-	while (fired < HARVEST_EVENTS && loop->timers.first &&
-	       loop->timers.first->deadline <= now) {
+	while (fired < PASS_EVENTS && loop->timers.first && loop->timers.first->deadline <= now) {
 		struct timer *timer = loop->timers.first;
 
 		timers_remove(&loop->timers, timer);
@@ -166,9 +165,9 @@ bool loop_poll(struct loop *loop)
 	return loop_run_tasks(loop) || busy;
 }
 
-bool loop_harvest(struct loop *loop)
+bool loop_poll_events(struct loop *loop)
 {
-	struct poller_event events[HARVEST_EVENTS];
+	struct poller_event events[PASS_EVENTS];
 	size_t count = loop->poller->collect(loop->poller_state, events, LENGTH(events));
 
 	for (size_t i = 0; i < count; i++) {

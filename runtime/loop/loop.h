@@ -1,8 +1,8 @@
 /* The event loop: descriptors, timers, tasks, and sources that can be polled without the kernel.
  *
  * The loop has no lock of its own. Its user makes every call, and so runs every handler, under one
- * lock, except for loop_block. Handlers run only inside loop_poll, loop_run_tasks and loop_harvest,
- * and may stop and free any watch, timer or task, their own included. */
+ * lock, except for loop_block. Handlers run only inside loop_poll, loop_run_tasks and
+ * loop_poll_events, and may stop and free any watch, timer or task, their own included. */
 #ifndef RUNTIME_LOOP_LOOP_H
 #define RUNTIME_LOOP_LOOP_H
 
@@ -50,7 +50,6 @@ struct loop {
 	uint32_t slot_count, first_free;
 	struct timers timers;
 	struct list tasks, sources;
-	unsigned linger;    /* polls that a source may still spend on waiting for one frame */
 	struct watch wake;  /* an eventfd that ends a sleep */
 	struct watch alarm; /* a timerfd, set only before a sleep */
 	int64_t alarm_at;   /* what it is set to */
@@ -122,7 +121,7 @@ bool loop_run_tasks(struct loop *loop);
 bool loop_poll(struct loop *loop);
 
 /* Runs the handlers of ready descriptors and due timers. True if there were any. */
-bool loop_harvest(struct loop *loop);
+bool loop_poll_events(struct loop *loop);
 
 /* Makes sure that all further work ends a loop_block and shows on loop_fd. False if there is work
  * already. A sleep is arm, block, disarm, harvest. */

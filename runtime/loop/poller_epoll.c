@@ -69,8 +69,8 @@ static bool epoll_flush(void *state)
 
 static size_t epoll_collect(void *state, struct poller_event *events, size_t capacity)
 {
-	struct epoll_event ready[HARVEST_EVENTS];
-	int most = capacity < HARVEST_EVENTS ? (int)capacity : HARVEST_EVENTS;
+	struct epoll_event ready[PASS_EVENTS];
+	int most = capacity < PASS_EVENTS ? (int)capacity : PASS_EVENTS;
 	int count = epoll_wait(epoll_fd(state), ready, most, 0);
 
 	for (int i = 0; i < count; i++)

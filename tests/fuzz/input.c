@@ -55,7 +55,7 @@ bool next_move(struct input *input)
 
 void settle(struct loop *loop)
 {
-	for (int pass = 0; loop_poll(loop) || loop_harvest(loop); pass++)
+	for (int pass = 0; loop_poll(loop) || loop_poll_events(loop); pass++)
 		CHECK_THAT(pass < PASSES_MAX, "the loop does not come to rest");
 }
 

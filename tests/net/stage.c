@@ -40,7 +40,7 @@ void stage_turn(void)
 	if (loop_arm(&stage))
 		loop_block(&stage, 5 * MILLISECOND);
 	loop_disarm(&stage);
-	loop_harvest(&stage);
+	loop_poll_events(&stage);
 	loop_poll(&stage);
 }
 

@@ -45,7 +45,7 @@ static void turn(int64_t timeout_ns)
 	if (loop_arm(&loop))
 		loop_block(&loop, timeout_ns);
 	loop_disarm(&loop);
-	loop_harvest(&loop);
+	loop_poll_events(&loop);
 	loop_poll(&loop);
 }
 
@@ -249,15 +249,15 @@ LOOP_TEST(a_timer_fires_whatever_the_alarm_was_set_to_before)
 	cr_assert_eq(spy.calls, 2);
 }
 
-LOOP_TEST(a_harvest_fires_a_bounded_number_of_timers_and_the_rest_follow)
+LOOP_TEST(one_poll_fires_a_bounded_number_of_timers_and_the_rest_follow)
 {
-	struct spy spies[5 * HARVEST_EVENTS] = {0};
+	struct spy spies[5 * PASS_EVENTS] = {0};
 	int before = calls;
 
 	for (size_t i = 0; i < LENGTH(spies); i++)
 		timer_start(&loop, &spies[i].timer, 0, on_timer);
-	cr_assert(loop_harvest(&loop));
-	cr_assert_eq(calls - before, HARVEST_EVENTS);
+	cr_assert(loop_poll_events(&loop));
+	cr_assert_eq(calls - before, PASS_EVENTS);
 	run_until(&calls, before + (int)LENGTH(spies));
 }
 
@@ -320,7 +320,7 @@ LOOP_TEST(a_wake_ends_one_sleep_only)
 		loop_wake(&loop);
 		loop_wake(&loop);
 		turn(-1);
-		cr_assert_not(loop_harvest(&loop));
+		cr_assert_not(loop_poll_events(&loop));
 	}
 }
 
@@ -337,7 +337,7 @@ LOOP_TEST(its_descriptor_shows_timers_and_goes_quiet)
 		if (loop_arm(&loop))
 			poll(&outer, 1, -1);
 		loop_disarm(&loop);
-		loop_harvest(&loop);
+		loop_poll_events(&loop);
 	}
 	settle();
 	cr_assert(loop_arm(&loop));

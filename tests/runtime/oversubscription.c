@@ -19,10 +19,10 @@ static int yield_often(struct oversubscription *oversubscription, int times, int
 	for (int i = 0; i < times; i++) {
 		bool audited = oversubscription->yields++ % YIELDS_PER_AUDIT == 0;
 
-		oversubscription_judge(oversubscription,
-				       &(struct yield){.took = took,
-						       .audited = audited,
-						       .switched = audited && switches});
+		oversubscription_record(oversubscription,
+					&(struct yield){.took = took,
+							.audited = audited,
+							.switched = audited && switches});
 		crowded += oversubscription->present > 0;
 	}
 	return crowded;
@@ -39,7 +39,7 @@ Test(oversubscription, a_slow_system_call_is_not_taken_for_another_thread)
 		cr_assert_eq(yield_often(&oversubscription, 1000, lone[i], false), 0);
 		cr_assert_eq(yield_often(&oversubscription, 1000, 4 * lone[i], true), 1000);
 		cr_assert_eq(yield_often(&oversubscription, 1000, lone[i], false),
-			     CROWDED_MEMORY - 1);
+			     OVERSUBSCRIBED_YIELDS - 1);
 	}
 }
 
@@ -67,9 +67,9 @@ Test(oversubscription, a_quota_below_a_core_for_each_rank_makes_cores_short_for_
 {
 	struct oversubscription oversubscription = {0};
 
-	oversubscription_ration(&oversubscription, 4000, 4);
+	oversubscription_set_quota(&oversubscription, 4000, 4);
 	cr_assert(!oversubscription.present && !oversubscription.hogged_until);
-	oversubscription_ration(&oversubscription, 3999, 4);
+	oversubscription_set_quota(&oversubscription, 3999, 4);
 	cr_assert_eq(yield_often(&oversubscription, 1000, 300, false), 1000);
 	yield_often(&oversubscription, 1000, 2 * HOGGED_YIELD, true);
 	cr_assert_eq(oversubscription.hogged_until, NEVER);

@@ -43,7 +43,8 @@ struct ring {
 
 struct shared {
 	_Alignas(APART) _Atomic uint32_t sleep;
-	_Atomic uint32_t core; /* 1 + the one on which its owner was last crowded, or 0 */
+	_Atomic uint32_t
+		core; /* 1 + the one on which its owner last ran while oversubscribed, or 0 */
 	/* In mid-page, since large buffers start at or just past a page's start, and copies between
 	 * such near places in two pages stall. */
 	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
@@ -150,7 +151,7 @@ void shm_withdraw(struct link *link, const struct frame *frame);
 
 /* shm_read.c: the source's functions, and the end of a link whose peer has gone. */
 
-bool shm_peek(struct link *link, size_t bytes, struct peeked *seen);
+bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned *spins);
 void shm_pass(struct link *link, const struct peeked *seen);
 bool shm_needs_core(struct link *link);
 bool shm_poll(struct source *source);

@@ -137,19 +137,18 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 	return frame.length + 1;
 }
 
-HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen)
+HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned *spins)
 {
 	struct shm_link *self = (struct shm_link *)link;
-	struct loop *loop = self->shm->net->loop;
 	size_t ahead = cell_lines(IN_CELL, bytes) <= SHM_CLAIM_LINES ? bytes : 0;
 	const struct cell *cell;
 
-	for (;; loop->linger--, relax()) {
+	for (;; --*spins, relax()) {
 		/* Beside the header, not after it. */
 		prefetch(cell_at(self->in, self->read)->payload, ahead);
 		if ((cell = next_cell(self)))
 			break;
-		if (!loop->linger)
+		if (!*spins)
 			return false;
 	}
 	seen->frame = cell->frame;
