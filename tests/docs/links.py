@@ -48,7 +48,7 @@ def problems() -> Iterator[str]:
     for page in pages():
         yield from broken_links(page)
         yield from unknown_names(page, known)
-        if page.parent.name == "docs" and f"docs/{page.name}" not in links(ROOT / "README.md"):
+        if page.parent == ROOT / "docs" and f"docs/{page.name}" not in links(ROOT / "README.md"):
             yield f"README.md does not list {page}"
 
 
