@@ -4,6 +4,7 @@
 #include "diag/connectivity.h"
 #include "diag/observe.h"
 #include "net/bootstrap/board.h"
+#include "net/bootstrap/configure.h"
 #include "net/bootstrap/preview.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/mpi/mpi_load.h"
@@ -354,7 +355,7 @@ tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *r
 					: "tutti_examine: report is NULL");
 	standard_files_reserve();
 
-	bool settled = settings_read(&e.settings, config, &error) == TUTTI_OK &&
+	bool settled = bootstrap_configure(&e.settings, config, &error) == TUTTI_OK &&
 		       observe_check(&e.settings, &error) == TUTTI_OK &&
 		       (!world || mpi_start(&e.settings, &error) == TUTTI_OK);
 	if (!settled)

@@ -3,6 +3,7 @@
 #include "diag/observe.h"
 #include "gpu/backend.h"
 #include "gpu/recognise.h"
+#include "net/bootstrap/configure.h"
 #include "net/transport/mpi/mpi_load.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/cpu_quota.h"
@@ -138,7 +139,7 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 	}
 	*world = NULL;
 	standard_files_reserve();
-	return settings_read(settings, config, error) == TUTTI_OK &&
+	return bootstrap_configure(settings, config, error) == TUTTI_OK &&
 	       observe_check(settings, error) == TUTTI_OK && mpi_start(settings, error) == TUTTI_OK;
 }
 

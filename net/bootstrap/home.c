@@ -1,6 +1,8 @@
 /* Chooses the address. */
 #include "net/bootstrap/home.h"
 
+#include "net/socket/interfaces.h"
+
 static void on_looked_up(struct connector *name)
 {
 	struct home *home = OWNER(name, struct home, name);

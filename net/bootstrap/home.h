@@ -3,7 +3,7 @@
 #define NET_BOOTSTRAP_HOME_H
 
 #include "net/bootstrap/connector.h"
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 struct home {
 	const struct settings *settings;

@@ -3,6 +3,7 @@
 
 #include "net/bootstrap/board.h"
 #include "net/bootstrap/slurm.h"
+#include "net/socket/address.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef NET_BOOTSTRAP_LAUNCHER_H
 #define NET_BOOTSTRAP_LAUNCHER_H
 
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 /* Fills in what the user has left open: the rank, the size, the job's name and the way to rank 0.
  * It refuses a world of one where a launcher has started several ranks. */

@@ -8,7 +8,8 @@
 #define NET_BOOTSTRAP_NOTICE_H
 
 #include "net/bootstrap/resolver.h"
-#include "net/bootstrap/settings.h"
+#include "net/secret/secret.h"
+#include "runtime/config/settings.h"
 
 enum {
 	NOTICE_SIZE = 512 /* with the terminator; a line of PMI has room for that */

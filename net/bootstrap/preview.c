@@ -3,6 +3,7 @@
 #include "net/bootstrap/preview.h"
 
 #include "net/bootstrap/home.h"
+#include "net/socket/interfaces.h"
 #include "runtime/base/text.h"
 #include "runtime/base/units.h"
 

@@ -2,7 +2,7 @@
 #ifndef NET_BOOTSTRAP_PREVIEW_H
 #define NET_BOOTSTRAP_PREVIEW_H
 
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 /* Writes "10.0.0.7", a list with commas for several interfaces, "::" or "0.0.0.0" for all
  * addresses, or "" if only a job can tell. It contacts no peer, and blocks for up to 2.5 s on DNS.

@@ -5,7 +5,7 @@
 #ifndef NET_BOOTSTRAP_RANK_LOCK_H
 #define NET_BOOTSTRAP_RANK_LOCK_H
 
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 #include <sys/types.h>
 

@@ -4,6 +4,7 @@
 
 #include "net/bootstrap/rank_lock.h"
 #include "net/bootstrap/rendezvous_state.h"
+#include "net/socket/interfaces.h"
 #include "net/store/store.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/units.h"
@@ -367,7 +368,8 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->self.size = settings->size;
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
-	settings_credentials(settings, &r->credentials);
+	credentials_init(&r->credentials, settings,
+			 settings->board ? settings->board->channel : CHANNEL_NONE);
 	if (settings->rank != NO_RANK)
 		timer_start(loop, &r->lock_check, loop_now(loop) + LOCK_CHECK_PAUSE, check_lock);
 	home_start(&r->home, loop, settings, on_home_found);

@@ -3,8 +3,9 @@
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_H
 #define NET_BOOTSTRAP_RENDEZVOUS_H
 
-#include "net/bootstrap/settings.h"
+#include "net/secret/auth.h"
 #include "net/socket/address.h"
+#include "runtime/config/settings.h"
 #include "runtime/loop/loop.h"
 
 /* What the others need to know of a rank. It travels as it is. */

@@ -198,5 +198,5 @@ void rendezvous_serve_anywhere(struct rendezvous *r, struct board_offer *offer)
 
 	int code = open_store(r, &offer->listener, r->settings->ports);
 	if (code)
-		settings_blame_ports(r->settings, code, &offer->listener, &offer->error);
+		socket_listen_error(r->settings->ports, code, &offer->listener, &offer->error);
 }

@@ -2,8 +2,8 @@
 #ifndef NET_BOOTSTRAP_RESOLVER_H
 #define NET_BOOTSTRAP_RESOLVER_H
 
-#include "net/bootstrap/settings.h"
 #include "net/socket/address.h"
+#include "runtime/config/settings.h"
 #include "runtime/loop/loop.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #ifndef NET_BOOTSTRAP_SLURM_H
 #define NET_BOOTSTRAP_SLURM_H
 
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 /* Copies one name of a list like "rack[2-3]node[08,11-14],login1", whose first is rack2node08.
  * False past the end of the list, and where it is malformed. */

@@ -3,6 +3,7 @@
 
 #include "net/fault/agreement.h"
 #include "net/p2p/context.h"
+#include "net/socket/interfaces.h"
 #include "net/transport/connect/listener.h"
 #include "runtime/base/units.h"
 

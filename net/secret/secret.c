@@ -93,6 +93,22 @@ static enum user_key choose_user_key(struct credentials *own, enum socket_owner 
 	return load_key_file(own) ? USER_KEY_FILE : USER_KEY_NONE;
 }
 
+void credentials_init(struct credentials *credentials, const struct settings *settings,
+		      enum notice_channel channel)
+{
+	/* If the job seems to be on this host, a notice that anybody can read lets in no other. */
+	if (channel == CHANNEL_PUBLIC && settings->launched_here)
+		channel = CHANNEL_NONE;
+	*credentials = (struct credentials){
+		.has_token = settings->token[0],
+		.job = settings->job,
+		.channel = channel,
+		.rank = settings->rank,
+		.size = settings->size,
+	};
+	auth_key_init(&credentials->token, settings->token, strlen(settings->token));
+}
+
 int secret_identify_peer(const struct credentials *own, int fd, struct secret_exchange *exchange)
 {
 	exchange->peer = OWNER_UNKNOWN;

@@ -14,7 +14,7 @@
 
 #include "net/secret/auth.h"
 #include "net/secret/socket_owner.h"
-#include "runtime/base/error.h"
+#include "runtime/config/settings.h"
 
 enum {
 	SECRET_SIZE = AUTH_PROOF_SIZE,
@@ -85,6 +85,10 @@ struct secret_exchange {
 	struct secret_request request;
 	enum socket_owner peer; /* looked up only without a token */
 };
+
+/* `credentials` keeps a pointer into `settings`. */
+void credentials_init(struct credentials *credentials, const struct settings *settings,
+		      enum notice_channel channel);
 
 /* Each side begins by finding out who is at the other end of `fd`. Returns 0 or an errno. */
 int secret_identify_peer(const struct credentials *own, int fd, struct secret_exchange *exchange);

@@ -196,6 +196,18 @@ int socket_listen(union address *address)
 	return fd;
 }
 
+tutti_status socket_listen_error(struct port_range ports, int code, const union address *address,
+				 struct error *error)
+{
+	error_system(error, code, "cannot listen for peers on %s", address_host_text(address).text);
+	if (ports.first)
+		error_append(error,
+			     "; TUTTI_PORTS is %d-%d, and needs a free port for each rank on this "
+			     "host, and two for ranks 0, 16, 32 and so on",
+			     ports.first, ports.last);
+	return error->status;
+}
+
 int socket_accept(int listener)
 {
 	standard_files_reserve();

@@ -3,6 +3,8 @@
 #ifndef NET_SOCKET_ADDRESS_H
 #define NET_SOCKET_ADDRESS_H
 
+#include "runtime/config/settings.h"
+
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -11,11 +13,6 @@ union address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
 	struct sockaddr_in6 v6;
-};
-
-/* Both ends count. All zero leaves the choice to the kernel. */
-struct port_range {
-	int first, last;
 };
 
 struct address_text {
@@ -59,6 +56,10 @@ int socket_accept(int listener);
 int socket_connect(const union address *address);
 /* Likewise, from the `source` address if that is of the same family. */
 int socket_connect_from(const union address *source, const union address *address);
+
+/* Describes the failure of socket_listen at `address` with the errno `code`. */
+tutti_status socket_listen_error(struct port_range ports, int code, const union address *address,
+				 struct error *error);
 
 /* Also disconnects it, which a poll in the ring or a forked child would put off. */
 void socket_close(int fd);

@@ -3,18 +3,6 @@
 #define NET_SOCKET_INTERFACES_H
 
 #include "net/socket/address.h"
-#include "runtime/base/error.h"
-
-#include <net/if.h>
-
-enum {
-	RAILS_MAX = 8 /* interfaces in a list, and so connections in a link */
-};
-
-struct interfaces {
-	unsigned count; /* 0 to choose automatically */
-	char names[RAILS_MAX][IF_NAMESIZE];
-};
 
 /* An address of the interface, of `family` if it has one, with port 0. */
 tutti_status interface_address(union address *address, const char *name, int family,

@@ -2,8 +2,8 @@
 #ifndef NET_STORE_H
 #define NET_STORE_H
 
-#include "net/bootstrap/settings.h"
 #include "net/store/store_wire.h"
+#include "runtime/config/settings.h"
 
 #include <pthread.h>
 #include <tutti/store.h>

@@ -68,7 +68,7 @@ static tutti_status start_service(struct service *service, const struct settings
 	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
 	    !address_is_loopback(&address))
 		address = address_wildcard(settings->master_port);
-	settings_credentials(settings, &service->credentials);
+	credentials_init(&service->credentials, settings, CHANNEL_NONE);
 	pthread_mutex_init(&service->lock, NULL);
 	service->has_loop = loop_open(&service->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
 	if (!service->has_loop)
@@ -108,7 +108,7 @@ static tutti_status tcp_open(tutti_store *store, struct error *error)
 {
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
-	settings_credentials(&store->settings, &tcp->credentials);
+	credentials_init(&tcp->credentials, &store->settings, CHANNEL_NONE);
 	tcp->has_loop = loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
 	if (!tcp->has_loop)
 		return error->status;

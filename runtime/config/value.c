@@ -1,9 +1,9 @@
 /* One reader for each kind of value, with the sentence that refuses a bad one. */
 #include "runtime/config/value.h"
 
-#include "net/transport/mpi/mpi_load.h"
 #include "runtime/base/list.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -163,19 +163,27 @@ tutti_status value_as_host_timeout(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
+/* Reads a numeric IPv4 or IPv6 address. An IPv4 address is returned in its IPv6-mapped form. */
+static bool read_ip(const char *text, struct in6_addr *ip)
+{
+	*ip = (struct in6_addr){.s6_addr = {[10] = 0xff, 0xff}};
+	return inet_pton(AF_INET, text, &ip->s6_addr32[3]) == 1 ||
+	       inet_pton(AF_INET6, text, ip) == 1;
+}
+
 static tutti_status value_as_host(struct value *value, void *out)
 {
 	size_t size = strlen(value->text);
 	bool bracketed = value->text[0] == '[' && value->text[size - 1] == ']';
 	char *host = out;
-	union address literal;
+	struct in6_addr ip;
 
 	if (size >= HOST_NAME_SIZE)
 		return refuse(value, "a host name has at most 255 characters");
 	size -= bracketed ? 2 : 0;
 	memcpy(host, value->text + bracketed, size);
 	host[size] = '\0';
-	if (address_parse(&literal, host, 0))
+	if (read_ip(host, &ip))
 		return TUTTI_OK;
 	if (bracketed || host[strspn(host, NAME_CHARACTERS)] || !host[strspn(host, DIGITS ".")])
 		return refuse(value, "it must be a host name or an IPv4 or IPv6 address, without a "
@@ -194,14 +202,14 @@ tutti_status value_as_master(struct value *value, void *out)
 
 tutti_status value_as_own_address(struct value *value, void *out)
 {
-	union address literal;
+	struct in6_addr ip;
 
 	if (means_off(value) || strcasecmp(value->text, "auto") == 0)
 		return TUTTI_OK;
 	if (value_as_host(value, out) != TUTTI_OK)
 		return TUTTI_INVALID;
-	if (address_parse(&literal, out, 0) &&
-	    (address_is_wildcard(&literal) || !address_can_be_shared(&literal)))
+	if (read_ip(out, &ip) && (IN6_IS_ADDR_UNSPECIFIED(&ip) || IN6_IS_ADDR_LINKLOCAL(&ip) ||
+				  (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr32[3] == INADDR_ANY)))
 		return refuse(value, "peers cannot connect to a wildcard or link-local address");
 	return TUTTI_OK;
 }
@@ -288,9 +296,7 @@ tutti_status value_as_token(struct value *value, void *out)
 			"and so no secret; unset it, or set it to the output of 'openssl rand "
 			"-hex 32'",
 			value->source);
-	OWNER(out, struct settings, token)->has_token = true;
-	auth_key_init(out, value->text, strlen(value->text));
-	return TUTTI_OK;
+	return value_as_text(value, out);
 }
 
 /* Other programs' words for the same levels. */

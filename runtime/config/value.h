@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CONFIG_VALUE_H
 #define RUNTIME_CONFIG_VALUE_H
 
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
 #define SPACES " \t\n\v\f\r"
 

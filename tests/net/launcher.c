@@ -1,5 +1,6 @@
 /* What each launcher's variables come to, alone and nested. */
 #include "net/bootstrap/board.h"
+#include "net/bootstrap/configure.h"
 #include "net/bootstrap/slurm.h"
 #include "tests/net/stage.h"
 
@@ -32,7 +33,7 @@ static tutti_status read_under(const char *variables, const tutti_config *config
 		setenv(name, pair, 1);
 	}
 	free(copy);
-	return settings_read(&settings, config, &error);
+	return bootstrap_configure(&settings, config, &error);
 }
 
 Test(launcher, the_inner_one_wins_and_the_user_wins_over_all)

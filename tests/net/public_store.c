@@ -1,6 +1,6 @@
 /* The public store, of each kind, and worlds that meet through one or at a URL. */
-#include "net/bootstrap/settings.h"
 #include "runtime/base/list.h"
+#include "runtime/config/settings.h"
 #include "tests/harness.h"
 #include "tests/net/hosts.h"
 

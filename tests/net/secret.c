@@ -1,5 +1,6 @@
 /* Who is given the job's secret. The last process of most jobs here is an outsider that claims rank
  * 1 and must be refused, after which the real rank 1 comes and the job runs. */
+#include "net/secret/secret.h"
 #include "coll/group/world.h"
 #include "net/secret/key_file.h"
 #include "tests/net/hosts.h"

@@ -1,4 +1,5 @@
 /* Settings are taken as people type them, and a bad one is named. */
+#include "net/bootstrap/configure.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static struct settings accepted(const tutti_config *config)
 	struct settings settings;
 	struct error error;
 
-	cr_assert_eq(settings_read(&settings, config, &error), TUTTI_OK, "%s", error.text);
+	cr_assert_eq(bootstrap_configure(&settings, config, &error), TUTTI_OK, "%s", error.text);
 	return settings;
 }
 
@@ -31,7 +32,7 @@ static struct error refused(const tutti_config *config, tutti_status status, con
 	struct settings settings;
 	struct error error;
 
-	cr_assert_eq(settings_read(&settings, config, &error), status, "wanted '%s'", part);
+	cr_assert_eq(bootstrap_configure(&settings, config, &error), status, "wanted '%s'", part);
 	cr_assert_eq(error.status, status);
 	ASSERT_HAS(error.text, part);
 	return error;
@@ -39,10 +40,7 @@ static struct error refused(const tutti_config *config, tutti_status status, con
 
 static void assert_key(struct settings settings, const char *token)
 {
-	struct auth_key key;
-
-	auth_key_init(&key, token, strlen(token));
-	cr_assert_arr_eq(&settings.token, &key, sizeof(key));
+	cr_assert_str_eq(settings.token, token);
 }
 
 static void set_all_variables(void)

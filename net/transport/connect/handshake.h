@@ -4,6 +4,7 @@
 #define NET_TRANSPORT_CONNECT_HANDSHAKE_H
 
 #include "net/net.h"
+#include "net/secret/auth.h"
 
 enum answer {
 	ANSWER_NONE,

@@ -3,6 +3,7 @@
 #include "net/transport/connect/listener.h"
 
 #include "net/fault/loss.h"
+#include "net/socket/interfaces.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/tuning.h"
 #include "net/transport/tcp/tcp_link.h"
@@ -234,7 +235,7 @@ static tutti_status open_rail(struct listener *listener, unsigned rail, struct e
 		}
 
 	int code = listen_at(listener, &rails[rail]);
-	return code ? settings_blame_ports(&listener->net->settings, code, &rails[rail], error)
+	return code ? socket_listen_error(listener->net->settings.ports, code, &rails[rail], error)
 		    : TUTTI_OK;
 }
 

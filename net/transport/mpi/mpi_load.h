@@ -2,10 +2,8 @@
 #ifndef NET_TRANSPORT_MPI_MPI_LOAD_H
 #define NET_TRANSPORT_MPI_MPI_LOAD_H
 
-#include "net/bootstrap/settings.h"
 #include "net/transport/mpi/mpi_plugin.h"
-
-#define MPI_FAMILIES "openmpi", "mpich"
+#include "runtime/config/settings.h"
 
 /* The plug-in to use: that of the settings, of an MPI in the process, or of the launcher. NULL if
  * there is none of these. */

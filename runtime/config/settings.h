@@ -2,18 +2,31 @@
 #ifndef NET_BOOTSTRAP_SETTINGS_H
 #define NET_BOOTSTRAP_SETTINGS_H
 
-#include "net/secret/secret.h"
-#include "net/socket/interfaces.h"
+#include "runtime/base/error.h"
 #include "runtime/base/log.h"
 
+#include <net/if.h>
 #include <tutti/world.h>
+
+#define MPI_FAMILIES "openmpi", "mpich" /* the names that TUTTI_MPI_PLUGIN accepts */
 
 enum {
 	WORLD_SIZE_MAX = 65536,
 	HOST_NAME_SIZE = 256,
 	JOB_NAME_SIZE = 129,
 	SETTING_MAX = 1024, /* bytes in any value */
+	RAILS_MAX = 8,      /* interfaces in TUTTI_IFNAME, and so TCP connections to one peer */
 	NO_RANK = -1        /* until the launcher or the order of arrival gives one */
+};
+
+/* The range includes both ends. If both are 0, the kernel chooses a port. */
+struct port_range {
+	int first, last;
+};
+
+struct interfaces {
+	unsigned count; /* 0 to choose automatically */
+	char names[RAILS_MAX][IF_NAMESIZE];
 };
 
 /* No field is left at its DEFAULT value. */
@@ -28,10 +41,9 @@ struct settings {
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;
-	int64_t timeout_ms;      /* positive, or TUTTI_FOREVER */
-	int64_t host_timeout_ms; /* positive, and finite */
-	bool has_token;
-	struct auth_key token;
+	int64_t timeout_ms;          /* positive, or TUTTI_FOREVER */
+	int64_t host_timeout_ms;     /* positive, and finite */
+	char token[SETTING_MAX + 1]; /* or "" */
 	struct log log;
 	char trace[SETTING_MAX + 1]; /* a directory, or "" */
 	char job[JOB_NAME_SIZE];
@@ -61,12 +73,5 @@ struct settings {
 /* `config` may be NULL. */
 tutti_status settings_read(struct settings *settings, const tutti_config *config,
 			   struct error *error);
-
-/* What this process can show to be let in, except for the notice. It points into `settings`. */
-void settings_credentials(const struct settings *settings, struct credentials *credentials);
-
-/* Fills in the error for a listener that has failed with `code` at that address. */
-tutti_status settings_blame_ports(const struct settings *settings, int code,
-				  const union address *address, struct error *error);
 
 #endif

@@ -1,9 +1,7 @@
 /* Reads the settings, from one table. A config field is turned into the text that its variable
  * would hold, so that both pass the same checks. */
-#include "net/bootstrap/settings.h"
+#include "runtime/config/settings.h"
 
-#include "net/bootstrap/board.h"
-#include "net/bootstrap/launcher.h"
 #include "runtime/base/list.h"
 #include "runtime/base/sized.h"
 #include "runtime/config/value.h"
@@ -116,48 +114,6 @@ static tutti_status read_one(const struct setting *setting, const tutti_config *
 	return setting->read(&value, (char *)settings + setting->in_settings);
 }
 
-/* What no single setting shows. */
-static tutti_status check_world(struct settings *settings, struct error *error)
-{
-	if (settings->rank != NO_RANK && !settings->size)
-		return error_set(error, TUTTI_INVALID,
-				 "RANK is %d but WORLD_SIZE is not set; set both, or neither for a "
-				 "world of one",
-				 settings->rank);
-	if (settings->rank == NO_RANK && settings->size > 1 &&
-	    (!settings->has_url || settings->store || settings->broadcast))
-		return error_set(error, TUTTI_INVALID,
-				 "WORLD_SIZE is %d but RANK is not set; give each process its own, "
-				 "from 0 to %d",
-				 settings->size, settings->size - 1);
-	if (settings->has_url && !settings->size)
-		return error_set(error, TUTTI_INVALID,
-				 "TUTTI_URL is set but WORLD_SIZE is not; set it to the number of "
-				 "ranks");
-	if (settings->rank == NO_RANK && settings->size <= 1) {
-		settings->rank = 0;
-		settings->size = 1;
-	}
-	if (settings->rank >= settings->size)
-		return error_set(error, TUTTI_INVALID,
-				 "rank %d is outside the world: WORLD_SIZE is %d, so RANK must be "
-				 "from 0 to %d",
-				 settings->rank, settings->size, settings->size - 1);
-	if (settings->board)
-		return TUTTI_OK;
-	if (settings->size > 1 && !settings->master_addr[0])
-		return error_set(error, TUTTI_INVALID,
-				 "MASTER_ADDR is not set; a world of %d needs the name or address "
-				 "of rank 0's host",
-				 settings->size);
-	if (settings->size > 1 && !settings->master_port)
-		return error_set(error, TUTTI_INVALID,
-				 "MASTER_PORT is not set; a world of %d needs a free port on "
-				 "rank 0's host",
-				 settings->size);
-	return TUTTI_OK;
-}
-
 tutti_status settings_read(struct settings *settings, const tutti_config *config,
 			   struct error *error)
 {
@@ -182,52 +138,5 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 	/* RANK=0 beside WORLD_SIZE=1 may be inherited, as in a pod in which mpirun runs. */
 	settings->alone =
 		settings->size == 1 && (given.world_size == 1 || settings->rank == NO_RANK);
-	if (status == TUTTI_OK && settings->transport == TUTTI_TRANSPORT_MPI) {
-		if (settings->size != 1 || settings->mpi_comm)
-			return TUTTI_OK; /* MPI tells the rest */
-		settings->transport = TUTTI_TRANSPORT_AUTO;
-	} else if (status == TUTTI_OK && settings->mpi_comm) {
-		return error_set(
-			error, TUTTI_INVALID,
-			"config->mpi_comm is set, but the transport is not mpi; for Tutti's "
-			"own links between those ranks, use config->broadcast");
-	}
-	if (status == TUTTI_OK)
-		status = launcher_complete(settings, error);
-	if (settings->store || settings->path[0])
-		settings->board = &board_store;
-	if (settings->broadcast)
-		settings->board = &board_broadcast;
-	return status == TUTTI_OK ? check_world(settings, error) : status;
-}
-
-void settings_credentials(const struct settings *settings, struct credentials *credentials)
-{
-	enum notice_channel channel = settings->board ? settings->board->channel : CHANNEL_NONE;
-
-	/* If the job seems to be on this host, a notice that anybody can read lets in no other. */
-	if (channel == CHANNEL_PUBLIC && settings->launched_here)
-		channel = CHANNEL_NONE;
-	*credentials = (struct credentials){
-		.has_token = settings->has_token,
-		.token = settings->token,
-		.job = settings->job,
-		.channel = channel,
-		.rank = settings->rank,
-		.size = settings->size,
-	};
-}
-
-tutti_status settings_blame_ports(const struct settings *settings, int code,
-				  const union address *address, struct error *error)
-{
-	const struct port_range *ports = &settings->ports;
-
-	error_system(error, code, "cannot listen for peers on %s", address_host_text(address).text);
-	if (ports->first)
-		error_append(error,
-			     "; TUTTI_PORTS is %d-%d, and needs a free port for each rank on this "
-			     "host, and two for ranks 0, 16, 32 and so on",
-			     ports->first, ports->last);
-	return error->status;
+	return status;
 }
