@@ -1,4 +1,4 @@
-# Finds the CUDA toolkit's headers, which are optional: without them gpu/vendor.h declares what the
+# Finds the CUDA toolkit's headers, which are optional: without them gpu/cuda/vendor.h declares what the
 # library needs. Nothing of CUDA is ever linked into it.
 
 option(TUTTI_CUDA_HEADERS "Compile against the headers of CUDA and NCCL where they are found" ON)

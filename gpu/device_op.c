@@ -1,12 +1,6 @@
 /* The course of an operation that has been claimed: NCCL or staging, and its end. */
 #include "gpu/device_op.h"
 
-#include "coll/backend.h"
-#include "gpu/nccl/launch.h"
-#include "gpu/staging/copy.h"
-#include "gpu/staging/inputs.h"
-#include "gpu/staging/pipeline.h"
-
 #include <errno.h>
 
 static tutti_runtime *runtime_of(const struct device_op *work)
@@ -14,7 +8,7 @@ static tutti_runtime *runtime_of(const struct device_op *work)
 	return work->op->future.runtime;
 }
 
-static void tell_the_others(struct device_op *work)
+static void propagate_failure(struct device_op *work)
 {
 	tutti_status status = work->outcome.status;
 
@@ -36,15 +30,15 @@ void device_op_fail(struct device_op *work, const struct error *reason)
 	work->outcome = *reason;
 	work->failed_here = true;
 	if (call->context && !work->ended)
-		tell_the_others(work);
+		propagate_failure(work);
 }
 
-bool device_op_order(struct device_op *work, struct stream stream)
+bool device_op_wait_ready(struct device_op *work, struct stream stream)
 {
 	struct error error;
 
 	for (size_t i = 0; i < work->ready_count; i++)
-		if (!stream_wait(stream, work->ready[i].event, &error)) {
+		if (!stream_wait(stream, work->ready[i].handle, &error)) {
 			device_op_fail(work, &error);
 			return false;
 		}
@@ -58,11 +52,10 @@ static void release_if_free(struct device_op *work)
 
 	if (!work->ended || work->holds || !list_empty(&work->fences))
 		return;
-	pipelines_free(work);
-	copy_streams_return(work);
-	launch_free(work->launch);
+	EACH_BACKEND(backend, work->world->backends)
+		(*backend)->release(work);
 	for (size_t i = 0; i < work->ready_count; i++)
-		mark_discard(&work->ready[i]);
+		event_release(&work->ready[i]);
 	if (work->when_enqueued)
 		future_drop(work->when_enqueued);
 
@@ -90,13 +83,9 @@ static void remove_fence(struct op_fence *fence)
  */
 static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
 {
-	struct error ignored;
-
 	device_op_fail(work, reason);
-	if (stream.handle && work->op->backend == TUTTI_BACKEND_NCCL)
-		launch_lose_track(work->launch);
-	else if (stream.handle)
-		stream_synchronize(stream, &ignored);
+	if (stream.handle)
+		(*work->backend)->drain(work, stream);
 }
 
 static void on_fence(struct task *task)
@@ -112,7 +101,7 @@ static void on_fence(struct task *task)
 	release_if_free(work);
 }
 
-static void add_fence(struct device_op *work, struct mark mark, struct stream stream,
+static void add_fence(struct device_op *work, struct event event, struct stream stream,
 		      struct waiter *waiter)
 {
 	struct op_fence *fence = pool_take(&runtime_of(work)->pool, sizeof(*fence));
@@ -120,7 +109,7 @@ static void add_fence(struct device_op *work, struct mark mark, struct stream st
 
 	waiter->pending++;
 	if (!fence) {
-		mark_discard(&mark);
+		event_release(&event);
 		error_system(&error, ENOMEM, "cannot watch a stream");
 		fail_and_drain(work, stream, &error);
 		return;
@@ -129,23 +118,23 @@ static void add_fence(struct device_op *work, struct mark mark, struct stream st
 	fence->waiter = waiter;
 	fence->stream = stream;
 	list_append(&work->fences, &fence->in_op);
-	fence_start(&work->world->fences, &fence->fence, mark, on_fence);
+	fence_start(&work->world->fences, &fence->fence, event, on_fence);
 }
 
 void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter)
 {
-	struct mark mark;
+	struct event event;
 	struct error error;
 
-	if (mark_record(&mark, stream, &error))
-		add_fence(work, mark, stream, waiter);
+	if (event_record(&event, stream, &error))
+		add_fence(work, event, stream, waiter);
 	else
 		fail_and_drain(work, stream, &error);
 }
 
-void device_op_await(struct device_op *work, struct mark mark, struct waiter *waiter)
+void device_op_await(struct device_op *work, struct event event, struct waiter *waiter)
 {
-	add_fence(work, mark, (struct stream){0}, waiter);
+	add_fence(work, event, (struct stream){0}, waiter);
 }
 
 void device_op_drop_hold(struct device_op *work)
@@ -177,7 +166,7 @@ tutti_future *device_op_when_enqueued(struct device_op *work)
 				   : future_constant(FAILURE_NO_MEMORY);
 }
 
-void backend_detain(struct op *op, tutti_status status, const char *message)
+void device_op_end(struct op *op, tutti_status status, const char *message)
 {
 	struct device_op *work = op->device;
 
@@ -185,8 +174,8 @@ void backend_detain(struct op *op, tutti_status status, const char *message)
 	if (work->outcome.status == TUTTI_OK && status != TUTTI_OK)
 		error_set(&work->outcome, status, "%s", message);
 	task_cancel(&work->wake.task);
-	pipelines_stop(work);
-	launch_stop(work->launch);
+	EACH_BACKEND(backend, work->world->backends)
+		(*backend)->stop(work);
 	LIST_EACH(at, &work->fences) {
 		struct op_fence *fence = OWNER(at, struct op_fence, in_op);
 
@@ -197,14 +186,9 @@ void backend_detain(struct op *op, tutti_status status, const char *message)
 	release_if_free(work);
 }
 
-bool backend_detains(const struct op *op)
-{
-	return op->device->ended;
-}
-
 void device_op_wake(struct device_op *work)
 {
-	if (work->attentive && !work->ended)
+	if (work->resumable && !work->ended)
 		op_yield(work->op);
 }
 
@@ -218,32 +202,22 @@ static co_result script(struct op *op)
 	struct device_op *work = op->device;
 
 	if (work->outcome.status != TUTTI_OK) {
-		tell_the_others(work);
+		propagate_failure(work);
 		return CO_WAITING;
 	}
 	CO_BEGIN(work);
-	work->attentive = true;
-	if (work->launch)
-		CO_CALL(work, launch_run(work->launch));
-	if (op->backend == TUTTI_BACKEND_NCCL)
-		CO_RETURN(work);
-	CO_AWAIT(work, !work->wake.pending);
-	CO_CALL(work, fetch_inputs(work));
-	work->attentive = false;
-	task_cancel(&op->lane.waiter.task); /* the operation's own script expects no stray turn */
-	if (work->script) {
-		CO_CALL(work, work->script(op));
-	} else {
-		op_run(op, op->future.kind);
-		CO_PAUSE(work);
+	work->resumable = true;
+	for (work->backend = work->world->backends; *work->backend; work->backend++) {
+		CO_CALL(work, (*work->backend)->run(work));
+		if (op->backend == (*work->backend)->id)
+			break;
 	}
 	CO_END(work);
 }
 
-struct device_op *device_op_new(struct op *op)
+struct device_op *device_op_new(struct op *op, struct device_world *world)
 {
-	struct device_world *world = device_world_of(op->group->world, error_last());
-	struct device_op *work = world ? op_alloc(op, 1, sizeof(*work)) : NULL;
+	struct device_op *work = op_alloc(op, 1, sizeof(*work));
 
 	if (!work)
 		return NULL;

@@ -1,103 +1,104 @@
 /* Events and streams as futures, and streams that wait for futures. */
-#include "gpu/device_op.h"
-#include "gpu/nccl/launch.h"
+#include "gpu/backend.h"
 
-struct milestone {
+struct event_future {
 	tutti_future future;
 	struct fences *fences;
 	struct fence fence;
 };
 
-static void abort_milestone(tutti_future *future)
+static void abort_event_future(tutti_future *future)
 {
-	struct milestone *milestone = (struct milestone *)future;
+	struct event_future *event_future = (struct event_future *)future;
 
-	fence_stop(milestone->fences, &milestone->fence);
+	fence_stop(event_future->fences, &event_future->fence);
 	future_fail(future, TUTTI_ABORTED, "the wait for the %s was aborted", future->name);
 }
 
-static const struct future_class milestone_class = {.abort = abort_milestone};
+static const struct future_class event_future_class = {.abort = abort_event_future};
 
 static void on_passed(struct task *task)
 {
-	struct milestone *milestone = OWNER(task, struct milestone, fence.task);
-	const struct error *failure = &milestone->fences->failure;
+	struct event_future *event_future = OWNER(task, struct event_future, fence.task);
+	const struct error *failure = &event_future->fences->failure;
 
-	fence_stop(milestone->fences, &milestone->fence);
-	if (milestone->fence.failed)
-		future_fail(&milestone->future, failure->status, "the wait for the %s failed: %s",
-			    milestone->future.name, failure->text);
+	fence_stop(event_future->fences, &event_future->fence);
+	if (event_future->fence.failed)
+		future_fail(&event_future->future, failure->status,
+			    "the wait for the %s failed: %s", event_future->future.name,
+			    failure->text);
 	else
-		future_finish(&milestone->future, TUTTI_OK, NULL);
+		future_finish(&event_future->future, TUTTI_OK, NULL);
 }
 
-static tutti_future *watch_mark(struct world *world, const char *name, struct mark *mark)
+static tutti_future *watch_event(struct world *world, const char *name, struct event *event)
 {
 	struct error *error = error_last();
 
 	if (world->state != WORLD_OPEN)
 		return world_refusal(world);
-	if (!mark->event || !device_world_of(world, error))
+	if (!event->handle || !device_world_of(world, error))
 		return future_failed(world->runtime, name, error->status, "%s", error->text);
 
-	struct milestone *milestone = (struct milestone *)future_new(
-		world->runtime, &milestone_class, sizeof(*milestone), name);
-	if (!milestone)
+	struct event_future *event_future = (struct event_future *)future_new(
+		world->runtime, &event_future_class, sizeof(*event_future), name);
+	if (!event_future)
 		return future_constant(FAILURE_NO_MEMORY);
-	milestone->fences = &world->device->fences;
-	fence_start(milestone->fences, &milestone->fence, *mark, on_passed);
-	mark->event = NULL;
-	return &milestone->future;
+	event_future->fences = &world->device->fences;
+	fence_start(event_future->fences, &event_future->fence, *event, on_passed);
+	event->handle = NULL;
+	return &event_future->future;
 }
 
 /* A mark without an event stands for the thread's last error. */
-static tutti_future *future_of(tutti_group *group, const char *name, struct mark mark)
+static tutti_future *future_of(tutti_group *group, const char *name, struct event event)
 {
 	runtime_lock(group->runtime);
 
-	tutti_future *future = watch_mark(group->world, name, &mark);
+	tutti_future *future = watch_event(group->world, name, &event);
 	runtime_leave(group->runtime);
-	mark_discard(&mark);
+	event_release(&event);
 	return future;
 }
 
 tutti_future *tutti_stream_future(tutti_group *group, void *handle)
 {
 	struct stream stream;
-	struct mark mark = {0};
+	struct event event = {0};
 
 	if (!group)
 		return future_constant(FAILURE_NULL_GROUP);
 	if (stream_resolve(&stream, handle, NULL, error_last()))
-		mark_users_stream(&mark, stream, error_last());
-	return future_of(group, "stream", mark);
+		event_record_user(&event, stream, error_last());
+	return future_of(group, "stream", event);
 }
 
 /* The event stays the user's, so a stream of ours waits for it and is marked. */
-tutti_future *tutti_event_future(tutti_group *group, void *event)
+tutti_future *tutti_event_future(tutti_group *group, void *handle)
 {
 	struct error *error = error_last();
 	struct stream aside = {0};
-	struct mark mark = {0};
+	struct event event = {0};
 
 	if (!group)
 		return future_constant(FAILURE_NULL_GROUP);
 
 	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
-	if (device && !event)
+	if (device && !handle)
 		error_set(error, TUTTI_INVALID, "tutti_event_future: event is NULL");
-	else if (device && stream_create(&aside, device, error) && stream_wait(aside, event, error))
-		mark_record(&mark, aside, error);
+	else if (device && stream_create(&aside, device, error) &&
+		 stream_wait(aside, handle, error))
+		event_record(&event, aside, error);
 	stream_destroy(&aside);
-	return future_of(group, "event", mark);
+	return future_of(group, "event", event);
 }
 
-static bool follow(void *handle, struct mark mark)
+static bool follow(void *handle, struct event event)
 {
 	struct stream stream;
 
-	return stream_resolve(&stream, handle, mark.device, error_last()) &&
-	       stream_wait(stream, mark.event, error_last());
+	return stream_resolve(&stream, handle, event.device, error_last()) &&
+	       stream_wait(stream, event.handle, error_last());
 }
 
 /* Makes the stream wait if the future has come far enough. Otherwise it returns TUTTI_PENDING, and
@@ -107,8 +108,8 @@ static tutti_status try_to_follow(tutti_future *future, void *handle, tutti_futu
 	const struct op *op = op_of(future);
 	struct device_op *work = op ? op->device : NULL;
 
-	if (future->class == &milestone_class && future_pending(future))
-		return status_of(follow(handle, ((struct milestone *)future)->fence.mark));
+	if (future->class == &event_future_class && future_pending(future))
+		return status_of(follow(handle, ((struct event_future *)future)->fence.event));
 	if (!work || work->outcome.status != TUTTI_OK) {
 		*next = future_hold(future);
 		return TUTTI_PENDING;
@@ -118,7 +119,7 @@ static tutti_status try_to_follow(tutti_future *future, void *handle, tutti_futu
 		return TUTTI_PENDING;
 	}
 	LIST_EACH(at, &work->fences)
-		if (!follow(handle, OWNER(at, struct op_fence, in_op)->fence.mark))
+		if (!follow(handle, OWNER(at, struct op_fence, in_op)->fence.event))
 			return error_last()->status;
 	return TUTTI_OK;
 }
@@ -149,7 +150,7 @@ tutti_backend tutti_future_backend(const tutti_future *future)
 	runtime_lock(future->runtime);
 
 	tutti_backend backend = op->backend ? op->backend : TUTTI_BACKEND_HOST;
-	if (op->device && launch_is_open(op->device->launch))
+	if (op->device && op->device->negotiating)
 		backend = TUTTI_BACKEND_AUTO;
 	runtime_unlock(future->runtime);
 	return backend;

@@ -1,5 +1,5 @@
 /* Runs the cases of gpu/ on the simulated driver, and tests what is left without any driver. */
-#include "gpu/libraries.h"
+#include "gpu/cuda/libraries.h"
 #include "tests/harness.h"
 
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #include "coll/group/world.h"
 #include "diag/observe.h"
 #include "gpu/backend.h"
-#include "gpu/recognise.h"
+#include "gpu/cuda/pointers.h"
 #include "net/bootstrap/configure.h"
 #include "net/transport/mpi/mpi_load.h"
 #include "runtime/base/standard_files.h"
@@ -180,7 +180,7 @@ tutti_status init_with(const struct settings *settings, tutti_group **world)
 		tutti_finalize(*world);
 		*world = NULL;
 	} else {
-		backend_watch();
+		driver_watch();
 	}
 	return status;
 }

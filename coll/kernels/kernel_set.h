@@ -3,10 +3,13 @@
 #ifndef COLL_KERNEL_SET_H
 #define COLL_KERNEL_SET_H
 
-#include "coll/kernels/kernels.h"
+#include <tutti/base.h>
 
 #define KERNEL_TYPES (TUTTI_BOOL + 1)
 #define KERNEL_OPS (TUTTI_BXOR + 1)
+
+/* out[i] = left[i] op right[i], over `bytes` of whole elements. `out` may be either operand. */
+typedef void kernel_fn(void *out, const void *left, const void *right, size_t bytes);
 
 /* What a type cannot do is NULL. */
 struct type_kernels {
@@ -24,12 +27,5 @@ struct kernel_set {
 
 /* Each exists on its own architecture, and the last everywhere. */
 extern const struct kernel_set kernels_avx512, kernels_avx2, kernels_neon, kernels_portable;
-
-/* The sets that this CPU can run, best first, or NULL past the last. Slow: it asks the CPU. */
-const struct kernel_set *kernel_set_at(size_t index);
-
-/* Where a kernel sends itself if its thread has another floating-point mode. */
-void kernel_in_default_mode(void *out, const void *left, const void *right, size_t bytes,
-			    kernel_fn *kernel);
 
 #endif

@@ -46,43 +46,43 @@ CONVERSION(narrow_bf16, f32v, halves, bf16_from_f32)
 
 /* Which NaN comes out of an addition depends on the CPU and on the order in which the compiler put
  * the operands, so results go through these, which turn every NaN into the same one. */
-INLINE vector settle_f32(f32v x)
+INLINE vector canonical_f32(f32v x)
 {
 	return (vector)SELECT(x != x, QUIET_NAN(F32_INFINITY), (i32v)x);
 }
 
-INLINE vector settle_f64(f64v x)
+INLINE vector canonical_f64(f64v x)
 {
 	return (vector)SELECT((i64v)(x != x), QUIET_NAN(F64_INFINITY), (i64v)x);
 }
 
-INLINE vector settle_16(i16v x, int16_t infinity)
+INLINE vector canonical_16(i16v x, int16_t infinity)
 {
 	return (vector)SELECT((x & INT16_MAX) > infinity, (int16_t)QUIET_NAN(infinity), x);
 }
 
 /* A vector of 16-bit floats is worked on as two of F32. */
-struct pair {
+struct f32_pair {
 	f32v one, other;
 };
 
-INLINE struct pair unpack_f16(vector value)
+INLINE struct f32_pair unpack_f16(vector value)
 {
 	halves half[2];
 
 	memcpy(half, &value, WIDTH);
-	return (struct pair){f32_from_f16(half[0]), f32_from_f16(half[1])};
+	return (struct f32_pair){f32_from_f16(half[0]), f32_from_f16(half[1])};
 }
 
 INLINE vector pack_f16(f32v one, f32v other)
 {
-	return settle_16((i16v)join(f16_from_f32(one), f16_from_f32(other)), F16_INFINITY);
+	return canonical_16((i16v)join(f16_from_f32(one), f16_from_f32(other)), F16_INFINITY);
 }
 
 /* Even and odd lanes, because they part and join without a shuffle. */
-INLINE struct pair unpack_bf16(vector value)
+INLINE struct f32_pair unpack_bf16(vector value)
 {
-	return (struct pair){(f32v)((u32v)value << 16), (f32v)((u32v)value & 0xffff0000)};
+	return (struct f32_pair){(f32v)((u32v)value << 16), (f32v)((u32v)value & 0xffff0000)};
 }
 
 /* Rounding cannot damage a NaN here: one that came from BF16 operands has no low bits. */
@@ -90,7 +90,7 @@ INLINE vector pack_bf16(f32v one, f32v other)
 {
 	u32v bits = round_to_bf16((u32v)one) >> 16 | (round_to_bf16((u32v)other) & 0xffff0000);
 
-	return settle_16((i16v)bits, BF16_INFINITY);
+	return canonical_16((i16v)bits, BF16_INFINITY);
 }
 
 /* Where a wide set sends an array that does not fill one of its vectors. That also spares a small
@@ -103,6 +103,17 @@ INLINE const struct kernel_set *narrower_set(size_t bytes)
 #endif
 	(void)bytes;
 	return &kernels_portable;
+}
+
+/* Calls `kernel` in the default floating-point mode, for a thread that has another. */
+__attribute__((noinline)) static void kernel_in_default_mode(void *out, const void *left,
+							     const void *right, size_t bytes,
+							     kernel_fn *kernel)
+{
+	uint64_t mode = float_mode_enter();
+
+	kernel(out, left, right, bytes);
+	float_mode_leave(mode);
 }
 
 /* Whether the kernel's result or its traps depend on the floating-point mode. */
@@ -200,37 +211,37 @@ FLOAT_MIDPOINT(f32, F32, 32)
 FLOAT_MIDPOINT(f64, F64, 64)
 
 #define NATIVE_FLOAT_KERNELS(t, T, lane) \
-	LANEWISE(average_##t, TUTTI_##T, TUTTI_AVG, t##v, settle_##t(midpoint_##t(a, b))) \
-	LANEWISE(sum_##t, TUTTI_##T, TUTTI_SUM, t##v, settle_##t(a + b)) \
-	LANEWISE(product_##t, TUTTI_##T, TUTTI_PRODUCT, t##v, settle_##t((a) * (b))) \
+	LANEWISE(average_##t, TUTTI_##T, TUTTI_AVG, t##v, canonical_##t(midpoint_##t(a, b))) \
+	LANEWISE(sum_##t, TUTTI_##T, TUTTI_SUM, t##v, canonical_##t(a + b)) \
+	LANEWISE(product_##t, TUTTI_##T, TUTTI_PRODUCT, t##v, canonical_##t((a) * (b))) \
 	STEP vector divide_##t##_step(vector left, vector right) \
 	{ \
-		return settle_##t((t##v)left / (t##v)right); \
+		return canonical_##t((t##v)left / (t##v)right); \
 	} \
 	FLOAT_DIVISION(t, sizeof(lane), t##v, lane)
 
 #define HALF_FLOAT_KERNELS(t, T) \
 	STEP vector sum_##t##_step(vector left, vector right) \
 	{ \
-		struct pair a = unpack_##t(left), b = unpack_##t(right); \
+		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
 \
 		return pack_##t(a.one + b.one, a.other + b.other); \
 	} \
 	STEP vector average_##t##_step(vector left, vector right) \
 	{ \
-		struct pair a = unpack_##t(left), b = unpack_##t(right); \
+		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
 \
 		return pack_##t(midpoint_f32(a.one, b.one), midpoint_f32(a.other, b.other)); \
 	} \
 	STEP vector product_##t##_step(vector left, vector right) \
 	{ \
-		struct pair a = unpack_##t(left), b = unpack_##t(right); \
+		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
 \
 		return pack_##t(a.one * b.one, a.other * b.other); \
 	} \
 	STEP vector divide_##t##_step(vector left, vector right) \
 	{ \
-		struct pair a = unpack_##t(left); \
+		struct f32_pair a = unpack_##t(left); \
 \
 		return pack_##t(a.one / (f32v)right, a.other / (f32v)right); \
 	} \

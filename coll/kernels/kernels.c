@@ -2,7 +2,6 @@
 #include "coll/kernels/kernels.h"
 
 #include "coll/kernels/float_mode.h"
-#include "coll/kernels/kernel_set.h"
 #include "runtime/base/list.h"
 
 #include <stdatomic.h>
@@ -102,14 +101,4 @@ void kernel_narrow(tutti_type type, void *out, const float *in, size_t count)
 bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend)
 {
 	return best_set()->carries(data, bytes, signs, addend);
-}
-
-__attribute__((noinline)) void kernel_in_default_mode(void *out, const void *left,
-						      const void *right, size_t bytes,
-						      kernel_fn *kernel)
-{
-	uint64_t mode = float_mode_enter();
-
-	kernel(out, left, right, bytes);
-	float_mode_leave(mode);
 }

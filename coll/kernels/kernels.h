@@ -8,10 +8,7 @@
 #ifndef COLL_KERNELS_H
 #define COLL_KERNELS_H
 
-#include <tutti/base.h>
-
-/* out[i] = left[i] op right[i], over `bytes` of whole elements. `out` may be either operand. */
-typedef void kernel_fn(void *out, const void *left, const void *right, size_t bytes);
+#include "coll/kernels/kernel_set.h"
 
 /* NULL if the type has no such reduction. AVG's kernel gives the average of its two operands, also
  * where their sum does not fit. An average of more terms is a SUM, and then kernel_divide. */
@@ -30,6 +27,9 @@ bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t add
  * a NaN. The buffers do not overlap. */
 void kernel_widen(tutti_type type, float *out, const void *in, size_t count);
 void kernel_narrow(tutti_type type, void *out, const float *in, size_t count);
+
+/* The sets that this CPU can run, best first, or NULL past the last. Slow: it asks the CPU. */
+const struct kernel_set *kernel_set_at(size_t index);
 
 /* The instruction set in use: "avx512", "avx2", "neon" or "portable". */
 const char *kernel_set_name(void);

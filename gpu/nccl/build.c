@@ -5,19 +5,19 @@
 
 #include <stdlib.h>
 
-void group_retire(struct device_group *group)
+void group_drop_communicator(struct device_group *group)
 {
 	if (group->communicator)
 		communicator_drop(group->communicator);
 	group->communicator = NULL;
 }
 
-void launch_let_go(struct launch *launch)
+void launch_drop_communicator(struct nccl_launch *launch)
 {
 	if (!launch->communicator)
 		return;
-	list_remove(&launch->news.link);
-	task_cancel(&launch->news.task);
+	list_remove(&launch->phase_change.link);
+	task_cancel(&launch->phase_change.task);
 	communicator_drop(launch->communicator);
 	launch->communicator = NULL;
 }
@@ -32,7 +32,7 @@ static uint64_t identity_of(const struct device *device)
 	return hash_text(hash_mix(hash_mix(0, halves[0]), halves[1]), host ? host : "");
 }
 
-static void look_for_sharing(struct launch *launch)
+static void look_for_sharing(struct nccl_launch *launch)
 {
 	size_t size = (size_t)op_in(launch)->group->size;
 	struct pair *pairs = op_alloc(op_in(launch), 2 * size, sizeof(*pairs));
@@ -44,21 +44,23 @@ static void look_for_sharing(struct launch *launch)
 	pairs = sort_pairs(pairs, size);
 	for (size_t i = size - 1; i > 0; i--)
 		if (pairs[i - 1].key == pairs[i].key)
-			error_set(&launch->unfit, TUTTI_UNSUPPORTED, "ranks %d and %d share a GPU",
-				  (int)pairs[i - 1].value, (int)pairs[i].value);
+			error_set(&launch->unusable, TUTTI_UNSUPPORTED,
+				  "ranks %d and %d share a GPU", (int)pairs[i - 1].value,
+				  (int)pairs[i].value);
 }
 
 /* What rests on a guessed device says nothing about later calls. */
-static void remember_unfitness(struct launch *launch)
+static void remember_unusable(struct nccl_launch *launch)
 {
 	if (!launch->negotiation.guesses)
-		launch->group->unfit = launch->unfit;
+		launch->group->unusable = launch->unusable;
 	else
-		error_append(&launch->unfit, " (a rank without buffers takes its current device)");
+		error_append(&launch->unusable,
+			     " (a rank without buffers takes its current device)");
 }
 
 /* Concedes if it has got there by failing. */
-static bool has_reached(struct launch *launch, enum phase phase)
+static bool has_reached(struct nccl_launch *launch, enum phase phase)
 {
 	const struct communicator *communicator = launch->communicator;
 	struct op *op = op_in(launch);
@@ -67,8 +69,8 @@ static bool has_reached(struct launch *launch, enum phase phase)
 		return false;
 	if (communicator->failure.status == TUTTI_OK)
 		return true;
-	launch->unfit = communicator->failure;
-	remember_unfitness(launch);
+	launch->unusable = communicator->failure;
+	remember_unusable(launch);
 	log_write(&op->group->world->net.settings.log,
 		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
@@ -77,34 +79,34 @@ static bool has_reached(struct launch *launch, enum phase phase)
 	return false;
 }
 
-static bool begin_communicator(struct launch *launch)
+static bool begin_communicator(struct nccl_launch *launch)
 {
 	struct error error;
 
 	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
 	if (launch->communicator)
-		list_append(&launch->communicator->clients, &launch->news.link);
+		list_append(&launch->communicator->listeners, &launch->phase_change.link);
 	else
 		device_op_fail(launch->work, &error);
 	return launch->communicator;
 }
 
-co_result launch_build(struct inner *co, struct launch *launch)
+co_result launch_build(struct substep *co, struct nccl_launch *launch)
 {
 	struct op *op = op_in(launch);
 	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
 
 	CO_BEGIN(co);
-	launch_let_go(launch);
-	group_retire(launch->group);
+	launch_drop_communicator(launch);
+	group_drop_communicator(launch->group);
 	if (!(launch->identities = op_alloc(op, 1, bytes)))
 		return CO_WAITING;
 	memset(launch->identities, 0, bytes);
 	launch->identities[op->group->rank] = identity_of(launch->device);
 	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
 	look_for_sharing(launch);
-	if (launch->unfit.status != TUTTI_OK) {
-		remember_unfitness(launch);
+	if (launch->unusable.status != TUTTI_OK) {
+		remember_unusable(launch);
 		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
 		negotiation_concede(&op->call);
 		return CO_WAITING;
@@ -114,11 +116,11 @@ co_result launch_build(struct inner *co, struct launch *launch)
 	CO_AWAIT(co, has_reached(launch, PHASE_PREPARED));
 	CO_CALL(co,
 		exchange_all(&launch->exchange, &launch->communicator->id, sizeof(ncclUniqueId)));
-	communicator_aim(launch->communicator, PHASE_JOINED);
+	communicator_set_goal(launch->communicator, PHASE_JOINED);
 	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
 	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
 
-	list_remove(&launch->news.link);
+	list_remove(&launch->phase_change.link);
 	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
 	launch->communicator->users++;
 	launch->group->communicator = launch->communicator;

@@ -1,7 +1,6 @@
 /* A communicator's thread, and the loop's side of it. */
 #include "gpu/nccl/communicator.h"
 
-#include "gpu/nccl/tuning.h"
 #include "runtime/base/standard_files.h"
 
 #include <errno.h>
@@ -9,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-bool communicator_accepts(struct communicator *communicator, ncclResult_t result, const char *call)
+bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call)
 {
 	if (result == ncclSuccess || result == ncclInProgress)
 		return true;
@@ -28,10 +27,10 @@ static tutti_status ask_state(struct communicator *communicator)
 	ncclResult_t state = ncclSuccess;
 
 	if (communicator->failure.status == TUTTI_OK &&
-	    communicator_accepts(communicator,
-				 nccl.ncclCommGetAsyncError(communicator->handle, &state),
-				 "ncclCommGetAsyncError") &&
-	    communicator_accepts(communicator, state, "the communicator"))
+	    communicator_check(communicator,
+			       nccl.ncclCommGetAsyncError(communicator->handle, &state),
+			       "ncclCommGetAsyncError") &&
+	    communicator_check(communicator, state, "the communicator"))
 		return state == ncclInProgress ? TUTTI_PENDING : TUTTI_OK;
 	return communicator->failure.status;
 }
@@ -46,15 +45,15 @@ tutti_status communicator_state(struct communicator *communicator)
 static void reach(struct communicator *communicator, enum phase phase)
 {
 	communicator->phase = phase;
-	eventfd_write(communicator->news.fd, 1);
+	eventfd_write(communicator->phase_change.fd, 1);
 }
 
 /* False if an errand comes first. */
 static bool await_goal(struct communicator *communicator, enum phase least)
 {
 	pthread_mutex_lock(&communicator->lock);
-	while (communicator->goal < least && !communicator->errand)
-		pthread_cond_wait(&communicator->told, &communicator->lock);
+	while (communicator->goal < least && !communicator->job)
+		pthread_cond_wait(&communicator->wakeup, &communicator->lock);
 	pthread_mutex_unlock(&communicator->lock);
 	return communicator->goal >= least;
 }
@@ -64,8 +63,8 @@ static void prepare(struct communicator *communicator)
 	if (nccl_load(&communicator->failure) == TUTTI_OK &&
 	    stream_create(&communicator->stream, communicator->device, &communicator->failure) &&
 	    communicator->rank == 0)
-		communicator_accepts(communicator, nccl.ncclGetUniqueId(&communicator->id),
-				     "ncclGetUniqueId");
+		communicator_check(communicator, nccl.ncclGetUniqueId(&communicator->id),
+				   "ncclGetUniqueId");
 }
 
 static void join(struct communicator *communicator)
@@ -76,17 +75,17 @@ static void join(struct communicator *communicator)
 				     .blocking = 0,
 				     .cluster_size = INT32_MIN};
 
-	communicator_accepts(communicator,
-			     nccl.ncclCommInitRankConfig(&communicator->handle, communicator->size,
-							 communicator->id, communicator->rank,
-							 (ncclConfig_t *)&config),
-			     "ncclCommInitRankConfig");
+	communicator_check(communicator,
+			   nccl.ncclCommInitRankConfig(&communicator->handle, communicator->size,
+						       communicator->id, communicator->rank,
+						       (ncclConfig_t *)&config),
+			   "ncclCommInitRankConfig");
 	while (communicator->goal == PHASE_JOINED && ask_state(communicator) == TUTTI_PENDING)
 		usleep(NCCL_POLL_LONGEST / MICROSECOND);
 }
 
 /* It is always aborted, and never destroyed, which could wait for ranks that are gone. */
-static void *tend(void *arg)
+static void *thread_main(void *arg)
 {
 	struct communicator *communicator = arg;
 	bool entered = device_enter(communicator->device, &communicator->failure);
@@ -104,8 +103,8 @@ static void *tend(void *arg)
 	}
 
 	while (!await_goal(communicator, PHASE_GONE)) {
-		communicator->errand(communicator->errand_arg);
-		communicator->errand = NULL;
+		communicator->job(communicator->job_arg);
+		communicator->job = NULL;
 	}
 	if (communicator->handle) {
 		nccl.ncclCommAbort(communicator->handle);
@@ -119,31 +118,31 @@ static void *tend(void *arg)
 
 static void destroy(struct communicator *communicator)
 {
-	watch_close(communicator->loop, &communicator->news);
+	watch_close(communicator->loop, &communicator->phase_change);
 	stream_destroy(&communicator->stream);
-	pthread_cond_destroy(&communicator->told);
+	pthread_cond_destroy(&communicator->wakeup);
 	pthread_mutex_destroy(&communicator->lock);
 	list_remove(&communicator->link);
 	memory_free(communicator);
 }
 
-static void bury(struct communicator *communicator)
+static void join_and_destroy(struct communicator *communicator)
 {
 	pthread_join(communicator->thread, NULL);
 	destroy(communicator);
 }
 
-static void on_news(struct watch *watch, unsigned events)
+static void on_phase(struct watch *watch, unsigned events)
 {
-	struct communicator *communicator = OWNER(watch, struct communicator, news);
+	struct communicator *communicator = OWNER(watch, struct communicator, phase_change);
 	eventfd_t count;
 
 	(void)events;
 	eventfd_read(watch->fd, &count);
-	LIST_EACH(at, &communicator->clients)
-		task_schedule(communicator->loop, &OWNER(at, struct client, link)->task);
+	LIST_EACH(at, &communicator->listeners)
+		task_schedule(communicator->loop, &OWNER(at, struct phase_listener, link)->task);
 	if (!communicator->users && communicator->phase == PHASE_GONE)
-		bury(communicator);
+		join_and_destroy(communicator);
 }
 
 /* Returns 0 or an errno. The application's signals are not for this thread. */
@@ -152,9 +151,9 @@ static int start(struct communicator *communicator)
 	standard_files_reserve();
 
 	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	int code =
-		fd < 0 ? errno
-		       : watch_start(communicator->loop, &communicator->news, fd, POLLIN, on_news);
+	int code = fd < 0 ? errno
+			  : watch_start(communicator->loop, &communicator->phase_change, fd, POLLIN,
+					on_phase);
 	sigset_t all, before;
 
 	if (code) {
@@ -163,7 +162,7 @@ static int start(struct communicator *communicator)
 	}
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&communicator->thread, NULL, tend, communicator);
+	code = pthread_create(&communicator->thread, NULL, thread_main, communicator);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return code;
 }
@@ -180,10 +179,10 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 						      .rank = group->rank,
 						      .size = group->size,
 						      .lock = PTHREAD_MUTEX_INITIALIZER,
-						      .told = PTHREAD_COND_INITIALIZER,
+						      .wakeup = PTHREAD_COND_INITIALIZER,
 						      .goal = PHASE_PREPARED,
 						      .users = 1};
-		list_init(&communicator->clients);
+		list_init(&communicator->listeners);
 		list_init(&communicator->launches);
 		list_append(&group->world->device->communicators, &communicator->link);
 		if (!(code = start(communicator)))
@@ -194,21 +193,21 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 	return NULL;
 }
 
-void communicator_aim(struct communicator *communicator, enum phase goal)
+void communicator_set_goal(struct communicator *communicator, enum phase goal)
 {
 	pthread_mutex_lock(&communicator->lock);
 	communicator->goal = goal;
-	pthread_cond_signal(&communicator->told);
+	pthread_cond_signal(&communicator->wakeup);
 	pthread_mutex_unlock(&communicator->lock);
 }
 
-void communicator_run(struct communicator *communicator, void (*errand)(void *), void *arg)
+void communicator_run(struct communicator *communicator, void (*job)(void *), void *arg)
 {
 	pthread_mutex_lock(&communicator->lock);
-	communicator->errand_arg = arg;
-	communicator->errand = errand;
+	communicator->job_arg = arg;
+	communicator->job = job;
 	pthread_mutex_unlock(&communicator->lock);
-	pthread_cond_signal(&communicator->told);
+	pthread_cond_signal(&communicator->wakeup);
 }
 
 void communicator_drop(struct communicator *communicator)
@@ -216,13 +215,13 @@ void communicator_drop(struct communicator *communicator)
 	if (--communicator->users)
 		return;
 	if (communicator->phase == PHASE_GONE)
-		bury(communicator);
+		join_and_destroy(communicator);
 	else
-		communicator_aim(communicator, PHASE_GONE);
+		communicator_set_goal(communicator, PHASE_GONE);
 }
 
 void communicators_join(struct device_world *world)
 {
 	LIST_EACH(at, &world->communicators)
-		bury(OWNER(at, struct communicator, link));
+		join_and_destroy(OWNER(at, struct communicator, link));
 }

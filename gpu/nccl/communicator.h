@@ -5,7 +5,10 @@
 #ifndef GPU_NCCL_COMMUNICATOR_H
 #define GPU_NCCL_COMMUNICATOR_H
 
-#include "gpu/world.h"
+#include "gpu/device_op.h"
+#include "runtime/base/units.h"
+
+#define NCCL_POLL_LONGEST MILLISECOND /* the longest pause between two polls of NCCL */
 
 enum phase {
 	PHASE_NEW,
@@ -15,7 +18,7 @@ enum phase {
 };
 
 /* Its task is scheduled at each new phase. */
-struct client {
+struct phase_listener {
 	struct task task;
 	struct list link;
 };
@@ -34,20 +37,20 @@ struct communicator {
 
 	pthread_t thread;
 	pthread_mutex_t lock;
-	pthread_cond_t told;
+	pthread_cond_t wakeup;
 	_Atomic enum phase goal, phase;
-	void (*_Atomic errand)(void *); /* until it has returned */
-	void *errand_arg;
-	struct watch news;
+	void (*_Atomic job)(void *); /* until it has returned */
+	void *job_arg;
+	struct watch phase_change;
 
 	unsigned users; /* when the last has gone, it is aborted */
-	struct list clients;
+	struct list listeners;
 
 	/* For launch.c. */
 	uint64_t history; /* equal on two ranks if they have committed the same launches to it */
 	struct list launches; /* those, while they are pending */
 	struct timer watchdog;
-	bool doomed; /* the watchdog has seen it fail */
+	bool failure_seen; /* the watchdog has seen it fail */
 };
 
 /* With one user, and on its way to PHASE_PREPARED. NULL on failure. */
@@ -55,22 +58,22 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 				      struct error *error);
 
 /* Sends it on to a later phase. It gets there even if it fails on the way. */
-void communicator_aim(struct communicator *communicator, enum phase goal);
+void communicator_set_goal(struct communicator *communicator, enum phase goal);
 
 /* While its state is TUTTI_OK: has the thread run this, in the device's context. The argument must
  * last until it is no longer busy, or is gone. */
-void communicator_run(struct communicator *communicator, void (*errand)(void *), void *arg);
+void communicator_run(struct communicator *communicator, void (*job)(void *), void *arg);
 
 static inline bool communicator_is_busy(const struct communicator *communicator)
 {
-	return communicator->errand;
+	return communicator->job;
 }
 
 /* Once it has joined: TUTTI_OK, TUTTI_PENDING while it is busy or a launch is under way, its
  * failure, or TUTTI_ABORTED if it is to go. */
 tutti_status communicator_state(struct communicator *communicator);
 /* Notes the failure of a call. True if there was none. */
-bool communicator_accepts(struct communicator *communicator, ncclResult_t result, const char *call);
+bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call);
 
 void communicator_drop(struct communicator *communicator);
 

@@ -18,25 +18,25 @@ static struct message message_for(const struct exchange *exchange, int distance,
 }
 
 /* Posting a message may itself fail the call, or make it concede. */
-static bool stands(const struct exchange *exchange)
+static bool still_negotiating(const struct exchange *exchange)
 {
 	const struct call *call = &exchange->work->op->call;
 
 	return !call_failed(call) && call->signature.negotiation;
 }
 
-static void trade(const struct exchange *exchange, const struct message *sent,
-		  const struct message *received)
+static void send_receive(const struct exchange *exchange, const struct message *sent,
+			 const struct message *received)
 {
-	if (stands(exchange))
+	if (still_negotiating(exchange))
 		transfer_send(sent);
-	if (stands(exchange))
+	if (still_negotiating(exchange))
 		transfer_receive(received);
 }
 
 static bool step_is_over(const struct exchange *exchange)
 {
-	return stands(exchange) && !exchange->work->wake.pending;
+	return still_negotiating(exchange) && !exchange->work->wake.pending;
 }
 
 static void pass_on(struct exchange *exchange, void *data, size_t bytes)
@@ -45,7 +45,7 @@ static void pass_on(struct exchange *exchange, void *data, size_t bytes)
 	struct message received =
 		message_for(exchange, -exchange->distance, span_of(exchange->incoming, bytes));
 
-	trade(exchange, &sent, &received);
+	send_receive(exchange, &sent, &received);
 	exchange->steps++;
 }
 
@@ -76,7 +76,7 @@ co_result exchange_pairs(struct exchange *exchange, const uint64_t *sent, const 
 
 		to.signature.count = sent[to.rank];
 		from.signature.count = received[from.rank];
-		trade(exchange, &to, &from);
+		send_receive(exchange, &to, &from);
 	}
 	exchange->steps++;
 	CO_AWAIT(exchange, step_is_over(exchange));

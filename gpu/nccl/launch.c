@@ -11,24 +11,22 @@
  * An unchecked launch takes step 1 after step 3, once there is a communicator. */
 #include "gpu/nccl/launch.h"
 
-#include "coll/backend.h"
 #include "coll/op/kinds.h"
+#include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
 #include "gpu/nccl/negotiation.h"
-#include "gpu/nccl/tuning.h"
-#include "gpu/pinned.h"
 
 #include <errno.h>
 
 #define NCCL_POLL_SPIN (200 * MICROSECOND)    /* for a launch that need not connect */
 #define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* over LOSS_GRACE */
 
-static struct loop *loop_of(const struct launch *launch)
+static struct loop *loop_of(const struct nccl_launch *launch)
 {
 	return &op_in(launch)->future.runtime->loop;
 }
 
-static void fail(struct launch *launch, tutti_status status, const char *reason)
+static void fail(struct nccl_launch *launch, tutti_status status, const char *reason)
 {
 	struct error error;
 
@@ -38,22 +36,23 @@ static void fail(struct launch *launch, tutti_status status, const char *reason)
 
 /* The two queues. */
 
-static void leave_group_queue(struct launch *launch)
+static void leave_group_queue(struct nccl_launch *launch)
 {
-	struct list *queue = &launch->group->voters;
+	struct list *queue = &launch->group->uncommitted;
 
 	list_remove(&launch->in_group);
+	launch->work->negotiating = false;
 	if (!list_empty(queue))
-		device_op_wake(OWNER(queue->next, struct launch, in_group)->work);
+		device_op_wake(OWNER(queue->next, struct nccl_launch, in_group)->work);
 }
 
-static void leave_world_queue(struct launch *launch)
+static void leave_world_queue(struct nccl_launch *launch)
 {
 	struct list *queue = &launch->work->world->launches;
 
 	list_remove(&launch->in_world);
 	if (!list_empty(queue))
-		device_op_wake(OWNER(queue->next, struct launch, in_world)->work);
+		device_op_wake(OWNER(queue->next, struct nccl_launch, in_world)->work);
 }
 
 /* Failures. */
@@ -61,11 +60,11 @@ static void leave_world_queue(struct launch *launch)
 static void fail_all(struct communicator *communicator, const struct error *reason)
 {
 	LIST_EACH(at, &communicator->launches)
-		device_op_fail(OWNER(at, struct launch, in_communicator)->work, reason);
+		device_op_fail(OWNER(at, struct nccl_launch, in_communicator)->work, reason);
 }
 
 /* The other ranks hear of each failure before the abort can disturb their kernels. */
-static void spoil(struct launch *launch)
+static void abort_communicator(struct nccl_launch *launch)
 {
 	struct communicator *communicator = launch->communicator;
 	struct error reason = {.text = ""};
@@ -77,9 +76,9 @@ static void spoil(struct launch *launch)
 	reason.status = TUTTI_ABORTED;
 	fail_all(communicator, &reason);
 	peers_flush(&op_in(launch)->group->world->net.flush);
-	communicator_aim(communicator, PHASE_GONE);
+	communicator_set_goal(communicator, PHASE_GONE);
 	if (launch->group->communicator == communicator)
-		group_retire(launch->group);
+		group_drop_communicator(launch->group);
 }
 
 /* A failure waits for one period, so that a lost rank is reported as that. */
@@ -89,9 +88,9 @@ static void on_watchdog(struct timer *timer)
 
 	if (communicator->goal == PHASE_GONE)
 		return;
-	if (communicator->doomed)
+	if (communicator->failure_seen)
 		fail_all(communicator, &communicator->failure);
-	communicator->doomed = communicator_state(communicator) > TUTTI_PENDING;
+	communicator->failure_seen = communicator_state(communicator) > TUTTI_PENDING;
 	timer_start(communicator->loop, timer, loop_now(communicator->loop) + NCCL_WATCH_PERIOD,
 		    on_watchdog);
 }
@@ -99,7 +98,7 @@ static void on_watchdog(struct timer *timer)
 /* The steps. */
 
 /* False if its buffers are on another device than the group's. A guess gives way to them. */
-static bool settle_device(struct launch *launch)
+static bool settle_device(struct nccl_launch *launch)
 {
 	struct device_group *group = launch->group;
 
@@ -111,16 +110,16 @@ static bool settle_device(struct launch *launch)
 	if (group->communicator && group->communicator->device != launch->device) {
 		if (group->device)
 			return false;
-		group_retire(group);
+		group_drop_communicator(group);
 	}
 	group->device = launch->device;
 	return true;
 }
 
 /* False if it has conceded. */
-static bool fill_in_negotiation(struct launch *launch)
+static bool fill_in_negotiation(struct nccl_launch *launch)
 {
-	if (launch->group->unfit.status != TUTTI_OK || !settle_device(launch)) {
+	if (launch->group->unusable.status != TUTTI_OK || !settle_device(launch)) {
 		negotiation_concede(&op_in(launch)->call);
 		return false;
 	}
@@ -131,19 +130,19 @@ static bool fill_in_negotiation(struct launch *launch)
 		communicator->users++;
 	launch->negotiation = (struct negotiation){.history = history,
 						   .not_history = ~history,
-						   .by_block = launch->plan.by_block,
-						   .by_part = !launch->plan.by_block,
+						   .by_block = launch->translation.by_block,
+						   .by_part = !launch->translation.by_block,
 						   .has_buffers = launch->work->devices != 0,
 						   .guesses = !launch->group->device};
 	return true;
 }
 
-static co_result vote(struct inner *co, struct launch *launch)
+static co_result negotiate(struct substep *co, struct nccl_launch *launch)
 {
 	CO_BEGIN(co);
-	if (launch->plan.sent)
-		CO_CALL(co, exchange_pairs(&launch->exchange, launch->plan.sent,
-					   launch->plan.received));
+	if (launch->translation.sent)
+		CO_CALL(co, exchange_pairs(&launch->exchange, launch->translation.sent,
+					   launch->translation.received));
 	CO_CALL(co,
 		exchange_all(&launch->exchange, &launch->negotiation, sizeof(launch->negotiation)));
 	CO_END(co);
@@ -154,7 +153,7 @@ static bool shares_history(const struct negotiation *negotiation)
 	return negotiation->history && !(negotiation->history & negotiation->not_history);
 }
 
-static bool commit(struct launch *launch)
+static bool commit(struct nccl_launch *launch)
 {
 	struct communicator *communicator = launch->communicator;
 
@@ -176,11 +175,11 @@ static bool commit(struct launch *launch)
 
 static void on_poll(struct timer *timer)
 {
-	device_op_wake(OWNER(timer, struct launch, poll)->work);
+	device_op_wake(OWNER(timer, struct nccl_launch, poll)->work);
 }
 
 /* For what rings no bell. */
-static void look_again(struct launch *launch)
+static void poll_later(struct nccl_launch *launch)
 {
 	int64_t now = loop_now(loop_of(launch)), waited = now - launch->turn_came_at;
 
@@ -191,46 +190,46 @@ static void look_again(struct launch *launch)
 			    now + MIN(waited / 4, NCCL_POLL_LONGEST), on_poll);
 }
 
-static bool no_free_is_under_way(struct launch *launch)
+static bool no_free_is_under_way(struct nccl_launch *launch)
 {
 	bool freeing = pinned_is_freeing();
 
 	if (freeing)
-		look_again(launch);
+		poll_later(launch);
 	return !freeing;
 }
 
 /* NCCL enqueues on a thread of its own: at once as a rule, but it may have to connect first. A
  * failure is left to the watchdog. */
-static bool is_on_stream(struct launch *launch)
+static bool is_on_stream(struct nccl_launch *launch)
 {
 	tutti_status state = communicator_state(launch->communicator);
 
 	if (state == TUTTI_PENDING)
-		look_again(launch);
+		poll_later(launch);
 	return state == TUTTI_OK;
 }
 
 /* NCCL cannot be asked while the thread makes the calls of a later launch. */
-static bool has_ended_well(struct launch *launch)
+static bool kernel_succeeded(struct nccl_launch *launch)
 {
 	if (launch->kernel.pending)
 		return false;
 	if (!communicator_is_busy(launch->communicator))
 		return communicator_state(launch->communicator) <= TUTTI_PENDING;
-	look_again(launch);
+	poll_later(launch);
 	return false;
 }
 
 /* On the communicator's thread. */
 static void make_calls(void *arg)
 {
-	const struct launch *launch = arg;
+	const struct nccl_launch *launch = arg;
 
-	plan_enqueue(&launch->plan, op_in(launch), launch->communicator);
+	translation_enqueue(&launch->translation, op_in(launch), launch->communicator);
 }
 
-static co_result enqueue(struct inner *co, struct launch *launch)
+static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 {
 	CO_BEGIN(co);
 	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world);
@@ -239,7 +238,7 @@ static co_result enqueue(struct inner *co, struct launch *launch)
 	launch->turn_came_at = loop_now(loop_of(launch));
 	CO_AWAIT(co, no_free_is_under_way(launch) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
-	if (!device_op_order(launch->work, launch->communicator->stream))
+	if (!device_op_wait_ready(launch->work, launch->communicator->stream))
 		return CO_WAITING;
 	launch->unfenced = true;
 	communicator_run(launch->communicator, make_calls, launch);
@@ -253,7 +252,7 @@ static co_result enqueue(struct inner *co, struct launch *launch)
 	CO_END(co);
 }
 
-static bool was_launched_rightly(struct launch *launch)
+static bool check_unchecked_launch(struct nccl_launch *launch)
 {
 	if (!shares_history(&launch->negotiation))
 		fail(launch, TUTTI_ABORTED,
@@ -264,66 +263,70 @@ static bool was_launched_rightly(struct launch *launch)
 	return !call_failed(&op_in(launch)->call);
 }
 
-static void stand_down(struct launch *launch)
+static void leave_queues(struct nccl_launch *launch)
 {
 	leave_group_queue(launch);
 	leave_world_queue(launch);
 	if (!launch->committed)
-		launch_let_go(launch);
+		launch_drop_communicator(launch);
 }
 
-static co_result concede(struct launch *launch)
+static co_result concede(struct nccl_launch *launch)
 {
-	const struct error *unfit =
-		launch->unfit.status != TUTTI_OK ? &launch->unfit : &launch->group->unfit;
+	const struct error *unusable =
+		launch->unusable.status != TUTTI_OK ? &launch->unusable : &launch->group->unusable;
 	struct error error;
 
 	negotiation_withdraw(&op_in(launch)->call);
 	launch->work->wake.pending = 0;
 	if (!launch->committed && !launch->demanded) {
-		stand_down(launch);
+		leave_queues(launch);
 		return CO_DONE;
 	}
 	error_set(
 		&error, TUTTI_UNSUPPORTED, "%s, and %s",
 		launch->committed ? "it was launched on NCCL" : "its group is set to NCCL",
-		unfit->status != TUTTI_OK
-			? unfit->text
+		unusable->status != TUTTI_OK
+			? unusable->text
 			: "a rank has host memory or another device, cannot use NCCL, or has gone");
 	device_op_fail(launch->work, &error);
 	return CO_WAITING;
 }
 
-co_result launch_run(struct launch *launch)
+static co_result launch_run(struct device_op *work)
 {
+	struct nccl_launch *launch = work->launch;
+
+	if (!launch)
+		return CO_DONE;
 	if (!op_in(launch)->call.signature.negotiation)
 		return concede(launch);
 	CO_BEGIN(launch);
-	CO_AWAIT(launch, launch->group->voters.next == &launch->in_group);
+	CO_AWAIT(launch, launch->group->uncommitted.next == &launch->in_group);
 	if (!fill_in_negotiation(launch))
 		return CO_WAITING;
 	if (launch->unchecked && launch->communicator && !launch->group->provisional) {
 		if (!commit(launch))
 			return CO_WAITING;
-		CO_CALL(launch, enqueue(&launch->inner, launch));
-		CO_CALL(launch, vote(&launch->inner, launch));
-		if (!was_launched_rightly(launch))
+		CO_CALL(launch, enqueue(&launch->substep, launch));
+		CO_CALL(launch, negotiate(&launch->substep, launch));
+		if (!check_unchecked_launch(launch))
 			return CO_WAITING;
 	} else {
-		CO_CALL(launch, vote(&launch->inner, launch));
-		launch->plan.by_block = launch->negotiation.by_block;
+		CO_CALL(launch, negotiate(&launch->substep, launch));
+		launch->translation.by_block = launch->negotiation.by_block;
 		launch->group->provisional = launch->negotiation.guesses;
 		if (!shares_history(&launch->negotiation) && !launch->negotiation.has_buffers) {
 			op_in(launch)->backend = TUTTI_BACKEND_NCCL;
 			CO_RETURN(launch);
 		}
 		if (!shares_history(&launch->negotiation))
-			CO_CALL(launch, launch_build(&launch->inner, launch));
+			CO_CALL(launch, launch_build(&launch->substep, launch));
 		if (!commit(launch))
 			return CO_WAITING;
-		CO_CALL(launch, enqueue(&launch->inner, launch));
+		CO_CALL(launch, enqueue(&launch->substep, launch));
 	}
-	CO_AWAIT(launch, has_ended_well(launch));
+	CO_AWAIT(launch, kernel_succeeded(launch));
 	CO_CALL(launch, exchange_all(&launch->exchange, NULL, 0));
 	CO_END(launch);
 }
@@ -331,31 +334,31 @@ co_result launch_run(struct launch *launch)
 /* One that has not started yet must not hold up the others until it does. */
 static void on_outvoted(struct task *task)
 {
-	struct launch *launch = OWNER(task, struct launch, outvoted);
+	struct nccl_launch *launch = OWNER(task, struct nccl_launch, outvoted);
 
 	if (!launch->line)
-		stand_down(launch);
+		leave_queues(launch);
 	device_op_wake(launch->work);
 }
 
 static void on_kernel(struct task *task)
 {
-	device_op_wake(OWNER(task, struct launch, kernel.task)->work);
+	device_op_wake(OWNER(task, struct nccl_launch, kernel.task)->work);
 }
 
-static void on_news(struct task *task)
+static void on_phase(struct task *task)
 {
-	struct launch *launch = OWNER(task, struct launch, news.task);
+	struct nccl_launch *launch = OWNER(task, struct nccl_launch, phase_change.task);
 
 	if (!launch->work->ended) {
 		device_op_wake(launch->work);
 	} else if (launch->communicator->phase == PHASE_GONE) {
-		list_remove(&launch->news.link);
+		list_remove(&launch->phase_change.link);
 		device_op_drop_hold(launch->work);
 	}
 }
 
-bool launch_is_demanded(const struct op *op, bool has_host_memory)
+static bool launch_is_demanded(const struct op *op, bool has_host_memory)
 {
 	tutti_kind kind = op->future.kind;
 
@@ -363,32 +366,34 @@ bool launch_is_demanded(const struct op *op, bool has_host_memory)
 	       (op->group->backend == TUTTI_BACKEND_NCCL && !has_host_memory && shapes[kind].dense);
 }
 
-static struct launch *launch_new(struct device_op *work, struct error *error)
+static struct nccl_launch *launch_new(struct device_op *work, struct error *error)
 {
 	tutti_group *group = work->op->group;
-	struct launch *launch = op_alloc(work->op, 1, sizeof(*launch));
+	struct nccl_launch *launch = op_alloc(work->op, 1, sizeof(*launch));
 
 	if (!group->device && (group->device = memory_zalloc(1, sizeof(*group->device))))
-		list_init(&group->device->voters);
+		list_init(&group->device->uncommitted);
 	if (!launch || !group->device) {
 		error_system(error, ENOMEM, "cannot plan the launch");
 		return NULL;
 	}
-	*launch = (struct launch){.work = work,
-				  .group = group->device,
-				  .device = work->only ? work->only
-						       : device_find(TUTTI_CURRENT_DEVICE, error),
-				  .unchecked = group->launches_unchecked,
-				  .exchange = {.work = work}};
+	*launch = (struct nccl_launch){
+		.work = work,
+		.group = group->device,
+		.device = work->only ? work->only : device_find(TUTTI_CURRENT_DEVICE, error),
+		.unchecked = group->launches_unchecked,
+		.exchange = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
 	task_init(&launch->outvoted, on_outvoted);
-	task_init(&launch->news.task, on_news);
-	list_init(&launch->news.link);
-	return launch->device && plan_make(&launch->plan, work->op, error) ? launch : NULL;
+	task_init(&launch->phase_change.task, on_phase);
+	list_init(&launch->phase_change.link);
+	return launch->device && translate(&launch->translation, work->op, error) ? launch : NULL;
 }
 
-bool launch_consider(struct device_op *work, struct error *error)
+/* Gives a collective a launch if NCCL may be able to run it. It is an error if the group is set to
+ * NCCL and NCCL cannot. */
+static bool launch_prepare(struct device_op *work, bool local, void *stream, struct error *error)
 {
 	struct op *op = work->op;
 	const struct device_group *group = op->group->device;
@@ -396,12 +401,14 @@ bool launch_consider(struct device_op *work, struct error *error)
 	bool demanded = op->future.kind == TUTTI_KIND_BATCH ||
 			(setting == TUTTI_BACKEND_NCCL && work->devices);
 
-	if (work->devices ? setting == TUTTI_BACKEND_STAGING && !demanded
-			  : !launch_is_demanded(op, work->has_host_memory))
+	(void)stream;
+	if (local || (work->devices ? setting == TUTTI_BACKEND_STAGING && !demanded
+				    : !launch_is_demanded(op, work->has_host_memory)))
 		return true;
 
-	const char *obstacle =
-		group && group->unfit.status != TUTTI_OK ? group->unfit.text : plan_obstacle(work);
+	const char *obstacle = group && group->unusable.status != TUTTI_OK
+				       ? group->unusable.text
+				       : translate_obstacle(work);
 	if (obstacle && demanded)
 		error_set(error, TUTTI_UNSUPPORTED,
 			  "its group is set to NCCL, which cannot serve it: %s", obstacle);
@@ -409,35 +416,35 @@ bool launch_consider(struct device_op *work, struct error *error)
 		return !demanded;
 	if (!(work->launch = launch_new(work, error)))
 		return false;
+	work->negotiating = true;
 	work->launch->demanded = demanded;
 	op->call.outvoted = &work->launch->outvoted;
-	list_append(&work->launch->group->voters, &work->launch->in_group);
+	list_append(&work->launch->group->uncommitted, &work->launch->in_group);
 	list_append(&work->world->launches, &work->launch->in_world);
 	return true;
 }
 
-bool launch_is_open(const struct launch *launch)
-{
-	return launch && !list_empty(&launch->in_group);
-}
-
 /* Only the end of the abort shows that no kernel is left. */
-static void hold_until_gone(struct launch *launch)
+static void hold_until_gone(struct nccl_launch *launch)
 {
 	launch->work->holds++;
-	list_append(&launch->communicator->clients, &launch->news.link);
-	task_schedule(loop_of(launch), &launch->news.task);
+	list_append(&launch->communicator->listeners, &launch->phase_change.link);
+	task_schedule(loop_of(launch), &launch->phase_change.task);
 }
 
-void launch_lose_track(struct launch *launch)
+/* NCCL's kernel may wait for a peer forever, so the stream cannot be synchronized. */
+static void launch_drain(struct device_op *work, struct stream stream)
 {
-	launch->unfenced = true;
-	if (launch->work->ended)
-		hold_until_gone(launch);
+	(void)stream;
+	work->launch->unfenced = true;
+	if (work->ended)
+		hold_until_gone(work->launch);
 }
 
-void launch_stop(struct launch *launch)
+static void launch_stop(struct device_op *work)
 {
+	struct nccl_launch *launch = work->launch;
+
 	if (!launch)
 		return;
 	timer_stop(loop_of(launch), &launch->poll);
@@ -449,23 +456,33 @@ void launch_stop(struct launch *launch)
 	if (launch->committed && list_empty(&communicator->launches))
 		timer_stop(communicator->loop, &communicator->watchdog);
 	if (launch->committed && launch->work->outcome.status != TUTTI_OK)
-		spoil(launch);
+		abort_communicator(launch);
 	if (launch->unfenced)
 		hold_until_gone(launch);
-	stand_down(launch);
+	leave_queues(launch);
 }
 
-void launch_free(struct launch *launch)
+static void launch_release(struct device_op *work)
 {
-	if (!launch)
+	if (!work->launch)
 		return;
-	launch_let_go(launch);
-	if (launch->holds_frees)
+	launch_drop_communicator(work->launch);
+	if (work->launch->holds_frees)
 		pinned_hold(false);
 }
 
-void backend_forget(tutti_group *group)
+static void close_group(tutti_group *group)
 {
-	group_retire(group->device);
+	group_drop_communicator(group->device);
 	memory_free(group->device);
 }
+
+const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
+					    .demands = launch_is_demanded,
+					    .prepare = launch_prepare,
+					    .run = launch_run,
+					    .drain = launch_drain,
+					    .stop = launch_stop,
+					    .release = launch_release,
+					    .close_group = close_group,
+					    .close_world = communicators_join};

@@ -2,7 +2,7 @@
  * and so that its wait for the caller's kernels holds up no other operation. */
 #include "gpu/staging/copy.h"
 
-#include "gpu/recognise.h"
+#include "gpu/cuda/pointers.h"
 
 #include <errno.h>
 
@@ -20,14 +20,14 @@ struct pooled_stream {
 	unsigned users;
 };
 
-struct port {
+struct copy_stream {
 	struct pooled_stream *pooled;
 	bool unfenced;
 };
 
-static size_t port_count(const struct device_op *work)
+static size_t stream_count(const struct device_op *work)
 {
-	return work->ports ? DIRECTIONS * (size_t)__builtin_popcountll(work->devices) : 0;
+	return work->copy_streams ? DIRECTIONS * (size_t)__builtin_popcountll(work->devices) : 0;
 }
 
 /* Past the limit, operations share. */
@@ -61,27 +61,28 @@ static struct pooled_stream *borrow(struct device_world *world, struct device *d
 	return NULL;
 }
 
-static struct port *port_for(struct device_op *work, int number, enum direction direction)
+static struct copy_stream *stream_for(struct device_op *work, int number, enum direction direction)
 {
 	size_t devices = (size_t)__builtin_popcountll(work->devices);
 	int before = __builtin_popcountll(work->devices & (((uint64_t)1 << number) - 1));
 	struct error error;
 
-	if (!work->ports) {
-		if (!(work->ports = op_alloc(work->op, devices * DIRECTIONS, sizeof(struct port))))
+	if (!work->copy_streams) {
+		if (!(work->copy_streams =
+			      op_alloc(work->op, devices * DIRECTIONS, sizeof(struct copy_stream))))
 			return NULL;
-		memset(work->ports, 0, port_count(work) * sizeof(struct port));
+		memset(work->copy_streams, 0, stream_count(work) * sizeof(struct copy_stream));
 	}
 
-	struct port *port = &work->ports[before * DIRECTIONS + direction];
-	if (port->pooled)
-		return port;
-	if (!(port->pooled = borrow(work->world, device_find(number, &error), &error))) {
+	struct copy_stream *copy_stream = &work->copy_streams[before * DIRECTIONS + direction];
+	if (copy_stream->pooled)
+		return copy_stream;
+	if (!(copy_stream->pooled = borrow(work->world, device_find(number, &error), &error))) {
 		device_op_fail(work, &error);
 		return NULL;
 	}
-	port->pooled->users++;
-	return device_op_order(work, port->pooled->stream) ? port : NULL;
+	copy_stream->pooled->users++;
+	return device_op_wait_ready(work, copy_stream->pooled->stream) ? copy_stream : NULL;
 }
 
 static bool copy_run(struct device_op *work, enum direction direction, struct span run,
@@ -91,7 +92,7 @@ static bool copy_run(struct device_op *work, enum direction direction, struct sp
 	const char *from = direction == LOAD ? run.data : pinned;
 	int number = work->only ? work->only->number : TUTTI_NO_DEVICE;
 
-	if (!work->only && !recognise(run.data, &number, error))
+	if (!work->only && !pointer_device(run.data, &number, error))
 		return false;
 	if (number == TUTTI_NO_DEVICE) {
 		memcpy(to, from, run.size);
@@ -102,12 +103,12 @@ static bool copy_run(struct device_op *work, enum direction direction, struct sp
 		return false;
 	}
 
-	struct port *port = port_for(work, number, direction);
-	if (!port)
+	struct copy_stream *copy_stream = stream_for(work, number, direction);
+	if (!copy_stream)
 		return true; /* it has failed in its own words */
-	port->unfenced = true;
-	return CUDA_ON(port->pooled->stream.device, error, cuMemcpyAsync, (uintptr_t)to,
-		       (uintptr_t)from, run.size, port->pooled->stream.handle);
+	copy_stream->unfenced = true;
+	return CUDA_ON(copy_stream->pooled->stream.device, error, cuMemcpyAsync, (uintptr_t)to,
+		       (uintptr_t)from, run.size, copy_stream->pooled->stream.handle);
 }
 
 static void copy(struct device_op *work, enum direction direction, struct span buffer, char *pinned)
@@ -139,10 +140,10 @@ bool copy_back(struct device_op *work, char *pinned, struct span buffer)
 	struct error ignored;
 	int number = TUTTI_NO_DEVICE;
 
-	if (work->failed_here || !recognise(buffer.data, &number, &ignored))
+	if (work->failed_here || !pointer_device(buffer.data, &number, &ignored))
 		return false;
 
-	struct stream stream = port_for(work, number, STORE)->pooled->stream;
+	struct stream stream = stream_for(work, number, STORE)->pooled->stream;
 	return CUDA_ON(stream.device, &ignored, cuMemcpyAsync, (uintptr_t)pinned,
 		       (uintptr_t)buffer.data, buffer.size, stream.handle) &&
 	       stream_synchronize(stream, &ignored);
@@ -150,20 +151,20 @@ bool copy_back(struct device_op *work, char *pinned, struct span buffer)
 
 void copies_fence(struct device_op *work, struct waiter *waiter)
 {
-	for (size_t i = 0; i < port_count(work); i++) {
-		struct port *port = &work->ports[i];
+	for (size_t i = 0; i < stream_count(work); i++) {
+		struct copy_stream *copy_stream = &work->copy_streams[i];
 
-		if (port->unfenced)
-			device_op_fence(work, port->pooled->stream, waiter);
-		port->unfenced = false;
+		if (copy_stream->unfenced)
+			device_op_fence(work, copy_stream->pooled->stream, waiter);
+		copy_stream->unfenced = false;
 	}
 }
 
 void copy_streams_return(struct device_op *work)
 {
-	for (size_t i = 0; i < port_count(work); i++)
-		if (work->ports[i].pooled)
-			work->ports[i].pooled->users--;
+	for (size_t i = 0; i < stream_count(work); i++)
+		if (work->copy_streams[i].pooled)
+			work->copy_streams[i].pooled->users--;
 }
 
 void copy_streams_free(struct device_world *world)

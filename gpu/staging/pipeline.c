@@ -2,7 +2,7 @@
 #include "gpu/staging/pipeline.h"
 
 #include "gpu/staging/copy.h"
-#include "gpu/staging/tuning.h"
+#include "runtime/base/units.h"
 
 #define CHUNK_LEAST_BYTES (256 * KIB)
 #define CHUNK_MOST_BYTES (2 * MIB)

@@ -3,9 +3,12 @@
 #ifndef GPU_STAGING_PIPELINE_H
 #define GPU_STAGING_PIPELINE_H
 
+#include "gpu/cuda/pinned.h"
 #include "gpu/device_op.h"
-#include "gpu/pinned.h"
-#include "gpu/staging/tuning.h"
+
+/* One stage loads, two are in use by the algorithm, and one stores. This and the chunk sizes assume
+ * that a driver call takes a few microseconds and a 1 MiB copy about 40. No GPU was measured. */
+#define PIPELINE_STAGES 4
 
 struct stage {
 	struct waiter copies;

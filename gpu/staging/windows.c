@@ -1,12 +1,11 @@
 /* Stages a dense collective. A chunk is several windows of every block, packed. The algorithm sees
  * the same windows as with host memory, so it matches the ranks that have that. */
 #include "coll/api/collectives.h"
-#include "coll/backend.h"
 #include "coll/op/staging.h"
 #include "coll/op/thresholds.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
-#include "gpu/staging/tuning.h"
+#include "gpu/staging/staging.h"
 
 enum {
 	AREA_ALIGNMENT = 64
@@ -233,7 +232,7 @@ static bool has_windows(const struct device_op *work)
 	return work->devices && !work->script;
 }
 
-bool backend_begin_window(struct lane *lane)
+bool staging_begin_window(struct lane *lane)
 {
 	struct device_op *work = lane->op->device;
 
@@ -251,7 +250,7 @@ bool backend_begin_window(struct lane *lane)
 	return false;
 }
 
-bool backend_end_window(struct lane *lane)
+bool staging_end_window(struct lane *lane)
 {
 	struct windows *windows = lane->op->device->windows;
 

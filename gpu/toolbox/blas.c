@@ -1,6 +1,6 @@
 /* cuBLAS handles. A handle has one stream at a time, so each thread gets its own. Destroying one
  * waits for the device, so a thread that ends leaves its handles to the next. */
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 #include "runtime/base/memory.h"
 
 #include <errno.h>

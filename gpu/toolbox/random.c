@@ -1,6 +1,6 @@
 /* The generators. A state is a seed and a position, and cuRAND is told both before each fill, so
  * that nothing of it has to be saved. */
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -17,20 +17,20 @@ enum {
 };
 
 /* As it is saved, with little-endian numbers. */
-struct state {
+struct saved_state {
 	char magic[4];
 	uint32_t version;
 	uint64_t seed, position;
 };
 
-_Static_assert(sizeof(struct state) == TUTTI_RANDOM_STATE_BYTES, "the saved size");
+_Static_assert(sizeof(struct saved_state) == TUTTI_RANDOM_STATE_BYTES, "the saved size");
 
 struct generator {
 	bool seeded;
 	uint64_t seed;
 	uint64_t position; /* in 32-bit words; a multiple of BLOCK_WORDS */
 	curandGenerator_t handle;
-	struct mark
+	struct event
 		last_fill; /* the handle has memory on the device, which fills must take in turn */
 	CUdeviceptr pair;  /* room for two doubles */
 };
@@ -132,8 +132,8 @@ tutti_status tutti_random_save(int device, void *out, size_t capacity)
 {
 	uint64_t seed = 0, position = 0;
 	tutti_status status = get(device, out, &seed, &position);
-	struct state state = {STATE_MAGIC, htole32(STATE_VERSION), htole64(seed),
-			      htole64(position)};
+	struct saved_state state = {STATE_MAGIC, htole32(STATE_VERSION), htole64(seed),
+				    htole64(position)};
 
 	if (status == TUTTI_OK && capacity < sizeof(state))
 		return error_set(error_last(), TUTTI_INVALID,
@@ -146,7 +146,7 @@ tutti_status tutti_random_save(int device, void *out, size_t capacity)
 tutti_status tutti_random_restore(int device, const void *saved, size_t bytes)
 {
 	struct error *error = error_last();
-	struct state state = {0};
+	struct saved_state state = {0};
 
 	if (!devices_count(error))
 		return TUTTI_UNSUPPORTED;
@@ -247,13 +247,13 @@ static bool fill_in_turn(const struct fill *fill, void *memory, size_t count)
 	if (!handle && !CURAND(curandCreateGenerator, &handle, CURAND_RNG_PSEUDO_PHILOX4_32_10))
 		return false;
 	generator->handle = handle;
-	if ((generator->last_fill.event &&
-	     !stream_wait(fill->stream, generator->last_fill.event, error_last())) ||
+	if ((generator->last_fill.handle &&
+	     !stream_wait(fill->stream, generator->last_fill.handle, error_last())) ||
 	    !CURAND(curandSetStream, handle, fill->stream.handle))
 		return false;
-	mark_discard(&generator->last_fill);
+	event_release(&generator->last_fill);
 	return generate_any(fill, memory, count) &&
-	       mark_record(&generator->last_fill, fill->stream, error_last());
+	       event_record(&generator->last_fill, fill->stream, error_last());
 }
 
 static tutti_status run(struct fill fill, void *memory, size_t count, void *handle)

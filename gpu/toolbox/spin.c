@@ -1,5 +1,5 @@
 /* The kernel that spins. The driver compiles it, so the library needs no nvcc. */
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 
 static const char source[] = ".version 6.0\n"
 			     ".target sm_50\n"

@@ -2,8 +2,8 @@
  *
  * With -DWITHOUT_CRITERION, tests/coll/kernels*.c and those in coll/kernels make a program that
  * needs only libc, for running under an emulator of another CPU. */
+#include "coll/kernels/kernels.h"
 #include "coll/kernels/float_mode.h"
-#include "coll/kernels/kernel_set.h"
 #include "runtime/base/list.h"
 #include "tests/coll/kernels_reference.h"
 

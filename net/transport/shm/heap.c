@@ -9,10 +9,36 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
+
+enum {
+	INDEX_PAGE_BYTES = 4096,
+	INDEX_SLOTS = 4096,
+	INDEX_BYTES = 256 * INDEX_PAGE_BYTES /* how much of the start of an allocation is indexed */
+};
+
+/* A direct-mapped cache of allocated pages, for all heaps. A slot holds a page number plus 1. */
+static _Atomic uintptr_t page_index[INDEX_SLOTS];
+
+static void index_pages(const struct extent *extent, bool allocated)
+{
+	for (size_t at = 0; at < MIN(extent->size, INDEX_BYTES); at += INDEX_PAGE_BYTES) {
+		uintptr_t page = (uintptr_t)(extent->base + at) / INDEX_PAGE_BYTES;
+
+		page_index[page % INDEX_SLOTS] = allocated ? page + 1 : 0;
+	}
+}
+
+bool heap_is_known(const void *memory)
+{
+	uintptr_t page = (uintptr_t)memory / INDEX_PAGE_BYTES;
+
+	return page_index[page % INDEX_SLOTS] == page + 1;
+}
 
 int heap_open(struct heap *heap)
 {
@@ -203,6 +229,7 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 		return ENOMEM;
 	}
 	madvise(fresh.base, fresh.size, MADV_HUGEPAGE);
+	index_pages(&fresh, true);
 	heap->used += shared ? fresh.size : 0;
 	*memory = fresh.base;
 	return 0;
@@ -230,6 +257,7 @@ bool heap_free(struct heap *heap, void *memory)
 		heap->used -= gone.size;
 		heap->freed += gone.size;
 	}
+	index_pages(&gone, false);
 	munmap(gone.base, gone.size);
 	return true;
 }

@@ -52,6 +52,10 @@ bool heap_free(struct heap *heap, void *memory);
 /* Whether plain memory lies inside one allocation in the file, and where. */
 bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset);
 
+/* True only if `memory` is in an allocation of some heap, though not for every such address. It
+ * needs no lock. */
+bool heap_is_known(const void *memory);
+
 void heap_close(struct heap *heap);
 
 #endif

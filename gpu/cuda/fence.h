@@ -1,27 +1,27 @@
 /* Fences: marks in streams, as things that the loop waits for. */
-#ifndef GPU_FENCE_H
-#define GPU_FENCE_H
+#ifndef GPU_CUDA_FENCE_H
+#define GPU_CUDA_FENCE_H
 
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 #include "runtime/loop/loop.h"
 
 struct fence {
 	struct task task; /* runs once the device has passed the mark, or has failed */
-	struct mark mark;
+	struct event event;
 	struct list link; /* while it is watched */
-	bool rings;       /* a host function follows it */
+	bool notifies;    /* a host function follows it */
 	bool failed;      /* as the `failure` of the fences says */
 };
 
 struct fences {
 	struct loop *loop;
 	struct list watched; /* oldest first */
-	struct list *turn;   /* the next to be looked at, or the head */
+	struct list *next;   /* the next to be looked at, or the head */
 	struct source source;
-	struct watch ringing;
-	struct bell *bell;
+	struct watch watch;
+	struct notifier *notifier;
 	struct timer timer;
-	int64_t stirred_at; /* when the last one came */
+	int64_t last_added_at; /* when the last one came */
 	struct error failure;
 };
 
@@ -30,7 +30,7 @@ int fences_open(struct fences *fences, struct loop *loop);
 void fences_close(struct fences *fences);
 
 /* Takes over the mark. */
-void fence_start(struct fences *fences, struct fence *fence, struct mark mark,
+void fence_start(struct fences *fences, struct fence *fence, struct event event,
 		 void (*run)(struct task *));
 /* Needed in any case, also after its task has run. */
 void fence_stop(struct fences *fences, struct fence *fence);

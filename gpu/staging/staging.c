@@ -1,5 +1,5 @@
 /* Takes all inputs of a script through one pipeline. */
-#include "gpu/staging/inputs.h"
+#include "gpu/staging/staging.h"
 
 #include "coll/op/check.h"
 #include "gpu/staging/copy.h"
@@ -53,7 +53,8 @@ static bool start(struct device_op *work)
 	return pipeline_start(&fetch->pipeline, work, MIN(fetch->chunk_bytes, fetch->inputs.size));
 }
 
-co_result fetch_inputs(struct device_op *work)
+/* Copies the script's inputs, if it has any, to host memory, and points the script at them. */
+static co_result fetch_inputs(struct device_op *work)
 {
 	const struct op *op = work->op;
 
@@ -72,3 +73,62 @@ co_result fetch_inputs(struct device_op *work)
 	}
 	return fetch->fetched == pipeline->chunks ? CO_DONE : CO_WAITING;
 }
+
+/* Copy streams wait for the user's stream on the device. Host buffers have no copy stream, so the
+ * operation itself must wait for the user's stream before it starts. */
+static bool prepare(struct device_op *work, bool local, void *given, struct error *error)
+{
+	struct stream stream;
+	struct event event;
+
+	(void)local;
+	work->op->staged |= work->devices && !work->script;
+	if (!given || work->negotiating || (work->devices && !work->has_host_memory))
+		return true;
+	if (!stream_resolve(&stream, given, work->only, error) ||
+	    !event_record_user(&event, stream, error))
+		return false;
+	device_op_await(work, event, &work->wake);
+	return true;
+}
+
+static co_result run(struct device_op *work)
+{
+	struct op *op = work->op;
+
+	CO_BEGIN(&work->staging);
+	CO_AWAIT(&work->staging, !work->wake.pending);
+	CO_CALL(&work->staging, fetch_inputs(work));
+	work->resumable = false;
+	task_cancel(&op->lane.waiter.task); /* the operation's script must not be resumed early */
+	if (work->script) {
+		CO_CALL(&work->staging, work->script(op));
+	} else {
+		op_run(op, op->future.kind);
+		CO_PAUSE(&work->staging);
+	}
+	CO_END(&work->staging);
+}
+
+/* After a device error, the synchronization returns at once. */
+static void drain(struct device_op *work, struct stream stream)
+{
+	struct error ignored;
+
+	(void)work;
+	stream_synchronize(stream, &ignored);
+}
+
+static void release(struct device_op *work)
+{
+	pipelines_free(work);
+	copy_streams_return(work);
+}
+
+const struct device_backend staging_backend = {.id = TUTTI_BACKEND_STAGING,
+					       .prepare = prepare,
+					       .run = run,
+					       .drain = drain,
+					       .stop = pipelines_stop,
+					       .release = release,
+					       .close_world = copy_streams_free};

@@ -3,9 +3,10 @@
  * the link of the entry that was last at init. Once that has changed, each operation asks for the
  * linker's count of changes, and looks through the list when that has moved. dl_iterate_phdr,
  * unlike dlopen, does not wait while another thread runs a library's constructors. */
-#include "gpu/recognise.h"
+#include "gpu/cuda/pointers.h"
 
-#include "gpu/libraries.h"
+#include "gpu/cuda/host_ranges.h"
+#include "gpu/cuda/libraries.h"
 #include "runtime/base/list.h"
 #include "runtime/base/span.h"
 
@@ -20,43 +21,40 @@
 #include <unistd.h>
 
 static const void *const tripped = &tripped;
-const void *const volatile *_Atomic backend_tripwire = &tripped;
+const void *const volatile *_Atomic driver_tripwire = &tripped;
 
 static atomic_bool loaded;
 
 /* The linker's count of changes at the last look, doubled, plus 1 if the driver was in the list. */
-static _Atomic unsigned long long last_look;
+static _Atomic unsigned long long last_scan;
 
-struct looks {
+struct scans {
 	unsigned long long before, now;
 };
 
 static int note_driver(struct dl_phdr_info *library, size_t size, void *arg)
 {
 	unsigned long long changes = library->dlpi_adds + library->dlpi_subs;
-	struct looks *looks = arg;
+	struct scans *scans = arg;
 
 	(void)size;
-	if (looks->before / 2 == changes)
+	if (scans->before / 2 == changes)
 		return 1;
 
 	const char *slash = strrchr(library->dlpi_name, '/');
 	bool found = slash && strncmp(slash, "/libcuda.so", strlen("/libcuda.so")) == 0;
-	looks->now = 2 * changes + found;
+	scans->now = 2 * changes + found;
 	return found;
 }
 
-NOINLINE bool backend_listed(void)
+NOINLINE static bool driver_listed(void)
 {
-	if (loaded)
-		return true;
-
-	unsigned long long known = last_look;
-	struct looks looks = {known, known};
-	dl_iterate_phdr(note_driver, &looks);
-	if (looks.now != known)
-		last_look = looks.now;
-	return looks.now % 2;
+	unsigned long long known = last_scan;
+	struct scans scans = {known, known};
+	dl_iterate_phdr(note_driver, &scans);
+	if (scans.now != known)
+		last_scan = scans.now;
+	return scans.now % 2;
 }
 
 static int note_name(struct dl_phdr_info *library, size_t size, void *name)
@@ -81,22 +79,21 @@ static struct link_map *pin_last_library(void)
 }
 
 /* The list is read after the entry is fixed, so a driver that is not in it comes behind that. */
-void backend_watch(void)
+void driver_watch(void)
 {
-	struct link_map *last = backend_listed() ? NULL : pin_last_library();
+	struct link_map *last = driver_listed() ? NULL : pin_last_library();
 
-	if (backend_listed())
-		backend_present();
-	else if (last)
-		backend_tripwire = (const void *const volatile *)&last->l_next;
+	if (!driver_present() && !driver_listed() && last)
+		driver_tripwire = (const void *const volatile *)&last->l_next;
 }
 
-bool backend_present(void)
+bool driver_present(void)
 {
-	struct error ignored;
+	if (!loaded && driver_listed()) {
+		struct error ignored;
 
-	if (!loaded) {
 		cuda_load(&ignored);
+		host_ranges_find();
 		loaded = cuda.cuPointerGetAttributes != NULL;
 	}
 	return loaded;
@@ -110,8 +107,12 @@ static bool host_can_read(const void *memory)
 	return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
-bool recognise(const void *memory, int *device, struct error *error)
+bool pointer_device(const void *memory, int *device, struct error *error)
 {
+	*device = TUTTI_NO_DEVICE;
+	if (host_ranges_contain(memory))
+		return true;
+
 	CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
 					   CU_POINTER_ATTRIBUTE_IS_MANAGED,
 					   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
@@ -121,7 +122,6 @@ bool recognise(const void *memory, int *device, struct error *error)
 	CUresult result = cuda.cuPointerGetAttributes(LENGTH(questions), questions, answers,
 						      (uintptr_t)memory);
 
-	*device = TUTTI_NO_DEVICE;
 	if (result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed))
 		*device = MAX(ordinal, 0);
 	return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_INITIALIZED ||
@@ -129,11 +129,19 @@ bool recognise(const void *memory, int *device, struct error *error)
 	       host_can_read(memory) || cuda_succeeded(result, "cuPointerGetAttributes", error);
 }
 
+bool pointer_is_host(const void *memory)
+{
+	struct error ignored;
+	int device;
+
+	return pointer_device(memory, &device, &ignored) && device == TUTTI_NO_DEVICE;
+}
+
 int tutti_device_of(const void *memory)
 {
 	int device = TUTTI_NO_DEVICE;
 
-	if (memory && *backend_tripwire && backend_listed() && backend_present())
-		recognise(memory, &device, error_last());
+	if (memory && *driver_tripwire && driver_present())
+		pointer_device(memory, &device, error_last());
 	return device;
 }

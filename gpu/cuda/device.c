@@ -1,5 +1,5 @@
 /* Finds the devices, and keeps their contexts, their events and each thread's current streams. */
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
@@ -231,59 +231,59 @@ static CUevent spare_event(struct device *device)
 	return event;
 }
 
-bool mark_record(struct mark *mark, struct stream stream, struct error *error)
+bool event_record(struct event *event, struct stream stream, struct error *error)
 {
-	*mark = (struct mark){stream.device, spare_event(stream.device)};
+	*event = (struct event){stream.device, spare_event(stream.device)};
 	if (device_enter(stream.device, error) &&
-	    device_leave_with((mark->event ||
-			       CUDA(error, cuEventCreate, &mark->event, CU_EVENT_DISABLE_TIMING)) &&
-			      CUDA(error, cuEventRecord, mark->event, stream.handle)))
+	    device_leave_with((event->handle || CUDA(error, cuEventCreate, &event->handle,
+						     CU_EVENT_DISABLE_TIMING)) &&
+			      CUDA(error, cuEventRecord, event->handle, stream.handle)))
 		return true;
-	mark_discard(mark);
+	event_release(event);
 	return false;
 }
 
-bool mark_users_stream(struct mark *mark, struct stream stream, struct error *error)
+bool event_record_user(struct event *event, struct stream stream, struct error *error)
 {
 	CUstreamCaptureStatus capture;
 
-	mark->event = NULL;
+	event->handle = NULL;
 	if (!CUDA_ON(stream.device, error, cuStreamIsCapturing, stream.handle, &capture))
 		return false;
 	if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
-		return mark_record(mark, stream, error);
+		return event_record(event, stream, error);
 	error_set(error, TUTTI_UNSUPPORTED, "the stream is being captured into a CUDA graph");
 	return false;
 }
 
-tutti_status mark_query(struct mark mark, struct error *error)
+tutti_status event_query(struct event event, struct error *error)
 {
-	if (!device_enter(mark.device, error))
+	if (!device_enter(event.device, error))
 		return error->status;
 
-	CUresult result = cuda.cuEventQuery(mark.event);
+	CUresult result = cuda.cuEventQuery(event.handle);
 	device_leave();
 	if (result == CUDA_ERROR_NOT_READY)
 		return TUTTI_PENDING;
 	return cuda_succeeded(result, "cuEventQuery", error) ? TUTTI_OK : error->status;
 }
 
-void mark_discard(struct mark *mark)
+void event_release(struct event *event)
 {
-	struct device *device = mark->device;
+	struct device *device = event->device;
 	struct error ignored;
 
-	if (!mark->event)
+	if (!event->handle)
 		return;
 	pthread_mutex_lock(&device->lock);
 
 	bool kept = device->spare_count < SPARE_EVENTS;
 	if (kept)
-		device->spare[device->spare_count++] = mark->event;
+		device->spare[device->spare_count++] = event->handle;
 	pthread_mutex_unlock(&device->lock);
 	if (!kept)
-		(void)CUDA_ON(device, &ignored, cuEventDestroy_v2, mark->event);
-	mark->event = NULL;
+		(void)CUDA_ON(device, &ignored, cuEventDestroy_v2, event->handle);
+	event->handle = NULL;
 }
 
 int tutti_device_count(void)

@@ -1,8 +1,8 @@
 /* The process's cache of pinned host memory. Any thread may call these. */
-#ifndef GPU_PINNED_H
-#define GPU_PINNED_H
+#ifndef GPU_CUDA_PINNED_H
+#define GPU_CUDA_PINNED_H
 
-#include "gpu/device.h"
+#include "gpu/cuda/device.h"
 #include "runtime/base/list.h"
 #include "runtime/base/table.h"
 
@@ -12,7 +12,7 @@ struct pinned {
 	size_t bytes;
 	struct list link;     /* while it is cached */
 	struct device *maker; /* in whose context it was allocated */
-	struct mark mark;     /* if a stream may still be using it */
+	struct event event;   /* if a stream may still be using it */
 };
 
 /* Neither ever frees, which could wait for a kernel. NULL on failure. */

@@ -1,9 +1,9 @@
 /* The devices, which all worlds of a process share: their primary contexts, and what is pooled in
  * each. Any thread may call these, and a failure is put in `error`. */
-#ifndef GPU_DEVICE_H
-#define GPU_DEVICE_H
+#ifndef GPU_CUDA_DEVICE_H
+#define GPU_CUDA_DEVICE_H
 
-#include "gpu/libraries.h"
+#include "gpu/cuda/libraries.h"
 
 #include <pthread.h>
 #include <tutti/device.h>
@@ -56,18 +56,18 @@ bool stream_create(struct stream *stream, struct device *device, struct error *e
 void stream_destroy(struct stream *stream);
 
 /* An event that has been recorded. */
-struct mark {
+struct event {
 	struct device *device;
-	CUevent event;
+	CUevent handle;
 };
 
-bool mark_record(struct mark *mark, struct stream stream, struct error *error);
+bool event_record(struct event *event, struct stream stream, struct error *error);
 /* Likewise, but refuses a stream that is being captured into a graph. */
-bool mark_users_stream(struct mark *mark, struct stream stream, struct error *error);
+bool event_record_user(struct event *event, struct stream stream, struct error *error);
 /* TUTTI_OK once the device has passed it, TUTTI_PENDING before, or a failure. */
-tutti_status mark_query(struct mark mark, struct error *error);
+tutti_status event_query(struct event event, struct error *error);
 /* Streams that have been told to wait for it still do. Harmless if it has no event. */
-void mark_discard(struct mark *mark);
+void event_release(struct event *event);
 
 bool stream_wait(struct stream stream, CUevent event, struct error *error);
 bool stream_synchronize(struct stream stream, struct error *error);

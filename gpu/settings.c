@@ -1,38 +1,5 @@
-/* The life of a world's part in devices, and a group's settings. */
-#include "gpu/world.h"
-
-#include "coll/backend.h"
+/* The public calls that choose and query a group's device backend. */
 #include "gpu/device_op.h"
-#include "gpu/nccl/communicator.h"
-#include "gpu/staging/copy.h"
-
-#include <errno.h>
-
-struct device_world *device_world_of(struct world *world, struct error *error)
-{
-	if (world->device)
-		return world->device;
-
-	struct device_world *made = memory_alloc(sizeof(*made));
-	int code = made ? fences_open(&made->fences, &world->runtime->loop) : ENOMEM;
-	if (code) {
-		memory_free(made);
-		error_system(error, code, "cannot watch a device");
-		return NULL;
-	}
-	list_init(&made->streams);
-	list_init(&made->launches);
-	list_init(&made->communicators);
-	return world->device = made;
-}
-
-void backend_stop(struct world *world)
-{
-	communicators_join(world->device);
-	copy_streams_free(world->device);
-	fences_close(&world->device->fences);
-	memory_free(world->device);
-}
 
 tutti_status tutti_group_set_backend(tutti_group *group, tutti_backend backend)
 {

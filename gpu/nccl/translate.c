@@ -1,5 +1,5 @@
 /* Turns an operation's description into NCCL calls. Whatever does not reduce travels as bytes. */
-#include "gpu/nccl/plan.h"
+#include "gpu/nccl/translate.h"
 
 #include "coll/api/collectives.h"
 #include "coll/api/messages.h"
@@ -51,7 +51,7 @@ static const char *batch_obstacle(const struct batch *batch)
 	return NULL;
 }
 
-const char *plan_obstacle(const struct device_op *work)
+const char *translate_obstacle(const struct device_op *work)
 {
 	const struct op *op = work->op;
 	tutti_kind kind = op->future.kind;
@@ -72,7 +72,7 @@ const char *plan_obstacle(const struct device_op *work)
 }
 
 /* NCCL matches in order, and Tutti by tag and then in order. */
-static bool plan_batch(struct plan *plan, struct op *op)
+static bool translate_batch(struct translation *translation, struct op *op)
 {
 	const struct batch *batch = op->state;
 	struct pair *pairs = op_alloc(op, 2 * batch->n, sizeof(*pairs));
@@ -81,12 +81,12 @@ static bool plan_batch(struct plan *plan, struct op *op)
 		return false;
 	for (size_t i = 0; i < batch->n; i++)
 		pairs[i] = (struct pair){batch->messages[i].tag, i};
-	plan->order = sort_pairs(pairs, batch->n);
+	translation->order = sort_pairs(pairs, batch->n);
 	for (size_t i = 0; i < batch->n; i++) {
-		const tutti_message *message = &batch->messages[plan->order[i].value];
+		const tutti_message *message = &batch->messages[translation->order[i].value];
 		uint64_t *digest = message->kind == TUTTI_KIND_SEND
-					   ? &plan->sent[message->peer]
-					   : &plan->received[message->peer];
+					   ? &translation->sent[message->peer]
+					   : &translation->received[message->peer];
 
 		*digest = hash_mix(hash_mix(hash_mix(*digest, message->tag), message->count),
 				   (uint64_t)message->type + 1);
@@ -96,19 +96,19 @@ static bool plan_batch(struct plan *plan, struct op *op)
 	return true;
 }
 
-static bool plan_pairs(struct plan *plan, struct op *op)
+static bool translate_pairs(struct translation *translation, struct op *op)
 {
 	size_t size = (size_t)op->group->size;
 
-	if (!(plan->sent = op_alloc(op, 2 * size, sizeof(uint64_t))))
+	if (!(translation->sent = op_alloc(op, 2 * size, sizeof(uint64_t))))
 		return false;
-	memset(plan->sent, 0, 2 * size * sizeof(uint64_t));
-	plan->received = plan->sent + size;
+	memset(translation->sent, 0, 2 * size * sizeof(uint64_t));
+	translation->received = translation->sent + size;
 	if (op->future.kind == TUTTI_KIND_BATCH)
-		return plan_batch(plan, op);
+		return translate_batch(translation, op);
 	for (int rank = 0; rank < op->group->size; rank++) {
-		plan->sent[rank] = block_size(&op->in, rank) / op->element;
-		plan->received[rank] = block_size(&op->out, rank) / op->element;
+		translation->sent[rank] = block_size(&op->in, rank) / op->element;
+		translation->received[rank] = block_size(&op->out, rank) / op->element;
 	}
 	return true;
 }
@@ -119,21 +119,21 @@ static bool is_scattered(const struct blocks *cut, const struct blocks *other)
 	return cut->offsets || (cut->all.layout && !other->all.layout);
 }
 
-bool plan_make(struct plan *plan, struct op *op, struct error *error)
+bool translate(struct translation *translation, struct op *op, struct error *error)
 {
 	tutti_kind kind = op->future.kind;
 	int rank = op->group->rank;
 
-	*plan = (struct plan){0};
+	*translation = (struct translation){0};
 	if (kind == TUTTI_KIND_ALLGATHER)
-		plan->by_block = is_scattered(&op->out, &op->in);
+		translation->by_block = is_scattered(&op->out, &op->in);
 	if (kind == TUTTI_KIND_REDUCE_SCATTER)
-		plan->by_block = is_scattered(&op->in, &op->out);
+		translation->by_block = is_scattered(&op->in, &op->out);
 	if (!op->pairwise && kind != TUTTI_KIND_BATCH)
 		return true;
-	if (!plan_pairs(plan, op))
+	if (!translate_pairs(translation, op))
 		error_system(error, ENOMEM, "cannot plan the launch");
-	else if (plan->sent[rank] != plan->received[rank])
+	else if (translation->sent[rank] != translation->received[rank])
 		error_set(error, TUTTI_INVALID,
 			  "this rank's sends to itself differ from its receives from itself");
 	else
@@ -142,7 +142,7 @@ bool plan_make(struct plan *plan, struct op *op, struct error *error)
 }
 
 #define NCCL(communicator, call, ...) \
-	communicator_accepts( \
+	communicator_check( \
 		communicator, \
 		nccl.call(__VA_ARGS__, (communicator)->handle, (communicator)->stream.handle), \
 		#call)
@@ -174,11 +174,11 @@ static void receive_span(struct communicator *communicator, struct span data, in
 		NCCL(communicator, ncclRecv, data.data, data.size, ncclUint8, peer);
 }
 
-static void enqueue_batch(const struct plan *plan, const struct batch *batch,
+static void enqueue_batch(const struct translation *translation, const struct batch *batch,
 			  struct communicator *communicator)
 {
 	for (size_t i = 0; i < batch->n; i++) {
-		const tutti_message *message = &batch->messages[plan->order[i].value];
+		const tutti_message *message = &batch->messages[translation->order[i].value];
 
 		(message->kind == TUTTI_KIND_SEND ? send_span : receive_span)(
 			communicator,
@@ -248,13 +248,14 @@ static void enqueue_parts(const struct op *op, struct communicator *communicator
 	}
 }
 
-static void enqueue(const struct plan *plan, const struct op *op, struct communicator *communicator)
+static void enqueue(const struct translation *translation, const struct op *op,
+		    struct communicator *communicator)
 {
 	struct span in = op->in.all, out = op->out.all;
 
 	switch (op->future.kind) {
 	case TUTTI_KIND_BATCH:
-		enqueue_batch(plan, op->state, communicator);
+		enqueue_batch(translation, op->state, communicator);
 		break;
 	case TUTTI_KIND_BROADCAST:
 		if (out.size)
@@ -272,14 +273,15 @@ static void enqueue(const struct plan *plan, const struct op *op, struct communi
 		enqueue_pairs(op, communicator);
 		break;
 	default:
-		(plan->by_block ? enqueue_blocks : enqueue_parts)(op, communicator);
+		(translation->by_block ? enqueue_blocks : enqueue_parts)(op, communicator);
 	}
 }
 
-void plan_enqueue(const struct plan *plan, const struct op *op, struct communicator *communicator)
+void translation_enqueue(const struct translation *translation, const struct op *op,
+			 struct communicator *communicator)
 {
-	if (!communicator_accepts(communicator, nccl.ncclGroupStart(), "ncclGroupStart"))
+	if (!communicator_check(communicator, nccl.ncclGroupStart(), "ncclGroupStart"))
 		return;
-	enqueue(plan, op, communicator);
-	communicator_accepts(communicator, nccl.ncclGroupEnd(), "ncclGroupEnd");
+	enqueue(translation, op, communicator);
+	communicator_check(communicator, nccl.ncclGroupEnd(), "ncclGroupEnd");
 }

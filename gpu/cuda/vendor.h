@@ -1,8 +1,8 @@
 /* The calls and constants of NVIDIA's libraries that Tutti uses. With the toolkit, its headers
  * define them and each line here is checked against those. Without it, these lines define them, so
  * the library is the same either way. */
-#ifndef GPU_VENDOR_H
-#define GPU_VENDOR_H
+#ifndef GPU_CUDA_VENDOR_H
+#define GPU_CUDA_VENDOR_H
 
 #include <stddef.h>
 

@@ -1,5 +1,5 @@
 /* Loads NVIDIA's libraries, and tells their versions. */
-#include "gpu/libraries.h"
+#include "gpu/cuda/libraries.h"
 
 #include "runtime/base/list.h"
 #include "runtime/base/standard_files.h"

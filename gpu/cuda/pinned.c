@@ -1,6 +1,6 @@
 /* Pinning is slow, and unpinning waits for the device, so blocks are kept until they are trimmed.
  */
-#include "gpu/pinned.h"
+#include "gpu/cuda/pinned.h"
 
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
@@ -62,9 +62,9 @@ static bool is_idle(struct pinned *block)
 {
 	struct error ignored;
 
-	if (block->mark.event && mark_query(block->mark, &ignored) == TUTTI_PENDING)
+	if (block->event.handle && event_query(block->event, &ignored) == TUTTI_PENDING)
 		return false;
-	mark_discard(&block->mark);
+	event_release(&block->event);
 	return true;
 }
 
@@ -191,13 +191,13 @@ tutti_status tutti_pinned_free(void *memory, void *handle)
 {
 	struct error *error = error_last();
 	struct stream stream;
-	struct mark mark;
+	struct event event;
 
 	if (!stream_resolve(&stream, handle, NULL, error))
 		return error->status;
 	if (!memory)
 		return TUTTI_OK;
-	if (!mark_users_stream(&mark, stream, error))
+	if (!event_record_user(&event, stream, error))
 		return error->status;
 	lock();
 
@@ -206,11 +206,11 @@ tutti_status tutti_pinned_free(void *memory, void *handle)
 		table_remove(&cache.lent, &block->entry);
 	unlock();
 	if (!block) {
-		mark_discard(&mark);
+		event_release(&event);
 		return error_set(error, TUTTI_INVALID,
 				 "%p is not from tutti_pinned_alloc, or has been freed", memory);
 	}
-	block->mark = mark;
+	block->event = event;
 	pinned_return(block);
 	return TUTTI_OK;
 }

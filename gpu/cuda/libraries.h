@@ -1,9 +1,9 @@
 /* NVIDIA's libraries, each loaded once for the process and never unloaded. A load takes no lock of
  * a runtime's, and may wait for the dynamic linker. */
-#ifndef GPU_LIBRARIES_H
-#define GPU_LIBRARIES_H
+#ifndef GPU_CUDA_LIBRARIES_H
+#define GPU_CUDA_LIBRARIES_H
 
-#include "gpu/vendor.h"
+#include "gpu/cuda/vendor.h"
 #include "runtime/base/error.h"
 
 /* Each is filled in once its load has succeeded. */

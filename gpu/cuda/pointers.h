@@ -1,0 +1,21 @@
+/* Tells device memory from host memory, without loading or initialising CUDA. */
+#ifndef GPU_CUDA_POINTERS_H
+#define GPU_CUDA_POINTERS_H
+
+#include "runtime/base/error.h"
+
+/* See `tripwire` in coll/backend.h. */
+extern const void *const volatile *_Atomic driver_tripwire;
+
+/* Sets the tripwire. It waits for any dlopen in progress, so only blocking calls may use it. */
+void driver_watch(void);
+
+/* Whether the program has loaded a usable driver. The two functions below require one. */
+bool driver_present(void);
+
+/* Sets *device to the number of the device that holds `memory`, or to TUTTI_NO_DEVICE. Returns
+ * false if the driver has failed and cannot tell. */
+bool pointer_device(const void *memory, int *device, struct error *error);
+bool pointer_is_host(const void *memory);
+
+#endif

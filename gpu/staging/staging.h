@@ -1,0 +1,14 @@
+/* The staging backend, which copies device buffers through pinned host memory and runs the host
+ * algorithms on the copies. coll/backend.h describes the three functions. */
+#ifndef GPU_STAGING_STAGING_H
+#define GPU_STAGING_STAGING_H
+
+#include "gpu/device_op.h"
+
+extern const struct device_backend staging_backend;
+
+bool staging_begin_window(struct lane *lane);
+bool staging_end_window(struct lane *lane);
+bool staging_post(struct op *op, const struct message *message);
+
+#endif
