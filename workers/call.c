@@ -1,5 +1,5 @@
 /* A worker's functions, and what they may do while they run. */
-#include "workers/worker.h"
+#include "workers/call.h"
 
 #include "runtime/base/memory.h"
 
@@ -114,7 +114,7 @@ tutti_status tutti_call_fail(tutti_call *call, tutti_status status, const char *
 void *tutti_call_buffer(tutti_call *call, tutti_handle buffer, size_t *bytes)
 {
 	size_t size = 0;
-	void *memory = call ? store_find(&call->worker->store, buffer, &size) : NULL;
+	void *memory = call ? buffer_find(&call->worker->buffers, buffer, &size) : NULL;
 
 	if (bytes)
 		*bytes = size;

@@ -1,7 +1,7 @@
 /* Collectives among workers. Each list of members is a team with a group of its own, so a lost
  * worker stops only the teams that it is in. The master posts a collective to all members under one
  * lock, so workers meet their common collectives in the same order and cannot deadlock. */
-#include "workers/worker.h"
+#include "workers/team.h"
 
 #include "runtime/base/memory.h"
 
@@ -34,8 +34,8 @@ static tutti_group *team_of(struct worker *worker, const int *ranks, size_t byte
 	list_append(&worker->teams, &team->link);
 
 	tutti_status status =
-		tutti_await(tutti_group_join(worker->line, ranks, bytes / sizeof(int), &team->group,
-					     TUTTI_OPTIONS(.name = "tutti.team")));
+		tutti_await(tutti_group_join(worker->control, ranks, bytes / sizeof(int),
+					     &team->group, TUTTI_OPTIONS(.name = "tutti.team")));
 	if (status != TUTTI_OK)
 		error_set(&worker->fatal, status, "%s", tutti_last_error());
 	return team->group;
@@ -63,13 +63,13 @@ static char *find_operand(struct worker *worker, tutti_handle handle, const char
 
 	if (__builtin_mul_overflow(blocks, block, &bytes))
 		bytes = SIZE_MAX;
-	return store_range(&worker->store, handle, name, 0, bytes, &worker->error);
+	return buffer_range(&worker->buffers, handle, name, 0, bytes, &worker->error);
 }
 
 static struct operands find_operands(struct worker *worker, const tutti_group *team)
 {
-	const struct request *request = &worker->request;
-	const struct shape *shape = wire_shape(request->kind);
+	const struct worker_request *request = &worker->request;
+	const struct collective_shape *shape = collective_shape(request->kind);
 	size_t rank = (size_t)tutti_rank(team), size = (size_t)tutti_size(team);
 	bool root = tutti_rank(team) == request->root;
 	struct operands found = {.block = request->size * tutti_type_size(request->type)};
@@ -87,8 +87,8 @@ static struct operands find_operands(struct worker *worker, const tutti_group *t
 	return found;
 }
 
-static tutti_future *post(tutti_group *team, const struct request *request, struct operands at,
-			  tutti_type type)
+static tutti_future *post(tutti_group *team, const struct worker_request *request,
+			  struct operands at, tutti_type type)
 {
 	const tutti_options *options =
 		TUTTI_OPTIONS(.algorithm = *request->name ? request->name : NULL,
@@ -120,7 +120,7 @@ static tutti_future *post(tutti_group *team, const struct request *request, stru
 
 void team_run(struct worker *worker)
 {
-	const struct request *request = &worker->request;
+	const struct worker_request *request = &worker->request;
 
 	if (request->offset != worker->epoch)
 		teams_release(worker);

@@ -4,6 +4,7 @@
 #include "gpu/cuda/host_ranges.h"
 
 #include "net/transport/shm/heap.h"
+#include "runtime/base/error.h"
 #include "runtime/base/units.h"
 
 #include <link.h>

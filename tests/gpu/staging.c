@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static void check_host_sum(tutti_group *world)
 {
@@ -283,4 +284,29 @@ CASE(staging, more_operations_than_streams, 2)
 CASE(staging, a_flag_on_the_device_is_refused, 1)
 {
 	CHECK_FAILS(tutti_agree(world, device_alloc(1), NULL), TUTTI_INVALID, "device memory");
+}
+
+static int pointer_queries(void)
+{
+	return DRIVER(sim_count)("cuPointerGetAttributes");
+}
+
+CASE(staging, common_host_memory_needs_no_driver_call, 1, .simulated = "it counts calls")
+{
+	static int32_t global;
+	int32_t *shared = tutti_alloc(world, sizeof(*shared));
+	void *heap = sbrk(sizeof(int32_t));
+	int before = pointer_queries();
+
+	CHECK_AWAIT(sum_of(world, &global, 1, NULL));
+	CHECK_AWAIT(sum_of(world, shared, 1, NULL));
+	CHECK_EQ(tutti_device_of(__builtin_frame_address(0)), TUTTI_NO_DEVICE);
+	CHECK_EQ(tutti_device_of(heap), TUTTI_NO_DEVICE);
+	CHECK_EQ(pointer_queries(), before);
+
+	/* The driver may reuse the address of freed memory, so it must be asked again. */
+	tutti_free(world, shared);
+	CHECK_EQ(tutti_device_of(shared), TUTTI_NO_DEVICE);
+	CHECK_EQ(pointer_queries(), before + 1);
+	CHECK_EQ(tutti_device_of(device_alloc(sizeof(*shared))), 0);
 }

@@ -1,7 +1,6 @@
 /* Pins what ranks of one PROTOCOL_VERSION rely on each other for: layouts, the numbers of enums,
  * and the constants by which they cut messages and choose algorithms. wire-VERSION.txt has a line
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
-#include "workers/wire.h"
 #include "coll/op/thresholds.h"
 #include "gpu/nccl/negotiation.h"
 #include "net/bootstrap/roster.h"
@@ -15,6 +14,7 @@
 #include "net/wire/credit.h"
 #include "runtime/base/text.h"
 #include "tests/harness.h"
+#include "workers/protocol.h"
 
 #include <stdio.h>
 
@@ -129,10 +129,10 @@ static void describe_news(void)
 
 static void describe_workers(void)
 {
-	STRUCT(request, FIELD(payload), FIELD(size), FIELD(offset), FIELD(buffer), FIELD(in),
+	STRUCT(worker_request, FIELD(payload), FIELD(size), FIELD(offset), FIELD(buffer), FIELD(in),
 	       FIELD(verb), FIELD(kind), FIELD(type), FIELD(op), FIELD(root), FIELD(precise),
 	       FIELD(name));
-	STRUCT(reply, FIELD(payload), FIELD(status), FIELD(leaving), FIELD(text));
+	STRUCT(worker_reply, FIELD(payload), FIELD(status), FIELD(leaving), FIELD(text));
 	LINE("verb"), VALUE(VERB_CREATE), VALUE(VERB_FREE), VALUE(VERB_WRITE), VALUE(VERB_READ);
 	VALUE(VERB_CALL), VALUE(VERB_COLLECTIVE), VALUE(VERB_SHUTDOWN), VALUE(VERBS);
 	LINE("workers"), VALUE(TAG_HEADER), VALUE(TAG_PAYLOAD), VALUE(TAG_HANG_UP);

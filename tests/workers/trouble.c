@@ -1,6 +1,6 @@
 /* Master and workers under aborts, timeouts, bad handles and losses. */
 #include "tests/workers/crew.h"
-#include "workers/wire.h"
+#include "workers/protocol.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -192,13 +192,13 @@ static tutti_group *line_of(tutti_group *world)
 	tutti_group *line;
 	struct error error;
 
-	CHECK_OK(wire_join(world, &line, &error));
+	CHECK_OK(protocol_join(world, &line, &error));
 	return line;
 }
 
 static void garbled_requests(tutti_group *world)
 {
-	static const struct request requests[] = {
+	static const struct worker_request requests[] = {
 		{.verb = VERBS},
 		{.verb = VERB_CALL, .payload = TUTTI_COMMAND_MAX + 1},
 		{.verb = VERB_READ, .size = TUTTI_COMMAND_MAX + 1},
@@ -210,7 +210,7 @@ static void garbled_requests(tutti_group *world)
 
 	for (size_t i = 0; i < LENGTH(requests); i++) {
 		size_t bytes = sizeof(*requests) - (i + 1 == LENGTH(requests));
-		struct reply reply;
+		struct worker_reply reply;
 
 		if (this_rank() == 1) {
 			CHECK_STATUS(tutti_serve(world, 0, NULL, 0), TUTTI_MISMATCH);
@@ -218,7 +218,7 @@ static void garbled_requests(tutti_group *world)
 		}
 
 		tutti_group *line = line_of(world);
-		CHECK_AWAIT(wire_send(line, 1, &requests[i], bytes, NULL, 0));
+		CHECK_AWAIT(protocol_send(line, 1, &requests[i], bytes, NULL, 0));
 		CHECK_AWAIT(tutti_recv(line, &reply, sizeof(reply), TUTTI_U8, 1, TAG_HEADER, NULL));
 		CHECK(reply.leaving && reply.status == TUTTI_MISMATCH);
 	}
@@ -231,7 +231,7 @@ Test(workers_trouble, a_request_past_the_limits_ends_serve)
 
 static void garbled_replies(tutti_group *world)
 {
-	static const struct reply replies[] = {
+	static const struct worker_reply replies[] = {
 		{.payload = 5},
 		{.payload = 3},
 		{.payload = UINT64_MAX},
@@ -246,8 +246,8 @@ static void garbled_replies(tutti_group *world)
 		char out[] = "....";
 
 		if (this_rank() == 1) {
-			CHECK_AWAIT(wire_send(line_of(world), 0, &replies[i],
-					      offsetof(struct reply, text), NULL, 0));
+			CHECK_AWAIT(protocol_send(line_of(world), 0, &replies[i],
+						  offsetof(struct worker_reply, text), NULL, 0));
 			continue;
 		}
 		CHECK_OK(tutti_master_open(world, &master));

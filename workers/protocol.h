@@ -1,8 +1,8 @@
 /* What a master and a worker say to each other, on a group of their own. Each request gets one
  * reply, in order. Either is a header, with a payload beside it if the header says so.
  * The world's PROTOCOL_VERSION covers it. */
-#ifndef WORKERS_WIRE_H
-#define WORKERS_WIRE_H
+#ifndef WORKERS_PROTOCOL_H
+#define WORKERS_PROTOCOL_H
 
 #include "runtime/base/error.h"
 
@@ -16,7 +16,7 @@
 #define EPOCH_COLLECTIVES 256
 
 /* A message may queue behind a function that runs for any time. */
-#define PATIENT TUTTI_OPTIONS(.timeout_ms = TUTTI_FOREVER)
+#define NO_TIMEOUT TUTTI_OPTIONS(.timeout_ms = TUTTI_FOREVER)
 
 enum {
 	TAG_HEADER,
@@ -36,7 +36,7 @@ enum verb {
 	VERBS
 };
 
-struct request {
+struct worker_request {
 	uint64_t payload; /* bytes of data to write, of a function's input or of members' ranks */
 	uint64_t size;    /* bytes to create, read or return at most; elements of a collective */
 	uint64_t offset;  /* for a collective, its epoch */
@@ -47,7 +47,7 @@ struct request {
 	char name[TUTTI_NAME_MAX + 1]; /* of a function or an algorithm */
 };
 
-struct reply {
+struct worker_reply {
 	uint64_t payload; /* bytes */
 	uint32_t status;
 	uint32_t leaving;           /* nonzero: it answers no request; the worker cannot go on */
@@ -60,20 +60,20 @@ enum blocks_used {
 	ALL_BLOCKS
 };
 
-struct shape {
+struct collective_shape {
 	enum blocks_used in, out;
 	bool in_at_root, out_at_root; /* the other members do not use that buffer */
 	bool reduces;
 };
 
 /* NULL for a kind that workers do not run. */
-const struct shape *wire_shape(uint32_t kind);
+const struct collective_shape *collective_shape(uint32_t kind);
 
 /* Sets *line to the private group, whose ranks are those of `group`. */
-tutti_status wire_join(tutti_group *group, tutti_group **line, struct error *error);
+tutti_status protocol_join(tutti_group *group, tutti_group **control, struct error *error);
 
-tutti_future *wire_send(tutti_group *line, int peer, const void *header, size_t header_bytes,
-			const void *payload, size_t payload_bytes);
+tutti_future *protocol_send(tutti_group *control, int peer, const void *header, size_t header_bytes,
+			    const void *payload, size_t payload_bytes);
 
 static inline bool status_is_final(uint32_t status)
 {

@@ -1,12 +1,12 @@
 /* The few steps that a master and its workers take in the same way. */
-#include "workers/wire.h"
+#include "workers/protocol.h"
 
 #include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 
-const struct shape *wire_shape(uint32_t kind)
+const struct collective_shape *collective_shape(uint32_t kind)
 {
-	static const struct shape shapes[] = {
+	static const struct collective_shape shapes[] = {
 		[TUTTI_KIND_ALLREDUCE] = {ONE_BLOCK, ONE_BLOCK, false, false, true},
 		[TUTTI_KIND_REDUCE] = {ONE_BLOCK, ONE_BLOCK, false, true, true},
 		[TUTTI_KIND_BROADCAST] = {ONE_BLOCK, ONE_BLOCK, true, false, false},
@@ -20,7 +20,7 @@ const struct shape *wire_shape(uint32_t kind)
 	return kind >= TUTTI_KIND_ALLREDUCE && kind < LENGTH(shapes) ? &shapes[kind] : NULL;
 }
 
-tutti_status wire_join(tutti_group *group, tutti_group **line, struct error *error)
+tutti_status protocol_join(tutti_group *group, tutti_group **control, struct error *error)
 {
 	int size = tutti_size(group);
 	int *ranks = memory_zalloc((size_t)size, sizeof(int));
@@ -30,15 +30,15 @@ tutti_status wire_join(tutti_group *group, tutti_group **line, struct error *err
 	for (int rank = 0; rank < size; rank++)
 		ranks[rank] = rank;
 
-	tutti_status status = tutti_await(tutti_group_join(group, ranks, (size_t)size, line,
+	tutti_status status = tutti_await(tutti_group_join(group, ranks, (size_t)size, control,
 							   TUTTI_OPTIONS(.name = "tutti.workers")));
 	memory_free(ranks);
 	return status == TUTTI_OK ? status : error_set(error, status, "%s", tutti_last_error());
 }
 
 /* The payload is posted first, so that no header announces one that could not be. */
-tutti_future *wire_send(tutti_group *line, int peer, const void *header, size_t header_bytes,
-			const void *payload, size_t payload_bytes)
+tutti_future *protocol_send(tutti_group *control, int peer, const void *header, size_t header_bytes,
+			    const void *payload, size_t payload_bytes)
 {
 	const tutti_message both[] = {
 		{TUTTI_KIND_SEND, (void *)payload, payload_bytes, TUTTI_U8, peer, TAG_PAYLOAD},
@@ -46,6 +46,7 @@ tutti_future *wire_send(tutti_group *line, int peer, const void *header, size_t 
 	};
 
 	if (payload_bytes == 0)
-		return tutti_send(line, header, header_bytes, TUTTI_U8, peer, TAG_HEADER, PATIENT);
-	return tutti_batch(line, both, LENGTH(both), PATIENT);
+		return tutti_send(control, header, header_bytes, TUTTI_U8, peer, TAG_HEADER,
+				  NO_TIMEOUT);
+	return tutti_batch(control, both, LENGTH(both), NO_TIMEOUT);
 }

@@ -1,0 +1,244 @@
+/* The master's end of its conversation with one worker. Requests leave as soon as they are made.
+ * Replies are taken one at a time, in three steps: header, payload and delivery to the user. */
+#include "workers/proxy.h"
+
+#include "runtime/base/memory.h"
+
+static const char no_memory[] = "the master has no memory left to talk to it";
+
+void proxy_init(struct worker_proxy *proxy, tutti_master *master, int worker)
+{
+	proxy->master = master;
+	proxy->worker = worker;
+	list_init(&proxy->requests);
+	list_init(&proxy->replies);
+}
+
+static bool is_open(const struct worker_proxy *proxy)
+{
+	return proxy->failure.status == TUTTI_OK;
+}
+
+static struct command *oldest(const struct worker_proxy *proxy)
+{
+	return OWNER(proxy->replies.next, struct expected_reply, link)->command;
+}
+
+static void answer_oldest(struct worker_proxy *proxy, tutti_status status, const char *text)
+{
+	struct expected_reply *expected =
+		OWNER(list_pop(&proxy->replies), struct expected_reply, link);
+
+	command_answer(expected->command, proxy->worker, status, text);
+}
+
+static void drop_payload(struct worker_proxy *proxy)
+{
+	memory_free(proxy->payload);
+	proxy->payload = NULL;
+}
+
+static void proxy_close(struct worker_proxy *proxy, tutti_status status, const char *why)
+{
+	error_set(&proxy->failure, status, "%s", why);
+	LIST_EACH(at, &proxy->requests)
+		tutti_abort(OWNER(at, struct outgoing_request, link)->send);
+	if (proxy->step)
+		tutti_abort(proxy->step);
+	else
+		drop_payload(proxy);
+	while (!list_empty(&proxy->replies))
+		answer_oldest(proxy, status, proxy->failure.text);
+}
+
+void proxy_hang_up(struct worker_proxy *proxy, tutti_status status, const char *why)
+{
+	if (!is_open(proxy))
+		return;
+	proxy_close(proxy, status, why);
+	tutti_release(tutti_send(proxy->master->control, NULL, 0, TUTTI_U8, proxy->worker,
+				 TAG_HANG_UP, NULL));
+}
+
+static void hang_up_if_failed(struct worker_proxy *proxy, tutti_future *future)
+{
+	tutti_status status = tutti_test(future);
+
+	if (status != TUTTI_OK)
+		proxy_hang_up(proxy, status, tutti_future_error(future));
+}
+
+/* Replies. */
+
+static void on_step(tutti_future *step, void *arg)
+{
+	struct worker_proxy *proxy = arg;
+	tutti_master *master = proxy->master;
+
+	master_resume(master);
+	if (is_open(proxy))
+		proxy->after_step(proxy);
+	if (proxy->step == step)
+		proxy->step = NULL;
+	if (!is_open(proxy) && !proxy->step)
+		drop_payload(proxy);
+	tutti_release(step);
+	master_unlock(master);
+}
+
+static void take_step(struct worker_proxy *proxy, tutti_future *step,
+		      void (*after_step)(struct worker_proxy *proxy))
+{
+	if (master_watch(proxy->master, step, on_step, proxy)) {
+		proxy->step = step;
+		proxy->after_step = after_step;
+		return;
+	}
+	tutti_release(step);
+	proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
+}
+
+static void after_header(struct worker_proxy *proxy);
+
+/* Only while a reply is due, so that an idle master has no pending work. */
+static void await_header(struct worker_proxy *proxy)
+{
+	take_step(proxy,
+		  tutti_recv(proxy->master->control, &proxy->reply, sizeof(proxy->reply) - 1,
+			     TUTTI_U8, proxy->worker, TAG_HEADER, NULL),
+		  after_header);
+}
+
+static void finish(struct worker_proxy *proxy, tutti_status status, const char *text)
+{
+	bool last = oldest(proxy)->spec.verb == VERB_SHUTDOWN;
+
+	drop_payload(proxy);
+	answer_oldest(proxy, status, text);
+	if (last)
+		proxy_close(proxy, TUTTI_ABORTED, "it was shut down");
+	else if (!list_empty(&proxy->replies))
+		await_header(proxy);
+}
+
+static void after_delivery(struct worker_proxy *proxy)
+{
+	finish(proxy, tutti_test(proxy->step), tutti_future_error(proxy->step));
+}
+
+static void deliver(struct worker_proxy *proxy)
+{
+	tutti_future *copy = command_deliver(oldest(proxy), proxy->payload, &proxy->reply.payload);
+
+	if (copy)
+		take_step(proxy, copy, after_delivery);
+	else
+		finish(proxy, TUTTI_OK, "");
+}
+
+static void after_payload(struct worker_proxy *proxy)
+{
+	hang_up_if_failed(proxy, proxy->step);
+	if (!is_open(proxy))
+		return;
+	if (tutti_future_count(proxy->step) == proxy->reply.payload)
+		deliver(proxy);
+	else
+		proxy_hang_up(proxy, TUTTI_MISMATCH, "its result is shorter than it said");
+}
+
+static void await_payload(struct worker_proxy *proxy)
+{
+	proxy->payload = memory_alloc(proxy->reply.payload);
+	if (!proxy->payload) {
+		proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
+		return;
+	}
+	take_step(proxy,
+		  tutti_recv(proxy->master->control, proxy->payload, proxy->reply.payload, TUTTI_U8,
+			     proxy->worker, TAG_PAYLOAD, NULL),
+		  after_payload);
+}
+
+static bool reply_fits(const struct worker_reply *reply, size_t bytes,
+		       const struct command_spec *spec)
+{
+	if (bytes < offsetof(struct worker_reply, text) || !status_is_final(reply->status))
+		return false;
+	if (reply->status != TUTTI_OK)
+		return reply->payload == 0;
+	if (reply->leaving)
+		return false;
+	return spec->verb == VERB_READ ? reply->payload == spec->capacity
+				       : reply->payload <= spec->capacity;
+}
+
+static void after_header(struct worker_proxy *proxy)
+{
+	struct worker_reply *reply = &proxy->reply;
+	size_t bytes = tutti_future_count(proxy->step);
+
+	hang_up_if_failed(proxy, proxy->step);
+	if (!is_open(proxy))
+		return;
+	((char *)reply)[bytes] = '\0';
+	if (!reply_fits(reply, bytes, &oldest(proxy)->spec))
+		proxy_hang_up(proxy, TUTTI_MISMATCH, "its reply does not fit the command");
+	else if (reply->leaving)
+		proxy_close(proxy, reply->status, reply->text);
+	else if (reply->status != TUTTI_OK)
+		finish(proxy, reply->status, reply->text);
+	else if (reply->payload > 0)
+		await_payload(proxy);
+	else
+		deliver(proxy);
+}
+
+/* Requests. */
+
+static void request_free(struct outgoing_request *outgoing)
+{
+	list_remove(&outgoing->link);
+	tutti_release(outgoing->send);
+	memory_free(outgoing);
+}
+
+/* A loss is left to the replies: those that the worker sent before it went still count. */
+static void on_sent(tutti_future *send, void *arg)
+{
+	struct outgoing_request *outgoing = arg;
+	tutti_master *master = outgoing->proxy->master;
+
+	master_resume(master);
+	if (tutti_test(send) != TUTTI_PEER_LOST)
+		hang_up_if_failed(outgoing->proxy, send);
+	request_free(outgoing);
+	master_unlock(master);
+}
+
+void proxy_post(struct worker_proxy *proxy, struct outgoing_request *outgoing,
+		struct expected_reply *expected)
+{
+	bool idle = list_empty(&proxy->replies);
+
+	list_append(&proxy->replies, &expected->link);
+	if (!is_open(proxy)) {
+		request_free(outgoing);
+		answer_oldest(proxy, proxy->failure.status, proxy->failure.text);
+		return;
+	}
+	list_append(&proxy->requests, &outgoing->link);
+	outgoing->send = protocol_send(proxy->master->control, proxy->worker, &outgoing->request,
+				       sizeof(outgoing->request), outgoing->payload,
+				       outgoing->request.payload);
+	if (!master_watch(proxy->master, outgoing->send, on_sent, outgoing)) {
+		request_free(outgoing);
+		proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
+		return;
+	}
+	/* At once, or the next request would be taken for this one. */
+	if (*tutti_future_error(outgoing->send) && tutti_test(outgoing->send) != TUTTI_PEER_LOST)
+		hang_up_if_failed(proxy, outgoing->send);
+	else if (idle)
+		await_header(proxy);
+}
