@@ -145,7 +145,7 @@ static void serve(struct worker *worker)
 	if (!is_serving(worker))
 		report_exit(worker);
 	teams_release(worker);
-	buffers_free(&worker->buffers);
+	buffer_free_all(&worker->buffers);
 	tutti_group_release(worker->control);
 }
 

@@ -61,7 +61,7 @@ void buffer_free(struct table *buffers, tutti_handle handle, struct error *error
 		remove_buffer(table_find(buffers, handle, 0), buffers);
 }
 
-void buffers_free(struct table *buffers)
+void buffer_free_all(struct table *buffers)
 {
 	table_visit(buffers, remove_buffer, buffers);
 	table_free(buffers);

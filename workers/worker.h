@@ -43,6 +43,6 @@ char *buffer_find(const struct table *buffers, tutti_handle handle, size_t *byte
 /* A part of a buffer, or NULL with an error that calls it `name`. */
 char *buffer_range(const struct table *buffers, tutti_handle handle, const char *name,
 		   size_t offset, size_t bytes, struct error *error);
-void buffers_free(struct table *buffers);
+void buffer_free_all(struct table *buffers);
 
 #endif

@@ -291,6 +291,11 @@ int tutti_device_count(void)
 	return devices_count(error_last());
 }
 
+bool tutti_nccl_available(void)
+{
+	return tutti_device_count() > 0 && nccl_load(error_last()) == TUTTI_OK;
+}
+
 const char *tutti_device_name(int number)
 {
 	const struct device *device = device_find(number, error_last());

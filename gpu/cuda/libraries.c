@@ -180,8 +180,3 @@ int tutti_nccl_version(void)
 {
 	return nccl_version(error_last());
 }
-
-bool tutti_nccl_available(void)
-{
-	return tutti_device_count() > 0 && nccl_load(error_last()) == TUTTI_OK;
-}
