@@ -33,7 +33,7 @@ static void log_init(const struct world *world)
 		  world->runtime->threaded ? "thread" : "caller", endpoint->host ? " shm" : "",
 		  tcp ? " tcp at " : "", tcp ? address_text(&endpoint->tcp).text : "",
 		  endpoint->host || tcp ? ""
-		  : net->mpi            ? " mpi"
+		  : net->selected       ? " mpi"
 					: " none");
 }
 

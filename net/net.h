@@ -1,12 +1,12 @@
-/* One rank's end of a job: its peers, their links and the messages between them.
+/* The state that all of net/ shares: this rank's settings, its peers and its contexts.
  *
- * Nothing in this layer calls up into an operation. It records what happened and schedules a task,
- * so no list changes under the feet of the code that walks it. */
+ * Nothing in net/ calls into an operation. It records what happened and schedules a task, so no
+ * list changes while other code is walking it. */
 #ifndef NET_NET_H
 #define NET_NET_H
 
 #include "net/bootstrap/rendezvous.h"
-#include "net/transport/shm/heap.h"
+#include "net/heap/heap.h"
 #include "net/wire/error_info.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/table.h"
@@ -22,6 +22,9 @@ enum net_state {
 struct net {
 	struct loop *loop;
 	struct pool *pool;
+	const struct net_handlers *handlers;       /* see peer.h */
+	const struct transport *const *transports; /* see transport.h; it ends with NULL */
+	const struct negotiator *negotiator;       /* see context.h */
 	struct settings settings;
 	int rank, size;
 	enum net_state state;
@@ -39,13 +42,9 @@ struct net {
 	struct list unflushed;      /* those with frames for `flush` */
 	struct list ended;          /* links for `flush` to close */
 	struct task flush;
-	bool posting; /* a collective is being called, and its frames may wait for the next poll */
-	bool corking;
-	struct link *corked;
-	/* While a message's first frame is sent, a number that is the same for the same bytes; else
-	 * 0. */
-	uint64_t content, contents;
-	size_t allowance; /* the credit that each peer starts with */
+	struct link *deferred; /* links that wait for net_push */
+	uint64_t contents;     /* numbers payloads, for `content` in struct post */
+	size_t allowance;      /* the credit that each peer starts with */
 
 	struct heap heap;
 	struct listener *listener;
@@ -54,7 +53,7 @@ struct net {
 	unsigned rails_warned;          /* a bit for each that a peer could not be reached on */
 	struct shm *shm;
 	struct tcp *tcp;
-	struct mpi *mpi;
+	void *selected; /* the state of another transport, if TUTTI_TRANSPORT selects one */
 
 	struct table contexts, mailboxes;
 	struct list open_contexts;
@@ -71,20 +70,23 @@ struct net {
 	struct task dropping_out;
 };
 
-/* Meets the other ranks and opens the links of the world's overlay. `done` may be called at once.
- */
-void net_join(struct net *net, struct loop *loop, struct pool *pool,
-	      const struct settings *settings, void (*done)(struct net *, const struct error *));
+/* Takes this rank out of the job when it cannot keep the protocol's promises, for example without
+ * memory for a message that it must accept. All its work fails, and the other ranks see a loss. */
+static inline void net_drop_out(struct net *net, enum cause cause, int rank, int code)
+{
+	if (net->dropped_out.cause)
+		return;
+	net->dropped_out.cause = cause;
+	net->dropped_out.rank = rank;
+	net->dropped_out.code = code;
+	task_schedule(net->loop, &net->dropping_out);
+}
 
-/* Says goodbye. No call is open. The data of operations that have succeeded gets `timeout_ms` to
- * reach its peers. */
-void net_leave(struct net *net, int64_t timeout_ms);
-
-/* Frees everything, after net_join, whatever has happened since. The settings stay. */
-void net_free(struct net *net);
-
-/* Ends `posting`. Unless it `holds` them, the frames that have been held back go now. */
-void net_posted(struct net *net, bool holds);
+/* Drops out because of an errno on this rank. */
+static inline void net_fail(struct net *net, int code)
+{
+	net_drop_out(net, CAUSE_SYSTEM, net->rank, code);
+}
 
 /* Has the state of joining or leaving looked at again. */
 static inline void net_review(struct net *net)

@@ -1,12 +1,12 @@
 /* tutti_examine. Each fact is found by trying what init would do, with the same code. */
 #include "coll/group/world.h"
 #include "coll/kernels/kernels.h"
-#include "diag/connectivity.h"
 #include "diag/observe.h"
 #include "net/bootstrap/board.h"
 #include "net/bootstrap/configure.h"
 #include "net/bootstrap/preview.h"
 #include "net/transport/connect/connection.h"
+#include "net/transport/connect/connectivity.h"
 #include "net/transport/mpi/mpi_load.h"
 #include "net/transport/shm/tuning.h"
 #include "runtime/base/standard_files.h"

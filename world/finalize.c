@@ -2,6 +2,7 @@
 #include "coll/backend.h"
 #include "coll/group/world.h"
 #include "diag/observe.h"
+#include "net/join.h"
 #include "net/p2p/delivery.h"
 #include "runtime/embed.h"
 #include "runtime/future/callbacks.h"

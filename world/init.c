@@ -3,8 +3,9 @@
 #include "diag/observe.h"
 #include "gpu/backend.h"
 #include "gpu/cuda/pointers.h"
+#include "gpu/nccl/negotiation.h"
 #include "net/bootstrap/configure.h"
-#include "net/transport/mpi/mpi_load.h"
+#include "net/join.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/cpu_quota.h"
 #include "runtime/future/callbacks.h"
@@ -140,7 +141,8 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 	*world = NULL;
 	standard_files_reserve();
 	return bootstrap_configure(settings, config, error) == TUTTI_OK &&
-	       observe_check(settings, error) == TUTTI_OK && mpi_start(settings, error) == TUTTI_OK;
+	       observe_check(settings, error) == TUTTI_OK &&
+	       net_configure(settings, error) == TUTTI_OK;
 }
 
 /* NULL, with the thread's last error set, if there is not even a world. */
@@ -155,7 +157,8 @@ static tutti_future *start(const struct settings *settings, tutti_group **out)
 	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
 	*out = world->group;
 	runtime->bootstrapping = true;
-	net_join(&world->net, &runtime->loop, &runtime->pool, settings, on_net_done);
+	net_join(&world->net, &runtime->loop, &runtime->pool, settings, &nccl_negotiator,
+		 on_net_done);
 	runtime_leave(runtime);
 	return init;
 }

@@ -151,10 +151,10 @@ static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message
 	if (!sends) {
 		span_copy(span_of(message->buffer, bytes),
 			  span_of(seen.payload, seen.frame.length));
-		receive_pass(peer, &seen);
+		receive_consume(peer, &seen);
 		future->source = message->peer;
 		future->count = seen.frame.signature.count;
-	} else if (UNLIKELY(!send_at_once(peer, &frame, message->buffer, false))) {
+	} else if (UNLIKELY(!send_at_once(peer, &frame, message->buffer, 0, false))) {
 		future_drop(future);
 		return NULL;
 	}

@@ -54,11 +54,11 @@ static void on_timer(struct timer *timer)
 		return;
 	}
 	if (now >= op->next_probe) {
-		news_probe(&op->call);
+		probe_peers(&op->call);
 		op->next_probe = now + 2 * (now - op->posted_at);
 	}
 	if (now >= query_time(op)) {
-		news_probe(&op->call);
+		probe_peers(&op->call);
 		op->query = straggler_query(op->group->context, (op->deadline - now) / 2);
 		if (!op->query)
 			call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);

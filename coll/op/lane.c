@@ -56,7 +56,7 @@ bool lane_pack(struct lane *lane, struct blocks *packed, const struct blocks *li
 	return lane_scratch(lane, &packed->all, total);
 }
 
-NOINLINE bool lane_lends(const struct lane *lane, struct span data)
+NOINLINE bool lane_is_zero_copy(const struct lane *lane, struct span data)
 {
 	const struct op *op = lane->op;
 	uint64_t offset;
@@ -160,11 +160,12 @@ HOT void lane_run(struct task *task)
 		if (!lane->busy && !begin_window(lane))
 			return;
 		lane->waiter.pending++;
-		net_cork(net, lane->size > 2);
+		op->call.post_flags |= lane->size > 2 ? POST_MORE : 0;
 
 		co_result result = UNLIKELY(op->divisor > 1) ? average_run(lane)
 							     : op->algorithm->run(lane->co, lane);
-		net_uncork(net);
+		op->call.post_flags = 0;
+		net_push(net);
 		lane->waiter.pending--;
 		if (result == CO_WAITING)
 			return;

@@ -88,7 +88,7 @@ static inline void lane_copy_result(const struct lane *lane, struct span to, str
 }
 
 /* Whether the peers on this host read the data in place, so that this rank never does. */
-bool lane_lends(const struct lane *lane, struct span data);
+bool lane_is_zero_copy(const struct lane *lane, struct span data);
 
 void lane_recv_reduce_later(struct lane *lane, int from, struct span out, struct span own);
 
@@ -103,7 +103,7 @@ static inline void lane_recv_reduce(struct lane *lane, int from, struct span out
 	}
 	lane_address(&message, lane, from, out, &lane->op->out);
 	message.combine = lane->op->kernel;
-	message.streams = lane_streams(lane) && lane_lends(lane, out);
+	message.streams = lane_streams(lane) && lane_is_zero_copy(lane, out);
 	span_assign(&message.operand, own);
 	transfer_receive(&message);
 }

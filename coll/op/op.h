@@ -5,7 +5,7 @@
 
 #include "coll/group/world.h"
 #include "coll/op/blocks.h"
-#include "net/p2p/transfer.h"
+#include "net/p2p/call.h"
 #include "runtime/base/coroutine.h"
 
 #define BUFFER_BYTES_MAX ((size_t)1 << 47)

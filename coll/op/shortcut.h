@@ -138,7 +138,7 @@ static inline bool shortcut_send(const struct shortcut *self, struct frame *fram
 		if (!flows(self, self->rank, to))
 			continue;
 		if (UNLIKELY(!send_at_once(shortcut_peer(self, to), frame, block_for(self, to),
-					   repeats)))
+					   POST_MORE, repeats)))
 			return false;
 		*sent |= 1U << to;
 		repeats = !self->shape->in.cut;
@@ -197,7 +197,7 @@ static inline void shortcut_take(const struct shortcut *self, const struct peeke
 
 		if (flows(self, from, self->rank)) {
 			shortcut_copy(self, from, &seen[distance]);
-			receive_pass(shortcut_peer(self, from), &seen[distance]);
+			receive_consume(shortcut_peer(self, from), &seen[distance]);
 		}
 	}
 	if (keeps_own)
@@ -253,10 +253,9 @@ static inline tutti_future *shortcut_among(int size, tutti_group *group,
 					    .op = call->op}};
 
 	unsigned spins = alone ? shortcut_spin(&self, runtime) : 0;
-	net_cork(self.context->net, true);
 	bool all_sent = shortcut_send(&self, &frame, sent);
 	bool complete = all_sent && shortcut_peek(&self, &frame, seen, spins);
-	net_uncork(self.context->net);
+	net_push(self.context->net);
 
 	tutti_future *future = complete ? future_succeeded(runtime, self.shape->name) : NULL;
 	if (UNLIKELY(!future))

@@ -125,15 +125,17 @@ static inline void start(struct op *op)
 {
 	tutti_group *group = op->group;
 	struct net *net = &group->world->net;
+	bool batches = op->call.sequence && !group->one_host;
 
-	net->posting = op->call.sequence && !group->one_host;
+	op->call.post_flags = batches ? POST_BATCH : 0;
 	op_proceed(op);
-	if (!net->posting)
+	op->call.post_flags = 0;
+	if (!batches)
 		return;
 
 	bool awaits_peers = future_pending(&op->future) && list_empty(&op_loop(op)->tasks);
-	net_posted(net,
-		   awaits_peers || (group->runtime->threaded && !context_is_quiet(group->context)));
+	if (!awaits_peers && !(group->runtime->threaded && !context_is_quiet(group->context)))
+		transports_flush(net);
 }
 
 static inline void admit(struct op *op, const struct request *request, tutti_future *after,

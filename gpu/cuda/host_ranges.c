@@ -3,7 +3,7 @@
  * can come back as device memory. Memory that is registered with CUDA is still host memory. */
 #include "gpu/cuda/host_ranges.h"
 
-#include "net/transport/shm/heap.h"
+#include "net/heap/heap.h"
 #include "runtime/base/error.h"
 #include "runtime/base/units.h"
 

@@ -2,6 +2,7 @@
 #include "gpu/nccl/negotiation.h"
 
 #include "net/p2p/arrival.h"
+#include "net/p2p/transfer.h"
 
 static struct frame refusal(uint64_t context, uint64_t sequence, struct signature signature)
 {
@@ -43,8 +44,8 @@ void negotiation_withdraw(struct call *call)
 		transfer_cancel(OWNER(at, struct transfer, in_call));
 }
 
-bool negotiation_on_frame(struct peer *peer, const struct frame *frame, struct call *call,
-			  const struct signature *ours)
+static bool on_frame(struct peer *peer, const struct frame *frame, struct call *call,
+		     const struct signature *ours)
 {
 	if (!frame->signature.negotiation) {
 		if (!call || call_failed(call) || !ours->negotiation)
@@ -61,7 +62,7 @@ bool negotiation_on_frame(struct peer *peer, const struct frame *frame, struct c
 	return false;
 }
 
-void negotiation_catch_up(struct call *call)
+static void catch_up(struct call *call)
 {
 	bool opposed = false;
 
@@ -73,7 +74,8 @@ void negotiation_catch_up(struct call *call)
 		negotiation_concede(call);
 }
 
-void negotiation_on_forgotten(struct call *call, const struct peer *peer)
+/* If the negotiation still lacks a message from that peer, the peer took no part in it. */
+static void on_forgotten(struct call *call, const struct peer *peer)
 {
 	bool awaited = false;
 
@@ -83,7 +85,8 @@ void negotiation_on_forgotten(struct call *call, const struct peer *peer)
 		negotiation_concede(call);
 }
 
-bool negotiation_outlives(struct call *call, const struct error_info *error_info)
+/* A rank that has finalized may have done its part without negotiating. */
+static bool outlives(struct call *call, const struct error_info *error_info)
 {
 	if (!call->sequence || !call->signature.negotiation || call->context->lost ||
 	    (error_info->cause != CAUSE_FINALIZED && error_info->cause != CAUSE_GONE))
@@ -91,3 +94,5 @@ bool negotiation_outlives(struct call *call, const struct error_info *error_info
 	negotiation_concede(call);
 	return true;
 }
+
+const struct negotiator nccl_negotiator = {on_frame, catch_up, on_forgotten, outlives};

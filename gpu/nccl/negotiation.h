@@ -19,15 +19,6 @@ void negotiation_concede(struct call *call);
 /* Cancels the messages of a call that has conceded, before it posts others. */
 void negotiation_withdraw(struct call *call);
 
-/* For news.c and context.c. */
-
-/* `ours` is NULL if the call is forgotten. True if the call has conceded, and wants the frame. */
-bool negotiation_on_frame(struct peer *peer, const struct frame *frame, struct call *call,
-			  const struct signature *ours);
-void negotiation_catch_up(struct call *call);
-/* A peer has ended the call long ago. If the negotiation still lacks its word, it took no part. */
-void negotiation_on_forgotten(struct call *call, const struct peer *peer);
-/* A rank that has finalized may have done its part the plain way. True if the call has conceded. */
-bool negotiation_outlives(struct call *call, const struct error_info *error_info);
+extern const struct negotiator nccl_negotiator;
 
 #endif

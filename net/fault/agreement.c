@@ -8,8 +8,6 @@
  * The root counts the quorum last, from the acknowledgements. */
 #include "net/fault/agreement.h"
 
-#include "net/fault/loss.h"
-#include "net/fault/quorum.h"
 #include "net/fault/stragglers.h"
 #include "net/tuning.h"
 
@@ -372,7 +370,7 @@ bool agreement_on_step(struct peer *peer, const struct frame *frame, const void 
 	struct agreements *self = context ? context->agreements : NULL;
 	union {
 		struct tally tally;
-		char bytes[NOTICE_PAYLOAD_MAX];
+		char bytes[CONTROL_PAYLOAD_MAX];
 	} copy;
 
 	if (frame->step >= STEPS || (self && frame->length != self->bytes))
@@ -422,7 +420,7 @@ void agreement_vote(struct context *context, const struct tally *vote, struct vo
 
 	if (!copy) {
 		memory_free(round);
-		loss_drop_out(context->net, CAUSE_SYSTEM, context->net->rank, ENOMEM);
+		net_fail(context->net, ENOMEM);
 		return;
 	}
 	memcpy(copy, vote, sizeof(*vote));

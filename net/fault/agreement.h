@@ -3,13 +3,7 @@
 #ifndef NET_FAULT_AGREEMENT_H
 #define NET_FAULT_AGREEMENT_H
 
-#include "net/p2p/context.h"
-
-enum purpose {
-	FOR_AGREE,
-	FOR_SHRINK,
-	PURPOSES
-};
+#include "net/fault/quorum.h"
 
 /* The `step` of a FRAME_AGREE. */
 enum agreement_step {
@@ -20,29 +14,6 @@ enum agreement_step {
 	STEP_DECIDE,
 	STEPS
 };
-
-/* One rank's vote, or many combined. Ranks are the context's, and -1 is nobody. */
-struct tally {
-	int32_t called[PURPOSES]; /* the lowest rank that came for each purpose */
-	int32_t spoiler;          /* the lowest rank that had a bad argument */
-	int32_t quitter;          /* the lowest rank that has stopped waiting for its shrink */
-	uint8_t dissent;          /* somebody's flag was false */
-	uint8_t needs_quorum;
-	uint8_t lacks_quorum; /* in a vote: an earlier agreement of the group did */
-	uint8_t unused;
-	uint32_t number; /* of the agreement; set in an outcome */
-	uint8_t gone[];  /* a bit for each rank */
-};
-
-static inline size_t tally_size(const struct context *context)
-{
-	return sizeof(struct tally) + ((size_t)context->size + 7) / 8;
-}
-
-static inline bool tally_gone(const struct tally *tally, int rank)
-{
-	return tally->gone[rank / 8] >> rank % 8 & 1;
-}
 
 /* The id of the group that a shrink with this outcome makes. */
 static inline uint64_t tally_group(const struct context *context, const struct tally *outcome)

@@ -4,12 +4,9 @@
 #include "net/fault/agreement.h"
 #include "net/p2p/context.h"
 #include "net/socket/interfaces.h"
-#include "net/transport/connect/listener.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define LOSS_GRACE (50 * MILLISECOND) /* for a dead peer's last frames */
 
@@ -37,10 +34,8 @@ static struct frame lost_frame(const struct peer *lost, const struct peer *to)
  * closes on it for another loss, and spread that. A rank that has collapsed expels nobody. */
 static void cut_off(struct peer *peer)
 {
-	struct frame frame = lost_frame(peer, peer);
-
 	if (peer->state == PEER_OPEN && peer->lost)
-		peer_emit(peer, &frame, span_of(NULL, 0), NULL);
+		peer_post_header(peer, lost_frame(peer, peer));
 	peer_end(peer, CAUSE_LOST);
 }
 
@@ -135,10 +130,10 @@ static void drop_out_if_half_cut_off(struct net *net)
 	log_write(&net->settings.log, TUTTI_LOG_WARNING,
 		  "rank %d drops out of the job, since %s has lost its carrier", net->rank,
 		  interfaces->names[__builtin_ctz(cut)]);
-	loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENETDOWN);
+	net_fail(net, ENETDOWN);
 }
 
-NOINLINE void peer_broken(struct peer *peer, int why)
+void loss_on_broken(struct peer *peer, enum loss why)
 {
 	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
 	 * links are not like that, since nobody finalizes before they are open. */
@@ -148,7 +143,7 @@ NOINLINE void peer_broken(struct peer *peer, int why)
 	}
 	if (why == LOSS_SILENT)
 		drop_out_if_half_cut_off(peer->net);
-	declare(peer, (enum loss)why);
+	declare(peer, why);
 	cut_off(peer);
 }
 
@@ -172,7 +167,7 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 
 	struct peer *lost = peer_of(net, (int)frame->key);
 	if (frame->key == (uint64_t)net->rank)
-		loss_drop_out(net, CAUSE_EXPELLED, peer->rank, 0);
+		net_drop_out(net, CAUSE_EXPELLED, peer->rank, 0);
 	else if (lost)
 		hear(lost, frame->step, frame->total);
 	return true;
@@ -194,32 +189,6 @@ bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payl
 	return true;
 }
 
-bool loss_has_exited(const struct peer *peer)
-{
-	const struct endpoint *own = &peer->net->endpoints[peer->net->rank];
-	const struct endpoint *endpoint = &peer->net->endpoints[peer->rank];
-
-	if (peer->linked || peer->lost || !own->pid_namespace ||
-	    endpoint->pid_namespace != own->pid_namespace)
-		return false;
-
-	int fd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
-	if (fd < 0)
-		return errno == ESRCH;
-
-	bool exited = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
-	close(fd);
-	return exited;
-}
-
-void loss_drop_out(struct net *net, enum cause cause, int rank, int code)
-{
-	if (net->dropped_out.cause)
-		return;
-	net->dropped_out = (struct error_info){.cause = cause, .rank = rank, .code = code};
-	task_schedule(net->loop, &net->dropping_out);
-}
-
 void loss_drop_out_now(struct task *task)
 {
 	struct net *net = OWNER(task, struct net, dropping_out);
@@ -231,7 +200,7 @@ void loss_drop_out_now(struct task *task)
 		error_set(&reason, TUTTI_PEER_LOST, ": the others count it as lost");
 	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d drops out of the job%s", net->rank,
 		  reason.text);
-	listener_shut(net->listener);
+	transports_stop_listening(net);
 	LIST_EACH(open, &net->open_contexts) {
 		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
 			call_fail(OWNER(at, struct call, link), &net->dropped_out);

@@ -9,22 +9,17 @@
 #ifndef NET_FAULT_LOSS_H
 #define NET_FAULT_LOSS_H
 
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 
+void loss_on_broken(struct peer *peer, enum loss why);
 bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload);
 bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload);
-
-/* Whether a rank that this one never had a link to, and that nobody has declared lost, was a
- * process of this host that has exited. */
-bool loss_has_exited(const struct peer *peer);
 
 /* Gives the pending collectives of a lost peer's groups LOSS_GRACE to finish, and then fails them.
  */
 void loss_start_grace(struct peer *lost);
 
-/* Takes this rank out of the job, when it cannot keep the protocol's promises, as without memory
- * for a message that it has to accept. All its work fails, and the others see a loss. */
-COLD void loss_drop_out(struct net *net, enum cause cause, int rank, int code);
+/* The task that net_drop_out schedules. */
 void loss_drop_out_now(struct task *task);
 
 /* Why a rank is lost, as in "its host does not answer". */

@@ -1,7 +1,9 @@
 /* Counts a group's ranks as present, silent or dead. loss.h says what proves a death. */
 #include "net/fault/quorum.h"
 
-#include "net/fault/loss.h"
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static const struct peer *member(const struct context *context, int rank)
 {
@@ -24,13 +26,33 @@ int quorum_silent(const struct context *context, const struct tally *tally)
 	return silent;
 }
 
+/* Whether a rank that this one never had a link to, and that nobody has declared lost, was a
+ * process of this host that has exited. */
+static bool has_exited(const struct peer *peer)
+{
+	const struct endpoint *own = &peer->net->endpoints[peer->net->rank];
+	const struct endpoint *endpoint = &peer->net->endpoints[peer->rank];
+
+	if (peer->linked || peer->lost || !own->pid_namespace ||
+	    endpoint->pid_namespace != own->pid_namespace)
+		return false;
+
+	int fd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
+	if (fd < 0)
+		return errno == ESRCH;
+
+	bool exited = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
+	close(fd);
+	return exited;
+}
+
 /* When most ranks of a host are killed, some have had no link to any survivor. They cannot have
  * gone on by themselves, since a partition would have left some rank lost and not dead. */
 static bool all_silent_have_exited(const struct context *context, const struct tally *tally)
 {
 	for (int rank = 0; rank < context->size; rank++)
 		if (is_silent(context, tally, rank) &&
-		    !(member(context, rank) && loss_has_exited(member(context, rank))))
+		    !(member(context, rank) && has_exited(member(context, rank))))
 			return false;
 	return true;
 }

@@ -6,7 +6,7 @@
 #include "net/p2p/transfer.h"
 
 enum {
-	ANSWERS_PER_FRAME = NOTICE_PAYLOAD_MAX / sizeof(struct query_answer)
+	ANSWERS_PER_FRAME = CONTROL_PAYLOAD_MAX / sizeof(struct query_answer)
 };
 
 struct query {

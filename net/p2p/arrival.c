@@ -1,8 +1,6 @@
 /* Allocates, fills and frees the messages that wait for their receives. */
 #include "net/p2p/arrival.h"
 
-#include "net/fault/loss.h"
-
 #include <errno.h>
 
 NOINLINE struct arrival *arrival_new(struct peer *peer, const struct signature *signature,
@@ -14,7 +12,7 @@ NOINLINE struct arrival *arrival_new(struct peer *peer, const struct signature *
 
 	if (!data) {
 		pool_return(net->pool, arrival, sizeof(*arrival));
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 		return NULL;
 	}
 	*arrival = (struct arrival){
@@ -41,7 +39,7 @@ NOINLINE void arrival_free(struct arrival *arrival)
 	if (arrival->on_credit)
 		peer_repay(arrival->peer, eager_cost(arrival->total));
 	if (arrival->restorer)
-		arrival->restorer->given_back = NULL;
+		*arrival->restorer = NULL;
 	list_remove(&arrival->link);
 	list_remove(&arrival->in_tag);
 	pool_return(pool, arrival->data, arrival->total);

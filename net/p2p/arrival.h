@@ -3,7 +3,14 @@
 #ifndef NET_P2P_ARRIVAL_H
 #define NET_P2P_ARRIVAL_H
 
-#include "net/p2p/transfer.h"
+#include "net/peer/peer.h"
+
+/* Whether a piece of a message may follow the bytes that are `done`. What is combined may be cut
+ * only between elements, of which the largest has 8 bytes. */
+static inline bool piece_fits(size_t done, size_t length, size_t total, bool combines)
+{
+	return length == total - done || (length < total - done && (!combines || length % 8 == 0));
+}
 
 struct arrival {
 	struct list link;   /* in its mailbox */
@@ -15,7 +22,9 @@ struct arrival {
 	bool given_back; /* a receive had matched it, and has failed */
 	size_t total, filled;
 	char *data;
-	struct pace *restorer; /* while that has yet to copy the first bytes back from a device */
+	/* Points at a pace's `given_back` until its owner has copied the first bytes from a device.
+	 */
+	struct arrival **restorer;
 };
 
 /* An empty arrival in no list. Without memory it returns NULL and this rank drops out of the job,

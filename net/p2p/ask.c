@@ -19,6 +19,16 @@ static void ask_tagged(struct peer *peer, const struct message *message)
 	peer_notify(peer, &frame, NULL);
 }
 
+static ssize_t post_ready(struct peer *peer, struct outgoing *outgoing)
+{
+	struct transfer *receive = (struct transfer *)outgoing;
+	ssize_t sent = peer_post_header(peer, message_frame(&receive->message, FRAME_READY));
+
+	if (sent != LINK_FULL)
+		list_remove(&outgoing->link);
+	return sent;
+}
+
 void ask_for(struct transfer *receive)
 {
 	const struct message *message = &receive->message;
@@ -30,16 +40,7 @@ void ask_for(struct transfer *receive)
 	} else if (message_tagged(message)) {
 		ask_tagged(peer, message);
 	} else if (peer->holding || !eager_sized(peer->net, message->data.size, false)) {
+		receive->outgoing.post_next = post_ready;
 		peer_enqueue(peer, &receive->outgoing);
 	}
-}
-
-ssize_t ask_turn(struct transfer *receive)
-{
-	struct frame frame = message_frame(&receive->message, FRAME_READY);
-	ssize_t sent = peer_emit(receive->peer, &frame, span_of(NULL, 0), NULL);
-
-	if (sent != LINK_FULL)
-		list_remove(&receive->outgoing.link);
-	return sent;
 }

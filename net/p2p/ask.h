@@ -8,9 +8,6 @@
 /* For a receive that has just been posted, and has found no message. */
 void ask_for(struct transfer *receive);
 
-/* Emits the request of the receive at the head of its peer's queue. Returns what the link did. */
-ssize_t ask_turn(struct transfer *receive);
-
 /* An offer has come, so the next receive may have missed it. */
 static inline void ask_note_offer(struct peer *peer)
 {

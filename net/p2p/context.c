@@ -1,13 +1,7 @@
 /* The lives of contexts, calls and mailboxes. */
 #include "net/p2p/context.h"
 
-#include "gpu/nccl/negotiation.h"
-#include "net/fault/agreement.h"
-#include "net/fault/propagation.h"
-#include "net/fault/stragglers.h"
 #include "net/p2p/arrival.h"
-#include "net/p2p/delivery.h"
-#include "net/p2p/match.h"
 #include "net/p2p/tuning.h"
 #include "net/tuning.h"
 
@@ -92,9 +86,7 @@ void mailbox_tidy(struct net *net, struct mailbox *mailbox)
 		mailbox_free(net, mailbox);
 }
 
-/* Frees a mailbox without transfers, and what came for a call that is over or will never be made.
- */
-static inline void mailbox_clear(struct net *net, struct mailbox *mailbox)
+void mailbox_clear(struct net *net, struct mailbox *mailbox)
 {
 	LIST_EACH(at, &mailbox->arrivals)
 		arrival_free(mailbox_is_for_any(mailbox) ? OWNER(at, struct arrival, in_tag)
@@ -113,7 +105,7 @@ struct context *context_open(struct net *net, uint64_t id, const int *members, i
 	if (!context)
 		return NULL;
 
-	struct memory *history = memory_zalloc(HISTORY, sizeof(*history));
+	struct history_entry *history = memory_zalloc(HISTORY, sizeof(*history));
 	int *copy = members ? memory_zalloc((size_t)size, sizeof(*copy)) : NULL;
 	if (!history || (members && !copy)) {
 		memory_free(history);
@@ -143,7 +135,6 @@ static void context_empty(struct context *context)
 	LIST_EACH(at, &context->mailboxes)
 		mailbox_clear(context->net, OWNER(at, struct mailbox, in_context));
 	timer_stop(context->net->loop, &context->patience);
-	stragglers_free(context);
 	list_remove(&context->link);
 	memory_free(context->members);
 	memory_free(context->history);
@@ -158,7 +149,7 @@ static void context_free(struct table_entry *entry, void *net)
 {
 	struct context *context = (struct context *)entry;
 
-	agreements_free(context);
+	context->net->handlers->context_freed(context);
 	context_empty(context);
 	table_remove(&((struct net *)net)->contexts, entry);
 	memory_free(context->broken);
@@ -175,7 +166,7 @@ NOINLINE static void context_close(struct context *context)
 		net->tombstone_count++;
 	else
 		context_free(&OWNER(net->tombstones.next, struct context, link)->entry, net);
-	agreements_close(context);
+	net->handlers->context_closed(context);
 }
 
 void context_release(struct context *context)
@@ -228,23 +219,30 @@ void context_spread(struct context *context, const struct frame *frame, const vo
 		peer_gossip(peer_of(context->net, rank), frame, payload);
 }
 
-static void fail_transfers(struct call *call, const struct peer *peer,
-			   const struct error_info *error_info)
+static struct frame error_info_frame(uint64_t context, uint64_t sequence,
+				     const struct error_info *error_info)
 {
-	LIST_EACH(at, &call->transfers) {
-		struct transfer *transfer = OWNER(at, struct transfer, in_call);
-
-		if (transfer->peer == peer)
-			transfer_fail(transfer, error_info);
-	}
+	return (struct frame){.type = FRAME_ERROR_INFO,
+			      .length = (uint32_t)error_info_size(error_info->cause),
+			      .context = context,
+			      .key = sequence};
 }
 
-void contexts_fail_transfers(struct peer *peer, const struct error_info *error_info)
+void context_spread_error(struct context *context, uint64_t sequence,
+			  const struct error_info *error_info)
 {
-	LIST_EACH(open, &peer->net->open_contexts) {
-		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
-			fail_transfers(OWNER(at, struct call, link), peer, error_info);
-	}
+	struct frame frame = error_info_frame(context_id(context), sequence, error_info);
+
+	if (!context->net->dropped_out.cause) /* the others will hear of that as a loss */
+		context_spread(context, &frame, error_info);
+}
+
+void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
+		     const struct error_info *error_info)
+{
+	struct frame frame = error_info_frame(context, sequence, error_info);
+
+	peer_gossip(peer, &frame, error_info);
 }
 
 void contexts_free(struct net *net)
@@ -252,26 +250,6 @@ void contexts_free(struct net *net)
 	table_visit(&net->contexts, context_free, net);
 	table_free(&net->mailboxes);
 	table_free(&net->contexts);
-}
-
-static inline void call_begin(struct call *call, struct context *context, uint64_t sequence)
-{
-	call->context = context;
-	call->sequence = sequence;
-	call->mailbox = NULL;
-	call->error_info.cause = CAUSE_NONE;
-	list_init(&call->transfers);
-	list_init(&call->received);
-	call->deliveries = NULL;
-	list_append(&context->calls, &call->link);
-	context->users++;
-}
-
-void call_open_tagged(struct call *call, struct context *context)
-{
-	call_begin(call, context, 0);
-	if (context->net->dropped_out.cause)
-		call_fail(call, &context->net->dropped_out);
 }
 
 struct mailbox *call_register(struct call *call)
@@ -286,44 +264,16 @@ struct mailbox *call_register(struct call *call)
 	return call->mailbox;
 }
 
-NOINLINE static void open_late(struct call *call, enum cause refusal)
-{
-	if (refusal)
-		call_fail_here(call, refusal, ENOMEM);
-	if (call_register(call) && !refusal)
-		news_catch_up(call);
-}
-
-void call_open_collective(struct call *call, struct context *context, enum cause refusal)
-{
-	struct net *net = context->net;
-
-	call_begin(call, context, ++context->sequence);
-	if (net->mailboxes.count)
-		call->mailbox = mailbox_find(net, context_id(context), call->sequence);
-	if (refusal || call->mailbox || context->broken || context->lost || net->dropped_out.cause)
-		open_late(call, refusal);
-}
-
-NOINLINE void call_skip(struct context *context)
-{
-	struct call call = {0};
-
-	task_init(&call.failed, NULL);
-	call_open_collective(&call, context, CAUSE_SYSTEM);
-	call_close(&call);
-}
-
 void call_fail(struct call *call, const struct error_info *error_info)
 {
-	if (call_failed(call) || negotiation_outlives(call, error_info))
+	if (call_failed(call) || call->context->net->negotiator->outlives(call, error_info))
 		return;
 	call->error_info = *error_info;
 	if (call->sequence && call->context->lost && error_info_is_absence(error_info))
 		call->error_info =
 			peer_error_info(call->context->lost); /* the rest left because of it */
 	if (call->sequence)
-		news_spread(call->context, call->sequence, &call->error_info);
+		context_spread_error(call->context, call->sequence, &call->error_info);
 	task_schedule(call->context->net->loop, &call->failed);
 }
 
@@ -331,48 +281,4 @@ void call_fail_here(struct call *call, enum cause cause, int code)
 {
 	call_fail(call, &(struct error_info){
 				.cause = cause, .rank = call->context->net->rank, .code = code});
-}
-
-/* Without memory for them, a mismatch shows only the digest. */
-static void remember_details(const struct call *call)
-{
-	struct context *context = call->context;
-
-	if (!context->details)
-		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
-	if (context->details)
-		call->describe(call, &context->details[call->sequence % HISTORY]);
-}
-
-static inline void remember(const struct call *call)
-{
-	struct memory *memory = &call->context->history[call->sequence % HISTORY];
-
-	*memory = (struct memory){.sequence = call->sequence, .signature = call->signature};
-	if (call->signature.digest)
-		remember_details(call);
-	if (call_failed(call)) {
-		memory->cause = (uint8_t)call->error_info.cause;
-		memory->rank = call->error_info.rank;
-		memory->code = (int16_t)call->error_info.code;
-		memory->told = true;
-	}
-}
-
-void call_close(struct call *call)
-{
-	if (!call->sequence)
-		match_close(call);
-	while (!list_empty(&call->transfers))
-		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
-	if (call->deliveries)
-		delivery_settle(call);
-	/* One that ends long after its successors must not push one of them out. */
-	if (call->sequence > call->context->history[call->sequence % HISTORY].sequence)
-		remember(call);
-	if (call->mailbox)
-		mailbox_clear(call->context->net, call->mailbox);
-	task_cancel(&call->failed);
-	list_remove(&call->link);
-	context_release(call->context);
 }

@@ -4,10 +4,10 @@
 #define NET_P2P_CONTEXT_H
 
 #include "net/p2p/details.h"
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 #include "net/tuning.h"
 
-struct memory {
+struct history_entry {
 	uint64_t sequence;
 	struct signature signature;
 	int32_t rank; /* these three as in its error info */
@@ -36,7 +36,7 @@ struct context {
 	uint64_t sequence; /* of the last collective called */
 	uint64_t votes;    /* agreements called */
 	struct list calls;
-	struct memory *history;  /* by sequence number, modulo HISTORY */
+	struct history_entry *history; /* by sequence number, modulo HISTORY */
 	struct details *details; /* likewise, of those with a digest; NULL until there is one */
 
 	struct peer *lost;         /* the first member to be lost */
@@ -55,8 +55,9 @@ struct call {
 	struct list transfers;
 	struct list received;        /* its tagged receives that need no more frames */
 	struct delivery *deliveries; /* see delivery.h */
-	int source;     /* what the last tagged receive matched, by the context's ranks */
-	unsigned spins; /* polls that its receives may still spend waiting for a frame */
+	int source;          /* what the last tagged receive matched, by the context's ranks */
+	unsigned post_flags; /* for its sends that can be posted at once: see link.h */
+	unsigned spins;      /* polls that its receives may still spend waiting for a frame */
 	uint64_t count;
 
 	struct signature signature;
@@ -64,6 +65,21 @@ struct call {
 	void (*describe)(const struct call *, struct details *);
 	struct task *outvoted;        /* needed only if the signature has `negotiation` */
 	struct error_info error_info; /* only the cause is set until it has failed */
+};
+
+/* Ranks may negotiate which backend runs a collective, with the `negotiation` bit of its signature.
+ * The protocol for that belongs to the backend, which gives net_join these functions. */
+struct negotiator {
+	/* Gets each frame that a pending call has not simply accepted. `ours` is NULL if the call
+	 * is forgotten. True if the call is pending and wants the frame after all. */
+	bool (*on_frame)(struct peer *, const struct frame *, struct call *,
+			 const struct signature *ours);
+	/* A call has been opened, and messages may have arrived for it already. */
+	void (*catch_up)(struct call *);
+	/* A peer ended this call too long ago to say how. */
+	void (*on_forgotten)(struct call *, const struct peer *);
+	/* True if the call goes on in spite of this failure. */
+	bool (*outlives)(struct call *, const struct error_info *);
 };
 
 /* Where the two ends of messages meet: those of one collective, those with one peer and tag, or
@@ -130,28 +146,26 @@ int context_neighbour(const struct context *context, struct neighbours *walk);
 /* Gossips a frame to every neighbour. */
 void context_spread(struct context *context, const struct frame *frame, const void *payload);
 
+/* Sends the failure of a collective to every neighbour, or to one peer. */
+void context_spread_error(struct context *context, uint64_t sequence,
+			  const struct error_info *error_info);
+void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
+		     const struct error_info *error_info);
+
 /* What is remembered of a finished collective, or NULL. */
-static inline struct memory *context_recall(const struct context *context, uint64_t sequence)
+static inline struct history_entry *context_recall(const struct context *context, uint64_t sequence)
 {
-	struct memory *memory = context->history ? &context->history[sequence % HISTORY] : NULL;
+	struct history_entry *memory =
+		context->history ? &context->history[sequence % HISTORY] : NULL;
 
 	return memory && sequence && memory->sequence == sequence ? memory : NULL;
 }
 
-void contexts_fail_transfers(struct peer *peer, const struct error_info *error_info);
 void contexts_free(struct net *net);
-
-/* Either may leave the call failed. A collective takes the context's next sequence number; with a
- * `refusal`, it only does that, and fails for that cause. */
-void call_open_collective(struct call *call, struct context *context, enum cause refusal);
-void call_open_tagged(struct call *call, struct context *context);
 
 /* Lets frames find a collective. One that is still open needs this before any link is read again.
  * NULL, with the call failed, if memory has run out. */
 struct mailbox *call_register(struct call *call);
-
-/* Takes a collective's place in the order when there is no memory even for a call. */
-void call_skip(struct context *context);
 
 static inline bool call_failed(const struct call *call)
 {
@@ -161,9 +175,6 @@ static inline bool call_failed(const struct call *call)
 /* The first error info stands. A collective's is passed on to the other ranks. */
 COLD void call_fail(struct call *call, const struct error_info *error_info);
 COLD void call_fail_here(struct call *call, enum cause cause, int code);
-
-/* Cancels its transfers. From here on nobody touches their buffers. */
-void call_close(struct call *call);
 
 /* A collective's mailbox, or NULL. */
 static inline struct mailbox *mailbox_find(const struct net *net, uint64_t context,
@@ -208,7 +219,7 @@ static inline uint64_t context_remember_next(struct context *context,
 	uint64_t sequence = ++context->sequence;
 
 	context->history[sequence % HISTORY] =
-		(struct memory){.sequence = sequence, .signature = *signature};
+		(struct history_entry){.sequence = sequence, .signature = *signature};
 	return sequence;
 }
 
@@ -218,6 +229,8 @@ struct mailbox *mailbox_new_tagged(struct context *context, uint64_t tag, struct
 struct mailbox *mailbox_expect(struct net *net, uint64_t context, uint64_t sequence);
 struct mailbox *mailbox_open_tagged(struct net *net, uint64_t context, uint64_t tag,
 				    struct peer *peer);
+/* Frees a mailbox that has no transfers, with whatever has arrived in it. */
+void mailbox_clear(struct net *net, struct mailbox *mailbox);
 /* Frees it if it holds nothing. */
 void mailbox_tidy(struct net *net, struct mailbox *mailbox);
 

@@ -39,22 +39,12 @@ NOINLINE void delivery_settle(struct call *call)
 	}
 }
 
-bool delivery_is_due(struct peer *peer)
-{
-	struct link *link = peer->link;
-
-	if (link && link->class->delivered && !link->class->delivered(link, &peer->due))
-		return true;
-	peer->due = (struct link_position){0};
-	return false;
-}
-
 const struct peer *delivery_failure(const struct net *net)
 {
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
 
-		if (peer->undelivered || (!peer->lost && delivery_is_due(peer)))
+		if (peer->undelivered || (!peer->lost && peer_has_undelivered(peer)))
 			return peer;
 	}
 	return NULL;

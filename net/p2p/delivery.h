@@ -18,9 +18,6 @@ static inline void delivery_note(struct call *call, struct peer *peer)
 /* The call has ended. If it has succeeded, its messages are due to their peers. */
 void delivery_settle(struct call *call);
 
-/* Whether closing the peer's link now could lose data of a successful operation. */
-bool delivery_is_due(struct peer *peer);
-
 /* A peer that will not get such data if this rank leaves now, or NULL. */
 const struct peer *delivery_failure(const struct net *net);
 

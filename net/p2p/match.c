@@ -8,7 +8,6 @@
  *  - Its first arrival is never ready while a receive that could take it is posted. */
 #include "net/p2p/match.h"
 
-#include "net/fault/loss.h"
 #include "net/p2p/arrival.h"
 #include "net/p2p/ask.h"
 
@@ -193,7 +192,7 @@ static bool await_data(struct transfer *receive)
 	receive->state = RECEIVE_MATCHED;
 	if (reorder(receive))
 		return true;
-	loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+	net_fail(net, ENOMEM);
 	return false;
 }
 
@@ -293,7 +292,7 @@ static bool file(struct envelope envelope, struct arrival *arrival)
 	if (!own || !any) {
 		arrival_free(arrival);
 		tidy(envelope);
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 		return false;
 	}
 
@@ -335,7 +334,7 @@ static struct arrival *copy_out(struct transfer *receive)
 		  span_slice(message->data, from, receive->moved - from));
 	arrival->filled = receive->moved;
 	if (from) {
-		arrival->restorer = pace;
+		arrival->restorer = &pace->given_back;
 		pace->given_back = arrival;
 	}
 	if (pace && pace->limit < message->data.size) {
@@ -465,7 +464,7 @@ static struct arrival *find_partial(const struct peer *peer, const struct frame 
 }
 
 NOINLINE static bool fill_partial(struct peer *peer, const struct frame *frame, const void *payload,
-				  const _Atomic uint16_t *withdrawn)
+				  const _Atomic uint16_t *cancelled)
 {
 	struct arrival *arrival = find_partial(peer, frame);
 
@@ -473,7 +472,7 @@ NOINLINE static bool fill_partial(struct peer *peer, const struct frame *frame, 
 		return true;
 	if (!arrival_fill(arrival, frame, payload))
 		return false;
-	if (payload_was_withdrawn(withdrawn))
+	if (payload_was_cancelled(cancelled))
 		drop(envelope_of(peer, frame), arrival);
 	else if (arrival_is_whole(arrival))
 		rematch(envelope_of(peer, frame));
@@ -481,15 +480,15 @@ NOINLINE static bool fill_partial(struct peer *peer, const struct frame *frame, 
 }
 
 bool match_on_data(struct peer *peer, const struct frame *frame, const void *payload,
-		   const _Atomic uint16_t *withdrawn)
+		   const _Atomic uint16_t *cancelled)
 {
 	struct transfer *receive = match_find(peer, frame);
 
 	if (!receive)
-		return fill_partial(peer, frame, payload, withdrawn);
+		return fill_partial(peer, frame, payload, cancelled);
 	if (!transfer_take(receive, frame, payload))
 		return false;
-	if (payload_was_withdrawn(withdrawn))
+	if (payload_was_cancelled(cancelled))
 		fail_recalled(receive);
 	else if (receive->moved == receive->message.data.size)
 		finish(receive);

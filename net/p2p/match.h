@@ -21,7 +21,7 @@ static inline bool match_is_idle(const struct peer *peer, const struct frame *li
 /* Each of these takes a tagged frame, and returns false if it is malformed. */
 bool match_on_eager(struct peer *peer, const struct frame *frame, const void *payload);
 bool match_on_data(struct peer *peer, const struct frame *frame, const void *payload,
-		   const _Atomic uint16_t *withdrawn);
+		   const _Atomic uint16_t *cancelled);
 void match_on_offer(struct peer *peer, const struct frame *frame);
 bool match_on_recall(struct peer *peer, const struct frame *frame, const void *payload);
 

@@ -3,11 +3,10 @@
  * matched here, by their step, and tagged messages in match.c. */
 #include "net/p2p/receive.h"
 
-#include "net/fault/loss.h"
-#include "net/fault/propagation.h"
 #include "net/p2p/arrival.h"
 #include "net/p2p/ask.h"
 #include "net/p2p/match.h"
+#include "net/p2p/mismatch.h"
 
 #include <errno.h>
 
@@ -18,7 +17,7 @@ static inline bool fits(const struct message *message, const struct peer *peer,
 {
 	if (theirs->count == message->signature.count)
 		return true;
-	news_mismatch(message->call->context, message->key, peer, &message->signature, theirs);
+	mismatch_report(message->call->context, message->key, peer, &message->signature, theirs);
 	return false;
 }
 
@@ -82,14 +81,14 @@ bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *se
 	       peer_believes(peer, &seen->frame);
 }
 
-void receive_pass(struct peer *peer, const struct peeked *seen)
+void receive_consume(struct peer *peer, const struct peeked *seen)
 {
 	size_t cost = eager_cost(seen->frame.length);
 
 	peer_hear(peer, &seen->frame);
 	peer->held += cost;
 	peer_repay(peer, cost);
-	peer->link->class->pass(peer->link, seen);
+	peer->link->class->consume(peer->link, seen);
 }
 
 NOINLINE bool receive_needs_core(const struct context *context)
@@ -119,7 +118,7 @@ static inline bool catch_next(struct peer *peer, const struct message *message)
 		message->call->source = message->rank;
 	}
 	message_take(message, 0, span_of(seen.payload, seen.frame.length));
-	receive_pass(peer, &seen);
+	receive_consume(peer, &seen);
 	return true;
 }
 
@@ -202,15 +201,15 @@ static inline bool match(struct transfer *receive, const struct frame *frame)
 	return true;
 }
 
-/* If the payload was withdrawn, the collective waits for the sender's error info, which says who
- * really ended it. It cannot finish wrongly meanwhile: a message's later pieces are withdrawn too
+/* If the payload was cancelled, the collective waits for the sender's error info, which says who
+ * really ended it. It cannot finish wrongly meanwhile: a message's later pieces are cancelled too
  * before any of it is written again. */
 static inline bool deliver(struct transfer *receive, const struct frame *frame, const void *payload,
-			   const _Atomic uint16_t *withdrawn)
+			   const _Atomic uint16_t *cancelled)
 {
 	if (!transfer_take(receive, frame, payload))
 		return false;
-	if (!payload_was_withdrawn(withdrawn) && receive->moved == receive->message.data.size)
+	if (!payload_was_cancelled(cancelled) && receive->moved == receive->message.data.size)
 		transfer_finish(receive);
 	return true;
 }
@@ -226,7 +225,7 @@ NOINLINE static bool keep(struct peer *peer, struct mailbox *mailbox, const stru
 	arrival->on_credit = true;
 	if (!mailbox && !(mailbox = mailbox_expect(net, frame->context, frame->key))) {
 		arrival_free(arrival);
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 		return true;
 	}
 	list_append(&mailbox->arrivals, &arrival->link);
@@ -239,7 +238,7 @@ static inline bool wanted(struct peer *peer, const struct frame *frame, struct m
 	if (peer->net->dropped_out.cause)
 		return false; /* an earlier message may have been dropped */
 	if (!frame->tagged)
-		return news_check(peer, frame, mailbox) != CALL_OVER;
+		return mismatch_check(peer, frame, mailbox) != CALL_OVER;
 
 	const struct context *context = context_find(peer->net, frame->context);
 	return !context || context->state != CONTEXT_CLOSED;
@@ -274,15 +273,15 @@ static inline bool on_eager(struct peer *peer, const struct frame *frame, const 
 }
 
 bool receive_on_data(struct peer *peer, const struct frame *frame, const void *payload,
-		     const _Atomic uint16_t *withdrawn)
+		     const _Atomic uint16_t *cancelled)
 {
 	if (frame->context & 1)
 		return false;
 	if (frame->type == FRAME_EAGER)
-		return !withdrawn && on_eager(peer, frame, payload);
+		return !cancelled && on_eager(peer, frame, payload);
 	if (frame->tagged)
 		return peer->net->dropped_out.cause ||
-		       match_on_data(peer, frame, payload, withdrawn);
+		       match_on_data(peer, frame, payload, cancelled);
 
 	struct mailbox *mailbox = collective_mailbox(peer, frame);
 	if (!mailbox || !wanted(peer, frame, mailbox))
@@ -290,13 +289,13 @@ bool receive_on_data(struct peer *peer, const struct frame *frame, const void *p
 
 	struct transfer *receive = find_receive(mailbox, peer, frame);
 	if (receive)
-		return !match(receive, frame) || deliver(receive, frame, payload, withdrawn);
+		return !match(receive, frame) || deliver(receive, frame, payload, cancelled);
 
 	struct arrival *arrival = find_arrival(mailbox, peer, frame->step);
-	return !arrival || (!withdrawn && arrival_fill(arrival, frame, payload));
+	return !arrival || (!cancelled && arrival_fill(arrival, frame, payload));
 }
 
-struct span peer_landing(struct peer *peer, const struct frame *frame)
+struct span receive_landing(struct peer *peer, const struct frame *frame)
 {
 	struct transfer *receive =
 		frame->tagged ? match_find(peer, frame)

@@ -8,8 +8,8 @@
  * lets later ones finish first, because its device may be waiting for them. */
 #include "net/p2p/send.h"
 
-#include "net/fault/propagation.h"
 #include "net/p2p/delivery.h"
+#include "net/p2p/mismatch.h"
 #include "net/p2p/tuning.h"
 
 static struct transfer *send_at(const struct list *link)
@@ -78,6 +78,9 @@ static void promote(const struct mailbox *mailbox)
 		enqueue(send_at(first));
 }
 
+static ssize_t post_next(struct peer *peer, struct outgoing *outgoing);
+static void retract(struct transfer *send);
+
 /* Makes a transfer for a message that cannot go at once. A collective's needs no mailbox unless it
  * waits to be asked for. NULL, with the call failed, if memory has run out. */
 static struct transfer *hold(const struct message *message, struct peer *peer, uint32_t step,
@@ -90,6 +93,8 @@ static struct transfer *hold(const struct message *message, struct peer *peer, u
 	    ((tagged || is_waiting(send)) &&
 	     !transfer_post(send, message_mailbox(message, peer), offsetof(struct mailbox, sends))))
 		return NULL;
+	send->outgoing.post_next = post_next;
+	send->retract = retract;
 	send->message.step = step;
 	peer->waiting += is_waiting(send);
 	peer->tagged_sends += tagged;
@@ -122,20 +127,22 @@ static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged
 	return eager_sized(peer->net, bytes, tagged) && eager_cost(bytes) <= peer->credit;
 }
 
-static inline bool can_lend(const struct peer *peer, struct span data)
+static inline bool can_keep(const struct peer *peer, struct span data)
 {
-	return data.size >= LEND_BYTES && peer->link && peer->link->class->can_lend &&
-	       peer->link->class->can_lend(peer->link, data);
+	const struct link_class *class = peer->link ? peer->link->class : NULL;
+
+	return class && class->zero_copy_bytes && data.size >= class->zero_copy_bytes &&
+	       class->can_keep(peer->link, data);
 }
 
 static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step,
-				 struct span ready)
+				 struct post *post)
 {
 	struct frame frame = message_frame(message, FRAME_EAGER);
 
 	frame.step = step;
 	frame.total = (uint32_t)message->data.size;
-	return peer_emit(peer, &frame, ready, NULL);
+	return peer_post(peer, &frame, post);
 }
 
 /* Returns the transfer, if one is needed. */
@@ -146,12 +153,11 @@ static inline struct transfer *send_eagerly(struct peer *peer, const struct mess
 	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
 	struct transfer *send = NULL;
+	struct post post = {.flags = message->call->post_flags, .content = peer->net->contents};
 
-	peer->net->content = peer->net->contents;
+	span_assign(&post.payload, message->data);
 
-	ssize_t sent = direct ? emit_eager(peer, message, step, message->data) : LINK_FULL;
-	peer->net->content = 0;
-
+	ssize_t sent = direct ? emit_eager(peer, message, step, &post) : LINK_FULL;
 	if (sent == (ssize_t)message->data.size) {
 		delivery_note(message->call, peer);
 	} else if ((send = hold(message, peer, step,
@@ -197,7 +203,7 @@ static inline struct transfer *post(const struct message *message, bool paced)
 	bool tagged = message_tagged(message);
 	uint32_t step = tagged ? ++peer->last_message : message->step;
 	peer->net->contents += !message->repeats;
-	if (!(before && is_waiting(before)) && !can_lend(peer, message->data) &&
+	if (!(before && is_waiting(before)) && !can_keep(peer, message->data) &&
 	    has_credit(peer, message->data.size, tagged))
 		return send_eagerly(peer, message, step, !paced && !before);
 	return hold(message, peer, step, tagged ? SEND_BEHIND : SEND_OFFER);
@@ -208,20 +214,22 @@ HOT void transfer_send(const struct message *message)
 	post(message, false);
 }
 
-bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats)
+bool send_at_once(struct peer *peer, struct frame *frame, const void *data, unsigned flags,
+		  bool repeats)
 {
 	size_t bytes = frame->total;
 
-	if (UNLIKELY(!peer || !peer->link || !peer->link->class->peek || peer->lost ||
-		     !list_empty(&peer->queue) || (frame->tagged && peer->tagged_sends) ||
+	if (UNLIKELY(!peer || !peer->link || bytes >= peer->link->class->immediate_bytes ||
+		     peer->lost || !list_empty(&peer->queue) ||
+		     (frame->tagged && peer->tagged_sends) ||
 		     !has_credit(peer, bytes, frame->tagged)))
 		return false;
 	if (frame->tagged)
 		frame->step = ++peer->last_message;
-	peer->net->content = peer->net->contents += !repeats;
+	peer->net->contents += !repeats;
 
-	bool sent = peer_emit(peer, frame, span_of(data, bytes), NULL) != LINK_FULL;
-	peer->net->content = 0;
+	struct post post = {span_of(data, bytes), flags, peer->net->contents, 0};
+	bool sent = peer_post(peer, frame, &post) != LINK_FULL;
 	if (sent)
 		peer->credit -= eager_cost(bytes);
 	return sent;
@@ -257,8 +265,7 @@ static struct span ready_bytes(const struct transfer *send)
 
 static ssize_t offer(struct transfer *send)
 {
-	struct frame frame = message_frame(&send->message, FRAME_OFFER);
-	ssize_t sent = peer_emit(send->peer, &frame, span_of(NULL, 0), NULL);
+	ssize_t sent = peer_post_header(send->peer, message_frame(&send->message, FRAME_OFFER));
 
 	if (sent != LINK_FULL) {
 		list_remove(&send->outgoing.link);
@@ -268,19 +275,20 @@ static ssize_t offer(struct transfer *send)
 	return sent;
 }
 
-ssize_t send_turn(struct transfer *send)
+/* Posts one frame of the send at the head of the peer's queue. */
+static ssize_t post_next(struct peer *peer, struct outgoing *outgoing)
 {
+	struct transfer *send = (struct transfer *)outgoing;
 	const struct message *message = &send->message;
-	struct peer *peer = send->peer;
 	ssize_t sent;
 
 	if (send->state == SEND_OFFER)
 		return offer(send);
 
-	struct span ready = ready_bytes(send);
+	struct post post = {.payload = ready_bytes(send), .flags = send->zero_copy ? POST_KEEP : 0};
 	if (send->state == SEND_EAGER) {
-		sent = emit_eager(peer, message, message->step, ready);
-	} else if (!ready.size && message->data.size) {
+		sent = emit_eager(peer, message, message->step, &post);
+	} else if (!post.payload.size && message->data.size) {
 		list_remove(&send->outgoing.link);
 		list_append(&peer->paused, &send->outgoing.link);
 		send->steps_aside |= !send->moved;
@@ -289,12 +297,13 @@ ssize_t send_turn(struct transfer *send)
 	} else {
 		struct frame frame = message_frame(message, FRAME_DATA);
 
-		sent = peer_emit(peer, &frame, ready, send->lends ? &send->mark : NULL);
+		sent = peer_post(peer, &frame, &post);
 	}
 	if (sent == LINK_FULL)
 		return sent;
 
 	send->moved += (size_t)sent;
+	send->ticket = MAX(send->ticket, post.ticket);
 	send->state = SEND_STREAM;
 	if (send->pace)
 		pace_report(send);
@@ -304,9 +313,9 @@ ssize_t send_turn(struct transfer *send)
 		return sent;
 	}
 	leave_mailbox(send);
-	if (send->lends) {
-		send->state = SEND_LENT;
-		list_append(&peer->lent, &send->outgoing.link);
+	if (send->ticket) {
+		send->state = SEND_KEPT;
+		list_append(&peer->kept, &send->outgoing.link);
 	} else {
 		delivery_note(message->call, peer);
 		transfer_finish(send);
@@ -314,14 +323,14 @@ ssize_t send_turn(struct transfer *send)
 	return sent;
 }
 
-bool peer_returned(struct peer *peer, uint64_t ticket)
+bool send_on_completed(struct peer *peer, uint64_t ticket)
 {
 	bool any = false;
 
-	LIST_EACH(at, &peer->lent) {
+	LIST_EACH(at, &peer->kept) {
 		struct transfer *send = OWNER(at, struct transfer, outgoing.link);
 
-		if (send->mark > ticket)
+		if (send->ticket > ticket)
 			break;
 		transfer_finish(send);
 		any = true;
@@ -329,7 +338,7 @@ bool peer_returned(struct peer *peer, uint64_t ticket)
 	return any;
 }
 
-void send_retract(struct transfer *send)
+static void retract(struct transfer *send)
 {
 	struct peer *peer = send->peer;
 	struct frame frame = message_frame(&send->message, FRAME_RECALL);
@@ -338,8 +347,8 @@ void send_retract(struct transfer *send)
 		peer->credit += eager_cost(send->message.data.size);
 	else if (frame.tagged && (send->state >= SEND_STREAM || send->mark))
 		peer_notify(peer, &frame, NULL); /* a collective's error info does this job */
-	if (send->lends && peer->link)
-		peer->link->class->withdraw(peer->link, &frame);
+	if (send->ticket && peer->link)
+		peer->link->class->cancel(peer->link, &frame);
 	leave_mailbox(send);
 }
 
@@ -350,7 +359,7 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 	(void)payload;
 	if (frame->context & 1)
 		return false;
-	if (!frame->tagged && news_check(peer, frame, mailbox) != CALL_PENDING)
+	if (!frame->tagged && mismatch_check(peer, frame, mailbox) != CALL_PENDING)
 		return true;
 
 	struct transfer *send = find_send(mailbox, peer, frame->step);
@@ -363,7 +372,7 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 	peer->waiting--;
 	send->state = SEND_STREAM;
 	send->granted = frame->tagged ? frame->total : 0;
-	send->lends = can_lend(peer, send->message.data);
+	send->zero_copy = can_keep(peer, send->message.data);
 	if (frame->tagged) {
 		list_remove(&send->outgoing.link); /* a repeated offer may be queued */
 		promote(mailbox);
@@ -415,7 +424,7 @@ bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *pa
 		return false;
 
 	struct transfer *send = find_send(mailbox_of(peer, frame), peer, frame->step);
-	LIST_EACH(at, &peer->lent) {
+	LIST_EACH(at, &peer->kept) {
 		struct transfer *lent = OWNER(at, struct transfer, outgoing.link);
 
 		if (message_tagged(&lent->message) && lent->message.step == frame->step)

@@ -4,19 +4,19 @@
 
 #include "net/p2p/transfer.h"
 
-/* Sends a message of up to SHORTCUT_BYTES without a transfer: whole and now, or not at
- * all. The peer may be NULL. `repeats` is as in a struct message. */
-bool send_at_once(struct peer *peer, struct frame *frame, const void *data, bool repeats);
+/* These may finish at once, or fail the call. With a pace, the message's waiter is the pace's. */
+void transfer_send(const struct message *message);
+void transfer_send_paced(const struct message *message, struct pace *pace);
 
-/* Emits one frame of the send at the head of its peer's queue. Returns what the link did. */
-ssize_t send_turn(struct transfer *send);
+/* Sends an eager frame without a transfer, either whole and now or not at all. The peer may be
+ * NULL. `flags` are as in struct post, and `repeats` is as in struct message. */
+bool send_at_once(struct peer *peer, struct frame *frame, const void *data, unsigned flags,
+		  bool repeats);
 
 /* Puts a send that is under way, and may be paused, at the end of the queue. */
 void send_resume(struct transfer *send);
 
-/* Undoes whatever a send that is being cancelled has set going. */
-void send_retract(struct transfer *send);
-
+bool send_on_completed(struct peer *peer, uint64_t ticket);
 bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload);
 bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload);
 bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload);

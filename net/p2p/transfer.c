@@ -1,8 +1,6 @@
 /* What sends and receives have in common: how they are made, kept and ended. */
 #include "net/p2p/transfer.h"
 
-#include "net/p2p/match.h"
-#include "net/p2p/send.h"
 #include "net/wire/credit.h"
 
 #include <errno.h>
@@ -23,16 +21,16 @@ struct transfer *transfer_new(const struct message *message, struct peer *peer,
 		return NULL;
 	}
 	list_init(&transfer->outgoing.link);
-	transfer->outgoing.notice = false;
+	transfer->retract = NULL;
 	list_append(&message->call->transfers, &transfer->in_call);
 	transfer->mailbox = NULL;
 	transfer->peer = peer;
 	transfer->state = state;
-	transfer->lends = transfer->steps_aside = false;
+	transfer->zero_copy = transfer->steps_aside = false;
 	transfer->granted = 0;
 	transfer->pace = NULL;
 	transfer->arrival = NULL;
-	transfer->moved = transfer->mark = 0;
+	transfer->moved = transfer->mark = transfer->ticket = 0;
 	transfer->message = *message;
 	message->waiter->pending++;
 	return transfer;
@@ -94,22 +92,6 @@ void transfer_grant(struct transfer *receive)
 	peer_notify(receive->peer, &ready, NULL);
 }
 
-void pace_raise(struct pace *pace, size_t limit)
-{
-	size_t before = pace->limit;
-	struct transfer *transfer = pace->transfer;
-
-	pace->limit = limit;
-	if (limit == before || !pace->waiter.pending || before >= transfer->message.data.size)
-		return;
-	if (transfer->state == RECEIVE_MATCHED)
-		transfer_grant(transfer);
-	else if (transfer->state == RECEIVE_COMPLETE)
-		match_resume(transfer);
-	else if (transfer->state == SEND_STREAM)
-		send_resume(transfer);
-}
-
 void transfer_count_down(struct transfer *transfer)
 {
 	struct waiter *waiter = transfer->message.waiter;
@@ -126,8 +108,8 @@ void transfer_finish(struct transfer *transfer)
 
 NOINLINE void transfer_cancel(struct transfer *transfer)
 {
-	if (transfer->state < RECEIVE_POSTED)
-		send_retract(transfer);
+	if (transfer->retract)
+		transfer->retract(transfer);
 	transfer_free(transfer);
 }
 

@@ -2,6 +2,7 @@
 #ifndef NET_P2P_TRANSFER_H
 #define NET_P2P_TRANSFER_H
 
+#include "net/p2p/arrival.h"
 #include "net/p2p/context.h"
 
 /* Its task is scheduled when its last pending transfer finishes. One that fails does not count
@@ -49,7 +50,7 @@ enum transfer_state {
 	SEND_OFFERED, /* waits to be asked for */
 	SEND_EAGER,   /* its credit is paid, and none of it has gone */
 	SEND_STREAM,  /* the peer expects its bytes */
-	SEND_LENT,    /* waits to be read in place */
+	SEND_KEPT,    /* waits to be read in place */
 	RECEIVE_POSTED,
 	RECEIVE_MATCHED,
 	RECEIVE_COMPLETE, /* is tagged, needs no more frames, and lasts until its call ends */
@@ -58,30 +59,22 @@ enum transfer_state {
 struct transfer {
 	struct outgoing outgoing; /* in one of the peer's lists */
 	struct list in_call, in_mailbox;
-	struct mailbox *mailbox; /* while it is in one */
-	struct peer *peer;       /* NULL while a receive from any has not matched */
+	struct mailbox *mailbox;            /* while it is in one */
+	struct peer *peer;                  /* NULL while a receive from any has not matched */
+	void (*retract)(struct transfer *); /* of a send: undoes what it has begun */
 	enum transfer_state state;
-	bool lends;
+	bool zero_copy;
 	bool steps_aside; /* see send.c */
 	uint32_t granted; /* by a send's paced receiver, in PACE_UNITs; 0 for all */
 	struct pace *pace;
 	size_t moved;
-	/* A send has here the number of its last offer, and later the ticket of its loan. A tagged
-	 * receive has its place in the order of posting. */
+	/* A send has the number of its last offer here, and a tagged receive its place in the order
+	 * of posting. */
 	uint64_t mark;
+	uint64_t ticket;         /* of the last payload of a send that the link has kept, or 0 */
 	struct arrival *arrival; /* that a tagged receive has taken, or NULL */
 	struct message message;  /* a tagged one's step becomes its number on the link */
 };
-
-/* These may finish at once, or fail the call. With a pace, the message's waiter is the pace's, and
- * a receive's first limit covers any eager message. */
-void transfer_send(const struct message *message);
-void transfer_send_paced(const struct message *message, struct pace *pace);
-void transfer_receive(const struct message *message); /* of a collective */
-void transfer_receive_tagged(const struct message *message, struct pace *pace);
-void pace_raise(struct pace *pace, size_t limit);
-
-/* What follows is shared by send.c, receive.c and match.c. */
 
 /* A pending transfer in no queue or mailbox. NULL, with the call failed, if memory has run out. */
 struct transfer *transfer_new(const struct message *message, struct peer *peer,
@@ -141,13 +134,6 @@ static inline void message_take(const struct message *message, size_t offset, st
 		span_copy(to, bytes);
 }
 
-/* Whether a piece of a message may follow the bytes that are `done`. What is combined may be cut
- * only between elements, of which the largest has 8 bytes. */
-static inline bool piece_fits(size_t done, size_t length, size_t total, bool combines)
-{
-	return length == total - done || (length < total - done && (!combines || length % 8 == 0));
-}
-
 /* Takes the next piece of a receive's message. False if it does not fit. */
 static inline bool transfer_take(struct transfer *receive, const struct frame *frame,
 				 const void *payload)
@@ -164,14 +150,14 @@ static inline bool transfer_take(struct transfer *receive, const struct frame *f
 }
 
 /* Whether the sender took back a lent payload while it was being read. */
-static inline bool payload_was_withdrawn(const _Atomic uint16_t *withdrawn)
+static inline bool payload_was_cancelled(const _Atomic uint16_t *cancelled)
 {
-	if (!withdrawn)
+	if (!cancelled)
 		return false;
 	/* Pairs with the fence in the link's withdraw: if any byte that was read came from after
 	 * the withdrawal, so does the flag. */
 	atomic_thread_fence(memory_order_seq_cst);
-	return *withdrawn;
+	return *cancelled;
 }
 
 static inline struct frame message_frame(const struct message *message, enum frame_type type)
@@ -195,12 +181,6 @@ static inline struct peer *message_peer(const struct message *message)
 	else if (peer->state == PEER_IDLE)
 		peer_dial(peer);
 	return peer;
-}
-
-/* The most memory that an eager message can take up at its receiver, as the pool rounds it. */
-static inline size_t eager_cost(size_t bytes)
-{
-	return 384 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
 }
 
 /* Whether a message of this size is ever sent eagerly. Both ends can tell. */

@@ -6,7 +6,6 @@
 
 #define RUN_AHEAD_BYTES (4 * MIB) /* of windows: several times what the lanes need */
 #define RUN_AHEAD_SMALL (4 * KIB) /* messages up to this may use all the credit */
-#define LEND_BYTES (32 * KIB)     /* a copy of this takes longer than an offer and a return */
 #define SPARE_ASKS 64             /* for receives that have ended: an eighth of a ring */
 #define TOMBSTONES 512 /* closed contexts whose late frames are recognised: 200 KiB at most */
 

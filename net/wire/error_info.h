@@ -5,6 +5,8 @@
 
 #include "net/wire/frame.h"
 
+#include <stddef.h>
+
 enum cause {
 	CAUSE_NONE,
 	/* What happened on `rank`. */
@@ -67,6 +69,16 @@ struct error_info {
 		struct side sides[2];
 	};
 };
+
+/* The bytes that are sent. Only a mismatch needs the whole struct. */
+static inline size_t error_info_size(uint32_t cause)
+{
+	const struct error_info *error_info = NULL;
+
+	return cause == CAUSE_MISMATCH
+		       ? sizeof(*error_info)
+		       : offsetof(struct error_info, late) + sizeof(error_info->late);
+}
 
 static inline bool error_info_is_absence(const struct error_info *error_info)
 {

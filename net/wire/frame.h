@@ -7,10 +7,10 @@
 #include <stdint.h>
 
 enum {
-	PROTOCOL_VERSION = 2,      /* see version.h */
-	NOTICE_PAYLOAD_MAX = 8448, /* one bit for each of 65,536 ranks, and a little more */
-	SIGNED_OTHER = 15,         /* in a signature: a type or reduction that is not built in */
-	FRAME_CUT = 64,            /* a message is cut only at multiples of this many bytes */
+	PROTOCOL_VERSION = 2,       /* see version.h */
+	CONTROL_PAYLOAD_MAX = 8448, /* one bit for each of 65,536 ranks, and a little more */
+	SIGNED_OTHER = 15,          /* in a signature: a type or reduction that is not built in */
+	FRAME_CUT = 64,             /* a message is cut only at multiples of this many bytes */
 	FRAME_RAIL_BITS = 3,
 	PACE_UNIT = 65536, /* bytes */
 };

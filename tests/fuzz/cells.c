@@ -41,7 +41,7 @@ static void speak(struct stage *stage, int rank, const struct input *input)
 	}
 
 	const struct cell *cell = cell_at(link->in, link->read);
-	struct cell head = {(uint32_t)link->read + 1, place_for(move), move->withdrawn, {0}};
+	struct cell head = {(uint32_t)link->read + 1, place_for(move), move->cancelled, {0}};
 	poke(stage, rank, cell, &head, sizeof(head));
 	poke(stage, rank, &cell->frame, input->bytes, move->size);
 }

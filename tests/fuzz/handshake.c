@@ -105,7 +105,7 @@ static void greet(struct play *play, struct handshake *connection, const struct 
 {
 	const struct move *move = &input->move;
 	struct hello hello = compose(play, *connection, move);
-	size_t cut = move->manner & MANNER_IN_PIECES ? move->withdrawn % sizeof(hello) : 0;
+	size_t cut = move->manner & MANNER_IN_PIECES ? move->cancelled % sizeof(hello) : 0;
 	uint8_t *bytes = (uint8_t *)&hello;
 
 	for (size_t i = 0; i < move->size && i < sizeof(hello); i++)

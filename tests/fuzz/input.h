@@ -45,7 +45,7 @@ struct move {
 	uint8_t action, who;
 	uint16_t size;
 	uint16_t manner;
-	uint16_t withdrawn; /* of a lent payload */
+	uint16_t cancelled; /* of a lent payload */
 	uint32_t number;
 };
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_PUPPETS_H
 #define TESTS_FUZZ_PUPPETS_H
 
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
 

@@ -1,7 +1,7 @@
 /* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
  * present one. Real ranks play each act, and what the subject receives is recorded. */
 #include "net/bootstrap/meeting.h"
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 #include "net/transport/connect/handshake.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
@@ -41,21 +41,21 @@ static void record(struct move move, const void *bytes)
 __typeof__(peer_receive) __real_peer_receive, __wrap_peer_receive;
 
 void __wrap_peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
-			 const _Atomic uint16_t *withdrawn)
+			 const _Atomic uint16_t *cancelled)
 {
 	struct {
 		struct frame frame;
 		char payload[PAYLOAD_KEPT];
 	} copy = {.frame = *frame};
-	uint32_t kept = withdrawn ? 0 : MIN(frame->length, PAYLOAD_KEPT);
+	uint32_t kept = cancelled ? 0 : MIN(frame->length, PAYLOAD_KEPT);
 
 	span_copy(span_of(copy.payload, kept), span_of(payload, kept));
 	if (seed && peer->rank != SUBJECT)
 		record((struct move){MOVE_SAY, peer->rank, sizeof(*frame) + kept,
-				     withdrawn ? MANNER_LENT : MANNER_USUAL, 0,
+				     cancelled ? MANNER_LENT : MANNER_USUAL, 0,
 				     frame->length - kept},
 		       &copy);
-	__real_peer_receive(peer, frame, payload, withdrawn);
+	__real_peer_receive(peer, frame, payload, cancelled);
 }
 
 static void play_act(tutti_group *world)

@@ -1,5 +1,5 @@
 /* The memory of tutti_alloc: across fork, under a limit on file sizes, and over a long life. */
-#include "net/transport/shm/heap.h"
+#include "net/heap/heap.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -2,7 +2,7 @@
 #ifndef NET_TRANSPORT_CONNECT_CONNECTION_H
 #define NET_TRANSPORT_CONNECT_CONNECTION_H
 
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 #include "net/transport/connect/handshake.h"
 
 struct connection {

@@ -3,8 +3,6 @@
  * its further rails while it works. */
 #include "net/transport/connect/dial.h"
 
-#include "net/fault/loss.h"
-#include "net/p2p/context.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/tuning.h"
 #include "net/transport/tcp/liveness.h"
@@ -151,9 +149,9 @@ static void dial_failed(struct connection *connection, int code)
 		break;
 	default: /* our own trouble, which may pass: only the work that waits now fails */
 		peer->dial_error = code;
-		contexts_fail_transfers(peer, &(struct error_info){.cause = CAUSE_SYSTEM,
-								   .rank = net->rank,
-								   .code = code});
+		net->handlers->fail_transfers(peer, &(struct error_info){.cause = CAUSE_SYSTEM,
+									 .rank = net->rank,
+									 .code = code});
 		net_review(net);
 	}
 	redial(connection);
@@ -167,7 +165,7 @@ static void welcomed(struct connection *connection)
 
 	if (code) { /* the peer has the link, and will never take another */
 		close(connection->handshake.socket);
-		loss_drop_out(peer->net, CAUSE_SYSTEM, peer->net->rank, code);
+		net_fail(peer->net, code);
 		return;
 	}
 	peer->dial = NULL; /* which keeps the connection from being freed */
@@ -178,7 +176,7 @@ static void welcomed(struct connection *connection)
 		memcpy(connection->rails, connection->handshake.heard.rails,
 		       sizeof(connection->rails));
 	dial_next_rail(connection);
-	peer_emit(peer, &(struct frame){.type = FRAME_CREDIT}, span_of(NULL, 0), NULL);
+	peer_post_header(peer, (struct frame){.type = FRAME_CREDIT});
 }
 
 static void on_answer(struct connection *connection)
@@ -189,7 +187,7 @@ static void on_answer(struct connection *connection)
 		(connection->rail ? rail_welcomed : welcomed)(connection);
 	} else if (connection->handshake.heard.answer == ANSWER_LOST) {
 		connection_detach(connection);
-		loss_drop_out(net, CAUSE_EXPELLED, connection->peer->rank, 0);
+		net_drop_out(net, CAUSE_EXPELLED, connection->peer->rank, 0);
 	} else if (!try_tcp(connection)) {
 		dial_failed(connection, ENOMEM);
 	}
@@ -296,7 +294,7 @@ void dial_start(struct peer *peer)
 	if (peer->dial)
 		dial(&peer->dial->timer);
 	else
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 }
 
 void dial_stop(struct peer *peer)

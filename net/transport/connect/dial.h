@@ -2,7 +2,7 @@
 #ifndef NET_TRANSPORT_CONNECT_DIAL_H
 #define NET_TRANSPORT_CONNECT_DIAL_H
 
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 
 /* Dials until the peer is open, with all its rails, or ended, unless dial_stop comes first. */
 void dial_start(struct peer *peer);

@@ -2,7 +2,6 @@
  * the higher, and the higher gives up its own dial when it accepts the lower's. */
 #include "net/transport/connect/listener.h"
 
-#include "net/fault/loss.h"
 #include "net/socket/interfaces.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/tuning.h"
@@ -149,7 +148,7 @@ static void on_entrance(struct watch *watch, unsigned events)
 			meet_stranger(entrance, fd);
 		} else if (socket_stays_unaccepted(-fd)) {
 			if (net->state == NET_LINKING) /* init needs this link */
-				loss_drop_out(net, CAUSE_SYSTEM, net->rank, -fd);
+				net_fail(net, -fd);
 			pause_entrance(entrance, resume_entrance);
 			return;
 		} else {
@@ -262,18 +261,13 @@ tutti_status listener_open(struct net *net, const union address *local, struct e
 {
 	tutti_transport transport = net->settings.transport;
 	struct listener *listener = net->listener = memory_zalloc(1, sizeof(*listener));
-	int code = listener ? auth_random(&endpoint->nonce, sizeof(endpoint->nonce)) : ENOMEM;
 
-	if (listener) {
-		listener->net = net;
-		list_init(&listener->strangers);
-	}
-	if (code)
-		return error_system(error, code, "init failed");
-	if (!local)
-		return TUTTI_OK;
+	if (!listener)
+		return error_system(error, ENOMEM, "init failed");
+	listener->net = net;
+	list_init(&listener->strangers);
 
-	code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(listener, endpoint);
+	int code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(listener, endpoint);
 	identify_host(endpoint, transport != TUTTI_TRANSPORT_TCP && !code);
 	if (transport == TUTTI_TRANSPORT_SHM && code)
 		return error_system(error, code,
@@ -294,8 +288,10 @@ int listener_admit(struct listener *listener)
 	return code;
 }
 
-void listener_shut(struct listener *listener)
+void listener_shut(struct net *net)
 {
+	struct listener *listener = net->listener;
+
 	if (!listener)
 		return;
 	while (listener->entrance_count) {
@@ -307,10 +303,4 @@ void listener_shut(struct listener *listener)
 	}
 	LIST_EACH(at, &listener->strangers)
 		stranger_free(OWNER(at, struct connection, link));
-}
-
-void listener_free(struct listener *listener)
-{
-	listener_shut(listener);
-	memory_free(listener);
 }

@@ -3,7 +3,7 @@
  * the longer nothing has happened, the later. */
 #include "net/transport/mpi/mpi_link.h"
 
-#include "net/fault/loss.h"
+#include "net/transport/mpi/mpi_load.h"
 #include "net/transport/mpi/mpi_plugin.h"
 #include "net/transport/mpi/tuning.h"
 #include "net/wire/version.h"
@@ -59,7 +59,7 @@ static struct parcel *parcel_new(struct mpi *mpi, size_t size)
 	if (parcel)
 		parcel->size = size;
 	else
-		loss_drop_out(mpi->net, CAUSE_SYSTEM, mpi->net->rank, ENOMEM);
+		net_fail(mpi->net, ENOMEM);
 	return parcel;
 }
 
@@ -86,8 +86,9 @@ static void mark_busy(struct mpi_link *self)
 
 /* MPI calls a small message done at once, and may queue any number of them. A confirmed one now and
  * then bounds that, and the goodbye's confirmation proves that all before it has arrived. */
-static ssize_t mpi_send(struct link *link, struct frame *frame, struct span payload)
+static ssize_t mpi_post(struct link *link, struct frame *frame, struct post *post)
 {
+	struct span payload = post->payload;
 	struct mpi_link *self = (struct mpi_link *)link;
 	struct mpi *mpi = self->mpi;
 	bool last = frame->type == FRAME_GOODBYE;
@@ -152,10 +153,11 @@ static void mpi_close(struct link *link)
 	memory_free(self);
 }
 
-void mpi_open(struct peer *peer)
+/* There is nothing to dial, since MPI reaches every rank. */
+static void mpi_open(struct peer *peer)
 {
 	static const struct link_class class = {.name = "mpi",
-						.send = mpi_send,
+						.post = mpi_post,
 						.flushed = mpi_flushed,
 						.close = mpi_close,
 						.position = mpi_position,
@@ -163,11 +165,11 @@ void mpi_open(struct peer *peer)
 	struct mpi_link *self = memory_zalloc(1, sizeof(*self));
 
 	if (!self) {
-		loss_drop_out(peer->net, CAUSE_SYSTEM, peer->net->rank, ENOMEM);
+		net_fail(peer->net, ENOMEM);
 		return;
 	}
 	self->link.class = &class;
-	self->mpi = peer->net->mpi;
+	self->mpi = peer->net->selected;
 	self->rank = peer->rank;
 	list_init(&self->busy);
 	list_init(&self->outgoing);
@@ -255,7 +257,7 @@ static bool poll_links(struct mpi *mpi)
 	if (trouble && !net->dropped_out.cause) {
 		log_write(&net->settings.log, TUTTI_LOG_WARNING, "rank %d drops out of the job: %s",
 			  net->rank, trouble);
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ECOMM);
+		net_fail(net, ECOMM);
 	}
 	return busy;
 }
@@ -382,20 +384,29 @@ static tutti_status open_port(struct net *net, struct error *error)
 	list_init(&mpi->busy);
 	list_init(&mpi->orphans);
 	list_append(&net->loop->sources, &mpi->source.link);
-	net->mpi = mpi;
+	net->selected = mpi;
 	return TUTTI_OK;
 }
 
-void mpi_meet(struct net *net)
+static bool bootstrap(struct net *net)
 {
 	struct error error;
 
-	if (open_port(net, &error) != TUTTI_OK)
+	if (net->settings.mpi && open_port(net, &error) != TUTTI_OK)
 		net->client.done(&net->client, NULL, &error);
+	return net->settings.mpi;
 }
 
-void mpi_free(struct mpi *mpi)
+static bool reaches(const struct net *net, int rank)
 {
+	(void)rank;
+	return net->settings.mpi;
+}
+
+static void mpi_free(struct net *net)
+{
+	struct mpi *mpi = net->settings.mpi ? net->selected : NULL;
+
 	if (!mpi)
 		return;
 	list_remove(&mpi->source.link);
@@ -403,3 +414,9 @@ void mpi_free(struct mpi *mpi)
 	mpi->plugin->close(mpi->port, &mpi->orphans);
 	memory_free(mpi);
 }
+
+const struct transport mpi_transport = {.configure = mpi_start,
+					.bootstrap = bootstrap,
+					.reaches = reaches,
+					.dial = mpi_open,
+					.free = mpi_free};

@@ -2,7 +2,7 @@
 #ifndef NET_TRANSPORT_MPI_MPI_LINK_H
 #define NET_TRANSPORT_MPI_MPI_LINK_H
 
-#include "net/p2p/peer.h"
+#include "net/peer/peer.h"
 
 /* What an endpoint has to say when there is nothing to dial. It is the same in every version. */
 struct mpi_endpoint {
@@ -11,14 +11,5 @@ struct mpi_endpoint {
 	uint64_t nonce, made_at;
 	char hostname[48];
 };
-
-/* Takes the place of the rendezvous, with net->client, whose `done` may be called at once. */
-void mpi_meet(struct net *net);
-
-/* There is nothing to dial: MPI reaches every rank. */
-void mpi_open(struct peer *peer);
-
-/* After the last link has closed. NULL is ignored. */
-void mpi_free(struct mpi *mpi);
 
 #endif

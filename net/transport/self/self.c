@@ -1,24 +1,18 @@
-/* Delivers each frame as it is sent. */
-#include "net/transport/self/self.h"
-
-#include "net/fault/loss.h"
+/* The link from a rank to itself, so that messages to oneself follow the same protocol as all
+ * others. It delivers each frame as it is posted. */
+#include "net/peer/peer.h"
 #include "net/transport/tuning.h"
 
 #include <errno.h>
 
 /* Only tagged messages and their notices come this way, and those are plain memory. */
-static ssize_t self_send(struct link *link, struct frame *frame, struct span payload)
+static ssize_t self_post(struct link *link, struct frame *frame, struct post *post)
 {
-	payload = span_run(payload);
+	struct span payload = span_run(post->payload);
+
 	frame->length = (uint32_t)MIN(payload.size, LOCAL_FRAME_BYTES);
 	peer_receive(link->peer, frame, payload.data, NULL);
 	return frame->length;
-}
-
-static bool self_flushed(struct link *link)
-{
-	(void)link;
-	return true;
 }
 
 static void self_close(struct link *link)
@@ -26,16 +20,23 @@ static void self_close(struct link *link)
 	memory_free(link);
 }
 
-void self_open(struct peer *peer)
+static void self_open(struct peer *peer)
 {
 	static const struct link_class class = {
-		.name = "self", .send = self_send, .flushed = self_flushed, .close = self_close};
+		.name = "self", .post = self_post, .close = self_close};
 	struct link *link = memory_zalloc(1, sizeof(*link));
 
 	if (!link) {
-		loss_drop_out(peer->net, CAUSE_SYSTEM, peer->rank, ENOMEM);
+		net_fail(peer->net, ENOMEM);
 		return;
 	}
 	link->class = &class;
 	peer_open(peer, link);
 }
+
+static bool reaches(const struct net *net, int rank)
+{
+	return rank == net->rank;
+}
+
+const struct transport self_transport = {.reaches = reaches, .dial = self_open};

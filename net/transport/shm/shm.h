@@ -7,7 +7,7 @@
 #ifndef NET_TRANSPORT_SHM_SHM_H
 #define NET_TRANSPORT_SHM_SHM_H
 
-#include "net/fault/loss.h"
+#include "net/peer/peer.h"
 #include "net/transport/shm/shm_fill.h"
 #include "net/transport/shm/tuning.h"
 
@@ -22,14 +22,12 @@ enum {
 	SLEEP_SERIAL = 4,
 };
 
-_Static_assert(SHORTCUT_BYTES <= MIN(SHM_SLOT_BYTES, NOTICE_PAYLOAD_MAX), "see struct link_class");
-
 /* Positions count lines since the link opened. A cell is there once its stamp is its position + 1,
  * so a small frame and its flag cross between cores as one cache line. */
 struct cell {
 	_Atomic uint32_t stamp;
 	uint16_t where;
-	_Atomic uint16_t withdrawn;
+	_Atomic uint16_t cancelled;
 	struct frame frame;
 	char payload[];
 };
@@ -38,7 +36,7 @@ struct ring {
 	_Alignas(APART) _Atomic uint64_t read; /* the owner's position in the peer's ring */
 	atomic_bool disowned;                  /* the owner has disowned the peer */
 	/* The last cell runs on past the end, and the lines that it would have wrapped to idle. */
-	_Alignas(APART) char lines[SHM_RING_BYTES + sizeof(struct cell) + NOTICE_PAYLOAD_MAX];
+	_Alignas(APART) char lines[SHM_RING_BYTES + sizeof(struct cell) + CONTROL_PAYLOAD_MAX];
 };
 
 struct shared {
@@ -63,7 +61,7 @@ struct shm {
 	uint16_t free[SHM_SLOTS];    /* a stack, so that few slots stay warm */
 	uint16_t readers[SHM_SLOTS]; /* the links that have yet to give each back */
 	uint16_t last_slot;          /* the one that was filled last, */
-	uint64_t last_content;       /* and the net's `content` then */
+	uint64_t last_content;       /* and the `content` of its post */
 };
 
 struct shm_link {
@@ -77,6 +75,8 @@ struct shm_link {
 	uint64_t acknowledged; /* the peer's position in our ring, when we last looked */
 	uint64_t reported;     /* and when we last acted on it */
 	uint64_t answered;     /* our own position when we last caught a frame */
+	uint64_t last_ticket;  /* of the last payload that was kept */
+	bool full;             /* a post has been refused, and peer_flush is owed */
 	uint32_t rung;         /* the sleep that we last rang for */
 
 	unsigned first_slot, slot_count; /* slots that the peer has yet to read, oldest first */
@@ -143,16 +143,15 @@ static inline uint64_t their_position(const struct shm_link *self)
 
 /* Takes back the slots that were published before `position`. */
 void shm_reclaim(struct shm_link *self, uint64_t position);
-ssize_t shm_send(struct link *link, struct frame *frame, struct span payload);
-void shm_uncork(struct link *link);
-bool shm_can_lend(struct link *link, struct span payload);
-ssize_t shm_lend(struct link *link, struct frame *frame, struct span payload, uint64_t *ticket);
-void shm_withdraw(struct link *link, const struct frame *frame);
+ssize_t shm_post(struct link *link, struct frame *frame, struct post *post);
+void shm_push(struct link *link);
+bool shm_can_keep(struct link *link, struct span payload);
+void shm_cancel(struct link *link, const struct frame *frame);
 
 /* shm_read.c: the source's functions, and the end of a link whose peer has gone. */
 
 bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned *spins);
-void shm_pass(struct link *link, const struct peeked *seen);
+void shm_consume(struct link *link, const struct peeked *seen);
 bool shm_needs_core(struct link *link);
 bool shm_poll(struct source *source);
 bool shm_arm(struct source *source, bool armed);

@@ -12,17 +12,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The kernel may have no memory for the byte, and the peer must not sleep on. */
-COLD void shm_ring(struct timer *again)
-{
-	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
-	struct loop *loop = self->shm->net->loop;
-
-	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
-	    (errno == ENOBUFS || errno == ENOMEM))
-		timer_start(loop, again, loop_deadline(loop, 1), shm_ring);
-}
-
 static void on_socket(struct watch *watch, unsigned events)
 {
 	char bells[256];
@@ -53,12 +42,6 @@ static void watch_process(struct shm_link *self)
 						      : -1;
 	if (fd >= 0 && watch_start(self->shm->net->loop, &self->process, fd, POLLIN, on_process))
 		close(fd);
-}
-
-static bool shm_flushed(struct link *link)
-{
-	(void)link;
-	return true; /* the peer's mapping keeps the segment alive */
 }
 
 static void shm_disown(struct link *link)
@@ -113,17 +96,18 @@ static int map_theirs(struct shm_link *self, int file)
 int shm_link(struct net *net, int rank, int socket, int file, struct link **link)
 {
 	static const struct link_class class = {.name = "shm",
-						.send = shm_send,
-						.flushed = shm_flushed,
+						.immediate_bytes =
+							MIN(SHM_SLOT_BYTES, CONTROL_PAYLOAD_MAX),
+						.zero_copy_bytes = SHM_ZERO_COPY_BYTES,
+						.post = shm_post,
 						.close = shm_close,
+						.push = shm_push,
+						.can_keep = shm_can_keep,
+						.cancel = shm_cancel,
 						.disown = shm_disown,
 						.peek = shm_peek,
-						.pass = shm_pass,
-						.needs_core = shm_needs_core,
-						.uncork = shm_uncork,
-						.can_lend = shm_can_lend,
-						.lend = shm_lend,
-						.withdraw = shm_withdraw};
+						.consume = shm_consume,
+						.needs_core = shm_needs_core};
 	if (!net->shm || !net_same_host(net, net->rank, rank))
 		return EPROTO;
 

@@ -3,7 +3,7 @@
 #define NET_TRANSPORT_SHM_SHM_LINK_H
 
 #include "net/net.h"
-#include "net/transport/link.h"
+#include "net/peer/link.h"
 
 /* These return 0 or an errno. */
 

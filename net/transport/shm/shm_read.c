@@ -37,7 +37,7 @@ static inline bool is_mapped(const struct shm_link *self, uint64_t offset, size_
 NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
 {
 	if (!is_mapped(self, offset, length) && !map_heap(self))
-		loss_drop_out(self->shm->net, CAUSE_SYSTEM, self->shm->net->rank, errno);
+		net_fail(self->shm->net, errno);
 	return is_mapped(self, offset, length) ? self->heap + offset : NULL;
 }
 
@@ -47,7 +47,7 @@ static inline const char *payload_of(struct shm_link *self, const struct cell *c
 	uint64_t offset;
 
 	if (where == IN_CELL)
-		return length <= NOTICE_PAYLOAD_MAX ? cell->payload : NULL;
+		return length <= CONTROL_PAYLOAD_MAX ? cell->payload : NULL;
 	if (where != IN_HEAP)
 		return where < SHM_SLOTS && length <= SHM_SLOT_BYTES ? self->theirs->slots[where]
 								     : NULL;
@@ -67,16 +67,15 @@ static inline const struct cell *next_cell(const struct shm_link *self)
 
 static inline bool awaits_reader(const struct shm_link *self)
 {
-	const struct peer *peer = self->link.peer;
-
-	return peer && (!list_empty(&peer->queue) || !list_empty(&peer->lent));
+	return self->link.peer && (self->full || self->last_ticket > self->reported);
 }
 
 NOINLINE static bool catch_up(struct shm_link *self)
 {
 	shm_reclaim(self, self->reported = their_position(self));
+	self->full = false;
 
-	bool returned = peer_returned(self->link.peer, self->acknowledged);
+	bool returned = peer_completed(self->link.peer, self->acknowledged);
 	return peer_flush(self->link.peer) || returned;
 }
 
@@ -130,9 +129,9 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 	}
 	/* A goodbye must not overtake the return of a loan. */
 	if (frame.type == FRAME_GOODBYE)
-		peer_returned(self->link.peer, their_position(self));
+		peer_completed(self->link.peer, their_position(self));
 	prefetch_around(self, payload, frame.length);
-	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->withdrawn : NULL);
+	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->cancelled : NULL);
 	pass(self, where, frame.length);
 	return frame.length + 1;
 }
@@ -161,7 +160,7 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned
 	return true;
 }
 
-HOT void shm_pass(struct link *link, const struct peeked *seen)
+HOT void shm_consume(struct link *link, const struct peeked *seen)
 {
 	pass((struct shm_link *)link, seen->where, seen->frame.length);
 }
@@ -248,7 +247,7 @@ void shm_end(struct shm_link *self)
 	for (int i = 0; i < RING_LINES && self->link.peer && (cell = next_cell(self)); i++)
 		receive(self, cell);
 	if (self->link.peer) {
-		peer_returned(self->link.peer, their_position(self));
+		peer_completed(self->link.peer, their_position(self));
 		self->link.peer->dead |= !self->in->disowned;
 		peer_broken(self->link.peer, LOSS_CLOSED);
 	}

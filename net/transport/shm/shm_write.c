@@ -3,6 +3,19 @@
 #include "net/transport/shm/tuning.h"
 #include "net/transport/tuning.h"
 
+#include <errno.h>
+
+/* The kernel may have no memory for the byte, and the peer must not sleep on. */
+COLD void shm_ring(struct timer *again)
+{
+	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
+	struct loop *loop = self->shm->net->loop;
+
+	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
+	    (errno == ENOBUFS || errno == ENOMEM))
+		timer_start(loop, again, loop_deadline(loop, 1), shm_ring);
+}
+
 void shm_reclaim(struct shm_link *self, uint64_t position)
 {
 	self->acknowledged = MAX(self->acknowledged, position);
@@ -43,13 +56,10 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 
 	cell->frame = *frame;
 	cell->where = where;
-	atomic_store_explicit(&cell->withdrawn, 0, memory_order_relaxed);
+	atomic_store_explicit(&cell->cancelled, 0, memory_order_relaxed);
 	/* Pairs with the load in next_cell. */
 	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
 	claim_next_cell(self, lines);
-	/* The fence waits for the line, so frames to several peers should share one wait. */
-	if (!net_defer(self->shm->net, &self->link))
-		ring_if(self, ASLEEP);
 }
 
 static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, struct span payload)
@@ -76,15 +86,15 @@ static bool has_free_slot(struct shm *shm)
 }
 
 /* The same bytes for another peer are not copied again. */
-static bool was_just_filled(const struct shm *shm)
+static bool was_just_filled(const struct shm *shm, uint64_t content)
 {
-	return shm->net->content && shm->net->content == shm->last_content &&
-	       shm->readers[shm->last_slot];
+	return content && content == shm->last_content && shm->readers[shm->last_slot];
 }
 
 NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
-				     struct span payload)
+				     const struct post *post)
 {
+	struct span payload = post->payload;
 	struct shm *shm = self->shm;
 
 	if (self->slot_count >=
@@ -93,14 +103,14 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
 		return LINK_FULL;
 	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
-	if (!was_just_filled(shm)) {
+	if (!was_just_filled(shm, post->content)) {
 		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up
 					      this one */
-			payload.size = MIN(payload.size, NOTICE_PAYLOAD_MAX);
+			payload.size = MIN(payload.size, CONTROL_PAYLOAD_MAX);
 			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 		}
 		shm->last_slot = shm->free[--shm->free_count];
-		shm->last_content = shm->net->content;
+		shm->last_content = post->content;
 		shm_fill(&self->filling, shm->net->loop, shm->own->slots[shm->last_slot], payload);
 	}
 
@@ -113,29 +123,10 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 	return (ssize_t)payload.size;
 }
 
-HOT ssize_t shm_send(struct link *link, struct frame *frame, struct span payload)
+/* The peer reads the payload in place, from the memory of tutti_alloc. */
+NOINLINE static ssize_t send_in_heap(struct shm_link *self, struct frame *frame, struct post *post)
 {
-	struct shm_link *self = (struct shm_link *)link;
-
-	return payload.size <= SHM_CELL_BYTES ? send_in_cell(self, frame, payload)
-					      : send_in_slot(self, frame, payload);
-}
-
-void shm_uncork(struct link *link)
-{
-	ring_if((struct shm_link *)link, ASLEEP);
-}
-
-bool shm_can_lend(struct link *link, struct span payload)
-{
-	uint64_t offset;
-
-	return heap_locate(&((struct shm_link *)link)->shm->net->heap, payload, &offset);
-}
-
-ssize_t shm_lend(struct link *link, struct frame *frame, struct span payload, uint64_t *ticket)
-{
-	struct shm_link *self = (struct shm_link *)link;
+	struct span payload = post->payload;
 	uint64_t offset = 0;
 
 	if (!has_room(self, 1, frame))
@@ -144,11 +135,41 @@ ssize_t shm_lend(struct link *link, struct frame *frame, struct span payload, ui
 	heap_locate(&self->shm->net->heap, payload, &offset);
 	memcpy(cell_at(self->out, self->written)->payload, &offset, sizeof(offset));
 	publish(self, frame, IN_HEAP);
-	*ticket = self->written;
+	post->ticket = self->last_ticket = self->written;
 	return (ssize_t)payload.size;
 }
 
-void shm_withdraw(struct link *link, const struct frame *frame)
+HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
+{
+	struct shm_link *self = (struct shm_link *)link;
+	ssize_t sent = UNLIKELY(post->flags & POST_KEEP) ? send_in_heap(self, frame, post)
+		       : post->payload.size <= SHM_CELL_BYTES
+			       ? send_in_cell(self, frame, post->payload)
+			       : send_in_slot(self, frame, post);
+
+	/* The fence in ring_if waits for the cache line, so frames to several peers share one. */
+	if (UNLIKELY(sent == LINK_FULL))
+		self->full = true;
+	else if (post->flags & POST_MORE)
+		link_defer(self->shm->net, link);
+	else
+		ring_if(self, ASLEEP);
+	return sent;
+}
+
+void shm_push(struct link *link)
+{
+	ring_if((struct shm_link *)link, ASLEEP);
+}
+
+bool shm_can_keep(struct link *link, struct span payload)
+{
+	uint64_t offset;
+
+	return heap_locate(&((struct shm_link *)link)->shm->net->heap, payload, &offset);
+}
+
+void shm_cancel(struct link *link, const struct frame *frame)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
@@ -158,7 +179,7 @@ void shm_withdraw(struct link *link, const struct frame *frame)
 		if (cell->where == IN_HEAP && cell->frame.context == frame->context &&
 		    cell->frame.key == frame->key && cell->frame.step == frame->step &&
 		    cell->frame.tagged == frame->tagged)
-			cell->withdrawn = 1;
+			cell->cancelled = 1;
 		position += cell_lines(cell->where, cell->frame.length);
 	}
 	/* Before the user may write the memory again. Pairs with the reader's fence in deliver. */

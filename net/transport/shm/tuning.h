@@ -4,11 +4,12 @@
 
 #include "runtime/base/units.h"
 
-#define SHM_RING_BYTES (32 * KIB) /* over twice the longest notice */
-#define SHM_CELL_BYTES (2 * KIB)  /* at 512 B, 15% quicker than a slot; at 4 KiB, level */
-#define SHORTCUT_BYTES (8 * KIB)  /* a record costs 0.2 us, which past this hardly shows */
-#define SHM_CLAIM_LINES 4         /* takes a quarter off 32 to 128 B between distant cores */
-#define SHM_SLOT_BYTES (64 * KIB) /* one window */
+#define SHM_RING_BYTES (32 * KIB)      /* over twice the longest notice */
+#define SHM_CELL_BYTES (2 * KIB)       /* at 512 B, 15% quicker than a slot; at 4 KiB, level */
+#define SHORTCUT_BYTES (8 * KIB)       /* a record costs 0.2 us, which past this hardly shows */
+#define SHM_CLAIM_LINES 4              /* takes a quarter off 32 to 128 B between distant cores */
+#define SHM_SLOT_BYTES (64 * KIB)      /* one window */
+#define SHM_ZERO_COPY_BYTES (32 * KIB) /* copying this much takes longer than a rendezvous */
 #define SHM_SLOTS 32
 #define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */
 

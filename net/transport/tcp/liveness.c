@@ -1,7 +1,6 @@
 /* Watches a liveness connection, and decides what the end of its link means. */
 #include "net/transport/tcp/liveness.h"
 
-#include "net/p2p/peer.h"
 #include "net/tuning.h"
 
 #include <errno.h>

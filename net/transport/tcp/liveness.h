@@ -7,8 +7,7 @@
 #ifndef NET_TRANSPORT_TCP_LIVENESS_H
 #define NET_TRANSPORT_TCP_LIVENESS_H
 
-#include "net/net.h"
-#include "net/transport/link.h"
+#include "net/peer/peer.h"
 
 enum {
 	LIVENESS_RAIL = RAILS_MAX /* the `rail` of its handshake */

@@ -3,8 +3,7 @@
 #ifndef NET_TRANSPORT_TCP_RAILS_H
 #define NET_TRANSPORT_TCP_RAILS_H
 
-#include "net/net.h"
-#include "net/transport/link.h"
+#include "net/peer/peer.h"
 #include "net/transport/tcp/tuning.h"
 
 struct rail {

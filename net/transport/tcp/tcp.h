@@ -2,7 +2,6 @@
 #ifndef NET_TRANSPORT_TCP_TCP_H
 #define NET_TRANSPORT_TCP_TCP_H
 
-#include "net/fault/loss.h"
 #include "net/transport/tcp/liveness.h"
 #include "net/transport/tcp/rails.h"
 
@@ -45,7 +44,7 @@ static inline struct loop *loop_of(const struct tcp_link *self)
 
 /* tcp_write.c */
 
-ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload);
+ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post);
 bool tcp_flushed(struct link *link);
 void tcp_position(struct link *link, struct link_position *position);
 bool tcp_delivered(struct link *link, const struct link_position *position);

@@ -108,7 +108,7 @@ static bool make_room(struct net *net)
 }
 
 static const struct link_class tcp_class = {.name = "tcp",
-					    .send = tcp_send,
+					    .post = tcp_post,
 					    .flushed = tcp_flushed,
 					    .close = tcp_close,
 					    .position = tcp_position,
@@ -136,9 +136,11 @@ int tcp_link(struct net *net, int fd, struct link **link)
 	return 0;
 }
 
-void tcp_send_batches(struct tcp *tcp)
+void tcp_send_batches(struct net *net)
 {
-	for (size_t i = 0; i < tcp->count; i++)
+	struct tcp *tcp = net->tcp;
+
+	for (size_t i = 0; tcp && i < tcp->count; i++)
 		if (tcp->links[i]->batching)
 			tcp_send_unsent(tcp->links[i]);
 }

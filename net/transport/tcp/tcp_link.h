@@ -7,8 +7,8 @@
 /* Takes over a connected socket. Returns 0, or an errno with the socket still the caller's. */
 int tcp_link(struct net *net, int fd, struct link **link);
 
-/* Sends the frames that were held back while the net was `posting`. A poll does so too. */
-void tcp_send_batches(struct tcp *tcp);
+/* Sends the frames that were held back under POST_BATCH. A poll does so too. */
+void tcp_send_batches(struct net *net);
 
 /* NULL for any other link, and for none. */
 struct rails *tcp_rails(struct link *link);

@@ -33,7 +33,7 @@ static bool parse(struct tcp_link *self)
 		memcpy(&self->frame, in->buffer + in->start, HEADER);
 		in->start += HEADER;
 		self->in_frame = true;
-		if (!frame_is_data(&self->frame) && self->frame.length > NOTICE_PAYLOAD_MAX) {
+		if (!frame_is_data(&self->frame) && self->frame.length > CONTROL_PAYLOAD_MAX) {
 			peer_broken(self->link.peer, LOSS_GARBAGE);
 			return false;
 		}

@@ -72,15 +72,15 @@ static bool reserve(struct tcp_link *self, size_t bytes)
 	self->unsent_capacity = bytes;
 	self->unsent = pool_take(net->pool, bytes);
 	if (!self->unsent)
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 	return self->unsent;
 }
 
 /* A caller who posts many small collectives in a row gets one system call for a batch of frames. */
-static bool may_batch(const struct tcp_link *self, size_t bytes)
+static bool may_batch(const struct tcp_link *self, const struct post *post)
 {
-	return self->tcp->net->posting && self->streak > TCP_BATCH_AFTER &&
-	       bytes <= TCP_GATHER_BYTES && !rails_are_several(&self->rails);
+	return post->flags & POST_BATCH && self->streak > TCP_BATCH_AFTER &&
+	       post->payload.size <= TCP_GATHER_BYTES && !rails_are_several(&self->rails);
 }
 
 static ssize_t add_to_batch(struct tcp_link *self, struct frame *frame, struct span payload)
@@ -97,15 +97,16 @@ static ssize_t add_to_batch(struct tcp_link *self, struct frame *frame, struct s
 	return (ssize_t)payload.size;
 }
 
-ssize_t tcp_send(struct link *link, struct frame *frame, struct span payload)
+ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post)
 {
+	struct span payload = post->payload;
 	struct tcp_link *self = (struct tcp_link *)link;
 	bool stripes = rails_are_several(&self->rails);
 	size_t sent = 0;
 
 	self->streak++;
 
-	bool batches = may_batch(self, payload.size);
+	bool batches = may_batch(self, post);
 	if (self->batching &&
 	    (!batches || self->unsent_end + HEADER + payload.size > TCP_BATCH_BYTES))
 		tcp_send_unsent(self);

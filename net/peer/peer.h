@@ -1,9 +1,12 @@
-/* A peer: another rank, or this one, with its link, its queue of frames and its credit. */
-#ifndef NET_P2P_PEER_H
-#define NET_P2P_PEER_H
+/* A peer is another rank, or this one, with its link, its queue of frames and its credit.
+ *
+ * This module lies between the transports and the protocols of p2p/ and fault/, so that neither
+ * side knows the other. Links report to it, and it passes their reports on to `net->handlers`. */
+#ifndef NET_PEER_PEER_H
+#define NET_PEER_PEER_H
 
-#include "net/net.h"
-#include "net/transport/link.h"
+#include "net/peer/link.h"
+#include "net/peer/transport.h"
 
 enum peer_state {
 	PEER_IDLE,
@@ -16,7 +19,28 @@ enum peer_state {
  * anything large. */
 struct outgoing {
 	struct list link;
-	bool notice; /* a single frame that the queue owns; else a struct transfer */
+	ssize_t (*post_next)(struct peer *, struct outgoing *); /* returns what the link did */
+};
+
+struct context;
+
+/* What the protocols do about the events of peers and contexts. net/dispatch.c fills it in. */
+struct net_handlers {
+	/* These return false if the frame is malformed. `cancelled` is as for peer_receive. */
+	bool (*data)(struct peer *, const struct frame *, const void *payload,
+		     const _Atomic uint16_t *cancelled);
+	bool (*control[FRAME_TYPES])(struct peer *, const struct frame *, const void *payload);
+	/* See the functions of the same names below. */
+	struct span (*landing)(struct peer *, const struct frame *);
+	bool (*completed)(struct peer *, uint64_t ticket);
+	void (*broken)(struct peer *, enum loss why);
+	/* Fails the transfers that wait for the peer. */
+	void (*fail_transfers)(struct peer *, const struct error_info *);
+	void (*ended)(struct peer *);
+	/* Gives pending collectives a moment to use what a lost peer has sent, then fails them. */
+	void (*start_grace)(struct peer *lost);
+	void (*context_closed)(struct context *);
+	void (*context_freed)(struct context *);
 };
 
 struct peer {
@@ -25,7 +49,7 @@ struct peer {
 	enum peer_state state;
 	struct link *link; /* while open */
 	struct list queue;
-	struct list lent;   /* sends that it has yet to read, oldest first */
+	struct list kept;   /* sends whose payload the link still uses, oldest first */
 	struct list paused; /* sends that have reached the limit of a pace, at either end */
 
 	size_t credit;         /* what we may still send eagerly */
@@ -51,7 +75,7 @@ struct peer {
 	uint8_t cause;    /* once ended or lost */
 	uint8_t loss;
 	int dial_error;            /* an errno of this rank's own, from the last attempt */
-	unsigned notices;          /* in the queue */
+	unsigned controls;         /* in the queue */
 	struct link_position due;  /* the end of the last message of a successful operation */
 	struct delivery *delivery; /* the newest one for it, while that call is open */
 	struct connection *dial;
@@ -99,11 +123,9 @@ void peer_notify(struct peer *peer, const struct frame *frame, const void *paylo
 /* Likewise for news that a probe would bring again, which is dropped when much is queued. */
 void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload);
 
-/* Sends one frame on the open link, bypassing the queue. `ticket` is NULL unless it is lent. */
-static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct span payload,
-				uint64_t *ticket)
+/* Posts one frame on the open link, bypassing the queue. */
+static inline ssize_t peer_post(struct peer *peer, struct frame *frame, struct post *post)
 {
-	const struct link_class *class = peer->link->class;
 	size_t owed = peer->owed;
 
 	frame->credit = (uint32_t)owed;
@@ -111,8 +133,7 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 	peer->owed = 0; /* first, since the link to oneself delivers at once */
 	peer->held -= owed;
 
-	ssize_t sent = ticket ? class->lend(peer->link, frame, payload, ticket)
-			      : class->send(peer->link, frame, payload);
+	ssize_t sent = peer->link->class->post(peer->link, frame, post);
 	if (sent == LINK_FULL) {
 		peer->owed += owed;
 		peer->held += owed;
@@ -120,6 +141,12 @@ static inline ssize_t peer_emit(struct peer *peer, struct frame *frame, struct s
 		peer->bytes_sent += (size_t)sent;
 	}
 	return sent;
+}
+
+/* Likewise for a frame without a payload. */
+static inline ssize_t peer_post_header(struct peer *peer, struct frame frame)
+{
+	return peer_post(peer, &frame, &(struct post){0});
 }
 
 static inline bool peer_believes(const struct peer *peer, const struct frame *frame)
@@ -136,35 +163,67 @@ static inline void peer_hear(struct peer *peer, const struct frame *frame)
 	peer->credit += frame->credit;
 }
 
-/* Between these two, links may put off the costly end of a send, and so do it once for several. */
-static inline void net_cork(struct net *net, bool several_peers)
+/* For a link that was given POST_MORE: has its `push` called by net_push. */
+static inline void link_defer(struct net *net, struct link *link)
 {
-	net->corking = several_peers;
-}
-
-static inline void net_uncork(struct net *net)
-{
-	net->corking = false;
-	for (struct link *link; (link = net->corked);) {
-		net->corked = link->next_corked;
-		link->corked = false;
-		link->class->uncork(link);
+	if (!link->deferred) {
+		link->deferred = true;
+		link->next_deferred = net->deferred;
+		net->deferred = link;
 	}
 }
 
-/* For a link: true if its uncork will be called. */
-static inline bool net_defer(struct net *net, struct link *link)
+/* Must follow posts with POST_MORE, before the lock is released. */
+static inline void net_push(struct net *net)
 {
-	if (net->corking && !link->corked) {
-		link->corked = true;
-		link->next_corked = net->corked;
-		net->corked = link;
+	for (struct link *link; (link = net->deferred);) {
+		net->deferred = link->next_deferred;
+		link->deferred = false;
+		link->class->push(link);
 	}
-	return net->corking;
+}
+
+/* The most memory that an eager message can take up at its receiver, as the pool rounds it. */
+static inline size_t eager_cost(size_t bytes)
+{
+	return 384 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
 }
 
 /* Gives back the credit of an eager message whose memory is free again. */
 void peer_repay(struct peer *peer, size_t cost);
+
+/* Whether closing the peer's link now could lose data of a successful operation. */
+bool peer_has_undelivered(struct peer *peer);
+
+/* The rest is what a link reports. */
+
+/* A frame has arrived. A link may hand a data frame over in pieces, each as a frame of its own. If
+ * the sender has kept the payload, it is good only if `*cancelled` is still 0 after it was read. */
+void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
+		  const _Atomic uint16_t *cancelled);
+
+/* The address to which the next bytes of a data frame would be copied, or an empty span. A link may
+ * read them straight there, and then passes that address to peer_receive. */
+static inline struct span peer_landing(struct peer *peer, const struct frame *frame)
+{
+	return peer->net->handlers->landing(peer, frame);
+}
+
+/* The link has room again. True if any queued frame was posted. */
+bool peer_flush(struct peer *peer);
+
+/* The payloads with tickets up to this one are free. True if that has finished a send. */
+static inline bool peer_completed(struct peer *peer, uint64_t ticket)
+{
+	return peer->net->handlers->completed(peer, ticket);
+}
+
+/* The link has ended without a goodbye. A link with proof that the peer's process has ended sets
+ * `peer->dead` first. */
+static inline void peer_broken(struct peer *peer, enum loss why)
+{
+	peer->net->handlers->broken(peer, why);
+}
 
 void peers_flush(struct task *task);
 void peers_free(struct net *net);

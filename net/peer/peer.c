@@ -1,18 +1,6 @@
-/* A peer's life, its queue, and where the frames that come from it go. */
-#include "net/p2p/peer.h"
+/* A peer's life, its queue of frames, and its credit. */
+#include "net/peer/peer.h"
 
-#include "net/fault/agreement.h"
-#include "net/fault/loss.h"
-#include "net/fault/propagation.h"
-#include "net/fault/stragglers.h"
-#include "net/p2p/ask.h"
-#include "net/p2p/delivery.h"
-#include "net/p2p/match.h"
-#include "net/p2p/receive.h"
-#include "net/p2p/send.h"
-#include "net/transport/connect/dial.h"
-#include "net/transport/mpi/mpi_link.h"
-#include "net/transport/self/self.h"
 #include "net/tuning.h"
 
 #include <errno.h>
@@ -20,7 +8,7 @@
 #define REPAY_BYTES (1 * MIB) /* owed credit that is worth a frame of its own */
 #define GOSSIP_QUEUED 4096    /* frames of news for a peer that does not read */
 
-struct notice {
+struct control_frame {
 	struct outgoing outgoing;
 	struct frame frame;
 	char payload[];
@@ -31,12 +19,12 @@ NOINLINE struct peer *peer_new(struct net *net, int rank)
 	struct peer *peer = memory_alloc(sizeof(*peer));
 
 	if (!peer) {
-		loss_drop_out(net, CAUSE_SYSTEM, net->rank, ENOMEM);
+		net_fail(net, ENOMEM);
 		return NULL;
 	}
 	*peer = (struct peer){.net = net, .rank = rank, .credit = net->allowance};
 	list_init(&peer->queue);
-	list_init(&peer->lent);
+	list_init(&peer->kept);
 	list_init(&peer->paused);
 	list_init(&peer->unflushed);
 	list_append(&net->known, &peer->known);
@@ -69,9 +57,15 @@ NOINLINE void peer_dial(struct peer *peer)
 	flush_soon(peer);
 }
 
+static void stop_dial(struct peer *peer)
+{
+	if (peer->dial)
+		transport_to(peer->net, peer->rank)->stop_dial(peer);
+}
+
 void peer_open(struct peer *peer, struct link *link)
 {
-	dial_stop(peer);
+	stop_dial(peer);
 	link->peer = peer;
 	peer->link = link;
 	peer->state = PEER_OPEN;
@@ -85,21 +79,21 @@ void peer_open(struct peer *peer, struct link *link)
 	net_review(peer->net);
 }
 
-static void free_notice(struct peer *peer, struct notice *notice)
+static void free_control(struct peer *peer, struct control_frame *control)
 {
-	if (notice->frame.type == FRAME_CREDIT)
+	if (control->frame.type == FRAME_CREDIT)
 		peer->credit_queued = false;
-	peer->notices--;
-	list_remove(&notice->outgoing.link);
-	pool_return(peer->net->pool, notice, sizeof(*notice) + notice->frame.length);
+	peer->controls--;
+	list_remove(&control->outgoing.link);
+	pool_return(peer->net->pool, control, sizeof(*control) + control->frame.length);
 }
 
 /* Only notices are left in the queue. */
 static void disconnect(struct peer *peer)
 {
-	dial_stop(peer);
+	stop_dial(peer);
 	LIST_EACH(at, &peer->queue)
-		free_notice(peer, OWNER(at, struct notice, outgoing.link));
+		free_control(peer, OWNER(at, struct control_frame, outgoing.link));
 	if (peer->link) { /* it may be in the middle of delivering, so a task closes it */
 		peer->link->peer = NULL;
 		list_append(&peer->net->ended, &peer->link->ended);
@@ -123,6 +117,16 @@ void peer_disown(struct peer *peer)
 		peer->link->class->disown(peer->link);
 }
 
+bool peer_has_undelivered(struct peer *peer)
+{
+	struct link *link = peer->link;
+
+	if (link && link->class->delivered && !link->class->delivered(link, &peer->due))
+		return true;
+	peer->due = (struct link_position){0};
+	return false;
+}
+
 NOINLINE void peer_end(struct peer *peer, enum cause cause)
 {
 	if (peer->state == PEER_ENDED)
@@ -133,13 +137,12 @@ NOINLINE void peer_end(struct peer *peer, enum cause cause)
 	    !peer->dead) /* it may live, and will see the link close */
 		peer_disown(peer);
 	peer->undelivered = peer->net->state == NET_LEAVING && !peer->dead &&
-			    cause != CAUSE_FINALIZED && delivery_is_due(peer);
+			    cause != CAUSE_FINALIZED && peer_has_undelivered(peer);
 
 	struct error_info error_info = peer_error_info(peer);
-	contexts_fail_transfers(peer, &error_info);
-	match_forget_partial(peer);
+	peer->net->handlers->fail_transfers(peer, &error_info);
+	peer->net->handlers->ended(peer);
 	disconnect(peer);
-	agreements_review(peer->net);
 	net_review(peer->net);
 }
 
@@ -151,27 +154,39 @@ NOINLINE void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
 		flush_soon(peer);
 }
 
+static ssize_t post_control(struct peer *peer, struct outgoing *outgoing)
+{
+	struct control_frame *control = (struct control_frame *)outgoing;
+	struct post post = {.payload = span_of(control->payload, control->frame.length)};
+	ssize_t sent = peer_post(peer, &control->frame, &post);
+
+	if (sent != LINK_FULL)
+		free_control(peer, control);
+	return sent;
+}
+
 NOINLINE void peer_notify(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	if (!peer || peer->state == PEER_ENDED)
 		return;
 
-	struct notice *notice = pool_take(peer->net->pool, sizeof(*notice) + frame->length);
-	if (!notice) {
-		loss_drop_out(peer->net, CAUSE_SYSTEM, peer->net->rank, ENOMEM);
+	struct control_frame *control =
+		pool_take(peer->net->pool, sizeof(*control) + frame->length);
+	if (!control) {
+		net_fail(peer->net, ENOMEM);
 		return;
 	}
-	notice->outgoing.notice = true;
-	notice->frame = *frame;
+	control->outgoing.post_next = post_control;
+	control->frame = *frame;
 	if (payload)
-		memcpy(notice->payload, payload, frame->length);
-	peer->notices++;
-	peer_enqueue(peer, &notice->outgoing);
+		memcpy(control->payload, payload, frame->length);
+	peer->controls++;
+	peer_enqueue(peer, &control->outgoing);
 }
 
 void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	if (peer && peer->notices < GOSSIP_QUEUED)
+	if (peer && peer->controls < GOSSIP_QUEUED)
 		peer_notify(peer, frame, payload);
 }
 
@@ -184,31 +199,13 @@ void peer_repay(struct peer *peer, size_t cost)
 	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
 }
 
-static ssize_t emit_notice(struct peer *peer, struct notice *notice)
-{
-	ssize_t sent = peer_emit(peer, &notice->frame,
-				 span_of(notice->payload, notice->frame.length), NULL);
-
-	if (sent != LINK_FULL)
-		free_notice(peer, notice);
-	return sent;
-}
-
-static ssize_t take_turn(struct peer *peer, struct outgoing *next)
-{
-	struct transfer *transfer = (struct transfer *)next;
-
-	if (next->notice)
-		return emit_notice(peer, (struct notice *)next);
-	return transfer->state < RECEIVE_POSTED ? send_turn(transfer) : ask_turn(transfer);
-}
-
 NOINLINE bool peer_flush(struct peer *peer)
 {
 	size_t budget = FLUSH_BYTES;
 
 	while (peer->state == PEER_OPEN && !list_empty(&peer->queue)) {
-		ssize_t sent = take_turn(peer, OWNER(peer->queue.next, struct outgoing, link));
+		struct outgoing *next = OWNER(peer->queue.next, struct outgoing, link);
+		ssize_t sent = next->post_next(peer, next);
 
 		if (sent == LINK_FULL)
 			break;
@@ -239,62 +236,27 @@ void peers_flush(struct task *task)
 	while (!list_empty(&turn)) {
 		struct peer *peer = OWNER(list_pop(&turn), struct peer, unflushed);
 
-		if (peer->state == PEER_DIALLING && peer->rank == net->rank)
-			self_open(peer);
-		else if (peer->state == PEER_DIALLING && net->mpi)
-			mpi_open(peer);
-		else if (peer->state == PEER_DIALLING && !peer->dial)
-			dial_start(peer);
+		if (peer->state == PEER_DIALLING && !peer->dial)
+			transport_to(net, peer->rank)->dial(peer);
 		peer_flush(peer);
 	}
 	close_ended(net);
 }
 
-static bool on_credit(struct peer *peer, const struct frame *frame, const void *payload)
-{
-	(void)peer, (void)payload;
-	return frame->length == 0;
-}
-
-static bool on_goodbye(struct peer *peer, const struct frame *frame, const void *payload)
-{
-	(void)payload;
-	peer_log(peer, "hears goodbye from", "");
-	peer->dead |= frame->total != 0;
-	peer_end(peer, CAUSE_FINALIZED);
-	return true;
-}
-
-/* Each returns false if the frame is malformed. */
-static bool (*const handlers[FRAME_TYPES])(struct peer *, const struct frame *, const void *) = {
-	[FRAME_OFFER] = receive_on_offer,
-	[FRAME_READY] = send_on_ready,
-	[FRAME_ASK] = send_on_ask,
-	[FRAME_RECALL] = match_on_recall,
-	[FRAME_REFUSE] = send_on_refuse,
-	[FRAME_CREDIT] = on_credit,
-	[FRAME_PROBE] = news_on_probe,
-	[FRAME_ERROR_INFO] = news_on_error_info,
-	[FRAME_LOST] = loss_on_lost,
-	[FRAME_GOODBYE] = on_goodbye,
-	[FRAME_STRAGGLERS] = stragglers_on_answers,
-	[FRAME_AGREE] = agreement_on_step,
-	[FRAME_DEAD] = loss_on_dead,
-};
-
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
-		  const _Atomic uint16_t *withdrawn)
+		  const _Atomic uint16_t *cancelled)
 {
+	const struct net_handlers *handlers = peer->net->handlers;
 	bool sound = peer_believes(peer, frame);
 
 	if (sound)
 		peer_hear(peer, frame);
 	if (sound && frame_is_data(frame))
-		sound = receive_on_data(peer, frame, payload, withdrawn);
+		sound = handlers->data(peer, frame, payload, cancelled);
 	else if (sound)
-		sound = frame->type < FRAME_TYPES && !withdrawn &&
-			frame->length <= NOTICE_PAYLOAD_MAX &&
-			handlers[frame->type](peer, frame, payload);
+		sound = frame->type < FRAME_TYPES && !cancelled &&
+			frame->length <= CONTROL_PAYLOAD_MAX &&
+			handlers->control[frame->type](peer, frame, payload);
 	if (!sound)
 		peer_broken(peer, LOSS_GARBAGE);
 }
@@ -303,12 +265,11 @@ void peers_free(struct net *net)
 {
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
-		struct frame goodbye = peer_goodbye(peer);
 
 		/* A link may keep room for a goodbye when the queue before it is stuck. */
 		if (peer->state == PEER_OPEN && peer->rank != net->rank &&
 		    (!peer->told_goodbye || !list_empty(&peer->queue)))
-			peer_emit(peer, &goodbye, span_of(NULL, 0), NULL);
+			peer_post_header(peer, peer_goodbye(peer));
 		disconnect(peer);
 		timer_stop(net->loop, &peer->grace);
 		memory_free(peer);

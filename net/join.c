@@ -1,15 +1,11 @@
-/* Joining a job and leaving it. */
-#include "net/net.h"
+/* Joins a job by bootstrapping and opening the first links, and leaves it with a goodbye. */
+#include "net/join.h"
 
-#include "diag/connectivity.h"
+#include "net/dispatch.h"
 #include "net/fault/loss.h"
 #include "net/p2p/context.h"
-#include "net/p2p/delivery.h"
-#include "net/p2p/peer.h"
-#include "net/transport/connect/listener.h"
-#include "net/transport/mpi/mpi_link.h"
-#include "net/transport/shm/shm_link.h"
-#include "net/transport/tcp/tcp_link.h"
+#include "net/transport/connect/connectivity.h"
+#include "net/transport/table.h"
 #include "net/tuning.h"
 #include "net/wire/credit.h"
 
@@ -67,7 +63,7 @@ static void review_linking(struct net *net)
 static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 {
 	if (peer->state != PEER_OPEN)
-		return peer->state == PEER_DIALLING && peer->notices > 0 && now < net->deadline;
+		return peer->state == PEER_DIALLING && peer->controls > 0 && now < net->deadline;
 	if (!peer->told_goodbye) {
 		struct frame goodbye = peer_goodbye(peer);
 
@@ -75,10 +71,11 @@ static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 		peer_notify(peer, &goodbye, NULL);
 		peer_flush(peer);
 	}
-	if (delivery_is_due(peer))
+	if (peer_has_undelivered(peer))
 		return now < net->patient_deadline;
 	return now < net->deadline &&
-	       !(list_empty(&peer->queue) && peer->link->class->flushed(peer->link));
+	       (!list_empty(&peer->queue) ||
+		(peer->link->class->flushed && !peer->link->class->flushed(peer->link)));
 }
 
 static void review_leaving(struct net *net)
@@ -117,52 +114,30 @@ static tutti_status make_endpoint(struct rendezvous_client *client, const union 
 	*endpoint = (struct endpoint){.made_at = (uint64_t)wall_clock(), .pid = getpid()};
 	gethostname(hostname, sizeof(hostname) - 1);
 	memcpy(endpoint->hostname, hostname, sizeof(endpoint->hostname) - 1);
-	return listener_open(net, local, endpoint, error);
-}
 
-static tutti_status check_transports(const struct net *net, struct error *error)
-{
-	const struct endpoint *own = &net->endpoints[net->rank];
-
-	for (int rank = 0; rank < net->size; rank++) {
-		const struct endpoint *endpoint = &net->endpoints[rank];
-
-		if (net->mpi || net_same_host(net, net->rank, rank) ||
-		    (own->tcp.any.sa_family != AF_UNSPEC &&
-		     endpoint->tcp.any.sa_family != AF_UNSPEC))
-			continue;
-		return error_set(
-			error, TUTTI_UNSUPPORTED,
-			"rank %d (%s) and rank %d (%s) share no memory, and one of them has "
-			"TUTTI_TRANSPORT=shm; set it to auto",
-			net->rank, own->hostname, rank, endpoint->hostname);
+	int code = auth_random(&endpoint->nonce, sizeof(endpoint->nonce));
+	if (code)
+		return error_system(error, code, "init failed");
+	TRANSPORTS_EACH(row, transports, listen) {
+		if (local && (*row)->listen(net, local, endpoint, error) != TUTTI_OK)
+			return error->status;
 	}
 	return TUTTI_OK;
 }
 
-/* A link opens on first use, which would be late to learn that two hosts share no family. One peer
- * that has only the other family stands for all. */
-static tutti_status check_families(const struct net *net, struct error *error)
+static tutti_status start_transports(struct net *net, struct error *error)
 {
-	const struct endpoint *own = &net->endpoints[net->rank];
-	union address from;
-
-	for (int rank = 0; rank < net->size && own->tcp_other.any.sa_family == AF_UNSPEC; rank++) {
-		const struct endpoint *endpoint = &net->endpoints[rank];
-
-		if (net_same_host(net, net->rank, rank) ||
-		    endpoint->tcp_other.any.sa_family != AF_UNSPEC ||
-		    endpoint->tcp.any.sa_family == own->tcp.any.sa_family)
-			continue;
-
-		int code = address_route(&endpoint->tcp, &from);
-		if (!code)
-			break;
-		return error_system(error, code,
-				    "all hosts need IPv4 or all need IPv6: rank %d (%s) has no way "
-				    "to rank %d (%s) at %s",
-				    net->rank, own->hostname, rank, endpoint->hostname,
-				    address_text(&endpoint->tcp).text);
+	for (int rank = 0; rank < net->size; rank++)
+		if (!transport_to(net, rank))
+			return error_set(error, TUTTI_UNSUPPORTED,
+					 "rank %d (%s) and rank %d (%s) share no memory, and one "
+					 "of them has "
+					 "TUTTI_TRANSPORT=shm; set it to auto",
+					 net->rank, net->endpoints[net->rank].hostname, rank,
+					 net->endpoints[rank].hostname);
+	TRANSPORTS_EACH(row, transports, start) {
+		if ((*row)->start(net, error) != TUTTI_OK)
+			return error->status;
 	}
 	return TUTTI_OK;
 }
@@ -184,16 +159,12 @@ static tutti_status start_linking(struct net *net, struct error *error)
 {
 	struct neighbours walk = {0};
 
-	if (check_transports(net, error) != TUTTI_OK || check_families(net, error) != TUTTI_OK)
-		return error->status;
 	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
 	net->world = context_open(net, 0, NULL, net->size, net->rank);
-
-	int code = net->peers && net->world ? shm_prepare(net) : ENOMEM;
-	if (!code)
-		code = listener_admit(net->listener);
-	if (code)
-		return error_system(error, code, "init cannot prepare for links");
+	if (!net->peers || !net->world)
+		return error_system(error, ENOMEM, "init cannot prepare for links");
+	if (start_transports(net, error) != TUTTI_OK)
+		return error->status;
 
 	net->state = NET_LINKING;
 	timer_start(net->loop, &net->timer, MIN(loop_now(net->loop) + PROBE_AFTER, net->deadline),
@@ -252,12 +223,25 @@ static void meet_nobody(struct net *net)
 	on_met(&net->client, NULL, &error);
 }
 
+tutti_status net_configure(struct settings *settings, struct error *error)
+{
+	TRANSPORTS_EACH(row, transports, configure) {
+		if ((*row)->configure(settings, error) != TUTTI_OK)
+			return error->status;
+	}
+	return TUTTI_OK;
+}
+
 void net_join(struct net *net, struct loop *loop, struct pool *pool,
-	      const struct settings *settings, void (*done)(struct net *, const struct error *))
+	      const struct settings *settings, const struct negotiator *negotiator,
+	      void (*done)(struct net *, const struct error *))
 {
 	*net = (struct net){
 		.loop = loop,
 		.pool = pool,
+		.handlers = &net_handlers,
+		.transports = transports,
+		.negotiator = negotiator,
 		.settings = *settings,
 		.rank = settings->rank,
 		.size = settings->size,
@@ -282,9 +266,9 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 		meet_nobody(net);
 		return;
 	}
-	if (settings->mpi) {
-		mpi_meet(net);
-		return;
+	TRANSPORTS_EACH(row, transports, bootstrap) {
+		if ((*row)->bootstrap(net))
+			return;
 	}
 	net->rendezvous = rendezvous_start(loop, &net->settings, net->deadline, &net->client);
 	if (!net->rendezvous) {
@@ -293,19 +277,12 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	}
 }
 
-void net_posted(struct net *net, bool holds)
-{
-	net->posting = false;
-	if (!holds && net->tcp)
-		tcp_send_batches(net->tcp);
-}
-
 void net_leave(struct net *net, int64_t timeout_ms)
 {
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
 	net->patient_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
-	listener_shut(net->listener);
+	transports_stop_listening(net);
 	net_review(net);
 }
 
@@ -315,10 +292,8 @@ void net_free(struct net *net)
 	connectivity_stop(net->settings.connectivity);
 	contexts_free(net);
 	peers_free(net);
-	listener_free(net->listener);
-	shm_free(net->shm);
-	tcp_free(net->tcp);
-	mpi_free(net->mpi);
+	TRANSPORTS_EACH(row, transports, free)
+		(*row)->free(net);
 	heap_close(&net->heap);
 	if (net->client.rank_lock >= 0)
 		close(net->client.rank_lock);

@@ -1,8 +1,8 @@
 /* Gives a forked child its own copy of the memory from tutti_alloc, as it has of any other. */
-#ifndef NET_TRANSPORT_SHM_HEAP_FORK_H
-#define NET_TRANSPORT_SHM_HEAP_FORK_H
+#ifndef NET_HEAP_HEAP_FORK_H
+#define NET_HEAP_HEAP_FORK_H
 
-#include "net/transport/shm/heap.h"
+#include "net/heap/extent.h"
 
 /* Hold off fork while a heap's allocations change. From the first call on, fork covers the heap. */
 void heap_fork_lock(struct heap *heap);

@@ -1,8 +1,8 @@
 /* For the doctor: between the meeting and the first link, a rank knocks at one listener on every
  * other host. Links open on first use and from either end, so init alone tries few of these paths.
  */
-#ifndef DIAG_CONNECTIVITY_H
-#define DIAG_CONNECTIVITY_H
+#ifndef NET_TRANSPORT_CONNECT_CONNECTIVITY_H
+#define NET_TRANSPORT_CONNECT_CONNECTIVITY_H
 
 #include "net/net.h"
 

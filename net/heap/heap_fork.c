@@ -2,7 +2,7 @@
  * the child's writes from the parent, but would show the child the parent's later writes, and zeros
  * after tutti_free. So the parent copies the pages that are in use before it forks, and the child
  * moves the copy into place. */
-#include "net/transport/shm/heap_fork.h"
+#include "net/heap/heap_fork.h"
 
 #include "runtime/base/units.h"
 

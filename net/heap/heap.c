@@ -1,7 +1,7 @@
 /* Allocation in the shared file. */
-#include "net/transport/shm/heap.h"
+#include "net/heap/heap.h"
 
-#include "net/transport/shm/heap_fork.h"
+#include "net/heap/heap_fork.h"
 #include "runtime/base/error.h"
 #include "runtime/base/file_limit.h"
 #include "runtime/base/memory.h"

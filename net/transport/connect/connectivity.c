@@ -1,5 +1,5 @@
 /* A knock is a TCP connection that is closed at once. The peer's kernel answers it. */
-#include "diag/connectivity.h"
+#include "net/transport/connect/connectivity.h"
 
 #include "runtime/base/units.h"
 

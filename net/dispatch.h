@@ -1,0 +1,9 @@
+/* The table that tells which protocol handles each frame and each event of a peer. */
+#ifndef NET_DISPATCH_H
+#define NET_DISPATCH_H
+
+#include "net/peer/peer.h"
+
+extern const struct net_handlers net_handlers;
+
+#endif

@@ -1,0 +1,159 @@
+/* Opens and closes calls. */
+#include "net/p2p/call.h"
+
+#include "net/p2p/delivery.h"
+#include "net/p2p/match.h"
+#include "net/p2p/mismatch.h"
+
+#include <errno.h>
+
+/* Applies to a new call whatever has arrived or happened before it. */
+static void catch_up(struct call *call)
+{
+	struct context *context = call->context;
+
+	mismatch_check_arrivals(call);
+	context->net->negotiator->catch_up(call);
+	if (context->net->dropped_out.cause)
+		call_fail(call, &context->net->dropped_out);
+	if (context->broken)
+		mismatch_fail(call);
+	if (call->mailbox->error_info)
+		call_fail(call, call->mailbox->error_info);
+	if (context->lost && !list_empty(&call->mailbox->arrivals)) {
+		/* The lost rank may have done its part before it exited. */
+		context->net->handlers->start_grace(context->lost);
+	} else if (context->lost) {
+		struct error_info error_info = peer_error_info(context->lost);
+
+		call_fail(call, &error_info);
+	}
+}
+
+static inline void call_begin(struct call *call, struct context *context, uint64_t sequence)
+{
+	call->context = context;
+	call->sequence = sequence;
+	call->mailbox = NULL;
+	call->error_info.cause = CAUSE_NONE;
+	list_init(&call->transfers);
+	list_init(&call->received);
+	call->deliveries = NULL;
+	call->post_flags = 0;
+	list_append(&context->calls, &call->link);
+	context->users++;
+}
+
+void call_open_tagged(struct call *call, struct context *context)
+{
+	call_begin(call, context, 0);
+	if (context->net->dropped_out.cause)
+		call_fail(call, &context->net->dropped_out);
+}
+
+NOINLINE static void open_late(struct call *call, enum cause refusal)
+{
+	if (refusal)
+		call_fail_here(call, refusal, ENOMEM);
+	if (call_register(call) && !refusal)
+		catch_up(call);
+}
+
+void call_open_collective(struct call *call, struct context *context, enum cause refusal)
+{
+	struct net *net = context->net;
+
+	call_begin(call, context, ++context->sequence);
+	if (net->mailboxes.count)
+		call->mailbox = mailbox_find(net, context_id(context), call->sequence);
+	if (refusal || call->mailbox || context->broken || context->lost || net->dropped_out.cause)
+		open_late(call, refusal);
+}
+
+NOINLINE void call_skip(struct context *context)
+{
+	struct call call = {0};
+
+	task_init(&call.failed, NULL);
+	call_open_collective(&call, context, CAUSE_SYSTEM);
+	call_close(&call);
+}
+
+static void fail_transfers(struct call *call, const struct peer *peer,
+			   const struct error_info *error_info)
+{
+	LIST_EACH(at, &call->transfers) {
+		struct transfer *transfer = OWNER(at, struct transfer, in_call);
+
+		if (transfer->peer == peer)
+			transfer_fail(transfer, error_info);
+	}
+}
+
+void calls_fail_transfers(struct peer *peer, const struct error_info *error_info)
+{
+	LIST_EACH(open, &peer->net->open_contexts) {
+		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
+			fail_transfers(OWNER(at, struct call, link), peer, error_info);
+	}
+}
+
+void pace_raise(struct pace *pace, size_t limit)
+{
+	size_t before = pace->limit;
+	struct transfer *transfer = pace->transfer;
+
+	pace->limit = limit;
+	if (limit == before || !pace->waiter.pending || before >= transfer->message.data.size)
+		return;
+	if (transfer->state == RECEIVE_MATCHED)
+		transfer_grant(transfer);
+	else if (transfer->state == RECEIVE_COMPLETE)
+		match_resume(transfer);
+	else if (transfer->state == SEND_STREAM)
+		send_resume(transfer);
+}
+
+/* Without memory for them, a mismatch shows only the digest. */
+static void remember_details(const struct call *call)
+{
+	struct context *context = call->context;
+
+	if (!context->details)
+		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
+	if (context->details)
+		call->describe(call, &context->details[call->sequence % HISTORY]);
+}
+
+static inline void remember(const struct call *call)
+{
+	struct history_entry *memory = &call->context->history[call->sequence % HISTORY];
+
+	*memory = (struct history_entry){.sequence = call->sequence, .signature = call->signature};
+	if (call->signature.digest)
+		remember_details(call);
+	if (call_failed(call)) {
+		memory->cause = (uint8_t)call->error_info.cause;
+		memory->rank = call->error_info.rank;
+		memory->code = (int16_t)call->error_info.code;
+		memory->told = true;
+	}
+}
+
+void call_close(struct call *call)
+{
+	if (!call->sequence)
+		match_close(call);
+	while (!list_empty(&call->transfers))
+		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
+	if (call->deliveries)
+		delivery_settle(call);
+	/* One that ends long after its successors must not push one of them out. */
+	if (call->sequence > call->context->history[call->sequence % HISTORY].sequence)
+		remember(call);
+	if (call->mailbox)
+		mailbox_clear(call->context->net, call->mailbox);
+	task_cancel(&call->failed);
+	list_remove(&call->link);
+	context_release(call->context);
+}

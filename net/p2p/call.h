@@ -1,0 +1,26 @@
+/* What an operation uses of this layer. It opens a call, sends and receives messages in it, and
+ * closes it. struct call is in context.h. */
+#ifndef NET_P2P_CALL_H
+#define NET_P2P_CALL_H
+
+#include "net/p2p/receive.h"
+#include "net/p2p/send.h"
+
+/* Either may leave the call failed. A collective takes the context's next sequence number; with a
+ * `refusal`, it only does that, and fails for that cause. */
+void call_open_collective(struct call *call, struct context *context, enum cause refusal);
+void call_open_tagged(struct call *call, struct context *context);
+
+/* Takes a collective's place in the order when there is no memory even for a call. */
+void call_skip(struct context *context);
+
+/* Cancels its transfers. From here on nobody touches their buffers. */
+void call_close(struct call *call);
+
+/* Lets a paced message move up to `limit` bytes. */
+void pace_raise(struct pace *pace, size_t limit);
+
+/* Fails every transfer with this peer, in all calls. */
+void calls_fail_transfers(struct peer *peer, const struct error_info *error_info);
+
+#endif

@@ -1,0 +1,50 @@
+/* Mismatches. Every frame of a collective carries its signature, which the receiver compares with
+ * that of its own call. A difference fails that collective and all later ones, on every rank. */
+#ifndef NET_P2P_MISMATCH_H
+#define NET_P2P_MISMATCH_H
+
+#include "net/p2p/context.h"
+
+enum call_state {
+	CALL_AHEAD,
+	CALL_PENDING,
+	CALL_OVER
+};
+
+static inline bool signatures_agree(const struct signature *ours, const struct signature *theirs)
+{
+	size_t rest = offsetof(struct signature, digest);
+
+	return (ours->count == theirs->count || ours->pairwise) &&
+	       !memcmp((const char *)ours + rest, (const char *)theirs + rest,
+		       sizeof(*ours) - rest);
+}
+
+enum call_state mismatch_check_slowly(struct peer *peer, const struct frame *frame,
+				      struct call *call);
+
+/* Where this rank stands with a collective's frame, whose mailbox may be NULL. A frame that differs
+ * from this rank's call breaks the context, and that call is then over. */
+static inline enum call_state mismatch_check(struct peer *peer, const struct frame *frame,
+					     const struct mailbox *mailbox)
+{
+	struct call *call = mailbox ? mailbox->call : NULL;
+
+	if (call && !call_failed(call) && signatures_agree(&call->signature, &frame->signature))
+		return CALL_PENDING;
+	return mismatch_check_slowly(peer, frame, call);
+}
+
+COLD void mismatch_report(struct context *context, uint64_t sequence, const struct peer *peer,
+			  const struct signature *ours, const struct signature *theirs);
+
+/* Records a mismatch, unless an earlier one is known, and tells the other ranks. */
+void mismatch_break(struct context *context, struct error_info error_info);
+
+/* Compares a new call with the messages that have arrived before it. */
+void mismatch_check_arrivals(struct call *call);
+
+/* Fails the call if the context's mismatch is not later than it. */
+void mismatch_fail(struct call *call);
+
+#endif

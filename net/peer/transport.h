@@ -1,0 +1,61 @@
+/* A transport opens links. Each is one row of the table in net/transport/table.c, and the rest of
+ * the library knows it only through this struct. All members but `reaches` and `dial` may be NULL.
+ */
+#ifndef NET_PEER_TRANSPORT_H
+#define NET_PEER_TRANSPORT_H
+
+#include "net/net.h"
+
+struct transport {
+	/* Completes the settings before a world is made. It may block. */
+	tutti_status (*configure)(struct settings *, struct error *);
+	/* Returns true if it exchanges the ranks' endpoints itself, through `net->client`. */
+	bool (*bootstrap)(struct net *);
+	/* Starts to listen at the local address, and fills in its part of this rank's endpoint. */
+	tutti_status (*listen)(struct net *, const union address *local, struct endpoint *,
+			       struct error *);
+	/* Called once all endpoints are known, and before any link is opened. */
+	tutti_status (*start)(struct net *, struct error *);
+
+	/* The first transport in the table that reaches a rank carries all frames to it. */
+	bool (*reaches)(const struct net *, int rank);
+	/* Opens a link with peer_open. If that takes time, it keeps its state in `peer->dial`, and
+	 * `stop_dial` frees that. */
+	void (*dial)(struct peer *);
+	void (*stop_dial)(struct peer *);
+
+	/* Sends the frames that it has held back under POST_BATCH. */
+	void (*flush)(struct net *);
+	void (*stop_listening)(struct net *);
+	/* Called after the last link has closed, even if the transport was never started. */
+	void (*free)(struct net *);
+};
+
+/* Loops over the transports of a table that have the member `function`. */
+#define TRANSPORTS_EACH(row, table, function) \
+	for (const struct transport *const *row = (table); *(row); (row)++) \
+		if ((*(row))->function)
+
+/* The transport for a rank, or NULL if none reaches it. */
+static inline const struct transport *transport_to(const struct net *net, int rank)
+{
+	const struct transport *const *row = net->transports;
+
+	while (*row && !(*row)->reaches(net, rank))
+		row++;
+	return *row;
+}
+
+static inline void transports_flush(struct net *net)
+{
+	TRANSPORTS_EACH(row, net->transports, flush)
+		(*row)->flush(net);
+}
+
+static inline void transports_stop_listening(struct net *net)
+{
+	TRANSPORTS_EACH(row, net->transports, stop_listening)
+		(*row)->stop_listening(net);
+}
+
+#endif
