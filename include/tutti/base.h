@@ -1,4 +1,5 @@
-/* What every other header shares: handles, statuses, element types, reductions and options. */
+/* The definitions that all other headers use: handles, statuses, element types, reductions and
+ * options. */
 #ifndef TUTTI_BASE_H
 #define TUTTI_BASE_H
 
@@ -6,33 +7,33 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The release that these headers belong to. tutti_version tells that of the library in use. */
+/* The version of these headers. tutti_version returns the version of the library that is loaded. */
 #define TUTTI_VERSION_MAJOR 1
 #define TUTTI_VERSION_MINOR 0
 #define TUTTI_VERSION_PATCH 0
 
-/* Marks what the library exports. */
+/* Marks a function that the library exports. */
 #ifdef __cplusplus
 #define TUTTI_API extern "C" __attribute__((visibility("default")))
 #else
 #define TUTTI_API __attribute__((visibility("default")))
 #endif
 
-typedef struct tutti_group tutti_group;     /* ranks that communicate with each other */
-typedef struct tutti_future tutti_future;   /* work that ends later, and its outcome */
-typedef struct tutti_runtime tutti_runtime; /* the loop behind a world and its subgroups */
+typedef struct tutti_group tutti_group;     /* a set of ranks, like an MPI communicator */
+typedef struct tutti_future tutti_future;   /* asynchronous work and its result */
+typedef struct tutti_runtime tutti_runtime; /* the event loop that runs a world's work */
 
-/* How a call or a future has ended. */
+/* The result of a call or of a future. */
 typedef enum tutti_status {
 	TUTTI_OK = 0,
 	TUTTI_PENDING = 1,     /* not done yet */
 	TUTTI_INVALID = 2,     /* a bad argument or setting */
-	TUTTI_TIMEOUT = 3,     /* a deadline passed on this rank */
-	TUTTI_ABORTED = 4,     /* this rank aborted it, or another rank ended it */
+	TUTTI_TIMEOUT = 3,     /* the timeout has passed */
+	TUTTI_ABORTED = 4,     /* this rank or another aborted the operation */
 	TUTTI_MISMATCH = 5,    /* ranks made different calls */
-	TUTTI_PEER_LOST = 6,   /* it needs a rank that has died or finalized */
+	TUTTI_PEER_LOST = 6,   /* a rank that is needed has died or finalized */
 	TUTTI_NO_MEMORY = 7,   /* an allocation failed */
-	TUTTI_UNSUPPORTED = 8, /* this build or this machine cannot do it */
+	TUTTI_UNSUPPORTED = 8, /* this build or machine lacks the feature */
 	TUTTI_SYSTEM = 9,      /* a system call failed */
 } tutti_status;
 
@@ -54,11 +55,11 @@ typedef enum tutti_type {
 	TUTTI_RECORD = 64, /* only with a reduction registered with a record_size */
 } tutti_type;
 
-/* A reduction. Integer sums and products wrap. AVG never overflows, and of integers it is rounded
- * toward zero. On BOOL, SUM and MAX are OR, and PRODUCT and MIN are AND. MIN and MAX propagate NaN.
- * AVG of BOOL and bitwise reductions of floats are invalid. F16 and BF16 are combined in F32 and
- * rounded after each step, unless `options.precise` is set. No result depends on a thread's
- * floating-point mode. */
+/* A reduction. Integer sums and products wrap around. AVG never overflows, and rounds toward zero
+ * for integers. MIN and MAX propagate NaN. On BOOL, SUM and MAX mean OR, and PRODUCT and MIN mean
+ * AND. AVG of BOOL and bitwise reductions of floats are invalid. F16 and BF16 are combined in F32
+ * and rounded after each step, unless `options.precise` is set. Results do not depend on the
+ * thread's floating-point mode. */
 typedef enum tutti_op {
 	TUTTI_SUM = 0,
 	TUTTI_PRODUCT = 1,
@@ -68,13 +69,13 @@ typedef enum tutti_op {
 	TUTTI_BAND = 5,
 	TUTTI_BOR = 6,
 	TUTTI_BXOR = 7,
-	TUTTI_FIRST_USER_OP = 256, /* tutti_op_register hands out this range */
+	TUTTI_FIRST_USER_OP = 256, /* tutti_op_register returns values in this range */
 	TUTTI_LAST_USER_OP = 511,
 } tutti_op;
 
-/* Which operation a future stands for. */
+/* The kind of operation that a future represents. */
 typedef enum tutti_kind {
-	TUTTI_KIND_OTHER = 0, /* no operation: a timer, a promise or a composition */
+	TUTTI_KIND_OTHER = 0, /* a timer, a promise or a composed future */
 	TUTTI_KIND_BARRIER = 1,
 	TUTTI_KIND_ALLREDUCE = 2,
 	TUTTI_KIND_REDUCE = 3,
@@ -97,33 +98,34 @@ typedef enum tutti_kind {
 	TUTTI_KIND_EXSCAN = 20,
 } tutti_kind;
 
-#define TUTTI_FOREVER ((int64_t)-1) /* as a number of milliseconds: no limit */
-#define TUTTI_NAME_MAX 63           /* bytes in the name of an operation, group or reduction */
-#define TUTTI_NO_RANK (-1)          /* as a rank: none */
+#define TUTTI_FOREVER ((int64_t)-1) /* a number of milliseconds that means no limit */
+#define TUTTI_NAME_MAX 63           /* the most bytes in an operation, group or reduction name */
+#define TUTTI_NO_RANK (-1)          /* a rank number that means no rank */
 
-/* The last argument of every operation. NULL or a zero field means the default. */
+/* The last argument of every operation. A NULL pointer or a zero field selects the default. */
 typedef struct tutti_options {
 	size_t size;           /* sizeof(tutti_options); TUTTI_OPTIONS sets it */
-	int64_t timeout_ms;    /* counted from the call, or TUTTI_FOREVER; the default is the
-				  group's timeout, and no limit for a receive */
-	tutti_future *after;   /* start only once this has succeeded; if it fails, the operation is
-				  aborted. A collective takes its place in the call order at once,
-				  a message when it starts. The caller keeps its reference. */
-	const char *name;      /* shown in error messages; names the group that a call creates */
-	const char *algorithm; /* one of tutti_algorithm_name's, the same on every rank */
-	int precise;           /* nonzero: F16 and BF16 partial results stay F32, rounded once */
-	int timing;            /* nonzero: record when it started and how long it took */
-	void *stream;          /* a CUDA stream whose work so far it waits for; with device memory
-				  the default is the thread's current stream. A message in host
-				  memory, or a batch with one, takes its place only once that
-				  work is done, as with `after`. See device.h. */
+	int64_t timeout_ms;    /* counts from the call, and may be TUTTI_FOREVER. The default is the
+				  group's timeout, or no limit for a receive. */
+	tutti_future *after;   /* the operation starts only when this future has succeeded, and is
+				  aborted if it fails. A collective takes its place in the call
+				  order at the call, and a message when it starts. The caller keeps
+				  its reference to this future. */
+	const char *name;      /* appears in error messages, and names a group that is created */
+	const char *algorithm; /* a name from tutti_algorithm_name; the same on every rank */
+	int precise;           /* nonzero: reduce F16 and BF16 in F32, and round only once */
+	int timing;            /* nonzero: record the operation's start time and duration */
+	void *stream;          /* the operation waits for the work that is on this CUDA stream at
+				  the call. For device memory, the default is the thread's current
+				  stream. A message in host memory, or a batch with one, is posted
+				  only when that work is done. See device.h. */
 } tutti_options;
 
-/* A pointer to a temporary, as an argument: `TUTTI_OPTIONS(.timeout_ms = 500)`. In C++, name the
- * fields in their order, and use the pointer within the same expression. */
+/* Builds options for use as an argument, as in `TUTTI_OPTIONS(.timeout_ms = 500)`. In C++, give the
+ * fields in their declared order, and use the pointer within the same expression. */
 #define TUTTI_OPTIONS(...) TUTTI_SIZED(tutti_options, __VA_ARGS__)
 
-/* What TUTTI_OPTIONS and its like are made of. */
+/* The implementation of TUTTI_OPTIONS and the similar macros. */
 #ifdef __cplusplus
 #pragma GCC system_header /* C++17 has designated initializers only as an extension */
 template <typename T> inline const T *tutti_address_of(const T &temporary)
@@ -136,26 +138,28 @@ template <typename T> inline const T *tutti_address_of(const T &temporary)
 #define TUTTI_SIZED(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #endif
 
-/* The message of this thread's last failure, tutti_await's too, or "". Success does not clear it,
- * and the next failure overwrites it. It lives as long as the thread. */
+/* Returns the message of this thread's last failure, including one that tutti_await returned, or
+ * "". A success does not clear the message, and the next failure overwrites it. The pointer is
+ * valid until the thread ends. */
 TUTTI_API const char *tutti_last_error(void);
 
-/* A static name, such as "timeout" or "peer lost", or else "unknown". */
+/* Returns a static name such as "timeout" or "peer lost", or "unknown" for a bad value. */
 TUTTI_API const char *tutti_status_name(tutti_status status);
 
-/* A static name, such as "f32", or else "unknown". */
+/* Returns a static name such as "f32", or "unknown" for a bad value. */
 TUTTI_API const char *tutti_type_name(tutti_type type);
 
-/* A static name, such as "sum", or "user" in the range of tutti_op_register, or else "unknown". */
+/* Returns a static name such as "sum". It is "user" for a value in the range of tutti_op_register,
+ * and "unknown" for a bad value. */
 TUTTI_API const char *tutti_op_name(tutti_op op);
 
-/* A static name, such as "allreduce", or else "unknown". */
+/* Returns a static name such as "allreduce", or "unknown" for a bad value. */
 TUTTI_API const char *tutti_kind_name(tutti_kind kind);
 
-/* Bytes in one element, or 0 for TUTTI_RECORD and for an unknown type. */
+/* Returns the size of one element in bytes, or 0 for TUTTI_RECORD and for an unknown type. */
 TUTTI_API size_t tutti_type_size(tutti_type type);
 
-/* The version of the library in use, as a static "major.minor.patch". */
+/* Returns the version of the loaded library, as a static string "major.minor.patch". */
 TUTTI_API const char *tutti_version(void);
 
 #endif

@@ -5,12 +5,12 @@
 #include <glib-unix.h>
 #include <tutti/tutti.h>
 
-/* Makes `context`, or the default one for NULL, run the runtime's callbacks, as described for
- * tutti_runtime_attach, whose status it returns. */
+/* Attaches the runtime to `context`, or to the default context if that is NULL. See
+ * tutti_runtime_attach for the rules and the status. */
 static inline tutti_status tutti_glib_attach(tutti_runtime *runtime, GMainContext *context);
 
-/* Runs the context for exactly as long as the runtime is busy and attached to it. A GMainLoop works
- * too, but it ends only when it is told to quit. */
+/* Iterates `context` as long as the runtime is busy and attached to it. A GMainLoop works too, but
+ * runs until you quit it. */
 static inline void tutti_glib_run(tutti_runtime *runtime, GMainContext *context);
 
 /* The rest is how it works, and no part of the API. */

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <tutti/tutti.h>
 
-/* Makes `base` run the runtime's callbacks, and stay alive while it is busy, as described for
- * tutti_runtime_attach, whose status it returns. Detach or finalize before event_base_free. */
+/* Attaches the runtime to `base`, which then stays alive while the runtime is busy. See
+ * tutti_runtime_attach for the rules and the status. Detach or finalize before event_base_free. */
 static inline tutti_status tutti_libevent_attach(tutti_runtime *runtime, struct event_base *base);
 
 /* The rest is how it works, and no part of the API. */
@@ -47,7 +47,7 @@ static inline void *tutti_libevent_start(void *loop, tutti_runtime *runtime, int
 	self->ready = event_new(base, fd, EV_READ | EV_PERSIST, tutti_libevent_on_ready, runtime);
 	self->anchor = event_new(base, -1, EV_PERSIST, tutti_libevent_on_ready, runtime);
 	if (self->ready && self->anchor) {
-		/* libevent has no call that keeps an event from holding its loop alive. */
+		/* Only this internal flag stops an added event from keeping the loop alive. */
 		self->ready->ev_evcallback.evcb_flags |= EVLIST_INTERNAL;
 		if (event_add(self->ready, NULL) == 0)
 			return self;

@@ -7,9 +7,10 @@
 #include <tutti/tutti.h>
 #include <uv.h>
 
-/* Makes `loop` run the runtime's callbacks, and stay alive while it is busy, as described for
- * tutti_runtime_attach, whose status it returns. Detaching and tutti_finalize close two handles, so
- * run the loop once more before uv_loop_close. Do not close them from uv_walk: detach first. */
+/* Attaches the runtime to `loop`, which then stays alive while the runtime is busy. See
+ * tutti_runtime_attach for the rules and the status. Detaching or finalizing closes two libuv
+ * handles, so run the loop once more before uv_loop_close. If you close handles with uv_walk,
+ * detach first. */
 static inline tutti_status tutti_libuv_attach(tutti_runtime *runtime, uv_loop_t *loop);
 
 /* The rest is how it works, and no part of the API. */
@@ -28,8 +29,8 @@ static inline void tutti_libuv_on_ready(uv_poll_t *poll, int status, int events)
 	tutti_runtime_dispatch(((struct tutti_libuv *)poll->data)->runtime);
 }
 
-/* Another thread may have posted since the loop polled, as from uv_queue_work, and that request
- * may have been all that kept the loop alive. */
+/* Keeps the loop from exiting if another thread has posted an operation since the last poll. That
+ * happens when a uv_queue_work request, which was all that kept the loop alive, posts one. */
 static inline void tutti_libuv_on_check(uv_check_t *check)
 {
 	struct tutti_libuv *self = (struct tutti_libuv *)check->data;
@@ -77,7 +78,7 @@ static inline void tutti_libuv_stop(void *state)
 	struct tutti_libuv *self = (struct tutti_libuv *)state;
 
 	if (uv_is_closing((uv_handle_t *)&self->poll))
-		return; /* from uv_walk after all; a leak is better than libuv's abort */
+		return; /* uv_walk closed it; leak, since a second uv_close would abort */
 	uv_close((uv_handle_t *)&self->poll, tutti_libuv_on_closed);
 	uv_close((uv_handle_t *)&self->check, tutti_libuv_on_closed);
 }

@@ -1,25 +1,29 @@
-/* Messages between two ranks of a group. They match by peer and tag, first in, first out. Buffers
- * are as for collectives. */
+/* Messages between two ranks of a group. Sends and receives match by peer and tag, in the order of
+ * the calls. Buffers follow the same rules as in collectives. */
 #ifndef TUTTI_MESSAGES_H
 #define TUTTI_MESSAGES_H
 
 #include <tutti/base.h>
 
-/* Sends `count` elements to `peer`, which may be this rank. It is done when the buffer is free
- * again: for a large message after its recv was posted, and for a small one perhaps before. */
+/* Sends `count` elements to `peer`, which may be this rank. The future is done when the buffer can
+ * be reused. For a large message, that is only after the matching receive has been posted. A small
+ * message may be done earlier. */
 TUTTI_API tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count,
 				   tutti_type type, int peer, uint64_t tag,
 				   const tutti_options *options);
 
-/* As a recv's peer: whoever sends with its tag. No slip in a rank's arithmetic gives this value. */
+/* Pass this as the peer of a receive to accept a message from any rank. The value is far from all
+ * valid ranks, so that a miscalculated rank such as -1 is refused. */
 #define TUTTI_ANY_SOURCE (-100000)
 
-/* Receives up to `count` elements from `peer`, which may be TUTTI_ANY_SOURCE; tutti_future_count
- * and tutti_future_source tell what came. By default it has no timeout. A message that is too large
- * (TUTTI_INVALID) or of another type (TUTTI_MISMATCH) writes nothing and is used up, so later
- * messages still meet their own receives; its send fails too, unless it has finished. A recv that
- * is aborted or times out consumes nothing: the next one gets its message. One from any source
- * outlives a lost rank. TUTTI_NO_RANK as the peer is TUTTI_INVALID. */
+/* Receives up to `count` elements from `peer`, which may be TUTTI_ANY_SOURCE but not TUTTI_NO_RANK.
+ * tutti_future_count and tutti_future_source then give the length and the sender. By default a
+ * receive has no timeout. If it is aborted or times out, the next receive gets its message. A
+ * receive from any source keeps waiting when a rank is lost.
+ *
+ * A receive fails with TUTTI_INVALID if the message is too large, and with TUTTI_MISMATCH if it has
+ * another type. The buffer is then not written and the message is discarded, so later messages
+ * still match the right receives. The send fails too, unless it has already finished. */
 TUTTI_API tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
 				   int peer, uint64_t tag, const tutti_options *options);
 
@@ -33,10 +37,11 @@ typedef struct tutti_message {
 	uint64_t tag;
 } tutti_message;
 
-/* Posts up to 2^24 messages at once, so that no order of them can deadlock, and is done when all
- * are. They match single messages too. The first failure ends the rest, and what a failed batch has
- * received goes to later receives. TUTTI_INVALID, with nothing
- * posted, if an entry is bad or the buffer of a recv overlaps another. */
+/* Posts up to 2^24 sends and receives at once, so that their order cannot cause a deadlock, and
+ * completes when all of them have. They also match plain tutti_send and tutti_recv calls. The first
+ * failure aborts the rest of the batch, and later receives get the messages that it had already
+ * received. If an entry is bad, or a receive's buffer overlaps another buffer, nothing is posted
+ * and the status is TUTTI_INVALID. */
 TUTTI_API tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
 				    const tutti_options *options);
 

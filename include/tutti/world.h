@@ -1,4 +1,4 @@
-/* Joining and leaving a job. */
+/* Joining and leaving a job. The world is the group of all of the job's processes. */
 #ifndef TUTTI_WORLD_H
 #define TUTTI_WORLD_H
 
@@ -8,43 +8,44 @@
 
 /* Settings. */
 
-/* What carries data between ranks. */
+/* The transport that carries data between ranks. */
 typedef enum tutti_transport {
 	TUTTI_TRANSPORT_DEFAULT = 0,
-	TUTTI_TRANSPORT_AUTO = 1, /* shared memory within a host where it can be had, else TCP */
-	TUTTI_TRANSPORT_SHM = 2,  /* shared memory, or an error */
-	TUTTI_TRANSPORT_TCP = 3,  /* TCP, within a host too */
-	TUTTI_TRANSPORT_MPI = 4,  /* the program's or the launcher's MPI, which gives the ranks */
+	TUTTI_TRANSPORT_AUTO = 1, /* shared memory within a host if possible, otherwise TCP */
+	TUTTI_TRANSPORT_SHM = 2,  /* only shared memory */
+	TUTTI_TRANSPORT_TCP = 3,  /* only TCP, even within a host */
+	TUTTI_TRANSPORT_MPI = 4,  /* an MPI library, which also assigns the ranks */
 } tutti_transport;
 
-/* How the library waits for the kernel. Both ways have every feature. */
+/* The kernel interface that Tutti's event loop uses. Both support every feature. */
 typedef enum tutti_loop {
 	TUTTI_LOOP_DEFAULT = 0,
-	TUTTI_LOOP_AUTO = 1,  /* io_uring, or epoll where io_uring is refused */
-	TUTTI_LOOP_URING = 2, /* io_uring, or an error */
+	TUTTI_LOOP_AUTO = 1,  /* io_uring, or epoll if the kernel refuses io_uring */
+	TUTTI_LOOP_URING = 2, /* only io_uring */
 	TUTTI_LOOP_EPOLL = 3,
 } tutti_loop;
 
-/* Who drives pending work. */
+/* Which threads advance pending operations. */
 typedef enum tutti_progress {
 	TUTTI_PROGRESS_DEFAULT = 0,
-	TUTTI_PROGRESS_THREAD = 1, /* a thread drives the work that no caller is driving */
-	TUTTI_PROGRESS_CALLER = 2, /* no thread: work advances in test, wait and dispatch */
+	TUTTI_PROGRESS_THREAD = 1, /* a progress thread, whenever no caller is waiting */
+	TUTTI_PROGRESS_CALLER = 2, /* only callers, inside test, wait and dispatch */
 } tutti_progress;
 
-/* Copies rank 0's `data` to every rank, as MPI_Bcast does, and returns 0; anything else fails init.
- * tutti_init calls it once, on the calling thread, in a world of two or more. It may block, and
- * must not call Tutti. */
+/* A function that copies rank 0's `data` to every rank, as MPI_Bcast does. It returns 0 on success,
+ * and any other value makes init fail. In a world of two or more ranks, tutti_init calls it once,
+ * on the calling thread. It may block, but must not call Tutti. */
 typedef int tutti_broadcast_callback(void *data, size_t bytes, void *arg);
 
-/* The settings of a world. Each field wins over the environment variable beside it. A zero field
- * leaves the choice to the variable, and then to the default.
+/* The settings of a world. A field overrides the environment variable that its comment names. If
+ * the field is zero, the variable applies, and otherwise the default.
  *
- * Without a token, only processes of one user get into a job. Ranks on different hosts then need a
- * launcher's PMI or PMIx, a store, a broadcast, or the same key file, ~/.tutti/key. */
+ * Without a token, only processes of the same user can join a job. Ranks on different hosts then
+ * need a launcher with PMI or PMIx, a store, a broadcast function, or the same key file,
+ * ~/.tutti/key. */
 typedef struct tutti_config {
 	size_t size;               /* sizeof(tutti_config); TUTTI_CONFIG sets it */
-	int rank;                  /* RANK, or TUTTI_NO_RANK; 0 counts as set if world_size is */
+	int rank;                  /* RANK, or TUTTI_NO_RANK; 0 is rank 0 if world_size is set */
 	int world_size;            /* WORLD_SIZE; default 1 */
 	const char *master_addr;   /* MASTER_ADDR: a name or address of rank 0's host */
 	int master_port;           /* MASTER_PORT: where rank 0 listens during init */
@@ -52,72 +53,81 @@ typedef struct tutti_config {
 	tutti_loop loop;           /* TUTTI_LOOP; default auto */
 	tutti_progress progress;   /* TUTTI_PROGRESS; default thread */
 	const char *ifname;        /* TUTTI_IFNAME: 1 to 8 interfaces to use, as "eth0,eth1" */
-	int64_t timeout_ms;        /* TUTTI_TIMEOUT: of init and operations; default 10 minutes */
-	const char *token;         /* TUTTI_TOKEN: a secret that all ranks share; see below */
-	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: the longest silence; default 30 s */
+	int64_t timeout_ms;        /* TUTTI_TIMEOUT: for init and operations; default 10 min */
+	const char *token;         /* TUTTI_TOKEN: a secret that all ranks share */
+	int64_t host_timeout_ms;   /* TUTTI_HOST_TIMEOUT: until a silent host is lost; 30 s */
 
 	tutti_log_level log;              /* TUTTI_LOG; default warning */
-	tutti_log_callback *log_callback; /* gets the log's lines; default standard error */
-	void *log_arg;                    /* is passed to it */
+	tutti_log_callback *log_callback; /* receives the log; default standard error */
+	void *log_arg;                    /* its last argument */
 	const char *trace;                /* TUTTI_TRACE: a directory for the trace; default none */
 
-	const char *job;                     /* TUTTI_JOB: only ranks with the same name meet */
-	tutti_broadcast_callback *broadcast; /* passes on rank 0's address */
-	void *broadcast_arg;                 /* is passed to it */
-	const char *url;     /* TUTTI_URL: meet at "env://", "tcp://host:port" or "file:///path" */
-	tutti_store *store;  /* passes on rank 0's address; keep it open until init is done */
+	const char *job;                     /* TUTTI_JOB: a name that all ranks share */
+	tutti_broadcast_callback *broadcast; /* distributes rank 0's address */
+	void *broadcast_arg;                 /* its last argument */
+	const char *url;     /* TUTTI_URL: "env://", "tcp://host:port" or "file:///path" */
+	tutti_store *store;  /* distributes rank 0's address; keep it open until init is done */
 	const char *address; /* TUTTI_ADDRESS: a name or address at which peers reach this rank */
-	const char *ports;   /* TUTTI_PORTS: those to listen on, as "50000-50099"; default any */
+	const char *ports;   /* TUTTI_PORTS: the range to listen on, such as "50000-50099" */
 
 	const char *mpi_plugin; /* TUTTI_MPI_PLUGIN: "openmpi", "mpich" or a path */
 	const void *mpi_comm;   /* for TUTTI_TRANSPORT_MPI: an MPI_Comm *; default MPI_COMM_WORLD */
 } tutti_config;
 
-/* A pointer to a temporary, as an argument: `TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL)`. */
+/* Builds a configuration for use as an argument, as in `TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL)`. */
 #define TUTTI_CONFIG(...) TUTTI_SIZED(tutti_config, __VA_ARGS__)
 
-/* Blocking forms. Both are TUTTI_INVALID inside a callback. */
+/* Blocking forms. Inside a callback, both fail with TUTTI_INVALID. */
 
-/* Joins the job, and blocks until every rank has. Ranks may start in any order, and may be threads
- * of one process. What `config` leaves open comes from the environment or from the launcher
- * (mpirun, mpiexec, srun, torchrun, a Kubernetes indexed Job), and with neither the program is a
- * world of one. `*world` is the caller's until tutti_finalize, and NULL after a failure:
- * TUTTI_INVALID for a bad setting, or ranks or secrets that disagree, TUTTI_TIMEOUT if a rank does
- * not come, TUTTI_PEER_LOST if one dies, and TUTTI_UNSUPPORTED if io_uring, MPI or PMIx is not to
- * be had. */
+/* Joins the job, and blocks until every rank has joined. Ranks may start in any order, and may be
+ * threads of one process. Settings that `config` leaves unset come from the environment or from the
+ * launcher (mpirun, mpiexec, srun, torchrun or a Kubernetes indexed Job). With no settings and no
+ * launcher, the world has one rank. The caller owns `*world` until tutti_finalize.
+ *
+ * After a failure, `*world` is NULL. The status is TUTTI_INVALID for a bad setting or if the ranks'
+ * settings or secrets conflict, TUTTI_TIMEOUT if a rank does not arrive, TUTTI_PEER_LOST if a rank
+ * dies, and TUTTI_UNSUPPORTED if io_uring, MPI or PMIx is required but not available. */
 TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_group **world);
 
-/* Waits for pending collectives and sends, up to their deadlines, aborts all other pending work,
- * runs the remaining callbacks, and says goodbye to the peers. It frees the world, its subgroups
- * and its tutti_alloc memory. A future that the caller still holds stays readable until it is
- * released; one warning lists those that were never waited for or tested. Work that fails meanwhile
- * does not fail this call. Data of operations that have succeeded gets the world's timeout to reach
- * its peers. If some has to be dropped, the status is TUTTI_TIMEOUT or TUTTI_PEER_LOST, and the
- * world is freed all the same. TUTTI_INVALID for a subgroup. */
+/* Leaves the job. It waits for pending collectives and sends until their deadlines, aborts all
+ * other pending work, runs the remaining callbacks, and tells the peers that this rank is leaving.
+ * It then frees the world, its subgroups and its tutti_alloc memory. A future that you still hold
+ * stays readable until you release it, and a warning lists those that were never waited for or
+ * tested.
+ *
+ * An operation that fails during this call does not make the call fail. Data of successful
+ * operations gets up to the world's timeout to reach the peers. If some of it must be dropped, the
+ * status is TUTTI_TIMEOUT or TUTTI_PEER_LOST, but the world is still freed. Passing a subgroup is
+ * TUTTI_INVALID. */
 TUTTI_API tutti_status tutti_finalize(tutti_group *world);
 
-/* Forms that do not block. They are for event loops, and may be called from a callback. */
+/* Nonblocking forms. These are meant for event loops, and may be called from a callback. */
 
-/* Starts tutti_init, whose status the future gets. `*world` is set during the call, so that its
- * runtime can be embedded at once, but until the future has succeeded it has no ranks and refuses
- * operations. Whatever the outcome, tutti_finalize frees it. If the call itself fails, as for a bad
- * setting, `*world` is NULL, and the future is done and takes no callback. Only `config.broadcast`
- * and an MPI library can block here. */
+/* Starts to join the job, and returns a future with the status that tutti_init would return.
+ * `*world` is set before the call returns, so you can attach its runtime to an event loop at once.
+ * Until the future succeeds, the world has no ranks and refuses operations. Free it with
+ * tutti_finalize whether or not the future succeeds.
+ *
+ * If the call fails at once, as for a bad setting, `*world` is NULL, and the future is already done
+ * and accepts no callback. The call blocks only in `config.broadcast` or in an MPI library. */
 TUTTI_API tutti_future *tutti_init_start(const tutti_config *config, tutti_group **world);
 
-/* Starts what tutti_finalize would wait for: operations are drained or aborted, their callbacks
- * run, and the peers hear goodbye. Once the future is done, tutti_finalize waits for no peer.
- * Aborting it gives up that wait: tutti_finalize then aborts whatever is left. A second call gives
- * another reference to the same future. Where callbacks are confined to dispatch, it needs
- * dispatches to end. TUTTI_INVALID for a subgroup. */
+/* Starts the part of tutti_finalize that waits: it finishes or aborts the pending operations, runs
+ * their callbacks, and tells the peers that this rank is leaving. When the future is done, call
+ * tutti_finalize, which then waits for no peer. If you abort the future, tutti_finalize aborts the
+ * remaining work instead. A second call returns another reference to the same future. If callbacks
+ * are confined to tutti_runtime_dispatch, keep dispatching until the future is done. Passing a
+ * subgroup is TUTTI_INVALID. */
 TUTTI_API tutti_future *tutti_finalize_start(tutti_group *world);
 
 /* The runtime. */
 
-/* The runtime that a world and its subgroups share, or NULL for NULL. The world owns it. */
+/* Returns the runtime that a world and its subgroups share, or NULL if `group` is NULL. The world
+ * owns the runtime. */
 TUTTI_API tutti_runtime *tutti_group_runtime(tutti_group *group);
 
-/* The loop in use, TUTTI_LOOP_URING or TUTTI_LOOP_EPOLL. TUTTI_LOOP_DEFAULT for NULL. */
+/* Returns TUTTI_LOOP_URING or TUTTI_LOOP_EPOLL, whichever is in use, or TUTTI_LOOP_DEFAULT if
+ * `runtime` is NULL. */
 TUTTI_API tutti_loop tutti_runtime_loop(const tutti_runtime *runtime);
 
 #endif
