@@ -1,184 +1,224 @@
-/* Writes operations as Chrome trace events. An operation is written when it is called, as a slice
- * without an end, and written over when it ends, so the file shows what a dead rank was doing.
+/* Records operations for the trace. The start and the end of an operation each put a small record
+ * in a ring, and drain() later turns the records into events in the file.
  *
- * A rank is a process of the trace. Slices of one thread have to nest, and operations overlap as
- * they please, so each takes the first free row, and a row is a thread. */
+ * As a rule the calling thread drains at once, so that a rank which is killed loses nothing. That
+ * takes microseconds, so in a burst of operations the tracer's own thread drains instead.
+ *
+ * The slices of one row must not overlap, so each operation takes the first free row. */
 #include "diag/trace.h"
 
 #include "coll/group/world.h"
-#include "diag/trace_file.h"
-#include "runtime/base/text.h"
+#include "diag/trace_events.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <time.h>
 
+/* A token bucket limits the caller's own writes to one for each period, after a first burst. */
+#define WRITE_PERIOD (50 * MICROSECOND)
+#define WRITE_BURST 512
+#define DRAIN_DELAY MILLISECOND /* how long the thread lets records gather */
+
+#define NO_ROW UINT_MAX /* in slice.row: all rows were taken */
+
 enum {
-	ROWS = 16384,
-	ENDING_BYTES = 56 /* what an event may grow by: a duration, a status, a source */
+	RING_RECORDS = 32768,
+	TEMPLATES = 512 /* slots in a hash table, which is emptied when it is half full */
 };
 
 struct trace {
+	/* These are used under the runtime's lock. */
 	const struct net *net;
-	struct trace_file file;
-	int64_t origin;   /* the trace's time 0, on the loop's clock */
-	bool stopped;     /* the file takes no more events */
-	uint64_t dropped; /* operations */
-	unsigned rows;    /* that have been named */
-	uint64_t taken[ROWS / 64];
+	int64_t origin;       /* the trace's time 0, on the loop's clock */
+	int64_t bucket_time;  /* the token bucket is empty at this time */
+	int64_t last_end;     /* of any operation */
+	uint64_t without_row; /* operations that were left out because all rows were taken */
+	bool warned;
+	size_t template_count;
+	uint64_t taken[TRACE_ROWS / 64];
+	bool used[TEMPLATES];
+	struct entry keys[TEMPLATES];
+
+	/* The release of `head` publishes records and templates to the acquire in drain(). */
+	_Atomic uint64_t head;
+	struct trace_record ring[RING_RECORDS];
+	struct trace_template templates[TEMPLATES];
+	_Atomic uint64_t tail;
+	atomic_bool thread_is_due, closing;
+	sem_t wakeup;
+	pthread_t thread;
+
+	pthread_mutex_t lock; /* over `writer`, and over stores to `tail` */
+	struct trace_writer writer;
 };
 
-static void stop(struct trace *trace, int code)
+/* A start that is directly followed by its end needs no event of its own. */
+static void drain(struct trace *trace)
+{
+	uint64_t head = atomic_load_explicit(&trace->head, memory_order_acquire);
+
+	for (uint64_t at = trace->tail; at < head; at++) {
+		const struct trace_record *record = &trace->ring[at % RING_RECORDS];
+
+		if (record->duration >= 0 || at + 1 == head ||
+		    trace->ring[(at + 1) % RING_RECORDS].row != record->row)
+			trace_write_slice(&trace->writer, &trace->templates[record->template],
+					  record);
+	}
+	trace_flush(&trace->writer);
+	trace->tail = head;
+}
+
+/* The delay comes after `thread_is_due` is cleared. So a record whose producer still saw the flag
+ * set is visible by the time of the drain, and the producer needs no fence. */
+static void *thread_main(void *arg)
+{
+	struct trace *trace = arg;
+
+	pthread_setname_np(pthread_self(), "tutti-trace");
+	while (sem_wait(&trace->wakeup) < 0 || !trace->closing) {
+		trace->thread_is_due = false;
+		nanosleep(&(struct timespec){.tv_nsec = DRAIN_DELAY}, NULL);
+		pthread_mutex_lock(&trace->lock);
+		drain(trace);
+		pthread_mutex_unlock(&trace->lock);
+	}
+	return NULL;
+}
+
+/* The warning is given here because the tracer's thread must not call the user's log function. */
+COLD static void drain_now(struct trace *trace)
 {
 	struct error reason;
 
+	pthread_mutex_lock(&trace->lock);
+	drain(trace);
+
+	int code = trace->writer.error;
+	pthread_mutex_unlock(&trace->lock);
+	if (!code || trace->warned)
+		return;
+	trace->warned = true;
 	error_system(&reason, code, "rank %d stops tracing", trace->net->rank);
-	if (!trace->stopped)
-		log_write(&trace->net->settings.log, TUTTI_LOG_WARNING, "%s", reason.text);
-	trace->stopped = true;
+	log_write(&trace->net->settings.log, TUTTI_LOG_WARNING, "%s", reason.text);
 }
 
-/* Writes the event, with room for it to grow. Returns its place, or 0. */
-static off_t put(struct trace *trace, const struct text *event, size_t bytes)
+COLD static uint32_t add_template(struct trace *trace, uint32_t home, uint32_t slot,
+				  const struct entry *entry)
 {
-	off_t place = 0;
-
-	if (trace->stopped || bytes >= event->size)
-		return 0;
-
-	int code = trace_file_place(&trace->file, bytes, &place);
-	if (!code)
-		code = trace_file_write(&trace->file, place, event->data, event->length);
-	if (code && code != EWOULDBLOCK)
-		stop(trace, code);
-	return code ? 0 : place;
-}
-
-static void add_head(const struct trace *trace, struct text *event, char phase, unsigned row,
-		     const char *name)
-{
-	unsigned rank = (unsigned)trace->net->rank;
-
-	text_add(event, ",{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u,\"name\":", phase, rank,
-		 (rank + 1) * ROWS + row);
-	text_add_json(event, name);
-}
-
-/* In microseconds, and by integers, since a locale may have a decimal comma. */
-static void add_time(struct text *event, const char *key, int64_t ns)
-{
-	text_add(event, ",\"%s\":%" PRId64 ".%03d", key, ns / MICROSECOND, (int)(ns % MICROSECOND));
-}
-
-static void put_name(struct trace *trace, const char *what, unsigned row, const char *name)
-{
-	char buffer[TRACE_PAGE];
-	struct text event = {buffer, sizeof(buffer), 0};
-
-	add_head(trace, &event, 'M', row, what);
-	text_add(&event, ",\"args\":{\"name\":");
-	text_add_json(&event, name);
-	text_add(&event, "}}\n");
-	put(trace, &event, event.length);
-}
-
-/* `now` is 0 while it is pending. */
-static void add_slice(const struct trace *trace, struct text *event, const struct slice *slice,
-		      const struct entry *entry, int64_t now)
-{
-	const char *kind = tutti_kind_name(entry->kind);
-	struct error call = {.text = ""};
-
-	add_head(trace, event, now ? 'X' : 'B', slice->row, entry->name[0] ? entry->name : kind);
-	add_time(event, "ts", slice->called_at - trace->origin);
-	if (now)
-		add_time(event, "dur", now - slice->called_at);
-	text_add(event, ",\"cat\":\"%s\",\"args\":{\"status\":\"%s\",\"group\":", kind,
-		 tutti_status_name(entry->status));
-	text_add_json(event, entry->group->name);
-	if (entry->sequence)
-		text_add(event, ",\"sequence\":%" PRIu64, entry->sequence);
-	entry_describe(entry, &call);
-	text_add(event, ",\"call\":");
-	text_add_json(event, call.text);
-	text_add(event, "}}");
-}
-
-static bool take_row(struct trace *trace, unsigned *row)
-{
-	unsigned word = 0;
-	char name[32];
-
-	while (word < LENGTH(trace->taken) && trace->taken[word] == UINT64_MAX)
-		word++;
-	if (word == LENGTH(trace->taken))
-		return false;
-	*row = word * 64 + (unsigned)__builtin_ctzll(~trace->taken[word]);
-	trace->taken[word] |= UINT64_C(1) << *row % 64;
-	if (*row == trace->rows) {
-		(void)snprintf(name, sizeof(name), "row %u", ++trace->rows);
-		put_name(trace, "thread_name", *row, name);
+	if (++trace->template_count > TEMPLATES / 2) {
+		drain_now(trace);
+		memset(trace->used, 0, sizeof(trace->used));
+		trace->template_count = 1;
+		slot = home;
 	}
-	return true;
+
+	struct entry *key = &trace->keys[slot];
+	*key = *entry;
+	memcpy(key->group_name, entry->group->name, sizeof(key->group_name));
+	key->group = NULL;
+	key->sequence = 0;
+	trace_template_make(&trace->templates[slot], key);
+	trace->used[slot] = true;
+	return slot;
 }
 
-static void free_row(struct trace *trace, unsigned row)
+static uint32_t find_template(struct trace *trace, const struct entry *entry)
 {
-	trace->taken[row / 64] &= ~(UINT64_C(1) << row % 64);
+	bool message = entry->kind == TUTTI_KIND_SEND || entry->kind == TUTTI_KIND_RECV;
+	uint64_t hash = entry->signature.count + (uintptr_t)entry->group + entry->status +
+			(message ? entry->tag * 257 + (uint64_t)entry->peer * 17 : 0);
+
+	for (const char *at = entry->name; *at; at++)
+		hash = hash * 33 + (unsigned char)*at;
+
+	uint32_t home = hash_mix(hash, entry->kind) % TEMPLATES, slot = home;
+	for (; trace->used[slot]; slot = (slot + 1) % TEMPLATES) {
+		const struct entry *key = &trace->keys[slot];
+
+		if (key->kind == entry->kind && key->status == entry->status &&
+		    key->described == entry->described &&
+		    memcmp(&key->signature, &entry->signature, sizeof(key->signature)) == 0 &&
+		    (!message || (key->peer == entry->peer && key->tag == entry->tag)) &&
+		    (entry->name[0] ? strcmp(key->name, entry->name) == 0 : !key->name[0]) &&
+		    strcmp(key->group_name, entry->group->name) == 0)
+			return slot;
+	}
+	return add_template(trace, home, slot, entry);
+}
+
+static void record(struct trace *trace, const struct slice *slice, const struct entry *entry,
+		   int64_t duration)
+{
+	uint32_t template = find_template(trace, entry);
+	uint64_t head = trace->head, waiting = head - trace->tail;
+	int64_t now = slice->called_at + MAX(duration, 0);
+
+	trace->ring[head % RING_RECORDS] =
+		(struct trace_record){slice->called_at - trace->origin, duration, entry->sequence,
+				      template, slice->row - 1};
+	atomic_store_explicit(&trace->head, head + 1, memory_order_release);
+	if (!waiting && trace->bucket_time < now) {
+		trace->bucket_time =
+			MAX(trace->bucket_time, now - WRITE_BURST * WRITE_PERIOD) + WRITE_PERIOD;
+		drain_now(trace);
+	} else if (waiting + 1 == RING_RECORDS) {
+		drain_now(trace);
+	} else if (!trace->thread_is_due) {
+		trace->thread_is_due = true;
+		sem_post(&trace->wakeup);
+	}
+}
+
+static bool take_row(struct trace *trace, struct slice *slice)
+{
+	for (unsigned word = 0; word < LENGTH(trace->taken); word++) {
+		if (trace->taken[word] == UINT64_MAX)
+			continue;
+
+		unsigned bit = (unsigned)__builtin_ctzll(~trace->taken[word]);
+		trace->taken[word] |= UINT64_C(1) << bit;
+		slice->row = word * 64 + bit + 1;
+		return true;
+	}
+	return false;
 }
 
 void trace_call(struct trace *trace, struct slice *slice, const struct entry *entry)
 {
-	char buffer[TRACE_PAGE];
-	struct text event = {buffer, sizeof(buffer), 0};
-
-	if (!trace->stopped && take_row(trace, &slice->row)) {
-		add_slice(trace, &event, slice, entry, 0);
-		slice->bytes = event.length + ENDING_BYTES;
-		text_add(&event, "%*s\n", ENDING_BYTES - 1, "");
-		slice->place = put(trace, &event, slice->bytes);
-		if (!slice->place)
-			free_row(trace, slice->row);
-	}
-	trace->dropped += !slice->place;
+	if (take_row(trace, slice))
+		record(trace, slice, entry, -1);
+	else
+		slice->row = NO_ROW;
 }
 
-static void put_failure(struct trace *trace, unsigned row, tutti_status status, const char *message,
-			int64_t now)
-{
-	char buffer[TRACE_PAGE];
-	struct text event = {buffer, sizeof(buffer), 0};
-
-	add_head(trace, &event, 'i', row, tutti_status_name(status));
-	add_time(&event, "ts", now - trace->origin);
-	text_add(&event, ",\"s\":\"t\",\"cat\":\"failure\",\"args\":{\"error\":");
-	text_add_json(&event, message);
-	text_add(&event, "}}\n");
-	put(trace, &event, event.length);
-}
-
-void trace_end(struct trace *trace, const struct slice *slice, const struct entry *entry,
+void trace_end(struct trace *trace, const struct slice *started, const struct entry *entry,
 	       const char *message, int64_t now)
 {
-	char buffer[TRACE_PAGE];
-	struct text event = {buffer, sizeof(buffer), 0};
+	struct slice slice = *started;
 
-	if (!slice->place)
+	if (!slice.row) /* the row that it takes now may have been in use until `last_end` */
+		slice.called_at = MIN(MAX(slice.called_at, trace->last_end), now);
+	if (slice.row == NO_ROW || (!slice.row && !take_row(trace, &slice))) {
+		trace->without_row++;
 		return;
-	free_row(trace, slice->row);
-	add_slice(trace, &event, slice, entry, now);
-	if (event.length < slice->bytes) {
-		text_add(&event, "%*s\n", (int)(slice->bytes - event.length - 1), "");
-
-		int code = trace_file_write(&trace->file, slice->place, buffer, slice->bytes);
-		if (code)
-			stop(trace, code);
 	}
-	if (message)
-		put_failure(trace, slice->row, entry->status, message, now);
+
+	unsigned row = slice.row - 1;
+	trace->taken[row / 64] &= ~(UINT64_C(1) << row % 64);
+	trace->last_end = now;
+	record(trace, &slice, entry, now - slice.called_at);
+	if (!message)
+		return;
+	pthread_mutex_lock(&trace->lock);
+	trace_write_failure(&trace->writer, row, now - trace->origin, entry->status, message);
+	pthread_mutex_unlock(&trace->lock);
+	drain_now(trace);
 }
 
 /* Time 0 is when rank 0 made its endpoint, by the wall clock, which is all that hosts share. Of a
@@ -217,31 +257,50 @@ static void name_file(const struct net *net, char path[PATH_MAX])
 		       net_job(net));
 }
 
+/* Returns 0 or an errno. The thread must not receive the application's signals. */
+static int start_thread(struct trace *trace)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+
+	int code = pthread_create(&trace->thread, NULL, thread_main, trace);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return code;
+}
+
 struct trace *trace_open(const struct net *net, struct error *error)
 {
 	const struct endpoint *endpoint = &net->endpoints[net->rank];
 	struct trace *trace = memory_zalloc(1, sizeof(*trace));
 	char path[PATH_MAX], name[128];
+	int code = ENOMEM;
 
 	name_file(net, path);
-
-	int code = trace ? trace_file_open(&trace->file, path) : ENOMEM;
-	if (code && code != EFBIG) {
+	if (trace) {
+		sem_init(&trace->wakeup, 0, 0);
+		pthread_mutex_init(&trace->lock, NULL);
+		code = trace->writer.error = trace_file_open(&trace->writer.file, path);
+		/* Under `ulimit -f` the job goes on, as it does when the file fills up later. */
+		if (!code || code == EFBIG)
+			code = start_thread(trace);
+		if (code)
+			trace_file_close(&trace->writer.file);
+	}
+	if (code) {
 		error_system(error, code, "TUTTI_TRACE is set, and '%.600s' cannot be written",
 			     path);
 		memory_free(trace);
 		return NULL;
 	}
 	trace->net = net;
-	if (code) { /* under `ulimit -f` the job goes on, as it does when the file fills up later */
-		trace->file.fd = -1;
-		stop(trace, code);
-		return trace;
-	}
+	trace->writer.rank = (unsigned)net->rank;
 	trace->origin = find_origin(net);
 	(void)snprintf(name, sizeof(name), "rank %d (%s, pid %d)", net->rank, endpoint->hostname,
 		       endpoint->pid);
-	put_name(trace, "process_name", 0, name);
+	trace_write_name(&trace->writer, "process_name", 0, name);
+	drain_now(trace);
 	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d traces into %s", net->rank, path);
 	return trace;
 }
@@ -250,11 +309,16 @@ void trace_close(struct trace *trace)
 {
 	if (!trace)
 		return;
-	if (trace->dropped)
+	trace->closing = true;
+	sem_post(&trace->wakeup);
+	pthread_join(trace->thread, NULL);
+	drain_now(trace);
+
+	uint64_t dropped = trace->writer.dropped + trace->without_row;
+	if (dropped)
 		log_write(&trace->net->settings.log, TUTTI_LOG_WARNING,
 			  "rank %d has left %" PRIu64 " operations out of the trace",
-			  trace->net->rank, trace->dropped);
-	if (trace->file.fd >= 0)
-		trace_file_close(&trace->file);
+			  trace->net->rank, dropped);
+	trace_file_close(&trace->writer.file);
 	memory_free(trace);
 }

@@ -5,12 +5,10 @@
 #include "diag/journal.h"
 #include "net/net.h"
 
-/* An operation that is being watched. The caller sets the first field, and zeroes the rest. */
+/* A traced operation. The caller sets `called_at`, and zeroes the rest. */
 struct slice {
 	int64_t called_at;
-	off_t place; /* of its event in the file; 0 if it has none */
-	size_t bytes;
-	unsigned row;
+	unsigned row; /* counted from 1 */
 };
 
 /* For a net that has joined. NULL on failure. */
@@ -18,6 +16,7 @@ struct trace *trace_open(const struct net *net, struct error *error);
 /* NULL is ignored. */
 void trace_close(struct trace *trace);
 
+/* Records the start of an operation. One that ends inside its call needs only trace_end. */
 void trace_call(struct trace *trace, struct slice *slice, const struct entry *entry);
 /* `message` is NULL on success. */
 void trace_end(struct trace *trace, const struct slice *slice, const struct entry *entry,

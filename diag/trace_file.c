@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 #define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
-#define TRACE_STRETCH_PAGES 64              /* one lock for each thousand operations */
 #define TRACE_LOCK_TIME (250 * MILLISECOND) /* a holder that takes longer is stopped */
 #define TRACE_OPEN_WAITS 120                /* of that time, since at init all ranks want it */
 
@@ -115,8 +114,8 @@ static int take_stretch(struct trace_file *file, size_t pages)
 int trace_file_open(struct trace_file *file, const char *path)
 {
 	standard_files_reserve();
-	*file = (struct trace_file){
-		.fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600), .pages = 1};
+	file->fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	file->pages = 1;
 	if (file->fd < 0)
 		return errno;
 
@@ -125,38 +124,65 @@ int trace_file_open(struct trace_file *file, const char *path)
 		file->locked_out = false;
 		code = take_stretch(file, 1);
 	}
-	if (code)
+	if (code) {
 		close(file->fd);
+		file->fd = -1;
+	}
 	return code;
 }
 
-int trace_file_place(struct trace_file *file, size_t bytes, off_t *place)
+static int write_at(int fd, off_t offset, const char *data, size_t bytes)
 {
-	off_t page_left = TRACE_PAGE - file->next % TRACE_PAGE;
-
-	if (file->next < file->end && (off_t)bytes > page_left)
-		file->next += page_left;
-	if (file->next == file->end) {
-		int code = take_stretch(file, file->pages);
-
-		if (code)
-			return code;
-		file->pages = MIN(file->pages * 2, TRACE_STRETCH_PAGES);
-	}
-	*place = file->next;
-	file->next += (off_t)bytes;
-	return 0;
-}
-
-int trace_file_write(struct trace_file *file, off_t place, const char *event, size_t bytes)
-{
-	ssize_t written = pwrite(file->fd, event, bytes, place);
+	ssize_t written = bytes ? pwrite(fd, data, bytes, offset) : 0;
 
 	return written == (ssize_t)bytes ? 0 : written < 0 ? errno : ENOSPC;
 }
 
+int trace_file_flush(struct trace_file *file)
+{
+	size_t bytes = file->buffered;
+
+	file->buffered = 0;
+	return write_at(file->fd, file->next - (off_t)bytes, file->buffer, bytes);
+}
+
+int trace_file_append(struct trace_file *file, const char *event, size_t bytes, off_t *offset)
+{
+	size_t page_left = TRACE_PAGE - (size_t)file->next % TRACE_PAGE;
+
+	if (file->next < file->end && bytes > page_left) {
+		memset(file->buffer + file->buffered, ' ', page_left);
+		file->buffered += page_left;
+		file->next += (off_t)page_left;
+	}
+	if (file->next == file->end) {
+		int code = trace_file_flush(file);
+
+		if (code || (code = take_stretch(file, file->pages)))
+			return code;
+		file->pages = MIN(file->pages * 2, TRACE_STRETCH_PAGES);
+	}
+	memcpy(file->buffer + file->buffered, event, bytes);
+	*offset = file->next;
+	file->buffered += bytes;
+	file->next += (off_t)bytes;
+	return 0;
+}
+
+int trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes)
+{
+	off_t buffer_start = file->next - (off_t)file->buffered;
+
+	if (offset < buffer_start)
+		return write_at(file->fd, offset, event, bytes);
+	memcpy(file->buffer + (offset - buffer_start), event, bytes);
+	return 0;
+}
+
 void trace_file_close(struct trace_file *file)
 {
-	take_stretch(file, 0); /* mends the closing, if a rank was killed as it moved it */
+	if (file->fd < 0)
+		return;
+	take_stretch(file, 0); /* restores the closing brackets, if a killed rank has lost them */
 	close(file->fd);
 }

@@ -11,7 +11,8 @@
 #include <sys/types.h>
 
 enum {
-	TRACE_PAGE = 4096 /* bytes in the longest event */
+	TRACE_PAGE = 4096,       /* bytes in the longest event */
+	TRACE_STRETCH_PAGES = 64 /* the file is locked once for about a thousand operations */
 };
 
 struct trace_file {
@@ -19,22 +20,26 @@ struct trace_file {
 	off_t next, end; /* what is left of this rank's stretch */
 	size_t pages;    /* in its next one */
 	bool locked_out; /* the last wait for the lock was in vain */
+	size_t buffered; /* bytes before `next` that are only in `buffer` so far */
+	char buffer[TRACE_STRETCH_PAGES * TRACE_PAGE];
 };
 
 /* Makes the directory and its parents, and checks that files can be made in it. Returns 0 or an
  * errno, as the others do. */
 int trace_directory_make(const char *path);
 
-/* Creates the file, unless another rank has. */
+/* Opens the file, and creates it unless another rank has. `file` must be all zeros. */
 int trace_file_open(struct trace_file *file, const char *path);
 
-/* Finds the place for an event. EFBIG at the file's limit, and EWOULDBLOCK, which may pass, while a
- * stopped rank holds the lock. */
-int trace_file_place(struct trace_file *file, size_t bytes, off_t *place);
+/* Buffers an event, which begins with a comma, and sets *offset to its place in the file. Returns
+ * EFBIG at the file's size limit, and EWOULDBLOCK for as long as a stopped rank holds the lock. */
+int trace_file_append(struct trace_file *file, const char *event, size_t bytes, off_t *offset);
+int trace_file_flush(struct trace_file *file);
 
-/* An event begins with a comma. Another of the same length may be written over it. */
-int trace_file_write(struct trace_file *file, off_t place, const char *event, size_t bytes);
+/* Overwrites an event with another of the same length. */
+int trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes);
 
+/* It may also be called after trace_file_open has failed. */
 void trace_file_close(struct trace_file *file);
 
 #endif

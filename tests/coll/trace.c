@@ -326,3 +326,25 @@ Test(trace, a_long_run_takes_no_more_memory)
 	RUN(1, long_run, .before = trace_on, .modes = MODE_CALLER);
 	assert_count(events(), "'allreduce' ok", 10001);
 }
+
+/* More operations than the ring holds, with more names than there are templates. */
+static void burst(tutti_group *world)
+{
+	char name[16];
+
+	for (int i = 0; i < 40000; i++) {
+		snprintf(name, sizeof(name), "step %d", i < 3000 ? i % 1000 : 7);
+		sum_once(world, name);
+	}
+}
+
+Test(trace, a_burst_keeps_every_operation_and_its_name)
+{
+	RUN(1, burst, .before = trace_on, .modes = MODE_CALLER);
+
+	struct shell *shell =
+		shell_run("cd \"$SCRIPT\" && grep -c '\"X\".*allreduce #[0-9]* .step 7. ' * && "
+			  "grep -c '\"X\".*allreduce #[123]000 .step 999. ' * && grep -c '\"X\"' *",
+			  directory);
+	cr_assert_str_eq(shell->out, "37003\n3\n40000\n");
+}
