@@ -4,7 +4,7 @@
 #include "coll/api/collectives.h"
 #include "coll/op/lane.h"
 #include "diag/trace.h"
-#include "runtime/loop/tuning.h"
+#include "runtime/loop/loop.h"
 
 #include <inttypes.h>
 

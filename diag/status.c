@@ -11,7 +11,7 @@
  *                                     that the rank is known to have called */
 #include "diag/observe.h"
 #include "net/fault/stragglers.h"
-#include "runtime/loop/tuning.h"
+#include "runtime/loop/loop.h"
 
 #include <inttypes.h>
 
@@ -76,9 +76,8 @@ static void add_self(const struct inquiry *inquiry, struct text *answer)
 
 	if (journal_recall(&world->journal, 0, &entry))
 		describe_ended(world, &entry, &last);
-	text_add(answer, "self %d %zu %" PRIu64 " %s\n",
-		 world->runtime->driving || world->runtime->sleepers, count_pending(world),
-		 world->journal.ended - inquiry->ended_before, last.text);
+	text_add(answer, "self %d %zu %" PRIu64 " %s\n", runtime_has_waiters(world->runtime),
+		 count_pending(world), world->journal.ended - inquiry->ended_before, last.text);
 }
 
 static void add_work(const struct op *op, bool holds_up, struct text *answer)

@@ -1,8 +1,8 @@
-/* Embeds a runtime in the application's event loop, its host.
+/* The API that embeds a runtime in the application's event loop, which is called the embedder.
  *
- * A post rings the host's bell, and does not call on the progress thread: the dispatch that follows
- * spins for a moment, which is all that a small operation takes. Only what outlasts that is left
- * to the progress thread, or without one to the kernel, which wakes the host when there is more. */
+ * A post signals the embedder's descriptor and leaves the progress thread alone. The dispatch that
+ * follows spins briefly, which is enough for a small operation. Longer work goes to the progress
+ * thread. Without that thread, the kernel wakes the embedder whenever the loop has an event. */
 #include "runtime/embed.h"
 
 #include "runtime/base/sized.h"
@@ -15,81 +15,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define DISPATCH_MISSES 4 /* spins in a row that end with no result, */
-#define DISPATCH_RETRY 16 /* after which only one post in this many gets one */
-
-static bool is_busy(const tutti_runtime *runtime)
-{
-	return !list_empty(&runtime->pending) || !list_empty(&runtime->due) || runtime->calling;
-}
-
-static void tell_busy(tutti_runtime *runtime)
-{
-	struct host *host = &runtime->host;
-
-	if (host->busy == is_busy(runtime))
-		return;
-	host->busy = !host->busy;
-	if (host->state && host->adapter.keep_alive)
-		host->adapter.keep_alive(host->state, host->busy);
-}
-
-void host_ring(tutti_runtime *runtime)
-{
-	struct host *host = &runtime->host;
-
-	if (!host->rung && (runtime->posted || runtime->news || callbacks_wait(runtime) ||
-			    host->busy != is_busy(runtime)))
-		host->rung = eventfd_write(host->bell, 1) == 0;
-}
-
-static void hush(struct host *host)
+static void clear_signal(struct embedding *embedding)
 {
 	eventfd_t count;
 
-	if (host->rung)
-		eventfd_read(host->bell, &count);
-	host->rung = false;
-}
-
-void host_update(tutti_runtime *runtime)
-{
-	if (runtime->host.state && !host_is_elsewhere(runtime))
-		tell_busy(runtime);
-	host_ring(runtime);
-	/* While it is awake or about to be, peers need not pay for waking this rank. */
-	if (!runtime->threaded && !runtime->driving && !runtime->calling && !runtime->host.rung &&
-	    !loop_arm(&runtime->loop))
-		loop_wake(&runtime->loop);
-}
-
-/* Dispatch. */
-
-/* Spins for posted work, unless such work has been too slow of late. True if the next dispatch
- * should too: one operation has ended, and others may be about to. */
-static bool catch_result(tutti_runtime *runtime)
-{
-	unsigned *misses = &runtime->host.misses;
-
-	if (list_empty(&runtime->due) && !list_empty(&runtime->pending)) {
-		bool hopeful = *misses < DISPATCH_MISSES || *misses % DISPATCH_RETRY == 0;
-
-		*misses = hopeful && progress_linger(runtime) ? 0 : *misses + 1;
-	}
-	return callbacks_wait(runtime) && !list_empty(&runtime->pending);
-}
-
-static void work_for_host(tutti_runtime *runtime)
-{
-	bool more = !runtime->threaded && progress_burst(runtime);
-
-	if (runtime->posted && runtime->embedded && !more) {
-		runtime->posted = catch_result(runtime);
-		runtime->urgent =
-			runtime->threaded &&
-			(runtime->sleepers || (!runtime->posted && !list_empty(&runtime->pending)));
-	}
-	runtime->news = more;
+	if (embedding->signalled)
+		eventfd_read(embedding->eventfd, &count);
+	embedding->signalled = false;
 }
 
 static tutti_status refuse_null(void)
@@ -104,12 +36,12 @@ int tutti_runtime_dispatch(tutti_runtime *runtime)
 		return -1;
 	}
 	runtime_lock(runtime);
-	hush(&runtime->host);
-	work_for_host(runtime);
+	clear_signal(&runtime->embedding);
+	progress_dispatch(runtime);
 
 	int count = callbacks_run(runtime);
-	if (!runtime->host.state)
-		tell_busy(runtime);
+	if (!runtime->embedding.state)
+		runtime_report_busy(runtime);
 	runtime_leave(runtime);
 	return count;
 }
@@ -120,7 +52,7 @@ bool tutti_runtime_busy(tutti_runtime *runtime)
 		return false;
 	runtime_lock(runtime);
 
-	bool busy = is_busy(runtime);
+	bool busy = runtime_is_busy(runtime);
 	runtime_unlock(runtime);
 	return busy;
 }
@@ -130,60 +62,58 @@ tutti_status tutti_runtime_confine_callbacks(tutti_runtime *runtime, bool confin
 	if (!runtime)
 		return refuse_null();
 	runtime_lock(runtime);
-	runtime->confined = confined;
+	runtime->callback_policy = confined ? CALLBACKS_CONFINED : CALLBACKS_ANYWHERE;
 	condition_wake(&runtime->changed);
 	runtime_leave(runtime);
 	return TUTTI_OK;
 }
-
-/* Joining and leaving. */
 
 static bool watches(int epoll, int fd)
 {
 	return epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
-/* The loop's descriptor alone would not do: a thread that waits takes its events. */
-static bool open_descriptor(tutti_runtime *runtime)
+static void close_descriptor(struct embedding *embedding)
 {
-	struct host *host = &runtime->host;
-
-	standard_files_reserve();
-	host->fd = host->bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	if (host->bell < 0 || runtime->threaded)
-		return host->bell >= 0;
-	host->fd = epoll_create1(EPOLL_CLOEXEC);
-	return host->fd >= 0 && watches(host->fd, host->bell) &&
-	       watches(host->fd, loop_fd(&runtime->loop));
+	if (embedding->fd >= 0 && embedding->fd != embedding->eventfd)
+		close(embedding->fd);
+	if (embedding->eventfd >= 0)
+		close(embedding->eventfd);
+	embedding->eventfd = embedding->fd = -1;
 }
 
-static void close_descriptor(struct host *host)
+/* With a progress thread the embedder watches just the eventfd. Without one it watches an epoll set
+ * of the eventfd and the loop. The loop alone would not do, since a waiting thread takes its
+ * events. */
+static tutti_status open_descriptor(tutti_runtime *runtime)
 {
-	if (host->fd >= 0 && host->fd != host->bell)
-		close(host->fd);
-	if (host->bell >= 0)
-		close(host->bell);
-	host->bell = host->fd = -1;
-}
+	struct embedding *embedding = &runtime->embedding;
 
-static tutti_status need_descriptor(tutti_runtime *runtime)
-{
-	if (runtime->host.fd >= 0 || open_descriptor(runtime))
+	if (embedding->fd >= 0)
 		return TUTTI_OK;
+	standard_files_reserve();
 
-	tutti_status status =
-		error_system(error_last(), errno, "cannot create the runtime's descriptor");
-	close_descriptor(&runtime->host);
-	return status;
+	int fd = embedding->eventfd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	if (fd >= 0 && !runtime->threaded)
+		fd = epoll_create1(EPOLL_CLOEXEC);
+	embedding->fd = fd;
+	if (fd >= 0 && (runtime->threaded ||
+			(watches(fd, embedding->eventfd) && watches(fd, loop_fd(&runtime->loop)))))
+		return TUTTI_OK;
+	error_system(error_last(), errno, "cannot create the runtime's descriptor");
+	close_descriptor(embedding);
+	return error_last()->status;
 }
 
 static void embed(tutti_runtime *runtime)
 {
-	if (!runtime->embedded) {
-		runtime->posted = !list_empty(&runtime->pending);
-		runtime->news = false;
-	}
-	runtime->embedded = runtime->callers_call_back = true;
+	if (runtime->embedded)
+		return;
+	runtime->embedded = true;
+	runtime->embedding.posted = !list_empty(&runtime->pending);
+	runtime->embedding.progressed = false;
+	if (runtime->next_owner == OWNED_BY_NOBODY)
+		runtime_hand_over(runtime, OWNED_BY_EMBEDDER);
 }
 
 int tutti_runtime_fd(tutti_runtime *runtime)
@@ -193,35 +123,35 @@ int tutti_runtime_fd(tutti_runtime *runtime)
 		return -1;
 	}
 	runtime_lock(runtime);
-	if (need_descriptor(runtime) == TUTTI_OK)
+	if (open_descriptor(runtime) == TUTTI_OK)
 		embed(runtime);
 
-	int fd = runtime->host.fd;
+	int fd = runtime->embedding.fd;
 	runtime_leave(runtime);
 	return fd;
 }
 
 static tutti_status attach(tutti_runtime *runtime, const tutti_adapter *adapter, void *loop)
 {
-	struct host *host = &runtime->host;
+	struct embedding *embedding = &runtime->embedding;
+	tutti_adapter *ours = &embedding->adapter;
 
-	if (host->state)
+	if (embedding->state)
 		return error_set(error_last(), TUTTI_INVALID,
 				 "the runtime is attached to a loop already; detach it first");
-	if (sized_read(&host->adapter, sizeof(host->adapter), adapter, "adapter", error_last()) !=
-		    TUTTI_OK ||
-	    need_descriptor(runtime) != TUTTI_OK)
+	if (sized_read(ours, sizeof(*ours), adapter, "adapter", error_last()) != TUTTI_OK ||
+	    open_descriptor(runtime) != TUTTI_OK)
 		return error_last()->status;
-	if (!host->adapter.start || !host->adapter.stop)
+	if (!ours->start || !ours->stop)
 		return error_set(error_last(), TUTTI_INVALID,
 				 "an adapter needs both a start and a stop function");
 	errno = 0;
-	host->state = host->adapter.start(loop, runtime, host->fd);
-	if (!host->state)
+	embedding->state = ours->start(loop, runtime, embedding->fd);
+	if (!embedding->state)
 		return error_system(error_last(), errno ? errno : EIO,
 				    "the event loop cannot watch the runtime's descriptor");
-	host->thread = pthread_self();
-	host->busy = false;
+	embedding->thread = pthread_self();
+	embedding->busy = false;
 	embed(runtime);
 	return TUTTI_OK;
 }
@@ -235,18 +165,16 @@ tutti_status tutti_runtime_attach(tutti_runtime *runtime, const tutti_adapter *a
 	runtime_lock(runtime);
 
 	tutti_status status = attach(runtime, adapter, loop);
-	condition_wake(&runtime->changed); /* waiters may have callbacks to stop waiting for */
+	condition_wake(&runtime->changed); /* Waits on other threads no longer await callbacks. */
 	runtime_leave(runtime);
 	return status;
 }
 
-void embed_stop_adapter(tutti_runtime *runtime)
+static void stop_adapter(struct embedding *embedding)
 {
-	struct host *host = &runtime->host;
-
-	if (host->state)
-		host->adapter.stop(host->state);
-	host->state = NULL;
+	if (embedding->state)
+		embedding->adapter.stop(embedding->state);
+	embedding->state = NULL;
 }
 
 tutti_status tutti_runtime_detach(tutti_runtime *runtime)
@@ -256,23 +184,30 @@ tutti_status tutti_runtime_detach(tutti_runtime *runtime)
 	if (!runtime)
 		return refuse_null();
 	runtime_lock(runtime);
-	if (host_is_elsewhere(runtime)) {
+	if (runtime_attached_elsewhere(runtime)) {
 		status = error_set(error_last(), TUTTI_INVALID,
 				   "only the thread that attached a loop can detach it");
 	} else if (runtime->embedded) {
-		embed_stop_adapter(runtime);
-		hush(&runtime->host);
-		runtime->embedded = runtime->callers_call_back = false;
-		runtime_expect(runtime);
-		condition_wake(&runtime->changed); /* callbacks may now be a waiter's to run */
+		stop_adapter(&runtime->embedding);
+		clear_signal(&runtime->embedding);
+		runtime->embedded = false;
+		runtime_hand_over(runtime, runtime->threaded ? OWNED_BY_THREAD : OWNED_BY_NOBODY);
+		condition_wake(&runtime->changed); /* Waits may now have to run the callbacks. */
 	}
 	runtime_leave(runtime);
 	return status;
 }
 
-void host_close(tutti_runtime *runtime)
+void embed_release_callbacks(tutti_runtime *runtime)
 {
-	embed_stop_adapter(runtime);
-	close_descriptor(&runtime->host);
+	stop_adapter(&runtime->embedding);
+	if (runtime->callback_policy == CALLBACKS_CONFINED)
+		runtime->callback_policy = CALLBACKS_IN_CALLERS;
+}
+
+void embed_close(tutti_runtime *runtime)
+{
+	stop_adapter(&runtime->embedding);
+	close_descriptor(&runtime->embedding);
 	runtime->embedded = false;
 }

@@ -2,10 +2,8 @@
  * mitigations add to a system call, so now and then the kernel's own count corrects the limit. */
 #include "runtime/oversubscription.h"
 
-#include "runtime/base/span.h"
-#include "runtime/tuning.h"
-
 #include <sched.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #define HOGGED_WEIGHT 4 /* quick yields that make up for a slow one */
@@ -22,7 +20,7 @@ void oversubscription_set_quota(struct oversubscription *oversubscription, int64
 	if (quota >= (int64_t)ranks * 1000)
 		return;
 	oversubscription->present = OVERSUBSCRIBED_YIELDS;
-	oversubscription->hogged_until = NEVER;
+	oversubscription->no_yield_until = NEVER;
 }
 
 int64_t oversubscription_yield(struct oversubscription *oversubscription, const struct loop *loop,
@@ -54,7 +52,7 @@ int64_t oversubscription_record(struct oversubscription *oversubscription,
 		oversubscription->allowance =
 			MIN(MAX(better, LONE_YIELD), LONE_YIELD_LONGEST) - LONE_YIELD;
 	}
-	if (slow || oversubscription->hogged_until == NEVER)
+	if (slow || oversubscription->no_yield_until == NEVER)
 		oversubscription->present = OVERSUBSCRIBED_YIELDS;
 	else
 		oversubscription->present -= oversubscription->present > 0;
@@ -65,7 +63,7 @@ int64_t oversubscription_record(struct oversubscription *oversubscription,
 	else if (oversubscription->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
 		oversubscription->hogging += HOGGED_WEIGHT;
 	else
-		oversubscription->hogged_until = MAX(oversubscription->hogged_until,
-						     yield->began + yield->took + HOGGED_PAUSE);
+		oversubscription->no_yield_until = MAX(oversubscription->no_yield_until,
+						       yield->began + yield->took + HOGGED_PAUSE);
 	return MAX(yield->took - limit, 0);
 }

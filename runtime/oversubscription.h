@@ -1,36 +1,48 @@
-/* Yielding, and what its duration tells of the other threads that want the core. */
+/* Detects oversubscription, which is more runnable threads than cores, by timing sched_yield. */
 #ifndef RUNTIME_OVERSUBSCRIPTION_H
 #define RUNTIME_OVERSUBSCRIPTION_H
 
 #include "runtime/base/lock.h"
 #include "runtime/loop/loop.h"
 
-/* All zero is a new one. */
+/* A yield that runs no other thread takes from 0.3 to over 1 us, depending on the CPU's security
+ * mitigations. One that switches to another thread and back takes about four times as long. */
+#define LONE_YIELD MICROSECOND               /* the first guess at the limit between the two */
+#define LONE_YIELD_LONGEST (8 * MICROSECOND) /* the highest limit, if no switches are counted */
+#define YIELDS_PER_AUDIT 64                  /* between checks of the limit with getrusage */
+#define OVERSUBSCRIBED_YIELDS 8              /* quick yields in a row that end oversubscription */
+
+/* A hog is a thread that keeps the core for a whole time slice when it is yielded to. */
+#define HOGGED_YIELD (700 * MICROSECOND) /* the scheduler's shortest time slice */
+#define HOGGED_YIELDS 12 /* such yields prove a hog; with 1, 8 ranks on 2 cores lost a third */
+#define HOGGED_PAUSE (50 * MILLISECOND) /* the time without yields that follows */
+
+/* All zero is the initial state. */
 struct oversubscription {
-	unsigned present; /* above 0 while cores are short, and a spin only delays the peer */
-	unsigned hogging; /* grows with yields that lose a time slice, and shrinks with others */
-	int64_t hogged_until; /* until then, sleep instead: a thread that wakes is run first */
-	int64_t allowance;    /* by which a yield that runs nobody else outlasts LONE_YIELD here */
+	unsigned present; /* above 0 while oversubscribed; a spin then only delays the peers */
+	unsigned hogging; /* rises with yields that lose a time slice, and falls with others */
+	int64_t no_yield_until; /* sleep until then, since the scheduler favours a woken thread */
+	int64_t allowance;      /* added to LONE_YIELD to get the limit on this host */
 	unsigned yields;
 };
 
 struct yield {
 	int64_t began, took;
-	bool audited;  /* the kernel was asked, */
-	bool switched; /* and said that another thread has run */
+	bool audited;  /* the kernel's count of context switches was read before and after */
+	bool switched; /* that count has changed */
 };
 
-/* `ranks` processes on this host share `quota`, from cpu_quota. If that is less than a core each,
- * cores count as short from now on. No yield would show it: the cores are idle, and a spin uses up
- * the time that a peer needs. */
+/* Marks the host as oversubscribed for good if `quota`, from cpu_quota, is less than one core for
+ * each of its `ranks`. Yields cannot show this, since the cores are idle, yet spins use up quota.
+ */
 void oversubscription_set_quota(struct oversubscription *oversubscription, int64_t quota,
 				int ranks);
 
-/* Yields, without `lock` unless that is NULL. Returns the time that went to other threads. */
+/* Yields with `lock` released. Returns the time for which other threads ran. */
 int64_t oversubscription_yield(struct oversubscription *oversubscription, const struct loop *loop,
 			       int64_t now, struct lock *lock);
 
-/* The part of that which draws the conclusions. */
+/* Updates the estimate from one yield, and returns the same. It is separate for the tests. */
 int64_t oversubscription_record(struct oversubscription *oversubscription,
 				const struct yield *yield);
 

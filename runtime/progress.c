@@ -1,48 +1,51 @@
-/* Whoever waits, drives. Handing work to another thread costs more than a small operation does, so
- * a waiting caller spins on the loop itself, yields, and only then sleeps. The progress thread
- * keeps out of its way: while callers come by, it dozes and looks in now and then, and once they
- * stay away it drives what they left and sleeps on the loop.
- *
- * When there is a progress thread, it alone talks to the poller. Callers only poll the sources. */
+/* Drives the loop for each of its owners: a caller, the embedder and the progress thread. See
+ * progress.h for the states and their transitions. */
 #include "runtime/progress.h"
 
-#include "runtime/base/span.h"
-#include "runtime/embed.h"
 #include "runtime/future/callbacks.h"
 #include "runtime/future/future.h"
-#include "runtime/tuning.h"
 
 #include <sched.h>
-#include <signal.h>
 
-#define DISPATCH_BURST (100 * MICROSECOND)   /* a timer may wait for two, each a pass longer */
-#define TEST_PASSES 4                        /* in one tutti_test */
-#define DISPATCH_SPIN (50 * MICROSECOND)     /* after a post; enough for a peer to wake up */
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
-#define GLANCE_PERIOD (200 * MICROSECOND)    /* what a glance reads is lost to the shortcut */
-#define HARVEST_PERIOD (20 * MICROSECOND)    /* between system calls for events, while idle */
-#define TIGHT_TEST_GAP (2 * MICROSECOND)     /* tests that are this close together are a spin */
-#define GIVE_WAY_YIELDS 16                   /* the longest that a spinner waits for a contender */
+#define EVENT_POLL_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
+#define IDLE_POLL_PERIOD (200 * MICROSECOND) /* polls take frames away from a post's fast path */
+#define TEST_PASSES 4                        /* polls in one tutti_test */
+#define TIGHT_TEST_GAP (2 * MICROSECOND)     /* tests this close together count as a spin */
+#define CONTENDED_YIELDS 16                  /* how long a spin lets others take the lock */
 
-/* The progress thread, while callers come by. A look costs them under 1%. */
-#define LOOK_PERIOD MILLISECOND
-#define CROWDED_LOOK_PERIOD (4 * MILLISECOND) /* 8 ranks on 2 cores lost 6 to 10% to looks */
-#define LINGER_LOOKS 4 /* without a caller, before it sleeps and has to be woken by a post */
+#define DISPATCH_SLICE (100 * MICROSECOND) /* the time for which one dispatch may do work */
+#define DISPATCH_SPIN (50 * MICROSECOND)   /* after a post; long enough for a peer to wake up */
+#define DISPATCH_MISSES 4                  /* after this many fruitless spins in a row, */
+#define DISPATCH_RETRY 16                  /* only one dispatch in this many spins */
+
+/* Waking from standby this often costs callers under 1%. It cost 8 ranks on 2 cores up to 10%, so
+ * the period is longer on an oversubscribed host. */
+#define STANDBY_PERIOD MILLISECOND
+#define OVERSUBSCRIBED_STANDBY_PERIOD (4 * MILLISECOND)
+#define STANDBY_ROUNDS 4 /* periods without an API call, after which the thread sleeps */
 
 struct spin {
-	int64_t patience;   /* how long to go on while nothing happens */
-	int64_t until;      /* when to stop regardless */
-	int64_t idle_since; /* 0 until the clock is first read in an idle spell */
+	int64_t idle_limit; /* the spin ends when nothing has happened for this long */
+	int64_t deadline;
+	int64_t idle_since; /* 0 until the clock has been read since the last work */
 	unsigned idle_polls;
-	bool harvests, yields;
+	bool polls_events, yields;
 };
 
-static bool harvest(tutti_runtime *runtime, int64_t now)
+/* Handles ready descriptors and timers, unless the last poll was within `period`. It does nothing
+ * while a thread is asleep on the loop, since it could consume the event meant to wake it. */
+static bool poll_events(tutti_runtime *runtime, int64_t now, int64_t period)
 {
-	if (runtime->asleep)
-		return false; /* it would take the event that is to wake the sleeper */
+	if (runtime->state == PROGRESS_ASLEEP || now - runtime->events_polled_at < period)
+		return false;
 	runtime->events_polled_at = now;
 	return loop_poll_events(&runtime->loop);
+}
+
+static bool poll_events_now(tutti_runtime *runtime)
+{
+	return poll_events(runtime, loop_now(&runtime->loop), 0);
 }
 
 static int64_t yield(tutti_runtime *runtime, int64_t now)
@@ -51,47 +54,47 @@ static int64_t yield(tutti_runtime *runtime, int64_t now)
 				      &runtime->lock);
 }
 
-NOINLINE static void give_way(tutti_runtime *runtime)
+NOINLINE static void yield_to_contenders(tutti_runtime *runtime)
 {
 	runtime_unlock(runtime);
-	for (int i = 0; i < GIVE_WAY_YIELDS && runtime->lock.contenders; i++)
+	for (int i = 0; i < CONTENDED_YIELDS && runtime->lock.contenders; i++)
 		sched_yield();
 	runtime_lock(runtime);
 }
 
-/* The part of a spin that reads the clock. */
-NOINLINE static bool spin_slowly(tutti_runtime *runtime, struct spin *spin, bool busy)
+/* The slow part of spin_once, which reads the clock. */
+NOINLINE static bool spin_check_clock(tutti_runtime *runtime, struct spin *spin, bool busy)
 {
 	int64_t now = loop_now(&runtime->loop);
 
 	if (!spin->idle_since)
 		spin->idle_since = now;
 	if (runtime->embedded)
-		host_ring(runtime);
+		runtime_request_dispatch(runtime);
 
 	int64_t idle = busy ? 0 : now - spin->idle_since;
-	int64_t period = idle > SPIN_BEFORE_YIELD ? HARVEST_PERIOD : LOOK_PERIOD;
-	if (spin->harvests && now - runtime->events_polled_at > period)
-		busy |= harvest(runtime, now);
+	if (spin->polls_events)
+		busy |= poll_events(runtime, now,
+				    idle > SPIN_BEFORE_YIELD ? EVENT_POLL_PERIOD : STANDBY_PERIOD);
 	if (busy)
 		spin->idle_since = 0;
-	else if (idle >= spin->patience || runtime->bootstrapping)
+	else if (idle >= spin->idle_limit || runtime->phase == RUNTIME_BOOTSTRAPPING)
 		return false;
-	else if (now < runtime->oversubscription.hogged_until)
-		return idle < SPIN_BEFORE_YIELD && now < spin->until;
+	else if (now < runtime->oversubscription.no_yield_until)
+		return idle < SPIN_BEFORE_YIELD && now < spin->deadline;
 	else if (spin->yields && (runtime->oversubscription.present || idle > SPIN_BEFORE_YIELD))
 		spin->idle_since += yield(runtime, now);
-	return now < spin->until;
+	return now < spin->deadline;
 }
 
-/* One pass. False when it is time to stop spinning. */
+/* Polls once. Returns false when it is time to stop spinning. */
 static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 {
 	bool busy = loop_poll(&runtime->loop);
 
-	/* Relaxed: only a hint, and the lock orders everything else. */
+	/* Relaxed: this is only a hint, and the lock orders everything else. */
 	if (atomic_load_explicit(&runtime->lock.contenders, memory_order_relaxed))
-		give_way(runtime);
+		yield_to_contenders(runtime);
 	if (busy) {
 		spin->idle_since = spin->idle_polls = 0;
 		if (++runtime->polls % BUSY_POLLS_PER_CLOCK)
@@ -101,7 +104,7 @@ static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 		relax();
 		return true;
 	}
-	return spin_slowly(runtime, spin, busy);
+	return spin_check_clock(runtime, spin, busy);
 }
 
 NOINLINE static void sleep_on_loop(tutti_runtime *runtime, int64_t deadline)
@@ -110,62 +113,73 @@ NOINLINE static void sleep_on_loop(tutti_runtime *runtime, int64_t deadline)
 	int64_t left = deadline - loop_now(loop);
 
 	if (left > 0 && loop_arm(loop)) {
-		runtime->asleep = true;
+		runtime->state = PROGRESS_ASLEEP;
 		runtime_unlock(runtime);
 		loop_block(loop, deadline == NEVER ? -1 : left);
 		runtime_lock(runtime);
-		runtime->asleep = false;
+		runtime->state = PROGRESS_AWAKE;
 	}
 	loop_disarm(loop);
-	harvest(runtime, loop_now(loop));
+	poll_events_now(runtime);
 }
 
-static inline bool may_call_back(const tutti_runtime *runtime)
+/* Callers. */
+
+static inline bool wait_runs_callbacks(const tutti_runtime *runtime)
 {
-	return callbacks_wait(runtime) && !callbacks_confined(runtime);
+	return runtime->callback_policy != CALLBACKS_CONFINED &&
+	       !runtime_attached_elsewhere(runtime);
 }
 
-static inline bool settled(const tutti_runtime *runtime, const tutti_future *future)
+static inline bool has_callbacks_for_wait(const tutti_runtime *runtime)
 {
-	return !future_pending(future) && (!future->callbacks || callbacks_confined(runtime));
+	return runtime_has_callbacks(runtime) && wait_runs_callbacks(runtime);
 }
 
-/* Drives as the one caller who does. With a progress thread, it gives up where it would sleep. */
-static void drive(tutti_runtime *runtime, tutti_future *future, int64_t deadline, int64_t patience)
+static inline bool wait_is_over(const tutti_runtime *runtime, const tutti_future *future)
 {
-	struct spin spin = {.patience = patience,
-			    .until = deadline,
-			    .harvests = !runtime->threaded,
+	return !future_pending(future) && (!future->callbacks || !wait_runs_callbacks(runtime));
+}
+
+/* Owns the loop until the wait is over. If there is a progress thread, only that thread may sleep
+ * on the loop, so this also returns when the spin ends. */
+static void drive_as_caller(tutti_runtime *runtime, tutti_future *future, int64_t deadline,
+			    int64_t idle_limit)
+{
+	struct spin spin = {.idle_limit = idle_limit,
+			    .deadline = deadline,
+			    .polls_events = !runtime->threaded,
 			    .yields = true};
 
-	runtime->driving = true;
-	runtime->urgent = false;
+	runtime->owner = OWNED_BY_CALLER;
+	runtime->next_owner = runtime->embedded ? OWNED_BY_EMBEDDER : OWNED_BY_NOBODY;
 	if (!runtime->threaded)
 		loop_disarm(&runtime->loop);
 	for (;;) {
-		if (may_call_back(runtime))
+		if (has_callbacks_for_wait(runtime))
 			callbacks_run(runtime);
-		if (settled(runtime, future))
+		if (wait_is_over(runtime, future))
 			break;
-		if (spin_once(runtime, &spin) || settled(runtime, future))
+		if (spin_once(runtime, &spin) || wait_is_over(runtime, future))
 			continue;
 		if (runtime->threaded || loop_now(&runtime->loop) >= deadline)
 			break;
-		if (!may_call_back(runtime))
+		if (!has_callbacks_for_wait(runtime))
 			sleep_on_loop(runtime, deadline);
-		spin.patience = SPIN_UNATTENDED;
+		spin.idle_limit = SPIN_UNATTENDED;
 		spin.idle_since = 0;
 	}
-	runtime->driving = false;
+	runtime->owner = runtime->next_owner;
 	if (runtime->sleepers && runtime->threaded)
-		runtime->urgent = true;
+		runtime_hand_over(runtime, OWNED_BY_THREAD);
 	else if (runtime->sleepers)
 		condition_wake(&runtime->changed);
 }
 
-NOINLINE static void sleep_on_others(tutti_runtime *runtime, int64_t deadline)
+NOINLINE static void sleep_while_others_drive(tutti_runtime *runtime, int64_t deadline)
 {
-	runtime->urgent = runtime->threaded;
+	if (runtime->threaded)
+		runtime_hand_over(runtime, OWNED_BY_THREAD);
 	runtime_alert(runtime);
 	runtime->sleepers++;
 	condition_wait(&runtime->changed, &runtime->lock, deadline);
@@ -176,14 +190,15 @@ void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadlin
 {
 	future->waiters++;
 	for (bool first = true;; first = false) {
-		if (!runtime->driving && (first || !runtime->threaded))
-			drive(runtime, future, deadline, first ? SPIN_WAITING : SPIN_UNATTENDED);
-		else if (may_call_back(runtime))
+		if (runtime->owner != OWNED_BY_CALLER && (first || !runtime->threaded))
+			drive_as_caller(runtime, future, deadline,
+					first ? SPIN_WAITING : SPIN_UNATTENDED);
+		else if (has_callbacks_for_wait(runtime))
 			callbacks_run(runtime);
-		if (settled(runtime, future) || loop_now(&runtime->loop) >= deadline)
+		if (wait_is_over(runtime, future) || loop_now(&runtime->loop) >= deadline)
 			break;
-		if (!may_call_back(runtime))
-			sleep_on_others(runtime, deadline);
+		if (!has_callbacks_for_wait(runtime))
+			sleep_while_others_drive(runtime, deadline);
 	}
 	future->waiters--;
 }
@@ -191,60 +206,60 @@ void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadlin
 NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)
 {
 	int64_t now = loop_now(&runtime->loop);
-	bool busy = !runtime->threaded && now - runtime->events_polled_at > HARVEST_PERIOD &&
-		    harvest(runtime, now);
+	bool busy = !runtime->threaded && poll_events(runtime, now, EVENT_POLL_PERIOD);
 
-	for (int pass = 0; pass < TEST_PASSES && future_pending(future); pass++) {
-		if (!loop_poll(&runtime->loop))
-			break;
+	for (int i = 0; i < TEST_PASSES && future_pending(future) && loop_poll(&runtime->loop); i++)
 		busy = true;
-	}
-	/* A caller who does nothing but test is spinning, and yields as a waiter would. */
+	/* A caller that tests in a tight loop is spinning, so it yields as often as a wait does. */
 	if (!busy && now - runtime->tested_at < TIGHT_TEST_GAP &&
 	    (runtime->oversubscription.present || ++runtime->polls % IDLE_POLLS_PER_CLOCK == 0))
 		yield(runtime, now);
 	else if (runtime->lock.contenders)
-		give_way(runtime);
-	if (!runtime->closed)
+		yield_to_contenders(runtime);
+	if (runtime->phase != RUNTIME_CLOSED) /* another thread may have finalized meanwhile */
 		runtime->tested_at = loop_now(&runtime->loop);
 }
 
-NOINLINE void progress_glance(tutti_runtime *runtime)
+NOINLINE void progress_poll_idle(tutti_runtime *runtime)
 {
 	int64_t now = loop_now(&runtime->loop);
 
-	if (now - runtime->glanced_at < GLANCE_PERIOD)
+	if (now - runtime->idle_polled_at < IDLE_POLL_PERIOD)
 		return;
-	runtime->glanced_at = now;
-	if (!runtime->threaded && now - runtime->events_polled_at > LOOK_PERIOD)
-		harvest(runtime, now);
+	runtime->idle_polled_at = now;
+	if (!runtime->threaded)
+		poll_events(runtime, now, STANDBY_PERIOD);
 	loop_poll(&runtime->loop);
 }
 
-bool progress_burst(tutti_runtime *runtime)
+/* The embedder. */
+
+/* Polls until the loop is idle or the time slice is over. Returns true if work may be left. */
+static bool poll_for_slice(tutti_runtime *runtime)
 {
 	struct loop *loop = &runtime->loop;
 	int64_t start = loop_now(loop);
 
-	if (runtime->asleep)
+	if (runtime->state == PROGRESS_ASLEEP)
 		return false;
 	loop_disarm(loop);
 
-	bool harvested = harvest(runtime, start);
+	bool had_events = poll_events(runtime, start, 0);
 	while (loop_poll(loop))
-		if (loop_now(loop) - start > DISPATCH_BURST)
+		if (loop_now(loop) - start > DISPATCH_SLICE)
 			return true;
-	/* One harvest is bounded, so only an empty one shows that nothing is left. */
-	return harvested && harvest(runtime, start);
+	/* One poll handles a limited number of events, so only an empty one shows the end. */
+	return had_events && poll_events(runtime, start, 0);
 }
 
-bool progress_linger(tutti_runtime *runtime)
+/* Spins briefly. Returns true once a callback is due or nothing is pending. */
+static bool spin_for_result(tutti_runtime *runtime)
 {
 	struct loop *loop = &runtime->loop;
-	int64_t until = loop_now(loop) + DISPATCH_SPIN;
+	int64_t deadline = loop_now(loop) + DISPATCH_SPIN;
 
 	while (list_empty(&runtime->due) && !list_empty(&runtime->pending)) {
-		if (loop_now(loop) > until || runtime->lock.contenders)
+		if (loop_now(loop) > deadline || runtime->lock.contenders)
 			return false;
 		if (!loop_poll(loop))
 			relax();
@@ -252,135 +267,115 @@ bool progress_linger(tutti_runtime *runtime)
 	return true;
 }
 
-/* The application's loop may be waiting for this very core, and the scheduler would let its timers
- * wait for a whole time slice. Returns when the present turn began. */
-NOINLINE static int64_t take_turns(tutti_runtime *runtime, int64_t began)
+void progress_dispatch(tutti_runtime *runtime)
+{
+	struct embedding *embedding = &runtime->embedding;
+	bool work_left = !runtime->threaded && poll_for_slice(runtime);
+
+	if (embedding->posted && runtime->embedded && !work_left) {
+		unsigned misses = embedding->misses;
+		bool spins = misses < DISPATCH_MISSES || misses % DISPATCH_RETRY == 0;
+
+		if (list_empty(&runtime->due) && !list_empty(&runtime->pending))
+			embedding->misses = spins && spin_for_result(runtime) ? 0 : misses + 1;
+
+		/* If one operation has just ended, others may follow, so the next dispatch spins
+		 * too. */
+		bool pending = !list_empty(&runtime->pending);
+		embedding->posted = pending && runtime_has_callbacks(runtime);
+
+		bool needs_thread = runtime->sleepers || (pending && !embedding->posted);
+		runtime_hand_over(runtime, runtime->threaded && needs_thread ? OWNED_BY_THREAD
+									     : OWNED_BY_EMBEDDER);
+	}
+	embedding->progressed = work_left;
+}
+
+/* The progress thread. */
+
+/* Yields once in each DISPATCH_SLICE. The embedder may be waiting for this core, and its timers
+ * would otherwise be late by a whole scheduler time slice. Returns the start of the present slice.
+ */
+NOINLINE static int64_t share_core(tutti_runtime *runtime, int64_t start)
 {
 	int64_t now = loop_now(&runtime->loop);
 
-	if (began && (now - began < DISPATCH_BURST || now < runtime->oversubscription.hogged_until))
-		return began;
-	return began ? now + yield(runtime, now) : now;
+	if (!start)
+		return now;
+	if (now - start < DISPATCH_SLICE || now < runtime->oversubscription.no_yield_until)
+		return start;
+	return now + yield(runtime, now);
 }
 
-/* Drives until nothing happens or a caller turns up. True if it did anything. */
-static bool drive_unattended(tutti_runtime *runtime)
+/* Drives until the loop is idle or a caller takes over. Returns true if it did any work. */
+static bool drive_as_thread(tutti_runtime *runtime)
 {
-	struct spin spin = {.until = NEVER, .harvests = true};
-	uint64_t visits = runtime->visits;
+	struct spin spin = {.deadline = NEVER, .polls_events = true};
+	uint64_t calls = runtime->calls;
 	unsigned polls = runtime->polls;
-	int64_t turn = 0;
+	int64_t slice_start = 0;
 
 	do {
 		if (runtime->embedded)
-			turn = take_turns(runtime, turn);
-		if (may_call_back(runtime) && !runtime->callers_call_back)
+			slice_start = share_core(runtime, slice_start);
+		if (runtime_has_callbacks_for_thread(runtime))
 			callbacks_run(runtime);
-		if (runtime->embedded && (runtime->news || !list_empty(&runtime->due)))
+		if (runtime->embedded &&
+		    (runtime->embedding.progressed || !list_empty(&runtime->due)))
 			runtime_alert(runtime);
-		if (runtime->driving || (runtime->visits != visits && !runtime->urgent))
+
+		bool owns = runtime->owner == OWNED_BY_THREAD;
+		if (runtime->owner == OWNED_BY_CALLER || (!owns && runtime->calls != calls))
 			break;
 
-		bool expecting = runtime->polls != polls || runtime->urgent;
-		spin.patience = expecting && !list_empty(&runtime->pending) ? SPIN_UNATTENDED : 0;
-		spin.yields = runtime->urgent && runtime->oversubscription.present;
-	} while (!runtime->stopping && spin_once(runtime, &spin));
+		bool expects_more =
+			(owns || runtime->polls != polls) && !list_empty(&runtime->pending);
+		spin.idle_limit = expects_more ? SPIN_UNATTENDED : 0;
+		spin.yields = owns && runtime->oversubscription.present;
+	} while (runtime->phase != RUNTIME_STOPPING && spin_once(runtime, &spin));
 	return runtime->polls != polls;
 }
 
-static void doze(tutti_runtime *runtime)
+static void stand_by(tutti_runtime *runtime)
 {
-	int64_t period = runtime->driving && runtime->oversubscription.present ? CROWDED_LOOK_PERIOD
-									       : LOOK_PERIOD;
+	bool competes = runtime->owner == OWNED_BY_CALLER && runtime->oversubscription.present;
+	int64_t period = competes ? OVERSUBSCRIBED_STANDBY_PERIOD : STANDBY_PERIOD;
 
-	runtime->dozing = true;
-	condition_wait(&runtime->nudge, &runtime->lock, loop_now(&runtime->loop) + period);
-	runtime->dozing = false;
-	harvest(runtime, loop_now(&runtime->loop));
+	runtime->state = PROGRESS_STANDBY;
+	condition_wait(&runtime->standby, &runtime->lock, loop_now(&runtime->loop) + period);
+	runtime->state = PROGRESS_AWAKE;
+	poll_events_now(runtime);
 }
 
-static void attend(tutti_runtime *runtime)
+void progress_run_thread(tutti_runtime *runtime)
 {
-	uint64_t seen = 0;
-	unsigned quiet_looks = 0; /* in a row, without a visit */
+	uint64_t calls = 0;
+	unsigned quiet_rounds = 0; /* consecutive rounds without an API call */
 	bool slept = false;
 
-	while (!runtime->stopping) {
-		bool visited = runtime->visits != seen;
+	while (runtime->phase != RUNTIME_STOPPING) {
+		bool called = runtime->calls != calls;
 
-		seen = runtime->visits;
-		quiet_looks = visited ? 0 : quiet_looks + (quiet_looks < LINGER_LOOKS);
+		calls = runtime->calls;
+		quiet_rounds = called ? 0 : quiet_rounds + (quiet_rounds < STANDBY_ROUNDS);
 
-		/* A caller who has just woken us is most likely about to wait. */
-		bool worked = (runtime->urgent || !(slept && visited)) && drive_unattended(runtime);
-		bool left_work = !list_empty(&runtime->pending) && (worked || quiet_looks > 0);
-		bool deserted =
-			runtime->visits == seen && (left_work || quiet_looks == LINGER_LOOKS);
+		/* If a post has just woken this thread, its caller is probably about to wait. */
+		bool drives = runtime->next_owner == OWNED_BY_THREAD || !(slept && called);
+		bool worked = drives && drive_as_thread(runtime);
+		bool work_left = !list_empty(&runtime->pending) && (worked || quiet_rounds > 0);
+		bool callers_gone =
+			runtime->calls == calls && (work_left || quiet_rounds == STANDBY_ROUNDS);
+		bool sleeps = runtime->owner == OWNED_BY_THREAD ||
+			      (runtime->owner != OWNED_BY_CALLER && callers_gone);
 
-		slept = !runtime->driving && (runtime->urgent || deserted);
 		if (runtime->embedded)
 			runtime_alert(runtime);
-		if (runtime->stopping ||
-		    (slept && may_call_back(runtime) && !runtime->callers_call_back))
-			slept = false;
-		else if (slept)
+		if (runtime->phase == RUNTIME_STOPPING)
+			break;
+		slept = sleeps && !runtime_has_callbacks_for_thread(runtime);
+		if (slept)
 			sleep_on_loop(runtime, NEVER);
-		else
-			doze(runtime);
+		else if (!sleeps)
+			stand_by(runtime);
 	}
-}
-
-struct launch {
-	tutti_runtime *runtime;
-	tutti_loop kind;
-	struct error *error;
-	tutti_status status;
-};
-
-static void *progress_main(void *arg)
-{
-	struct launch *launch = arg;
-	tutti_runtime *runtime = launch->runtime;
-
-	pthread_setname_np(pthread_self(), "tutti");
-	runtime_lock(runtime);
-	launch->status = loop_open(&runtime->loop, launch->kind, true, launch->error);
-	condition_wake(&runtime->changed);
-	if (launch->status == TUTTI_OK) {
-		attend(runtime);
-		loop_close(&runtime->loop);
-	}
-	runtime_unlock(runtime);
-	return NULL;
-}
-
-tutti_status progress_start(tutti_runtime *runtime, tutti_loop kind, struct error *error)
-{
-	struct launch launch = {runtime, kind, error, TUTTI_PENDING};
-	sigset_t all, before;
-
-	sigfillset(&all); /* the application's signals are not for this thread */
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(&runtime->thread, NULL, progress_main, &launch);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (code)
-		return error_system(error, code, "cannot start the progress thread");
-
-	runtime_lock(runtime);
-	while (launch.status == TUTTI_PENDING)
-		condition_wait(&runtime->changed, &runtime->lock, NEVER);
-	runtime_unlock(runtime);
-	if (launch.status != TUTTI_OK)
-		pthread_join(runtime->thread, NULL);
-	return launch.status;
-}
-
-void progress_stop(tutti_runtime *runtime)
-{
-	runtime->stopping = true;
-	loop_wake(&runtime->loop);
-	condition_wake(&runtime->nudge);
-	runtime_unlock(runtime);
-	pthread_join(runtime->thread, NULL);
-	runtime_lock(runtime);
 }

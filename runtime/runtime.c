@@ -1,17 +1,7 @@
-/* A runtime's life, its lock, and the waking of whoever has to drive it. */
+/* Allocates and frees a runtime, and wakes the owner of its loop. */
 #include "runtime/runtime.h"
 
-#include "runtime/embed.h"
-#include "runtime/future/callbacks.h"
-#include "runtime/progress.h"
-
-#include <errno.h>
-
-static void destroy(tutti_runtime *runtime)
-{
-	pool_empty(&runtime->pool);
-	memory_free(runtime);
-}
+#include <sys/eventfd.h>
 
 tutti_runtime *runtime_new(void)
 {
@@ -23,70 +13,67 @@ tutti_runtime *runtime_new(void)
 	list_init(&runtime->finished);
 	list_init(&runtime->aborting);
 	list_init(&runtime->due);
-	runtime->host.bell = runtime->host.fd = -1;
+	runtime->embedding.eventfd = runtime->embedding.fd = -1;
 	return runtime;
-}
-
-tutti_runtime *runtime_open(tutti_loop kind, bool threaded, struct error *error)
-{
-	tutti_runtime *runtime = runtime_new();
-
-	if (!runtime) {
-		error_system(error, ENOMEM, "cannot create the runtime");
-		return NULL;
-	}
-	runtime->threaded = threaded;
-
-	if ((threaded ? progress_start(runtime, kind, error)
-		      : loop_open(&runtime->loop, kind, false, error)) == TUTTI_OK)
-		return runtime;
-	destroy(runtime);
-	return NULL;
-}
-
-void runtime_close(tutti_runtime *runtime)
-{
-	host_close(runtime);
-	/* Other threads may still be on their way out of a wait. */
-	while (runtime->sleepers || runtime->driving) {
-		runtime_alert(runtime);
-		condition_wait(&runtime->changed, &runtime->lock, loop_deadline(&runtime->loop, 1));
-	}
-	if (runtime->threaded)
-		progress_stop(runtime);
-	else
-		loop_close(&runtime->loop);
-	runtime->urgent = false;
-	runtime->closed = true;
-	pool_empty(&runtime->pool);
-	runtime_abandon(runtime);
 }
 
 NOINLINE void runtime_abandon(tutti_runtime *runtime)
 {
 	bool unused = list_empty(&runtime->finished);
 
+	pool_empty(&runtime->pool);
 	runtime_unlock(runtime);
 	if (unused)
-		destroy(runtime);
+		memory_free(runtime);
+}
+
+void runtime_report_busy(tutti_runtime *runtime)
+{
+	struct embedding *embedding = &runtime->embedding;
+
+	if (embedding->busy == runtime_is_busy(runtime))
+		return;
+	embedding->busy = !embedding->busy;
+	if (embedding->state && embedding->adapter.keep_alive)
+		embedding->adapter.keep_alive(embedding->state, embedding->busy);
+}
+
+void runtime_request_dispatch(tutti_runtime *runtime)
+{
+	struct embedding *embedding = &runtime->embedding;
+
+	if (!embedding->signalled &&
+	    (embedding->posted || embedding->progressed || runtime_has_callbacks(runtime) ||
+	     embedding->busy != runtime_is_busy(runtime)))
+		embedding->signalled = eventfd_write(embedding->eventfd, 1) == 0;
+}
+
+/* The embedder may sleep at any time after this, so all further work has to wake it. */
+static void alert_embedder(tutti_runtime *runtime)
+{
+	if (runtime->embedding.state && !runtime_attached_elsewhere(runtime))
+		runtime_report_busy(runtime);
+	runtime_request_dispatch(runtime);
+
+	/* Peers make a system call to wake an armed loop, so it is not armed if a poll is coming.
+	 */
+	bool poll_coming = runtime->calling || runtime->embedding.signalled;
+	if (!runtime->threaded && runtime->owner == OWNED_BY_EMBEDDER && !poll_coming &&
+	    !loop_arm(&runtime->loop))
+		loop_wake(&runtime->loop);
 }
 
 NOINLINE void runtime_alert(tutti_runtime *runtime)
 {
-	if (runtime->asleep)
+	if (runtime->state == PROGRESS_ASLEEP)
 		loop_wake(&runtime->loop);
 	if (runtime->embedded)
-		host_update(runtime);
-	if (runtime->threaded) {
-		bool wanted =
-			runtime->urgent || (callbacks_wait(runtime) &&
-					    !runtime->callers_call_back && !runtime->confined);
-
-		if (wanted && runtime->dozing && !runtime->driving) {
-			runtime->dozing = false;
-			runtime->urgent = true;
-			condition_wake(&runtime->nudge);
-		}
+		alert_embedder(runtime);
+	if (runtime->state == PROGRESS_STANDBY && runtime->owner != OWNED_BY_CALLER &&
+	    (runtime->owner == OWNED_BY_THREAD || runtime_has_callbacks_for_thread(runtime))) {
+		runtime_hand_over(runtime, OWNED_BY_THREAD);
+		runtime->state = PROGRESS_AWAKE;
+		condition_wake(&runtime->standby);
 	}
 }
 

@@ -6,6 +6,7 @@
 #include "net/p2p/delivery.h"
 #include "runtime/embed.h"
 #include "runtime/future/callbacks.h"
+#include "runtime/lifecycle.h"
 #include "runtime/progress.h"
 
 #include <inttypes.h>
@@ -107,7 +108,7 @@ static tutti_future *start(struct world *world)
 		return future;
 	list_append(&runtime->pending, &future->link);
 
-	runtime->posted = true;
+	runtime->embedding.posted = true;
 	future_abort(&world->init->future);
 	if (world->state == WORLD_FAILED)
 		finalize_conclude(world);
@@ -153,7 +154,7 @@ static bool settle_once(tutti_runtime *runtime)
 
 static void abort_the_rest(tutti_runtime *runtime)
 {
-	runtime->closing = true;
+	runtime->phase = RUNTIME_CLOSING;
 	do {
 		while (!list_empty(&runtime->pending)) {
 			tutti_future *first = OWNER(runtime->pending.next, tutti_future, link);
@@ -220,9 +221,7 @@ tutti_status tutti_finalize(tutti_group *group)
 	struct world *world = group->world;
 	tutti_runtime *runtime = world->runtime;
 	runtime_lock(runtime);
-	embed_stop_adapter(runtime);
-	runtime->callers_call_back |= runtime->confined;
-	runtime->confined = false;
+	embed_release_callbacks(runtime);
 	progress_wait(runtime, start(world), NEVER);
 	if (world->state == WORLD_OPEN)
 		world->state = WORLD_LEAVING;

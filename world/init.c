@@ -9,6 +9,7 @@
 #include "runtime/base/standard_files.h"
 #include "runtime/cpu_quota.h"
 #include "runtime/future/callbacks.h"
+#include "runtime/lifecycle.h"
 #include "world/tuning.h"
 
 #include <errno.h>
@@ -21,7 +22,7 @@ static void fail(struct world *world, const struct error *error)
 	future_unlisten(&world->init->step);
 	net_free(&world->net);
 	world->state = WORLD_FAILED;
-	world->runtime->bootstrapping = false;
+	world->runtime->phase = RUNTIME_RUNNING;
 	future_finish(&world->init->future, error->status, error->text);
 }
 
@@ -65,7 +66,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 	oversubscription_set_quota(&world->runtime->oversubscription, cpu_quota(""),
 				   ranks_on_host(&world->net));
 	world->state = WORLD_OPEN;
-	world->runtime->bootstrapping = false;
+	world->runtime->phase = RUNTIME_RUNNING;
 	return TUTTI_OK;
 }
 
@@ -156,7 +157,6 @@ static tutti_future *start(const struct settings *settings, tutti_group **out)
 	tutti_runtime *runtime = world->runtime;
 	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
 	*out = world->group;
-	runtime->bootstrapping = true;
 	net_join(&world->net, &runtime->loop, &runtime->pool, settings, &nccl_negotiator,
 		 on_net_done);
 	runtime_leave(runtime);

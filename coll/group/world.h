@@ -44,7 +44,7 @@ struct join_count {
 struct passage {
 	tutti_future future;
 	struct world *world;
-	struct listener step;
+	struct future_listener step;
 	struct error failure;
 };
 

@@ -122,7 +122,7 @@ struct op {
 
 	/* The run. */
 	unsigned gates; /* things that it waits for before it starts */
-	struct listener after;
+	struct future_listener after;
 	struct timer timer;
 	int64_t timeout_ms, posted_at, deadline, next_probe;
 

@@ -3,7 +3,6 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/units.h"
-#include "runtime/loop/timers.h"
 
 #include <errno.h>
 #include <limits.h>

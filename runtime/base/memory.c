@@ -2,7 +2,6 @@
 #include "runtime/base/memory.h"
 
 #include "runtime/base/error.h"
-#include "runtime/base/tuning.h"
 
 #include <stdlib.h>
 #include <string.h>

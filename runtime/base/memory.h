@@ -2,7 +2,12 @@
 #ifndef RUNTIME_BASE_MEMORY_H
 #define RUNTIME_BASE_MEMORY_H
 
+#include "runtime/base/units.h"
+
 #include <stddef.h>
+
+#define POOL_CLASSES 18 /* the sizes of blocks are the powers of two from 64 B to 8 MiB */
+#define POOL_KEEP_BYTES (32 * MIB) /* free memory that a pool keeps, for 10,000 operations */
 
 /* These return NULL when memory has run out, and never for a size of 0. */
 void *memory_alloc(size_t bytes);
@@ -10,10 +15,6 @@ void *memory_zalloc(size_t count, size_t size);
 void *memory_resize(void *memory, size_t bytes);
 char *memory_strdup(const char *text);
 void memory_free(void *memory);
-
-enum {
-	POOL_CLASSES = 18
-}; /* powers of two, from 64 B to 8 MiB */
 
 /* Free blocks by size. Its user locks it. All zero is an empty pool. */
 struct pool {

@@ -2,7 +2,6 @@
 #include "runtime/base/span.h"
 
 #include "runtime/base/error.h"
-#include "runtime/base/tuning.h"
 
 static bool holds(const struct layout *layout, size_t index, size_t offset)
 {

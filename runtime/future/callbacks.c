@@ -6,7 +6,7 @@
 #define PASS_CALLBACKS 64
 
 struct callback {
-	struct listener listener;
+	struct future_listener listener;
 	void (*function)(tutti_future *, void *);
 	void *arg;
 };
@@ -37,7 +37,8 @@ NOINLINE int callbacks_run(tutti_runtime *runtime)
 	if (runtime->calling)
 		return 0;
 	runtime->calling = true;
-	for (; count < PASS_CALLBACKS && !list_empty(&runtime->due) && !host_is_elsewhere(runtime);
+	for (; count < PASS_CALLBACKS && !list_empty(&runtime->due) &&
+	       !runtime_attached_elsewhere(runtime);
 	     count++) {
 		struct task *task = OWNER(list_pop(&runtime->due), struct task, link);
 
@@ -48,7 +49,7 @@ NOINLINE int callbacks_run(tutti_runtime *runtime)
 	/* A waiter's last callback may have returned, or the rest may be its to run. */
 	if (count && runtime->sleepers)
 		condition_wake(&runtime->changed);
-	if (count && runtime->asleep)
+	if (count && runtime->state == PROGRESS_ASLEEP)
 		loop_wake(&runtime->loop);
 	return count;
 }
@@ -73,7 +74,7 @@ static tutti_status add_callback(tutti_future *future, void (*function)(tutti_fu
 {
 	tutti_runtime *runtime = future->runtime;
 
-	if (runtime->closing)
+	if (runtime->phase >= RUNTIME_CLOSING)
 		return error_set(error_last(), TUTTI_INVALID,
 				 "no callback can be added to %s: its world has been finalized",
 				 future->name);
@@ -95,7 +96,7 @@ tutti_status tutti_on_done(tutti_future *future, void (*callback)(tutti_future *
 			   void *arg)
 {
 	if (!future || !future->runtime) /* no loop could run it */
-		return tutti_test(future);
+		return future_report(future);
 	if (!callback)
 		return error_set(error_last(), TUTTI_INVALID, "callback is NULL");
 	runtime_lock(future->runtime);

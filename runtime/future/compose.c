@@ -10,18 +10,18 @@ enum {
 static void fail_aborted(tutti_future *future)
 {
 	future_fail(future, TUTTI_ABORTED, "%s was aborted%s", future->name,
-		    future->runtime->closing ? " by tutti_finalize" : "");
+		    future->runtime->phase >= RUNTIME_CLOSING ? " by tutti_finalize" : "");
 }
 
 /* A composition reports its inputs' failures, unless nobody is left to look at it. */
-static void pass_on(const tutti_future *future, const struct listener *input)
+static void pass_on(const tutti_future *future, const struct future_listener *input)
 {
 	if (input->future && future->references > 1)
 		input->future->seen = true;
 }
 
 /* Gives `future` the outcome of `input`, and then ends the listening. */
-static void finish_as(tutti_future *future, struct listener *input)
+static void finish_as(tutti_future *future, struct future_listener *input)
 {
 	const tutti_future *from = input->future;
 	tutti_status status = from->status;
@@ -33,14 +33,14 @@ static void finish_as(tutti_future *future, struct listener *input)
 	future_drop(future);
 }
 
-static void abort_input(struct listener *input)
+static void abort_input(struct future_listener *input)
 {
 	if (input->future)
 		future_abort(input->future);
 }
 
 /* After an abort: false if the input is still pending. */
-static bool let_go(const tutti_future *future, struct listener *input)
+static bool let_go(const tutti_future *future, struct future_listener *input)
 {
 	if (input->future && future_pending(input->future))
 		return false;
@@ -53,9 +53,11 @@ static bool let_go(const tutti_future *future, struct listener *input)
 static tutti_future *begin(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
 			   const char *name, tutti_future **failure)
 {
-	tutti_future *future = runtime->closing ? NULL : future_new(runtime, class, bytes, name);
+	tutti_future *future =
+		runtime->phase >= RUNTIME_CLOSING ? NULL : future_new(runtime, class, bytes, name);
 
-	*failure = future_constant(runtime->closing ? FAILURE_CLOSED : FAILURE_NO_MEMORY);
+	*failure = future_constant(runtime->phase >= RUNTIME_CLOSING ? FAILURE_CLOSED
+								     : FAILURE_NO_MEMORY);
 	return future;
 }
 
@@ -67,7 +69,7 @@ static bool foreign(const tutti_runtime *runtime, const tutti_future *future)
 /* All and any. */
 
 struct input {
-	struct listener listener;
+	struct future_listener listener;
 	struct join *join;
 };
 
@@ -192,7 +194,7 @@ tutti_future *compose_any(tutti_runtime *runtime, tutti_future *const *inputs, s
 
 struct then {
 	tutti_future future;
-	struct listener input; /* the first future, and later the second */
+	struct future_listener input; /* the first future, and later the second */
 	tutti_future *(*next)(tutti_future *, void *);
 	void *arg;
 };
@@ -211,7 +213,7 @@ static void on_aborted(struct task *task)
 
 static void end_then(tutti_future *future)
 {
-	struct listener *input = &((struct then *)future)->input;
+	struct future_listener *input = &((struct then *)future)->input;
 
 	if (future == future->runtime->step) /* see follow */
 		return;

@@ -1,13 +1,6 @@
 /* A future's life: how it is made, finished, waited for and freed. */
 #include "runtime/future/future.h"
 
-#include "runtime/future/callbacks.h"
-#include "runtime/progress.h"
-
-#include <string.h>
-
-#define WAITS_PER_GLANCE 64 /* for finished futures, which drive nothing by themselves */
-
 #define CONSTANT(code, text) \
 	{ \
 		.status = (code), .error = (text), .name = "future", .source = -1, \
@@ -53,7 +46,7 @@ static inline tutti_future *make(tutti_runtime *runtime, const struct future_cla
 	future->source = -1;
 	future->count = future->sequence = 0;
 	future->started_ns = future->elapsed_ns = -1;
-	runtime->posted = true;
+	runtime->embedding.posted = true;
 	return future;
 }
 
@@ -65,7 +58,7 @@ tutti_future *future_new(tutti_runtime *runtime, const struct future_class *clas
 
 tutti_future *future_succeeded(tutti_runtime *runtime, const char *name)
 {
-	runtime->news = true;
+	runtime->embedding.progressed = true;
 	return make(runtime, NULL, sizeof(tutti_future), name, TUTTI_OK);
 }
 
@@ -83,7 +76,7 @@ void future_drop(tutti_future *future)
 	pool_return(&runtime->pool, future, future->bytes);
 }
 
-static void schedule(tutti_runtime *runtime, struct listener *listener)
+static void schedule(tutti_runtime *runtime, struct future_listener *listener)
 {
 	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
 		    &listener->task.link);
@@ -97,14 +90,15 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 
 	if (message)
 		future->error = memory_strdup(message);
-	/* Pairs with the load in status_of, for callers who look without the lock. */
+	/* Pairs with the load in future_status, for callers who look without the lock. */
 	atomic_store_explicit(&future->status, status, memory_order_release);
 	list_remove(&future->link);
 	list_append(&runtime->finished, &future->link);
 	while (!list_empty(&future->listeners))
-		schedule(runtime, OWNER(list_pop(&future->listeners), struct listener, task.link));
+		schedule(runtime,
+			 OWNER(list_pop(&future->listeners), struct future_listener, task.link));
 	if (!future->waiters)
-		runtime->news = true;
+		runtime->embedding.progressed = true;
 	if (runtime->sleepers && future->waiters)
 		condition_wake(&runtime->changed);
 	future_drop(future);
@@ -146,7 +140,7 @@ tutti_future *future_orphan(const char *name, const struct error *error)
 	runtime_lock(runtime);
 
 	tutti_future *future = future_failed(runtime, name, error->status, "%s", error->text);
-	runtime->closing = runtime->closed = true;
+	runtime->phase = RUNTIME_CLOSED;
 	runtime_abandon(runtime);
 	return future;
 }
@@ -198,14 +192,7 @@ void future_abort(tutti_future *future)
 		list_append(&runtime->pending, list_pop(&runtime->aborting));
 }
 
-static void observe(tutti_future *future)
-{
-	/* Relaxed: it is read only for finalize's warning. */
-	if (future->runtime)
-		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
-}
-
-void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback)
 {
 	task_init(&listener->task, run);
@@ -217,14 +204,14 @@ void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener
 		schedule(runtime, listener);
 }
 
-void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback)
 {
-	observe(future);
+	future_observe(future);
 	future_follow(runtime, future, listener, run, callback);
 }
 
-void future_unlisten(struct listener *listener)
+void future_unlisten(struct future_listener *listener)
 {
 	tutti_future *future = listener->future;
 
@@ -235,138 +222,37 @@ void future_unlisten(struct listener *listener)
 	future_drop(future);
 }
 
-static tutti_status status_of(const tutti_future *future)
-{
-	/* Pairs with the store in future_finish. */
-	return atomic_load_explicit(&future->status, memory_order_acquire);
-}
-
-COLD static void note_failure(const tutti_future *future, tutti_status status)
-{
-	((tutti_future *)future)->seen = true;
-	error_set(error_last(), status, "%s", tutti_future_error(future));
-}
-
-/* The status, with a failure noted as this thread's last. */
-static tutti_status report(const tutti_future *future)
-{
-	tutti_status status = status_of(future);
-
-	if (status != TUTTI_OK && status != TUTTI_PENDING)
-		note_failure(future, status);
-	return status;
-}
-
 static const tutti_future *or_failure(const tutti_future *future)
 {
 	return future ? future : future_constant(FAILURE_NULL_FUTURE);
 }
 
-tutti_status tutti_test(tutti_future *future)
+COLD static void note_failure(tutti_future *future, tutti_status status)
+{
+	future->seen = true;
+	error_set(error_last(), status, "%s", tutti_future_error(future));
+}
+
+tutti_status future_report(tutti_future *future)
 {
 	if (!future)
-		return report(or_failure(future));
-	observe(future);
-	if (status_of(future) == TUTTI_PENDING) {
-		runtime_lock(future->runtime);
-		if (future_pending(future))
-			progress_test(future->runtime, future);
-		runtime_leave(future->runtime);
-	}
-	return report(future);
-}
+		future = future_constant(FAILURE_NULL_FUTURE);
 
-/* The part of a wait that drives, sleeps or runs callbacks. */
-HOT static tutti_status wait_for(tutti_future *future, int64_t ms)
-{
-	tutti_runtime *runtime = future->runtime;
-
-	if (ms == 0 && future_pending(future))
-		progress_test(runtime, future);
-	if (!runtime->closed && !callbacks_inside())
-		progress_wait(runtime, future, loop_deadline(&runtime->loop, ms));
-	else if (ms != 0 && future_pending(future))
-		return error_set(
-			error_last(), TUTTI_INVALID,
-			"a callback cannot wait for %s, which is pending; register another "
-			"callback with tutti_on_done",
-			future->name);
-	return report(future);
-}
-
-static inline tutti_status wait_locked(tutti_future *future, int64_t ms)
-{
-	tutti_runtime *runtime = future->runtime;
-
-	runtime_note_wait(runtime);
-	if (UNLIKELY(runtime->closed))
-		return report(future);
-	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_GLANCE == 0))
-		progress_glance(runtime);
-	if (future_pending(future) || future->callbacks || !list_empty(&runtime->due))
-		return wait_for(future, ms);
-	return report(future);
-}
-
-tutti_status tutti_wait(tutti_future *future, int64_t ms)
-{
-	if (!future || !future->runtime)
-		return report(or_failure(future));
-	if (ms < TUTTI_FOREVER)
-		return error_set(error_last(), TUTTI_INVALID,
-				 "ms is %lld; it must be 0 or more, or TUTTI_FOREVER",
-				 (long long)ms);
-	observe(future);
-	runtime_lock(future->runtime);
-
-	tutti_status status = wait_locked(future, ms);
-	runtime_leave(future->runtime);
-	return status;
-}
-
-/* An await inside a callback cannot wait, and its caller is about to reuse the buffers. So it
- * aborts the work, and waits only for what an abort has to: a device. The callback itself may be a
- * step of the work, which then ends when it returns. */
-COLD static void abort_awaited(tutti_future *future)
-{
-	tutti_runtime *runtime = future->runtime;
-
-	future_abort(future);
-	while (future_pending(future) && !(runtime->step && runtime->step->aborting))
-		progress_test(runtime, future);
-	error_append(error_last(), "; tutti_await has aborted it");
-	future->seen = true;
-}
-
-HOT tutti_status tutti_await(tutti_future *future)
-{
-	if (!future || !future->runtime)
-		return report(or_failure(future));
-
-	tutti_runtime *runtime = future->runtime;
-	runtime_lock(runtime);
-
-	tutti_status status = wait_locked(future, TUTTI_FOREVER);
-	if (UNLIKELY(future_pending(future)))
-		abort_awaited(future);
-	observe(future);
-	future_drop(future);
-	if (UNLIKELY(runtime->closed))
-		runtime_abandon(runtime);
-	else
-		runtime_leave(runtime);
+	tutti_status status = future_status(future);
+	if (status != TUTTI_OK && status != TUTTI_PENDING)
+		note_failure(future, status);
 	return status;
 }
 
 void tutti_abort(tutti_future *future)
 {
-	if (!future || status_of(future) != TUTTI_PENDING)
+	if (!future || future_status(future) != TUTTI_PENDING)
 		return;
 
 	tutti_runtime *runtime = future->runtime;
 	runtime_lock(runtime);
 	future_abort(future);
-	if (!runtime->closed)
+	if (runtime->phase != RUNTIME_CLOSED)
 		loop_run_tasks(&runtime->loop);
 	runtime_leave(runtime);
 }
@@ -377,10 +263,10 @@ void tutti_release(tutti_future *future)
 		return;
 
 	tutti_runtime *runtime = future->runtime;
-	observe(future);
+	future_observe(future);
 	runtime_lock(runtime);
 	future_drop(future);
-	if (runtime->closed)
+	if (runtime->phase == RUNTIME_CLOSED)
 		runtime_abandon(runtime);
 	else
 		runtime_unlock(runtime);
@@ -398,7 +284,7 @@ tutti_future *tutti_retain(tutti_future *future)
 
 const char *tutti_future_error(const tutti_future *future)
 {
-	tutti_status status = status_of(future = or_failure(future));
+	tutti_status status = future_status(future = or_failure(future));
 
 	if (status == TUTTI_OK || status == TUTTI_PENDING)
 		return "";
@@ -408,7 +294,7 @@ const char *tutti_future_error(const tutti_future *future)
 /* For the fields that are written as it finishes. */
 static const tutti_future *if_done(const tutti_future *future)
 {
-	return or_failure(future && status_of(future) != TUTTI_PENDING ? future : NULL);
+	return or_failure(future && future_status(future) != TUTTI_PENDING ? future : NULL);
 }
 
 int tutti_future_source(const tutti_future *future)

@@ -42,7 +42,7 @@ struct tutti_future {
 };
 
 /* Something to do once a future is done. It holds a reference from future_listen on. */
-struct listener {
+struct future_listener {
 	struct task task;
 	tutti_future *future;
 	bool callback; /* it runs the user's code, and so outside the lock */
@@ -79,14 +79,30 @@ static inline bool future_pending(const tutti_future *future)
 	return atomic_load_explicit(&future->status, memory_order_relaxed) == TUTTI_PENDING;
 }
 
+/* Needs no lock. The acquire pairs with the release in future_finish. */
+static inline tutti_status future_status(const tutti_future *future)
+{
+	return atomic_load_explicit(&future->status, memory_order_acquire);
+}
+
+static inline void future_observe(tutti_future *future)
+{
+	/* Relaxed: the flag is read only for finalize's warning. */
+	if (future->runtime)
+		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
+}
+
+/* Returns the status, and makes a failure this thread's last error. It needs no lock. */
+tutti_status future_report(tutti_future *future);
+
 /* Schedules the listener's task when the future is done, or now if it is. */
-void future_listen(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback);
 /* Likewise for the library's own sake, so the future does not count as handed on. NULL is done. */
-void future_follow(tutti_runtime *runtime, tutti_future *future, struct listener *listener,
+void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback);
 /* Gives up the reference, whether or not the task has run. Harmless if `future` is NULL. */
-void future_unlisten(struct listener *listener);
+void future_unlisten(struct future_listener *listener);
 
 /* Failures for when there is no runtime, or no memory, to make a future with. These need no lock.
  */

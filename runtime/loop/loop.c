@@ -3,8 +3,6 @@
 
 #include "runtime/base/memory.h"
 #include "runtime/base/standard_files.h"
-#include "runtime/loop/poller.h"
-#include "runtime/loop/tuning.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -168,7 +166,7 @@ bool loop_poll(struct loop *loop)
 bool loop_poll_events(struct loop *loop)
 {
 	struct poller_event events[PASS_EVENTS];
-	size_t count = loop->poller->collect(loop->poller_state, events, LENGTH(events));
+	size_t count = loop->poller->collect(loop->poller_state, events);
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t slot = (uint32_t)events[i].id;

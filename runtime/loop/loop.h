@@ -8,10 +8,14 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
+#include "runtime/loop/poller.h"
 #include "runtime/loop/timers.h"
 
 #include <poll.h>
 #include <tutti/world.h>
+
+#define PASS_TASKS 4 /* tasks in one poll, which bounds the time that the lock is held */
+#define COARSE_CLOCK_LAG (20 * MILLISECOND) /* two ticks of the kernel with the slowest tick */
 
 /* Interest in a descriptor. It is level-triggered, and a report may be spurious, so the descriptor
  * is non-blocking. All zero is a stopped watch. */

@@ -5,6 +5,8 @@
 
 #include <tutti/world.h>
 
+#define PASS_EVENTS 64 /* the most descriptors, and the most timers, that one poll handles */
+
 /* A watch's slot in the low half, and the slot's generation in the high half. */
 typedef uint64_t watch_id;
 
@@ -23,8 +25,8 @@ struct poller {
 	void (*remove)(void *state, watch_id id, int fd);
 	/* Hands the kernel every change so far. False if it has not taken them all. */
 	bool (*flush)(void *state);
-	/* Fills in up to `capacity` events, without blocking, and returns their number. */
-	size_t (*collect)(void *state, struct poller_event *events, size_t capacity);
+	/* Fills in up to PASS_EVENTS events, without blocking, and returns their number. */
+	size_t (*collect)(void *state, struct poller_event *events);
 	/* Sleeps until there are events, or for the time if it is not negative. It alone is called
 	 * without the loop's lock. */
 	void (*block)(void *state, int64_t timeout_ns);

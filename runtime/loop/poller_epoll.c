@@ -1,7 +1,7 @@
 /* The poller on epoll, for wherever io_uring is refused. */
 #include "runtime/base/memory.h"
+#include "runtime/base/units.h"
 #include "runtime/loop/poller.h"
-#include "runtime/loop/tuning.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -67,11 +67,10 @@ static bool epoll_flush(void *state)
 	return true; /* changes reach the kernel as they are made */
 }
 
-static size_t epoll_collect(void *state, struct poller_event *events, size_t capacity)
+static size_t epoll_collect(void *state, struct poller_event *events)
 {
 	struct epoll_event ready[PASS_EVENTS];
-	int most = capacity < PASS_EVENTS ? (int)capacity : PASS_EVENTS;
-	int count = epoll_wait(epoll_fd(state), ready, most, 0);
+	int count = epoll_wait(epoll_fd(state), ready, PASS_EVENTS, 0);
 
 	for (int i = 0; i < count; i++)
 		events[i] = (struct poller_event){ready[i].data.u64, ready[i].events};

@@ -156,7 +156,7 @@ static bool uring_flush(void *state)
 	return !io_uring_sq_ready(&u->ring);
 }
 
-static size_t uring_collect(void *state, struct poller_event *events, size_t capacity)
+static size_t uring_collect(void *state, struct poller_event *events)
 {
 	struct uring *u = state;
 	struct io_uring_cqe *cqe;
@@ -165,7 +165,7 @@ static size_t uring_collect(void *state, struct poller_event *events, size_t cap
 	uring_flush(u);
 	if (u->deferred && !io_uring_cq_ready(&u->ring))
 		io_uring_get_events(&u->ring);
-	while (count < capacity && io_uring_peek_cqe(&u->ring, &cqe) == 0) {
+	while (count < PASS_EVENTS && io_uring_peek_cqe(&u->ring, &cqe) == 0) {
 		uint64_t request = io_uring_cqe_get_data64(cqe);
 		int result = cqe->res;
 

@@ -2,10 +2,7 @@
 #ifndef RUNTIME_LOOP_TIMERS_H
 #define RUNTIME_LOOP_TIMERS_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#define NEVER INT64_MAX
+#include "runtime/base/units.h"
 
 /* All zero is a stopped timer. */
 struct timer {

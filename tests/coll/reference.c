@@ -7,7 +7,7 @@
 #include "net/transport/shm/tuning.h"
 #include "net/transport/tcp/tuning.h"
 #include "net/wire/credit.h"
-#include "runtime/base/tuning.h"
+#include "runtime/base/span.h"
 #include "tests/coll/kernels_reference.h"
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"

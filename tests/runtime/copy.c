@@ -1,6 +1,5 @@
 /* The bulk copies and the streamed sum, at every alignment and on both sides of a whole line. */
 #include "runtime/base/span.h"
-#include "runtime/base/tuning.h"
 
 #include <criterion/criterion.h>
 

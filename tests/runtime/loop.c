@@ -1,6 +1,5 @@
 /* The event loop. Each test runs on epoll, on a shared ring and on a ring of one thread. */
 #include "runtime/loop/loop.h"
-#include "runtime/loop/tuning.h"
 
 #include <criterion/criterion.h>
 #include <pthread.h>

@@ -1,6 +1,5 @@
 /* The allocator and its pools. */
 #include "runtime/base/memory.h"
-#include "runtime/base/tuning.h"
 
 #include <criterion/criterion.h>
 #include <stdint.h>

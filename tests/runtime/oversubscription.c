@@ -1,6 +1,5 @@
 /* What the durations of yields are taken to mean, on modelled hosts. */
 #include "runtime/oversubscription.h"
-#include "runtime/tuning.h"
 
 #include <criterion/criterion.h>
 
@@ -10,11 +9,11 @@ enum {
 	SETTLING = 20 * YIELDS_PER_AUDIT
 };
 
-/* Returns after how many of those yields the cores counted as short. */
+/* Returns after how many of those yields the host counted as oversubscribed. */
 static int yield_often(struct oversubscription *oversubscription, int times, int64_t took,
 		       bool switches)
 {
-	int crowded = 0;
+	int oversubscribed = 0;
 
 	for (int i = 0; i < times; i++) {
 		bool audited = oversubscription->yields++ % YIELDS_PER_AUDIT == 0;
@@ -23,9 +22,9 @@ static int yield_often(struct oversubscription *oversubscription, int times, int
 					&(struct yield){.took = took,
 							.audited = audited,
 							.switched = audited && switches});
-		crowded += oversubscription->present > 0;
+		oversubscribed += oversubscription->present > 0;
 	}
-	return crowded;
+	return oversubscribed;
 }
 
 Test(oversubscription, a_slow_system_call_is_not_taken_for_another_thread)
@@ -58,9 +57,9 @@ Test(oversubscription, only_many_lost_time_slices_turn_yields_off)
 	struct oversubscription oversubscription = {0};
 
 	yield_often(&oversubscription, HOGGED_YIELDS, 3 * MILLISECOND, true);
-	cr_assert_eq(oversubscription.hogged_until, 0);
+	cr_assert_eq(oversubscription.no_yield_until, 0);
 	yield_often(&oversubscription, 1, 3 * MILLISECOND, true);
-	cr_assert_eq(oversubscription.hogged_until, 3 * MILLISECOND + HOGGED_PAUSE);
+	cr_assert_eq(oversubscription.no_yield_until, 3 * MILLISECOND + HOGGED_PAUSE);
 }
 
 Test(oversubscription, a_quota_below_a_core_for_each_rank_makes_cores_short_for_good)
@@ -68,9 +67,9 @@ Test(oversubscription, a_quota_below_a_core_for_each_rank_makes_cores_short_for_
 	struct oversubscription oversubscription = {0};
 
 	oversubscription_set_quota(&oversubscription, 4000, 4);
-	cr_assert(!oversubscription.present && !oversubscription.hogged_until);
+	cr_assert(!oversubscription.present && !oversubscription.no_yield_until);
 	oversubscription_set_quota(&oversubscription, 3999, 4);
 	cr_assert_eq(yield_often(&oversubscription, 1000, 300, false), 1000);
 	yield_often(&oversubscription, 1000, 2 * HOGGED_YIELD, true);
-	cr_assert_eq(oversubscription.hogged_until, NEVER);
+	cr_assert_eq(oversubscription.no_yield_until, NEVER);
 }

@@ -1,6 +1,6 @@
 /* Runs the scenario once for each fault that one of its ranks could meet. Every rank has to end
  * with a status, having freed everything, and the other ranks have to recover. */
-#include "runtime/base/tuning.h"
+#include "runtime/base/memory.h"
 #include "runtime/runtime.h"
 #include "tests/job.h"
 #include "tests/process.h"
