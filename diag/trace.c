@@ -221,8 +221,8 @@ void trace_end(struct trace *trace, const struct slice *started, const struct en
 	drain_now(trace);
 }
 
-/* Time 0 is when rank 0 made its endpoint, by the wall clock, which is all that hosts share. Of a
- * few readings, the one that was least interrupted relates it to the loop's clock. */
+/* Time 0 is when rank 0 created its endpoint, by the wall clock, which is the only clock that hosts
+ * share. This converts it to the loop's clock, using the quickest of a few paired readings. */
 static int64_t find_origin(const struct net *net)
 {
 	int64_t origin = 0, least = INT64_MAX, after = 0;

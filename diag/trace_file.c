@@ -1,5 +1,5 @@
-/* The shared trace file. Stretches are whole pages, which network file systems need of hosts that
- * write at once, and no event crosses a page, where a kill could cut a write short. */
+/* Stretches are whole pages, because network file systems lose data if two hosts write to one page.
+ * No event crosses a page boundary, because a kill can cut a write short there. */
 #include "diag/trace_file.h"
 
 #include "runtime/base/file_limit.h"
@@ -18,10 +18,11 @@
 #include <unistd.h>
 
 #define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
-#define TRACE_LOCK_TIME (250 * MILLISECOND) /* a holder that takes longer is stopped */
-#define TRACE_OPEN_WAITS 120                /* of that time, since at init all ranks want it */
+#define TRACE_LOCK_TIME (250 * MILLISECOND) /* a rank that holds it longer is taken as stopped */
+/* Times that long at init, when all ranks want the lock. */
+#define TRACE_OPEN_WAITS 120
 
-/* It has an event of its own, so that every other can begin with a comma. */
+/* The opening includes one event, so that every later event can begin with a comma. */
 static const char opening[] = "{\"traceEvents\":[\n"
 			      "{\"ph\":\"M\",\"name\":\"process_sort_index\",\"pid\":0,\"tid\":0,"
 			      "\"args\":{\"sort_index\":0}}\n";

@@ -1,8 +1,8 @@
-/* A file of Chrome trace JSON that all ranks of a job write at once, and that is valid JSON between
- * any two writes. So there is nothing to merge or to flush, whoever dies.
+/* A file of Chrome trace JSON that all ranks of a job write concurrently. It is valid JSON between
+ * any two writes, so nothing has to be merged or repaired if a rank dies.
  *
- * A rank takes a stretch of the file for itself, by moving the closing brackets back and filling
- * the gap with spaces, under a lock on the file. It then writes its events over those spaces. */
+ * Under a lock on the file, a rank reserves a stretch by moving the closing brackets further back
+ * and filling the gap with spaces. It then writes its events over those spaces. */
 #ifndef DIAG_TRACE_FILE_H
 #define DIAG_TRACE_FILE_H
 
@@ -18,14 +18,14 @@ enum {
 struct trace_file {
 	int fd;
 	off_t next, end; /* what is left of this rank's stretch */
-	size_t pages;    /* in its next one */
-	bool locked_out; /* the last wait for the lock was in vain */
+	size_t pages;    /* the size of its next stretch */
+	bool locked_out; /* the last wait for the lock timed out */
 	size_t buffered; /* bytes before `next` that are only in `buffer` so far */
 	char buffer[TRACE_STRETCH_PAGES * TRACE_PAGE];
 };
 
-/* Makes the directory and its parents, and checks that files can be made in it. Returns 0 or an
- * errno, as the others do. */
+/* Creates the directory and its parents, and checks that it is writable. Like the functions below,
+ * it returns 0 or an errno. */
 int trace_directory_make(const char *path);
 
 /* Opens the file, and creates it unless another rank has. `file` must be all zeros. */

@@ -88,8 +88,9 @@ static bool record_ready(struct device_op *work, struct stream stream, struct er
 	return event_record_user(&work->ready[work->ready_count++], stream, error);
 }
 
-/* A stream that is named counts whichever device it is on. The devices that it is not on wait for
- * the thread's current streams there. */
+/* Records the events that the operation must wait for. A stream that the user names is waited for,
+ * whichever device it is on. On every other device with a buffer, the thread's current stream
+ * is. */
 static bool record_ready_events(struct device_op *work, void *given, struct error *error)
 {
 	uint64_t left = work->devices;
@@ -141,7 +142,7 @@ static bool claim(struct op *op, bool local, void *stream, bool *negotiation)
 	struct locations found = {.error = &error};
 	bool located = locate_buffers(&found, op);
 
-	if (op_is_agreement(op)) /* its vote cannot wait for anything */
+	if (op_is_agreement(op)) /* an agreement cannot wait for a stream or a copy */
 		return !found.devices || op_invalid("flag is in device memory");
 	if (located && !found.devices && !stream && (local || !is_demanded(op, found.host)))
 		return true;

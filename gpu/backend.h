@@ -1,4 +1,4 @@
-/* The CUDA backend, as coll/backend.h describes one. */
+/* The table through which coll/ reaches gpu/. coll/backend.h describes its members. */
 #ifndef GPU_BACKEND_H
 #define GPU_BACKEND_H
 

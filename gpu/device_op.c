@@ -1,4 +1,5 @@
-/* The course of an operation that has been claimed: NCCL or staging, and its end. */
+/* Runs a device operation on the first backend that accepts it, tracks its fences, and completes
+ * its future once the device has finished with the buffers. */
 #include "gpu/device_op.h"
 
 #include <errno.h>
@@ -19,8 +20,7 @@ static void propagate_failure(struct device_op *work)
 						     : EIO);
 }
 
-/* Before its call is open it has no sequence number yet, so it is put into words only at the end.
- */
+/* The operation may have no sequence number yet, so release_if_free builds the full message. */
 void device_op_fail(struct device_op *work, const struct error *reason)
 {
 	const struct call *call = &work->op->call;
@@ -78,9 +78,7 @@ static void remove_fence(struct op_fence *fence)
 	pool_return(&runtime_of(fence->work)->pool, fence, sizeof(*fence));
 }
 
-/* For when there is no other way to know that the buffers are free. After an error of the device's
- * own it returns at once. NCCL's kernel may wait for ever for a peer, so that is left to the abort.
- */
+/* Used when no fence can tell that the work on `stream` has finished with the buffers. */
 static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
 {
 	device_op_fail(work, reason);

@@ -51,56 +51,60 @@ struct op_fence {
 	struct list in_op;
 	struct device_op *work;
 	struct waiter *waiter;
-	struct stream stream; /* without a handle if it is the user's, and holds no buffer */
+	/* No handle for a user's stream, whose fence does not keep the buffers. */
+	struct stream stream;
 };
 
 struct device_op {
 	struct op *op;
 	struct device_world *world;
 
-	uint64_t devices;    /* a bit for each that has a buffer */
-	struct device *only; /* if one has them all */
+	uint64_t devices;    /* a bit for each device that holds a buffer */
+	struct device *only; /* the device that holds all buffers, or NULL */
 	bool has_host_memory;
-	struct event *ready; /* in the caller's streams, at the call */
+	struct event *ready; /* recorded in the user's streams during the call */
 	size_t ready_count;
 
 	const struct device_backend *const *backend; /* the one that is running it */
 	bool negotiating; /* the ranks have not agreed on a backend yet */
 	int line;
 	struct substep staging;
-	co_result (*script)(struct op *); /* the operation's own */
-	struct waiter wake;               /* its task resumes the script, if that is `attentive` */
+	co_result (*script)(struct op *); /* the operation's own script, or NULL */
+	/* Its task resumes the operation while `resumable` is set. */
+	struct waiter wake;
 	bool resumable;
 
-	struct nccl_launch *launch;       /* if it may go to NCCL */
-	struct copy_stream *copy_streams; /* one for each device, from the first copy on */
-	struct windows *windows;          /* of a dense collective */
-	struct fetch *fetch;              /* of a script's inputs */
+	struct nccl_launch *launch;       /* NULL unless NCCL may run it */
+	struct copy_stream *copy_streams; /* one for each device and direction */
+	struct windows *windows;          /* the staging state of a dense collective */
+	struct fetch *fetch;              /* the staging state of a script's inputs */
 	struct list pipelines;
 
 	struct list fences;
-	unsigned holds; /* on the buffers, beside the fences */
-	bool enqueued;  /* all that it has to do on devices */
+	unsigned holds; /* reasons other than fences to keep the buffers */
+	bool enqueued;  /* all of its device work is on streams */
 	bool ended;
-	bool failed_here; /* so that `outcome` is only a reason, and no whole message */
+	bool failed_here; /* `outcome` holds only the reason, without the operation's name */
 	tutti_future *when_enqueued;
-	struct error outcome; /* TUTTI_OK until it fails, here or in any other way */
+	struct error outcome; /* TUTTI_OK until the operation fails */
 };
 
-/* The operation ends soon, with this reason, unless it has failed already. */
+/* Fails the operation with `reason`, unless it has failed already. It ends in a later task. */
 COLD void device_op_fail(struct device_op *work, const struct error *reason);
 
-/* Makes a stream of ours wait for the caller's. False after device_op_fail. */
+/* Makes one of Tutti's streams wait for the `ready` events. Returns false if that fails the
+ * operation. */
 bool device_op_wait_ready(struct device_op *work, struct stream stream);
 
-/* The waiter waits for the work so far on a stream of ours, and so does the future. */
+/* Makes both `waiter` and the future wait for the work enqueued so far on one of Tutti's
+ * streams. */
 void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter);
-/* Only the waiter waits for this mark, which is taken over. */
+/* Makes `waiter`, but not the future, wait for `event`. Takes ownership of the event. */
 void device_op_await(struct device_op *work, struct event event, struct waiter *waiter);
 
 void device_op_wake(struct device_op *work);
 void device_op_set_enqueued(struct device_op *work);
-/* A reference to a future that succeeds when it is enqueued, or has ended. */
+/* Returns a new reference to a future that succeeds once `enqueued` is set. */
 tutti_future *device_op_when_enqueued(struct device_op *work);
 void device_op_drop_hold(struct device_op *work);
 

@@ -1,4 +1,4 @@
-/* Events and streams as futures, and streams that wait for futures. */
+/* Turns CUDA events and streams into futures, and makes streams wait for futures. */
 #include "gpu/backend.h"
 
 struct event_future {
@@ -50,7 +50,7 @@ static tutti_future *watch_event(struct world *world, const char *name, struct e
 	return &event_future->future;
 }
 
-/* A mark without an event stands for the thread's last error. */
+/* If `event` has no handle, the future fails with the thread's last error. */
 static tutti_future *future_of(tutti_group *group, const char *name, struct event event)
 {
 	runtime_lock(group->runtime);
@@ -73,7 +73,8 @@ tutti_future *tutti_stream_future(tutti_group *group, void *handle)
 	return future_of(group, "stream", event);
 }
 
-/* The event stays the user's, so a stream of ours waits for it and is marked. */
+/* The user may record the event again or destroy it. So a temporary stream waits for it, and the
+ * future watches an event of Tutti's own on that stream. */
 tutti_future *tutti_event_future(tutti_group *group, void *handle)
 {
 	struct error *error = error_last();
@@ -101,8 +102,8 @@ static bool follow(void *handle, struct event event)
 	       stream_wait(stream, event.handle, error_last());
 }
 
-/* Makes the stream wait if the future has come far enough. Otherwise it returns TUTTI_PENDING, and
- * in *next a reference to what the host has to wait for first. */
+/* Makes the stream wait for the future's device work, if all of that is enqueued. Otherwise returns
+ * TUTTI_PENDING, and sets *next to a new reference to the future that the host must await first. */
 static tutti_status try_to_follow(tutti_future *future, void *handle, tutti_future **next)
 {
 	const struct op *op = op_of(future);

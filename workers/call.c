@@ -1,4 +1,4 @@
-/* A worker's functions, and what they may do while they run. */
+/* Looks up and runs the user's functions, and implements the tutti_call_* API that they use. */
 #include "workers/call.h"
 
 #include "runtime/base/memory.h"
@@ -64,7 +64,7 @@ void call_run(struct worker *worker)
 			  (int)status);
 	else if (status != TUTTI_OK && error->status == TUTTI_OK)
 		error_set(error, status, "the function returned '%s'", tutti_status_name(status));
-	else if (status != TUTTI_OK) /* else a failure that it ignored still stands */
+	else if (status != TUTTI_OK) /* on TUTTI_OK, an earlier tutti_call_* failure is kept */
 		error->status = status;
 }
 

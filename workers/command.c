@@ -1,6 +1,7 @@
-/* The future of a command. The user holds tutti_all of a promise, which carries the workers'
- * verdict, and of a receive from this rank itself, which fills the outputs. A memcpy in its place
- * could not be stopped by an abort, and would write after the future was done. */
+/* The future of a command. The user gets tutti_all of two futures: a promise that carries the
+ * workers' status, and a receive from this same rank that fills the outputs. A receive is used
+ * because an abort can stop it. A plain memcpy could write to the outputs after the future was
+ * done. */
 #include "workers/command.h"
 
 #include "runtime/base/memory.h"
@@ -26,7 +27,7 @@ tutti_future *command_refuse(tutti_master *master, tutti_status status, const ch
 	return future;
 }
 
-/* One half of the delivery: the result, and its size if the user asked for that. */
+/* Posts the send or the receive that delivers a result, and its size if the user asked for that. */
 static tutti_future *post_delivery(struct command *command, tutti_kind kind, const void *result,
 				   size_t bytes, const void *size)
 {
@@ -73,7 +74,8 @@ void command_answer(struct command *command, int worker, tutti_status status, co
 {
 	tutti_status known = command->error.status;
 
-	/* When one member spoils a collective the others see an abort, which is not the cause. */
+	/* If one member fails a collective, the others report TUTTI_ABORTED. Prefer the original
+	 * error. */
 	if (status != TUTTI_OK &&
 	    (known == TUTTI_OK || (known == TUTTI_ABORTED && status != TUTTI_ABORTED)))
 		error_set(&command->error, status, "%s on worker %d: %s", command->label, worker,
@@ -99,7 +101,7 @@ static void time_out(struct command *command)
 	conclude(command, error.status, error.text);
 }
 
-/* The promise is done, or the timer is. */
+/* Runs when the `outcome` promise is done or the timeout has passed. */
 static void on_ended(tutti_future *ended, void *arg)
 {
 	struct command *command = arg;

@@ -4,10 +4,10 @@
 
 #include "workers/master.h"
 
-/* What a public call asks for, beyond its requests. */
+/* The arguments of a public call that stay on the master. */
 struct command_spec {
 	enum verb verb;
-	const char *what; /* for messages */
+	const char *what; /* its name in error messages */
 	void *out;
 	size_t capacity;
 	size_t *out_bytes;
@@ -23,12 +23,12 @@ struct command {
 	tutti_master *master;
 	struct command_spec spec;
 	tutti_future *outcome;  /* a promise */
-	tutti_future *delivery; /* receives the user's outputs from ourselves, or NULL */
+	tutti_future *delivery; /* a receive from this rank into the user's outputs, or NULL */
 	tutti_future *timer;    /* or NULL */
 	uint64_t tag;           /* of the delivery */
 	int64_t timeout_ms;
 	size_t reply_count, unanswered;
-	bool watched; /* its callback is still to come */
+	bool watched; /* on_ended has not run yet */
 	char label[2 * TUTTI_NAME_MAX + 32];
 	struct error error;
 	struct expected_reply replies[];
@@ -37,11 +37,12 @@ struct command {
 /* Creates the command's futures and returns the user's. If that has failed, nothing may be sent. */
 tutti_future *command_prepare(struct command *command);
 void command_free_if_unused(struct command *command);
-/* Under the lock: starts copying a result to the user. NULL if nobody wants it. */
+/* Starts to copy a result to the user's outputs, or returns NULL if there are none or the command
+ * has failed. Call with the lock held. */
 tutti_future *command_deliver(struct command *command, const void *result, const uint64_t *bytes);
-/* Under the lock: counts one worker's answer. It may free the command. */
+/* Counts one worker's reply, and may free the command. Call with the lock held. */
 void command_answer(struct command *command, int worker, tutti_status status, const char *text);
-/* A future that has already failed. */
+/* Returns a future that has already failed. */
 COLD tutti_future *command_refuse(tutti_master *master, tutti_status status, const char *format,
 				  ...) PRINTF(3, 4);
 

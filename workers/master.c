@@ -1,4 +1,4 @@
-/* The life of a master, which its last callback frees. */
+/* The master's lock and reference count. The last master_unlock frees the master. */
 #include "workers/master.h"
 
 #include "runtime/base/memory.h"
@@ -37,7 +37,7 @@ bool master_watch(tutti_master *master, tutti_future *future,
 		return true;
 	}
 	tutti_abort(future);
-	while (tutti_test(future) == TUTTI_PENDING) /* an abort waits for no peer */
+	while (tutti_test(future) == TUTTI_PENDING) /* brief: an abort waits for no peer */
 		sched_yield();
 	return false;
 }

@@ -1,5 +1,5 @@
-/* The master's public commands: each checks its arguments and turns them into requests. What only
- * a worker can know, such as whether a buffer exists, is checked there. */
+/* The master's public calls. Each command checks its arguments and turns them into requests. The
+ * worker checks what only it can know, such as whether a buffer exists. */
 #include "workers/proxy.h"
 
 #include "runtime/base/memory.h"
@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A command in the making. After the first failure, the functions below do nothing. */
+/* Collects a command's requests. Once `error` is set, further checks and requests are ignored. */
 struct command_builder {
 	tutti_master *master;
 	struct command_spec spec;
@@ -133,7 +133,7 @@ static void post(struct command *command, struct list *requests)
 	bool collective = command->spec.verb == VERB_COLLECTIVE;
 	uint64_t epoch = collective ? command->master->collectives++ / EPOCH_COLLECTIVES : 0;
 
-	command->unanswered = 1; /* this function's own, so that no early answer is the last */
+	command->unanswered = 1; /* keeps an early reply from completing the command */
 	for (struct expected_reply *expected = command->replies; !list_empty(requests);
 	     expected++) {
 		struct outgoing_request *outgoing =
@@ -198,7 +198,8 @@ static tutti_future *submit(struct command_builder *builder)
 	return future;
 }
 
-/* Counted for the whole process, so that a handle from an earlier master names no new buffer. */
+/* Serial numbers are unique in the process, so a handle from an earlier master never names a new
+ * buffer. */
 static uint64_t next_serial(void)
 {
 	static _Atomic uint64_t made;
@@ -285,7 +286,8 @@ tutti_future *tutti_master_call(tutti_master *master, int worker, const char *fu
 	return submit(&builder);
 }
 
-/* Fills `workers` from the members' handles. Its last master->size entries are zeroed scratch. */
+/* Sets workers[i] to the rank of members[i]. The array must have master->size more entries, all
+ * zero, which are used to find duplicates. */
 static void find_workers(struct command_builder *builder, const tutti_member *members, size_t n,
 			 int *workers)
 {

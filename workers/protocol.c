@@ -1,4 +1,4 @@
-/* The few steps that a master and its workers take in the same way. */
+/* The parts of the protocol that the master and the workers share. */
 #include "workers/protocol.h"
 
 #include "runtime/base/list.h"
@@ -36,7 +36,7 @@ tutti_status protocol_join(tutti_group *group, tutti_group **control, struct err
 	return status == TUTTI_OK ? status : error_set(error, status, "%s", tutti_last_error());
 }
 
-/* The payload is posted first, so that no header announces one that could not be. */
+/* The payload is posted first, so that no header is sent if posting the payload fails. */
 tutti_future *protocol_send(tutti_group *control, int peer, const void *header, size_t header_bytes,
 			    const void *payload, size_t payload_bytes)
 {

@@ -1,6 +1,6 @@
-/* What a master and a worker say to each other, on a group of their own. Each request gets one
- * reply, in order. Either is a header, with a payload beside it if the header says so.
- * The world's PROTOCOL_VERSION covers it. */
+/* The protocol between a master and its workers, which runs on a private group. Each request gets
+ * one reply, in order. Requests and replies are a header, plus a payload message if the header
+ * announces one. PROTOCOL_VERSION covers this format too. */
 #ifndef WORKERS_PROTOCOL_H
 #define WORKERS_PROTOCOL_H
 
@@ -11,18 +11,18 @@
 #define BUFFER_MAX ((size_t)1 << 47) /* bytes */
 #define HANDLE_SERIAL_BITS 40        /* the bits above them hold the worker's rank */
 
-/* Collectives in an epoch. Workers release their teams when a new one begins, so that a master who
- * keeps choosing new members does not fill them with groups. */
+/* The number of collectives in an epoch. Workers release their teams at each new epoch, so a master
+ * that keeps choosing new member lists does not leak groups on them. */
 #define EPOCH_COLLECTIVES 256
 
-/* A message may queue behind a function that runs for any time. */
+/* Messages have no timeout, because they may queue behind a user's function that runs for long. */
 #define NO_TIMEOUT TUTTI_OPTIONS(.timeout_ms = TUTTI_FOREVER)
 
 enum {
 	TAG_HEADER,
 	TAG_PAYLOAD,
 	TAG_HANG_UP,  /* empty: the master gives up on this worker */
-	TAG_DELIVERY, /* and all above it: from the master to itself */
+	TAG_DELIVERY, /* this and higher tags: the master's messages to itself */
 };
 
 enum verb {
@@ -50,11 +50,12 @@ struct worker_request {
 struct worker_reply {
 	uint64_t payload; /* bytes */
 	uint32_t status;
-	uint32_t leaving;           /* nonzero: it answers no request; the worker cannot go on */
-	char text[ERROR_TEXT_SIZE]; /* sent only as far as it is used */
+	/* Nonzero: not a reply, but notice that the worker has stopped. */
+	uint32_t leaving;
+	char text[ERROR_TEXT_SIZE]; /* only the used part is sent */
 };
 
-/* How much of a collective's buffer a member uses. */
+/* How many blocks of `count` elements a member's buffer holds. */
 enum blocks_used {
 	ONE_BLOCK,
 	ALL_BLOCKS
@@ -69,7 +70,7 @@ struct collective_shape {
 /* NULL for a kind that workers do not run. */
 const struct collective_shape *collective_shape(uint32_t kind);
 
-/* Sets *line to the private group, whose ranks are those of `group`. */
+/* Creates the private group *control, which has the same ranks as `group`. */
 tutti_status protocol_join(tutti_group *group, tutti_group **control, struct error *error);
 
 tutti_future *protocol_send(tutti_group *control, int peer, const void *header, size_t header_bytes,

@@ -1,5 +1,5 @@
-/* The master's end of its conversation with one worker. Requests leave as soon as they are made.
- * Replies are taken one at a time, in three steps: header, payload and delivery to the user. */
+/* Sends requests to one worker as soon as they are made, and takes its replies one at a time. Each
+ * reply has three steps: receive the header, receive the payload, and deliver it to the user. */
 #include "workers/proxy.h"
 
 #include "runtime/base/memory.h"
@@ -100,7 +100,7 @@ static void take_step(struct worker_proxy *proxy, tutti_future *step,
 
 static void after_header(struct worker_proxy *proxy);
 
-/* Only while a reply is due, so that an idle master has no pending work. */
+/* The receive is posted only while a reply is due, so an idle master has no pending operation. */
 static void await_header(struct worker_proxy *proxy)
 {
 	take_step(proxy,
@@ -203,7 +203,8 @@ static void request_free(struct outgoing_request *outgoing)
 	memory_free(outgoing);
 }
 
-/* A loss is left to the replies: those that the worker sent before it went still count. */
+/* If the worker is lost, the receive of a reply reports that. Replies that it sent before it died
+ * are still delivered. */
 static void on_sent(tutti_future *send, void *arg)
 {
 	struct outgoing_request *outgoing = arg;
@@ -236,7 +237,8 @@ void proxy_post(struct worker_proxy *proxy, struct outgoing_request *outgoing,
 		proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
 		return;
 	}
-	/* At once, or the next request would be taken for this one. */
+	/* If the send has failed already, hang up now. Otherwise the reply to the next request
+	 * would be matched with this one. */
 	if (*tutti_future_error(outgoing->send) && tutti_test(outgoing->send) != TUTTI_PEER_LOST)
 		hang_up_if_failed(proxy, outgoing->send);
 	else if (idle)

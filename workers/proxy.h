@@ -5,7 +5,7 @@
 
 #include "workers/command.h"
 
-/* A request on its way. It is freed when its send is done. */
+/* A request with its own copy of the payload. It is freed when its send completes. */
 struct outgoing_request {
 	struct list link;
 	struct worker_proxy *proxy;
@@ -18,18 +18,21 @@ struct worker_proxy {
 	tutti_master *master;
 	int worker;
 	struct list requests, replies; /* oldest first */
-	tutti_future *step;            /* the next step of the oldest ticket's reply, or NULL */
+	/* The receive or delivery in progress for the oldest reply. */
+	tutti_future *step;
 	void (*after_step)(struct worker_proxy *proxy);
 	struct worker_reply reply;
 	void *payload;
-	struct error failure; /* why the channel is closed; TUTTI_OK while it is open */
+	struct error failure; /* why the proxy is closed; TUTTI_OK while it is open */
 };
 
 void proxy_init(struct worker_proxy *proxy, tutti_master *master, int worker);
-/* Takes the parcel over. The ticket is answered exactly once, perhaps during this call. */
+/* Sends the request and takes ownership of it. command_answer is called exactly once for
+ * `expected`, possibly during this call. */
 void proxy_post(struct worker_proxy *proxy, struct outgoing_request *outgoing,
 		struct expected_reply *expected);
-/* Fails its tickets, now and later, and tells the worker. Harmless if it is closed. */
+/* Closes the proxy, which fails its pending and later commands, and tells the worker. It does
+ * nothing if the proxy is closed already. */
 void proxy_hang_up(struct worker_proxy *proxy, tutti_status status, const char *why);
 
 #endif

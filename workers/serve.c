@@ -1,4 +1,5 @@
-/* A worker's loop: take a request, run it and reply, until the master says stop or is gone. */
+/* A worker's loop. It receives a request, runs it and replies, until the master shuts it down or is
+ * lost. */
 #include "workers/call.h"
 #include "workers/team.h"
 
@@ -35,7 +36,7 @@ static bool request_is_sound(const struct worker_request *request, int ranks)
 	return request->verb == VERB_CREATE || request->size <= TUTTI_COMMAND_MAX;
 }
 
-/* A write lands in its buffer. Any other payload, a bad write's too, needs memory of its own. */
+/* A valid write is received straight into its buffer. Any other payload gets temporary memory. */
 static bool receive_payload(struct worker *worker)
 {
 	const struct worker_request *request = &worker->request;
@@ -85,7 +86,7 @@ static void run(struct worker *worker)
 	case VERB_COLLECTIVE:
 		team_run(worker);
 		break;
-	default: /* a write has landed already, and a shutdown has nothing to do */
+	default: /* receive_payload has done a write, and a shutdown needs no work */
 		break;
 	}
 }
@@ -111,7 +112,7 @@ static void send_reply(struct worker *worker)
 		     &worker->fatal);
 }
 
-/* Tells a master that is still there why no more replies will come. */
+/* Tells the master, unless it has hung up, why no more replies will come. */
 static void report_exit(struct worker *worker)
 {
 	struct worker_reply reply = {.leaving = 1};

@@ -1,6 +1,6 @@
-/* Collectives among workers. Each list of members is a team with a group of its own, so a lost
- * worker stops only the teams that it is in. The master posts a collective to all members under one
- * lock, so workers meet their common collectives in the same order and cannot deadlock. */
+/* Each list of members is a team with its own group, so a lost worker breaks only the teams that it
+ * is in. The master sends a collective to all members under one lock. So workers see the
+ * collectives that they share in the same order, and cannot deadlock. */
 #include "workers/team.h"
 
 #include "runtime/base/memory.h"
@@ -14,7 +14,8 @@ struct team {
 	int ranks[];
 };
 
-/* NULL is fatal: a member that skipped a collective would pair its next with the others' last. */
+/* Finds or creates the team's group. A failure ends tutti_serve, because a member that skipped a
+ * collective would match its next one with the wrong call on the other members. */
 static tutti_group *team_of(struct worker *worker, const int *ranks, size_t bytes)
 {
 	LIST_EACH(at, &worker->teams) {
@@ -135,6 +136,7 @@ void team_run(struct worker *worker)
 		worker_await(worker, post(team, request, operands, request->type), &worker->error);
 		return;
 	}
-	/* A call with a bad argument takes its place in the order, and releases the others. */
+	/* Make the call anyway, with an invalid type. It keeps its place in the call order, and the
+	 * other members fail instead of waiting. */
 	tutti_release(post(team, request, (struct operands){0}, (tutti_type)-1));
 }

@@ -67,8 +67,9 @@ void buffer_free_all(struct table *buffers)
 	table_free(buffers);
 }
 
-/* Waits until `work` is done, and ends it early if the master goes. The watch on the master is
- * pending only in here, so that a function finds no work but its own. */
+/* Waits until `work` is done, and aborts it if the master is lost or hangs up. The receive that
+ * watches the master is pending only in here, so a user's function sees no operations but its
+ * own. */
 static void wait_watching_master(struct worker *worker, tutti_future *work)
 {
 	tutti_future *watch =

@@ -13,9 +13,9 @@ struct worker {
 	size_t function_count;
 	struct table buffers;
 	struct list teams;
-	uint64_t epoch; /* in which those were joined */
+	uint64_t epoch; /* the epoch in which `teams` were created */
 
-	/* The request in hand. */
+	/* The current request. */
 	struct worker_request request;
 	void *payload;
 	const void *result; /* `returned`, or part of a buffer */
@@ -32,15 +32,15 @@ static inline bool is_serving(const struct worker *worker)
 	return worker->fatal.status == TUTTI_OK;
 }
 
-/* Awaits `work`, or aborts it and sets `fatal` once the master is gone. Its own failure goes to
- * `error`. True on success. */
+/* Waits for `work` and releases it. Returns true on success, and puts its failure in `error`. If
+ * the master is lost or hangs up first, it aborts `work` and sets `fatal`. */
 bool worker_await(struct worker *worker, tutti_future *work, struct error *error);
 
 void buffer_create(struct table *buffers, tutti_handle handle, size_t bytes, struct error *error);
 void buffer_free(struct table *buffers, tutti_handle handle, struct error *error);
-/* The buffer's memory and size, or NULL. */
+/* Returns the buffer's memory and sets *bytes, or returns NULL. */
 char *buffer_find(const struct table *buffers, tutti_handle handle, size_t *bytes);
-/* A part of a buffer, or NULL with an error that calls it `name`. */
+/* Returns a range of a buffer, or NULL with an error that refers to the buffer as `name`. */
 char *buffer_range(const struct table *buffers, tutti_handle handle, const char *name,
 		   size_t offset, size_t bytes, struct error *error);
 void buffer_free_all(struct table *buffers);

@@ -1,4 +1,4 @@
-/* Allgather. */
+/* The allgather algorithms: ring, direct and Bruck. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
@@ -34,7 +34,8 @@ co_result direct_allgather(struct co *co, struct lane *lane, struct span own,
 	CO_END(co);
 }
 
-/* Each rank packs the blocks from its own on, and doubles their number in each step. */
+/* Bruck's algorithm. Each rank keeps the blocks in a buffer that starts with its own block, and
+ * doubles their number in each step. */
 static co_result bruck(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);

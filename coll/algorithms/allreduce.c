@@ -1,4 +1,5 @@
-/* Allreduce. */
+/* The allreduce algorithms. butterfly.c has the steps of recursive doubling and of
+ * Rabenseifner's. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
@@ -7,7 +8,7 @@ HOT static co_result doubling(struct co *co, struct lane *lane)
 	return doubling_allreduce(co, lane, window(&lane->in), window(&lane->out));
 }
 
-/* One step, in which every rank sends everything to every other. */
+/* One-shot: every rank sends all its data to every other rank, and reduces locally. */
 static co_result direct(struct co *co, struct lane *lane)
 {
 	return direct_reduce_scatter(co, lane, &lane->in, true, window(&lane->out));
@@ -33,8 +34,9 @@ static co_result ring(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-/* The ring's traffic in two steps: each rank reduces its own piece, straight from all the rest. */
-static co_result split(struct co *co, struct lane *lane)
+/* Two-shot: a direct reduce-scatter and then a direct allgather. It moves as much data as the ring,
+ * in two steps. */
+static co_result two_shot(struct co *co, struct lane *lane)
 {
 	struct blocks in = pieces(lane, &lane->in), out = pieces(lane, &lane->out);
 	struct span own = block(&out, lane->rank);
@@ -52,4 +54,4 @@ const struct algorithm allreduce_direct = {"direct", .run = direct, .shape = WIN
 					   .direct_ranks = DIRECT_RANKS};
 const struct algorithm allreduce_ring = {"ring", .run = ring, .shape = WINDOW_SPLIT,
 					 .reorders = true};
-const struct algorithm allreduce_split = {"split", .run = split, .shape = WINDOW_SPLIT};
+const struct algorithm allreduce_split = {"split", .run = two_shot, .shape = WINDOW_SPLIT};

@@ -1,9 +1,9 @@
-/* All-to-all. */
+/* The all-to-all algorithms: direct and Bruck. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
-/* Ranks may differ in their number of windows. An empty block is sent in the first, so that the two
- * ends' counts are always compared. */
+/* With uneven counts, ranks may have different numbers of windows. An empty block is sent only in
+ * the first window, so that the sender's and the receiver's counts are still compared. */
 static bool travels(const struct lane *lane, struct span data)
 {
 	return data.size || lane->from == 0;
@@ -36,8 +36,8 @@ static co_result direct(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-/* Copies the blocks whose index has the bit to or from `wire`, and returns the part that they fill.
- */
+/* Copies the blocks whose index has `bit` set to or from `wire`, and returns the used part of
+ * `wire`. */
 static struct span shuffle(const struct lane *lane, const struct blocks *held, int bit,
 			   struct span wire, bool to_wire)
 {
@@ -52,7 +52,8 @@ static struct span shuffle(const struct lane *lane, const struct blocks *held, i
 	return span_slice(wire, 0, size);
 }
 
-/* Block i has i places to go, and takes them in one hop for each bit of i. */
+/* Bruck's algorithm. Block i must travel i ranks, and makes one hop for each bit that is set in
+ * i. */
 static co_result bruck(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
@@ -65,7 +66,8 @@ static co_result bruck(struct co *co, struct lane *lane)
 		struct span sent = shuffle(lane, &co->packed, co->step, co->spare, true);
 
 		co->sum =
-			span_slice(co->spare, sent.size, sent.size); /* at most half have the bit */
+			/* At most half the blocks are sent. */
+			span_slice(co->spare, sent.size, sent.size);
 		lane_send(lane, lane_peer(lane, co->step), sent);
 		lane_recv(lane, lane_peer(lane, -co->step), co->sum);
 		CO_STEP(co, lane);

@@ -1,8 +1,9 @@
-/* Barrier. Waiting for prior work is not done here: the operation starts only after it. */
+/* The barrier algorithms. They do not wait for earlier collectives, because the barrier operation
+ * starts only after those are done. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
-/* After the step at distance d, each rank has heard, at some remove, from the 2d - 1 before it. */
+/* After the step at distance d, each rank knows that the 2d - 1 ranks before it have arrived. */
 static co_result dissemination(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);

@@ -19,7 +19,7 @@ static co_result tree(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-/* Every rank sends the data once, and the windows follow each other down the chain. */
+/* Each rank forwards the data to the next. Successive windows are pipelined along the chain. */
 static co_result chain(struct co *co, struct lane *lane)
 {
 	struct span data = window(&lane->out);

@@ -1,8 +1,9 @@
-/* Allreduces in which a rank meets the ranks 1, 2, 4 and so on places away, so that every partial
- * sum covers a range of ranks. */
+/* Recursive doubling and Rabenseifner's allreduce. In both, a rank exchanges data with the ranks at
+ * distances 1, 2, 4 and so on, so every partial sum covers a contiguous range of ranks. */
 #include "coll/algorithms/algorithms.h"
 
-/* They need a power of two. The first 2 * extra ranks pair up, and the odd one stands for both. */
+/* Both algorithms need a power of two of ranks. So the first 2 * extra ranks form pairs, in which
+ * the odd rank acts for both. `place` is a rank's index among the `size` ranks that remain. */
 struct cube {
 	int size, extra, place;
 	bool paired;
@@ -71,7 +72,8 @@ co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, s
 	CO_END(co);
 }
 
-/* What is left to a place once it has met the partner at `bit`, having halved with each. */
+/* Returns the part of `all` that `place` is responsible for after its exchanges up to distance
+ * `bit`. Each exchange halves the part. */
 static struct span share(const struct lane *lane, struct span all, int place, int bit)
 {
 	for (int met = 1; met <= bit; met *= 2) {
@@ -82,8 +84,9 @@ static struct span share(const struct lane *lane, struct span all, int place, in
 	return all;
 }
 
-/* Rabenseifner's: the ring's traffic in twice the steps of doubling. Partners split what is left to
- * sum between them, and then retrace their meetings to pass the results on. */
+/* Rabenseifner's algorithm: a reduce-scatter by recursive halving, and then an allgather by
+ * recursive doubling. It moves as much data as the ring, in twice as many steps as recursive
+ * doubling. */
 co_result halving_allreduce(struct co *co, struct lane *lane)
 {
 	struct span in = window(&lane->in), out = window(&lane->out);

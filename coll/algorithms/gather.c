@@ -2,7 +2,7 @@
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
-/* In a tree, each rank packs the blocks of its subtree. */
+/* In the tree algorithms, each rank packs the blocks of its subtree into one buffer. */
 
 static struct span subtree(const struct co *co, const struct tree *tree, int child)
 {
@@ -51,7 +51,7 @@ static co_result scatter_down(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result gather_straight(struct co *co, struct lane *lane)
+static co_result gather_linear(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (lane->rank != lane->root) {
@@ -66,7 +66,7 @@ static co_result gather_straight(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result scatter_straight(struct co *co, struct lane *lane)
+static co_result scatter_linear(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (lane->rank != lane->root) {
@@ -82,8 +82,8 @@ static co_result scatter_straight(struct co *co, struct lane *lane)
 }
 
 const struct algorithm gather_tree = {"tree", .run = gather_up, .shape = WINDOW_PACKED};
-const struct algorithm gather_direct = {"direct", .run = gather_straight, .shape = WINDOW_PACKED,
+const struct algorithm gather_direct = {"direct", .run = gather_linear, .shape = WINDOW_PACKED,
 					.direct_ranks = DIRECT_RANKS};
 const struct algorithm scatter_tree = {"tree", .run = scatter_down, .shape = WINDOW_PACKED};
-const struct algorithm scatter_direct = {"direct", .run = scatter_straight, .shape = WINDOW_PACKED,
+const struct algorithm scatter_direct = {"direct", .run = scatter_linear, .shape = WINDOW_PACKED,
 					 .direct_ranks = DIRECT_RANKS};

@@ -1,4 +1,4 @@
-/* Reduce. */
+/* The reduce algorithms: binomial tree and chain. */
 #include "coll/algorithms/algorithms.h"
 
 /* Adds what each source sends to this rank's data, the last source first, and passes the sum on to
@@ -34,7 +34,8 @@ static co_result tree(struct co *co, struct lane *lane)
 	return relay(co, lane, tree.children, tree.child_count, tree.parent);
 }
 
-/* Round the ring, from the rank after the root. No rank receives more than the data's size. */
+/* The sum travels along the ring, starting after the root. Each rank receives the data only
+ * once. */
 static co_result chain(struct co *co, struct lane *lane)
 {
 	struct branch before = {.rank = lane_peer(lane, -1)};

@@ -1,4 +1,4 @@
-/* Reduce-scatter. */
+/* The reduce-scatter algorithms: ring, direct and recursive doubling. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
@@ -79,7 +79,7 @@ static co_result direct(struct co *co, struct lane *lane)
 	return direct_reduce_scatter(co, lane, &lane->in, false, window(&lane->out));
 }
 
-/* For little data, the fewest steps: reduce everything everywhere, and keep one block. */
+/* For small data, where steps cost most: allreduce all blocks, and keep this rank's. */
 static co_result doubling(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);

@@ -1,5 +1,5 @@
-/* Scan, and exclusive scan. Every partial sum covers a range of ranks, so operands stay in order.
- */
+/* Inclusive and exclusive scan. Each partial sum covers a range of ranks, so operands stay in
+ * order. */
 #include "coll/algorithms/algorithms.h"
 
 static bool is_exclusive(const struct lane *lane)
@@ -7,7 +7,7 @@ static bool is_exclusive(const struct lane *lane)
 	return lane->op->future.kind == TUTTI_KIND_EXSCAN;
 }
 
-/* The sum of `terms` ranks is this rank's result. */
+/* Stores `sum`, which covers `terms` ranks, as this rank's result. */
 static void keep(struct lane *lane, struct span sum, int terms)
 {
 	span_copy(window(&lane->out), sum);

@@ -1,8 +1,9 @@
-/* The tree of the rooted collectives. */
+/* Computes a rank's place in the binomial tree that the rooted collectives use. */
 #include "coll/algorithms/algorithms.h"
 
-/* Halves the range until only this rank is left. The half without the range's leader gets its own
- * first rank as a leader, and that is a child of the old one. */
+/* Splits the range of ranks repeatedly, and follows the half that contains this rank. The half
+ * without the range's root gets its first rank as its own root, which becomes a child of the old
+ * root. */
 void tree_find(struct tree *tree, const struct lane *lane)
 {
 	struct branch range = {lane->root, 0, lane->size};

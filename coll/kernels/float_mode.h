@@ -1,5 +1,5 @@
 /* The floating-point mode: rounding, flushing of subnormals, and which exceptions trap. Each thread
- * has its own, and any thread may come to reduce, so all arithmetic runs in the default mode. */
+ * has its own mode and any thread may run a reduction, so reductions switch to the default mode. */
 #ifndef COLL_FLOAT_MODE_H
 #define COLL_FLOAT_MODE_H
 
@@ -7,10 +7,11 @@
 #include <stdint.h>
 
 #if defined(__x86_64__)
-#define MXCSR_FLAGS 0x3f /* exceptions that have occurred, which are no part of the mode */
+#define MXCSR_FLAGS 0x3f /* the sticky exception flags, which are not part of the mode */
 #define X87_MASKS 0x3f   /* exceptions that do not trap */
 
-/* The x87 control word, which a user's reduction on long double obeys, above MXCSR. */
+/* The upper half is the x87 control word, which affects a user's reduction on long double. The
+ * lower half is MXCSR. */
 #define FLOAT_MODE_DEFAULT (UINT64_C(0x37f) << 32 | 0x1f80)
 
 static inline uint32_t mxcsr_get(void)
@@ -34,7 +35,8 @@ static inline void float_mode_set(uint64_t mode)
 	uint32_t mxcsr = (uint32_t)mode | (mxcsr_get() & MXCSR_FLAGS);
 	uint16_t x87 = (uint16_t)(mode >> 32);
 
-	/* The x87 would trap later on an exception that occurred while it was masked. */
+	/* Clear the x87's exception flags, or unmasking one that is set would cause a trap
+	 * later. */
 	if (~x87 & X87_MASKS)
 		__asm__ volatile("fnclex");
 	__asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(mxcsr), "m"(x87) : "memory");
@@ -82,8 +84,8 @@ static inline bool float_mode_suits_vectors(void)
 }
 #endif
 
-/* Sets the default mode, and returns the one that float_mode_leave puts back. Compilers move
- * arithmetic across these two, so it must be in a function that is called between them. */
+/* Sets the default mode, and returns the previous one for float_mode_leave. Compilers can move
+ * inline arithmetic across these two calls, so the arithmetic must be in a separate function. */
 static inline uint64_t float_mode_enter(void)
 {
 	uint64_t before = float_mode_get();

@@ -1,15 +1,15 @@
-/* The kernels for any CPU, in whatever vectors the architecture always has, with F16 converted in
- * software. The wide sets use them for short arrays. */
+/* The kernels for any CPU. They use only the architecture's baseline vectors, and convert F16 in
+ * software. The AVX sets use them for short arrays. */
 #define SET kernels_portable
 #define SET_NAME "portable"
 #define WIDTH NARROWEST
 #define TARGET
 #include "coll/kernels/kernel_template.h"
 
-#define EXTRA_BITS 13                 /* in the fraction of an F32, beyond an F16's */
-#define EXTRA_BIAS ((127 - 15) << 23) /* in the exponent of an F32, likewise */
-#define SMALLEST_NORMAL (113 << 23)   /* of F16, 2^-14, as the bits of an F32 */
-#define TOO_LARGE ((127 + 16) << 23)  /* 2^16, likewise */
+#define EXTRA_BITS 13                 /* fraction bits that F32 has more than F16 */
+#define EXTRA_BIAS ((127 - 15) << 23) /* the difference of their exponent biases */
+#define SMALLEST_NORMAL (113 << 23)   /* F16's, 2^-14, as the bits of an F32 */
+#define TOO_LARGE ((127 + 16) << 23)  /* 2^16, as the bits of an F32 */
 #define F16_SIGN 0x8000
 
 INLINE f32v f32_from_f16(halves value)
@@ -28,7 +28,8 @@ INLINE halves f16_from_f32(f32v value)
 {
 	const f32v half = (f32v){0} + 0.5F;
 	i32v size = (i32v)value & INT32_MAX, kept = size >> EXTRA_BITS;
-	/* The last place of 0.5 is that of a subnormal F16, so the addition does the rounding. */
+	/* The least significant bit of 0.5F has the same value as that of a subnormal F16, so
+	 * adding 0.5F does the rounding. */
 	i32v subnormal = (i32v)((f32v)size + half) - (i32v)half;
 	i32v normal = (i32v)(((u32v)size - EXTRA_BIAS + 0xfff + ((u32v)kept & 1)) >> EXTRA_BITS);
 	i32v result = SELECT(size < SMALLEST_NORMAL, subnormal, normal);

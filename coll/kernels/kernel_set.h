@@ -1,5 +1,4 @@
-/* The kernels of one instruction set. Only the kernels and their tests need this: everything else
- * goes through kernels.h, which uses the best set. */
+/* The table of kernels for one instruction set. kernels.h chooses the best set for this CPU. */
 #ifndef COLL_KERNEL_SET_H
 #define COLL_KERNEL_SET_H
 
@@ -11,7 +10,7 @@
 /* out[i] = left[i] op right[i], over `bytes` of whole elements. `out` may be either operand. */
 typedef void kernel_fn(void *out, const void *left, const void *right, size_t bytes);
 
-/* What a type cannot do is NULL. */
+/* An entry is NULL if the type does not support it. */
 struct type_kernels {
 	kernel_fn *reduce[KERNEL_OPS];
 	void (*divide)(void *data, size_t count, uint32_t divisor);
@@ -25,7 +24,7 @@ struct kernel_set {
 	bool (*carries)(const void *data, size_t bytes, uint64_t signs, uint64_t addend);
 };
 
-/* Each exists on its own architecture, and the last everywhere. */
+/* kernels_portable exists everywhere, and the others only on their own architecture. */
 extern const struct kernel_set kernels_avx512, kernels_avx2, kernels_neon, kernels_portable;
 
 #endif

@@ -1,6 +1,6 @@
-/* Every kernel, written once. A set's file defines SET (its table), SET_NAME, WIDTH (bytes in a
- * vector) and TARGET (the attribute that enables its instructions), includes this, and then defines
- * the two F16 conversions. */
+/* The source of every kernel, which each instruction set's file includes. That file first defines
+ * SET (the table's identifier), SET_NAME, WIDTH (bytes in a vector) and TARGET (the attribute that
+ * enables the instructions). After the include, it defines the two F16 conversions. */
 #ifndef COLL_KERNEL_TEMPLATE_H
 #define COLL_KERNEL_TEMPLATE_H
 
@@ -25,7 +25,7 @@ INLINE f32v f32_from_bf16(halves value)
 	return (f32v)(__builtin_convertvector(value, u32v) << 16);
 }
 
-/* Leaves the nearest BF16, or the even one of two, in the upper half of each lane. */
+/* Rounds to the nearest BF16, ties to even. The result is in the upper half of each lane. */
 INLINE u32v round_to_bf16(u32v bits)
 {
 	return bits + 0x7fff + (bits >> 16 & 1);
@@ -44,8 +44,8 @@ CONVERSION(narrow_f16, f32v, halves, f16_from_f32)
 CONVERSION(widen_bf16, halves, f32v, f32_from_bf16)
 CONVERSION(narrow_bf16, f32v, halves, bf16_from_f32)
 
-/* Which NaN comes out of an addition depends on the CPU and on the order in which the compiler put
- * the operands, so results go through these, which turn every NaN into the same one. */
+/* The NaN that an addition returns depends on the CPU and on the compiler's operand order. These
+ * functions replace every NaN with one canonical NaN, so that all ranks get the same bits. */
 INLINE vector canonical_f32(f32v x)
 {
 	return (vector)SELECT(x != x, QUIET_NAN(F32_INFINITY), (i32v)x);
@@ -79,7 +79,7 @@ INLINE vector pack_f16(f32v one, f32v other)
 	return canonical_16((i16v)join(f16_from_f32(one), f16_from_f32(other)), F16_INFINITY);
 }
 
-/* Even and odd lanes, because they part and join without a shuffle. */
+/* Splits into even and odd lanes, because that needs no shuffle. */
 INLINE struct f32_pair unpack_bf16(vector value)
 {
 	return (struct f32_pair){(f32v)((u32v)value << 16), (f32v)((u32v)value & 0xffff0000)};
@@ -93,8 +93,8 @@ INLINE vector pack_bf16(f32v one, f32v other)
 	return canonical_16((i16v)bits, BF16_INFINITY);
 }
 
-/* Where a wide set sends an array that does not fill one of its vectors. That also spares a small
- * operation the waking of the wide units. */
+/* Returns the set for an array that is shorter than one vector. This also keeps small operations
+ * from paying to power up the wide vector units. */
 INLINE const struct kernel_set *narrower_set(size_t bytes)
 {
 #if WIDTH == 64
@@ -146,7 +146,7 @@ __attribute__((noinline)) static void kernel_in_default_mode(void *out, const vo
 /* The average of two integers, rounded down, without forming their sum. */
 #define MIDPOINT(a, b) (((a) & (b)) + (((a) ^ (b)) >> 1))
 
-/* Unsigned lanes wrap, and give signed types the right bits too. */
+/* Sums and products use unsigned lanes, which wrap and give the right bits for signed types too. */
 #define INTEGER_KERNELS(n) \
 	LANEWISE(sum_##n, TUTTI_U##n, TUTTI_SUM, u##n##v, a + b) \
 	LANEWISE(product_##n, TUTTI_U##n, TUTTI_PRODUCT, u##n##v, (a) * (b)) \
@@ -197,8 +197,8 @@ ORDER_KERNELS(f64, F64, 64)
 		       (vector)((lanes){0} + (lane)divisor)); \
 	}
 
-/* Defines midpoint_`t`. Halving first would lose the last bit of the smallest values, so that is
- * done only where the sum is infinite. */
+/* Defines midpoint_`t`, the average of two floats. Halving before adding would lose the last bit of
+ * the smallest values, so that is done only where the sum is infinite. */
 #define FLOAT_MIDPOINT(t, T, n) \
 	INLINE t##v midpoint_##t(t##v a, t##v b) \
 	{ \

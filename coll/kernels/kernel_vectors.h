@@ -1,6 +1,6 @@
-/* Vectors of WIDTH bytes, and the loops that carry one step of arithmetic across arrays. This is
- * the half of kernel_template.h that knows about memory. No loop loads or stores outside its
- * arrays, not even under a mask, which is very slow beside an unmapped page. */
+/* Vector types of WIDTH bytes, and the loops that apply one vector operation (a step) across
+ * arrays. No loop loads or stores outside its arrays, not even with a mask, because a masked access
+ * next to an unmapped page is very slow. */
 #ifndef COLL_KERNEL_VECTORS_H
 #define COLL_KERNEL_VECTORS_H
 
@@ -14,9 +14,9 @@
 #define VECTOR_OF(lane) lane __attribute__((vector_size(WIDTH)))
 #define NARROWEST 16 /* bytes in a vector of the portable set */
 
-/* How far ahead a reduction of at least this size prefetches. It runs past the end on purpose,
- * where the next chunk usually is. On Ice Lake, with one operand fresh from another core, that made
- * 4 KiB chunks 15 to 40% faster, and brought F16 and BF16 level with F32. */
+/* The prefetch distance, for reductions of at least this size. Prefetching deliberately runs past
+ * the end, where the next chunk usually is. On Ice Lake, that makes 4 KiB chunks 15 to 40% faster
+ * when another core has just written one operand. */
 #define PREFETCH_BYTES 2048
 
 typedef VECTOR_OF(int8_t) i8v;
@@ -47,7 +47,8 @@ INLINE void store(char *to, vector value)
 	memcpy(to, &value, WIDTH);
 }
 
-/* A union would say the same, but GCC takes it through memory, where the wide load stalls. */
+/* Concatenates two half vectors. With a union, GCC would go through memory and stall on the
+ * load. */
 INLINE vector join(halves low, halves high)
 {
 	typedef uint32_t words __attribute__((vector_size(WIDTH / 2)));
@@ -63,8 +64,8 @@ INLINE vector join(halves low, halves high)
 #endif
 }
 
-/* Combines the `piece` bytes (8, 4, 2 or 1) that this bit of the length stands for, if it is set.
- */
+/* If the bit `piece` (8, 4, 2 or 1) is set in `bytes`, reduces the `piece` bytes that it accounts
+ * for. */
 INLINE void combine_piece(step_fn *step, char *out, const char *left, const char *right,
 			  size_t bytes, size_t piece)
 {
@@ -79,7 +80,7 @@ INLINE void combine_piece(step_fn *step, char *out, const char *left, const char
 	memcpy(out + at, &a, piece);
 }
 
-/* For less than NARROWEST bytes, in elements of `size` bytes. */
+/* Reduces fewer than NARROWEST bytes, in elements of `size` bytes. */
 INLINE void combine_short(step_fn *step, size_t size, char *out, const char *left,
 			  const char *right, size_t bytes)
 {
@@ -90,9 +91,9 @@ INLINE void combine_short(step_fn *step, size_t size, char *out, const char *lef
 	combine_piece(step, out, left, right, bytes, 1);
 }
 
-/* For at least WIDTH bytes. The loop starts where `out` is aligned, so that no store of it splits a
- * cache line. A vector at each end covers the rest: those two overlap the loop's, and `out` may be
- * an operand, so they are read before anything is written, and written after everything is read. */
+/* Reduces at least WIDTH bytes. The loop starts where `out` is aligned, so that no store splits a
+ * cache line. One unaligned vector at each end covers the rest. Those two overlap the loop's
+ * vectors and `out` may be an operand, so they are computed first and stored last. */
 INLINE void combine_long(step_fn *step, size_t size, char *out, const char *left, const char *right,
 			 size_t bytes)
 {

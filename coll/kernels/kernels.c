@@ -9,8 +9,8 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 
-/* The builtin also checks that the operating system saves the registers, but not every compiler's
- * knows F16C. */
+/* __builtin_cpu_supports also checks that the operating system saves the registers. Not every
+ * compiler's version knows F16C, so CPUID is asked for that. */
 static bool has_avx2(void)
 {
 	unsigned eax, ebx, ecx, edx;

@@ -1,10 +1,9 @@
 /* The arithmetic of the built-in reductions, with vector code chosen at run time.
  *
- * Pointers may have any alignment. An element's result depends on its operands alone, and not on
- * its place in the array or on the instruction set, so ranks that cut a buffer differently still
- * get the same bits. Nor does it depend on the operands' order: every NaN result is the positive
- * quiet NaN without a payload, and MIN and MAX put -0 below +0. Nor does it depend on the thread's
- * floating-point mode, which is left as it was. */
+ * Pointers may have any alignment. An element's result depends only on its two operands. It does
+ * not depend on its position, the instruction set, the operands' order or the thread's
+ * floating-point mode, so all ranks get the same bits. Every NaN result is the positive quiet NaN
+ * without a payload, and MIN and MAX put -0 below +0. */
 #ifndef COLL_KERNELS_H
 #define COLL_KERNELS_H
 
@@ -18,9 +17,8 @@ kernel_fn *kernel_find(tutti_type type, tutti_op op);
  * `divisor` is not 0. F16, BF16 and F32 divide in F32, which holds any divisor up to 2^24. */
 void kernel_divide(tutti_type type, void *data, size_t count, uint32_t divisor);
 
-/* Whether adding `addend` to each 64-bit word of the data, with the bits of `signs` cleared first,
- * sets one of those bits anywhere. That compares the magnitudes of floats of any size to a limit.
- */
+/* Tests whether any float's magnitude reaches a limit, for floats of any size. In each 64-bit word
+ * it clears the bits of `signs`, adds `addend`, and looks for a carry into one of those bits. */
 bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend);
 
 /* Convert between F32 and `type`, which is F16 or BF16, rounding to the nearest even. A NaN stays

@@ -27,13 +27,13 @@ static bool is_float(tutti_type type)
 	return type <= TUTTI_F64;
 }
 
-/* Floats are scaled by 2 to the minus this. One bit is to spare, for sums that round upward. */
+/* Returns n such that floats are scaled by 2^-n. It includes a spare bit for sums that round up. */
 static int headroom(uint32_t most)
 {
 	return 33 - __builtin_clz((most - 1) | 1);
 }
 
-/* Whether a float is in one of the `binades` highest ranges of its exponent, or is not finite. */
+/* Whether any float is infinite, NaN, or has one of the `binades` largest finite exponents. */
 static bool any_near_infinity(tutti_type type, const void *data, size_t count, int binades)
 {
 	const struct format *format = &formats[type];
@@ -148,7 +148,8 @@ static void average_floats(tutti_type type, char *out, const char *wide, size_t 
 			((element *)out)[i] = (element)(wide[i] / terms); \
 	}
 
-/* Likewise for 64 bits, whose upper and lower halves are summed apart. */
+/* Defines the two conversions for a 64-bit type, whose upper and lower halves are summed
+ * separately. */
 #define LONG_INTEGER(t, element) \
 	static void make_##t(int64_t *wide, const void *in, size_t count) \
 	{ \

@@ -10,18 +10,18 @@
 
 static struct {
 	pthread_mutex_t lock;
-	bool listed; /* a driver has been asked, and its answer stands */
+	bool listed; /* the driver was loaded, so the list or `failure` is final */
 	atomic_int count;
 	struct device *all;
 	struct error failure;
 } devices = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-/* NULL stands for TUTTI_LEGACY_STREAM. */
+/* Each thread's current stream on each device. NULL means TUTTI_LEGACY_STREAM. */
 static _Thread_local void *current_streams[DEVICES_MAX];
 
 static _Thread_local struct {
 	int depth;
-	CUstreamCaptureMode mode; /* the one that is not in force: the caller's, inside a context */
+	CUstreamCaptureMode mode; /* the mode to swap in next */
 } entered = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
 
 static bool describe_device(struct device *device, int number, struct error *error)
@@ -87,7 +87,7 @@ int devices_count(struct error *error)
 	return count;
 }
 
-/* That of the thread's context. A thread without one is on device 0, as for the CUDA runtime. */
+/* Returns the device of the thread's context, or device 0 without one, as the CUDA runtime does. */
 static struct device *current_device(struct error *error)
 {
 	CUcontext context;

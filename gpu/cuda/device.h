@@ -1,5 +1,5 @@
-/* The devices, which all worlds of a process share: their primary contexts, and what is pooled in
- * each. Any thread may call these, and a failure is put in `error`. */
+/* CUDA devices, streams and events. All worlds of a process share the devices and their primary
+ * contexts. Any thread may call these functions, which describe a failure in `error`. */
 #ifndef GPU_CUDA_DEVICE_H
 #define GPU_CUDA_DEVICE_H
 
@@ -21,19 +21,21 @@ struct device {
 	char name[128];
 
 	pthread_mutex_t lock;
-	_Atomic CUcontext context; /* NULL until it is first entered */
+	_Atomic CUcontext context; /* NULL until first used */
 	size_t spare_count;
 	CUevent spare[SPARE_EVENTS];
 };
 
-/* Initialises CUDA. 0 with the reason if there is no device to use. */
+/* Initialises CUDA and counts the devices. Returns 0, with the reason in `error`, if none is
+ * usable. */
 int devices_count(struct error *error);
 
-/* NULL if there is none. It takes TUTTI_CURRENT_DEVICE too. */
+/* Returns NULL if there is no such device. `number` may be TUTTI_CURRENT_DEVICE. */
 struct device *device_find(int number, struct error *error);
 
-/* Makes its context current on this thread, until device_leave puts back the one before. Meanwhile
- * the thread's calls neither fail for a graph capture on some other stream, nor invalidate it. */
+/* Makes the device's context current on this thread, until device_leave restores the previous one.
+ * In between, the thread uses the relaxed capture mode, so that its calls neither fail nor break a
+ * graph capture on another stream. */
 bool device_enter(struct device *device, struct error *error);
 void device_leave(void);
 
@@ -43,16 +45,16 @@ struct stream {
 	CUstream handle;
 };
 
-/* Whether it is NULL, or one of CUDA's handles for a default stream. */
+/* Whether `given` is NULL or one of CUDA's special handles for a default stream. */
 bool stream_is_default(const void *given);
 
-/* Resolves what a user passes. A default stream is taken on `device`, which may be NULL for the
- * current one. */
+/* Turns a user's stream handle into a stream. A default stream belongs to `device`, or to the
+ * current device if that is NULL. */
 bool stream_resolve(struct stream *stream, void *given, struct device *device, struct error *error);
 
 /* A new stream of the highest priority, which does not wait for the default stream. */
 bool stream_create(struct stream *stream, struct device *device, struct error *error);
-/* Its work goes on. Harmless if it has no handle. */
+/* Work that is already enqueued still runs. A stream without a handle is ignored. */
 void stream_destroy(struct stream *stream);
 
 /* An event that has been recorded. */
@@ -62,17 +64,18 @@ struct event {
 };
 
 bool event_record(struct event *event, struct stream stream, struct error *error);
-/* Likewise, but refuses a stream that is being captured into a graph. */
+/* Like event_record, but refuses a stream that is being captured into a CUDA graph. */
 bool event_record_user(struct event *event, struct stream stream, struct error *error);
-/* TUTTI_OK once the device has passed it, TUTTI_PENDING before, or a failure. */
+/* Returns TUTTI_OK if the event has completed, TUTTI_PENDING if not, or a failure. */
 tutti_status event_query(struct event event, struct error *error);
-/* Streams that have been told to wait for it still do. Harmless if it has no event. */
+/* Returns the event to its device's pool. Streams that already wait for it keep waiting. An event
+ * without a handle is ignored. */
 void event_release(struct event *event);
 
 bool stream_wait(struct stream stream, CUevent event, struct error *error);
 bool stream_synchronize(struct stream stream, struct error *error);
 
-/* One call in a device's context. */
+/* Makes one driver call in a device's context. */
 #define CUDA_ON(device, error, ...) \
 	(device_enter(device, error) && device_leave_with(CUDA(error, __VA_ARGS__)))
 
@@ -82,7 +85,7 @@ static inline bool device_leave_with(bool result)
 	return result;
 }
 
-/* For the public calls, which put their failures in the thread's last error. */
+/* Turns a result into the status of a public call, whose failure is in the thread's last error. */
 static inline tutti_status status_of(bool succeeded)
 {
 	return succeeded ? TUTTI_OK : error_last()->status;

@@ -1,6 +1,6 @@
-/* A thread that drives the loop looks at the fences itself. Before it sleeps, it has the driver
- * ring a bell after each of the oldest. A timer covers the rest, and a device that has failed,
- * which rings no more. */
+/* The thread that drives the loop polls the fences' events. Before it sleeps, it enqueues a host
+ * function after each of the oldest events, which wakes the loop through an eventfd. A timer polls
+ * the other fences. It also notices a failed device, which runs no more host functions. */
 #include "gpu/cuda/fence.h"
 
 #include "runtime/base/memory.h"
@@ -15,15 +15,15 @@
 
 #define FENCES_PER_POLL 4
 #define FENCES_PER_TIMER 256
-#define NOTIFICATIONS_MAX 16 /* host functions that are outstanding */
+#define NOTIFICATIONS_MAX 16 /* host functions outstanding at once */
 #define POLL_PERIOD_MIN (500 * MICROSECOND)
 #define POLL_PERIOD_MAX (100 * MILLISECOND) /* how soon a failed device is noticed */
 
-/* It outlives its world if a ring is still to come. */
+/* The eventfd that host functions write to. It outlives its world while any of them is pending. */
 struct notifier {
 	int fd;
-	atomic_int pending;    /* to come */
-	atomic_int references; /* those, and the world's */
+	atomic_int pending;    /* host functions that have not run yet */
+	atomic_int references; /* one for each of those, and one for the world */
 };
 
 static void notifier_drop(struct notifier *notifier)
@@ -34,7 +34,7 @@ static void notifier_drop(struct notifier *notifier)
 	memory_free(notifier);
 }
 
-/* On a thread of the driver's, where CUDA may not be called. */
+/* Runs on a thread of the driver, where CUDA must not be called. */
 static void notify(void *arg)
 {
 	struct notifier *notifier = arg;
@@ -44,7 +44,7 @@ static void notify(void *arg)
 	notifier_drop(notifier);
 }
 
-/* On a stream of its own, since a host function holds up the work behind it. */
+/* Uses a temporary stream, because a host function blocks the later work on its stream. */
 static void notify_after(struct notifier *notifier, struct event event)
 {
 	struct stream aside;
@@ -84,7 +84,7 @@ static bool poll_fence(struct fences *fences, struct fence *fence)
 	return true;
 }
 
-/* Goes on from where the last look stopped, up to the end. */
+/* Polls up to `most` fences, from where the previous call stopped to the end of the list. */
 static bool poll_some(struct fences *fences, int most)
 {
 	bool any = false;

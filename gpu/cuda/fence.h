@@ -1,4 +1,4 @@
-/* Fences: marks in streams, as things that the loop waits for. */
+/* A fence lets the event loop wait for a CUDA event. */
 #ifndef GPU_CUDA_FENCE_H
 #define GPU_CUDA_FENCE_H
 
@@ -6,22 +6,22 @@
 #include "runtime/loop/loop.h"
 
 struct fence {
-	struct task task; /* runs once the device has passed the mark, or has failed */
+	struct task task; /* runs once the event completes or the device fails */
 	struct event event;
 	struct list link; /* while it is watched */
-	bool notifies;    /* a host function follows it */
-	bool failed;      /* as the `failure` of the fences says */
+	bool notifies;    /* a host function will wake the loop after the event */
+	bool failed;      /* the reason is in fences->failure */
 };
 
 struct fences {
 	struct loop *loop;
 	struct list watched; /* oldest first */
-	struct list *next;   /* the next to be looked at, or the head */
+	struct list *next;   /* the next fence to poll, or the list's head */
 	struct source source;
 	struct watch watch;
 	struct notifier *notifier;
 	struct timer timer;
-	int64_t last_added_at; /* when the last one came */
+	int64_t last_added_at; /* when the newest fence was started */
 	struct error failure;
 };
 
@@ -29,10 +29,10 @@ struct fences {
 int fences_open(struct fences *fences, struct loop *loop);
 void fences_close(struct fences *fences);
 
-/* Takes over the mark. */
+/* Takes ownership of the event. */
 void fence_start(struct fences *fences, struct fence *fence, struct event event,
 		 void (*run)(struct task *));
-/* Needed in any case, also after its task has run. */
+/* Must be called for every fence, even after its task has run. */
 void fence_stop(struct fences *fences, struct fence *fence);
 
 #endif

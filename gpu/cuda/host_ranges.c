@@ -83,11 +83,12 @@ COLD static struct address_range find_stack(void)
 /* Only the frames above this one count, and none if the thread is on a coroutine's own stack. */
 static bool is_on_stack(uintptr_t address)
 {
-	static _Thread_local struct address_range stack;
+	static _Thread_local struct address_range known;
+	struct address_range stack = known;
 	uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
 
 	if (!stack.end)
-		stack = find_stack();
+		stack = known = find_stack();
 	return contains(stack, frame) && frame <= address && address < stack.end;
 }
 

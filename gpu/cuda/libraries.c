@@ -1,4 +1,4 @@
-/* Loads NVIDIA's libraries, and tells their versions. */
+/* Loads NVIDIA's libraries with dlopen, and reports their versions. */
 #include "gpu/cuda/libraries.h"
 
 #include "runtime/base/list.h"
@@ -11,7 +11,7 @@
 
 enum {
 	DRIVER_OLDEST = 11040, /* the first with cuDeviceGetUuid_v2 */
-	NCCL_OLDEST = 21800,   /* from here on, an abort can end an init and a launch */
+	NCCL_OLDEST = 21800,   /* the first in which an abort interrupts init and launch */
 	FILES_MAX = 4
 };
 
@@ -26,7 +26,7 @@ struct library {
 	void *calls;
 	const char *const *symbols; /* in the order of `calls`, up to a NULL */
 	pthread_mutex_t lock;
-	bool found; /* until then each load tries again, since the program may bring its own */
+	bool found; /* if not, each load retries, since the program may load its own copy */
 	struct error failure;
 };
 
@@ -43,7 +43,8 @@ static struct library curand_library = LIBRARY("cuRAND", curand, CURAND_CALLS, "
 static struct library cublas_library = LIBRARY("cuBLAS", cublas, CUBLAS_CALLS, "libcublas.so.13",
 					       "libcublas.so.12", "libcublas.so.11");
 
-/* A version that the program has loaded comes first, since it will pass our handles to that one. */
+/* Prefers a version that the program has already loaded, because the program will pass Tutti's
+ * handles to that version. */
 static void *open_library(const struct library *library)
 {
 	static const int modes[] = {RTLD_NOLOAD, 0};
@@ -56,7 +57,8 @@ static void *open_library(const struct library *library)
 	return handle;
 }
 
-/* It stops at the first call that is missing, so an old library can still tell its version. */
+/* The version function is looked up first, so a library that lacks later ones can still report its
+ * version. */
 static void try_loading(struct library *library)
 {
 	void *handle = open_library(library);
@@ -109,7 +111,7 @@ bool cuda_succeeded(CUresult result, const char *call, struct error *error)
 	return false;
 }
 
-/* 0 with the reason if it does not tell. */
+/* Returns 0, with the reason in `error`, if the driver reports no version. */
 static int driver_version(struct error *error)
 {
 	int version = 0;

@@ -1,12 +1,12 @@
-/* NVIDIA's libraries, each loaded once for the process and never unloaded. A load takes no lock of
- * a runtime's, and may wait for the dynamic linker. */
+/* Loads NVIDIA's libraries at run time, once for the process, and never unloads them. Loading takes
+ * no runtime lock, and may wait for the dynamic linker. */
 #ifndef GPU_CUDA_LIBRARIES_H
 #define GPU_CUDA_LIBRARIES_H
 
 #include "gpu/cuda/vendor.h"
 #include "runtime/base/error.h"
 
-/* Each is filled in once its load has succeeded. */
+/* Each table of functions is filled in when its library is loaded. */
 extern struct cuda_calls {
 	CUDA_CALLS(CALL_FIELD)
 } cuda;
@@ -20,14 +20,14 @@ extern struct cublas_calls {
 	CUBLAS_CALLS(CALL_FIELD)
 } cublas;
 
-/* TUTTI_OK, or TUTTI_UNSUPPORTED with the reason. The first two refuse versions that are too old.
- * None of them initialises CUDA. */
+/* These return TUTTI_OK, or TUTTI_UNSUPPORTED with the reason. The first two refuse versions that
+ * are too old. None of them initialises CUDA. */
 tutti_status cuda_load(struct error *error);
 tutti_status nccl_load(struct error *error);
 tutti_status curand_load(struct error *error);
 tutti_status cublas_load(struct error *error);
 
-/* True on success. Otherwise it says which call failed, and how. */
+/* Returns true for CUDA_SUCCESS. Otherwise `error` says which call failed, and why. */
 bool cuda_succeeded(CUresult result, const char *call, struct error *error);
 
 #define CUDA(error, call, ...) cuda_succeeded(cuda.call(__VA_ARGS__), #call, error)

@@ -1,5 +1,5 @@
-/* Pinning is slow, and unpinning waits for the device, so blocks are kept until they are trimmed.
- */
+/* Caches pinned memory until tutti_pinned_trim, because pinning is slow and unpinning waits for the
+ * device. */
 #include "gpu/cuda/pinned.h"
 
 #include "runtime/base/memory.h"
@@ -20,13 +20,13 @@ enum {
 static struct {
 	pthread_mutex_t lock;
 	bool started;
-	struct list free[BINS]; /* by the highest bit of their size; the last returned is last */
-	struct table lent;      /* to users */
+	struct list free[BINS]; /* by log2 of the size; most recently returned last */
+	struct table lent;      /* blocks from tutti_pinned_alloc */
 	size_t bytes;
 
-	pthread_mutex_t freeing; /* held over a free, so the loop must never wait for it */
-	size_t locks;            /* the user's, under `freeing` */
-	atomic_size_t holds;     /* Tutti's own */
+	pthread_mutex_t freeing; /* held during cuMemFreeHost, so the loop must never block on it */
+	size_t locks;            /* tutti_pinned_lock's count, guarded by `freeing` */
+	atomic_size_t holds;     /* pinned_hold's count */
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .freeing = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock(void)
@@ -50,7 +50,7 @@ static int bin_of(size_t bytes)
 	return 63 - __builtin_clzl(bytes);
 }
 
-/* Four sizes between one power of two and the next. */
+/* Rounds up to one of four sizes between two powers of two, so that blocks can be reused. */
 static size_t rounded(size_t bytes)
 {
 	size_t step = MAX((size_t)1 << bin_of(bytes | 4) >> 2, PINNED_STEP_BYTES);
@@ -68,7 +68,8 @@ static bool is_idle(struct pinned *block)
 	return true;
 }
 
-/* An idle block of a bin and of a size, or with 0 of any size. */
+/* Takes from `bin` a block of exactly `bytes` that no stream uses. If `bytes` is 0, any size will
+ * do. */
 static struct pinned *take_cached(int bin, size_t bytes)
 {
 	struct list *head = &cache.free[bin];
@@ -130,7 +131,8 @@ bool pinned_is_freeing(void)
 	return false;
 }
 
-/* TUTTI_OK if it has freed one, and TUTTI_PENDING if it may not, or there is none. */
+/* Frees one idle block of `bin`. Returns TUTTI_PENDING if there is none, or if frees are held
+ * off. */
 static tutti_status free_one(int bin, struct error *error)
 {
 	pthread_mutex_lock(&cache.freeing);

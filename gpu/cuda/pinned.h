@@ -1,4 +1,4 @@
-/* The process's cache of pinned host memory. Any thread may call these. */
+/* The process's cache of pinned host memory. Any thread may call these functions. */
 #ifndef GPU_CUDA_PINNED_H
 #define GPU_CUDA_PINNED_H
 
@@ -7,21 +7,24 @@
 #include "runtime/base/table.h"
 
 struct pinned {
-	struct table_entry entry; /* by its address, while a user has it */
+	struct table_entry entry; /* keyed by address, while a user holds the block */
 	char *memory;
 	size_t bytes;
 	struct list link;     /* while it is cached */
-	struct device *maker; /* in whose context it was allocated */
-	struct event event;   /* if a stream may still be using it */
+	struct device *maker; /* the device whose context allocated it */
+	struct event event;   /* completes when the user's stream has finished with it */
 };
 
-/* Neither ever frees, which could wait for a kernel. NULL on failure. */
+/* Neither function frees pinned memory, which could wait for a kernel. pinned_take returns NULL on
+ * failure. */
 struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error);
 void pinned_return(struct pinned *block);
 
-/* Holds off further frees, or stops doing so. Neither waits for one that is under way. */
+/* Starts or ends a hold, during which no new cuMemFreeHost begins. It does not wait for one that is
+ * in progress. */
 void pinned_hold(bool held);
-/* Once this has been false during a hold, no free is under way until that ends. */
+/* Whether a free is in progress. If it returns false during a hold, none runs until the hold
+ * ends. */
 bool pinned_is_freeing(void);
 
 #endif

@@ -1,8 +1,10 @@
-/* There can be device memory only once the program has loaded the driver, which it may do at any
- * time. The dynamic linker appends each new library to a list, so at first it is enough to watch
- * the link of the entry that was last at init. Once that has changed, each operation asks for the
- * linker's count of changes, and looks through the list when that has moved. dl_iterate_phdr,
- * unlike dlopen, does not wait while another thread runs a library's constructors. */
+/* Device memory can exist only after the program has loaded the CUDA driver, which it may do at any
+ * time. The dynamic linker appends each new library to a list. So the tripwire is the `l_next`
+ * pointer of the library that was last at init: while that is NULL, nothing new has been loaded.
+ *
+ * After that, each operation reads the linker's count of loads and unloads, and scans the list if
+ * the count has changed. The scan uses dl_iterate_phdr because, unlike dlopen, it does not wait
+ * while another thread runs a library's constructors. */
 #include "gpu/cuda/pointers.h"
 
 #include "gpu/cuda/host_ranges.h"
@@ -25,7 +27,7 @@ const void *const volatile *_Atomic driver_tripwire = &tripped;
 
 static atomic_bool loaded;
 
-/* The linker's count of changes at the last look, doubled, plus 1 if the driver was in the list. */
+/* Twice the linker's count of changes at the last scan, plus 1 if the driver was in the list. */
 static _Atomic unsigned long long last_scan;
 
 struct scans {
@@ -64,7 +66,8 @@ static int note_name(struct dl_phdr_info *library, size_t size, void *name)
 	return 0;
 }
 
-/* The entry has to stay, so its library is never closed. */
+/* Returns the last entry in the linker's list. Its library is never closed, so the entry stays
+ * valid. */
 static struct link_map *pin_last_library(void)
 {
 	struct link_map *entry = NULL;
@@ -78,7 +81,8 @@ static struct link_map *pin_last_library(void)
 	return entry;
 }
 
-/* The list is read after the entry is fixed, so a driver that is not in it comes behind that. */
+/* The list is scanned again after `last` is chosen, so a driver that is not found then can only be
+ * loaded behind `last`. */
 void driver_watch(void)
 {
 	struct link_map *last = driver_listed() ? NULL : pin_last_library();
@@ -134,7 +138,8 @@ bool pointer_is_host(const void *memory)
 	struct error ignored;
 	int device;
 
-	return pointer_device(memory, &device, &ignored) && device == TUTTI_NO_DEVICE;
+	return host_ranges_contain(memory) ||
+	       (pointer_device(memory, &device, &ignored) && device == TUTTI_NO_DEVICE);
 }
 
 int tutti_device_of(const void *memory)

@@ -1,6 +1,6 @@
-/* The calls and constants of NVIDIA's libraries that Tutti uses. With the toolkit, its headers
- * define them and each line here is checked against those. Without it, these lines define them, so
- * the library is the same either way. */
+/* The functions and constants of NVIDIA's libraries that Tutti uses. If the toolkit's headers are
+ * present, each line here is checked against them. If not, these lines are the definitions, so the
+ * library is the same either way. */
 #ifndef GPU_CUDA_VENDOR_H
 #define GPU_CUDA_VENDOR_H
 

@@ -1,5 +1,5 @@
-/* Builds a group's communicator, within the negotiation of the operation that first needs it. Until
- * the last exchange any rank may still concede, and then all stage. */
+/* Creates a group's communicator, as part of the negotiation of the first operation that needs one.
+ * Until the last exchange, any rank may still concede, and then all ranks fall back to staging. */
 #include "gpu/nccl/launch_state.h"
 #include "gpu/nccl/negotiation.h"
 
@@ -22,7 +22,8 @@ void launch_drop_communicator(struct nccl_launch *launch)
 	launch->communicator = NULL;
 }
 
-/* NCCL itself takes ranks with different NCCL_HOSTIDs for different hosts. */
+/* Identifies a GPU. NCCL treats ranks with different NCCL_HOSTID values as different hosts, which
+ * may then share a GPU. */
 static uint64_t identity_of(const struct device *device)
 {
 	const char *host = getenv("NCCL_HOSTID");
@@ -49,7 +50,8 @@ static void look_for_sharing(struct nccl_launch *launch)
 				  (int)pairs[i].value);
 }
 
-/* What rests on a guessed device says nothing about later calls. */
+/* If some rank had no buffer and guessed its device, the failure may not apply to later calls, so
+ * the group does not remember it. */
 static void remember_unusable(struct nccl_launch *launch)
 {
 	if (!launch->negotiation.guesses)
@@ -59,7 +61,8 @@ static void remember_unusable(struct nccl_launch *launch)
 			     " (a rank without buffers takes its current device)");
 }
 
-/* Concedes if it has got there by failing. */
+/* Whether the communicator has reached `phase` successfully. If it has failed, the launch
+ * concedes. */
 static bool has_reached(struct nccl_launch *launch, enum phase phase)
 {
 	const struct communicator *communicator = launch->communicator;
@@ -107,7 +110,8 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 	look_for_sharing(launch);
 	if (launch->unusable.status != TUTTI_OK) {
 		remember_unusable(launch);
-		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0)); /* so that all remember it */
+		/* So that all ranks record it. */
+		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
 		negotiation_concede(&op->call);
 		return CO_WAITING;
 	}

@@ -1,4 +1,4 @@
-/* A communicator's thread, and the loop's side of it. */
+/* The thread of an NCCL communicator, and the functions through which the loop controls it. */
 #include "gpu/nccl/communicator.h"
 
 #include "runtime/base/standard_files.h"
@@ -48,7 +48,7 @@ static void reach(struct communicator *communicator, enum phase phase)
 	eventfd_write(communicator->phase_change.fd, 1);
 }
 
-/* False if an errand comes first. */
+/* Waits for a goal of at least `least`. Returns false if a job arrives first. */
 static bool await_goal(struct communicator *communicator, enum phase least)
 {
 	pthread_mutex_lock(&communicator->lock);
@@ -84,7 +84,8 @@ static void join(struct communicator *communicator)
 		usleep(NCCL_POLL_LONGEST / MICROSECOND);
 }
 
-/* It is always aborted, and never destroyed, which could wait for ranks that are gone. */
+/* The communicator always ends with ncclCommAbort, because ncclCommDestroy could wait for dead
+ * ranks. */
 static void *thread_main(void *arg)
 {
 	struct communicator *communicator = arg;
@@ -145,7 +146,7 @@ static void on_phase(struct watch *watch, unsigned events)
 		join_and_destroy(communicator);
 }
 
-/* Returns 0 or an errno. The application's signals are not for this thread. */
+/* Returns 0 or an errno. The thread must not receive the application's signals. */
 static int start(struct communicator *communicator)
 {
 	standard_files_reserve();

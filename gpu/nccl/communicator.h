@@ -1,7 +1,7 @@
-/* A non-blocking NCCL communicator, and the thread that does what may take long: loading NCCL, init
- * and abort. It makes the launches too, since NCCL before 2.26 keeps a launch in the storage of the
- * calling thread until that communicator's next call. The loop only asks for the state, and never
- * while the thread is in NCCL. */
+/* A non-blocking NCCL communicator, with a thread for the slow steps: loading NCCL, init and abort.
+ * The thread also makes the launches, because NCCL before 2.26 keeps a launch in thread-local
+ * storage until the communicator's next call. The loop only queries the state, and never while the
+ * thread is inside NCCL. */
 #ifndef GPU_NCCL_COMMUNICATOR_H
 #define GPU_NCCL_COMMUNICATOR_H
 
@@ -17,19 +17,19 @@ enum phase {
 	PHASE_GONE,
 };
 
-/* Its task is scheduled at each new phase. */
+/* Its task is scheduled whenever the communicator reaches a new phase. */
 struct phase_listener {
 	struct task task;
 	struct list link;
 };
 
 struct communicator {
-	struct list link; /* in the world's */
+	struct list link; /* in device_world.communicators */
 	struct loop *loop;
 	struct device *device;
 	int rank, size;
 
-	/* The thread's to write while it is on its way to a phase, or is busy. */
+	/* The thread owns these while `phase` is behind `goal`, and while it runs a job. */
 	ncclUniqueId id;
 	ncclComm_t handle;
 	struct stream stream;
@@ -39,29 +39,31 @@ struct communicator {
 	pthread_mutex_t lock;
 	pthread_cond_t wakeup;
 	_Atomic enum phase goal, phase;
-	void (*_Atomic job)(void *); /* until it has returned */
+	void (*_Atomic job)(void *); /* NULL again once the job has returned */
 	void *job_arg;
 	struct watch phase_change;
 
-	unsigned users; /* when the last has gone, it is aborted */
+	unsigned users; /* it is aborted when this drops to 0 */
 	struct list listeners;
 
 	/* For launch.c. */
-	uint64_t history; /* equal on two ranks if they have committed the same launches to it */
-	struct list launches; /* those, while they are pending */
+	uint64_t history;     /* a hash of all launches committed to it, which ranks compare */
+	struct list launches; /* committed launches that are still pending */
 	struct timer watchdog;
 	bool failure_seen; /* the watchdog has seen it fail */
 };
 
-/* With one user, and on its way to PHASE_PREPARED. NULL on failure. */
+/* Creates a communicator with one user, whose thread heads for PHASE_PREPARED. Returns NULL on
+ * failure. */
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
 				      struct error *error);
 
-/* Sends it on to a later phase. It gets there even if it fails on the way. */
+/* Tells the thread to advance to `goal`. It reaches that phase even if a step fails, and then sets
+ * `failure`. */
 void communicator_set_goal(struct communicator *communicator, enum phase goal);
 
-/* While its state is TUTTI_OK: has the thread run this, in the device's context. The argument must
- * last until it is no longer busy, or is gone. */
+/* Makes the thread run `job` in the device's context. The state must be TUTTI_OK, and `arg` must
+ * stay valid until the communicator is no longer busy or has reached PHASE_GONE. */
 void communicator_run(struct communicator *communicator, void (*job)(void *), void *arg);
 
 static inline bool communicator_is_busy(const struct communicator *communicator)
@@ -69,15 +71,16 @@ static inline bool communicator_is_busy(const struct communicator *communicator)
 	return communicator->job;
 }
 
-/* Once it has joined: TUTTI_OK, TUTTI_PENDING while it is busy or a launch is under way, its
- * failure, or TUTTI_ABORTED if it is to go. */
+/* Call after PHASE_JOINED. Returns TUTTI_OK if it is idle, TUTTI_PENDING during a job or a launch,
+ * TUTTI_ABORTED if its goal is PHASE_GONE, or the status of its failure. */
 tutti_status communicator_state(struct communicator *communicator);
-/* Notes the failure of a call. True if there was none. */
+/* Returns true if an NCCL call has succeeded. Otherwise records the communicator's first
+ * failure. */
 bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call);
 
 void communicator_drop(struct communicator *communicator);
 
-/* Waits for all of them to go. None has a user. */
+/* Joins the threads of all the world's communicators, which must have no users left. */
 void communicators_join(struct device_world *world);
 
 #endif

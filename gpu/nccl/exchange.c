@@ -1,4 +1,4 @@
-/* Exchanges on the host, in the steps of a negotiation. */
+/* The message exchanges that make up a negotiation. */
 #include "gpu/nccl/exchange.h"
 
 #include "gpu/nccl/negotiation.h"
@@ -17,7 +17,7 @@ static struct message message_for(const struct exchange *exchange, int distance,
 				.signature = op->call.signature};
 }
 
-/* Posting a message may itself fail the call, or make it concede. */
+/* Posting a message can itself fail the call or make it concede, so this is checked each time. */
 static bool still_negotiating(const struct exchange *exchange)
 {
 	const struct call *call = &exchange->work->op->call;
@@ -49,7 +49,7 @@ static void pass_on(struct exchange *exchange, void *data, size_t bytes)
 	exchange->steps++;
 }
 
-/* Dissemination, in which some ranks are counted twice. An OR does not mind. */
+/* Uses the dissemination pattern. That counts some ranks twice, which does not change an OR. */
 co_result exchange_all(struct exchange *exchange, void *data, size_t bytes)
 {
 	struct op *op = exchange->work->op;

@@ -1,6 +1,6 @@
-/* The messages by which ranks settle an NCCL launch on the host. They belong to the operation's own
- * call, so they compare its signature, and a rank that does not take part declines them. Both are
- * coroutines, resumed by the operation's `wake`. */
+/* The host messages with which ranks negotiate an NCCL launch. They are part of the operation's own
+ * call, so they check its signature, and a rank that is not negotiating declines them. Both
+ * functions are coroutines, which the operation's `wake` resumes. */
 #ifndef GPU_NCCL_EXCHANGE_H
 #define GPU_NCCL_EXCHANGE_H
 
@@ -13,10 +13,11 @@ struct exchange {
 	unsigned char *incoming;
 };
 
-/* Leaves on every rank the bitwise OR of all ranks' data. No rank ends before all have begun. */
+/* Replaces `data` on every rank with the bitwise OR of all ranks' data. It is also a barrier. */
 co_result exchange_all(struct exchange *exchange, void *data, size_t bytes);
 
-/* Checks that sent[r] here is received[this rank] on rank r. A difference is a mismatch. */
+/* Checks that sent[r] on this rank equals received[this rank] on rank r. A difference fails the
+ * operation with TUTTI_MISMATCH. */
 co_result exchange_pairs(struct exchange *exchange, const uint64_t *sent, const uint64_t *received);
 
 #endif

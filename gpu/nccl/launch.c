@@ -1,14 +1,15 @@
 /* A launch takes these steps:
  *
- * 1. In the order of its group, it holds a negotiation. That compares the calls, finds out whether
- * every rank wants NCCL, and whether their communicators have the same history. If those differ, a
- * new one is built, unless no rank has anything to launch.
- * 2. It commits itself to the communicator. From here on its failure aborts that, with all on it.
- * 3. In the order of its world, it has the communicator's thread enqueue its calls.
- * 4. After the kernel the ranks meet again, since an abort on one rank lets the kernels of the
- *    others end with wrong data and no error.
+ * 1. In its group's call order, it negotiates. That compares the ranks' calls, and finds out
+ *    whether all ranks want NCCL and whether their communicators have the same history. If the
+ *    histories differ, a new communicator is built, unless no rank has a buffer.
+ * 2. It commits to the communicator. From now on, its failure aborts the communicator and every
+ *    other launch on it.
+ * 3. In its world's call order, it has the communicator's thread enqueue its NCCL calls.
+ * 4. After the kernel, the ranks run a barrier on the host. An abort on one rank can let the
+ *    kernels of the others end with wrong data and no error.
  *
- * An unchecked launch takes step 1 after step 3, once there is a communicator. */
+ * If the group's launches are unchecked and a communicator exists, step 1 comes after step 3. */
 #include "gpu/nccl/launch.h"
 
 #include "coll/op/kinds.h"
@@ -18,8 +19,8 @@
 
 #include <errno.h>
 
-#define NCCL_POLL_SPIN (200 * MICROSECOND)    /* for a launch that need not connect */
-#define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* over LOSS_GRACE */
+#define NCCL_POLL_SPIN (200 * MICROSECOND)    /* enough unless NCCL must connect */
+#define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* longer than LOSS_GRACE */
 
 static struct loop *loop_of(const struct nccl_launch *launch)
 {
@@ -34,7 +35,7 @@ static void fail(struct nccl_launch *launch, tutti_status status, const char *re
 	device_op_fail(launch->work, &error);
 }
 
-/* The two queues. */
+/* Each of these lets the next launch in the queue proceed. */
 
 static void leave_group_queue(struct nccl_launch *launch)
 {
@@ -55,15 +56,14 @@ static void leave_world_queue(struct nccl_launch *launch)
 		device_op_wake(OWNER(queue->next, struct nccl_launch, in_world)->work);
 }
 
-/* Failures. */
-
 static void fail_all(struct communicator *communicator, const struct error *reason)
 {
 	LIST_EACH(at, &communicator->launches)
 		device_op_fail(OWNER(at, struct nccl_launch, in_communicator)->work, reason);
 }
 
-/* The other ranks hear of each failure before the abort can disturb their kernels. */
+/* Fails all launches on the communicator and aborts it. The failures are sent to the other ranks
+ * first, before the abort can corrupt the results of their kernels. */
 static void abort_communicator(struct nccl_launch *launch)
 {
 	struct communicator *communicator = launch->communicator;
@@ -81,7 +81,8 @@ static void abort_communicator(struct nccl_launch *launch)
 		group_drop_communicator(launch->group);
 }
 
-/* A failure waits for one period, so that a lost rank is reported as that. */
+/* An NCCL failure is reported one period late. If a dead rank caused it, the failure detector then
+ * has time to name that rank. */
 static void on_watchdog(struct timer *timer)
 {
 	struct communicator *communicator = OWNER(timer, struct communicator, watchdog);
@@ -95,9 +96,8 @@ static void on_watchdog(struct timer *timer)
 		    on_watchdog);
 }
 
-/* The steps. */
-
-/* False if its buffers are on another device than the group's. A guess gives way to them. */
+/* Returns false if the launch's buffers are not on the group's device. If that device was only a
+ * guess, the buffers' device replaces it. */
 static bool settle_device(struct nccl_launch *launch)
 {
 	struct device_group *group = launch->group;
@@ -116,7 +116,7 @@ static bool settle_device(struct nccl_launch *launch)
 	return true;
 }
 
-/* False if it has conceded. */
+/* Returns false if the launch has conceded instead. */
 static bool fill_in_negotiation(struct nccl_launch *launch)
 {
 	if (launch->group->unusable.status != TUTTI_OK || !settle_device(launch)) {
@@ -178,7 +178,7 @@ static void on_poll(struct timer *timer)
 	device_op_wake(OWNER(timer, struct nccl_launch, poll)->work);
 }
 
-/* For what rings no bell. */
+/* Resumes the launch soon, to poll a condition that has no notification. */
 static void poll_later(struct nccl_launch *launch)
 {
 	int64_t now = loop_now(loop_of(launch)), waited = now - launch->turn_came_at;
@@ -199,8 +199,8 @@ static bool no_free_is_under_way(struct nccl_launch *launch)
 	return !freeing;
 }
 
-/* NCCL enqueues on a thread of its own: at once as a rule, but it may have to connect first. A
- * failure is left to the watchdog. */
+/* Whether NCCL has enqueued the kernel. NCCL does that on its own thread, and may have to connect
+ * first. The watchdog handles failures. */
 static bool is_on_stream(struct nccl_launch *launch)
 {
 	tutti_status state = communicator_state(launch->communicator);
@@ -210,7 +210,8 @@ static bool is_on_stream(struct nccl_launch *launch)
 	return state == TUTTI_OK;
 }
 
-/* NCCL cannot be asked while the thread makes the calls of a later launch. */
+/* NCCL must not be queried while the communicator's thread is making the calls of a later
+ * launch. */
 static bool kernel_succeeded(struct nccl_launch *launch)
 {
 	if (launch->kernel.pending)
@@ -221,7 +222,7 @@ static bool kernel_succeeded(struct nccl_launch *launch)
 	return false;
 }
 
-/* On the communicator's thread. */
+/* Runs on the communicator's thread. */
 static void make_calls(void *arg)
 {
 	const struct nccl_launch *launch = arg;
@@ -331,7 +332,8 @@ static co_result launch_run(struct device_op *work)
 	CO_END(launch);
 }
 
-/* One that has not started yet must not hold up the others until it does. */
+/* Another rank has declined NCCL. A launch that has not started yet leaves the queues now, so that
+ * it does not block later launches. */
 static void on_outvoted(struct task *task)
 {
 	struct nccl_launch *launch = OWNER(task, struct nccl_launch, outvoted);
@@ -424,7 +426,8 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 	return true;
 }
 
-/* Only the end of the abort shows that no kernel is left. */
+/* Keeps the buffers until ncclCommAbort has returned, which proves that no kernel is still
+ * running. */
 static void hold_until_gone(struct nccl_launch *launch)
 {
 	launch->work->holds++;

@@ -1,4 +1,4 @@
-/* What launch.c and build.c share. */
+/* The state of an NCCL launch and of its group, which launch.c and build.c share. */
 #ifndef GPU_NCCL_LAUNCH_STATE_H
 #define GPU_NCCL_LAUNCH_STATE_H
 
@@ -8,12 +8,13 @@
 struct device_group {
 	struct list uncommitted; /* launches that have not committed, in call order */
 	struct communicator *communicator;
-	struct device *device; /* NULL until a launch has had buffers, and a guess has to do */
-	bool provisional;      /* some rank has guessed, and may yet need a new communicator */
-	struct error unusable; /* why NCCL will never do, once that is known */
+	struct device *device; /* NULL until a launch has had buffers; guessed until then */
+	bool provisional;      /* some rank guessed its device, so a rebuild may follow */
+	struct error unusable; /* why the group can never use NCCL, once known */
 };
 
-/* Of a value and its complement, the ORs have no bit in common if all ranks had the same. */
+/* The ranks combine this struct with a bitwise OR. All ranks had the same history if and only if
+ * `history` and `not_history` then have no bit in common. */
 struct negotiation {
 	uint64_t history, not_history; /* 0 without a communicator */
 	uint64_t by_block, by_part;
@@ -24,7 +25,7 @@ struct nccl_launch {
 	struct device_op *work;
 	struct device_group *group;
 	struct device *device;
-	bool demanded; /* staging is no way out */
+	bool demanded; /* it must not fall back to staging */
 	bool unchecked;
 	struct translation translation;
 
@@ -32,15 +33,15 @@ struct nccl_launch {
 	struct substep substep;
 	struct exchange exchange;
 	struct negotiation negotiation;
-	uint64_t *identities;  /* of all ranks' devices */
-	struct error unusable; /* why its build has failed */
+	uint64_t *identities;  /* of each rank's GPU */
+	struct error unusable; /* why building a communicator has failed */
 
-	struct communicator *communicator; /* of which it is a user */
+	struct communicator *communicator; /* the launch counts as one of its users */
 	struct list in_group, in_world, in_communicator;
 	bool committed;
-	bool unfenced; /* NCCL may have its calls, and no fence follows them */
+	bool unfenced; /* a kernel may be enqueued with no fence after it */
 	bool holds_frees;
-	int64_t turn_came_at; /* in the order of its world */
+	int64_t turn_came_at; /* when it became first in the world's queue */
 	struct timer poll;
 	struct waiter kernel;
 	struct task outvoted;
@@ -52,10 +53,11 @@ static inline struct op *op_in(const struct nccl_launch *launch)
 	return launch->work->op;
 }
 
-/* Gives the launch and its group a new communicator, with all other ranks, or concedes. */
+/* Creates a new communicator for the launch and its group, together with all other ranks, or
+ * concedes. */
 co_result launch_build(struct substep *co, struct nccl_launch *launch);
 
-/* Each gives up a use of its communicator, if it has one. */
+/* Each drops its reference to a communicator, if it has one. */
 void launch_drop_communicator(struct nccl_launch *launch);
 void group_drop_communicator(struct device_group *group);
 

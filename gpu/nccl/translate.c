@@ -1,4 +1,4 @@
-/* Turns an operation's description into NCCL calls. Whatever does not reduce travels as bytes. */
+/* Turns an operation's description into NCCL calls. Data that is not reduced is sent as bytes. */
 #include "gpu/nccl/translate.h"
 
 #include "coll/api/collectives.h"
@@ -35,8 +35,8 @@ static const char *reduction_obstacle(const struct op *op)
 		return "its minimum and maximum of floats do not propagate NaN";
 	if (!types[op->type].is_float && op->reduction == TUTTI_AVG)
 		return "its average of integers is not defined as Tutti's is";
-	/* The other floats lose only values below 1e-38 that way. A group that asks for NCCL gets
-	 * it. */
+	/* ncclAvg divides before it adds. For the other float types that only loses values below
+	 * 1e-38. A group that is set to NCCL accepts the loss for F16 too. */
 	if (op->type == TUTTI_F16 && op->reduction == TUTTI_AVG && op->group->size > 1 &&
 	    op->group->backend != TUTTI_BACKEND_NCCL)
 		return "it divides before it adds, which loses small values of F16";
@@ -71,7 +71,7 @@ const char *translate_obstacle(const struct device_op *work)
 	return shapes[kind].reduces ? reduction_obstacle(op) : NULL;
 }
 
-/* NCCL matches in order, and Tutti by tag and then in order. */
+/* NCCL has no tags and matches messages in order, so the messages are sorted by tag. */
 static bool translate_batch(struct translation *translation, struct op *op)
 {
 	const struct batch *batch = op->state;
@@ -113,7 +113,8 @@ static bool translate_pairs(struct translation *translation, struct op *op)
 	return true;
 }
 
-/* A list is a layout on its side alone, and a coalesced call has one on both. */
+/* Whether the blocks of `cut` are uneven or in separate buffers. A list of buffers has a layout on
+ * that side only, whereas a coalesced call has one on both sides. */
 static bool is_scattered(const struct blocks *cut, const struct blocks *other)
 {
 	return cut->offsets || (cut->all.layout && !other->all.layout);
@@ -156,7 +157,7 @@ static ncclRedOp_t reduction_of(const struct op *op)
 
 #define REDUCTION(op, bytes) (bytes) / (op)->element, types[(op)->type].type, reduction_of(op)
 
-/* A block of a list is one buffer. */
+/* Each block is contiguous, even in a list of buffers. */
 static struct span plain_block(const struct blocks *blocks, int rank)
 {
 	return span_run(block(blocks, rank));
@@ -227,7 +228,8 @@ static void enqueue_blocks(const struct op *op, struct communicator *communicato
 	}
 }
 
-/* One call for each part. A side that is cut starts each part in its block 0. */
+/* Makes one call for each buffer of a coalesced operation. On the side with a block for each rank,
+ * block 0 gives the start of each buffer. */
 static void enqueue_parts(const struct op *op, struct communicator *communicator)
 {
 	struct span ins = block(&op->in, 0), outs = block(&op->out, 0);
@@ -262,7 +264,7 @@ static void enqueue(const struct translation *translation, const struct op *op,
 			NCCL(communicator, ncclBroadcast, out.data, out.data, out.size, ncclUint8,
 			     op->root);
 		break;
-	case TUTTI_KIND_REDUCE: /* off the root, NCCL ignores the output but may check it */
+	case TUTTI_KIND_REDUCE: /* NCCL may check the output pointer on every rank */
 		if (in.size)
 			NCCL(communicator, ncclReduce, in.data, out.data ? out.data : in.data,
 			     REDUCTION(op, in.size), op->root);

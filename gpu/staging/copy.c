@@ -1,5 +1,5 @@
-/* An operation borrows a stream for each device and direction, so that the two directions overlap,
- * and so that its wait for the caller's kernels holds up no other operation. */
+/* Each operation borrows one stream for each device and direction. So loads overlap with stores,
+ * and an operation that waits for the user's kernels does not delay other operations. */
 #include "gpu/staging/copy.h"
 
 #include "gpu/cuda/pointers.h"
@@ -30,7 +30,7 @@ static size_t stream_count(const struct device_op *work)
 	return work->copy_streams ? DIRECTIONS * (size_t)__builtin_popcountll(work->devices) : 0;
 }
 
-/* Past the limit, operations share. */
+/* Returns an idle or new stream or, once there are COPY_STREAMS, the one with the fewest users. */
 static struct pooled_stream *borrow(struct device_world *world, struct device *device,
 				    struct error *error)
 {
@@ -105,7 +105,7 @@ static bool copy_run(struct device_op *work, enum direction direction, struct sp
 
 	struct copy_stream *copy_stream = stream_for(work, number, direction);
 	if (!copy_stream)
-		return true; /* it has failed in its own words */
+		return true; /* stream_for has already failed the operation */
 	copy_stream->unfenced = true;
 	return CUDA_ON(copy_stream->pooled->stream.device, error, cuMemcpyAsync, (uintptr_t)to,
 		       (uintptr_t)from, run.size, copy_stream->pooled->stream.handle);

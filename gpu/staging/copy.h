@@ -1,5 +1,5 @@
-/* An operation's copies between its buffers and pinned memory. A buffer may be on any device, or on
- * the host. A failure fails the operation. */
+/* Copies between an operation's buffers and pinned memory. A buffer may be on any device or on the
+ * host. A copy that fails makes the operation fail. */
 #ifndef GPU_STAGING_COPY_H
 #define GPU_STAGING_COPY_H
 
@@ -8,11 +8,12 @@
 void copy_load(struct device_op *work, char *pinned, struct span buffer);
 void copy_store(struct device_op *work, struct span buffer, const char *pinned);
 
-/* Reads back, and waits for, plain device memory that copy_store has written. For an operation
- * whose copies have all ended. False if the device has failed. */
+/* Synchronously reads back contiguous device memory that copy_store has written. All of the
+ * operation's copies must have finished. Returns false if the device has failed. */
 bool copy_back(struct device_op *work, char *pinned, struct span buffer);
 
-/* Has to follow copies before the loop goes on. The waiter then waits for them. */
+/* Makes `waiter` wait for the copies enqueued so far. Call it after any copy, before returning to
+ * the loop. */
 void copies_fence(struct device_op *work, struct waiter *waiter);
 
 void copy_streams_return(struct device_op *work);

@@ -1,5 +1,6 @@
-/* Stages a message. It is posted at once, which keeps its place in the order, as a span that goes
- * round and round the stages. Its pace lets it move only as far as they are ready. */
+/* Stages a point-to-point message. The message is posted at once, to keep its place in the matching
+ * order, with a buffer whose chunks cycle through the pipeline's stages. Its `pace` stops the
+ * transfer from running ahead of the stages that are ready. */
 #include "gpu/cuda/pointers.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
@@ -42,8 +43,8 @@ static void store(struct pipeline *pipeline, size_t chunk)
 		   pipeline_memory(pipeline, chunk));
 }
 
-/* A receive that has failed gives its message back, and the first chunks of that are on the device.
- */
+/* A failed receive must leave its message for another receive. The chunks that were already stored
+ * exist only on the device, so they are copied back. */
 static void restore(struct pipeline *pipeline)
 {
 	struct staged_message *staged = OWNER(pipeline, struct staged_message, pipeline);

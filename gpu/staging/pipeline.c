@@ -1,4 +1,4 @@
-/* The stages of a pipeline, each a small machine that its own copies drive. */
+/* Each stage cycles through loading, ready and storing, and advances when its copies complete. */
 #include "gpu/staging/pipeline.h"
 
 #include "gpu/staging/copy.h"

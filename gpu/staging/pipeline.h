@@ -1,5 +1,6 @@
-/* A pipeline takes any number of chunks through a few stages of pinned memory. Each chunk is
- * loaded, used by the client, and stored, and its stage then goes on to a later one. */
+/* A pipeline passes any number of chunks through a few stages of pinned memory. Each chunk is
+ * loaded into a stage, used by the client and stored. The stage is then reused for a later
+ * chunk. */
 #ifndef GPU_STAGING_PIPELINE_H
 #define GPU_STAGING_PIPELINE_H
 
@@ -25,22 +26,22 @@ struct stage {
 /* The client sets the first five fields. */
 struct pipeline {
 	size_t chunks;
-	/* Either may be NULL. They call copy_load and copy_store. */
+	/* Optional. They enqueue a chunk's copies with copy_load and copy_store. */
 	void (*load)(struct pipeline *, size_t chunk);
 	void (*store)(struct pipeline *, size_t chunk);
-	void (*on_free)(
-		struct pipeline *); /* optional: the operation and all its copies have ended */
-	struct task *client;        /* scheduled when a chunk becomes ready */
+	void (*on_free)(struct pipeline *); /* optional; runs after the last copy */
+	struct task *client;                /* scheduled when a chunk becomes ready */
 
 	struct device_op *work;
 	struct list link;
 	struct stage stages[PIPELINE_STAGES];
 };
 
-/* A good size for the chunks of so many bytes: a multiple of PACE_UNIT. */
+/* Chooses the chunk size for `total` bytes. It is a multiple of PACE_UNIT. */
 size_t pipeline_chunk_bytes(size_t total);
 
-/* Chunks that need no copy are ready at once. False if the operation has failed. */
+/* Starts to load the first chunks. Those without a device copy are ready at once. Returns false if
+ * the operation has failed. */
 bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t stage_bytes);
 
 static inline char *pipeline_memory(const struct pipeline *pipeline, size_t chunk)
@@ -49,10 +50,11 @@ static inline char *pipeline_memory(const struct pipeline *pipeline, size_t chun
 }
 
 bool pipeline_ready(const struct pipeline *pipeline, size_t chunk);
-/* The client has finished with a chunk that was ready. */
+/* Stores a ready chunk that the client has finished with, and then reuses its stage. */
 void pipeline_release(struct pipeline *pipeline, size_t chunk);
 
-/* When the operation has ended, and when its copies have too. */
+/* pipelines_stop runs when the operation ends, and pipelines_free once its copies have finished
+ * too. */
 void pipelines_stop(struct device_op *work);
 void pipelines_free(struct device_op *work);
 

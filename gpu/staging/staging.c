@@ -1,4 +1,5 @@
-/* Takes all inputs of a script through one pipeline. */
+/* The staging backend's row of the table. It also fetches the inputs of scripts, such as the sparse
+ * allreduce, which compute on the host and leave their results there. */
 #include "gpu/staging/staging.h"
 
 #include "coll/op/check.h"

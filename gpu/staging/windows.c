@@ -1,5 +1,6 @@
-/* Stages a dense collective. A chunk is several windows of every block, packed. The algorithm sees
- * the same windows as with host memory, so it matches the ranks that have that. */
+/* Stages a dense collective. A chunk packs several windows of every block together. The algorithm
+ * sees the same windows as it would in host memory, so ranks with device buffers and ranks with
+ * host buffers can take part in one collective. */
 #include "coll/api/collectives.h"
 #include "coll/op/staging.h"
 #include "coll/op/thresholds.h"
@@ -11,7 +12,8 @@ enum {
 	AREA_ALIGNMENT = 64
 };
 
-/* The inputs or the outputs, of which a stage has a copy for each buffer that it reads. */
+/* The part of a stage that holds the inputs or the outputs. With several local input buffers, the
+ * stage has one input area for each. */
 struct area {
 	const struct blocks *blocks; /* NULL if this rank has no such side */
 	int count;
@@ -42,7 +44,8 @@ static size_t chunk_of(const struct windows *windows, const struct lane *lane)
 	return lane->from / windows->width;
 }
 
-/* A chunk's part of one block, in the operation's buffer or in another local one. */
+/* Returns the part of block `index` that is in `chunk`, within `local` if that is not NULL, and
+ * otherwise within the operation's own buffer. */
 static struct span part_of(const struct windows *windows, const struct area *area, size_t chunk,
 			   int index, void *local)
 {
@@ -187,7 +190,7 @@ static size_t lay_out(struct windows *windows)
 	measure(in, windows->width);
 	measure(out, windows->width);
 
-	/* An allreduce in place stays in place, which keeps half as much in the cache. */
+	/* An in-place allreduce is staged in place too, which halves its use of the CPU's cache. */
 	bool shared = op->future.kind == TUTTI_KIND_ALLREDUCE && op->in_place;
 	out->start = shared ? 0 : in->bytes * windows->inputs;
 	return MAX(out->start + out->bytes, in->bytes * windows->inputs);
@@ -200,7 +203,7 @@ static size_t *offsets_for(struct op *op, const struct area *area)
 		       : NULL;
 }
 
-/* Only now is the size of a window known. */
+/* Runs at the first window, because the window size is not known before that. */
 static bool start(struct device_op *work)
 {
 	struct op *op = work->op;

@@ -1,5 +1,6 @@
-/* cuBLAS handles. A handle has one stream at a time, so each thread gets its own. Destroying one
- * waits for the device, so a thread that ends leaves its handles to the next. */
+/* Gives each thread its own cuBLAS handles, because a handle has one stream at a time. Destroying a
+ * handle waits for the device, so a thread that exits leaves its handles for another thread to
+ * reuse. */
 #include "gpu/cuda/device.h"
 #include "runtime/base/memory.h"
 

@@ -1,5 +1,5 @@
-/* The generators. A state is a seed and a position, and cuRAND is told both before each fill, so
- * that nothing of it has to be saved. */
+/* One random number generator for each device. Its state is a seed and a position, which are passed
+ * to cuRAND before each fill, so no state of cuRAND's has to be saved. */
 #include "gpu/cuda/device.h"
 
 #include <endian.h>
@@ -13,10 +13,10 @@
 
 enum {
 	STATE_VERSION = 1,
-	BLOCK_WORDS = 4 /* that Philox makes at a time */
+	BLOCK_WORDS = 4 /* words that Philox generates at a time */
 };
 
-/* As it is saved, with little-endian numbers. */
+/* The format of tutti_random_save. Its numbers are little-endian. */
 struct saved_state {
 	char magic[4];
 	uint32_t version;
@@ -31,7 +31,7 @@ struct generator {
 	uint64_t position; /* in 32-bit words; a multiple of BLOCK_WORDS */
 	curandGenerator_t handle;
 	struct event
-		last_fill; /* the handle has memory on the device, which fills must take in turn */
+		last_fill; /* fills share the handle's device memory, so each waits for the last */
 	CUdeviceptr pair;  /* room for two doubles */
 };
 
@@ -58,7 +58,7 @@ static bool draw_entropy(uint64_t *seed)
 	return false;
 }
 
-/* With the lock, or NULL without it. */
+/* Returns the device's generator with `lock` held, or NULL with it released. */
 static struct generator *take(int number)
 {
 	const struct device *device = device_find(number, error_last());
@@ -227,7 +227,8 @@ static bool generate_one(const struct fill *fill, char *memory)
 		    fill->stream.handle);
 }
 
-/* Normal numbers come in aligned pairs, so one at either end may have to be made elsewhere. */
+/* cuRAND generates normal numbers in aligned pairs. An unpaired element at either end is generated
+ * in scratch memory and copied. */
 static bool generate_any(const struct fill *fill, char *memory, size_t count)
 {
 	if (fill->distribution != NORMAL)

@@ -1,4 +1,5 @@
-/* The kernel that spins. The driver compiles it, so the library needs no nvcc. */
+/* A kernel that busy-waits for a number of cycles. The driver compiles its PTX, so building needs
+ * no nvcc. */
 #include "gpu/cuda/device.h"
 
 static const char source[] = ".version 6.0\n"
@@ -18,7 +19,7 @@ static const char source[] = ".version 6.0\n"
 			     "	ret;\n"
 			     "}\n";
 
-/* In the device's context. */
+/* Call with the device's context current. */
 static CUfunction kernel_on(const struct device *device, struct error *error)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
