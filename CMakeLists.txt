@@ -40,6 +40,16 @@ target_compile_definitions(tutti_objects PRIVATE TUTTI_VERSION="${PROJECT_VERSIO
 target_compile_options(tutti_objects PRIVATE -fno-semantic-interposition -fno-plt ${tutti_cuda_flags})
 target_link_libraries(tutti_objects PUBLIC ${tutti_libraries})
 
+# Only the header of PMIx is needed to build. Its library is loaded at run time.
+pkg_check_modules(tutti_pmix QUIET pmix)
+find_path(TUTTI_PMIX_INCLUDE_DIR pmix.h HINTS ${tutti_pmix_INCLUDE_DIRS} DOC "The folder of pmix.h")
+if(TUTTI_PMIX_INCLUDE_DIR)
+	target_include_directories(tutti_objects SYSTEM PRIVATE ${TUTTI_PMIX_INCLUDE_DIR})
+else()
+	message(WARNING "pmix.h was not found, so jobs under Open MPI's mpirun or srun --mpi=pmix will "
+		"need MASTER_ADDR and MASTER_PORT. Install libpmix-dev, or set TUTTI_PMIX_INCLUDE_DIR.")
+endif()
+
 add_library(tutti SHARED)
 add_library(tutti::tutti ALIAS tutti)
 set_target_properties(tutti PROPERTIES

@@ -5,7 +5,7 @@
 #ifndef NET_NET_H
 #define NET_NET_H
 
-#include "net/bootstrap/rendezvous.h"
+#include "net/bootstrap/rendezvous/rendezvous.h"
 #include "net/heap/heap.h"
 #include "net/wire/error_info.h"
 #include "runtime/base/memory.h"

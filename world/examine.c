@@ -2,9 +2,9 @@
 #include "coll/group/world.h"
 #include "coll/kernels/kernels.h"
 #include "diag/observe.h"
-#include "net/bootstrap/board.h"
 #include "net/bootstrap/configure.h"
-#include "net/bootstrap/preview.h"
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/predict_address.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/connectivity.h"
 #include "net/transport/mpi/mpi_load.h"
@@ -76,9 +76,9 @@ static void examine_launcher(const struct examiner *e)
 		error_append(&place, "rank %d of %d", settings->rank, settings->size);
 	if (settings->mpi)
 		error_append(&place, ", which meet through MPI");
-	else if (settings->board == &board_store || settings->board == &board_broadcast)
+	else if (settings->kvs == &kvs_user_store || settings->kvs == &kvs_broadcast)
 		error_append(&place, ", which meet through a store or a broadcast");
-	else if (settings->board)
+	else if (settings->kvs)
 		error_append(&place, ", which meet through the launcher");
 	else
 		error_append(&place, ", which meet at %s port %d", settings->master_addr,
@@ -250,7 +250,7 @@ static void examine_address(const struct examiner *e)
 	if (e->settings.transport == TUTTI_TRANSPORT_SHM ||
 	    e->settings.transport == TUTTI_TRANSPORT_MPI)
 		note(e, "address", NULL, "none, as TUTTI_TRANSPORT asks");
-	else if (address_preview(&e->settings, text, &error) != TUTTI_OK)
+	else if (address_predict(&e->settings, text, &error) != TUTTI_OK)
 		note_error(e, "address", "check MASTER_ADDR, TUTTI_IFNAME and TUTTI_ADDRESS",
 			   &error);
 	else if (!text[0])

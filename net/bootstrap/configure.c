@@ -1,8 +1,9 @@
 /* Combines the user's settings with the launcher's variables, and checks the result. */
 #include "net/bootstrap/configure.h"
 
-#include "net/bootstrap/board.h"
-#include "net/bootstrap/launcher.h"
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/launchers/launcher.h"
+#include "runtime/config/variables.h"
 
 /* Finds mistakes that involve several settings, such as a RANK without a WORLD_SIZE. */
 static tutti_status check_world(struct settings *settings, struct error *error)
@@ -31,7 +32,7 @@ static tutti_status check_world(struct settings *settings, struct error *error)
 				 "rank %d is outside the world: WORLD_SIZE is %d, so RANK must be "
 				 "from 0 to %d",
 				 settings->rank, settings->size, settings->size - 1);
-	if (settings->board)
+	if (settings->kvs)
 		return TUTTI_OK;
 	if (settings->size > 1 && !settings->master_addr[0])
 		return error_set(error, TUTTI_INVALID,
@@ -64,8 +65,8 @@ tutti_status bootstrap_configure(struct settings *settings, const tutti_config *
 	if (launcher_complete(settings, error) != TUTTI_OK)
 		return error->status;
 	if (settings->store || settings->path[0])
-		settings->board = &board_store;
+		settings->kvs = &kvs_user_store;
 	if (settings->broadcast)
-		settings->board = &board_broadcast;
+		settings->kvs = &kvs_broadcast;
 	return check_world(settings, error);
 }

@@ -5,6 +5,6 @@
 #include "runtime/base/units.h"
 
 /* Passing on the roster. Rank 0 sends it 15 times for each digit of the size. */
-#define RELAY_RADIX 16
+#define TABLE_TREE_RADIX 16
 
 #endif

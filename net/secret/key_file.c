@@ -3,8 +3,8 @@
 
 #include "runtime/base/file_limit.h"
 #include "runtime/base/standard_files.h"
+#include "runtime/config/parse.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -88,21 +88,6 @@ static int make_file(const char home[HOME_SIZE], const char *path)
 	return code;
 }
 
-/* A copy that has been through an editor may have gained a byte order mark or white space. */
-static size_t trim(const char **text, size_t size)
-{
-	const char *start = *text, *end = start + size;
-
-	if (strncmp(start, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		start += strlen(BYTE_ORDER_MARK);
-	while (start < end && isspace((unsigned char)*start))
-		start++;
-	while (start < end && isspace((unsigned char)end[-1]))
-		end--;
-	*text = start;
-	return (size_t)(end - start);
-}
-
 static tutti_status read_key(int fd, const char *path, struct auth_key *key, struct error *error)
 {
 	char bytes[KEY_TEXT_MAX + 2] = "";
@@ -120,7 +105,11 @@ static tutti_status read_key(int fd, const char *path, struct auth_key *key, str
 			error, TUTTI_INVALID,
 			"the key file %.200s is open to other users (chmod 600 mends that)", path);
 
-	size_t size = trim(&text, (size_t)got);
+	/* An editor may have added a byte order mark or white space to a copy of the file. */
+	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		text += strlen(BYTE_ORDER_MARK);
+
+	size_t size = trim_spaces(&text, (size_t)(bytes + got - text));
 	if (got > KEY_TEXT_MAX || size < KEY_TEXT_MIN || strcspn(text, "\r\n") < size)
 		return error_set(
 			error, TUTTI_INVALID,

@@ -1,7 +1,7 @@
 /* The user's key file, ~/.tutti/key: a line of random text that only the user can read. Hosts that
  * share a home directory prove with it that their processes belong to one user. */
-#ifndef NET_KEY_FILE_H
-#define NET_KEY_FILE_H
+#ifndef NET_SECRET_KEY_FILE_H
+#define NET_SECRET_KEY_FILE_H
 
 #include "net/secret/auth.h"
 #include "runtime/base/error.h"

@@ -19,7 +19,7 @@ enum purpose {
 struct transcript {
 	uint32_t purpose;
 	uint8_t client_nonce[SECRET_NONCE_SIZE], server_nonce[SECRET_NONCE_SIZE];
-	uint8_t request[offsetof(struct secret_request, notice_proof)];
+	uint8_t request[offsetof(struct secret_request, id_proof)];
 	uint8_t masked_secret[SECRET_SIZE];
 };
 
@@ -45,7 +45,7 @@ static struct transcript transcript_of_reply(const struct secret_exchange *excha
 /* Mixes the notice, the job's name and that key of the user's. */
 static struct auth_key derive_key(const struct credentials *own, enum user_key user_key)
 {
-	struct auth_key key = own->notice;
+	struct auth_key key = own->id_key;
 	uint8_t mixed[AUTH_PROOF_SIZE];
 
 	auth_key_mix(&key, own->job ? own->job : "");
@@ -76,33 +76,32 @@ static bool load_key_file(struct credentials *own)
 }
 
 /* Whether a peer needs neither a token nor the key file. */
-static bool is_vouched_for(const struct credentials *own, enum socket_owner peer)
+static bool is_trusted_without_key(const struct credentials *own, enum socket_owner peer)
 {
 	return peer == OWNER_SAME_USER ||
-	       (peer != OWNER_OTHER_USER && own->channel == CHANNEL_PRIVATE) ||
-	       (peer == OWNER_REMOTE && own->channel == CHANNEL_PUBLIC);
+	       (peer != OWNER_OTHER_USER && own->secrecy == ID_PRIVATE) ||
+	       (peer == OWNER_REMOTE && own->secrecy == ID_PUBLIC);
 }
 
 static enum user_key choose_user_key(struct credentials *own, enum socket_owner server)
 {
 	if (own->has_token)
 		return USER_KEY_TOKEN;
-	if (server == OWNER_SAME_USER || server == OWNER_OTHER_USER ||
-	    own->channel == CHANNEL_PRIVATE)
+	if (server == OWNER_SAME_USER || server == OWNER_OTHER_USER || own->secrecy == ID_PRIVATE)
 		return USER_KEY_NONE;
 	return load_key_file(own) ? USER_KEY_FILE : USER_KEY_NONE;
 }
 
 void credentials_init(struct credentials *credentials, const struct settings *settings,
-		      enum notice_channel channel)
+		      enum id_secrecy secrecy)
 {
 	/* If the job seems to be on this host, a notice that anybody can read lets in no other. */
-	if (channel == CHANNEL_PUBLIC && settings->launched_here)
-		channel = CHANNEL_NONE;
+	if (secrecy == ID_PUBLIC && settings->launched_here)
+		secrecy = ID_NONE;
 	*credentials = (struct credentials){
 		.has_token = settings->token[0],
 		.job = settings->job,
-		.channel = channel,
+		.secrecy = secrecy,
 		.rank = settings->rank,
 		.size = settings->size,
 	};
@@ -128,7 +127,7 @@ void secret_ask(struct credentials *own, struct secret_exchange *exchange)
 	struct auth_key job = derive_key(own, USER_KEY_NONE);
 	struct auth_key user = derive_key(own, request->user_key);
 
-	auth_sign(&own->notice, &transcript, sizeof(transcript), request->notice_proof);
+	auth_sign(&own->id_key, &transcript, sizeof(transcript), request->id_proof);
 	auth_sign(&job, &transcript, sizeof(transcript), request->job_proof);
 	auth_sign(&user, &transcript, sizeof(transcript), request->user_proof);
 }
@@ -141,8 +140,8 @@ static bool proves(const struct secret_exchange *exchange, struct auth_key key,
 	return auth_verify(&key, &transcript, sizeof(transcript), proof);
 }
 
-static enum refusal judge_by_token(const struct credentials *own,
-				   const struct secret_exchange *exchange)
+static enum refusal check_token(const struct credentials *own,
+				const struct secret_exchange *exchange)
 {
 	if (exchange->request.user_key != USER_KEY_TOKEN)
 		return REFUSAL_CLIENT_LACKS_TOKEN;
@@ -151,7 +150,7 @@ static enum refusal judge_by_token(const struct credentials *own,
 		       : REFUSAL_OTHER_TOKEN;
 }
 
-static enum refusal judge_without_token(struct credentials *own,
+static enum refusal check_without_token(struct credentials *own,
 					const struct secret_exchange *exchange, uint32_t *user_key)
 {
 	const struct secret_request *request = &exchange->request;
@@ -165,26 +164,26 @@ static enum refusal judge_without_token(struct credentials *own,
 		*user_key = USER_KEY_FILE;
 		return REFUSAL_NONE;
 	}
-	if (!is_vouched_for(own, exchange->peer))
+	if (!is_trusted_without_key(own, exchange->peer))
 		return REFUSAL_OTHER_KEY_FILE;
 
 	/* Two users who have chosen the same public store by mistake must not be mixed. */
-	bool only_notice = exchange->peer == OWNER_REMOTE && own->channel == CHANNEL_PUBLIC;
-	return only_notice && request->uid != geteuid() ? REFUSAL_OTHER_USER : REFUSAL_NONE;
+	bool only_id = exchange->peer == OWNER_REMOTE && own->secrecy == ID_PUBLIC;
+	return only_id && request->uid != geteuid() ? REFUSAL_OTHER_USER : REFUSAL_NONE;
 }
 
-static enum refusal judge(struct credentials *own, const struct secret_exchange *exchange,
-			  uint32_t *user_key)
+static enum refusal check_request(struct credentials *own, const struct secret_exchange *exchange,
+				  uint32_t *user_key)
 {
-	if (!proves(exchange, own->notice, exchange->request.notice_proof))
-		return REFUSAL_OTHER_NOTICE;
+	if (!proves(exchange, own->id_key, exchange->request.id_proof))
+		return REFUSAL_OTHER_ID;
 	if (!proves(exchange, derive_key(own, USER_KEY_NONE), exchange->request.job_proof))
 		return REFUSAL_OTHER_JOB;
 	if (own->has_token) {
 		*user_key = USER_KEY_TOKEN;
-		return judge_by_token(own, exchange);
+		return check_token(own, exchange);
 	}
-	return judge_without_token(own, exchange, user_key);
+	return check_without_token(own, exchange, user_key);
 }
 
 void secret_answer(struct credentials *own, const struct secret_exchange *exchange,
@@ -192,7 +191,7 @@ void secret_answer(struct credentials *own, const struct secret_exchange *exchan
 {
 	uint32_t user_key = USER_KEY_NONE;
 
-	*reply = (struct secret_reply){.refusal = judge(own, exchange, &user_key)};
+	*reply = (struct secret_reply){.refusal = check_request(own, exchange, &user_key)};
 	if (reply->refusal)
 		return;
 
@@ -215,7 +214,7 @@ enum refusal secret_receive(const struct credentials *own, const struct secret_e
 	if (exchange->peer == OWNER_OTHER_USER)
 		return REFUSAL_OTHER_USER;
 	if (reply->user_key == USER_KEY_NONE
-		    ? own->has_token || !is_vouched_for(own, exchange->peer)
+		    ? own->has_token || !is_trusted_without_key(own, exchange->peer)
 		    : reply->user_key != exchange->request.user_key)
 		return unproven;
 
@@ -230,7 +229,7 @@ enum refusal secret_receive(const struct credentials *own, const struct secret_e
 
 void secret_explain(const struct credentials *own, enum refusal refusal, struct error *error)
 {
-	if (refusal == REFUSAL_OTHER_NOTICE || refusal == REFUSAL_OTHER_JOB) {
+	if (refusal == REFUSAL_OTHER_ID || refusal == REFUSAL_OTHER_JOB) {
 		error_append(
 			error,
 			" belongs to another job (this one is named '%s'); give each job its own "

@@ -9,8 +9,8 @@
  *
  * Both always need the same job name and, if there is one, the same notice. The secret travels
  * masked with a key that is derived from the strongest credential that the two share. */
-#ifndef NET_SECRET_H
-#define NET_SECRET_H
+#ifndef NET_SECRET_SECRET_H
+#define NET_SECRET_SECRET_H
 
 #include "net/secret/auth.h"
 #include "net/secret/socket_owner.h"
@@ -22,10 +22,10 @@ enum {
 };
 
 /* What has carried rank 0's notice. */
-enum notice_channel {
-	CHANNEL_NONE,   /* there is none, or it vouches for nobody */
-	CHANNEL_PUBLIC, /* strangers may be able to read it, as with PyTorch's TCP store */
-	CHANNEL_PRIVATE /* only the job's processes can, as with PMIx */
+enum id_secrecy {
+	ID_NONE,   /* there is none, or it vouches for nobody */
+	ID_PUBLIC, /* strangers may be able to read it, as with PyTorch's TCP store */
+	ID_PRIVATE /* only the job's processes can, as with PMIx */
 };
 
 /* What a process can show. All zero is a process with no token, job name or notice. */
@@ -33,8 +33,8 @@ struct credentials {
 	bool has_token;
 	struct auth_key token;
 	const char *job; /* its name, or NULL */
-	enum notice_channel channel;
-	struct auth_key notice; /* made from the random number in the notice */
+	enum id_secrecy secrecy;
+	struct auth_key id_key; /* made from the random number in the notice */
 	int32_t rank, size;     /* what it means to join as, for rank 0's messages */
 
 	/* The key file is read only when a peer is not on this host. */
@@ -56,13 +56,13 @@ struct secret_request {
 	int32_t rank, size;
 	uint32_t uid;      /* its own word, which guards against mistakes and not against attacks */
 	uint32_t user_key; /* an enum user_key */
-	uint8_t notice_proof[AUTH_PROOF_SIZE], job_proof[AUTH_PROOF_SIZE];
+	uint8_t id_proof[AUTH_PROOF_SIZE], job_proof[AUTH_PROOF_SIZE];
 	uint8_t user_proof[AUTH_PROOF_SIZE];
 };
 
 enum refusal {
 	REFUSAL_NONE,
-	REFUSAL_OTHER_NOTICE,
+	REFUSAL_OTHER_ID,
 	REFUSAL_OTHER_JOB,
 	REFUSAL_OTHER_USER,
 	REFUSAL_OTHER_TOKEN,
@@ -88,7 +88,7 @@ struct secret_exchange {
 
 /* `credentials` keeps a pointer into `settings`. */
 void credentials_init(struct credentials *credentials, const struct settings *settings,
-		      enum notice_channel channel);
+		      enum id_secrecy secrecy);
 
 /* Each side begins by finding out who is at the other end of `fd`. Returns 0 or an errno. */
 int secret_identify_peer(const struct credentials *own, int fd, struct secret_exchange *exchange);

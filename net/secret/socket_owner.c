@@ -20,12 +20,12 @@ enum {
 };
 
 /* The two ends of a connection, as its other end sees them. */
-struct ends {
+struct socket_pair {
 	union address source, destination;
 };
 
 /* A socket that its process has closed has no inode, and is listed as root's. */
-struct entry {
+struct socket_record {
 	unsigned long uid, inode;
 };
 
@@ -44,7 +44,7 @@ static size_t copy_host(uint32_t words[4], const union address *address)
 }
 
 /* Where there is no such connection, the kernel may answer with a listener on the same port. */
-static bool find_by_sock_diag(const struct ends *ends, struct entry *entry)
+static bool find_by_sock_diag(const struct socket_pair *ends, struct socket_record *entry)
 {
 	struct {
 		struct nlmsghdr header;
@@ -72,7 +72,7 @@ static bool find_by_sock_diag(const struct ends *ends, struct entry *entry)
 		     reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
 		     reply.body.id.idiag_dport == request.body.id.idiag_dport;
 	close(fd);
-	*entry = (struct entry){reply.body.idiag_uid, reply.body.idiag_inode};
+	*entry = (struct socket_record){reply.body.idiag_uid, reply.body.idiag_inode};
 	return found;
 }
 
@@ -91,7 +91,7 @@ static char *spell_end(char *at, const union address *address, bool in_tcp6)
 
 /* After the addresses come the state, the queues, the timer, the retransmissions, the user, the
  * timeout and the inode. */
-static bool find_in_table(const struct ends *ends, bool in_tcp6, struct entry *entry)
+static bool find_in_table(const struct socket_pair *ends, bool in_tcp6, struct socket_record *entry)
 {
 	FILE *table =
 		fopen(in_tcp6 ? "/proc/thread-self/net/tcp6" : "/proc/thread-self/net/tcp", "re");
@@ -109,7 +109,7 @@ static bool find_in_table(const struct ends *ends, bool in_tcp6, struct entry *e
 	}
 	(void)fclose(table);
 	if (found)
-		*entry = (struct entry){strtoul(uid, NULL, 10), strtoul(inode, NULL, 10)};
+		*entry = (struct socket_record){strtoul(uid, NULL, 10), strtoul(inode, NULL, 10)};
 	return found;
 }
 
@@ -126,7 +126,7 @@ static bool all_users_are_mapped(void)
 	return all;
 }
 
-static enum socket_owner owner_of(const struct entry *entry)
+static enum socket_owner owner_of(const struct socket_record *entry)
 {
 	if (!entry->inode)
 		return OWNER_UNKNOWN;
@@ -151,8 +151,8 @@ static bool is_shortage(int code)
 
 int socket_owner(int fd, enum socket_owner *owner)
 {
-	struct ends ends;
-	struct entry entry;
+	struct socket_pair ends;
+	struct socket_record entry;
 	int code = socket_ends(fd, &ends.destination, &ends.source);
 
 	*owner = OWNER_UNKNOWN;

@@ -1,6 +1,6 @@
 /* Asks the kernel which user owns the other end of a TCP connection. */
-#ifndef NET_SOCKET_OWNER_H
-#define NET_SOCKET_OWNER_H
+#ifndef NET_SECRET_SOCKET_OWNER_H
+#define NET_SECRET_SOCKET_OWNER_H
 
 enum socket_owner {
 	OWNER_UNKNOWN, /* it may be on this host, but the kernel does not tell */

@@ -1,10 +1,11 @@
 /* The public store: checks the arguments, and makes every call of gets and swaps. */
-#include "net/store/store.h"
-
+#include "net/store/store_file.h"
+#include "net/store/store_tcp.h"
 #include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/sized.h"
 #include "runtime/base/units.h"
+#include "runtime/config/variables.h"
 #include "runtime/loop/timers.h"
 
 #include <errno.h>
@@ -12,34 +13,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#define PAUSE_SHARE 8 /* of the time waited so far */
-#define PAUSE_MIN (100 * MICROSECOND)
-#define PAUSE_MAX (100 * MILLISECOND)
 #define COUNTER_SIZE sizeof("-9223372036854775808")
 
 _Static_assert(TUTTI_STORE_VALUE_MAX <= STORE_FIELD_MAX, "a value fits a request");
 
-int64_t store_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
-}
-
-bool store_pause(const struct store_call *call)
-{
-	int64_t now = store_clock(), pause = PAUSE_MIN + (now - call->started_at) / PAUSE_SHARE;
-
-	if (now >= call->deadline)
-		return false;
-	nanosleep(&(struct timespec){.tv_nsec = pause < PAUSE_MAX ? pause : PAUSE_MAX}, NULL);
-	return true;
-}
-
-static tutti_status users_outcome(struct store_call *call, const char *name, tutti_status status)
+static tutti_status callback_status(struct store_call *call, const char *name, tutti_status status)
 {
 	if (status == TUTTI_OK)
 		return status;
@@ -49,27 +28,27 @@ static tutti_status users_outcome(struct store_call *call, const char *name, tut
 			 "the store's own %s has returned '%s'", name, tutti_status_name(status));
 }
 
-static tutti_status users_get(tutti_store *store, struct store_call *call)
+static tutti_status callback_get(tutti_store *store, struct store_call *call)
 {
 	call->size = 0;
 
 	tutti_status status = store->config.get(call->key, call->value, sizeof(call->value),
 						&call->size, store->config.arg);
-	return users_outcome(call, "get",
-			     !status && call->size > sizeof(call->value) ? TUTTI_INVALID : status);
+	return callback_status(
+		call, "get", !status && call->size > sizeof(call->value) ? TUTTI_INVALID : status);
 }
 
-static tutti_status users_swap(tutti_store *store, struct store_call *call,
-			       struct store_bytes expected, struct store_bytes value)
+static tutti_status callback_swap(tutti_store *store, struct store_call *call,
+				  struct store_bytes expected, struct store_bytes value)
 {
 	tutti_status status = store->config.compare_set(call->key, expected.data, expected.size,
 							value.data, value.size, store->config.arg);
 
-	return status == TUTTI_MISMATCH ? status : users_outcome(call, "compare_set", status);
+	return status == TUTTI_MISMATCH ? status : callback_status(call, "compare_set", status);
 }
 
-static const struct store_class store_users = {sizeof(tutti_store), .get = users_get,
-					       .swap = users_swap};
+static const struct store_class store_callbacks = {sizeof(tutti_store), .get = callback_get,
+						   .swap = callback_swap};
 
 /* A world of one is not affected by a launcher. */
 static tutti_status read_config(tutti_store_config *config, struct settings *settings,
@@ -108,7 +87,7 @@ tutti_status tutti_store_open(const tutti_store_config *given, tutti_store **out
 	if (read_config(&config, &settings, given, error) != TUTTI_OK)
 		return error->status;
 
-	const struct store_class *class = config.get         ? &store_users
+	const struct store_class *class = config.get         ? &store_callbacks
 					  : settings.path[0] ? &store_file
 							     : &store_tcp;
 	tutti_store *store = memory_zalloc(1, class->size);

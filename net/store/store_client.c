@@ -72,15 +72,15 @@ bool store_take_value(struct store_client *client, struct store_bytes *value)
 static void check_hello(struct store_client *client)
 {
 	struct store_handshake *handshake = &client->handshake;
-	enum store_connection connection =
+	enum hello_state state =
 		store_hello_read(&handshake->server, client->input.data, client->input.size);
 
-	if (connection == HELLO_FOREIGN || connection == HELLO_OTHER_VERSION)
-		fail(client, connection == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
-	if (connection != HELLO_SOUND)
+	if (state == HELLO_FOREIGN || state == HELLO_OTHER_VERSION)
+		fail(client, state == HELLO_FOREIGN ? STORE_FOREIGN : STORE_OTHER_VERSION, 0);
+	if (state != HELLO_VALID)
 		return;
 	client->taken = sizeof(handshake->server);
-	client->greeted = true;
+	client->has_hello = true;
 
 	int code =
 		secret_identify_peer(client->credentials, client->watch.fd, &handshake->exchange);
@@ -143,9 +143,9 @@ static void on_ready(struct watch *watch, unsigned events)
 	int code = store_buffer_receive(&client->input, watch->fd, INPUT_MAX);
 	if (code)
 		fail(client, STORE_BROKEN, code);
-	if (!client->fault && !client->greeted)
+	if (!client->fault && !client->has_hello)
 		check_hello(client);
-	if (!client->fault && client->greeted && !client->admitted)
+	if (!client->fault && client->has_hello && !client->admitted)
 		check_proof(client);
 	if (!client->fault)
 		client->changed(client);
@@ -168,7 +168,7 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		fail(client, STORE_BROKEN, code);
 		return;
 	}
-	client->greeted = client->admitted = !credentials;
+	client->has_hello = client->admitted = !credentials;
 	if (credentials)
 		queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
 	else

@@ -1,13 +1,13 @@
 /* A connection to the store. Its owner posts requests, any number at once, and takes the replies in
  * the same order. Only STORE_CANCEL_WAIT may follow a STORE_WAIT that has no reply yet. */
-#ifndef NET_STORE_CLIENT_H
-#define NET_STORE_CLIENT_H
+#ifndef NET_STORE_STORE_CLIENT_H
+#define NET_STORE_STORE_CLIENT_H
 
 #include "net/store/store_wire.h"
 #include "runtime/loop/loop.h"
 
 enum store_fault {
-	STORE_SOUND,
+	STORE_NO_FAULT,
 	STORE_BROKEN,        /* the connection has ended, for the reason in `code` */
 	STORE_FOREIGN,       /* the other side is not a store */
 	STORE_OTHER_VERSION, /* which is handshake.server.version */
@@ -27,7 +27,7 @@ struct store_client {
 	void (*changed)(struct store_client *);
 	struct watch watch;
 	struct task flush;
-	bool greeted;
+	bool has_hello;
 	struct store_handshake handshake;
 	struct store_buffer input, output;
 	size_t taken; /* bytes of `input` that the owner has had */

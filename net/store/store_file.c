@@ -2,7 +2,7 @@
  * last one counts. Each operation opens the file anew under a lock, which is what makes NFS show
  * the others' writes. Locks end with their process, and a record that a crash has cut short is
  * dropped, so nothing is left to clean up. */
-#include "net/store/store.h"
+#include "net/store/store_file.h"
 
 #include "runtime/base/file_limit.h"
 #include "runtime/base/span.h"
@@ -28,11 +28,11 @@ enum {
 };
 
 /* The key and the value follow. */
-struct record {
+struct file_record {
 	uint32_t key_size, value_size;
 };
 
-struct visit {
+struct locked_file {
 	const char *path;
 	FILE *file;
 	mode_t mode;
@@ -67,7 +67,7 @@ static int try_lock(int fd, short type, off_t byte)
 	return fcntl(fd, F_OFD_SETLK, &lock) == 0 ? 0 : errno == EACCES ? EAGAIN : errno;
 }
 
-tutti_status store_file_lead(const struct settings *settings, int *fd, struct error *error)
+tutti_status store_file_elect_root(const struct settings *settings, int *fd, struct error *error)
 {
 	uint8_t hash[AUTH_PROOF_SIZE];
 	uint64_t number;
@@ -86,173 +86,169 @@ tutti_status store_file_lead(const struct settings *settings, int *fd, struct er
 			      : error_system(error, code, "cannot lock %s", settings->path);
 }
 
-static tutti_status enter(struct visit *visit, struct store_call *call, short lock)
+static tutti_status open_locked(struct locked_file *f, struct store_call *call, short lock)
 {
 	struct stat status;
 	int fd, code;
 
-	if (open_file(visit->path, &fd, &call->error) != TUTTI_OK)
+	if (open_file(f->path, &fd, &call->error) != TUTTI_OK)
 		return call->error.status;
 	do
 		code = try_lock(fd, lock, DATA_LOCK);
 	while (code == EAGAIN && store_pause(call));
-	if (!code && fstat(fd, &status) == 0 && (visit->file = fdopen(fd, "r"))) {
-		visit->size = status.st_size;
-		visit->mode = status.st_mode;
+	if (!code && fstat(fd, &status) == 0 && (f->file = fdopen(fd, "r"))) {
+		f->size = status.st_size;
+		f->mode = status.st_mode;
 		return TUTTI_OK;
 	}
 	if (code == EAGAIN)
-		error_set(&call->error, TUTTI_TIMEOUT, "another process keeps %s locked",
-			  visit->path);
+		error_set(&call->error, TUTTI_TIMEOUT, "another process keeps %s locked", f->path);
 	else
-		error_system(&call->error, code ? code : errno, "cannot lock %s", visit->path);
+		error_system(&call->error, code ? code : errno, "cannot lock %s", f->path);
 	close(fd);
 	return call->error.status;
 }
 
 /* A child that was forked meanwhile would keep the lock past the close. */
-static tutti_status leave(struct visit *visit, tutti_status status)
+static tutti_status close_locked(struct locked_file *f, tutti_status status)
 {
-	if (visit->file) {
-		try_lock(fileno(visit->file), F_UNLCK, DATA_LOCK);
-		(void)fclose(visit->file);
+	if (f->file) {
+		try_lock(fileno(f->file), F_UNLCK, DATA_LOCK);
+		(void)fclose(f->file);
 	}
 	return status;
 }
 
-static tutti_status refuse_file(const struct visit *visit, struct store_call *call)
+static tutti_status refuse_file(const struct locked_file *f, struct store_call *call)
 {
-	if (ferror(visit->file))
-		return error_system(&call->error, errno, "cannot read %s", visit->path);
+	if (ferror(f->file))
+		return error_system(&call->error, errno, "cannot read %s", f->path);
 	return error_set(&call->error, TUTTI_INVALID,
 			 "%s is not a store of Tutti's, or is damaged; choose another file",
-			 visit->path);
+			 f->path);
 }
 
-static bool read_bytes(struct visit *visit, void *bytes, size_t size)
+static bool read_bytes(struct locked_file *f, void *bytes, size_t size)
 {
-	return fread(bytes, 1, size, visit->file) == size;
+	return fread(bytes, 1, size, f->file) == size;
 }
 
 /* A crash may have cut the first line short, too. */
-static tutti_status read_first_line(struct visit *visit, struct store_call *call)
+static tutti_status read_first_line(struct locked_file *f, struct store_call *call)
 {
 	char line[sizeof(TITLE "65535\n")] = "";
 	const char *version = line + strlen(TITLE);
-	size_t size = fread(line, 1, sizeof(line) - 1, visit->file);
+	size_t size = fread(line, 1, sizeof(line) - 1, f->file);
 	size_t digits = strspn(version, "0123456789");
 
 	if (memcmp(line, FIRST_LINE, MIN(size, FIRST_LINE_SIZE)) == 0) {
-		visit->end = size < FIRST_LINE_SIZE ? 0 : FIRST_LINE_SIZE;
-		return fseeko(visit->file, FIRST_LINE_SIZE, SEEK_SET) ? refuse_file(visit, call)
-								      : TUTTI_OK;
+		f->end = size < FIRST_LINE_SIZE ? 0 : FIRST_LINE_SIZE;
+		return fseeko(f->file, FIRST_LINE_SIZE, SEEK_SET) ? refuse_file(f, call) : TUTTI_OK;
 	}
 	if (memcmp(line, TITLE, strlen(TITLE)) != 0 || !digits || version[digits] != '\n')
-		return refuse_file(visit, call);
+		return refuse_file(f, call);
 	return error_set(&call->error, TUTTI_UNSUPPORTED,
 			 "%s is a store of version %.*s, and this Tutti reads version " VERSION
 			 "; choose another file",
-			 visit->path, (int)digits, version);
+			 f->path, (int)digits, version);
 }
 
 /* A file that was made by hand has the mode that the umask gave it. Some file systems ignore a
  * change of mode without an error. */
-static tutti_status make_private(const struct visit *visit, struct store_call *call)
+static tutti_status make_private(const struct locked_file *f, struct store_call *call)
 {
-	int fd = fileno(visit->file);
+	int fd = fileno(f->file);
 	struct stat status;
 
-	if (!(visit->mode & (S_IRWXG | S_IRWXO)))
+	if (!(f->mode & (S_IRWXG | S_IRWXO)))
 		return TUTTI_OK;
-	if (visit->size && visit->mode & (S_IWGRP | S_IWOTH))
+	if (f->size && f->mode & (S_IWGRP | S_IWOTH))
 		return error_set(
 			&call->error, TUTTI_INVALID,
 			"other users may have written to %s; remove it, or run chmod 600 on it",
-			visit->path);
+			f->path);
 	if (fchmod(fd, 0600) || fstat(fd, &status) || status.st_mode & (S_IRWXG | S_IRWXO))
 		return error_set(
 			&call->error, TUTTI_INVALID,
 			"%s is open to other users, and cannot be made private; choose a file "
 			"on another file system",
-			visit->path);
+			f->path);
 	return TUTTI_OK;
 }
 
-static tutti_status find_value(struct visit *visit, struct store_call *call)
+static tutti_status find_value(struct locked_file *f, struct store_call *call)
 {
 	char key[TUTTI_STORE_KEY_MAX];
 	size_t key_size = strlen(call->key);
-	struct record record;
+	struct file_record record;
 
 	call->size = 0;
-	if (visit->size > FILE_MAX)
-		return refuse_file(visit, call);
-	if (read_first_line(visit, call) != TUTTI_OK || make_private(visit, call) != TUTTI_OK)
+	if (f->size > FILE_MAX)
+		return refuse_file(f, call);
+	if (read_first_line(f, call) != TUTTI_OK || make_private(f, call) != TUTTI_OK)
 		return call->error.status;
-	while (read_bytes(visit, &record, sizeof(record))) {
-		off_t next =
-			visit->end + (off_t)sizeof(record) + record.key_size + record.value_size;
+	while (read_bytes(f, &record, sizeof(record))) {
+		off_t next = f->end + (off_t)sizeof(record) + record.key_size + record.value_size;
 
 		if (record.key_size > sizeof(key) || record.value_size > sizeof(call->value))
-			return refuse_file(visit, call);
-		if (next > visit->size)
+			return refuse_file(f, call);
+		if (next > f->size)
 			break;
-		if (!read_bytes(visit, key, record.key_size))
-			return refuse_file(visit, call);
+		if (!read_bytes(f, key, record.key_size))
+			return refuse_file(f, call);
 
 		bool found = record.key_size == key_size && memcmp(key, call->key, key_size) == 0;
-		if (found ? !read_bytes(visit, call->value, record.value_size)
-			  : fseeko(visit->file, next, SEEK_SET) != 0)
-			return refuse_file(visit, call);
+		if (found ? !read_bytes(f, call->value, record.value_size)
+			  : fseeko(f->file, next, SEEK_SET) != 0)
+			return refuse_file(f, call);
 		call->size = found ? record.value_size : call->size;
-		visit->end = next;
+		f->end = next;
 	}
-	return ferror(visit->file) ? refuse_file(visit, call) : TUTTI_OK;
+	return ferror(f->file) ? refuse_file(f, call) : TUTTI_OK;
 }
 
-static tutti_status append(struct visit *visit, struct store_call *call, struct store_bytes value)
+static tutti_status append(struct locked_file *f, struct store_call *call, struct store_bytes value)
 {
-	struct record record = {(uint32_t)strlen(call->key), (uint32_t)value.size};
-	struct iovec parts[] = {{FIRST_LINE, visit->end ? 0 : FIRST_LINE_SIZE},
+	struct file_record record = {(uint32_t)strlen(call->key), (uint32_t)value.size};
+	struct iovec parts[] = {{FIRST_LINE, f->end ? 0 : FIRST_LINE_SIZE},
 				{&record, sizeof(record)},
 				{call->key, record.key_size},
 				{(void *)value.data, value.size}};
 	ssize_t size = (ssize_t)(parts[0].iov_len + sizeof(record) + record.key_size + value.size);
-	int fd = fileno(visit->file);
+	int fd = fileno(f->file);
 
-	if (visit->end + size > FILE_MAX)
+	if (f->end + size > FILE_MAX)
 		return error_set(&call->error, TUTTI_NO_MEMORY,
 				 "%s has reached its limit of 64 MiB; remove it between jobs",
-				 visit->path);
-	if (!file_may_grow_to((uint64_t)(visit->end + size)))
-		return error_system(&call->error, EFBIG, "cannot write to %s", visit->path);
+				 f->path);
+	if (!file_may_grow_to((uint64_t)(f->end + size)))
+		return error_system(&call->error, EFBIG, "cannot write to %s", f->path);
 	errno = ENOSPC; /* for a short write */
-	if ((visit->size > visit->end && ftruncate(fd, visit->end)) ||
-	    pwritev(fd, parts, 4, visit->end) != size)
-		return error_system(&call->error, errno, "cannot write to %s", visit->path);
+	if ((f->size > f->end && ftruncate(fd, f->end)) || pwritev(fd, parts, 4, f->end) != size)
+		return error_system(&call->error, errno, "cannot write to %s", f->path);
 	return TUTTI_OK;
 }
 
 static tutti_status file_get(tutti_store *store, struct store_call *call)
 {
-	struct visit visit = {.path = store->settings.path};
+	struct locked_file f = {.path = store->settings.path};
 
-	return leave(&visit,
-		     enter(&visit, call, F_RDLCK) ? call->error.status : find_value(&visit, call));
+	return close_locked(&f, open_locked(&f, call, F_RDLCK) ? call->error.status
+							       : find_value(&f, call));
 }
 
 static tutti_status file_swap(tutti_store *store, struct store_call *call,
 			      struct store_bytes expected, struct store_bytes value)
 {
-	struct visit visit = {.path = store->settings.path};
+	struct locked_file f = {.path = store->settings.path};
 	char wanted[TUTTI_STORE_VALUE_MAX]; /* `expected` may be the call's own value */
 
 	memcpy(wanted, expected.data, expected.size);
-	if (enter(&visit, call, F_WRLCK) || find_value(&visit, call))
-		return leave(&visit, call->error.status);
+	if (open_locked(&f, call, F_WRLCK) || find_value(&f, call))
+		return close_locked(&f, call->error.status);
 	if (call->size != expected.size || memcmp(call->value, wanted, call->size) != 0)
-		return leave(&visit, TUTTI_MISMATCH);
-	return leave(&visit, append(&visit, call, value));
+		return close_locked(&f, TUTTI_MISMATCH);
+	return close_locked(&f, append(&f, call, value));
 }
 
 const struct store_class store_file = {sizeof(tutti_store), .get = file_get, .swap = file_swap};

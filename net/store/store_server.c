@@ -1,19 +1,374 @@
-/* Listens for the store's clients, and makes room for them. */
+/* Serves one connection of the store. Whatever breaks the protocol or a limit ends it. */
 #include "net/store/store_server.h"
 
-#include "net/store/store_session.h"
+#include "runtime/base/memory.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
+#define HANDSHAKE_LIMIT (5 * SECOND)
+#define SHORTAGE_LIMIT SECOND /* without descriptors or memory, before the owner is told */
 #define ACCEPT_PAUSE (20 * MILLISECOND) /* after accept has found no descriptor or memory */
+
+typedef enum {
+	STEP_TAKEN,
+	STEP_BLOCKED, /* until the socket is ready */
+	STEP_FAILED
+} step_result;
+
+_Static_assert(sizeof(struct store_hello) <= sizeof(struct secret_reply), "a hello fits a head");
+
+static void notify(struct store_server *server)
+{
+	if (server->changed)
+		server->changed(server);
+}
+
+/* Calls store_table_write, and wakes the sessions that wait for the key. */
+static bool store_write(struct store_server *server, struct store_entry *entry, size_t keep,
+			struct store_bytes bytes)
+{
+	bool was_missing = !entry->value;
+
+	if (!store_table_write(&server->table, entry, keep, bytes))
+		return false;
+	if (was_missing)
+		notify(server);
+	while (!list_empty(&entry->waiters))
+		task_schedule(
+			server->loop,
+			&OWNER(list_pop(&entry->waiters), struct store_session, waiter)->wake);
+	return true;
+}
+
+static void reply(struct store_session *session, const void *bytes, size_t size)
+{
+	memcpy(session->head, bytes, size);
+	session->head_size = size;
+}
+
+static void reply_value(struct store_session *session, struct store_value *value)
+{
+	uint64_t size = store_value_bytes(value).size;
+
+	reply(session, &size, sizeof(size));
+	session->value = value;
+	if (value)
+		value->references++;
+}
+
+static void end_wait(struct store_session *session, uint8_t how)
+{
+	list_remove(&session->waiter);
+	session->awaited = NULL;
+	reply(session, &how, sizeof(how));
+}
+
+static step_result send_reply(struct store_session *session)
+{
+	struct store_bytes value = store_value_bytes(session->value);
+	size_t of_head = session->sent < session->head_size ? session->sent : session->head_size;
+	size_t of_value = session->sent - of_head;
+	struct iovec parts[] = {
+		{session->head + of_head, session->head_size - of_head},
+		{(char *)value.data + of_value, value.size - of_value},
+	};
+	struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
+	ssize_t sent = sendmsg(session->watch.fd, &message, MSG_NOSIGNAL);
+
+	if (sent < 0)
+		return errno == EAGAIN || errno == EINTR ? STEP_BLOCKED : STEP_FAILED;
+	session->sent += (size_t)sent;
+	if (session->sent < session->head_size + value.size)
+		return STEP_BLOCKED;
+	store_value_release(session->value);
+	session->value = NULL;
+	session->head_size = session->sent = 0;
+	return STEP_TAKEN;
+}
+
+static bool compare_set(struct store_session *session, struct store_entry *entry,
+			const struct store_request *request)
+{
+	struct store_bytes held = store_value_bytes(entry->value);
+	uint8_t matches = held.size == request->expected.size &&
+			  memcmp(held.data, request->expected.data, held.size) == 0;
+
+	if (matches && !store_write(session->server, entry, 0, request->value))
+		return false;
+	if (request->verb == STORE_SWAP)
+		reply(session, &matches, sizeof(matches));
+	else
+		reply_value(session, entry->value);
+	return true;
+}
+
+/* A counter is kept as decimal text, and wraps. Any other value counts as 0. */
+static bool add(struct store_session *session, struct store_entry *entry, int64_t amount)
+{
+	struct store_bytes held = store_value_bytes(entry->value);
+	char text[sizeof("-9223372036854775808")] = "";
+
+	memcpy(text, held.data, held.size < sizeof(text) ? held.size : 0);
+
+	int64_t total = (int64_t)((uint64_t)strtoll(text, NULL, 10) + (uint64_t)amount);
+	size_t size = (size_t)snprintf(text, sizeof(text), "%" PRId64, total);
+	reply(session, &total, sizeof(total));
+	return store_write(session->server, entry, 0, (struct store_bytes){text, size});
+}
+
+static bool set_on_close(struct store_session *session, struct store_entry *on_close_entry,
+			 struct store_bytes value)
+{
+	session->on_close_value.size = 0;
+	session->on_close_entry = store_buffer_add(&session->on_close_value, value.data, value.size)
+					  ? on_close_entry
+					  : NULL;
+	return session->on_close_entry != NULL;
+}
+
+/* False at a limit, or when memory has run out. */
+static bool execute_on_key(struct store_session *session, const struct store_request *request)
+{
+	struct store_server *server = session->server;
+	struct store_entry *entry = store_table_entry(&server->table, request->key);
+
+	if (!entry)
+		return false;
+	switch (request->verb) {
+	case STORE_SET:
+		return store_write(server, entry, 0, request->value);
+	case STORE_APPEND:
+		return store_write(server, entry, store_value_bytes(entry->value).size,
+				   request->value);
+	case STORE_COMPARE_SET:
+	case STORE_SWAP:
+		return compare_set(session, entry, request);
+	case STORE_ADD:
+		return add(session, entry, request->number);
+	case STORE_WAIT:
+		session->awaited = entry;
+		list_append(&entry->waiters, &session->waiter);
+		return true;
+	case STORE_SET_ON_CLOSE:
+		return set_on_close(session, entry, request->value);
+	default:
+		reply_value(session, entry->value);
+		return true;
+	}
+}
+
+static step_result serve_request(struct store_session *session)
+{
+	struct store_request request;
+	ssize_t size = store_parse(session->input.data, session->input.size, &request);
+
+	if (size <= 0)
+		return size ? STEP_FAILED : STEP_BLOCKED;
+	if (request.verb == STORE_VALIDATE) {
+		session->validated = true;
+	} else if (!session->validated || (request.verb == STORE_WAIT && session->awaited)) {
+		return STEP_FAILED;
+	} else if (request.verb == STORE_CANCEL_WAIT) {
+		end_wait(session, STORE_WAIT_CANCELLED);
+	} else if (!execute_on_key(session, &request)) {
+		session->server->trouble = ENOMEM;
+		notify(session->server); /* before the will blames the client */
+		return STEP_FAILED;
+	}
+	store_buffer_drop(&session->input, (size_t)size);
+	return STEP_TAKEN;
+}
+
+static step_result check_hello(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	struct store_hello *hello = &session->handshake.client;
+	enum hello_state state = store_hello_read(hello, session->input.data, session->input.size);
+
+	if (state == HELLO_OTHER_VERSION && server->other_version)
+		server->other_version(server, hello->version);
+	if (state != HELLO_VALID)
+		return state == HELLO_INCOMPLETE ? STEP_BLOCKED : STEP_FAILED;
+	store_buffer_drop(&session->input, sizeof(*hello));
+	session->has_hello = true;
+	return STEP_TAKEN;
+}
+
+static void admit(struct store_session *session)
+{
+	struct store_server *server = session->server;
+
+	timer_stop(server->loop, &session->expiry);
+	list_remove(&session->link);
+	list_append(&server->clients, &session->link);
+	server->handshake_count--;
+	server->client_count++;
+	session->admitted = true;
+}
+
+/* That takes a descriptor for a moment. A rank that is dropped for lack of one comes back, so the
+ * owner is told only of a shortage that lasts. */
+static bool identify_peer(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	int64_t now = loop_now(server->loop);
+	int code = secret_identify_peer(server->credentials, session->watch.fd,
+					&session->handshake.exchange);
+
+	if (!code) {
+		server->identify_failing_since = NEVER;
+	} else if (code != ENOTCONN && server->identify_failing_since == NEVER) {
+		server->identify_failing_since = now;
+	} else if (code != ENOTCONN && now - server->identify_failing_since >= SHORTAGE_LIMIT) {
+		server->trouble = code;
+		notify(server);
+	}
+	return code == 0;
+}
+
+static step_result check_proof(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	struct secret_exchange *exchange = store_handshake_bind(&session->handshake);
+	struct secret_reply answer;
+
+	if (session->input.size < sizeof(exchange->request))
+		return STEP_BLOCKED;
+	memcpy(&exchange->request, session->input.data, sizeof(exchange->request));
+	store_buffer_drop(&session->input, sizeof(exchange->request));
+	if (!identify_peer(session))
+		return STEP_FAILED;
+	secret_answer(server->credentials, exchange, server->secret, &answer);
+	reply(session, &answer, sizeof(answer));
+	if (answer.refusal) {
+		send_reply(session);
+		if (server->refused)
+			server->refused(server, exchange, answer.refusal);
+		return STEP_FAILED;
+	}
+	if (server->client_count >= server->session_limit)
+		return STEP_FAILED;
+	admit(session);
+	return STEP_TAKEN;
+}
+
+static step_result step(struct store_session *session)
+{
+	if (session->head_size)
+		return send_reply(session);
+	if (!session->admitted)
+		return session->has_hello ? check_proof(session) : check_hello(session);
+	if (session->awaited && session->awaited->value) {
+		end_wait(session, STORE_WAIT_OVER);
+		return STEP_TAKEN;
+	}
+	return serve_request(session);
+}
+
+void store_session_close(struct store_session *session)
+{
+	struct store_server *server = session->server;
+
+	if (session->admitted)
+		server->client_count--;
+	else
+		server->handshake_count--;
+	list_remove(&session->link);
+	list_remove(&session->waiter);
+	task_cancel(&session->wake);
+	timer_stop(server->loop, &session->expiry);
+	watch_close(server->loop, &session->watch);
+	store_value_release(session->value);
+	store_buffer_free(&session->input);
+	store_buffer_free(&session->on_close_value);
+	memory_free(session);
+}
+
+static void end(struct store_session *session)
+{
+	struct store_server *server = session->server;
+	struct store_bytes on_close_value = {session->on_close_value.data,
+					     session->on_close_value.size};
+	bool admitted = session->admitted;
+
+	if (session->on_close_entry && !session->on_close_entry->value &&
+	    !store_write(server, session->on_close_entry, 0, on_close_value))
+		server->trouble = ENOMEM;
+	store_session_close(session);
+	if (admitted)
+		notify(server);
+}
+
+static void advance(struct store_session *session)
+{
+	step_result result;
+
+	do
+		result = step(session);
+	while (result == STEP_TAKEN);
+	if (result == STEP_FAILED)
+		end(session);
+	else
+		watch_change(session->server->loop, &session->watch,
+			     session->head_size ? POLLOUT : POLLIN);
+}
+
+static void on_ready(struct watch *watch, unsigned events)
+{
+	struct store_session *session = OWNER(watch, struct store_session, watch);
+	size_t limit = session->admitted
+			       ? STORE_REQUEST_MAX
+			       : sizeof(struct store_hello) + sizeof(struct secret_request);
+
+	(void)events;
+	if (!session->head_size && store_buffer_receive(&session->input, watch->fd, limit))
+		end(session);
+	else
+		advance(session);
+}
+
+static void on_wake(struct task *task)
+{
+	advance(OWNER(task, struct store_session, wake));
+}
+
+static void on_expiry(struct timer *timer)
+{
+	store_session_close(OWNER(timer, struct store_session, expiry));
+}
+
+void store_session_open(struct store_server *server, int fd)
+{
+	struct store_session *session = memory_zalloc(1, sizeof(*session));
+	struct loop *loop = server->loop;
+
+	if (!session || store_hello_init(&session->handshake.server) ||
+	    watch_start(loop, &session->watch, fd, POLLIN, on_ready)) {
+		memory_free(session);
+		close(fd);
+		return;
+	}
+	session->server = server;
+	list_init(&session->waiter);
+	task_init(&session->wake, on_wake);
+	list_append(&server->handshakes, &session->link);
+	server->handshake_count++;
+	timer_start(loop, &session->expiry, loop_now(loop) + HANDSHAKE_LIMIT, on_expiry);
+	reply(session, &session->handshake.server, sizeof(session->handshake.server));
+	advance(session);
+}
 
 static void resume(struct timer *timer);
 
-static void drop_oldest_stranger(struct store_server *server)
+static void drop_oldest_handshake(struct store_server *server)
 {
-	store_session_close(OWNER(server->strangers.next, struct store_session, link));
+	store_session_close(OWNER(server->handshakes.next, struct store_session, link));
 }
 
 /* The listener stays readable, so watching it would spin. */
@@ -23,11 +378,11 @@ static void pause_accepting(struct store_server *server, int code)
 
 	watch_stop(server->loop, &server->listener);
 	timer_start(server->loop, &server->pause, now + ACCEPT_PAUSE, resume);
-	if (server->starved_since == NEVER)
-		server->starved_since = now;
-	if (now - server->starved_since >= STORE_STARVED_LIMIT) {
+	if (server->accept_failing_since == NEVER)
+		server->accept_failing_since = now;
+	if (now - server->accept_failing_since >= SHORTAGE_LIMIT) {
 		server->trouble = code;
-		server->changed(server);
+		notify(server);
 	}
 }
 
@@ -41,9 +396,9 @@ static void on_connection(struct watch *watch, unsigned events)
 		pause_accepting(server, -fd);
 	if (fd < 0)
 		return;
-	server->starved_since = NEVER;
-	if (server->stranger_count >= server->session_limit)
-		drop_oldest_stranger(server);
+	server->accept_failing_since = NEVER;
+	if (server->handshake_count >= server->session_limit)
+		drop_oldest_handshake(server);
 	store_session_open(server, fd);
 }
 
@@ -52,8 +407,8 @@ static void resume(struct timer *timer)
 {
 	struct store_server *server = OWNER(timer, struct store_server, pause);
 
-	while (server->stranger_count)
-		drop_oldest_stranger(server);
+	while (server->handshake_count)
+		drop_oldest_handshake(server);
 
 	int code = watch_start(server->loop, &server->listener, server->listener.fd, POLLIN,
 			       on_connection);
@@ -73,22 +428,18 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 		.loop = loop,
 		.credentials = credentials,
 		.changed = changed,
-		.starved_since = NEVER,
-		.short_since = NEVER,
+		.accept_failing_since = NEVER,
+		.identify_failing_since = NEVER,
 		.session_limit = expected_clients + STORE_SPARE_SESSIONS,
 	};
-	list_init(&server->strangers);
+	list_init(&server->handshakes);
 	list_init(&server->clients);
 
-	int code = store_table_init(&server->table, server->session_limit)
-			   ? auth_random(server->secret, sizeof(server->secret))
-			   : ENOMEM;
+	int code = auth_random(server->secret, sizeof(server->secret));
 	if (!code)
 		code = watch_start(loop, &server->listener, fd, POLLIN, on_connection);
-	if (code) {
-		store_table_free(&server->table);
+	if (code)
 		close(fd);
-	}
 	return code;
 }
 
@@ -117,8 +468,8 @@ void store_server_stop_listening(struct store_server *server)
 	shutdown(fd, SHUT_RDWR); /* a poll in the ring would keep it listening past its close */
 	close(fd);
 	server->listener.fd = -1;
-	while (server->stranger_count)
-		drop_oldest_stranger(server);
+	while (server->handshake_count)
+		drop_oldest_handshake(server);
 }
 
 void store_server_close(struct store_server *server)

@@ -1,7 +1,7 @@
 /* The store's server: it accepts connections, and keeps their number and their lives bounded until
  * they have proved that they belong to the job. */
-#ifndef NET_STORE_SERVER_H
-#define NET_STORE_SERVER_H
+#ifndef NET_STORE_STORE_SERVER_H
+#define NET_STORE_STORE_SERVER_H
 
 #include "net/socket/address.h"
 #include "net/store/store_table.h"
@@ -25,12 +25,39 @@ struct store_server {
 	void (*changed)(struct store_server *);
 	struct store_table table;
 	struct watch listener;
-	struct timer pause;             /* while it runs, the listener is not watched */
-	int64_t starved_since;          /* when accept began to fail, or NEVER */
-	int64_t short_since;            /* likewise for the look-up of a client's user */
-	struct list strangers, clients; /* sessions before and after admission, oldest first */
-	size_t stranger_count, session_limit;
+	struct timer pause;              /* while it runs, the listener is not watched */
+	int64_t accept_failing_since;    /* when accept began to fail, or NEVER */
+	int64_t identify_failing_since;  /* likewise for the look-up of a client's user */
+	struct list handshakes, clients; /* sessions before and after admission, oldest first */
+	size_t handshake_count, session_limit;
 };
+
+struct store_session {
+	struct list link; /* in the server's strangers or clients */
+	struct store_server *server;
+	struct watch watch;
+	struct timer expiry; /* of the handshake */
+	struct task wake;
+	bool has_hello, admitted, validated;
+	struct store_handshake handshake;
+	struct store_buffer input;
+
+	/* The one reply in hand: a head, then perhaps a value. Requests wait until it has gone. */
+	uint8_t head[sizeof(struct secret_reply)];
+	size_t head_size, sent;
+	struct store_value *value;
+
+	struct store_entry *awaited;        /* by a WAIT that has no reply yet */
+	struct list waiter;                 /* in its waiters */
+	struct store_entry *on_close_entry; /* the key that gets `will` */
+	struct store_buffer on_close_value;
+};
+
+/* Takes over the socket, and closes it on any failure: a rank connects again. */
+void store_session_open(struct store_server *server, int fd);
+
+/* Frees it without telling anybody. */
+void store_session_close(struct store_session *session);
 
 /* Returns 0 or an errno. A port of 0 is replaced with a free one. `credentials` outlive it.
  *

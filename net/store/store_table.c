@@ -3,57 +3,49 @@
 
 #include "runtime/base/memory.h"
 
+#include <search.h>
 #include <string.h>
 
-bool store_table_init(struct store_table *table, size_t expected_keys)
+static void free_entry(void *entry)
 {
-	*table = (struct store_table){0};
-	table->buckets = memory_zalloc(expected_keys + 1, sizeof(struct store_entry *));
-	table->bucket_count = table->buckets ? expected_keys + 1 : 0;
-	return table->buckets != NULL;
+	store_value_release(((struct store_entry *)entry)->value);
+	memory_free(entry);
 }
 
 void store_table_free(struct store_table *table)
 {
-	for (size_t i = 0; i < table->bucket_count; i++)
-		while (table->buckets[i]) {
-			struct store_entry *entry = table->buckets[i];
-
-			table->buckets[i] = entry->next;
-			store_value_release(entry->value);
-			memory_free(entry);
-		}
-	memory_free(table->buckets);
+	tdestroy(table->root, free_entry);
 }
 
-/* FNV-1a. */
-static uint64_t hash_of(struct store_bytes key)
+static int compare_keys(const void *left, const void *right)
 {
-	uint64_t hash = 0xcbf29ce484222325;
+	const struct store_bytes *a = left, *b = right;
 
-	for (size_t i = 0; i < key.size; i++)
-		hash = (hash ^ ((const uint8_t *)key.data)[i]) * 0x100000001b3;
-	return hash;
+	if (a->size != b->size)
+		return a->size < b->size ? -1 : 1;
+	return memcmp(a->data, b->data, a->size);
 }
 
 struct store_entry *store_table_entry(struct store_table *table, struct store_bytes key)
 {
-	struct store_entry **bucket = &table->buckets[hash_of(key) % table->bucket_count];
-	struct store_entry *entry;
+	struct store_entry **found = tfind(&key, &table->root, compare_keys);
 
-	for (entry = *bucket; entry; entry = entry->next)
-		if (entry->key_size == key.size && memcmp(entry->key, key.data, key.size) == 0)
-			return entry;
+	if (found)
+		return *found;
 
-	size_t bytes = sizeof(*entry) + key.size;
-	entry = table->bytes + bytes <= STORE_TABLE_MAX ? memory_alloc(bytes) : NULL;
+	size_t bytes = sizeof(struct store_entry) + key.size;
+	struct store_entry *entry =
+		table->bytes + bytes <= STORE_TABLE_MAX ? memory_alloc(bytes) : NULL;
 	if (!entry)
 		return NULL;
-	*entry = (struct store_entry){.next = *bucket, .key_size = key.size};
+	*entry = (struct store_entry){.key = {memcpy(entry + 1, key.data, key.size), key.size}};
 	list_init(&entry->waiters);
-	memcpy(entry->key, key.data, key.size);
+	if (!tsearch(entry, &table->root, compare_keys)) {
+		memory_free(entry);
+		return NULL;
+	}
 	table->bytes += bytes;
-	return *bucket = entry;
+	return entry;
 }
 
 /* Gives the entry a new value, and leaves the old one to the replies that still hold it. */

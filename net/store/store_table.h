@@ -1,6 +1,6 @@
 /* The store's keys and values, in a hash table of bounded size. */
-#ifndef NET_STORE_TABLE_H
-#define NET_STORE_TABLE_H
+#ifndef NET_STORE_STORE_TABLE_H
+#define NET_STORE_STORE_TABLE_H
 
 #include "net/store/store_wire.h"
 #include "runtime/base/list.h"
@@ -17,21 +17,18 @@ struct store_value {
 };
 
 struct store_entry {
-	struct store_entry *next;
+	struct store_bytes key;    /* must be first, for tsearch; the bytes follow this struct */
 	struct store_value *value; /* NULL while the key is missing */
 	struct list waiters;       /* for the server's use */
-	size_t key_size;
-	uint8_t key[];
 };
 
 struct store_table {
-	struct store_entry **buckets;
-	size_t bucket_count, bytes;
+	void *root; /* for tsearch; NULL when the table is empty */
+	size_t bytes;
 };
 
 /* Everything that returns false or NULL has met a limit or the end of memory. */
 
-bool store_table_init(struct store_table *table, size_t expected_keys);
 void store_table_free(struct store_table *table);
 
 /* Finds the key's entry, or makes one without a value. An entry lives as long as the table. */

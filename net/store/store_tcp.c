@@ -1,7 +1,8 @@
 /* The store on a TCP server. A call runs the client's loop itself, until the reply is there. The
  * server, if this process is it, has a loop and a thread of its own. */
-#include "net/bootstrap/connector.h"
-#include "net/store/store.h"
+#include "net/store/store_tcp.h"
+
+#include "net/socket/connector.h"
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
 #include "net/wire/version.h"
@@ -15,7 +16,7 @@ enum {
 	EXPECTED_CLIENTS = 4096
 };
 
-struct service {
+struct server_thread {
 	pthread_mutex_t lock; /* of the loop */
 	pthread_t thread;
 	struct loop loop;
@@ -26,7 +27,7 @@ struct service {
 
 struct tcp_store {
 	tutti_store store;
-	struct service service;
+	struct server_thread host;
 	struct loop loop;
 	bool has_loop;
 	struct connector connector;
@@ -36,31 +37,25 @@ struct tcp_store {
 
 static void *serve(void *arg)
 {
-	struct service *service = arg;
+	struct server_thread *host = arg;
 
-	pthread_mutex_lock(&service->lock);
-	while (!service->ends) {
-		if (loop_arm(&service->loop)) {
-			pthread_mutex_unlock(&service->lock);
-			loop_block(&service->loop, -1);
-			pthread_mutex_lock(&service->lock);
+	pthread_mutex_lock(&host->lock);
+	while (!host->ends) {
+		if (loop_arm(&host->loop)) {
+			pthread_mutex_unlock(&host->lock);
+			loop_block(&host->loop, -1);
+			pthread_mutex_lock(&host->lock);
 		}
-		loop_disarm(&service->loop);
-		loop_poll_events(&service->loop);
-		loop_poll(&service->loop);
+		loop_disarm(&host->loop);
+		loop_poll_events(&host->loop);
+		loop_poll(&host->loop);
 	}
-	pthread_mutex_unlock(&service->lock);
+	pthread_mutex_unlock(&host->lock);
 	return NULL;
 }
 
-/* A client whom the server cannot serve finds its connection closed. */
-static void ignore_server(struct store_server *server)
-{
-	(void)server;
-}
-
-static tutti_status start_service(struct service *service, const struct settings *settings,
-				  struct error *error)
+static tutti_status start_server_thread(struct server_thread *host, const struct settings *settings,
+					struct error *error)
 {
 	union address address;
 	sigset_t all, before;
@@ -68,39 +63,39 @@ static tutti_status start_service(struct service *service, const struct settings
 	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
 	    !address_is_loopback(&address))
 		address = address_wildcard(settings->master_port);
-	credentials_init(&service->credentials, settings, CHANNEL_NONE);
-	pthread_mutex_init(&service->lock, NULL);
-	service->has_loop = loop_open(&service->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
-	if (!service->has_loop)
+	credentials_init(&host->credentials, settings, ID_NONE);
+	pthread_mutex_init(&host->lock, NULL);
+	host->has_loop = loop_open(&host->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
+	if (!host->has_loop)
 		return error->status;
 
-	int code = store_server_open(&service->server, &service->loop, &address,
-				     &service->credentials, EXPECTED_CLIENTS, ignore_server);
-	service->listens = code == 0;
+	int code = store_server_open(&host->server, &host->loop, &address, &host->credentials,
+				     EXPECTED_CLIENTS, NULL);
+	host->listens = code == 0;
 	if (code)
 		return error_system(error, code, "the store cannot listen on %s",
 				    address_text(&address).text);
 	sigfillset(&all); /* the application's signals are not for this thread */
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&service->thread, NULL, serve, service);
+	code = pthread_create(&host->thread, NULL, serve, host);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	service->runs = code == 0;
+	host->runs = code == 0;
 	return code ? error_system(error, code, "cannot start the store's thread") : TUTTI_OK;
 }
 
-static void stop_service(struct service *service)
+static void stop_server_thread(struct server_thread *host)
 {
-	if (service->runs) {
-		pthread_mutex_lock(&service->lock);
-		service->ends = true;
-		loop_wake(&service->loop);
-		pthread_mutex_unlock(&service->lock);
-		pthread_join(service->thread, NULL);
+	if (host->runs) {
+		pthread_mutex_lock(&host->lock);
+		host->ends = true;
+		loop_wake(&host->loop);
+		pthread_mutex_unlock(&host->lock);
+		pthread_join(host->thread, NULL);
 	}
-	if (service->listens)
-		store_server_close(&service->server);
-	if (service->has_loop)
-		loop_close(&service->loop);
+	if (host->listens)
+		store_server_close(&host->server);
+	if (host->has_loop)
+		loop_close(&host->loop);
 }
 
 /* With epoll, any thread may make the next call. */
@@ -108,11 +103,11 @@ static tutti_status tcp_open(tutti_store *store, struct error *error)
 {
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
-	credentials_init(&tcp->credentials, &store->settings, CHANNEL_NONE);
+	credentials_init(&tcp->credentials, &store->settings, ID_NONE);
 	tcp->has_loop = loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
 	if (!tcp->has_loop)
 		return error->status;
-	return store->config.serve ? start_service(&tcp->service, &store->settings, error)
+	return store->config.serve ? start_server_thread(&tcp->host, &store->settings, error)
 				   : TUTTI_OK;
 }
 
@@ -127,7 +122,7 @@ static void tcp_close(tutti_store *store)
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
 	disconnect(tcp);
-	stop_service(&tcp->service);
+	stop_server_thread(&tcp->host);
 	if (tcp->has_loop)
 		loop_close(&tcp->loop);
 }
@@ -151,7 +146,7 @@ static void on_connected(struct connector *connector, int fd)
 }
 
 /* False once there is no point in going on. */
-static bool turn(struct tcp_store *tcp, const struct store_call *call)
+static bool run_loop_once(struct tcp_store *tcp, const struct store_call *call)
 {
 	int64_t now = store_clock();
 
@@ -205,7 +200,7 @@ static bool send_request(struct tcp_store *tcp, struct store_call *call,
 		connector_start(&tcp->connector, &tcp->loop, &settings->log, settings->master_addr,
 				settings->master_port, on_connected);
 	while (!tcp->client.admitted)
-		if (!turn(tcp, call))
+		if (!run_loop_once(tcp, call))
 			return false;
 	request.key = (struct store_bytes){call->key, strlen(call->key)};
 	store_post(&tcp->client, request);
@@ -216,11 +211,11 @@ static tutti_status tcp_get(tutti_store *store, struct store_call *call)
 {
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 	struct store_bytes value;
-	bool hopeful = send_request(tcp, call, (struct store_request){.verb = STORE_GET});
+	bool waiting = send_request(tcp, call, (struct store_request){.verb = STORE_GET});
 
-	while (hopeful && !store_take_value(&tcp->client, &value))
-		hopeful = turn(tcp, call);
-	if (!hopeful)
+	while (waiting && !store_take_value(&tcp->client, &value))
+		waiting = run_loop_once(tcp, call);
+	if (!waiting)
 		return give_up(tcp, &call->error);
 	if (value.size > sizeof(call->value))
 		return error_set(&call->error, TUTTI_INVALID, "its value is over the limit");
@@ -234,12 +229,12 @@ static tutti_status tcp_swap(tutti_store *store, struct store_call *call,
 {
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 	struct store_request request = {.verb = STORE_SWAP, .expected = expected, .value = value};
-	bool hopeful = send_request(tcp, call, request);
+	bool waiting = send_request(tcp, call, request);
 	uint8_t swapped;
 
-	while (hopeful && !store_take_byte(&tcp->client, &swapped))
-		hopeful = turn(tcp, call);
-	if (!hopeful)
+	while (waiting && !store_take_byte(&tcp->client, &swapped))
+		waiting = run_loop_once(tcp, call);
+	if (!waiting)
 		return give_up(tcp, &call->error);
 	return swapped ? TUTTI_OK : TUTTI_MISMATCH;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 /* In the order in which they travel. */
-enum field {
+enum request_field {
 	KNOWN = 1 << 0, /* no field: it tells a request without fields from an unknown one */
 	MAGIC = 1 << 1,
 	KEY_COUNT = 1 << 2,
@@ -33,7 +33,7 @@ static const uint8_t fields_of[UINT8_MAX + 1] = {
 	[STORE_WAIT] = KEY_COUNT | KEY,
 	[STORE_APPEND] = KEY | VALUE,
 	[STORE_CANCEL_WAIT] = KNOWN,
-	[STORE_WILL] = KEY | VALUE,
+	[STORE_SET_ON_CLOSE] = KEY | VALUE,
 	[STORE_SWAP] = KEY | EXPECTED | VALUE,
 };
 
@@ -54,7 +54,7 @@ struct secret_exchange *store_handshake_bind(struct store_handshake *handshake)
 	return &handshake->exchange;
 }
 
-enum store_connection store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
+enum hello_state store_hello_read(struct store_hello *hello, const void *bytes, size_t size)
 {
 	if (!size)
 		return HELLO_INCOMPLETE;
@@ -63,17 +63,17 @@ enum store_connection store_hello_read(struct store_hello *hello, const void *by
 		return HELLO_FOREIGN;
 	if (size >= offsetof(struct store_hello, nonce) && hello->version != PROTOCOL_VERSION)
 		return HELLO_OTHER_VERSION;
-	return size < sizeof(*hello) ? HELLO_INCOMPLETE : HELLO_SOUND;
+	return size < sizeof(*hello) ? HELLO_INCOMPLETE : HELLO_VALID;
 }
 
 /* Once it is incomplete or invalid, further reads do nothing. */
-struct reader {
+struct request_reader {
 	const uint8_t *at;
 	size_t left;
 	bool incomplete, invalid;
 };
 
-static const void *take(struct reader *reader, size_t size)
+static const void *take(struct request_reader *reader, size_t size)
 {
 	if (reader->invalid)
 		return NULL;
@@ -85,14 +85,14 @@ static const void *take(struct reader *reader, size_t size)
 	return reader->at - size;
 }
 
-static void take_constant(struct reader *reader, const void *constant, size_t size)
+static void take_constant(struct request_reader *reader, const void *constant, size_t size)
 {
 	const void *bytes = take(reader, size);
 
 	reader->invalid |= bytes && memcmp(bytes, constant, size) != 0;
 }
 
-static uint64_t take_number(struct reader *reader)
+static uint64_t take_number(struct request_reader *reader)
 {
 	uint64_t number = 0;
 	const void *bytes = take(reader, sizeof(number));
@@ -102,7 +102,7 @@ static uint64_t take_number(struct reader *reader)
 	return number;
 }
 
-static struct store_bytes take_string(struct reader *reader, size_t limit)
+static struct store_bytes take_string(struct request_reader *reader, size_t limit)
 {
 	uint64_t size = take_number(reader);
 
@@ -112,7 +112,7 @@ static struct store_bytes take_string(struct reader *reader, size_t limit)
 
 ssize_t store_parse(const void *bytes, size_t size, struct store_request *request)
 {
-	struct reader reader = {.at = bytes, .left = size};
+	struct request_reader reader = {.at = bytes, .left = size};
 	const uint8_t *verb = take(&reader, 1);
 
 	if (!verb)

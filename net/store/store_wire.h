@@ -3,8 +3,8 @@
  * Each side opens with a hello. The client then sends a struct secret_request, and the server a
  * struct secret_reply. What follows is a subset of the format of PyTorch's TCPStore: a
  * type byte, then fields in native byte order, each string behind its 64-bit length. */
-#ifndef NET_STORE_WIRE_H
-#define NET_STORE_WIRE_H
+#ifndef NET_STORE_STORE_WIRE_H
+#define NET_STORE_STORE_WIRE_H
 
 #include "net/secret/secret.h"
 
@@ -37,15 +37,15 @@ struct secret_exchange *store_handshake_bind(struct store_handshake *handshake);
 /* Returns 0 or an errno. */
 int store_hello_init(struct store_hello *hello);
 
-enum store_connection {
+enum hello_state {
 	HELLO_INCOMPLETE,
 	HELLO_FOREIGN, /* not from a store or its client */
 	HELLO_OTHER_VERSION,
-	HELLO_SOUND
+	HELLO_VALID
 };
 
 /* Judges as much as has come, for a stranger may send no more than a few bytes. */
-enum store_connection store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
+enum hello_state store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
 
 enum store_verb {
 	STORE_VALIDATE = 0,    /* the magic number; comes first, and has no reply */
@@ -58,7 +58,7 @@ enum store_verb {
 	STORE_CANCEL_WAIT = 12,
 	/* Ours alone: key, value; no reply. If the key is missing when the connection ends, it is
 	 * set. That is how a client's death becomes known. */
-	STORE_WILL = 128,
+	STORE_SET_ON_CLOSE = 128,
 	/* Ours too: like STORE_COMPARE_SET, but it replies with a byte, 1 if it has set the key. */
 	STORE_SWAP = 129
 };

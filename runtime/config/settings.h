@@ -1,6 +1,6 @@
 /* A rank's settings: tutti_config over the environment over the defaults, checked. */
-#ifndef NET_BOOTSTRAP_SETTINGS_H
-#define NET_BOOTSTRAP_SETTINGS_H
+#ifndef RUNTIME_CONFIG_SETTINGS_H
+#define RUNTIME_CONFIG_SETTINGS_H
 
 #include "runtime/base/error.h"
 #include "runtime/base/log.h"
@@ -54,7 +54,7 @@ struct settings {
 	/* If master_addr is a node of Slurm's, the nodes on which rank 0 may be; else "". */
 	char slurm_nodes[SETTING_MAX + 1];
 	/* Where rank 0 tells its address. NULL if that is master_addr and master_port. */
-	const struct board_class *board;
+	const struct kvs_class *kvs;
 	tutti_broadcast_callback *broadcast;
 	void *broadcast_arg;
 	tutti_store *store;
@@ -69,9 +69,5 @@ struct settings {
 
 	struct connectivity *connectivity; /* the doctor's, to be made during init, or NULL */
 };
-
-/* `config` may be NULL. */
-tutti_status settings_read(struct settings *settings, const tutti_config *config,
-			   struct error *error);
 
 #endif

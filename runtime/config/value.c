@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,10 +73,9 @@ static tutti_status value_as_path(const struct value *value, void *out)
 tutti_status value_as_number(struct value *value, void *out)
 {
 	const struct setting *setting = value->setting;
-	char *end;
-	long long number = strtoll(value->text, &end, 10);
+	long long number = parse_number(value->text, setting->min, setting->max);
 
-	if (*end || number < setting->min || number > setting->max) {
+	if (number < 0) {
 		refuse(value, "it must be a whole number");
 		error_append(value->error, " from %d to %d", setting->min, setting->max);
 		return TUTTI_INVALID;
@@ -101,21 +101,6 @@ tutti_status value_as_choice(struct value *value, void *out)
 	return TUTTI_INVALID;
 }
 
-/* Unlike strtod, it does not depend on the locale. Returns the text after the number. */
-static const char *read_decimal(const char *text, double *number)
-{
-	double scale = 1;
-
-	for (*number = 0; *text >= '0' && *text <= '9'; text++)
-		*number = *number * 10 + (*text - '0');
-	if (*text == '.')
-		for (text++; *text >= '0' && *text <= '9'; text++) {
-			scale /= 10;
-			*number += (*text - '0') * scale;
-		}
-	return text;
-}
-
 /* 0 for what is no unit. */
 static double unit_in_ms(const char *text)
 {
@@ -138,10 +123,18 @@ static double unit_in_ms(const char *text)
 
 tutti_status value_as_duration(struct value *value, void *out)
 {
-	double ms;
-	const char *unit = read_decimal(value->text, &ms);
+	locale_t c_locale = newlocale(LC_ALL_MASK, "C", NULL); /* the program's may use a comma */
+	char *unit;
 
-	ms *= unit_in_ms(unit + strspn(unit, SPACES));
+	if (!c_locale)
+		return error_system(value->error, errno, "cannot read %s", value->source);
+
+	double ms = strtod_l(value->text, &unit, c_locale);
+	freelocale(c_locale);
+	/* A sign, an exponent, hexadecimal and "inf" are refused, although strtod reads them. */
+	ms = unit == value->text + strspn(value->text, DIGITS ".")
+		     ? ms * unit_in_ms(unit + strspn(unit, SPACES))
+		     : 0;
 	if (strcasecmp(value->text, "forever") == 0 || ms >= (double)INT64_MAX)
 		*(int64_t *)out = TUTTI_FOREVER;
 	else if (ms > 0)
@@ -214,25 +207,15 @@ tutti_status value_as_own_address(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-/* Returns the text after the port and any spaces. What is no port is read as 0. */
-static const char *read_port(const char *text, int *port)
-{
-	char *end;
-	long number = strtol(text, &end, 10);
-
-	*port = number > 0 && number <= UINT16_MAX ? (int)number : 0;
-	return end + strspn(end, SPACES);
-}
-
 tutti_status value_as_ports(struct value *value, void *out)
 {
 	struct port_range *ports = out;
-	const char *rest = read_port(value->text, &ports->first);
+	struct value copy = *value;
+	char *last = copy.text;
 
-	ports->last = ports->first;
-	if (*rest == '-' || *rest == ':')
-		rest = read_port(rest + 1, &ports->last);
-	if (*rest || !ports->first || ports->last < ports->first)
+	ports->first = (int)parse_number(strsep(&last, "-:"), 1, UINT16_MAX);
+	ports->last = last ? (int)parse_number(last, 1, UINT16_MAX) : ports->first;
+	if (ports->first < 0 || ports->last < ports->first)
 		return refuse(value,
 			      "it must be a range of ports from 1 to 65535, such as 50000-50099");
 	return TUTTI_OK;
@@ -370,16 +353,14 @@ static bool strip_scheme(struct value *value, const char *scheme)
 
 static bool read_endpoint(struct value *value, struct settings *settings)
 {
-	char *colon = strrchr(value->text, ':'), *end;
+	char *port = strrchr(value->text, ':');
 
-	if (!colon || colon == value->text || !strspn(colon + 1, DIGITS))
+	if (!port || port == value->text)
 		return false;
-
-	long port = strtol(colon + 1, &end, 10);
-	if (port < 1 || port > UINT16_MAX || end[*end == '/'])
+	*port++ = '\0';
+	settings->master_port = (int)parse_number(strsep(&port, "/"), 1, UINT16_MAX);
+	if (settings->master_port < 0 || (port && *port))
 		return false;
-	*colon = '\0';
-	settings->master_port = (int)port;
 	return value_as_host(value, settings->master_addr) == TUTTI_OK;
 }
 
@@ -390,11 +371,9 @@ static tutti_status read_query(const struct value *url, char *query, struct sett
 	     (number = strsep(&query, "&")) && (name = strsep(&number, "="));) {
 		bool is_rank = strcasecmp(name, "rank") == 0;
 		int *out = is_rank ? &settings->rank : &settings->size;
-		char *end = NULL;
-		long given = number && strspn(number, DIGITS) ? strtol(number, &end, 10) : -1;
+		long long given = parse_number(number, !is_rank, WORLD_SIZE_MAX - is_rank);
 
-		if ((!is_rank && strcasecmp(name, "world_size") != 0) || !end || *end ||
-		    given < !is_rank || given > WORLD_SIZE_MAX - is_rank)
+		if ((!is_rank && strcasecmp(name, "world_size") != 0) || given < 0)
 			return refuse(url,
 				      "its query may give only rank and world_size, as numbers");
 		if (*out != (is_rank ? NO_RANK : 0) && *out != given)

@@ -2,9 +2,8 @@
 #ifndef RUNTIME_CONFIG_VALUE_H
 #define RUNTIME_CONFIG_VALUE_H
 
+#include "runtime/config/parse.h"
 #include "runtime/config/settings.h"
-
-#define SPACES " \t\n\v\f\r"
 
 /* A value on its way into the settings. */
 struct value {

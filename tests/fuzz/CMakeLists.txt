@@ -15,7 +15,7 @@ function(fuzz_program name)
 endfunction()
 
 add_custom_target(fuzzers)
-fuzz_program(seeds WRAPPED peer_receive store_buffer_receive meeting_run)
+fuzz_program(seeds WRAPPED peer_receive store_buffer_receive exchange_run)
 foreach(name frames cells handshake store)
 	fuzz_program(${name} SOURCES input.c mutator.c
 		WRAPPED pool_take pool_return rendezvous_start rendezvous_free)

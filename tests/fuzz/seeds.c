@@ -1,6 +1,6 @@
 /* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
  * present one. Real ranks play each act, and what the subject receives is recorded. */
-#include "net/bootstrap/meeting.h"
+#include "net/bootstrap/rendezvous/exchange.h"
 #include "net/peer/peer.h"
 #include "net/transport/connect/handshake.h"
 #include "tests/fuzz/acts.h"
@@ -92,16 +92,16 @@ static void play_goodbye(tutti_group *world)
 }
 
 /* Rank 0 records what its clients say, and the subject what the server says. */
-static bool in_meeting;
+static bool in_exchange;
 
 __typeof__(store_buffer_receive) __real_store_buffer_receive, __wrap_store_buffer_receive;
-__typeof__(meeting_run) __real_meeting_run, __wrap_meeting_run;
+__typeof__(exchange_run) __real_exchange_run, __wrap_exchange_run;
 
 int __wrap_store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit)
 {
 	size_t before = buffer->size;
 	int code = __real_store_buffer_receive(buffer, fd, limit);
-	int speaker = in_meeting ? SPEAKER_SERVER : SPEAKER_STRANGE_SERVER;
+	int speaker = in_exchange ? SPEAKER_SERVER : SPEAKER_STRANGE_SERVER;
 
 	if (this_rank() == 0)
 		speaker = limit == STORE_REQUEST_MAX ? fd % SPEAKER_SERVER : SPEAKER_STRANGE_CLIENT;
@@ -111,16 +111,16 @@ int __wrap_store_buffer_receive(struct store_buffer *buffer, int fd, size_t limi
 	return code;
 }
 
-co_result __wrap_meeting_run(struct meeting *meeting)
+co_result __wrap_exchange_run(struct address_exchange *exchange)
 {
-	if (seed && !in_meeting && this_rank() == SUBJECT)
+	if (seed && !in_exchange && this_rank() == SUBJECT)
 		record((struct move){MOVE_BEGIN, .size = sizeof(struct endpoint)},
-		       &meeting->self.endpoint);
-	in_meeting = true;
-	return __real_meeting_run(meeting);
+		       &exchange->self.endpoint);
+	in_exchange = true;
+	return __real_exchange_run(exchange);
 }
 
-static void play_meeting(void)
+static void play_exchange(void)
 {
 	if (this_rank() <= SUBJECT)
 		begin_seed("store", (unsigned)this_rank());
@@ -159,7 +159,7 @@ int main(void)
 	for (act_number = 0; act_number < ACTS; act_number++)
 		run((struct job){ACT_RANKS, play_act, .modes = modes});
 	run((struct job){ACT_RANKS, play_goodbye, .modes = modes});
-	run((struct job){ACT_RANKS, .raw = play_meeting, .modes = MODE_CALLER});
+	run((struct job){ACT_RANKS, .raw = play_exchange, .modes = MODE_CALLER});
 	write_greetings();
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* Fuzzes both sides of the store: what clients say to the server, and what a server says to a rank
  * that is in the meeting. Each side is fuzzed with the token and without it. */
-#include "net/bootstrap/meeting.h"
-#include "net/store/store_session.h"
+#include "net/bootstrap/rendezvous/exchange.h"
+#include "net/store/store_server.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
 #include "tests/fuzz/acts.h"
@@ -14,7 +14,7 @@ struct play {
 	struct credentials credentials;
 	struct store_server server;
 	struct store_client rank, doubter; /* the second has yet to hear the server's proof */
-	struct meeting meeting;
+	struct address_exchange exchange;
 	bool met;
 	int sockets[SPEAKERS];
 };
@@ -29,12 +29,12 @@ static void ignore_client(struct store_client *client)
 	(void)client;
 }
 
-static void go_on_meeting(struct store_client *client)
+static void go_on_exchange(struct store_client *client)
 {
 	struct play *play = OWNER(client, struct play, rank);
 
-	if (play->meeting.store && !play->met)
-		play->met = meeting_run(&play->meeting) == CO_DONE;
+	if (play->exchange.store && !play->met)
+		play->met = exchange_run(&play->exchange) == CO_DONE;
 }
 
 /* Lets the library's two sides shake hands, and returns the server's. */
@@ -63,7 +63,7 @@ static int open_socket(struct play *play, enum speaker speaker)
 	int ends[2];
 
 	if (speaker == SPEAKER_SERVER) {
-		struct store_session *session = admit(play, &play->rank, go_on_meeting);
+		struct store_session *session = admit(play, &play->rank, go_on_exchange);
 
 		ends[0] = take_socket(play, &session->watch);
 		store_session_close(session);
@@ -83,17 +83,17 @@ static int open_socket(struct play *play, enum speaker speaker)
 }
 
 /* The move's bytes are the rank's own endpoint, which the server has to echo. */
-static void begin_meeting(struct play *play, const struct input *input)
+static void begin_exchange(struct play *play, const struct input *input)
 {
-	struct meeting *meeting = &play->meeting;
+	struct address_exchange *exchange = &play->exchange;
 
-	memcpy(&meeting->self.endpoint, input->bytes,
+	memcpy(&exchange->self.endpoint, input->bytes,
 	       MIN(input->move.size, sizeof(struct endpoint)));
-	meeting->self.rank = SUBJECT;
-	meeting->self.size = ACT_RANKS;
-	meeting->self.beside_master = 1;
-	meeting->store = &play->rank;
-	go_on_meeting(&play->rank);
+	exchange->self.rank = SUBJECT;
+	exchange->self.size = ACT_RANKS;
+	exchange->self.on_root_host = 1;
+	exchange->store = &play->rank;
+	go_on_exchange(&play->rank);
 }
 
 static void make_move(struct play *play, const struct input *input, unsigned *opened)
@@ -107,14 +107,14 @@ static void make_move(struct play *play, const struct input *input, unsigned *op
 	*opened |= 1U << speaker;
 	if (action == MOVE_SAY || action == MOVE_STALL)
 		say(*socket, input, &play->loop);
-	else if (action == MOVE_BEGIN && !play->meeting.store)
-		begin_meeting(play, input);
+	else if (action == MOVE_BEGIN && !play->exchange.store)
+		begin_exchange(play, input);
 	else if (action == MOVE_HANG_UP)
 		hang_up(socket);
 	else if (action == MOVE_WAIT)
 		fire_next_timer(&play->loop);
-	play->meeting.overdue |= action == MOVE_ABORT;
-	go_on_meeting(&play->rank);
+	play->exchange.overdue |= action == MOVE_ABORT;
+	go_on_exchange(&play->rank);
 	if (action != MOVE_STALL)
 		discard_input(*socket);
 	settle(&play->loop);
@@ -144,8 +144,8 @@ void play(struct input *input)
 	unsigned with_token = opened & ((1U << SPEAKER_SERVER) - 1);
 	CHECK(play.server.client_count <= (size_t)__builtin_popcount(with_token));
 	CHECK(!play.doubter.admitted);
-	check_endpoints(play.meeting.endpoints);
-	memory_free(play.meeting.endpoints);
+	check_endpoints(play.exchange.endpoints);
+	memory_free(play.exchange.endpoints);
 	for (int speaker = 0; speaker < SPEAKERS; speaker++)
 		if (opened & 1U << speaker)
 			hang_up(&play.sockets[speaker]);

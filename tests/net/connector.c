@@ -1,5 +1,5 @@
 /* Names and addresses of rank 0, on a host of the test's own with its own DNS server. */
-#include "net/bootstrap/connector.h"
+#include "net/socket/connector.h"
 #include "tests/net/hosts.h"
 #include "tests/net/stage.h"
 

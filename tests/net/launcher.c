@@ -1,7 +1,7 @@
 /* What each launcher's variables come to, alone and nested. */
-#include "net/bootstrap/board.h"
 #include "net/bootstrap/configure.h"
-#include "net/bootstrap/slurm.h"
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/launchers/slurm.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -41,32 +41,32 @@ Test(launcher, the_inner_one_wins_and_the_user_wins_over_all)
 	static const struct {
 		const char *variables;
 		int rank, size;
-		const struct board_class *board;
+		const struct kvs_class *kvs;
 	} cases[] = {
-		{TORCHRUN MPIRUN MPIEXEC SRUN POD, 1, 2, &board_torch},
+		{TORCHRUN MPIRUN MPIEXEC SRUN POD, 1, 2, &kvs_torchrun},
 		{TORCHRUN "TORCHELASTIC_USE_AGENT_STORE=False", 1, 2, NULL},
-		{MPIRUN MPIEXEC SRUN POD, 2, 3, &board_pmix},
-		{MPIEXEC SRUN POD "PMIX_RANK=4", 3, 4, &board_pmi},
-		{SRUN POD "PMIX_RANK=4", 4, 5, &board_pmix},
+		{MPIRUN MPIEXEC SRUN POD, 2, 3, &kvs_pmix},
+		{MPIEXEC SRUN POD "PMIX_RANK=4", 3, 4, &kvs_pmi},
+		{SRUN POD "PMIX_RANK=4", 4, 5, &kvs_pmix},
 		{SRUN POD, 4, 5, NULL},
 		{SRUN "PMI_RANK=4 PMI_SIZE=5 PMI_FD=999", 4, 5, NULL},
 		{POD ADDRESS "WORLD_SIZE=6", 5, 6, NULL},
 		{"SLURM_PROCID=0 SLURM_NTASKS=8", 0, 1, NULL}, /* a batch script */
 		{MPIRUN SRUN ADDRESS "RANK=7 WORLD_SIZE=8", 7, 8, NULL},
 		{MPIRUN ADDRESS, 2, 3, NULL},
-		{MPIRUN "MASTER_PORT=1", 2, 3, &board_pmix},
+		{MPIRUN "MASTER_PORT=1", 2, 3, &kvs_pmix},
 		{SRUN "WORLD_SIZE=9", 4, 9, NULL},
 		{MPIRUN POD "WORLD_SIZE=1", 0, 1, NULL},
 		{"RANK=0 WORLD_SIZE=1", 0, 1, NULL},
-		{SRUN "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", 0, 1, &board_pmix},
-		{SRUN "PMIX_RANK=1 PMIX_NAMESPACE=prterun-a@1 WORLD_SIZE=2", 1, 2, &board_pmix},
+		{SRUN "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", 0, 1, &kvs_pmix},
+		{SRUN "PMIX_RANK=1 PMIX_NAMESPACE=prterun-a@1 WORLD_SIZE=2", 1, 2, &kvs_pmix},
 		{SRUN ADDRESS "PMI_ID=1 PMI_PORT=a:1 WORLD_SIZE=2", 1, 2, NULL},
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++) {
 		cr_assert_eq(read_under(cases[i].variables, NULL), TUTTI_OK, "%s", error.text);
 		cr_assert(settings.rank == cases[i].rank && settings.size == cases[i].size &&
-				  settings.board == cases[i].board,
+				  settings.kvs == cases[i].kvs,
 			  "%s", cases[i].variables);
 	}
 }
@@ -76,7 +76,7 @@ Test(launcher, a_config_wins_too)
 	const tutti_config *config = TUTTI_CONFIG(.world_size = 9, .master_port = 1234);
 
 	cr_assert_eq(read_under(TORCHRUN MPIRUN SRUN, config), TUTTI_OK);
-	cr_assert(settings.rank == 0 && settings.size == 9 && !settings.board);
+	cr_assert(settings.rank == 0 && settings.size == 9 && !settings.kvs);
 }
 
 Test(launcher, slurm_meets_on_the_first_node)

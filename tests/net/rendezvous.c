@@ -1,6 +1,6 @@
 /* Ranks find each other, or all learn why they cannot. The default timeout is ten minutes, so a
  * test that ends has also shown that the failure did not wait for it. */
-#include "net/bootstrap/rendezvous_state.h"
+#include "net/bootstrap/rendezvous/state.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -33,42 +33,42 @@ Test(rendezvous, every_rank_gets_every_endpoint)
 	assert_joins(guests, 200);
 }
 
-Test(rendezvous, every_rank_but_0_is_the_child_of_one_relay)
+Test(rendezvous, every_rank_but_0_is_the_child_of_one_tree)
 {
 	static int parents[WORLD_SIZE_MAX];
 	int children = 0, wrong = 0, of_rank_0 = 0;
 
 	for (int rank = 0; rank < WORLD_SIZE_MAX; rank++)
 		for (int child = rank;
-		     (child = relay_next_child(rank, child, WORLD_SIZE_MAX)) >= 0;) {
+		     (child = table_tree_next_child(rank, child, WORLD_SIZE_MAX)) >= 0;) {
 			children++;
 			of_rank_0 += rank == 0;
-			wrong += relay_parent(child) != rank || parents[child]++;
+			wrong += table_tree_parent(child) != rank || parents[child]++;
 		}
 	cr_assert(children == WORLD_SIZE_MAX - 1 && !wrong);
 	cr_assert_eq(of_rank_0, 4 * 15);
 }
 
 /* Rank 16 is the relay of the three after it. */
-static struct relay *start_a_world_with_a_relay(void)
+static struct table_tree *start_a_world_with_a_parent(void)
 {
 	for (int rank = 0; rank < 19; rank++)
 		ARRIVE(&guests[rank], rank, 20);
 	await_claims(19);
-	RUN_UNTIL(guests[16].rendezvous->relay.serving);
-	return &guests[16].rendezvous->relay;
+	RUN_UNTIL(guests[16].rendezvous->tree.serving);
+	return &guests[16].rendezvous->tree;
 }
 
-Test(rendezvous, ranks_whose_relay_refuses_them_read_from_rank_0)
+Test(rendezvous, ranks_whose_parent_refuses_them_read_from_rank_0)
 {
-	store_server_stop_listening(&start_a_world_with_a_relay()->server);
+	store_server_stop_listening(&start_a_world_with_a_parent()->server);
 	ARRIVE(&guests[19], 19, 20);
 	assert_joins(guests, 20);
 }
 
-Test(rendezvous, so_do_ranks_whose_relay_is_silent)
+Test(rendezvous, so_do_ranks_whose_parent_is_silent)
 {
-	watch_stop(&stage, &start_a_world_with_a_relay()->server.listener);
+	watch_stop(&stage, &start_a_world_with_a_parent()->server.listener);
 	ARRIVE(&guests[19], 19, 20);
 	assert_joins(guests, 20);
 }
@@ -111,16 +111,16 @@ static int keep_text(void *data, size_t bytes, void *text)
 
 Test(rendezvous, localhost_means_loopback_only_with_the_programs_own_broadcast_too)
 {
-	char notice[NOTICE_SIZE];
+	char id[UNIQUE_ID_SIZE];
 	union address listener;
 
 	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost.localdomain", .broadcast = keep_text,
-	       .broadcast_arg = notice);
-	cr_assert_eq(getsockname(guests[0].rendezvous->server.listener.fd, &listener.any,
+	       .broadcast_arg = id);
+	cr_assert_eq(getsockname(guests[0].rendezvous->server.store.listener.fd, &listener.any,
 				 &(socklen_t){sizeof(listener)}),
 		     0);
 	cr_assert(address_is_loopback(&listener));
-	cr_assert_str_eq(strrchr(notice, ','), ",127.0.0.1");
+	cr_assert_str_eq(strrchr(id, ','), ",127.0.0.1");
 	guest_leave(&guests[0]);
 }
 
@@ -246,7 +246,7 @@ Test(rendezvous, a_rank_that_cannot_make_its_endpoint_tells_the_others)
 	ARRIVE(&guests[0], 0, 2);
 	ARRIVE(&guests[1], 1, 2);
 	guests[1].fails_to_make_endpoint = true;
-	assert_fails(guests, 2, TUTTI_SYSTEM, "rank 1 cannot join: no card today");
+	assert_fails(guests, 2, TUTTI_SYSTEM, "rank 1 cannot join: no endpoint today");
 }
 
 Test(rendezvous, may_be_freed_at_any_point)

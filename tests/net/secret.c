@@ -284,19 +284,19 @@ static enum refusal exchange(struct credentials client, struct credentials serve
 	return outcome;
 }
 
-Test(secret, a_peer_of_unknown_place_needs_more_than_a_public_notice)
+Test(secret, a_peer_of_unknown_place_needs_more_than_a_public_id)
 {
-	struct credentials a = {.channel = CHANNEL_PUBLIC, .has_key_file = true, .key_file = {"a"}};
-	struct credentials b = {.channel = CHANNEL_PUBLIC, .has_key_file = true, .key_file = {"b"}};
+	struct credentials a = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file = {"a"}};
+	struct credentials b = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file = {"b"}};
 
 	cr_assert_eq(exchange(a, a), REFUSAL_NONE);
 	cr_assert_eq(exchange(a, b), REFUSAL_OTHER_KEY_FILE);
-	a.channel = b.channel = CHANNEL_PRIVATE;
+	a.secrecy = b.secrecy = ID_PRIVATE;
 	cr_assert_eq(exchange(a, b), REFUSAL_NONE);
 	b.job = "other";
 	cr_assert_eq(exchange(a, b), REFUSAL_OTHER_JOB);
-	b.notice.block[0] = 1;
-	cr_assert_eq(exchange(a, b), REFUSAL_OTHER_NOTICE);
+	b.id_key.block[0] = 1;
+	cr_assert_eq(exchange(a, b), REFUSAL_OTHER_ID);
 }
 
 static void read_key_at_once(void)

@@ -53,7 +53,7 @@ static tutti_status make_endpoint(struct rendezvous_client *client, const union 
 	guest->endpoints_made++;
 	guest->local = *local;
 	if (guest->fails_to_make_endpoint)
-		return error_set(error, TUTTI_SYSTEM, "no card today");
+		return error_set(error, TUTTI_SYSTEM, "no endpoint today");
 	*endpoint = (struct endpoint){
 		.tcp = *local, .pid = 100 + guest->settings.rank, .hostname = "node"};
 	address_set_port(&endpoint->tcp, 1000 + guest->settings.rank);

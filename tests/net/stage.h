@@ -2,7 +2,7 @@
 #ifndef TESTS_NET_STAGE_H
 #define TESTS_NET_STAGE_H
 
-#include "net/bootstrap/rendezvous.h"
+#include "net/bootstrap/rendezvous/rendezvous.h"
 #include "tests/harness.h"
 
 #include <string.h>

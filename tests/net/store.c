@@ -134,7 +134,7 @@ Test(store, a_will_sets_only_a_missing_key)
 	for (int i = 0; i < 2; i++) {
 		struct store_client *dying = join(1);
 
-		POST(dying, STORE_WILL, text("k"), .value = text(i ? "second" : "first"));
+		POST(dying, STORE_SET_ON_CLOSE, text("k"), .value = text(i ? "second" : "first"));
 		POST(dying, STORE_GET, text("k"));
 		assert_value(dying, i ? "first" : "");
 		store_client_close(dying);
@@ -284,7 +284,7 @@ Test(store, silent_connections_are_bounded_and_keep_no_client_out)
 	for (size_t i = 0; i < LENGTH(strangers); i++)
 		strangers[i] = plain_connect(stage_port);
 	join(0);
-	cr_assert_leq(server.stranger_count, 2 + STORE_SPARE_SESSIONS);
+	cr_assert_leq(server.handshake_count, 2 + STORE_SPARE_SESSIONS);
 	cr_assert(plain_is_closed(strangers[0]));
 	for (size_t i = 0; i < LENGTH(strangers); i++)
 		close(strangers[i]);

@@ -1,7 +1,7 @@
 /* Wherever processes first meet, one of another version is refused, and both versions are named.
  * Timeouts are left at ten minutes, so a test that ends has shown that nobody waited for one. */
 #include "coll/group/world.h"
-#include "net/bootstrap/board.h"
+#include "net/bootstrap/kvs/kvs.h"
 #include "net/store/store_wire.h"
 #include "net/transport/mpi/mpi_link.h"
 #include "net/transport/mpi/mpi_plugin.h"
@@ -92,40 +92,40 @@ Test(version, rank_0_tells_another_its_own_warns_once_and_goes_on)
 }
 
 /* A board that holds the notice of a rank 0 of that version, at the stage's port. */
-static int notice_version;
+static int id_version;
 
-static void open_stale(struct board *board)
+static void open_stale(struct kvs *kvs)
 {
-	(void)snprintf(board->text, sizeof(board->text), "tutti%d,00,%d,127.0.0.1", notice_version,
+	(void)snprintf(kvs->text, sizeof(kvs->text), "tutti%d,00,%d,127.0.0.1", id_version,
 		       stage_port);
-	board_report(board);
+	kvs_report(kvs);
 }
 
-static void arrive_by_notice(int version)
+static void arrive_by_id(int version)
 {
-	static const struct board_class stale = {sizeof(struct board), true, .open = open_stale};
+	static const struct kvs_class stale = {sizeof(struct kvs), true, .open = open_stale};
 
-	notice_version = version;
+	id_version = version;
 	guest_prepare(guests, *TUTTI_CONFIG(.rank = 1, .world_size = 2));
-	guests->settings.board = &stale;
+	guests->settings.kvs = &stale;
 	guest_start(guests);
 }
 
-Test(version, a_notice_of_another_is_refused_once_its_writer_answers)
+Test(version, an_id_of_another_is_refused_once_its_writer_answers)
 {
 	int listener = plain_listen(stage_port);
 
-	arrive_by_notice(OTHER);
+	arrive_by_id(OTHER);
 	close(plain_accept(listener)); /* so far it may be what an earlier job has left */
 	assert_refuses(listener, other_hello, both_versions());
 	close(listener);
 }
 
-Test(version, an_old_notice_that_leads_to_a_job_of_another_fails_nothing)
+Test(version, an_old_id_that_leads_to_a_job_of_another_fails_nothing)
 {
 	int listener = plain_listen(stage_port);
 
-	arrive_by_notice(PROTOCOL_VERSION);
+	arrive_by_id(PROTOCOL_VERSION);
 
 	int fd = plain_accept(listener);
 	plain_send(fd, &other_hello, sizeof(other_hello));

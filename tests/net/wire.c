@@ -3,7 +3,7 @@
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
 #include "coll/op/thresholds.h"
 #include "gpu/nccl/negotiation.h"
-#include "net/bootstrap/roster.h"
+#include "net/bootstrap/rendezvous/address_table.h"
 #include "net/bootstrap/tuning.h"
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
@@ -51,26 +51,26 @@ static void add_bits(const char *name, const uint8_t *bytes, size_t size)
 		add_bits(#name, (const uint8_t *)&all_set, sizeof(all_set)); \
 	})
 
-static void describe_meeting(void)
+static void describe_bootstrap(void)
 {
 	LINE("store " STORE_MAGIC), VALUE(STORE_VALIDATE_MAGIC), VALUE(STORE_KEY_MAX);
-	VALUE(STORE_FIELD_MAX), VALUE(STORE_VALUE_MAX), VALUE(RELAY_RADIX);
+	VALUE(STORE_FIELD_MAX), VALUE(STORE_VALUE_MAX), VALUE(TABLE_TREE_RADIX);
 	STRUCT(store_hello, FIELD(magic), FIELD(version), FIELD(nonce));
 	STRUCT(secret_request, FIELD(rank), FIELD(size), FIELD(uid), FIELD(user_key),
-	       FIELD(notice_proof), FIELD(job_proof), FIELD(user_proof));
+	       FIELD(id_proof), FIELD(job_proof), FIELD(user_proof));
 	STRUCT(secret_reply, FIELD(refusal), FIELD(user_key), FIELD(masked_secret), FIELD(proof));
 	LINE("user_key"), VALUE(USER_KEY_NONE), VALUE(USER_KEY_TOKEN), VALUE(USER_KEY_FILE);
-	LINE("refusal"), VALUE(REFUSAL_NONE), VALUE(REFUSAL_OTHER_NOTICE), VALUE(REFUSAL_OTHER_JOB);
+	LINE("refusal"), VALUE(REFUSAL_NONE), VALUE(REFUSAL_OTHER_ID), VALUE(REFUSAL_OTHER_JOB);
 	VALUE(REFUSAL_OTHER_USER), VALUE(REFUSAL_OTHER_TOKEN), VALUE(REFUSAL_CLIENT_LACKS_TOKEN);
 	VALUE(REFUSAL_SERVER_LACKS_TOKEN), VALUE(REFUSAL_OTHER_KEY_FILE);
 	LINE("store_verb"), VALUE(STORE_VALIDATE), VALUE(STORE_SET), VALUE(STORE_COMPARE_SET);
 	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
-	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_WILL), VALUE(STORE_SWAP);
+	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_SET_ON_CLOSE), VALUE(STORE_SWAP);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
 	STRUCT(endpoint, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at),
 	       FIELD(tcp), FIELD(tcp_other), FIELD(pid), FIELD(hostname));
-	STRUCT(arrival, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(beside_master),
-	       FIELD(relay_port));
+	STRUCT(address_entry, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(on_root_host),
+	       FIELD(tree_port));
 	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),
 	       FIELD(hostname));
 }
@@ -167,7 +167,7 @@ static void describe_public_enums(void)
 static void describe_wire(void)
 {
 	text_add(&wire, "version %d", PROTOCOL_VERSION);
-	describe_meeting();
+	describe_bootstrap();
 	describe_links();
 	describe_frames();
 	describe_news();

@@ -2,7 +2,7 @@
  * has one, since two in one process would call each other's functions. */
 #include "net/transport/mpi/mpi_load.h"
 
-#include "net/bootstrap/launcher.h"
+#include "net/bootstrap/launchers/launcher.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
  * The ranks begin each phase together, and its traffic is counted until the next begins. */
 #include "tests/standalone/sim/scale.h"
 
-#include "net/bootstrap/rendezvous.h"
+#include "net/bootstrap/rendezvous/rendezvous.h"
 #include "net/transport/tcp/tuning.h"
 #include "tests/standalone/sim/sim.h"
 

@@ -1,0 +1,21 @@
+/* The address of a rank, which every other rank learns during init. */
+#ifndef NET_BOOTSTRAP_ENDPOINT_H
+#define NET_BOOTSTRAP_ENDPOINT_H
+
+#include "net/socket/address.h"
+
+/* What the others need to know of a rank. It travels as it is. */
+struct endpoint {
+	uint64_t nonce; /* random; it names the Unix socket, and a dialling peer must quote it */
+	uint64_t host;  /* the same for ranks that can share memory; 0 if this one will not */
+	uint64_t pid_namespace; /* the same for ranks that see each other's `pid`; 0 if unknown */
+	uint64_t made_at;       /* by the wall clock; rank 0's is time 0 of a trace */
+	union address tcp;      /* AF_UNSPEC if it takes no TCP links */
+	union address
+		tcp_other; /* for peers with no route to that: the other family, or AF_UNSPEC */
+	int32_t pid;
+	char hostname[48]; /* for messages only; terminated */
+	uint32_t unused;
+};
+
+#endif

@@ -1,0 +1,237 @@
+/* The table of launchers, and what has to be worked out for Slurm when it offers no board. */
+#include "net/bootstrap/launchers/launcher.h"
+
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/launchers/slurm.h"
+#include "runtime/config/parse.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+struct launcher {
+	const char *name;
+	const char *rank, *size; /* variables; it has started this process if those are set... */
+	bool (*applies)(const struct settings *); /* ...and this, if there is one, agrees */
+	const char *local_size;                   /* equal to the size if there is one host */
+	const struct kvs_class *kvs;
+	tutti_status (*complete)(struct settings *, struct error *);
+	const char *mpi; /* the family of MPIs that usually runs under it, or NULL */
+	void (*name_job)(char name[JOB_NAME_SIZE]);
+};
+
+static tutti_status read_number(int *out, const char *name, int min, int max, struct error *error)
+{
+	long long number = env_number(name);
+
+	if (number < min || number > max)
+		return error_set(error, TUTTI_INVALID,
+				 "%s is '%.80s'; it must be a whole number from %d to %d", name,
+				 env_text(name), min, max);
+	*out = (int)number;
+	return TUTTI_OK;
+}
+
+/* A config with a port of its own means a meeting apart from torchrun's. */
+static bool agent_has_the_port(const struct settings *settings)
+{
+	return strncasecmp(env_text("TORCHELASTIC_USE_AGENT_STORE"), "true", 4) == 0 &&
+	       settings->master_addr[0] && settings->master_port == env_number("MASTER_PORT");
+}
+
+static tutti_status complete_torchrun(struct settings *settings, struct error *error)
+{
+	(void)error;
+	settings->kvs = &kvs_torchrun;
+	return TUTTI_OK;
+}
+
+static bool is_not_slurms_pmi(const struct settings *settings)
+{
+	(void)settings;
+	return env_text("MPI_LOCALRANKID")[0] || !env_text("SLURM_STEP_NUM_TASKS")[0];
+}
+
+static bool has_unused_pmi(const struct settings *settings)
+{
+	(void)settings;
+	return pmi_is_unused();
+}
+
+/* Another PMIx server, such as prterun's, may run inside a step. */
+static bool has_slurms_pmix(const struct settings *settings)
+{
+	const char *namespace = env_text("PMIX_NAMESPACE");
+
+	(void)settings;
+	return !namespace[0] || strncmp(namespace, "slurm.", strlen("slurm.")) == 0;
+}
+
+static bool has_pmi_port(const struct settings *settings)
+{
+	(void)settings;
+	return env_text("PMI_PORT")[0];
+}
+
+static void name_by_pmix(char name[JOB_NAME_SIZE])
+{
+	(void)snprintf(name, JOB_NAME_SIZE, "%s", env_text("PMIX_NAMESPACE"));
+}
+
+/* Launchers nest, and a process inherits the variables of all. The usual inner ones come first. */
+static const struct launcher launchers[] = {
+	{"torchrun", "RANK", "WORLD_SIZE", agent_has_the_port, "LOCAL_WORLD_SIZE",
+	 .complete = complete_torchrun},
+	{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+	 .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .kvs = &kvs_pmix, .mpi = "openmpi",
+	 .name_job = name_by_pmix},
+	{"mpiexec", "PMI_RANK", "PMI_SIZE", is_not_slurms_pmi, "MPI_LOCALNRANKS", .kvs = &kvs_pmi,
+	 .mpi = "mpich", .name_job = pmi_name_job},
+	{"mpiexec -pmi-port", "PMI_ID", .applies = has_pmi_port},
+	{"srun --mpi=pmi2", "PMI_RANK", "PMI_SIZE", has_unused_pmi, "SLURM_STEP_TASKS_PER_NODE",
+	 .kvs = &kvs_pmi, .mpi = "mpich", .name_job = slurm_name_job},
+	{"srun --mpi=pmix", "PMIX_RANK", "SLURM_STEP_NUM_TASKS", has_slurms_pmix,
+	 "SLURM_STEP_TASKS_PER_NODE", .kvs = &kvs_pmix, .mpi = "openmpi",
+	 .name_job = slurm_name_job},
+	{"a PMIx launcher", "PMIX_RANK", .kvs = &kvs_pmix, .name_job = name_by_pmix},
+	{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .local_size = "SLURM_STEP_TASKS_PER_NODE",
+	 .complete = slurm_complete, .name_job = slurm_name_job},
+	{"Kubernetes", .rank = "JOB_COMPLETION_INDEX"},
+};
+
+/* A rank that is given already rules out every launcher that would give another. */
+static const struct launcher *find_launcher(const struct settings *settings)
+{
+	for (const struct launcher *at = launchers; at < launchers + LENGTH(launchers); at++)
+		if (env_text(at->rank)[0] && (!at->size || env_text(at->size)[0]) &&
+		    (settings->rank == NO_RANK || strcmp(at->rank, "RANK") == 0) &&
+		    (!at->applies || at->applies(settings)))
+			return at;
+	return NULL;
+}
+
+struct mpi_launcher launcher_for_mpi(void)
+{
+	const struct launcher *found = find_launcher(&(struct settings){.rank = NO_RANK});
+
+	if (!found || !found->mpi)
+		return (struct mpi_launcher){0};
+	return (struct mpi_launcher){found->name, found->mpi, env_number(found->size)};
+}
+
+static tutti_status read_world(const struct launcher *launcher, struct settings *settings,
+			       struct error *error)
+{
+	if (!settings->size && !launcher->size)
+		return error_set(error, TUTTI_INVALID,
+				 "%s is set but WORLD_SIZE is not, and %s does not tell the size; "
+				 "set it to the number of ranks, or to 1 for processes that work "
+				 "alone",
+				 launcher->rank, launcher->name);
+	if (!settings->size &&
+	    read_number(&settings->size, launcher->size, 1, WORLD_SIZE_MAX, error))
+		return error->status;
+	if (settings->rank != NO_RANK)
+		return TUTTI_OK;
+	return read_number(&settings->rank, launcher->rank, 0, settings->size - 1, error);
+}
+
+/* The innermost launcher names the job, whether or not the rank and the size are its own. */
+static void name_job(struct settings *settings)
+{
+	const struct launcher *launcher = find_launcher(&(struct settings){.rank = NO_RANK});
+
+	(void)snprintf(settings->job, sizeof(settings->job), "%s", env_text("TORCHELASTIC_RUN_ID"));
+	if (!settings->job[0])
+		(launcher && launcher->name_job ? launcher->name_job
+						: slurm_name_job)(settings->job);
+}
+
+static tutti_status follow(const struct launcher *launcher, struct settings *settings,
+			   struct error *error)
+{
+	if (read_world(launcher, settings, error) != TUTTI_OK)
+		return error->status;
+	settings->launcher = launcher->name;
+	settings->launched_here = env_number(launcher->local_size) == settings->size &&
+				  env_number(launcher->size) == settings->size;
+	/* The program's own store or broadcast may bring in ranks of another launcher. */
+	settings->one_host = settings->launched_here && !settings->interfaces.count &&
+			     !settings->store && !settings->broadcast;
+	if (!settings->master_addr[0] || !settings->master_port)
+		settings->kvs = launcher->kvs;
+	return launcher->complete ? launcher->complete(settings, error) : TUTTI_OK;
+}
+
+/* A variable that shows this process to be one of several, from `least` on. */
+struct rank_hint {
+	const char *variable;
+	long long least;
+	bool may_be_outer;
+};
+
+/* A world of one that nobody has asked for would give every process a result of its own. An MPI
+ * launcher that has started one process overrules those that it may run inside, such as Slurm. */
+static tutti_status check_alone(const struct launcher *launcher, const struct settings *settings,
+				struct error *error)
+{
+	static const struct rank_hint hints[] = {
+		{"OMPI_COMM_WORLD_SIZE", 2, false},
+		{"PMI_SIZE", 2, true},
+		{"MPI_LOCALNRANKS", 2, false},
+		{"MV2_COMM_WORLD_SIZE", 2, false},
+		{"FLUX_JOB_SIZE", 2, true},
+		{"JSM_NAMESPACE_SIZE", 2, false},
+		{"PALS_LOCAL_SIZE", 2, false},
+		{"LOCAL_WORLD_SIZE", 2, true},
+		{"SLURM_STEP_NUM_TASKS", 2, true},
+		{"OMPI_COMM_WORLD_RANK", 1, false},
+		{"PMIX_RANK", 1, true},
+		{"PMI_RANK", 1, true},
+		{"PALS_RANKID", 1, false},
+		{"ALPS_APP_PE", 1, false},
+		{"SLURM_PROCID", 1, true},
+	};
+	bool under_mpi = launcher && launcher->name_job && launcher->name_job != slurm_name_job;
+	const struct launcher *found = find_launcher(&(struct settings){.rank = NO_RANK});
+
+	if (found && !found->size)
+		return error_set(
+			error, TUTTI_INVALID,
+			"%s is set, and %s does not tell the size, but RANK and WORLD_SIZE make "
+			"this process a world of one; unset RANK, and set WORLD_SIZE to the "
+			"number of ranks, or to 1 for processes that work alone",
+			found->rank, found->name);
+	for (const struct rank_hint *at = hints; at < hints + LENGTH(hints); at++)
+		if (env_number(at->variable) >= at->least && !(at->may_be_outer && under_mpi))
+			return error_set(
+				error, TUTTI_INVALID,
+				"%s is %lld, so a launcher has started several ranks, but %s; set "
+				"RANK and WORLD_SIZE for each, or only WORLD_SIZE=1 for processes "
+				"that "
+				"work alone",
+				at->variable, env_number(at->variable),
+				launcher || !settings->size ? "this process would be a world of one"
+							    : "RANK and WORLD_SIZE make this "
+							      "process a world of one (unset both "
+							      "to follow the launcher)");
+	return TUTTI_OK;
+}
+
+tutti_status launcher_complete(struct settings *settings, struct error *error)
+{
+	if (settings->alone)
+		return TUTTI_OK;
+
+	const struct launcher *launcher = settings->size == 1 ? NULL : find_launcher(settings);
+	if (launcher && follow(launcher, settings, error) != TUTTI_OK)
+		return error->status;
+	if (settings->size == 1 || (!settings->size && settings->rank == NO_RANK))
+		return check_alone(launcher, settings, error);
+	if (!settings->job[0] && !settings->store && !settings->broadcast &&
+	    !(settings->kvs && settings->kvs->secrecy == ID_PRIVATE && !settings->path[0]))
+		name_job(settings);
+	if (settings->master_addr[0])
+		slurm_note_master(settings);
+	return TUTTI_OK;
+}

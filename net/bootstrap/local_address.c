@@ -1,0 +1,99 @@
+/* Chooses the address. */
+#include "net/bootstrap/local_address.h"
+
+#include "net/socket/interfaces.h"
+
+static void on_looked_up(struct connector *name)
+{
+	struct local_address *own = OWNER(name, struct local_address, name);
+
+	own->waiting = false;
+	if (own->found)
+		own->found(own);
+}
+
+void local_address_start(struct local_address *own, struct loop *loop,
+			 const struct settings *settings, void (*found)(struct local_address *))
+{
+	*own = (struct local_address){
+		.settings = settings, .waiting = settings->address[0], .found = found};
+	if (own->waiting)
+		connector_look_up(&own->name, loop, &settings->log, settings->address,
+				  on_looked_up);
+}
+
+void local_address_stop(struct local_address *own)
+{
+	connector_stop(&own->name);
+}
+
+/* Of a name's addresses, one that this host has, and then one in the family that leads to rank 0.
+ * NULL if another host could use none. */
+static const union address *best_of(const struct address_list *list, int family)
+{
+	const union address *best = NULL;
+	int highest = -1;
+
+	for (const union address *at = list->at; at < list->at + list->count; at++) {
+		if (address_is_loopback(at) || !address_can_be_shared(at))
+			continue;
+
+		int score = 2 * interfaces_have(at) + (at->any.sa_family == family);
+		if (score > highest) {
+			highest = score;
+			best = at;
+		}
+	}
+	return best;
+}
+
+static bool choose_by_setting(struct local_address *own, int family)
+{
+	const struct settings *settings = own->settings;
+	const union address *best = best_of(&own->name.addresses, family);
+
+	if (best)
+		own->advertised = *best;
+	if (best || address_parse(&own->advertised, settings->address, 0))
+		return true;
+	if (settings->address[0])
+		log_write(&settings->log, TUTTI_LOG_WARNING,
+			  "TUTTI_ADDRESS is '%s', which resolves only to loopback or link-local "
+			  "addresses here; this rank goes on as if it were unset",
+			  settings->address);
+	return false;
+}
+
+/* A rank on rank 0's host cannot tell by which address the others know that host, unless it was
+ * given in numbers: its own name may lead to loopback, and a notice to a container bridge. */
+static bool must_listen_everywhere(const struct settings *settings, const union address *local,
+				   const union address *master)
+{
+	union address literal;
+
+	return address_is_loopback(local) ||
+	       ((settings->kvs || !address_parse(&literal, settings->master_addr, 0)) &&
+		interfaces_have(master));
+}
+
+tutti_status local_address_choose(struct local_address *own, const union address *local,
+				  const union address *master, struct error *error)
+{
+	const struct settings *settings = own->settings;
+	int family = local->any.sa_family;
+
+	if (choose_by_setting(own, family)) {
+		own->listener =
+			interfaces_have(&own->advertised) ? own->advertised : address_wildcard(0);
+		return TUTTI_OK;
+	}
+	if (!settings->interfaces.count)
+		own->listener = must_listen_everywhere(settings, local, master)
+					? address_wildcard(0)
+					: *local;
+	else if (interface_address(&own->listener, settings->interfaces.names[0], family, error))
+		return error->status;
+	address_set_port(&own->listener, 0);
+	own->advertised = own->listener;
+	return TUTTI_OK;
+}

@@ -1,0 +1,417 @@
+/* Gets a rank to rank 0's store, and holds the meeting there. What can go wrong on the way is dealt
+ * with here: strangers, earlier rounds, old notices, the deadline. */
+#include "net/bootstrap/rendezvous/rendezvous.h"
+
+#include "net/bootstrap/launchers/slurm.h"
+#include "net/bootstrap/rendezvous/errors.h"
+#include "net/bootstrap/rendezvous/rank_lock.h"
+#include "net/socket/interfaces.h"
+#include "net/store/store_file.h"
+#include "runtime/base/memory.h"
+#include "runtime/base/units.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TREE_TIMEOUT(size) (2 * SECOND + (size)*100 * MICROSECOND) /* 45 copies at 1 Gbit/s */
+
+#define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
+#define TRANSIENT_LIMIT (2 * SECOND)
+#define LOCK_CHECK_PAUSE (3 * SECOND)
+/* Rank 0 greets a connection at once, unless a whole world connects together. */
+#define HELLO_TIMEOUT(size) (10 * SECOND + (size)*MILLISECOND)
+
+static void close_kvs(struct rendezvous *r)
+{
+	kvs_close(r->kvs);
+	r->kvs = NULL;
+}
+
+static void disconnect(struct rendezvous *r)
+{
+	store_client_close(&r->store);
+	table_tree_close(&r->tree);
+	timer_stop(r->loop, &r->hello_timer);
+}
+
+static void stop_exchange(struct rendezvous *r)
+{
+	close_kvs(r);
+	local_address_stop(&r->local_address);
+	connector_stop(&r->connector);
+	disconnect(r);
+	timer_stop(r->loop, &r->transient_timer);
+	timer_stop(r->loop, &r->lock_check);
+}
+
+static void stop_everything(struct rendezvous *r)
+{
+	stop_exchange(r);
+	rendezvous_server_close(&r->server);
+	if (r->root_lock >= 0)
+		close(r->root_lock);
+	r->root_lock = -1;
+	timer_stop(r->loop, &r->deadline);
+	task_cancel(&r->finish);
+}
+
+static void finish(struct task *task)
+{
+	struct rendezvous *r = OWNER(task, struct rendezvous, finish);
+	struct endpoint *endpoints = r->exchange.endpoints;
+	struct error outcome = r->outcome; /* the client may free `r`, and then read this */
+
+	stop_everything(r);
+	r->exchange.endpoints = NULL;
+	r->client->rank = r->exchange.self.rank;
+	if (endpoints)
+		r->client->rank_lock = rank_lock_take(r->settings, r->client->rank);
+	r->client->done(r->client, endpoints, endpoints ? NULL : &outcome);
+}
+
+static void conclude(struct rendezvous *r, const struct error *outcome)
+{
+	r->over = true;
+	r->outcome = *outcome;
+	stop_exchange(r);
+	rendezvous_server_drain(&r->server, &r->outcome);
+}
+
+static void on_transient_lasting(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, transient_timer);
+
+	conclude(r, &r->transient);
+}
+
+static void set_transient_error(struct rendezvous *r, const struct error *transient)
+{
+	if (!r->transient.status)
+		timer_start(r->loop, &r->transient_timer, loop_now(r->loop) + TRANSIENT_LIMIT,
+			    on_transient_lasting);
+	r->transient = *transient;
+}
+
+static void clear_transient_error(struct rendezvous *r)
+{
+	r->transient.status = TUTTI_OK;
+	timer_stop(r->loop, &r->transient_timer);
+	timer_stop(r->loop, &r->server.listen_again);
+}
+
+/* While MASTER_PORT is busy, rank 0 connects to it as a client, which reveals another rank 0. */
+static void on_port_tried(struct rendezvous_server *server)
+{
+	struct rendezvous *r = OWNER(server, struct rendezvous, server);
+	struct error error;
+
+	if (server->serving) {
+		clear_transient_error(r);
+	} else if (!r->transient.status && r->settings->rank == 0) {
+		rendezvous_explain_busy_port(r, "another program", &error);
+		set_transient_error(r, &error);
+	}
+}
+
+static void on_server_failed(struct rendezvous_server *server, const struct error *error)
+{
+	conclude(OWNER(server, struct rendezvous, server), error);
+}
+
+static tutti_status make_endpoint(struct rendezvous *r, union address local, struct error *error)
+{
+	struct local_address *local_address = &r->local_address;
+	union address *tcp = &r->self.endpoint.tcp;
+
+	address_set_port(&local, 0);
+	if (r->loopback_only)
+		local_address->listener = local_address->advertised = local;
+	else if (local_address_choose(local_address, &local, &r->exchange.master, error) !=
+		 TUTTI_OK)
+		return error->status;
+	r->has_endpoint = true;
+	if (r->client->make_endpoint(r->client, &local_address->listener, &r->self.endpoint,
+				     error) != TUTTI_OK)
+		return error->status;
+	if (tcp->any.sa_family != AF_UNSPEC) {
+		address_set_port(&local_address->advertised, address_port(tcp));
+		*tcp = local_address->advertised;
+	}
+	return TUTTI_OK;
+}
+
+/* Without numbers, all try for the port. Rank 0 is the one that has it on the host they call. */
+static void elect_root(struct rendezvous *r)
+{
+	if (!interfaces_have(&r->exchange.master))
+		rendezvous_server_close(&r->server);
+	else if (r->server.serving)
+		r->self.rank = 0;
+}
+
+static void on_store_changed(struct store_client *store);
+
+static void on_tree_changed(struct table_tree *tree)
+{
+	on_store_changed(&OWNER(tree, struct rendezvous, tree)->store);
+}
+
+static void prepare_exchange(struct rendezvous *r)
+{
+	struct address_exchange *exchange = &r->exchange;
+	struct error *error = &exchange->error;
+	union address local;
+	int code = socket_ends(r->store.watch.fd, &local, &exchange->master);
+
+	if (!code && r->self.rank == NO_RANK)
+		elect_root(r);
+	if (code) {
+		error_system(error, code, "cannot read the address of the connection to rank 0");
+	} else if (!r->has_endpoint) {
+		error->status = make_endpoint(r, local, error);
+		r->self.on_root_host = r->server.serving || interfaces_have(&exchange->master);
+	}
+	if (error->status && r->self.rank != NO_RANK)
+		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
+			  error->text);
+	r->client->secret = r->store.secret;
+	r->tree = (struct table_tree){.loop = r->loop,
+				      .credentials = {.has_token = true, .token = r->store.secret},
+				      .listener = r->local_address.listener,
+				      .ports = r->settings->ports,
+				      .timeout = TREE_TIMEOUT(r->settings->size),
+				      .changed = on_tree_changed};
+	exchange->tree = &r->tree;
+	exchange->store = &r->store;
+	exchange->self = r->self;
+	exchange->timeout_ms = r->settings->timeout_ms;
+}
+
+static void connect_again(struct rendezvous *r, int code)
+{
+	disconnect(r);
+	r->exchange = (struct address_exchange){0};
+	connector_retry(&r->connector, code);
+}
+
+/* A notice may be old, and some of its addresses may lead to another host from here, as do most of
+ * those in a search of Slurm's nodes. But a store is the right one if it knows the notice and the
+ * job's name, or if it has the notice's own version, where that is not ours. */
+static bool may_be_wrong_server(const struct rendezvous *r)
+{
+	const struct store_client *store = &r->store;
+
+	if (store->fault == STORE_REFUSED && r->settings->kvs)
+		return store->refusal == REFUSAL_OTHER_ID;
+	if (store->fault == STORE_REFUSED)
+		return r->connector.searches && store->refusal <= REFUSAL_OTHER_JOB;
+	if (store->fault == STORE_OTHER_VERSION && r->settings->kvs)
+		return store->handshake.server.version != r->id_version;
+	return r->settings->kvs || r->connector.searches;
+}
+
+static void on_fault(struct rendezvous *r)
+{
+	struct error error;
+
+	/* Until the store has answered, this rank is part of no round, and can start over. */
+	if (r->store.fault == STORE_BROKEN && r->store.code != ENOMEM && !r->exchange.current) {
+		connect_again(r, r->store.code);
+		return;
+	}
+	if (r->store.fault != STORE_BROKEN && may_be_wrong_server(r)) {
+		connect_again(r, r->store.fault == STORE_REFUSED ? EKEYREJECTED : EPROTO);
+		return;
+	}
+	rendezvous_explain_fault(r, &error);
+	conclude(r, &error);
+}
+
+static void on_store_changed(struct store_client *store)
+{
+	struct rendezvous *r = OWNER(store, struct rendezvous, store);
+	struct address_exchange *exchange = &r->exchange;
+
+	if (store->admitted && !store->fault && !exchange->store) {
+		timer_stop(r->loop, &r->hello_timer);
+		if (!r->local_address.waiting || r->loopback_only)
+			prepare_exchange(r);
+	}
+
+	bool ended = exchange->store && exchange_run(exchange) == CO_DONE;
+	if (exchange->current) {
+		clear_transient_error(r);
+		close_kvs(r);
+	}
+	if ((ended && (exchange->current || r->self.rank == 0)) ||
+	    (store->fault && exchange->endpoints)) {
+		conclude(r, &exchange->error);
+	} else if (ended) {
+		/* This rank is late for a round that has failed, or early for the next one. Rank 0
+		 * cannot be early, because its own store ends with its round. */
+		set_transient_error(r, &exchange->error);
+		connect_again(r, EBUSY);
+	} else if (store->fault) {
+		on_fault(r);
+	}
+}
+
+static void on_local_address(struct local_address *local_address)
+{
+	struct rendezvous *r = OWNER(local_address, struct rendezvous, local_address);
+
+	if (r->store.admitted)
+		on_store_changed(&r->store);
+}
+
+static void on_hello_timeout(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, hello_timer);
+	struct error error;
+
+	if (r->settings->kvs || r->connector.searches) {
+		connect_again(r, ETIMEDOUT);
+		return;
+	}
+	rendezvous_explain_busy_port(r, "a program that does not answer", &error);
+	conclude(r, &error);
+}
+
+static void on_connected(struct connector *connector, int fd)
+{
+	struct rendezvous *r = OWNER(connector, struct rendezvous, connector);
+
+	socket_keep_alive(fd, r->settings->host_timeout_ms);
+	store_client_open(&r->store, r->loop, fd, &r->credentials, on_store_changed);
+	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + HELLO_TIMEOUT(r->settings->size),
+		    on_hello_timeout);
+}
+
+static void on_id(void *owner, const struct unique_id *id, const struct error *error)
+{
+	struct rendezvous *r = owner;
+
+	if (error) {
+		conclude(r, error);
+		return;
+	}
+	if (r->server.serving)
+		close_kvs(r);
+	connector_stop(&r->connector);
+	disconnect(r);
+	clear_transient_error(r);
+	r->exchange = (struct address_exchange){0};
+	r->credentials.id_key = id->key;
+	r->id_version = id->version;
+	r->loopback_only = address_is_loopback(&id->addresses.at[0]);
+	connector_start_at(&r->connector, r->loop, &id->addresses, on_connected);
+}
+
+/* False if memory has run out. */
+static bool open_kvs(struct rendezvous *r)
+{
+	struct root_listener root = {0};
+
+	if (r->self.rank == NO_RANK &&
+	    store_file_elect_root(r->settings, &r->root_lock, &root.error)) {
+		conclude(r, &root.error);
+		return true;
+	}
+	if (r->root_lock >= 0)
+		r->self.rank = 0;
+	if (r->self.rank == 0)
+		rendezvous_server_listen_any(&r->server, &root);
+	r->kvs = kvs_open(r->loop, r->settings, r->self.rank == 0 ? &root : NULL, on_id, r);
+	if (r->kvs && r->server.serving && !r->kvs->root_error.status)
+		r->credentials.id_key = r->kvs->id.key;
+	return r->kvs;
+}
+
+static void on_deadline(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, deadline);
+	struct error error;
+
+	if (!r->exchange.overdue && (r->over || r->exchange.current)) {
+		r->exchange.overdue = true;
+		timer_start(r->loop, timer, loop_now(r->loop) + DEADLINE_GRACE, on_deadline);
+		if (!r->over)
+			on_store_changed(&r->store);
+	} else if (r->over) {
+		task_schedule(r->loop, &r->finish);
+	} else {
+		rendezvous_explain_timeout(r, &error);
+		conclude(r, r->transient.status ? &r->transient : &error);
+	}
+}
+
+/* An earlier job with the same settings may be ending, and a later one may be starting beside it.
+ * So the lock counts only if one process keeps it while this one finds no other rank. */
+static void check_lock(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, lock_check);
+	bool is_alone =
+		r->server.serving ? r->server.store.client_count <= 1 : !r->exchange.current;
+	pid_t holder = is_alone ? rank_lock_holder(r->settings) : 0;
+	struct error error;
+
+	if (!holder || holder != r->lock_holder) {
+		r->lock_holder = holder;
+		timer_start(r->loop, timer, loop_now(r->loop) + LOCK_CHECK_PAUSE, check_lock);
+		return;
+	}
+	error_set(&error, TUTTI_INVALID,
+		  "two processes claim rank %d: this one, and pid %d on this host, whose job is "
+		  "running; give each its own RANK, and each job its own MASTER_PORT or TUTTI_JOB",
+		  r->settings->rank, holder);
+	conclude(r, &error);
+}
+
+struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *settings,
+				    int64_t deadline, struct rendezvous_client *client)
+{
+	struct rendezvous *r = memory_zalloc(1, sizeof(*r));
+	union address master;
+
+	if (!r)
+		return NULL;
+	r->loop = loop;
+	r->root_lock = -1;
+	r->settings = settings;
+	r->client = client;
+	r->loopback_only = host_is_loopback(settings->master_addr, &master);
+	r->self.rank = settings->rank;
+	r->self.size = settings->size;
+	r->server =
+		(struct rendezvous_server){loop,          settings,         &r->credentials,
+					   on_port_tried, on_server_failed, .finish = &r->finish};
+	task_init(&r->finish, finish);
+	timer_start(loop, &r->deadline, deadline, on_deadline);
+	credentials_init(&r->credentials, settings,
+			 settings->kvs ? settings->kvs->secrecy : ID_NONE);
+	if (settings->rank != NO_RANK)
+		timer_start(loop, &r->lock_check, loop_now(loop) + LOCK_CHECK_PAUSE, check_lock);
+	local_address_start(&r->local_address, loop, settings, on_local_address);
+	if (settings->kvs) {
+		if (open_kvs(r))
+			return r;
+		rendezvous_free(r);
+		return NULL;
+	}
+	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
+			settings->master_port, on_connected);
+	slurm_extend_search(&r->connector, settings);
+	if (settings->rank == 0 || settings->rank == NO_RANK)
+		rendezvous_server_listen(&r->server);
+	return r;
+}
+
+void rendezvous_free(struct rendezvous *rendezvous)
+{
+	if (!rendezvous)
+		return;
+	stop_everything(rendezvous);
+	memory_free(rendezvous->exchange.endpoints);
+	memory_free(rendezvous);
+}

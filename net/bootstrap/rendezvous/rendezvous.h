@@ -1,0 +1,35 @@
+/* How the ranks of a job find each other: each hands in an endpoint, and gets everybody's. Nothing
+ * of it, the store on rank 0 included, outlives it. */
+#ifndef NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
+#define NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
+
+#include "net/bootstrap/endpoint.h"
+#include "net/secret/auth.h"
+#include "runtime/loop/loop.h"
+
+struct rendezvous_client {
+	/* Called once, to fill in this rank's endpoint. `local` is the address to listen on, with
+	 * port 0. It may be the wildcard, which the others replace. A failure ends the rendezvous.
+	 */
+	tutti_status (*make_endpoint)(struct rendezvous_client *, const union address *local,
+				      struct endpoint *endpoint, struct error *error);
+	/* Called once, from the loop and never inside rendezvous_start. Either `error` is NULL, and
+	 * the client takes over `endpoints`, one for each rank, or `endpoints` is NULL. It may call
+	 * rendezvous_free. */
+	void (*done)(struct rendezvous_client *, struct endpoint *endpoints,
+		     const struct error *error);
+
+	/* Set for a successful `done`. */
+	int rank;               /* the one in the settings, or else by arrival */
+	struct auth_key secret; /* the job's; see net/secret/secret.h */
+	int rank_lock;          /* a descriptor for the client to close when it leaves, or -1 */
+};
+
+/* For a world of two or more. `settings` and `client` outlive it. NULL if memory has run out. */
+struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *settings,
+				    int64_t deadline, struct rendezvous_client *client);
+
+/* Frees it, at any point. NULL is ignored. */
+void rendezvous_free(struct rendezvous *rendezvous);
+
+#endif

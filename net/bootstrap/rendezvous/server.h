@@ -1,0 +1,40 @@
+/* Rank 0's side of the rendezvous. It runs the store to which all ranks connect, and keeps it open
+ * until they have read the outcome. */
+#ifndef NET_BOOTSTRAP_RENDEZVOUS_SERVER_H
+#define NET_BOOTSTRAP_RENDEZVOUS_SERVER_H
+
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/store/store_server.h"
+
+struct rendezvous_server {
+	/* The owner sets these, and leaves the rest zero. */
+	struct loop *loop;
+	const struct settings *settings;
+	struct credentials *credentials;
+	void (*tried_port)(struct rendezvous_server *); /* `serving` tells whether it was free */
+	void (*failed)(struct rendezvous_server *, const struct error *);
+	struct task
+		*finish; /* scheduled after rendezvous_server_drain, when no rank needs this one */
+
+	bool serving, draining, awaits_latecomers, warned_of_version;
+	struct store_server store;
+	struct timer listen_again, linger;
+	struct error refusal; /* why the last refused process was refused */
+	/* A refused process that claimed to be a rank of this job. */
+	struct {
+		struct timer grace;
+		struct error error;
+		int rank;
+		size_t clients; /* the store's client_count at that time */
+	} missed;
+};
+
+/* Listens on MASTER_PORT. While the port is busy, the `listen_again` timer keeps trying it. */
+void rendezvous_server_listen(struct rendezvous_server *server);
+/* Listens on any free port, which is then published through a KVS. */
+void rendezvous_server_listen_any(struct rendezvous_server *server, struct root_listener *root);
+/* Every rank calls this with its outcome. Rank 0 may add to the text, and shares a failure. */
+void rendezvous_server_drain(struct rendezvous_server *server, struct error *outcome);
+void rendezvous_server_close(struct rendezvous_server *server);
+
+#endif

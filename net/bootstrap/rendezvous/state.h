@@ -1,0 +1,45 @@
+/* What the parts of a rendezvous share. */
+#ifndef NET_BOOTSTRAP_RENDEZVOUS_STATE_H
+#define NET_BOOTSTRAP_RENDEZVOUS_STATE_H
+
+#include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/local_address.h"
+#include "net/bootstrap/rendezvous/exchange.h"
+#include "net/bootstrap/rendezvous/server.h"
+
+struct rendezvous {
+	struct loop *loop;
+	const struct settings *settings;
+	struct rendezvous_client *client;
+	bool loopback_only;
+	struct timer deadline;
+
+	/* With a board, rank 0 takes any port, and its notice says which. */
+	struct kvs *kvs;
+	int root_lock; /* holds the lock in a file that has made this process rank 0; else -1 */
+	struct credentials credentials;
+	uint64_t id_version; /* of the notice that it follows */
+
+	struct local_address local_address;
+	struct connector connector;
+	struct store_client store;
+	struct timer hello_timer;
+	struct address_exchange exchange;
+	struct table_tree tree;
+	struct address_entry self;
+	bool has_endpoint;
+
+	/* Something that an earlier round may be the cause of, and that may therefore pass. */
+	struct error transient;
+	struct timer transient_timer;
+
+	struct timer lock_check;
+	pid_t lock_holder; /* who had this rank at the last check, or 0 */
+
+	struct rendezvous_server server;
+	bool over;
+	struct error outcome;
+	struct task finish;
+};
+
+#endif
