@@ -1,4 +1,4 @@
-/* Connects the peers to the protocols of p2p/ and fault/. */
+/* Routes frames and peer events to the protocols of p2p/ and fault/. */
 #include "net/dispatch.h"
 
 #include "net/fault/agreement.h"

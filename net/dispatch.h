@@ -1,4 +1,4 @@
-/* The table that tells which protocol handles each frame and each event of a peer. */
+/* The table that names the handler for each type of frame and each event of a peer. */
 #ifndef NET_DISPATCH_H
 #define NET_DISPATCH_H
 

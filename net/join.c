@@ -1,4 +1,4 @@
-/* Joins a job by bootstrapping and opening the first links, and leaves it with a goodbye. */
+/* Joins a job by bootstrapping and opening the first links, and leaves it by sending goodbyes. */
 #include "net/join.h"
 
 #include "net/dispatch.h"
@@ -58,8 +58,8 @@ static void review_linking(struct net *net)
 	conclude(net, NET_RUNNING, NULL);
 }
 
-/* Data of successful operations may still be on its way, and is worth the wait that those
- * operations were allowed. Anything else gets the time of a goodbye. */
+/* Sends the goodbye, and tells whether finalize must still wait for this peer. Undelivered data of
+ * successful operations gets the full timeout, and other frames get only GOODBYE_TIME. */
 static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 {
 	if (peer->state != PEER_OPEN)
@@ -88,7 +88,7 @@ static void review_leaving(struct net *net)
 
 		waiting |= peer->rank != net->rank && still_leaving(net, peer, now);
 	}
-	if (waiting) /* no event says that the kernel has delivered everything */
+	if (waiting) /* poll, since no event reports that the kernel has delivered everything */
 		timer_start(net->loop, &net->timer,
 			    now + (now < net->deadline ? MILLISECOND : 50 * MILLISECOND), on_timer);
 	else
@@ -142,8 +142,8 @@ static tutti_status start_transports(struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
-/* A neighbour that should have dialled may have died since the meeting. Only a dial finds that out.
- */
+/* A neighbour that should have dialled this rank may have died since the bootstrap. Dialling it is
+ * the only way to find that out. */
 static void dial_latecomers(struct timer *timer)
 {
 	struct net *net = OWNER(timer, struct net, timer);
@@ -172,7 +172,8 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
 		struct peer *peer = peer_of(net, rank);
 
-		if (peer && rank < net->rank) /* one end dials, so that no two dials cross */
+		/* Only the higher rank dials, so dials do not cross. */
+		if (peer && rank < net->rank)
 			peer_dial(peer);
 	}
 	net_review(net);
@@ -183,7 +184,7 @@ static void after_connectivity(struct net *net)
 {
 	struct error error;
 
-	net->settings.connectivity = NULL; /* it may go before the net does */
+	net->settings.connectivity = NULL; /* its owner may free it before the net is freed */
 	if (start_linking(net, &error) != TUTTI_OK)
 		conclude(net, NET_LEFT, &error);
 }

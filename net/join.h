@@ -7,14 +7,14 @@
 /* Lets each transport complete the settings. It may block, so no lock is held. */
 tutti_status net_configure(struct settings *settings, struct error *error);
 
-/* Exchanges addresses with the other ranks, and opens the links of the world's overlay. `done` may
- * be called at once. */
+/* Exchanges addresses with the other ranks, and opens the links to this rank's neighbours in the
+ * world's overlay (see context.h). `done` may be called before this returns. */
 void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	      const struct settings *settings, const struct negotiator *negotiator,
 	      void (*done)(struct net *, const struct error *));
 
-/* Says goodbye to every peer, once no call is open. Data of operations that have succeeded gets
- * `timeout_ms` to reach its peers. */
+/* Sends a goodbye to every peer. No call may be open. The data of operations that have succeeded
+ * gets `timeout_ms` to reach its peers. */
 void net_leave(struct net *net, int64_t timeout_ms);
 
 /* Frees everything but the settings, at any time after net_join. */

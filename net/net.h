@@ -1,7 +1,7 @@
 /* The state that all of net/ shares: this rank's settings, its peers and its contexts.
  *
  * Nothing in net/ calls into an operation. It records what happened and schedules a task, so no
- * list changes while other code is walking it. */
+ * list changes while other code iterates over it. */
 #ifndef NET_NET_H
 #define NET_NET_H
 
@@ -30,48 +30,47 @@ struct net {
 	enum net_state state;
 	/* Called once after net_join and once after net_leave; `error` is NULL on success. */
 	void (*done)(struct net *, const struct error *error);
-	struct timer timer; /* of joining or leaving */
-	struct task review; /* looks at how far either has come */
+	struct timer timer; /* for the deadlines of joining and leaving */
+	struct task review; /* checks whether joining or leaving has finished */
 	int64_t deadline, patient_deadline;
 
 	struct rendezvous_client client;
 	struct rendezvous *rendezvous;
 	struct endpoint *endpoints; /* by rank */
-	struct peer **peers;        /* by rank; made on first use */
-	struct list known;          /* those that have been made */
-	struct list unflushed;      /* those with frames for `flush` */
-	struct list ended;          /* links for `flush` to close */
+	struct peer **peers;        /* by rank; each is created on first use */
+	struct list known;          /* the peers that have been created */
+	struct list unflushed;      /* peers with queued frames for the `flush` task */
+	struct list ended;          /* links for the `flush` task to close */
 	struct task flush;
 	struct link *deferred; /* links that wait for net_push */
-	uint64_t contents;     /* numbers payloads, for `content` in struct post */
+	uint64_t contents;     /* the last number used for `content` in struct post */
 	size_t allowance;      /* the credit that each peer starts with */
 
 	struct heap heap;
 	struct listener *listener;
-	union address rails[RAILS_MAX]; /* where the listener takes each; then AF_UNSPEC */
-	unsigned connected;             /* what interfaces_connected said at init */
-	unsigned rails_warned;          /* a bit for each that a peer could not be reached on */
+	union address rails[RAILS_MAX]; /* the listening address of each rail, then AF_UNSPEC */
+	unsigned connected;             /* the result of interfaces_connected at init */
+	unsigned rails_warned;          /* a bit for each rail whose failure has been logged */
 	struct shm *shm;
 	struct tcp *tcp;
 	void *selected; /* the state of another transport, if TUTTI_TRANSPORT selects one */
 
 	struct table contexts, mailboxes;
 	struct list open_contexts;
-	struct list tombstones; /* of closed contexts, oldest first */
+	struct list tombstones; /* closed contexts, oldest first */
 	size_t tombstone_count;
-	uint64_t receives_posted; /* numbers tagged receives */
-	bool discards_messages;   /* no more receives will be posted, so none gives its message back
-				   */
+	uint64_t receives_posted; /* counts tagged receives, to order them */
+	bool discards_messages;   /* no receive will follow, so failed ones drop their messages */
 	struct context *world;
-	size_t early_errors; /* about calls and contexts that this rank has not made yet */
+	size_t early_errors; /* errors stored for future calls, plus contexts not opened yet */
 
-	/* Once it has a cause, this rank has dropped out of the job, and everything fails so. */
+	/* Once its cause is set, this rank has dropped out, and every operation fails with it. */
 	struct error_info dropped_out;
 	struct task dropping_out;
 };
 
-/* Takes this rank out of the job when it cannot keep the protocol's promises, for example without
- * memory for a message that it must accept. All its work fails, and the other ranks see a loss. */
+/* Takes this rank out of the job when it cannot follow the protocol, for example without memory for
+ * a message that it must accept. All its operations fail, and the other ranks see it as lost. */
 static inline void net_drop_out(struct net *net, enum cause cause, int rank, int code)
 {
 	if (net->dropped_out.cause)
@@ -82,13 +81,13 @@ static inline void net_drop_out(struct net *net, enum cause cause, int rank, int
 	task_schedule(net->loop, &net->dropping_out);
 }
 
-/* Drops out because of an errno on this rank. */
+/* Drops out of the job because of an errno on this rank. */
 static inline void net_fail(struct net *net, int code)
 {
 	net_drop_out(net, CAUSE_SYSTEM, net->rank, code);
 }
 
-/* Has the state of joining or leaving looked at again. */
+/* Schedules a check of whether joining or leaving has finished. */
 static inline void net_review(struct net *net)
 {
 	if (net->state == NET_LINKING || net->state == NET_LEAVING)

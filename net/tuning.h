@@ -4,12 +4,12 @@
 
 #include "runtime/base/units.h"
 
-#define FLUSH_BYTES (256 * KIB)    /* for one peer in one turn: about 25 us */
-#define FLUSH_FRAME_COST (2 * KIB) /* what a frame counts as, beyond its payload */
+#define FLUSH_BYTES (256 * KIB)    /* bytes for one peer per loop iteration: about 25 us */
+#define FLUSH_FRAME_COST (2 * KIB) /* charged against FLUSH_BYTES for each frame */
 #define HISTORY 64                 /* finished collectives that a context remembers */
-#define EARLY_ERRORS_MAX 16384     /* errors on calls that this rank has not made */
+#define EARLY_ERRORS_MAX 16384     /* the limit of net->early_errors */
 #define PROBE_AFTER (200 * MILLISECOND)
-#define PROOF_TIME (500 * MILLISECOND) /* for proof of a death: time to send a lost FIN again */
+#define PROOF_TIME (500 * MILLISECOND) /* wait for proof of death; allows a resent FIN */
 #define GOODBYE_TIME (900 * MILLISECOND)
 
 #endif

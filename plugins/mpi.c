@@ -1,9 +1,9 @@
-/* The MPI plug-in, which is built once for each MPI and stays loaded.
+/* The MPI plug-in, which is built once for each MPI library and is never unloaded.
  *
- * MPI cannot take a message back, and one that nobody receives may block MPI_Finalize or turn up in
- * a later communicator. So a port outlives its world: the ranks add up what each has been sent, and
- * the port goes when all of that has been received. That work is done whenever a port opens or
- * closes, and at the latest inside MPI_Finalize.
+ * MPI cannot cancel a send, and an unreceived message may block MPI_Finalize or turn up in a later
+ * communicator. So a handle outlives its world: the ranks sum up how many messages each was sent,
+ * and the handle is freed once all are received. This draining advances whenever a handle opens or
+ * closes, and finishes inside MPI_Finalize at the latest.
  *
  * One lock covers every call into MPI, for all worlds of the process. */
 #include "net/transport/mpi/mpi_plugin.h"
@@ -19,7 +19,7 @@
 enum {
 	FINALIZE_PAUSE_US = 1000,
 	STRAGGLER_US = 50000,
-	MEETING_PAUSES = 1000, /* that MPI_Finalize grants a meeting which was given up */
+	MEETING_PAUSES = 1000, /* how long MPI_Finalize waits for an abandoned bootstrap */
 };
 
 struct port {
@@ -32,18 +32,18 @@ struct port {
 		DRAINING
 	} stage;
 	MPI_Comm comm;
-	MPI_Request step; /* of the stage */
+	MPI_Request step; /* the collective of the current stage */
 	int rank, size;
-	bool closed; /* its world has let go of it */
-	bool abrupt; /* its world had no chance to tell the other ranks */
+	bool closed; /* its world has closed it */
+	bool abrupt; /* its world could not send goodbyes to the other ranks */
 	atomic_bool broken;
 	char trouble[MPI_MAX_ERROR_STRING + 64];
 
 	MPI_Message message; /* probed, and not yet received */
 	MPI_Status envelope;
-	uint64_t *sent; /* messages, by rank */
+	uint64_t *sent; /* how many messages were sent to each rank */
 	uint64_t received, expected;
-	struct list parcels; /* that the world has left */
+	struct list parcels; /* unfinished when the world closed */
 
 	size_t entry_size;
 	char roster[];
@@ -52,7 +52,7 @@ struct port {
 static struct {
 	pthread_mutex_t lock;
 	struct list ports;
-	bool watching; /* for MPI_Finalize */
+	bool watching; /* on_finalize is registered */
 	pid_t owner;   /* the process in which this plug-in has initialized MPI, or 0 */
 } mpi = {PTHREAD_MUTEX_INITIALIZER, {&mpi.ports, &mpi.ports}, false, 0};
 
@@ -83,11 +83,11 @@ static bool succeeded(struct port *port, const char *name, int code)
 	return false;
 }
 
-/* Makes the call unless the port is broken, and is true if it has succeeded. */
+/* Calls an MPI function unless the handle is broken. True if the call succeeded. */
 #define TRY(port, function, ...) \
 	(!(port)->broken && succeeded(port, #function, function(__VA_ARGS__)))
 
-/* The work, under the lock. */
+/* These functions need the lock. */
 
 static bool has_ended(struct port *port, MPI_Request *request)
 {
@@ -169,7 +169,7 @@ static void discard_messages(struct port *port)
 	}
 }
 
-/* Goes as far as it can without waiting. True once no message of the port is left anywhere here. */
+/* Advances the draining without blocking. Returns true once no message is left for this rank. */
 static bool drain(struct port *port)
 {
 	if (!has_met(port))
@@ -190,7 +190,7 @@ static void free_port(struct port *port)
 	free(port);
 }
 
-/* A broken port stays, since MPI may still use its memory. */
+/* A broken handle is never freed, since MPI may still use its memory. */
 static void drain_closed_ports(void)
 {
 	LIST_EACH(at, &mpi.ports) {
@@ -201,7 +201,7 @@ static void drain_closed_ports(void)
 	}
 }
 
-/* The end of MPI. */
+/* Finalizing MPI. */
 
 static bool drain_every_port(int pauses)
 {
@@ -217,9 +217,9 @@ static bool drain_every_port(int pauses)
 	return all;
 }
 
-/* MPICH 4.0 over UCX's TCP hangs in MPI_Finalize if one rank gets there while another still polls:
- * the first is answered, and stops answering. The ranks end their draining at about the same time.
- */
+/* MPICH 4.0 over UCX's TCP hangs if one rank enters MPI_Finalize while another still polls, since
+ * the first stops responding. All ranks finish draining at about the same time, so a pause
+ * helps. */
 static void let_others_stop_polling(void)
 {
 #if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 50000000
@@ -227,7 +227,8 @@ static void let_others_stop_polling(void)
 #endif
 }
 
-/* No thread calls MPI after this. It waits for all ranks, as MPI_Finalize would anyway. */
+/* Drains all handles, waiting for all ranks as MPI_Finalize would. No thread calls MPI
+ * afterwards. */
 static void end_every_port(void)
 {
 	pthread_mutex_lock(&mpi.lock);
@@ -242,7 +243,7 @@ static void end_every_port(void)
 	pthread_mutex_unlock(&mpi.lock);
 }
 
-/* MPI_Finalize begins by calling this. */
+/* The delete callback of an attribute of MPI_COMM_SELF, which MPI_Finalize calls first. */
 static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 {
 	(void)self, (void)key, (void)value, (void)arg;
@@ -251,8 +252,8 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 	return MPI_SUCCESS;
 }
 
-/* MPI starts only once, so no tutti_finalize can end it. A process that fails leaves that undone:
- * it would wait for the others, who may be waiting for it, and now the launcher ends them all. */
+/* MPI can start only once, so it is finalized at exit and not by tutti_finalize. A failing process
+ * skips that: it could deadlock with the other ranks, which the launcher now ends instead. */
 static void finalize_at_exit(int status, void *arg)
 {
 	int finalized = 1;
@@ -260,7 +261,7 @@ static void finalize_at_exit(int status, void *arg)
 	(void)arg;
 	if (status != 0 || getpid() != mpi.owner || MPI_Finalized(&finalized) || finalized)
 		return;
-	/* MPICH stops locking before it calls on_finalize, and aborts if a thread was inside it. */
+	/* Drain first: MPICH stops locking before on_finalize, and aborts if a thread is in MPI. */
 	end_every_port();
 	MPI_Finalize();
 }
@@ -298,7 +299,7 @@ static const char *find_seat(MPI_Comm comm, struct mpi_seat *seat)
 		return "config->mpi_comm is MPI_COMM_NULL";
 	if (MPI_Query_thread(&level) || MPI_Is_thread_main(&is_main))
 		return "MPI does not tell its thread level";
-	/* The lock serializes our calls, and a program that has not started MPI makes none. */
+	/* The lock serializes our calls, and a program that did not start MPI makes no calls. */
 	seat->any_thread = level >= (mpi.owner ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
 	seat->this_thread = is_main || level >= MPI_THREAD_SERIALIZED;
 	if (seat->this_thread &&

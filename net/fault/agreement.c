@@ -1,11 +1,11 @@
-/* Uniform agreement over a tree that mends itself. Votes go up a binomial tree, the root's proposal
- * comes down, acknowledgements go up, and the decision comes down. The children of a rank that is
- * gone hang on its nearest live ancestor, or on the lowest live rank, which is the root.
+/* Uniform consensus over a self-repairing binomial tree. Votes go up, the root's proposal comes
+ * down, acknowledgements go up, and the decision comes down. The children of a rank that is gone
+ * attach to its nearest live ancestor, or else to the root, which is the lowest live rank.
  *
- * Nobody decides until every live rank holds the proposal, and a new root proposes what it holds,
- * so no two ranks decide differently. This relies on a gone rank's link being closed for good.
+ * No rank decides until every live rank holds the proposal, and a new root proposes what it holds,
+ * so no two ranks decide differently. This relies on a gone rank's link never reopening.
  *
- * The root counts the quorum last, from the acknowledgements. */
+ * The root checks the quorum last, from the acknowledgements. */
 #include "net/fault/agreement.h"
 
 #include "net/fault/stragglers.h"
@@ -13,7 +13,7 @@
 
 #include <errno.h>
 
-/* What has passed between this rank and another in the current round. */
+/* The bits of `marks`: which steps this rank has exchanged with another in the current round. */
 enum {
 	CALLED = 1,
 	VOTED = 2,
@@ -30,26 +30,27 @@ struct round {
 	struct list link;
 	struct voter *voter;
 	struct tally *vote;
-	bool shrinks; /* on this rank */
-	bool retries; /* it is a shrink, and follows one that this rank has stopped waiting for */
+	bool shrinks; /* this rank called shrink */
+	bool retries; /* a shrink that follows one which this rank stopped waiting for */
 };
 
 struct agreements {
 	struct context *context;
 	struct task task;
 	struct list rounds; /* the first is the current one */
-	uint64_t decided;   /* how many rounds are */
+	uint64_t decided;   /* how many rounds have been decided */
 	size_t bytes;       /* in a tally */
 	struct tally *proposal, *decision;
-	int proposer;     /* the root that it came from; later roots are higher ranks */
-	uint32_t attempt; /* of that root, which proposes again when more ranks fall silent */
+	int proposer;     /* the root that made `proposal`; later roots have higher ranks */
+	/* Counts that root's proposals: it repeats one when more ranks go silent. */
+	uint32_t attempt;
 	int voted_to, acknowledged_to;
 	uint8_t *marks; /* by rank */
 
-	int gone_when_proposed; /* ranks, on the root */
+	int gone_when_proposed; /* how many ranks were gone then; used by the root */
 	struct timer proof;     /* runs while a root without a quorum waits for proof of deaths */
 	bool proof_is_over;
-	bool unclaimed; /* `decision` has made a group that no call on this rank has got */
+	bool unclaimed; /* `decision` created a group that no call on this rank has received */
 };
 
 static struct tally *votes_of(const struct agreements *self)
@@ -75,8 +76,8 @@ static int parent_of(const struct context *context)
 	return rank == context->rank ? NOBODY : rank;
 }
 
-/* The next child after `rank`, starting from this rank itself; NOBODY at the end. A subtree is a
- * range of ranks, so the walk steps into a gone rank's and over a live one's. */
+/* Returns the child after `rank`, or NOBODY. Pass this rank to get the first. A subtree is a range
+ * of ranks, so the search enters the subtree of a gone rank and skips that of a live one. */
 static int next_child(const struct context *context, int rank, bool root)
 {
 	int own = context->rank;
@@ -111,7 +112,7 @@ static void say_to(struct agreements *self, int rank, enum agreement_step step,
 	    tally);
 }
 
-/* Says `step` to each child that has not had it. True if all of them have given their `reply`. */
+/* Sends `step` to each child that has not had it. Returns true if all have sent their `reply`. */
 static bool canvass(struct agreements *self, bool root, enum agreement_step step, uint8_t said,
 		    uint8_t reply)
 {
@@ -139,7 +140,7 @@ static void add_gone(const struct agreements *self, struct tally *into, const st
 		into->gone[i] |= from->gone[i];
 }
 
-/* The root has to hear of it even if this rank has acknowledged already. */
+/* Records that `rank` abandoned its shrink. To tell the root, this rank acknowledges again. */
 static void note_quitter(struct agreements *self, struct tally *votes, int32_t rank)
 {
 	if (lowest(votes->quitter, rank) == votes->quitter)
@@ -161,7 +162,7 @@ static void merge(struct agreements *self, struct tally *into, const struct tall
 	add_gone(self, into, from);
 }
 
-/* Returns how many ranks are gone. */
+/* Marks the ended and lost ranks as gone in the tally, and returns how many ranks are gone. */
 static int note_gone(const struct context *context, struct tally *tally)
 {
 	int gone = 0;
@@ -213,7 +214,7 @@ static bool makes_group(const struct context *context, const struct tally *outco
 	       !tally_gone(outcome, context->rank);
 }
 
-/* Ends the first round with the last decision. The context may close. */
+/* Ends the current round with `self->decision`. This may close the context. */
 static void conclude(struct agreements *self)
 {
 	struct round *round = OWNER(self->rounds.next, struct round, link);
@@ -230,7 +231,7 @@ static void conclude(struct agreements *self)
 	context_release(context);
 }
 
-/* Everyone that this rank has dealt with is told. Anyone else who asks later is answered. */
+/* Sends the decision to every rank in `marks`. agreement_on_step answers any that asks later. */
 static void decide(struct agreements *self, const struct tally *outcome, int from)
 {
 	memcpy(self->decision, outcome, self->bytes);
@@ -258,9 +259,9 @@ static void end_proof_time(struct timer *timer)
 	task_schedule(self->context->net->loop, &self->task);
 }
 
-/* For the root, once all live ranks have acknowledged. A rank that acknowledged before others fell
- * silent has not disowned them, and might later count as dead on their side, so it is asked again.
- */
+/* Runs on the root once all live ranks have acknowledged. A rank that acknowledged before others
+ * went silent has not disowned them, and they might later count it as dead, so it is asked
+ * again. */
 static void count_and_decide(struct agreements *self, const struct tally *votes, int gone)
 {
 	struct context *context = self->context;
@@ -288,13 +289,13 @@ static void count_and_decide(struct agreements *self, const struct tally *votes,
 	decide(self, proposal, NOBODY);
 }
 
-/* Says whatever is due, and has not been said to the rank that is now the right one for it. */
+/* Sends every step that is due and has not yet been sent to the current parent or children. */
 static void advance(struct task *task)
 {
 	struct agreements *self = OWNER(task, struct agreements, task);
 	struct context *context = self->context;
 
-	/* A rank that is leaving sees its links close, and would take live peers for gone. */
+	/* A finalizing rank sees its links close, and would mistake live peers for gone ones. */
 	if (list_empty(&self->rounds) || context->net->dropped_out.cause ||
 	    context->net->state > NET_RUNNING)
 		return;
@@ -345,13 +346,15 @@ static void take_step(struct agreements *self, int from, enum agreement_step ste
 {
 	self->marks[from] |= HEARD;
 	task_schedule(self->context->net->loop, &self->task);
-	if (step == STEP_CALL) { /* it has just begun, and has forgotten any earlier vote */
+	/* The sender has just begun this round, and dropped any earlier vote. */
+	if (step == STEP_CALL) {
 		self->voted_to = self->voted_to == from ? NOBODY : self->voted_to;
 	} else if (step == STEP_PROPOSE) {
 		if (proposer > self->proposer ||
 		    (proposer == self->proposer && attempt > self->attempt))
 			hold_proposal(self, proposer, attempt, tally);
-		/* It may have had our acknowledgement before it had this proposal itself. */
+		/* The sender ignores an acknowledgement that arrived before it had this
+		 * proposal. */
 		self->acknowledged_to =
 			self->acknowledged_to == from ? NOBODY : self->acknowledged_to;
 	} else if (step == STEP_DECIDE) {
@@ -363,7 +366,7 @@ static void take_step(struct agreements *self, int from, enum agreement_step ste
 	}
 }
 
-/* Steps of a round that this rank has not begun are dropped: it will call for them again. */
+/* Steps of a round that this rank has not begun are dropped. It requests them when it begins. */
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct context *context = context_find(peer->net, frame->context);

@@ -1,5 +1,6 @@
-/* Agreement among the survivors of a group. Whoever gets an outcome gets the same one, however many
- * ranks are lost meanwhile. Agreements have a sequence of their own, and run one at a time. */
+/* Consensus among the surviving ranks of a group. All ranks that get an outcome get the same one,
+ * however many are lost meanwhile. Agreements are numbered apart from collectives, and run in
+ * turn. */
 #ifndef NET_FAULT_AGREEMENT_H
 #define NET_FAULT_AGREEMENT_H
 
@@ -15,37 +16,37 @@ enum agreement_step {
 	STEPS
 };
 
-/* The id of the group that a shrink with this outcome makes. */
+/* The context id of the group that a shrink with this outcome creates. */
 static inline uint64_t tally_group(const struct context *context, const struct tally *outcome)
 {
 	return context_child(context, hash_mix(hash_text(0, "shrink"), outcome->number));
 }
 
-/* Whoever waits for an outcome. */
+/* The caller that waits for an outcome. */
 struct voter {
 	struct task *decided;  /* scheduled once `outcome` is filled in */
-	struct tally *outcome; /* of tally_size bytes */
-	struct round *round;   /* until then */
+	struct tally *outcome; /* a buffer of tally_size bytes */
+	struct round *round;   /* set while the caller waits */
 };
 
-/* Casts a vote in the context's next agreement; `voter` may be NULL. Without memory this rank can
- * no longer keep in step, and the net collapses. */
+/* Casts a vote in the context's next agreement. `voter` may be NULL. Without memory this rank would
+ * fall out of step with the others, so it drops out of the job. */
 void agreement_vote(struct context *context, const struct tally *vote, struct voter *voter);
 
-/* Stops waiting, and goes on serving the others. The vote of an agree stands. A shrink fails on all
- * ranks, unless it is too late for that. Its group is then kept for this rank's next call, if that
- * is a shrink too. */
+/* Stops waiting, while this rank still takes part for the others' sake. The vote of an agree still
+ * counts. A shrink fails on all ranks, unless it is too late for that. The new group is then kept
+ * for this rank's next agreement, if that is a shrink too. */
 void agreement_leave(struct context *context, struct voter *voter);
 
-/* Fills in who holds up the current agreement, from a straggler query's answers, or else from whose
- * word this rank is waiting for. `roll` may be 0. */
+/* Lists the ranks that delay the current agreement, using the answers to straggler query `query` (0
+ * for none). If that finds nobody, lists the ranks whose step this rank is waiting for. */
 void agreement_blame(const struct context *context, uint32_t query, struct error_info *error_info);
 
-/* A peer has ended. */
+/* Re-examines all agreements, after a peer has ended or is known to be dead. */
 void agreements_review(struct net *net);
 
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload);
-/* The context has closed. Its last decision stays, for ranks that have yet to hear it. */
+/* Called when the context closes. The last decision is kept for ranks that still ask for it. */
 void agreements_close(struct context *context);
 void agreements_free(struct context *context);
 

@@ -1,4 +1,4 @@
-/* Declaring, spreading and acting on losses. */
+/* Declares ranks lost, tells the other ranks, and fails the operations that are affected. */
 #include "net/fault/loss.h"
 
 #include "net/fault/agreement.h"
@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-#define LOSS_GRACE (50 * MILLISECOND) /* for a dead peer's last frames */
+#define LOSS_GRACE (50 * MILLISECOND) /* time to read a lost peer's last frames */
 
 const char *loss_words(enum loss why)
 {
@@ -30,8 +30,8 @@ static struct frame lost_frame(const struct peer *lost, const struct peer *to)
 			      .total = lost->dead && !to->disowned};
 }
 
-/* A peer that is in fact alive must learn that it is out. Otherwise it would take every link that
- * closes on it for another loss, and spread that. A rank that has collapsed expels nobody. */
+/* Closes the link, and first tells a lost peer that it is expelled. If it is alive, it would
+ * otherwise report every link that closes on it as another loss. */
 static void cut_off(struct peer *peer)
 {
 	if (peer->state == PEER_OPEN && peer->lost)
@@ -66,8 +66,9 @@ void loss_start_grace(struct peer *lost)
 	timer_start(loop, &lost->grace, loop_now(loop) + LOSS_GRACE, end_grace);
 }
 
-/* The overlay alone would reach everyone. But this rank may well exit over the news, and whoever
- * sees its link close should know by then who went first. */
+/* Sends the loss to the overlay neighbours, which is enough to reach everyone, and to all other
+ * linked peers. This rank may now exit, and they should know the first failure when that
+ * happens. */
 static void announce(struct peer *lost)
 {
 	struct net *net = lost->net;
@@ -91,8 +92,8 @@ static void announce(struct peer *lost)
 	}
 }
 
-/* New collectives fail from now on, unless data for them has come. For a moment, what the peer sent
- * before it died may still be read, and collectives that need nothing more of it may finish. */
+/* Marks the peer as lost. New collectives now fail, unless data for them has arrived. During
+ * LOSS_GRACE the peer's last frames are still read, so collectives that need no more can finish. */
 static void declare(struct peer *peer, enum loss why)
 {
 	struct net *net = peer->net;
@@ -117,8 +118,8 @@ static void declare(struct peer *peer, enum loss why)
 	announce(peer);
 }
 
-/* A host that has lost one of several networks finds all its peers silent, and could still tell
- * them so of each other. It is this rank that has to go. */
+/* A host that has lost one of its several networks finds all its peers silent, and could still
+ * report them as lost over the other networks. This rank drops out of the job instead. */
 static void drop_out_if_half_cut_off(struct net *net)
 {
 	const struct interfaces *interfaces = &net->settings.interfaces;
@@ -135,8 +136,8 @@ static void drop_out_if_half_cut_off(struct net *net)
 
 void loss_on_broken(struct peer *peer, enum loss why)
 {
-	/* A rank may finalize while it dials, and so hang up before it has said anything. Overlay
-	 * links are not like that, since nobody finalizes before they are open. */
+	/* A rank that finalizes while it dials closes the link before its first frame, which is no
+	 * loss. That cannot happen on overlay links, which are open before init returns. */
 	if (why == LOSS_CLOSED && !peer->heard && !peer->lost) {
 		peer_end(peer, CAUSE_GONE);
 		return;

@@ -1,11 +1,10 @@
-/* Lost ranks. Whoever sees a link break floods the news over the world's overlay, and a rank that
- * is lost stays lost.
+/* Failure detection. A rank that sees a link break declares the peer lost, and floods that over the
+ * world's overlay. A lost rank never returns.
  *
- * A lost rank may still live, on the other side of a partition. It counts as dead only with proof:
- * its goodbye, or the kernel's word that its process has closed its link. A rank that may go on
- * without a peer first disowns it, and then neither gives it proof of its own end nor passes on
- * that of others. So a rank that has counted towards one side's quorum is never dead to the other
- * side. */
+ * A lost rank may still be running, across a network partition. It counts as dead only with proof:
+ * its goodbye, or the kernel's report that its process closed the link. A rank that may continue
+ * without a peer first disowns it, and then gives it no proof of its own death or of others'. So a
+ * rank that has counted towards one side's quorum never counts as dead on the other side. */
 #ifndef NET_FAULT_LOSS_H
 #define NET_FAULT_LOSS_H
 
@@ -22,7 +21,7 @@ void loss_start_grace(struct peer *lost);
 /* The task that net_drop_out schedules. */
 void loss_drop_out_now(struct task *task);
 
-/* Why a rank is lost, as in "its host does not answer". */
+/* The reason for a loss as text, such as "its host does not answer". */
 const char *loss_words(enum loss why);
 
 #endif

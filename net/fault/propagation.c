@@ -72,8 +72,9 @@ static bool read_error_info(const struct net *net, const struct frame *frame, co
 	return sound;
 }
 
-/* Whatever a peer sent for a call that succeeded there came before this. So if we still wait for
- * its word, it failed. But it may never have taken part in a negotiation. */
+/* Whether the call still needs a frame from a peer that has forgotten it. Had the call succeeded
+ * there, that frame would have arrived by now. A peer may skip negotiation, so that does not
+ * count. */
 static bool waits_for(const struct call *call, const struct peer *peer)
 {
 	LIST_EACH(at, &call->transfers) {
@@ -86,7 +87,7 @@ static bool waits_for(const struct call *call, const struct peer *peer)
 	return false;
 }
 
-/* Keeps error info for when this rank calls. Without room it is dropped, and a probe brings it. */
+/* Stores an error until this rank calls the collective. If it is dropped, a probe recovers it. */
 static void keep_error_info(struct net *net, struct context *context, struct mailbox *mailbox,
 			    const struct frame *frame, const struct error_info *error_info)
 {

@@ -1,11 +1,11 @@
-/* Error propagation. The failure of a collective floods the group's overlay, and a collective that
- * has stalled probes its peers for a failure that it may have missed. */
+/* Error propagation. The failure of a collective is flooded over the group's overlay. In case that
+ * frame is dropped, a stalled collective probes its peers, which reply with any failure. */
 #ifndef NET_FAULT_PROPAGATION_H
 #define NET_FAULT_PROPAGATION_H
 
 #include "net/p2p/context.h"
 
-/* Probes the peers that a collective is waiting for. */
+/* Sends a FRAME_PROBE to the peers that a collective is waiting for. */
 void probe_peers(struct call *call);
 
 bool propagation_on_probe(struct peer *peer, const struct frame *frame, const void *payload);

@@ -26,8 +26,8 @@ int quorum_silent(const struct context *context, const struct tally *tally)
 	return silent;
 }
 
-/* Whether a rank that this one never had a link to, and that nobody has declared lost, was a
- * process of this host that has exited. */
+/* Whether the peer was a process on this host that has exited. This is checked only for a peer that
+ * never had a link to this rank, and that has not been declared lost. */
 static bool has_exited(const struct peer *peer)
 {
 	const struct endpoint *own = &peer->net->endpoints[peer->net->rank];
@@ -46,8 +46,8 @@ static bool has_exited(const struct peer *peer)
 	return exited;
 }
 
-/* When most ranks of a host are killed, some have had no link to any survivor. They cannot have
- * gone on by themselves, since a partition would have left some rank lost and not dead. */
+/* When most ranks of a host are killed, some had no link to any survivor, so nothing proves them
+ * dead. They cannot have continued alone: a partition would have left a rank lost but not dead. */
 static bool all_silent_have_exited(const struct context *context, const struct tally *tally)
 {
 	for (int rank = 0; rank < context->size; rank++)

@@ -1,6 +1,5 @@
-/* Straggler queries by gossip over the group's overlay. A rank that hears of a new round answers
- * it, and every rank passes on the answers that are new to it, so none needs a link to all the
- * others. */
+/* Straggler queries, by gossip over the group's overlay. A rank that learns of a new round answers
+ * it, and every rank forwards the answers that are new to it, so none needs links to all others. */
 #include "net/fault/stragglers.h"
 
 #include "net/p2p/transfer.h"
@@ -98,7 +97,7 @@ bool straggler_answer(const struct context *context, int rank, uint32_t round, u
 	return context->query && context->query->ranks[rank].round >= round;
 }
 
-/* A rank that has gone holds nothing up. */
+/* Lists a rank as late if it has not called or not answered, unless it has ended. */
 static void blame(const struct context *context, int rank, bool called, bool answered,
 		  struct error_info *error_info)
 {

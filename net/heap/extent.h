@@ -9,12 +9,12 @@
 
 #define HEAP_PRIVATE UINT64_MAX /* the offset of an allocation that is not in the file */
 
-/* An allocation. Those of a heap are in a list, and in a treap by address. */
+/* An allocation. A heap keeps its extents in a list, and in a treap ordered by address. */
 struct extent {
 	char *base;
 	size_t size;
 	uint64_t offset;
-	char *snapshot; /* during a fork */
+	char *snapshot; /* a private copy, during a fork */
 	struct extent *lower, *higher;
 	struct list in_heap;
 };
@@ -25,17 +25,17 @@ struct gap {
 };
 
 struct heap {
-	int fd;               /* an anonymous file that can only grow, or -1 */
+	int fd;               /* a memfd that can only grow, or -1 */
 	uint64_t first, size; /* where allocations start, and the size of the file */
 	struct extent *root;
-	struct list extents; /* all zero until the first allocation */
+	struct list extents; /* initialized by the first allocation */
 	size_t count;
-	uint64_t end;     /* no allocation in the file lies past it */
+	uint64_t end;     /* the offset at which the last allocation ends */
 	uint64_t used;    /* bytes of the allocations in the file */
-	uint64_t freed;   /* bytes given back since `gaps` was made */
-	struct gap *gaps; /* the lowest last */
+	uint64_t freed;   /* bytes freed since `gaps` was computed */
+	struct gap *gaps; /* sorted by falling offset */
 	size_t gap_count;
-	struct list in_process; /* see heap_fork.h */
+	struct list in_process; /* in the list of heaps that heap_fork.c keeps */
 	bool listed;
 };
 

@@ -1,4 +1,4 @@
-/* Allocation in the shared file. */
+/* Allocates ranges of the shared file, and finds the allocation that contains an address. */
 #include "net/heap/heap.h"
 
 #include "net/heap/heap_fork.h"
@@ -44,7 +44,7 @@ int heap_open(struct heap *heap)
 {
 	*heap = (struct heap){.fd = memfd_create("tutti", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
 
-	/* A file that shrank would fault the peers that have mapped it. */
+	/* Seal the file, since shrinking it would raise SIGBUS in the peers that have mapped it. */
 	if (heap->fd >= 0 && fcntl(heap->fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0)
 		return 0;
 
@@ -65,7 +65,7 @@ int heap_grow(struct heap *heap, uint64_t size)
 	return 0;
 }
 
-/* The extent that starts at `address` or last before it, or NULL. */
+/* The extent with the highest base that is not above `address`, or NULL. */
 static struct extent *find(const struct heap *heap, const void *address)
 {
 	struct extent *found = NULL;
@@ -79,7 +79,7 @@ static struct extent *find(const struct heap *heap, const void *address)
 	return found;
 }
 
-/* An extent is above those of lower priority, which keeps the tree balanced. */
+/* The treap's priority. It is pseudo-random, which keeps the tree balanced. */
 static uint64_t priority(const struct extent *extent)
 {
 	return hash_mix(0, (uintptr_t)extent->base);
@@ -130,7 +130,7 @@ static int by_falling_offset(const void *a, const void *b)
 	return (left < right) - (left > right);
 }
 
-/* Turns a sorted copy of the allocations into the gaps that lie before each. */
+/* Recomputes `gaps`: sorts the allocations by offset, and replaces each by the gap before it. */
 static void find_gaps(struct heap *heap)
 {
 	struct gap *gaps = memory_resize(heap->gaps, (heap->count + 1) * sizeof(*gaps));
@@ -158,9 +158,9 @@ static void find_gaps(struct heap *heap)
 	heap->freed = 0;
 }
 
-/* Gaps cost no memory, only addresses in the peers. So they are sought only after more has been
- * freed than is in use, and one that is too small is passed over until the next search. Returns
- * HEAP_PRIVATE if the file cannot hold it. */
+/* Returns a file offset for `size` bytes, or HEAP_PRIVATE if the file cannot grow. Gaps cost only
+ * address space in the peers, so they are recomputed only when more has been freed than is in use,
+ * and a gap that is too small is skipped until then. */
 static uint64_t take_room(struct heap *heap, size_t size)
 {
 	if (heap->freed > heap->used)
@@ -182,7 +182,7 @@ static uint64_t take_room(struct heap *heap, size_t size)
 	return offset;
 }
 
-/* The kernel promises shared memory of any size, and kills the process that then uses it. */
+/* The kernel grants shared memory of any size, and kills the process when it touches too much. */
 static bool could_fit(size_t bytes)
 {
 	struct sysinfo machine;
@@ -253,7 +253,7 @@ bool heap_free(struct heap *heap, void *memory)
 		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			      (off_t)gone.offset, (off_t)gone.size) < 0)
 			memset(gone.base, 0,
-			       gone.size); /* the next allocation here promises zeros */
+			       gone.size); /* allocations must be zero-filled */
 		heap->used -= gone.size;
 		heap->freed += gone.size;
 	}

@@ -1,24 +1,24 @@
-/* A rank's one shared file, and the memory that tutti_alloc hands out of it. The links' part comes
- * first, and each allocation is a mapping of its own behind that. */
+/* A rank's shared-memory file, from which tutti_alloc allocates. The file starts with the segment
+ * of the shared-memory links. Each allocation is a separate mapping of a range after that. */
 #ifndef NET_HEAP_HEAP_H
 #define NET_HEAP_HEAP_H
 
 #include "net/heap/extent.h"
 
-/* These return 0 or an errno. Where the file could not be made or cannot grow, the heap allocates
- * private memory, which peers get by copy. */
+/* These return 0 or an errno. If the file could not be created or cannot grow, heap_alloc uses
+ * private memory, which is copied when it is sent. */
 int heap_open(struct heap *heap);
 int heap_grow(struct heap *heap, uint64_t size);
 int heap_alloc(struct heap *heap, size_t bytes, void **memory);
 
-/* False if it is no allocation. */
+/* Returns false if `memory` is not the start of an allocation. */
 bool heap_free(struct heap *heap, void *memory);
 
-/* Whether plain memory lies inside one allocation in the file, and where. */
+/* Whether a contiguous span lies inside one allocation in the file, and at which offset. */
 bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset);
 
-/* True only if `memory` is in an allocation of some heap, though not for every such address. It
- * needs no lock. */
+/* A quick test, without a lock, of whether `memory` is in an allocation of any heap. It may give
+ * false negatives, but no false positives. */
 bool heap_is_known(const void *memory);
 
 void heap_close(struct heap *heap);

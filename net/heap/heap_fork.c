@@ -15,7 +15,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list heaps = {&heaps, &heaps};
 static bool installed;
 
-/* Reading a hole would make the kernel fill it, so those are skipped where it tells of them. */
+/* Skips the holes that lseek reports, since reading a hole would make the kernel allocate it. */
 static void copy_data(int fd, const struct extent *extent)
 {
 	off_t start = (off_t)extent->offset, end = start + (off_t)extent->size;
@@ -27,8 +27,8 @@ static void copy_data(int fd, const struct extent *extent)
 			return;
 		data = MAX(data, at);
 
-		/* SEEK_HOLE searches past the allocation, which for a small one costs more than the
-		 * copy. */
+		/* SEEK_HOLE scans beyond the allocation, which costs more than copying a small
+		 * one. */
 		off_t hole = end - data > (off_t)(64 * KIB) ? lseek(fd, data, SEEK_HOLE) : end;
 		at = hole > data ? MIN(hole, end) : end;
 		memcpy(extent->snapshot + (data - start), extent->base + (data - start),
@@ -51,7 +51,7 @@ static void drop_snapshot(int fd, struct extent *extent)
 		munmap(extent->snapshot, extent->size);
 }
 
-/* Where there was no room for a copy, the child at least cannot write to its parent's memory. */
+/* Without a snapshot, the child maps the file privately, so that it cannot write to the parent. */
 static void adopt_snapshot(int fd, struct extent *extent)
 {
 	if (extent->snapshot == MAP_FAILED ||

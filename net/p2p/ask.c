@@ -1,11 +1,11 @@
-/* A collective's receive asks by standing in its peer's queue, which it leaves when it ends. A
- * tagged one may have any number of peers to ask, and sends them notices. */
+/* A collective's receive waits in its peer's queue to send a READY, and leaves the queue when it
+ * ends. A tagged receive may have many peers to ask, so it queues an ASK control frame for each. */
 #include "net/p2p/ask.h"
 
 #include "net/p2p/tuning.h"
 
-/* With more questions unanswered than there are tags in use, the next is for every tag. Whatever
- * waits is then offered again, so there is no more to ask until an offer comes. */
+/* When unanswered ASKs outnumber the mailboxes by SPARE_ASKS, the next one covers every tag. The
+ * peer then repeats all its offers, so no further ASK is needed until an offer arrives. */
 static void ask_tagged(struct peer *peer, const struct message *message)
 {
 	if (!peer->holding || peer->asked_all)

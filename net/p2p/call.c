@@ -7,7 +7,7 @@
 
 #include <errno.h>
 
-/* Applies to a new call whatever has arrived or happened before it. */
+/* Applies to a new collective the messages and failures that arrived before it was opened. */
 static void catch_up(struct call *call)
 {
 	struct context *context = call->context;
@@ -21,7 +21,7 @@ static void catch_up(struct call *call)
 	if (call->mailbox->error_info)
 		call_fail(call, call->mailbox->error_info);
 	if (context->lost && !list_empty(&call->mailbox->arrivals)) {
-		/* The lost rank may have done its part before it exited. */
+		/* The lost rank may have sent all that this collective needs before it exited. */
 		context->net->handlers->start_grace(context->lost);
 	} else if (context->lost) {
 		struct error_info error_info = peer_error_info(context->lost);
@@ -114,7 +114,7 @@ void pace_raise(struct pace *pace, size_t limit)
 		send_resume(transfer);
 }
 
-/* Without memory for them, a mismatch shows only the digest. */
+/* If there is no memory for the details, a later mismatch report shows only the digest. */
 static void remember_details(const struct call *call)
 {
 	struct context *context = call->context;
@@ -148,7 +148,7 @@ void call_close(struct call *call)
 		transfer_cancel(OWNER(call->transfers.next, struct transfer, in_call));
 	if (call->deliveries)
 		delivery_settle(call);
-	/* One that ends long after its successors must not push one of them out. */
+	/* A collective that ends late must not overwrite the history entry of a newer one. */
 	if (call->sequence > call->context->history[call->sequence % HISTORY].sequence)
 		remember(call);
 	if (call->mailbox)

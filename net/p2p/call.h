@@ -1,20 +1,20 @@
-/* What an operation uses of this layer. It opens a call, sends and receives messages in it, and
- * closes it. struct call is in context.h. */
+/* The interface of this layer for operations. An operation opens a call, sends and receives
+ * messages in it, and closes it. struct call is defined in context.h. */
 #ifndef NET_P2P_CALL_H
 #define NET_P2P_CALL_H
 
 #include "net/p2p/receive.h"
 #include "net/p2p/send.h"
 
-/* Either may leave the call failed. A collective takes the context's next sequence number; with a
- * `refusal`, it only does that, and fails for that cause. */
+/* Both may leave the call failed. A collective takes the context's next sequence number. If
+ * `refusal` is not CAUSE_NONE, it does only that, and fails with that cause. */
 void call_open_collective(struct call *call, struct context *context, enum cause refusal);
 void call_open_tagged(struct call *call, struct context *context);
 
-/* Takes a collective's place in the order when there is no memory even for a call. */
+/* Uses up a sequence number and fails that collective, when there is no memory even for a call. */
 void call_skip(struct context *context);
 
-/* Cancels its transfers. From here on nobody touches their buffers. */
+/* Cancels the call's remaining transfers. Their buffers are not accessed after this returns. */
 void call_close(struct call *call);
 
 /* Lets a paced message move up to `limit` bytes. */

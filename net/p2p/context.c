@@ -1,4 +1,4 @@
-/* The lives of contexts, calls and mailboxes. */
+/* Creates and frees contexts and mailboxes, fails calls, and sends errors over the overlay. */
 #include "net/p2p/context.h"
 
 #include "net/p2p/arrival.h"
@@ -129,7 +129,7 @@ struct context *context_open(struct net *net, uint64_t id, const int *members, i
 	return context;
 }
 
-/* Frees all but what a tombstone needs. */
+/* Frees everything that a tombstone does not need. */
 static void context_empty(struct context *context)
 {
 	LIST_EACH(at, &context->mailboxes)
@@ -203,7 +203,8 @@ int context_neighbour(const struct context *context, struct neighbours *walk)
 		bool back = walk->turn++ % 2;
 		int offset = back ? size - distance : distance;
 
-		if (!back || offset & (offset - 1)) /* else it is also a step forward */
+		/* Skip ranks that a forward step also reaches. */
+		if (!back || offset & (offset - 1))
 			return context_member(context, (context->rank + offset) % size);
 	}
 	return -1;
@@ -233,7 +234,8 @@ void context_spread_error(struct context *context, uint64_t sequence,
 {
 	struct frame frame = error_info_frame(context_id(context), sequence, error_info);
 
-	if (!context->net->dropped_out.cause) /* the others will hear of that as a loss */
+	/* The other ranks will see this one as lost instead. */
+	if (!context->net->dropped_out.cause)
 		context_spread(context, &frame, error_info);
 }
 
@@ -271,7 +273,7 @@ void call_fail(struct call *call, const struct error_info *error_info)
 	call->error_info = *error_info;
 	if (call->sequence && call->context->lost && error_info_is_absence(error_info))
 		call->error_info =
-			peer_error_info(call->context->lost); /* the rest left because of it */
+			peer_error_info(call->context->lost); /* report the root cause */
 	if (call->sequence)
 		context_spread_error(call->context, call->sequence, &call->error_info);
 	task_schedule(call->context->net->loop, &call->failed);

@@ -1,5 +1,6 @@
 /* Contexts, calls and mailboxes: a group, an operation and its messages, as this layer sees them.
- */
+ * Like the context of an MPI communicator, a context keeps a group's messages apart from all
+ * others. */
 #ifndef NET_P2P_CONTEXT_H
 #define NET_P2P_CONTEXT_H
 
@@ -10,14 +11,14 @@
 struct history_entry {
 	uint64_t sequence;
 	struct signature signature;
-	int32_t rank; /* these three as in its error info */
+	int32_t rank; /* `rank`, `code` and `cause` are from the collective's error info */
 	int16_t code;
 	uint8_t cause;
-	bool told; /* error info on it has been passed on */
+	bool told; /* an error of this collective has been sent to the neighbours */
 };
 
-/* A context is unborn while only a peer has spoken of it. After its last user it stays as a
- * tombstone, so that late frames are known to be late, until TOMBSTONES more have closed. */
+/* A context is unborn if peers have sent frames for it before this rank has opened it. A closed one
+ * stays as a tombstone, by which late frames are recognised, until TOMBSTONES more have closed. */
 enum context_state {
 	CONTEXT_UNBORN,
 	CONTEXT_OPEN,
@@ -25,72 +26,73 @@ enum context_state {
 };
 
 struct context {
-	struct table_entry entry; /* its id, which is the same on all its ranks, and 0 */
+	struct table_entry entry; /* the key is {id, 0}; the id is the same on all members */
 	struct net *net;
 	enum context_state state;
 	unsigned users;
 	struct list link; /* in the net's list of open contexts, or of tombstones */
 	struct list mailboxes;
 	int size, rank;
-	int *members;      /* their ranks in the world; NULL for the world itself */
+	int *members;      /* world ranks; NULL for the world itself */
 	uint64_t sequence; /* of the last collective called */
-	uint64_t votes;    /* agreements called */
+	uint64_t votes;    /* how many agreements have been called */
 	struct list calls;
-	struct history_entry *history; /* by sequence number, modulo HISTORY */
-	struct details *details; /* likewise, of those with a digest; NULL until there is one */
+	struct history_entry *history; /* finished collectives, by sequence number % HISTORY */
+	/* Indexed like `history`; allocated for the first call with a digest. */
+	struct details *details;
 
 	struct peer *lost;         /* the first member to be lost */
 	struct error_info *broken; /* a mismatch, which fails that collective and all later ones */
-	struct timer patience;     /* runs while `broken` waits for the other side's details */
+	struct timer patience;     /* runs while `broken` lacks the other side's details */
 	struct query *query;
 	struct agreements *agreements;
 };
 
-/* One operation. Its owner sets the fields from `signature` to `outvoted` before it opens it. */
+/* One operation. Its owner sets the fields from `signature` to `outvoted` before opening it. */
 struct call {
 	struct context *context;
 	struct list link;        /* in the context's list, in the order of opening */
 	uint64_t sequence;       /* 0 for tagged messages */
 	struct mailbox *mailbox; /* of a collective, once it is registered */
 	struct list transfers;
-	struct list received;        /* its tagged receives that need no more frames */
+	struct list received;        /* tagged receives that need no more frames */
 	struct delivery *deliveries; /* see delivery.h */
-	int source;          /* what the last tagged receive matched, by the context's ranks */
-	unsigned post_flags; /* for its sends that can be posted at once: see link.h */
-	unsigned spins;      /* polls that its receives may still spend waiting for a frame */
+	int source;          /* the context rank that the last tagged receive matched */
+	unsigned post_flags; /* the POST_ flags of link.h, for sends that bypass the queue */
+	unsigned spins;      /* how often its receives may still poll for a frame */
 	uint64_t count;
 
 	struct signature signature;
-	struct task failed; /* scheduled when there is error info; it has to close the call */
+	struct task failed; /* scheduled when the call fails; it must close the call */
 	void (*describe)(const struct call *, struct details *);
-	struct task *outvoted;        /* needed only if the signature has `negotiation` */
-	struct error_info error_info; /* only the cause is set until it has failed */
+	struct task *outvoted;        /* needed only with signature.negotiation */
+	struct error_info error_info; /* until the call fails, only `cause` is initialized */
 };
 
 /* Ranks may negotiate which backend runs a collective, with the `negotiation` bit of its signature.
- * The protocol for that belongs to the backend, which gives net_join these functions. */
+ * The backend implements that protocol, and passes these functions to net_join. */
 struct negotiator {
-	/* Gets each frame that a pending call has not simply accepted. `ours` is NULL if the call
-	 * is forgotten. True if the call is pending and wants the frame after all. */
+	/* Called for a frame whose signature differs from `ours`, or whose call has ended. `ours`
+	 * is NULL if no longer known. Returns true if the pending call wants the frame anyway. */
 	bool (*on_frame)(struct peer *, const struct frame *, struct call *,
 			 const struct signature *ours);
-	/* A call has been opened, and messages may have arrived for it already. */
+	/* Called when a call opens for which messages or an error have already arrived. */
 	void (*catch_up)(struct call *);
-	/* A peer ended this call too long ago to say how. */
+	/* The peer has ended this call, and no longer has its outcome. */
 	void (*on_forgotten)(struct call *, const struct peer *);
-	/* True if the call goes on in spite of this failure. */
+	/* Returns true if the call continues in spite of this failure. */
 	bool (*outlives)(struct call *, const struct error_info *);
 };
 
-/* Where the two ends of messages meet: those of one collective, those with one peer and tag, or
- * those from any source with one tag. It exists only while it holds something. Each list is in
- * order of posting or arrival. */
+/* A mailbox holds the sends, receives and buffered messages that can match each other: those of one
+ * collective, of one peer and tag, or of any source and one tag. It is freed when it is empty. Each
+ * list is in order of posting or arrival. */
 struct mailbox {
 	struct table_entry entry;
 	struct list in_context;
 	struct call *call;             /* the collective, once this rank has called it */
-	struct error_info *error_info; /* on one that it has not called yet */
-	struct peer *peer;             /* of tagged messages, unless they are from any source */
+	struct error_info *error_info; /* the failure of a collective not yet called here */
+	struct peer *peer;             /* for tagged messages; NULL for any source */
 	struct list receives;
 	struct list arrivals; /* messages that came before their receive */
 	struct list sends;
@@ -111,21 +113,21 @@ static inline int context_member(const struct context *context, int rank)
 	return context->members ? context->members[rank] : rank;
 }
 
-/* The inverse, or -1. */
+/* The inverse of context_member. Returns -1 if the rank is not a member. */
 int context_rank_of(const struct context *context, int world_rank);
 
-/* With one user. `members` is copied. NULL if memory has run out. Ids are even. */
+/* Opens a context with one user, and copies `members`. `id` is even. NULL if memory has run out. */
 struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank);
 void context_release(struct context *context);
 
-/* The id of the group that is made from `parent` in the way that `identity` stands for. */
+/* The id of a group derived from `parent`. `identity` is a hash of how it was derived. */
 static inline uint64_t context_child(const struct context *parent, uint64_t identity)
 {
 	return hash_mix(context_id(parent), identity) << 1;
 }
 
-/* Leaves a tombstone for a group that other ranks may have made, and that this rank never will.
- * Their collectives on it then fail when they probe this rank. */
+/* Leaves a tombstone for a group that other ranks may have created, but this rank never will. Their
+ * collectives on that group then fail when they probe this rank. */
 void context_forgo(struct net *net, uint64_t id);
 
 static inline struct context *context_find(const struct net *net, uint64_t id)
@@ -133,17 +135,18 @@ static inline struct context *context_find(const struct net *net, uint64_t id)
 	return (struct context *)table_find(&net->contexts, id, 0);
 }
 
-/* Like context_find, but makes an unborn context where it can. */
+/* Like context_find, but creates an unborn context if memory and EARLY_ERRORS_MAX allow. */
 struct context *context_expect(struct net *net, uint64_t id);
 
-/* The overlay: each rank's neighbours are 1, 2, 4 and so on places before and after it. Starting
- * from zero, each call gives the next one's rank in the world, and at last -1. */
+/* The overlay is the graph over which failures spread: a rank's neighbours are 1, 2, 4 and so on
+ * ranks before and after it. Zero `walk`; each call then returns a neighbour's world rank, or
+ * -1. */
 struct neighbours {
 	int turn;
 };
 int context_neighbour(const struct context *context, struct neighbours *walk);
 
-/* Gossips a frame to every neighbour. */
+/* Sends a control frame to every neighbour in the overlay, with peer_try_notify. */
 void context_spread(struct context *context, const struct frame *frame, const void *payload);
 
 /* Sends the failure of a collective to every neighbour, or to one peer. */
@@ -152,7 +155,7 @@ void context_spread_error(struct context *context, uint64_t sequence,
 void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
 		     const struct error_info *error_info);
 
-/* What is remembered of a finished collective, or NULL. */
+/* The history entry of a finished collective, or NULL if there is none. */
 static inline struct history_entry *context_recall(const struct context *context, uint64_t sequence)
 {
 	struct history_entry *memory =
@@ -163,8 +166,8 @@ static inline struct history_entry *context_recall(const struct context *context
 
 void contexts_free(struct net *net);
 
-/* Lets frames find a collective. One that is still open needs this before any link is read again.
- * NULL, with the call failed, if memory has run out. */
+/* Gives a collective a mailbox, through which frames find it. An open collective needs that before
+ * any link is read again. If memory has run out, fails the call and returns NULL. */
 struct mailbox *call_register(struct call *call);
 
 static inline bool call_failed(const struct call *call)
@@ -172,24 +175,23 @@ static inline bool call_failed(const struct call *call)
 	return call->error_info.cause != CAUSE_NONE;
 }
 
-/* The first error info stands. A collective's is passed on to the other ranks. */
+/* Fails the call, unless it has failed already. A collective's error is sent to the other ranks. */
 COLD void call_fail(struct call *call, const struct error_info *error_info);
 COLD void call_fail_here(struct call *call, enum cause cause, int code);
 
-/* A collective's mailbox, or NULL. */
 static inline struct mailbox *mailbox_find(const struct net *net, uint64_t context,
 					   uint64_t sequence)
 {
 	return (struct mailbox *)table_find(&net->mailboxes, context, sequence);
 }
 
-/* Context ids are even, and these keys are odd. */
+/* The first key of a tagged mailbox. It is odd, unlike the context ids that key collectives. */
 static inline uint64_t tagged_key(uint64_t context, const struct peer *peer)
 {
 	return (context | 1) + (peer ? ((uint64_t)peer->rank + 1) * 0x5851f42d4c957f2e : 0);
 }
 
-/* `peer` is NULL for the mailbox of any source. */
+/* `peer` is NULL for the any-source mailbox. */
 static inline struct mailbox *mailbox_find_tagged(const struct net *net, uint64_t context,
 						  uint64_t tag, const struct peer *peer)
 {
@@ -202,7 +204,7 @@ static inline struct mailbox *mailbox_of(const struct peer *peer, const struct f
 			     : mailbox_find(peer->net, frame->context, frame->key);
 }
 
-/* Whether nothing has come for the next collective, and nothing dooms it. */
+/* Whether no message has arrived for the next collective, and no known failure affects it. */
 static inline bool context_is_quiet(const struct context *context)
 {
 	const struct net *net = context->net;
@@ -212,7 +214,7 @@ static inline bool context_is_quiet(const struct context *context)
 		 mailbox_find(net, context_id(context), context->sequence + 1));
 }
 
-/* The next collective has succeeded without a call. Returns its sequence number. */
+/* Records that the next collective succeeded without a struct call. Returns its sequence number. */
 static inline uint64_t context_remember_next(struct context *context,
 					     const struct signature *signature)
 {
@@ -223,15 +225,15 @@ static inline uint64_t context_remember_next(struct context *context,
 	return sequence;
 }
 
-/* These return NULL if memory has run out. The first two make a mailbox that does not exist yet,
- * and the last two make its context too if need be. */
+/* These return NULL if memory has run out. The first two create a mailbox that must not exist yet.
+ * The last two also create an unborn context if needed. */
 struct mailbox *mailbox_new_tagged(struct context *context, uint64_t tag, struct peer *peer);
 struct mailbox *mailbox_expect(struct net *net, uint64_t context, uint64_t sequence);
 struct mailbox *mailbox_open_tagged(struct net *net, uint64_t context, uint64_t tag,
 				    struct peer *peer);
-/* Frees a mailbox that has no transfers, with whatever has arrived in it. */
+/* Frees a mailbox that has no transfers, together with its arrivals. */
 void mailbox_clear(struct net *net, struct mailbox *mailbox);
-/* Frees it if it holds nothing. */
+/* Frees the mailbox if it is empty. */
 void mailbox_tidy(struct net *net, struct mailbox *mailbox);
 
 #endif

@@ -1,4 +1,4 @@
-/* Notes where each collective's messages end in their links, until its outcome is known. */
+/* Records where each collective's messages end in their links, until its outcome is known. */
 #include "net/p2p/delivery.h"
 
 struct delivery {
@@ -8,8 +8,8 @@ struct delivery {
 	struct link_position end;
 };
 
-/* A tagged message may be received whatever becomes of its call, so it is due at once. So is a
- * collective's if there is no memory to tell it apart. */
+/* A tagged message may be received even if its call fails, so it advances `peer->due` at once. So
+ * does a collective's message if there is no memory for a record. */
 NOINLINE void delivery_add(struct call *call, struct peer *peer)
 {
 	struct delivery *delivery = peer->delivery;

@@ -1,4 +1,4 @@
-/* Words the details of one side of a mismatch. */
+/* Formats the arguments of one side of a mismatch for the error message. */
 #include "net/p2p/details.h"
 
 #include "runtime/base/error.h"

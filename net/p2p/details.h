@@ -1,5 +1,5 @@
-/* What a signature's digest stands for. It is put into words only after a mismatch, by when a rank
- * that only sends may have finished the call, so it is cheap to keep. */
+/* The arguments that a signature's digest covers. They are formatted only after a mismatch. A rank
+ * that only sends may have finished the call by then, so it keeps them in this cheap form. */
 #ifndef NET_P2P_DETAILS_H
 #define NET_P2P_DETAILS_H
 
@@ -14,10 +14,10 @@ enum {
 /* Each string may be NULL, and lives as long as the world. */
 struct details {
 	const char *reduction, *algorithm;
-	size_t element; /* bytes, for the user's reduction */
+	size_t element; /* the element size of a user-defined reduction */
 	bool ordered;
-	const char *label; /* of the values */
-	size_t count;      /* may be more than are kept */
+	const char *label; /* what `values` are called in the message */
+	size_t count;      /* may exceed DETAILS_VALUES */
 	size_t values[DETAILS_VALUES];
 };
 

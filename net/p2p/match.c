@@ -1,11 +1,11 @@
-/* Each sender has a mailbox for each tag, so no search passes over another sender's messages. The
- * tag has one more mailbox, with the receives from any source and a second list of all arrivals.
+/* Tag matching. Each sender has a mailbox for each tag, so no search scans another sender's
+ * messages. Each tag also has an any-source mailbox, with those receives and all its arrivals.
  *
- * Three invariants keep the order, also when a message is given back:
- *  - A sender finishes one message's bytes before it starts those of the next with the same tag,
- *    unless the first waits for a device.
+ * Three invariants keep messages in order, even when one is given back:
+ *  - A sender finishes one message before it starts the next with the same tag, unless the first
+ *    waits for a device.
  *  - While a mailbox has arrivals, no later message is matched.
- *  - Its first arrival is never ready while a receive that could take it is posted. */
+ *  - A mailbox's first arrival is never ready while a receive that could take it is posted. */
 #include "net/p2p/match.h"
 
 #include "net/p2p/arrival.h"
@@ -13,7 +13,7 @@
 
 #include <errno.h>
 
-/* The messages from one peer with one tag on one context. */
+/* Identifies the messages from one peer with one tag in one context. */
 struct envelope {
 	struct peer *peer;
 	uint64_t context, tag;
@@ -61,8 +61,8 @@ static struct arrival *first_arrival(const struct mailbox *own)
 						  : NULL;
 }
 
-/* A message that was given back stays here until it is whole. Otherwise a receiver that polls would
- * copy it to and fro. */
+/* A message that was given back can be matched only once it is complete. Otherwise a receiver that
+ * polls with short timeouts would copy the partial message back and forth. */
 static bool is_ready(const struct arrival *arrival)
 {
 	return arrival && (!arrival->given_back || arrival_is_whole(arrival));
@@ -81,7 +81,7 @@ static struct transfer *first_posted(const struct mailbox *mailbox)
 	return NULL;
 }
 
-/* The receive that the envelope's next message is for, or NULL. */
+/* The receive that gets the envelope's next message, or NULL. */
 static struct transfer *oldest_posted(struct envelope envelope, const struct mailbox *own)
 {
 	struct transfer *named = first_posted(own), *any = first_posted(any_mailbox(envelope));
@@ -113,7 +113,7 @@ COLD static void reject(struct transfer *receive, struct peer *peer, uint32_t st
 	transfer_fail(receive, &error_info);
 }
 
-/* Ties a posted receive to a message. False, with the receive failed, if the two do not fit. */
+/* Binds a posted receive to a message. If type or size differ, fails it and returns false. */
 static bool bind_to(struct transfer *receive, struct peer *peer, uint32_t step,
 		    const struct signature *theirs)
 {
@@ -133,7 +133,8 @@ static bool bind_to(struct transfer *receive, struct peer *peer, uint32_t step,
 	return true;
 }
 
-/* The receive needs no more frames, so the end of its peer no longer concerns it. */
+/* Moves a receive that needs no more frames to call->received, where losing its peer is
+ * harmless. */
 static void set_aside(struct transfer *receive)
 {
 	transfer_unpost(receive);
@@ -155,16 +156,16 @@ void match_resume(struct transfer *receive)
 		transfer_count_down(receive);
 }
 
-/* Whether `other` has to stay ahead of a receive in their mailbox. Those that have matched come
- * first, in the order of their messages, and then the others in the order of posting. */
+/* Whether `other` must stay ahead of `receive` in their mailbox. Matched receives come first, in
+ * the order of their messages, and then the others in the order of posting. */
 static bool precedes(const struct transfer *other, const struct transfer *receive)
 {
 	return other->state == RECEIVE_MATCHED ||
 	       (receive->state == RECEIVE_POSTED && other->mark < receive->mark);
 }
 
-/* Moves a receive whose state has changed to its place in the mailbox of its peer. False, with the
- * receive failed, if memory has run out. */
+/* Moves a receive whose state has changed to its place in the mailbox of its peer. If memory has
+ * run out, fails the receive and returns false. */
 static bool reorder(struct transfer *receive)
 {
 	struct mailbox *mailbox = message_mailbox(&receive->message, receive->peer);
@@ -183,8 +184,8 @@ static bool reorder(struct transfer *receive)
 	return true;
 }
 
-/* Leaves a bound receive where the rest of its message will find it. Without memory for that, the
- * message would be lost. */
+/* Puts a bound receive where the remaining frames of its message will find it. Without memory for
+ * that the message would be lost, so this rank drops out of the job. */
 static bool await_data(struct transfer *receive)
 {
 	struct net *net = receive->peer->net;
@@ -224,7 +225,7 @@ static void fail_recalled(struct transfer *receive)
 		      &(struct error_info){.cause = CAUSE_ABORTED, .rank = receive->peer->rank});
 }
 
-/* Restores the third invariant. Offers were ignored while arrivals were left, so it asks again. */
+/* Restores the third invariant. Offers are dropped while there are arrivals, so this asks again. */
 static void rematch(struct envelope envelope)
 {
 	struct transfer *receive;
@@ -280,8 +281,8 @@ void match_post(struct transfer *receive)
 	}
 }
 
-/* Puts an arrival into the envelope's two mailboxes. One that is given back goes before those that
- * no receive has had. */
+/* Adds an arrival to the sender's mailbox and to the any-source mailbox. An arrival that was given
+ * back goes before those that were never matched. */
 static bool file(struct envelope envelope, struct arrival *arrival)
 {
 	struct net *net = envelope.peer->net;
@@ -315,7 +316,7 @@ static void drop(struct envelope envelope, struct arrival *arrival)
 	rematch(envelope);
 }
 
-/* Copies what a receive has of its message into a new arrival, which takes the rest as it comes. */
+/* Copies the bytes that a receive has so far into a new arrival, which then receives the rest. */
 static struct arrival *copy_out(struct transfer *receive)
 {
 	const struct message *message = &receive->message;
@@ -356,9 +357,9 @@ static void give_back(struct transfer *receive)
 	file(envelope_for(receive->peer, &receive->message), arrival);
 }
 
-/* The receives that matched after this one have no bytes yet. Each gives up its message and is
- * posted again, since an earlier message is now due to it. One from any source stays with this
- * sender, because later receives may have got other senders' messages already. */
+/* Receives that matched after `receive` have no bytes yet. Each gives its message back and is
+ * posted again, because it must now get an earlier message. An any-source receive stays bound to
+ * this sender, because later receives may already have got other senders' messages. */
 static void unmatch_successors(struct transfer *receive)
 {
 	const struct list *head = &receive->mailbox->receives;
@@ -379,8 +380,8 @@ static void unmatch_successors(struct transfer *receive)
 	}
 }
 
-/* If its call has failed and has not ended yet, the message goes back now, before the next one can
- * complete a later receive. */
+/* Completes a receive. If its call has failed but is not closed yet, the message is given back now,
+ * before the next message can complete a later receive. */
 static void finish(struct transfer *receive)
 {
 	struct envelope envelope = envelope_for(receive->peer, &receive->message);
@@ -448,7 +449,7 @@ struct transfer *match_find(const struct peer *peer, const struct frame *frame)
 	return NULL;
 }
 
-/* An arrival that lacks bytes is nearly always the last of its mailbox. */
+/* Searches backwards, since an incomplete arrival is nearly always the last in its mailbox. */
 static struct arrival *find_partial(const struct peer *peer, const struct frame *frame)
 {
 	const struct mailbox *own = mailbox_of(peer, frame);
@@ -521,8 +522,8 @@ bool match_on_recall(struct peer *peer, const struct frame *frame, const void *p
 	return true;
 }
 
-/* The last message goes back first, so that each finds its place at once. All are back before any
- * is matched again. */
+/* Gives back all messages of a failed call before any is matched again. It starts with the last
+ * one, so that each is inserted at the head of its list without a search. */
 COLD static void give_all_back(struct call *call)
 {
 	for (struct list *at = call->transfers.next; at != &call->transfers;) {

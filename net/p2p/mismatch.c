@@ -1,12 +1,12 @@
-/* Finds and reports mismatches. A digest shows that two calls differ but not how, so the report
- * goes round once more with each side's own description, and the calls wait briefly for that. */
+/* Finds and reports mismatches. A digest shows that two calls differ but not how, so each side adds
+ * its own arguments and sends the report again. The calls wait up to DETAILS_TIME for that. */
 #include "net/p2p/mismatch.h"
 
 #include "net/p2p/arrival.h"
 
 #include <errno.h>
 
-#define DETAILS_TIME (500 * MILLISECOND) /* for the other side of a mismatch to describe itself */
+#define DETAILS_TIME (500 * MILLISECOND) /* the wait for the other side's arguments */
 
 static int details_missing(const struct error_info *error_info)
 {
@@ -48,8 +48,8 @@ static void add_details(struct context *context, struct error_info *error_info)
 			details_word(&details, side);
 }
 
-/* The two sides have details to add. Any other member with a link to this rank should know why, if
- * it now exits. */
+/* Sends the mismatch to its two sides, which have details to add, and to every member with an open
+ * link, which should learn the cause before it sees this rank exit. */
 static void tell_directly(const struct context *context, const struct error_info *error_info)
 {
 	LIST_EACH(at, &context->net->known) {
@@ -100,7 +100,7 @@ void mismatch_report(struct context *context, uint64_t sequence, const struct pe
 	mismatch_break(context, error_info);
 }
 
-/* A call that was refused has no signature. */
+/* Reports a mismatch if the signatures differ. A refused call has no signature: its `kind` is 0. */
 static void compare(struct context *context, uint64_t sequence, const struct peer *peer,
 		    const struct signature *ours, const struct signature *theirs)
 {

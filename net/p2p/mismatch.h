@@ -1,5 +1,6 @@
-/* Mismatches. Every frame of a collective carries its signature, which the receiver compares with
- * that of its own call. A difference fails that collective and all later ones, on every rank. */
+/* Detects ranks that call a collective with different arguments. Every frame carries the sender's
+ * signature. If it differs from the receiver's, that collective and all later ones fail
+ * everywhere. */
 #ifndef NET_P2P_MISMATCH_H
 #define NET_P2P_MISMATCH_H
 
@@ -23,8 +24,8 @@ static inline bool signatures_agree(const struct signature *ours, const struct s
 enum call_state mismatch_check_slowly(struct peer *peer, const struct frame *frame,
 				      struct call *call);
 
-/* Where this rank stands with a collective's frame, whose mailbox may be NULL. A frame that differs
- * from this rank's call breaks the context, and that call is then over. */
+/* Returns the state of the local call that a collective's frame belongs to. `mailbox` may be NULL.
+ * If the signatures differ, this sets context->broken and returns CALL_OVER. */
 static inline enum call_state mismatch_check(struct peer *peer, const struct frame *frame,
 					     const struct mailbox *mailbox)
 {
@@ -44,7 +45,7 @@ void mismatch_break(struct context *context, struct error_info error_info);
 /* Compares a new call with the messages that have arrived before it. */
 void mismatch_check_arrivals(struct call *call);
 
-/* Fails the call if the context's mismatch is not later than it. */
+/* Fails the call, unless it precedes the collective in context->broken. */
 void mismatch_fail(struct call *call);
 
 #endif

@@ -1,6 +1,6 @@
-/* Receiving: takes a message's bytes straight out of the link, if its receive is posted. Links are
- * always drained, so what has no receive yet is kept or forgotten. A collective's messages are
- * matched here, by their step, and tagged messages in match.c. */
+/* Copies a message straight from the link if its receive is posted. Links are always drained, so an
+ * eager message without a receive is buffered, and such an offer is dropped. A collective's
+ * messages are matched here, by their step, and tagged messages in match.c. */
 #include "net/p2p/receive.h"
 
 #include "net/p2p/arrival.h"
@@ -10,8 +10,8 @@
 
 #include <errno.h>
 
-/* The signatures have been compared, but for the count of a pairwise collective. False, with the
- * call failed, if that differs. */
+/* Compares the counts, which mismatch_check skips for a pairwise collective. If they differ, fails
+ * the call and returns false. */
 static inline bool fits(const struct message *message, const struct peer *peer,
 			const struct signature *theirs)
 {
@@ -55,7 +55,7 @@ NOINLINE static void adopt(const struct message *message, struct mailbox *mailbo
 	arrival_free(arrival);
 }
 
-/* A tagged receive's count is a capacity, and its step is not known yet. */
+/* Whether `frame` is the whole message that `like` describes. A tagged count is a capacity. */
 static inline bool is_like(const struct frame *frame, const struct frame *like)
 {
 	const struct signature *ours = &like->signature, *theirs = &frame->signature;
@@ -71,7 +71,7 @@ static inline bool is_like(const struct frame *frame, const struct frame *like)
 	       memcmp(theirs, ours, sizeof(*ours)) == 0;
 }
 
-/* Whatever is amiss with a frame is left for peer_receive to find. */
+/* An invalid frame stays in the link, so that peer_receive reports it. */
 bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen, unsigned *spins)
 {
 	return peer && peer->link && peer->link->class->peek &&
@@ -104,7 +104,7 @@ NOINLINE bool receive_needs_core(const struct context *context)
 	return false;
 }
 
-/* If the message is next in the link, takes it without a transfer or a mailbox. */
+/* If the message is the link's next frame, receives it without a transfer or a mailbox. */
 static inline bool catch_next(struct peer *peer, const struct message *message)
 {
 	struct frame like = message_frame(message, FRAME_EAGER);
@@ -162,7 +162,7 @@ HOT void transfer_receive_tagged(const struct message *message, struct pace *pac
 
 	if (call_failed(message->call))
 		return;
-	/* A message that is caught cannot be given back. */
+	/* A message that is received in place cannot be given back, so this needs `alone`. */
 	if (message->alone && peer && !peer->net->dropped_out.cause && match_is_idle(peer, &like) &&
 	    catch_next(peer, message))
 		return;
@@ -189,7 +189,7 @@ static inline struct transfer *find_receive(const struct mailbox *mailbox, const
 	return NULL;
 }
 
-/* False, with the receive gone, if the message does not fit it. */
+/* Marks the receive as matched. If the counts differ, frees it and returns false. */
 static inline bool match(struct transfer *receive, const struct frame *frame)
 {
 	if (receive->state == RECEIVE_POSTED &&
@@ -201,9 +201,9 @@ static inline bool match(struct transfer *receive, const struct frame *frame)
 	return true;
 }
 
-/* If the payload was cancelled, the collective waits for the sender's error info, which says who
- * really ended it. It cannot finish wrongly meanwhile: a message's later pieces are cancelled too
- * before any of it is written again. */
+/* If the sender has cancelled the payload, the collective waits for the sender's error info, which
+ * names the real cause. It cannot finish with wrong data meanwhile, because the sender cancels all
+ * later pieces of the message too before it reuses the buffer. */
 static inline bool deliver(struct transfer *receive, const struct frame *frame, const void *payload,
 			   const _Atomic uint16_t *cancelled)
 {
@@ -236,7 +236,7 @@ NOINLINE static bool keep(struct peer *peer, struct mailbox *mailbox, const stru
 static inline bool wanted(struct peer *peer, const struct frame *frame, struct mailbox *mailbox)
 {
 	if (peer->net->dropped_out.cause)
-		return false; /* an earlier message may have been dropped */
+		return false; /* an earlier message may have been dropped, so accept no later one */
 	if (!frame->tagged)
 		return mismatch_check(peer, frame, mailbox) != CALL_OVER;
 

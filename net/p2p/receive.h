@@ -1,21 +1,22 @@
-/* The receiving end of messages, as frames drive it. */
+/* The receiving side of messages: posts receives, and handles data frames and offers. */
 #ifndef NET_P2P_RECEIVE_H
 #define NET_P2P_RECEIVE_H
 
 #include "net/p2p/transfer.h"
 
-/* These may finish at once, or fail the call. The first is for a collective. With a pace, the
- * message's waiter is the pace's, and the first limit must cover any eager message. */
+/* These post a receive, for a collective or a tagged message. They may finish at once, or fail the
+ * call. With a pace, message->waiter is the pace's, and the first limit covers any eager
+ * message. */
 void transfer_receive(const struct message *message);
 void transfer_receive_tagged(const struct message *message, struct pace *pace);
 
-/* Receiving without a transfer. The first shows the peer's next frame, if that is the whole of a
- * message like this one; the peer may be NULL. The second consumes it. */
+/* The fast path, which needs no transfer. receive_peek returns true if the peer's next frame is a
+ * whole message that matches `like`; `peer` may be NULL. receive_consume removes that frame. */
 bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen,
 		  unsigned *spins);
 void receive_consume(struct peer *peer, const struct peeked *seen);
 
-/* False if all members whose frames have yet to come are known to run on other cores. */
+/* False if every other member runs on another core or has a frame waiting: no need to yield. */
 bool receive_needs_core(const struct context *context);
 
 struct span receive_landing(struct peer *peer, const struct frame *frame);

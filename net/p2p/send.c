@@ -1,11 +1,11 @@
-/* Sending. A small message goes at once if the peer's credit covers it. Any other waits here, and
- * costs the peer nothing: its offer is forgotten unless a receive matches, and a receive that is
- * posted later asks.
+/* A small message is sent eagerly if there is enough credit. Any other goes by rendezvous, and
+ * costs the receiver no memory: the OFFER (MPI's RTS) is dropped unless a receive matches it, and a
+ * receive that is posted later asks for the message. READY is MPI's CTS.
  *
- * The unfinished sends with one peer and tag stay in their mailbox, in order. Only the first of
- * them sends bytes, and only the oldest that has not been asked for is on offer. They hold up
- * nothing else. A paced send whose first bytes are not ready keeps its place in the matching, but
- * lets later ones finish first, because its device may be waiting for them. */
+ * Unfinished sends with the same peer and tag stay in their mailbox, in order, and delay no other
+ * sends. Only the first sends data, and only the oldest without a READY is offered. A paced send
+ * whose first bytes are not ready is still matched in order, but lets later sends finish first,
+ * because its device may be waiting for them. */
 #include "net/p2p/send.h"
 
 #include "net/p2p/delivery.h"
@@ -22,7 +22,6 @@ static bool is_waiting(const struct transfer *send)
 	return send->state <= SEND_OFFERED;
 }
 
-/* The send to `peer` with this step, if it is in the mailbox. */
 static struct transfer *find_send(const struct mailbox *mailbox, const struct peer *peer,
 				  uint32_t step)
 {
@@ -31,7 +30,7 @@ static struct transfer *find_send(const struct mailbox *mailbox, const struct pe
 	LIST_EACH(at, &mailbox->sends) {
 		if (send_at(at)->peer == peer && send_at(at)->message.step == step)
 			return send_at(at);
-		if (send_at(at)->state == SEND_BEHIND) /* the peer knows of no later one */
+		if (send_at(at)->state == SEND_BEHIND) /* the peer cannot know of a later send */
 			break;
 	}
 	return NULL;
@@ -43,7 +42,7 @@ static void enqueue(struct transfer *send)
 		peer_enqueue(send->peer, &send->outgoing);
 }
 
-/* The link of the first send with a tag that has not stepped aside, or the head of the list. */
+/* The list node of the first send that later ones may not overtake, or the head of the list. */
 static const struct list *first_in_line(const struct mailbox *mailbox)
 {
 	const struct list *at = mailbox->sends.next;
@@ -53,8 +52,8 @@ static const struct list *first_in_line(const struct mailbox *mailbox)
 	return at;
 }
 
-/* The send with a tag that may be on offer: the first, or the second while the first streams. That
- * hides the round trip of its offer. */
+/* The send that may be offered: the first, or the second while the first sends its data. Offering
+ * the second early hides the round trip of its rendezvous. */
 static struct transfer *next_to_offer(const struct mailbox *mailbox)
 {
 	const struct list *head = &mailbox->sends, *at = first_in_line(mailbox);
@@ -64,7 +63,7 @@ static struct transfer *next_to_offer(const struct mailbox *mailbox)
 	return at != head && is_waiting(send_at(at)) ? send_at(at) : NULL;
 }
 
-/* Starts whatever may now go of the sends with a tag. */
+/* Queues the offer and the data that may be sent next from a tagged mailbox. */
 static void promote(const struct mailbox *mailbox)
 {
 	struct transfer *offered = next_to_offer(mailbox);
@@ -81,8 +80,8 @@ static void promote(const struct mailbox *mailbox)
 static ssize_t post_next(struct peer *peer, struct outgoing *outgoing);
 static void retract(struct transfer *send);
 
-/* Makes a transfer for a message that cannot go at once. A collective's needs no mailbox unless it
- * waits to be asked for. NULL, with the call failed, if memory has run out. */
+/* Creates a transfer for a message that cannot be sent at once. A collective's send needs a mailbox
+ * only for a rendezvous. If memory has run out, fails the call and returns NULL. */
 static struct transfer *hold(const struct message *message, struct peer *peer, uint32_t step,
 			     enum transfer_state state)
 {
@@ -120,7 +119,7 @@ static void leave_mailbox(struct transfer *send)
 
 static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged)
 {
-	/* A collective that runs far ahead of its receiver would only be copied once more. */
+	/* Eager data far ahead of a collective's receiver would only cost an extra copy there. */
 	if (bytes > RUN_AHEAD_SMALL && !tagged &&
 	    peer->net->allowance - peer->credit > RUN_AHEAD_BYTES)
 		return false;
@@ -145,11 +144,11 @@ static inline ssize_t emit_eager(struct peer *peer, const struct message *messag
 	return peer_post(peer, &frame, post);
 }
 
-/* Returns the transfer, if one is needed. */
+/* Returns the transfer, or NULL if the send has finished or failed. */
 static inline struct transfer *send_eagerly(struct peer *peer, const struct message *message,
 					    uint32_t step, bool may_start)
 {
-	/* The link to oneself delivers inside its send, so it is only ever used from the queue. */
+	/* The link to this rank itself delivers inside `post`, so only the queue may use it. */
 	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
 	struct transfer *send = NULL;
@@ -185,7 +184,6 @@ static inline const struct transfer *predecessor(const struct message *message,
 	return mailbox && !list_empty(&mailbox->sends) ? send_at(mailbox->sends.prev) : NULL;
 }
 
-/* Returns the transfer, if one is needed. */
 static inline struct transfer *post(const struct message *message, bool paced)
 {
 	struct peer *peer = call_failed(message->call) ? NULL : message_peer(message);
@@ -245,13 +243,13 @@ void transfer_send_paced(const struct message *message, struct pace *pace)
 
 void send_resume(struct transfer *send)
 {
-	if (list_empty(&send->outgoing.link)) /* its turn has not come */
+	if (list_empty(&send->outgoing.link)) /* an earlier send with its tag has to finish first */
 		return;
 	list_remove(&send->outgoing.link);
 	enqueue(send);
 }
 
-/* What is left of it, as far as the paces of both ends allow. */
+/* The unsent bytes of a send, up to the limits of the sender's and the receiver's paces. */
 static struct span ready_bytes(const struct transfer *send)
 {
 	size_t end = send->message.data.size;
@@ -346,7 +344,7 @@ static void retract(struct transfer *send)
 	if (send->state == SEND_EAGER)
 		peer->credit += eager_cost(send->message.data.size);
 	else if (frame.tagged && (send->state >= SEND_STREAM || send->mark))
-		peer_notify(peer, &frame, NULL); /* a collective's error info does this job */
+		peer_notify(peer, &frame, NULL); /* a collective sends its error info instead */
 	if (send->ticket && peer->link)
 		peer->link->class->cancel(peer->link, &frame);
 	leave_mailbox(send);
@@ -363,7 +361,7 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 		return true;
 
 	struct transfer *send = find_send(mailbox, peer, frame->step);
-	if (send && send->state == SEND_STREAM && send->granted) { /* a paced receiver has room */
+	if (send && send->state == SEND_STREAM && send->granted) { /* the limit has risen */
 		send->granted = frame->total;
 		send_resume(send);
 	}
@@ -388,7 +386,7 @@ struct question {
 	uint64_t offers_seen;
 };
 
-/* An offer that the peer had not seen when it asked will find the receive by itself. */
+/* Repeats an offer only if the peer had seen it before asking. A newer one is still on its way. */
 static void offer_again(struct table_entry *entry, void *arg)
 {
 	const struct question *question = arg;

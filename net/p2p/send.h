@@ -1,19 +1,19 @@
-/* The sending end of messages, as the peer's queue and frames drive it. */
+/* The sending side of messages: posts sends, and handles the receiver's control frames. */
 #ifndef NET_P2P_SEND_H
 #define NET_P2P_SEND_H
 
 #include "net/p2p/transfer.h"
 
-/* These may finish at once, or fail the call. With a pace, the message's waiter is the pace's. */
+/* These may finish at once, or fail the call. With a pace, message->waiter must be the pace's. */
 void transfer_send(const struct message *message);
 void transfer_send_paced(const struct message *message, struct pace *pace);
 
-/* Sends an eager frame without a transfer, either whole and now or not at all. The peer may be
- * NULL. `flags` are as in struct post, and `repeats` is as in struct message. */
+/* The fast path: sends a whole eager message now, without a transfer, or returns false. `peer` may
+ * be NULL. `flags` are as in struct post, and `repeats` is as in struct message. */
 bool send_at_once(struct peer *peer, struct frame *frame, const void *data, unsigned flags,
 		  bool repeats);
 
-/* Puts a send that is under way, and may be paused, at the end of the queue. */
+/* Moves a paused or queued send to the end of its peer's queue. */
 void send_resume(struct transfer *send);
 
 bool send_on_completed(struct peer *peer, uint64_t ticket);

@@ -1,4 +1,4 @@
-/* What sends and receives have in common: how they are made, kept and ended. */
+/* Creates, posts and ends transfers. Sends and receives share this code. */
 #include "net/p2p/transfer.h"
 
 #include "net/wire/credit.h"
@@ -119,7 +119,7 @@ void transfer_fail(struct transfer *transfer, const struct error_info *error_inf
 
 	if (message_tagged(&transfer->message))
 		about.key = transfer->message.key;
-	/* What is left of a negotiation that has been conceded no longer matters. */
+	/* Ignore the failure of a negotiation message once the call has stopped negotiating. */
 	if (!transfer->message.signature.negotiation ||
 	    transfer->message.call->signature.negotiation)
 		call_fail(transfer->message.call, &about);

@@ -1,98 +1,100 @@
-/* A transfer: one end of one message. It belongs to a call, and tells a waiter when it is done. */
+/* A transfer is one side of one message. It belongs to a call, and reports to a waiter. */
 #ifndef NET_P2P_TRANSFER_H
 #define NET_P2P_TRANSFER_H
 
 #include "net/p2p/arrival.h"
 #include "net/p2p/context.h"
 
-/* Its task is scheduled when its last pending transfer finishes. One that fails does not count
- * down: the call fails instead. */
+/* Counts pending transfers, and schedules `task` when the last one finishes. A transfer that fails
+ * is not counted as finished; its call fails instead. */
 struct waiter {
 	struct task task;
 	unsigned pending;
 };
 
-/* What the caller says of a message. */
+/* The caller's description of a send or a receive. */
 struct message {
 	struct call *call;
 	struct waiter *waiter;
-	struct span data; /* what to send, or where to receive; a tagged receive's capacity */
+	struct span data; /* the buffer; for a tagged receive, its size is the capacity */
 	uint64_t key;     /* the tag, or the collective's sequence number */
-	uint32_t step;    /* of a collective: unique among its messages from one rank to another */
-	int rank;         /* in the context; -1 for a tagged receive from any */
+	uint32_t step;    /* numbers a collective's messages from one rank to another */
+	int rank;         /* in the context; -1 for a tagged receive from any source */
 	struct signature signature;
-	bool repeats; /* a send has the very bytes of the send before it */
-	bool alone;   /* a tagged receive's call succeeds as soon as the receive does */
-	bool streams; /* a receive's bytes are not needed soon, and go past the cache */
+	bool repeats; /* this send has the same payload as the previous one */
+	bool alone;   /* the call of this tagged receive succeeds as soon as the receive does */
+	bool streams; /* the received bytes are not needed soon, so they bypass the cache */
 
-	/* A receive may combine: data = operand op incoming, where the order cannot matter. */
+	/* If set, a receive reduces: data = operand op incoming. The op must be commutative. */
 	combine_fn *combine;
 	struct span operand;
 };
 
-/* Lets a tagged message of any size pass through a window of memory that moves along it. The
- * waiter's task is scheduled as bytes move, too. */
+/* A pace limits how many bytes of a tagged message may move. By raising the limit, its owner
+ * streams a large message through a small buffer. The waiter's task also runs as bytes move. */
 struct pace {
-	struct waiter waiter;      /* of this message alone */
+	struct waiter waiter;      /* counts only this message */
 	size_t limit;              /* bytes that may move: a multiple of PACE_UNIT, or all */
-	size_t moved;              /* and in the end, the message's size */
-	struct transfer *transfer; /* while the waiter is pending and the call has not failed */
+	size_t moved;              /* bytes moved so far; finally the message's size */
+	/* Valid while the waiter is pending and the call has not failed. */
+	struct transfer *transfer;
 
-	/* Of a receive: the bytes that have left the window, and the arrival that needs them if the
-	 * message has been given back. See match_to_restore. */
+	/* For a receive: the bytes that the owner has taken out of the buffer, and the arrival that
+	 * needs them again if the message has been given back. See match_to_restore. */
 	size_t consumed;
 	struct arrival *given_back;
 };
 
 enum transfer_state {
-	SEND_BEHIND,  /* is not offered yet, because of earlier messages with its tag */
-	SEND_OFFER,   /* its offer is queued */
-	SEND_OFFERED, /* waits to be asked for */
-	SEND_EAGER,   /* its credit is paid, and none of it has gone */
-	SEND_STREAM,  /* the peer expects its bytes */
-	SEND_KEPT,    /* waits to be read in place */
+	SEND_BEHIND,  /* not offered yet, because of earlier sends with the same tag */
+	SEND_OFFER,   /* the OFFER is queued */
+	SEND_OFFERED, /* waiting for a READY */
+	SEND_EAGER,   /* credit is spent, but nothing has been sent yet */
+	SEND_STREAM,  /* sending data */
+	SEND_KEPT,    /* all posted, but the link still uses the payload */
 	RECEIVE_POSTED,
 	RECEIVE_MATCHED,
-	RECEIVE_COMPLETE, /* is tagged, needs no more frames, and lasts until its call ends */
+	RECEIVE_COMPLETE, /* a tagged receive that has all its frames; kept until its call ends */
 };
 
 struct transfer {
 	struct outgoing outgoing; /* in one of the peer's lists */
 	struct list in_call, in_mailbox;
 	struct mailbox *mailbox;            /* while it is in one */
-	struct peer *peer;                  /* NULL while a receive from any has not matched */
-	void (*retract)(struct transfer *); /* of a send: undoes what it has begun */
+	struct peer *peer;                  /* NULL until an any-source receive is matched */
+	void (*retract)(struct transfer *); /* cancels a send */
 	enum transfer_state state;
 	bool zero_copy;
-	bool steps_aside; /* see send.c */
-	uint32_t granted; /* by a send's paced receiver, in PACE_UNITs; 0 for all */
+	bool steps_aside; /* later sends may finish first: see send.c */
+	uint32_t granted; /* the limit of the receiver's pace, in PACE_UNITs; 0 for none */
 	struct pace *pace;
 	size_t moved;
-	/* A send has the number of its last offer here, and a tagged receive its place in the order
+	/* For a send, the number of its last offer. For a tagged receive, its position in the order
 	 * of posting. */
 	uint64_t mark;
-	uint64_t ticket;         /* of the last payload of a send that the link has kept, or 0 */
-	struct arrival *arrival; /* that a tagged receive has taken, or NULL */
-	struct message message;  /* a tagged one's step becomes its number on the link */
+	uint64_t ticket;         /* of the last payload that the link has kept, or 0 */
+	struct arrival *arrival; /* the buffered message that a tagged receive has taken, or NULL */
+	struct message message;  /* if tagged, `step` becomes the message's number on the link */
 };
 
-/* A pending transfer in no queue or mailbox. NULL, with the call failed, if memory has run out. */
+/* Creates a pending transfer. If memory has run out, fails the call and returns NULL. */
 struct transfer *transfer_new(const struct message *message, struct peer *peer,
 			      enum transfer_state state);
-/* Puts it in one of its mailbox's lists. False, with the transfer failed, without memory. */
+/* Appends the transfer to a mailbox's list. Without memory, fails the transfer and returns
+ * false. */
 bool transfer_post(struct transfer *transfer, struct mailbox *mailbox, size_t list_offset);
 void transfer_unpost(struct transfer *transfer);
 
 void pace_attach(struct pace *pace, struct transfer *transfer);
 void pace_report(const struct transfer *transfer);
 
-/* Tells the sender of a matched receive how much it may send. */
+/* Sends the READY for a matched receive, with the limit of its pace. */
 void transfer_grant(struct transfer *receive);
 
-/* Tells its waiter that it is done. */
+/* Tells the waiter that the transfer has finished. */
 void transfer_count_down(struct transfer *transfer);
 
-/* Each of these frees it. */
+/* Each of these frees the transfer. */
 void transfer_finish(struct transfer *transfer);
 void transfer_cancel(struct transfer *transfer);
 COLD void transfer_fail(struct transfer *transfer, const struct error_info *error_info);
@@ -107,7 +109,7 @@ static inline struct net *message_net(const struct message *message)
 	return message->call->context->net;
 }
 
-/* The mailbox for a message to or from `peer`, if there is one yet. */
+/* The mailbox for a message to or from `peer`, or NULL if there is none yet. */
 static inline struct mailbox *message_mailbox(const struct message *message,
 					      const struct peer *peer)
 {
@@ -117,7 +119,7 @@ static inline struct mailbox *message_mailbox(const struct message *message,
 				   message->key, peer);
 }
 
-/* Copies or combines bytes of a message into its receive, starting at `offset`. */
+/* Copies or reduces `bytes` into the receive buffer, starting at `offset`. */
 static inline void message_take(const struct message *message, size_t offset, struct span bytes)
 {
 	struct span to = span_slice(message->data, offset, bytes.size);
@@ -134,7 +136,7 @@ static inline void message_take(const struct message *message, size_t offset, st
 		span_copy(to, bytes);
 }
 
-/* Takes the next piece of a receive's message. False if it does not fit. */
+/* Stores the next piece of a receive's message. Returns false if the piece does not fit. */
 static inline bool transfer_take(struct transfer *receive, const struct frame *frame,
 				 const void *payload)
 {
@@ -149,13 +151,13 @@ static inline bool transfer_take(struct transfer *receive, const struct frame *f
 	return true;
 }
 
-/* Whether the sender took back a lent payload while it was being read. */
+/* Whether the sender cancelled a zero-copy send while its payload was being read. */
 static inline bool payload_was_cancelled(const _Atomic uint16_t *cancelled)
 {
 	if (!cancelled)
 		return false;
-	/* Pairs with the fence in the link's withdraw: if any byte that was read came from after
-	 * the withdrawal, so does the flag. */
+	/* Pairs with the fence in the link's `cancel`: if any byte that was read was written after
+	 * the cancellation, the flag is visible too. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return *cancelled;
 }
@@ -170,7 +172,7 @@ static inline struct frame message_frame(const struct message *message, enum fra
 			      .signature = message->signature};
 }
 
-/* The peer at the other end, dialled if need be. NULL, with the call failed, without memory. */
+/* The message's peer, dialled if needed. Without memory, fails the call and returns NULL. */
 static inline struct peer *message_peer(const struct message *message)
 {
 	struct net *net = message_net(message);
@@ -183,7 +185,7 @@ static inline struct peer *message_peer(const struct message *message)
 	return peer;
 }
 
-/* Whether a message of this size is ever sent eagerly. Both ends can tell. */
+/* Whether a message of this size may be sent eagerly. Sender and receiver get the same answer. */
 bool eager_sized(const struct net *net, size_t bytes, bool tagged);
 
 #endif

@@ -4,9 +4,9 @@
 
 #include "runtime/base/units.h"
 
-#define RUN_AHEAD_BYTES (4 * MIB) /* of windows: several times what the lanes need */
-#define RUN_AHEAD_SMALL (4 * KIB) /* messages up to this may use all the credit */
-#define SPARE_ASKS 64             /* for receives that have ended: an eighth of a ring */
-#define TOMBSTONES 512 /* closed contexts whose late frames are recognised: 200 KiB at most */
+#define RUN_AHEAD_BYTES (4 * MIB) /* eager bytes in flight; several full pipelines */
+#define RUN_AHEAD_SMALL (4 * KIB) /* messages up to this size ignore RUN_AHEAD_BYTES */
+#define SPARE_ASKS 64             /* see ask.c; this many fill an eighth of a shm ring */
+#define TOMBSTONES 512 /* closed contexts that are remembered: 200 KiB at most */
 
 #endif

@@ -1,12 +1,12 @@
-/* A peer's life, its queue of frames, and its credit. */
+/* Creates and ends peers, sends their queued frames, and returns their credit. */
 #include "net/peer/peer.h"
 
 #include "net/tuning.h"
 
 #include <errno.h>
 
-#define REPAY_BYTES (1 * MIB) /* owed credit that is worth a frame of its own */
-#define GOSSIP_QUEUED 4096    /* frames of news for a peer that does not read */
+#define REPAY_BYTES (1 * MIB) /* this much owed credit gets a FRAME_CREDIT */
+#define GOSSIP_QUEUED 4096    /* peer_try_notify drops frames beyond this many */
 
 struct control_frame {
 	struct outgoing outgoing;
@@ -88,13 +88,13 @@ static void free_control(struct peer *peer, struct control_frame *control)
 	pool_return(peer->net->pool, control, sizeof(*control) + control->frame.length);
 }
 
-/* Only notices are left in the queue. */
+/* The caller has ended all transfers, so the queue holds only control frames. */
 static void disconnect(struct peer *peer)
 {
 	stop_dial(peer);
 	LIST_EACH(at, &peer->queue)
 		free_control(peer, OWNER(at, struct control_frame, outgoing.link));
-	if (peer->link) { /* it may be in the middle of delivering, so a task closes it */
+	if (peer->link) { /* the link may be delivering a frame now, so a task closes it */
 		peer->link->peer = NULL;
 		list_append(&peer->net->ended, &peer->link->ended);
 		peer->link = NULL;
@@ -134,7 +134,7 @@ NOINLINE void peer_end(struct peer *peer, enum cause cause)
 	if (!peer->lost)
 		peer->cause = cause;
 	if (!peer->net->dropped_out.cause &&
-	    !peer->dead) /* it may live, and will see the link close */
+	    !peer->dead) /* the peer may be alive, and will see the link close */
 		peer_disown(peer);
 	peer->undelivered = peer->net->state == NET_LEAVING && !peer->dead &&
 			    cause != CAUSE_FINALIZED && peer_has_undelivered(peer);
@@ -194,7 +194,7 @@ void peer_repay(struct peer *peer, size_t cost)
 {
 	peer->owed += cost;
 	if (peer->owed < MIN(peer->net->allowance / 4, REPAY_BYTES) || peer->credit_queued)
-		return; /* it rides on the next frame */
+		return; /* the next frame will carry the credit */
 	peer->credit_queued = true;
 	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
 }
@@ -266,7 +266,7 @@ void peers_free(struct net *net)
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
 
-		/* A link may keep room for a goodbye when the queue before it is stuck. */
+		/* Bypass a stuck queue, since a link may reserve room for a goodbye. */
 		if (peer->state == PEER_OPEN && peer->rank != net->rank &&
 		    (!peer->told_goodbye || !list_empty(&peer->queue)))
 			peer_post_header(peer, peer_goodbye(peer));

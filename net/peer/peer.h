@@ -1,7 +1,7 @@
-/* A peer is another rank, or this one, with its link, its queue of frames and its credit.
+/* A peer is a rank (possibly this one) with its link, its queue of outgoing frames and its credit.
  *
- * This module lies between the transports and the protocols of p2p/ and fault/, so that neither
- * side knows the other. Links report to it, and it passes their reports on to `net->handlers`. */
+ * This module separates the transports from the protocols of p2p/ and fault/. Links report their
+ * events to it, and it passes them on to `net->handlers`. */
 #ifndef NET_PEER_PEER_H
 #define NET_PEER_PEER_H
 
@@ -15,29 +15,29 @@ enum peer_state {
 	PEER_ENDED
 };
 
-/* Something in a peer's queue. Each gets one frame in its turn, so nothing small waits long behind
- * anything large. */
+/* An entry in a peer's queue. Entries take turns to post one frame each, so a small message never
+ * waits long behind a large one. */
 struct outgoing {
 	struct list link;
-	ssize_t (*post_next)(struct peer *, struct outgoing *); /* returns what the link did */
+	ssize_t (*post_next)(struct peer *, struct outgoing *); /* returns the result of `post` */
 };
 
 struct context;
 
-/* What the protocols do about the events of peers and contexts. net/dispatch.c fills it in. */
+/* The protocols' handlers for the events of peers and contexts. net/dispatch.c fills them in. */
 struct net_handlers {
 	/* These return false if the frame is malformed. `cancelled` is as for peer_receive. */
 	bool (*data)(struct peer *, const struct frame *, const void *payload,
 		     const _Atomic uint16_t *cancelled);
 	bool (*control[FRAME_TYPES])(struct peer *, const struct frame *, const void *payload);
-	/* See the functions of the same names below. */
+	/* See peer_destination, peer_completed and peer_broken below. */
 	struct span (*landing)(struct peer *, const struct frame *);
 	bool (*completed)(struct peer *, uint64_t ticket);
 	void (*broken)(struct peer *, enum loss why);
 	/* Fails the transfers that wait for the peer. */
 	void (*fail_transfers)(struct peer *, const struct error_info *);
 	void (*ended)(struct peer *);
-	/* Gives pending collectives a moment to use what a lost peer has sent, then fails them. */
+	/* Gives pending collectives a moment to use a lost peer's last frames, then fails them. */
 	void (*start_grace)(struct peer *lost);
 	void (*context_closed)(struct context *);
 	void (*context_freed)(struct context *);
@@ -49,45 +49,47 @@ struct peer {
 	enum peer_state state;
 	struct link *link; /* while open */
 	struct list queue;
-	struct list kept;   /* sends whose payload the link still uses, oldest first */
-	struct list paused; /* sends that have reached the limit of a pace, at either end */
+	struct list kept;   /* zero-copy sends whose payload the link still uses, oldest first */
+	struct list paused; /* sends that have reached the limit of a pace (see transfer.h) */
 
-	size_t credit;         /* what we may still send eagerly */
-	size_t held;           /* what its eager messages have cost, and we have not given back */
-	size_t owed;           /* the part of that which is free again */
-	uint32_t last_message; /* numbers tagged messages */
-	uint32_t waiting;      /* our sends that wait for its receives */
-	uint32_t tagged_sends; /* ours that still have bytes to send */
+	/* Credit is flow control for eager messages: the bytes of the peer's memory that this rank
+	 * may still fill. The peer returns credit as it frees that memory. */
+	size_t credit;
+	size_t held;           /* credit that the peer has spent here, and has not got back yet */
+	size_t owed;           /* the part of `held` that is free, and goes back with the next frame */
+	uint32_t last_message; /* the number of the last tagged message to the peer */
+	uint32_t waiting;      /* our rendezvous sends that wait for the peer's READY */
+	uint32_t tagged_sends; /* our tagged sends that still have bytes to send */
 	uint64_t offers_made, offers_seen;
-	uint32_t asks;  /* since its last offer */
-	bool asked_all; /* and the last of them was for every tag */
-	bool holding;   /* its sends wait for our receives, which therefore have to ask */
+	uint32_t asks;  /* ASK frames sent since the peer's last OFFER */
+	bool asked_all; /* one of those ASK frames was for every tag */
+	bool holding;   /* the peer has rendezvous sends waiting, so new receives must ask */
 	bool credit_queued;
 
-	bool linked; /* it has been open */
-	bool heard;  /* a frame has come */
+	bool linked; /* the link has been open at some time */
+	bool heard;  /* a frame has arrived from the peer */
 	bool told_goodbye;
-	bool lost; /* the job counts it as lost, though its link may still be draining */
-	bool dead; /* there is proof that it takes no part in any later agreement: see loss.h */
-	bool announced_dead; /* this rank has passed that proof on */
-	bool disowned;    /* this rank may go on without it, and so must not count as dead to it */
-	bool undelivered; /* its link broke during finalize, with data still due to it */
-	uint8_t cause;    /* once ended or lost */
+	bool lost; /* the job counts the peer as lost, though its link may still deliver frames */
+	bool dead; /* the peer is proven to take no part in any later agreement: see loss.h */
+	bool announced_dead; /* this rank has told the others that the peer is dead */
+	bool disowned;    /* see peer_disown */
+	bool undelivered; /* the link broke during finalize, before `due` was delivered */
+	uint8_t cause;    /* an enum cause, once the peer has ended or is lost */
 	uint8_t loss;
-	int dial_error;            /* an errno of this rank's own, from the last attempt */
-	unsigned controls;         /* in the queue */
-	struct link_position due;  /* the end of the last message of a successful operation */
-	struct delivery *delivery; /* the newest one for it, while that call is open */
+	int dial_error;            /* the errno of the last dial that failed for a local reason */
+	unsigned controls;         /* how many control frames are queued */
+	struct link_position due;  /* where the last message of a successful operation ends */
+	struct delivery *delivery; /* the newest record for this peer: see delivery.h */
 	struct connection *dial;
 	struct timer grace;
 	struct list known, unflushed;
 	uint64_t bytes_sent, bytes_received; /* of payload */
-	const char *transport;               /* the name of its link, once it has been open */
+	const char *transport;               /* the name of the link's class, once it has opened */
 };
 
 struct peer *peer_new(struct net *net, int rank);
 
-/* NULL if memory has run out, which collapses the net. */
+/* Returns the peer, creating it on first use. Without memory, drops out and returns NULL. */
 static inline struct peer *peer_of(struct net *net, int rank)
 {
 	struct peer *peer = net->peers[rank];
@@ -95,16 +97,17 @@ static inline struct peer *peer_of(struct net *net, int rank)
 	return peer ? peer : peer_new(net, rank);
 }
 
-/* Logs "rank 2 ", `event`, "rank 3 (node7, pid 4410)" and `more`. */
+/* Logs a line such as "rank 2 EVENT rank 3 (node7, pid 4410): MORE". */
 COLD void peer_log(const struct peer *peer, const char *event, const char *more);
 
-/* Starts to open the link, unless that has been done. */
+/* Starts to open the link, if the peer is still idle. */
 void peer_dial(struct peer *peer);
 void peer_open(struct peer *peer, struct link *link);
 
-/* Ends the link for good, and fails every transfer with this peer for `cause`. */
+/* Closes the link permanently, and fails every transfer with this peer with `cause`. */
 void peer_end(struct peer *peer, enum cause cause);
-/* From now on, the end of this rank is no proof to the peer that it is dead. */
+/* Disowns the peer: this rank may continue without it, so from now on the peer must not take the
+ * end of this rank as proof of death. net/fault/loss.h explains why. */
 void peer_disown(struct peer *peer);
 
 static inline struct frame peer_goodbye(const struct peer *peer)
@@ -112,15 +115,15 @@ static inline struct frame peer_goodbye(const struct peer *peer)
 	return (struct frame){.type = FRAME_GOODBYE, .total = !peer->disowned};
 }
 
-/* Why work that needs an ended or lost peer fails. */
+/* The error for an operation that needs an ended or lost peer. */
 struct error_info peer_error_info(const struct peer *peer);
 
-/* Puts something at the end of the queue, to be sent by a task. */
+/* Appends an entry to the peer's queue, which a task sends later. */
 void peer_enqueue(struct peer *peer, struct outgoing *outgoing);
 
-/* Queues a copy of a frame that has to arrive. */
+/* Queues a copy of a control frame. `peer` may be NULL. */
 void peer_notify(struct peer *peer, const struct frame *frame, const void *payload);
-/* Likewise for news that a probe would bring again, which is dropped when much is queued. */
+/* Like peer_notify, but drops the frame if the queue is long. A FRAME_PROBE recovers from that. */
 void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload);
 
 /* Posts one frame on the open link, bypassing the queue. */
@@ -130,7 +133,7 @@ static inline ssize_t peer_post(struct peer *peer, struct frame *frame, struct p
 
 	frame->credit = (uint32_t)owed;
 	frame->holding = peer->waiting > 0;
-	peer->owed = 0; /* first, since the link to oneself delivers at once */
+	peer->owed = 0; /* before the post, since the link to this rank itself delivers inside it */
 	peer->held -= owed;
 
 	ssize_t sent = peer->link->class->post(peer->link, frame, post);
@@ -143,7 +146,6 @@ static inline ssize_t peer_post(struct peer *peer, struct frame *frame, struct p
 	return sent;
 }
 
-/* Likewise for a frame without a payload. */
 static inline ssize_t peer_post_header(struct peer *peer, struct frame frame)
 {
 	return peer_post(peer, &frame, &(struct post){0});
@@ -154,7 +156,7 @@ static inline bool peer_believes(const struct peer *peer, const struct frame *fr
 	return frame->credit <= peer->net->allowance - peer->credit;
 }
 
-/* Notes what every frame tells of its sender. */
+/* Applies the header fields that every frame carries, and counts the received bytes. */
 static inline void peer_hear(struct peer *peer, const struct frame *frame)
 {
 	peer->heard = true;
@@ -163,7 +165,7 @@ static inline void peer_hear(struct peer *peer, const struct frame *frame)
 	peer->credit += frame->credit;
 }
 
-/* For a link that was given POST_MORE: has its `push` called by net_push. */
+/* A link that was given POST_MORE calls this, so that net_push later calls its `push`. */
 static inline void link_defer(struct net *net, struct link *link)
 {
 	if (!link->deferred) {
@@ -173,7 +175,7 @@ static inline void link_defer(struct net *net, struct link *link)
 	}
 }
 
-/* Must follow posts with POST_MORE, before the lock is released. */
+/* Wakes the peers after posts with POST_MORE. It must be called before the lock is released. */
 static inline void net_push(struct net *net)
 {
 	for (struct link *link; (link = net->deferred);) {
@@ -183,36 +185,36 @@ static inline void net_push(struct net *net)
 	}
 }
 
-/* The most memory that an eager message can take up at its receiver, as the pool rounds it. */
+/* The credit that an eager message costs: the most pool memory that its receiver needs for it. */
 static inline size_t eager_cost(size_t bytes)
 {
 	return 384 + (bytes <= 64 ? 64 : (size_t)1 << (64 - __builtin_clzl(bytes - 1)));
 }
 
-/* Gives back the credit of an eager message whose memory is free again. */
+/* Returns the credit of an eager message to its sender, once the message's memory is free. */
 void peer_repay(struct peer *peer, size_t cost);
 
 /* Whether closing the peer's link now could lose data of a successful operation. */
 bool peer_has_undelivered(struct peer *peer);
 
-/* The rest is what a link reports. */
+/* Links call the following functions to report their events. */
 
-/* A frame has arrived. A link may hand a data frame over in pieces, each as a frame of its own. If
- * the sender has kept the payload, it is good only if `*cancelled` is still 0 after it was read. */
+/* A frame has arrived. A link may pass a data frame in pieces, each as a frame of its own. In a
+ * zero-copy send, the payload is valid only if `*cancelled` is still 0 after it has been read. */
 void peer_receive(struct peer *peer, const struct frame *frame, const void *payload,
 		  const _Atomic uint16_t *cancelled);
 
-/* The address to which the next bytes of a data frame would be copied, or an empty span. A link may
- * read them straight there, and then passes that address to peer_receive. */
+/* Returns the buffer into which the next bytes of a data frame would be copied, or an empty span. A
+ * link may read them directly into it, and then passes that address to peer_receive. */
 static inline struct span peer_landing(struct peer *peer, const struct frame *frame)
 {
 	return peer->net->handlers->landing(peer, frame);
 }
 
-/* The link has room again. True if any queued frame was posted. */
+/* The link has room again. Returns true if any queued frame was posted. */
 bool peer_flush(struct peer *peer);
 
-/* The payloads with tickets up to this one are free. True if that has finished a send. */
+/* The kept payloads with tickets up to `ticket` are free. Returns true if that finished a send. */
 static inline bool peer_completed(struct peer *peer, uint64_t ticket)
 {
 	return peer->net->handlers->completed(peer, ticket);

@@ -1,6 +1,6 @@
 /* A transport opens links. Each is one row of the table in net/transport/table.c, and the rest of
- * the library knows it only through this struct. All members but `reaches` and `dial` may be NULL.
- */
+ * the library knows it only through this struct. All members but `reaches` and `dial` may be
+ * NULL. */
 #ifndef NET_PEER_TRANSPORT_H
 #define NET_PEER_TRANSPORT_H
 
@@ -17,14 +17,14 @@ struct transport {
 	/* Called once all endpoints are known, and before any link is opened. */
 	tutti_status (*start)(struct net *, struct error *);
 
-	/* The first transport in the table that reaches a rank carries all frames to it. */
+	/* The first transport in the table that reaches a rank carries all frames to that rank. */
 	bool (*reaches)(const struct net *, int rank);
-	/* Opens a link with peer_open. If that takes time, it keeps its state in `peer->dial`, and
-	 * `stop_dial` frees that. */
+	/* `dial` opens a link and reports it with peer_open. If that takes time, it keeps its state
+	 * in `peer->dial`, which `stop_dial` frees. */
 	void (*dial)(struct peer *);
 	void (*stop_dial)(struct peer *);
 
-	/* Sends the frames that it has held back under POST_BATCH. */
+	/* Sends the frames that POST_BATCH has allowed it to delay. */
 	void (*flush)(struct net *);
 	void (*stop_listening)(struct net *);
 	/* Called after the last link has closed, even if the transport was never started. */
@@ -36,7 +36,6 @@ struct transport {
 	for (const struct transport *const *row = (table); *(row); (row)++) \
 		if ((*(row))->function)
 
-/* The transport for a rank, or NULL if none reaches it. */
 static inline const struct transport *transport_to(const struct net *net, int rank)
 {
 	const struct transport *const *row = net->transports;

@@ -4,6 +4,6 @@
 
 #include "runtime/base/units.h"
 
-#define LOCAL_FRAME_BYTES (256 * KIB) /* of lent memory, or to oneself */
+#define LOCAL_FRAME_BYTES (256 * KIB) /* the largest zero-copy frame, or frame to oneself */
 
 #endif

@@ -1,5 +1,5 @@
-/* Why an operation failed, as data. A collective's error info travels to the other ranks, and each
- * of them words it for its own user. Ranks here are numbered as in the world. */
+/* Describes why an operation failed. The error info of a collective is sent to the other ranks, and
+ * each of them turns it into a message for its own user. All ranks here are world ranks. */
 #ifndef NET_WIRE_ERROR_INFO_H
 #define NET_WIRE_ERROR_INFO_H
 
@@ -9,20 +9,20 @@
 
 enum cause {
 	CAUSE_NONE,
-	/* What happened on `rank`. */
+	/* The operation failed on `rank`. */
 	CAUSE_ABORTED,
-	CAUSE_TIMED_OUT, /* with `late` */
+	CAUSE_TIMED_OUT, /* `late` lists the ranks that held it up */
 	CAUSE_BAD_ARGUMENT,
 	CAUSE_SYSTEM,    /* `code` is an errno */
-	CAUSE_FORGOTTEN, /* it ended the operation too long ago to say how */
-	/* What happened to `rank`. */
+	CAUSE_FORGOTTEN, /* `rank` ended the operation, and no longer has its outcome */
+	/* `rank` is no longer in the job. */
 	CAUSE_LOST, /* `code` is an enum loss */
 	CAUSE_FINALIZED,
-	CAUSE_GONE,     /* finalized or died, before we had a link to it */
-	CAUSE_EXPELLED, /* it has told us that the others count us as lost */
-	/* With `sides`. */
+	CAUSE_GONE,     /* it finalized or died before this rank had a link to it */
+	CAUSE_EXPELLED, /* `rank` reported that the job counts this rank as lost */
+	/* Two calls differ, and `sides` describes both. */
 	CAUSE_MISMATCH,
-	CAUSE_TOO_LARGE, /* of a tagged message, as is the next: the sender's side comes first */
+	CAUSE_TOO_LARGE, /* this and the next are for tagged messages: sides[0] is the sender */
 	CAUSE_WRONG_TYPE,
 	CAUSES,
 };
@@ -36,10 +36,10 @@ enum loss {
 };
 
 enum lateness {
-	LATE_NOT_CALLED, /* it answers, and has not called */
-	LATE_UNKNOWN,    /* it does not answer, and is not known to have called */
-	LATE_SILENT,     /* it has called, and does not answer */
-	LATE_SLOW,       /* we were waiting for it */
+	LATE_NOT_CALLED, /* the rank responds, but has not called the operation */
+	LATE_UNKNOWN,    /* it does not respond, and is not known to have called the operation */
+	LATE_SILENT,     /* it has called the operation, but does not respond */
+	LATE_SLOW,       /* this rank was still waiting for a message from or to it */
 	LATENESSES,
 };
 
@@ -52,14 +52,14 @@ struct side {
 	int32_t rank;
 	uint32_t unused;
 	struct signature signature;
-	char details[DETAILS_SIZE]; /* what the digest stands for; only that rank can fill it in */
+	char details[DETAILS_SIZE]; /* the arguments behind the digest, filled in by `rank` */
 };
 
 struct error_info {
 	uint32_t cause;
 	int32_t rank;
 	int32_t code;
-	uint32_t late_count; /* may be more than are named */
+	uint32_t late_count; /* may exceed LATE_NAMED */
 	uint64_t key;        /* the sequence number of a mismatch, or a message's tag */
 	union {
 		struct {
@@ -70,7 +70,7 @@ struct error_info {
 	};
 };
 
-/* The bytes that are sent. Only a mismatch needs the whole struct. */
+/* How many bytes of a struct error_info are sent. Only a mismatch needs the whole struct. */
 static inline size_t error_info_size(uint32_t cause)
 {
 	const struct error_info *error_info = NULL;
@@ -86,7 +86,7 @@ static inline bool error_info_is_absence(const struct error_info *error_info)
 	       error_info->cause == CAUSE_GONE;
 }
 
-/* Adds a rank to those that were late, unless it is named already. */
+/* Adds a rank to `late`, unless it is listed already. */
 static inline void error_info_blame(struct error_info *error_info, int rank, enum lateness how)
 {
 	for (uint32_t i = 0; i < error_info->late_count && i < LATE_NAMED; i++)

@@ -1,4 +1,4 @@
-/* Words the refusal of another version. */
+/* Builds the error message for a process that runs another protocol version. */
 #include "net/wire/version.h"
 
 tutti_status version_refuse(struct error *error, uint64_t theirs, const char *format, ...)
@@ -8,7 +8,7 @@ tutti_status version_refuse(struct error *error, uint64_t theirs, const char *fo
 	va_start(args, format);
 	error_vset(error, TUTTI_UNSUPPORTED, format, args);
 	va_end(args);
-	if (theirs > UINT16_MAX) /* a small number, read from its wrong end */
+	if (theirs > UINT16_MAX) /* a small number with its bytes swapped */
 		error_append(error, " has another byte order; all hosts need the same");
 	else
 		error_append(error,

@@ -1,4 +1,4 @@
-/* What dialling and accepting share. */
+/* The code that dialling and accepting a connection share. */
 #include "net/transport/connect/connection.h"
 
 #include "net/transport/shm/shm_link.h"

@@ -1,4 +1,4 @@
-/* A connection: a socket on its way to being a link, at the dialling or the accepting end. */
+/* A connection is a socket that is being set up as a link, at the dialling or the accepting end. */
 #ifndef NET_TRANSPORT_CONNECT_CONNECTION_H
 #define NET_TRANSPORT_CONNECT_CONNECTION_H
 
@@ -7,8 +7,8 @@
 
 struct connection {
 	struct net *net;
-	struct peer *peer; /* whom we dial; NULL for a stranger who has dialled us */
-	struct list link;  /* a stranger's, in the listener's list */
+	struct peer *peer; /* the peer being dialled; NULL for an accepted connection */
+	struct list link;  /* in the listener's list, for an accepted connection */
 	struct watch watch;
 	struct timer timer;
 	struct handshake handshake;
@@ -19,27 +19,26 @@ struct connection {
 	} awaits;
 	bool local;
 	int64_t backoff;
-	int64_t silent_at; /* when a host that has not answered any attempt is lost; else 0 */
+	int64_t silent_at; /* when the peer is lost if its host answers no attempt, or 0 */
 
-	/* Once the link is open, the dialler goes on to add its further rails, one by one. */
+	/* Once the link is open, the dialler adds its further rails (see rails.h) one by one. */
 	unsigned rail;
-	union address rails[RAILS_MAX]; /* the peer's */
+	union address rails[RAILS_MAX]; /* the peer's addresses */
 	unsigned failures;              /* on this rail */
 };
 
-/* The Unix socket of the endpoint's rank. Returns a descriptor, or minus an errno. */
+/* Listens on or connects to the endpoint's Unix socket. Returns a descriptor, or minus an errno. */
 int local_socket(const struct endpoint *endpoint, bool listens);
 
-/* NULL if memory has run out. */
 struct connection *connection_new(struct net *net, struct peer *peer, bool local);
 void connection_free(struct connection *connection);
 
-/* Starts the handshake on a socket. Returns 0, or an errno after it has closed the socket. */
+/* Starts the handshake on a socket. Returns 0, or closes the socket and returns an errno. */
 int connection_attach(struct connection *connection, int fd, const struct endpoint *acceptor,
 		      void (*ready)(struct watch *, unsigned));
 void connection_detach(struct connection *connection);
 
-/* Returns 0 when the link has the socket, and else an errno, with the socket left to close. */
+/* Turns the socket into a link and returns 0, or returns an errno; the caller then closes it. */
 int connection_link(struct connection *connection, int rank, struct link **link);
 
 #endif

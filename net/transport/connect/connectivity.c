@@ -1,4 +1,4 @@
-/* A knock is a TCP connection that is closed at once. The peer's kernel answers it. */
+/* A probe is a TCP connection that is closed at once, so only the peer's kernel has to answer. */
 #include "net/transport/connect/connectivity.h"
 
 #include "runtime/base/units.h"
@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define KNOCK_TIME (3500 * MILLISECOND) /* at another host: TCP tries at 0, 1 and 3 s */
+#define KNOCK_TIME (3500 * MILLISECOND) /* TCP sends a SYN at 0, 1 and 3 s */
 #define KNOCKS_AT_ONCE 256
 
 static bool are_neighbours(const struct endpoint *a, const struct endpoint *b)
@@ -14,7 +14,7 @@ static bool are_neighbours(const struct endpoint *a, const struct endpoint *b)
 	return (a->host && a->host == b->host) || address_is_same_host(&a->tcp, &b->tcp);
 }
 
-/* The latest host first, since ranks are mostly placed in order. NULL if memory has run out. */
+/* Finds or adds the probe of a host, searching backwards as ranks are mostly placed in order. */
 static struct knock *knock_for(struct connectivity *connectivity, const struct endpoint *endpoint)
 {
 	for (size_t i = connectivity->count; i-- > 0;)
@@ -30,7 +30,7 @@ static struct knock *knock_for(struct connectivity *connectivity, const struct e
 	return &more[connectivity->count++];
 }
 
-/* A host's nth rank knocks at the nth of each other host, so that all their ports are tried. */
+/* The nth rank of a host probes the nth rank of each other host, so that all ports are tried. */
 static bool choose_doors(struct connectivity *connectivity)
 {
 	const struct net *net = connectivity->net;
@@ -78,7 +78,7 @@ static void on_answer(struct watch *watch, unsigned events)
 		end_knock(OWNER(watch, struct knock, watch), socket_error(watch->fd));
 }
 
-/* This process may have been kept from hearing the answer. */
+/* Checks the socket once more, since this process may not have run when the answer came. */
 static void on_silence(struct timer *timer)
 {
 	struct knock *knock = OWNER(timer, struct knock, silence);
@@ -107,8 +107,8 @@ static void start_knock(struct knock *knock)
 		timer_start(loop, &knock->silence, loop_now(loop) + KNOCK_TIME, on_silence);
 }
 
-/* With a path blocked, init may well fail. It must not shut this rank's listener before the others
- * have knocked, nor take its whole timeout to fail. */
+/* Starts more probes, or finishes. If a path is blocked, init will probably fail: keep the listener
+ * open until the other ranks have probed it, and then shorten init's deadline. */
 static void go_on(struct timer *timer)
 {
 	struct connectivity *connectivity = OWNER(timer, struct connectivity, step);

@@ -1,6 +1,5 @@
-/* For the doctor: between the meeting and the first link, a rank knocks at one listener on every
- * other host. Links open on first use and from either end, so init alone tries few of these paths.
- */
+/* The connectivity probe of `tutti doctor`. After the bootstrap, each rank connects to one listener
+ * on every other host. Links open on first use, so init alone would test few of these paths. */
 #ifndef NET_TRANSPORT_CONNECT_CONNECTIVITY_H
 #define NET_TRANSPORT_CONNECT_CONNECTIVITY_H
 
@@ -9,14 +8,14 @@
 struct knock {
 	struct connectivity *connectivity;
 	int rank;
-	struct endpoint endpoint; /* that rank's, since it is read after the net has gone */
+	struct endpoint endpoint; /* a copy, because it is read after the net has been freed */
 	int code;                 /* 0 or an errno */
-	unsigned seen;            /* ranks of that host, while the listeners are chosen */
+	unsigned seen;            /* counts that host's ranks while the listeners are chosen */
 	struct watch watch;
 	struct timer silence;
 };
 
-/* It starts as zeros. Its owner frees `knocks`, once init is over. */
+/* Zero it before use. Its owner frees `probes` once init is over. */
 struct connectivity {
 	struct net *net;
 	int rank;
@@ -28,10 +27,10 @@ struct connectivity {
 	struct timer step;
 };
 
-/* `done` runs from the loop. False if memory has run out. */
+/* Starts the probes; the loop later calls `done`. Returns false if memory has run out. */
 bool connectivity_start(struct connectivity *connectivity, struct net *net,
 			void (*done)(struct net *));
-/* At any point. NULL is ignored. */
+/* May be called at any time, also with NULL. */
 void connectivity_stop(struct connectivity *connectivity);
 
 #endif

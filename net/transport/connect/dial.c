@@ -1,6 +1,6 @@
-/* Dialling. A dialler that is hung up on tries again, and only a refused connection means that the
- * peer is gone. A TCP link opens with one connection, and gets its liveness connection and
- * its further rails while it works. */
+/* A dialler whose connection is closed tries again. Only a refused connection means that the peer
+ * is gone. A TCP link opens with one connection, and gets its liveness connection and its further
+ * rails while it is already in use. */
 #include "net/transport/connect/dial.h"
 
 #include "net/transport/connect/connection.h"
@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #define REDIAL_SHORTEST MILLISECOND
-#define RAIL_CONNECT_TIME (5 * SECOND) /* for a further rail: time for two lost SYNs */
-#define RAIL_DIALS 50                  /* that are refused or hung up on, in about as long */
+#define RAIL_CONNECT_TIME (5 * SECOND) /* for a further rail; allows two lost SYNs */
+#define RAIL_DIALS 50                  /* refused or closed attempts; they take about as long */
 
 static void dial(struct timer *timer);
 
@@ -58,7 +58,7 @@ static void dial_next_rail(struct connection *connection)
 	redial(connection);
 }
 
-/* The link works without it. One warning for each rail is enough, as a host has many peers. */
+/* The link continues without this rail. Only its first failure is a warning, not one per peer. */
 static void give_up_rail(struct connection *connection, int code)
 {
 	struct net *net = connection->net;
@@ -80,8 +80,7 @@ static void give_up_rail(struct connection *connection, int code)
 	dial_next_rail(connection);
 }
 
-/* Even a refusal is tried again: a peer that is leaving ends the link meanwhile, with no warning.
- */
+/* Retries even a refusal: if the peer is finalizing, the link ends meanwhile, with no warning. */
 static void rail_failed(struct connection *connection, int code)
 {
 	struct net *net = connection->net;
@@ -115,10 +114,9 @@ static void rail_welcomed(struct connection *connection)
 	dial_next_rail(connection);
 }
 
-/* The connection may be gone afterwards. The kernel calls a host unreachable within seconds, or at
- * once while an interface is down. Only init takes its word, since a wrong address is likelier
- * then.
- */
+/* May free the connection. The kernel reports a host unreachable within seconds, or at once while
+ * an interface is down. That is final only during init, when a wrong address is the likely
+ * cause. */
 static void dial_failed(struct connection *connection, int code)
 {
 	struct peer *peer = connection->peer;
@@ -147,7 +145,7 @@ static void dial_failed(struct connection *connection, int code)
 	case EPIPE:
 	case EINTR:
 		break;
-	default: /* our own trouble, which may pass: only the work that waits now fails */
+	default: /* a local error that may pass: fail only the transfers that wait now */
 		peer->dial_error = code;
 		net->handlers->fail_transfers(peer, &(struct error_info){.cause = CAUSE_SYSTEM,
 									 .rank = net->rank,
@@ -163,12 +161,12 @@ static void welcomed(struct connection *connection)
 	struct link *link;
 	int code = connection_link(connection, peer->rank, &link);
 
-	if (code) { /* the peer has the link, and will never take another */
+	if (code) { /* the peer has opened its end of the link, and will never accept another */
 		close(connection->handshake.socket);
 		net_fail(peer->net, code);
 		return;
 	}
-	peer->dial = NULL; /* which keeps the connection from being freed */
+	peer->dial = NULL; /* so that peer_open does not free the connection */
 	peer_open(peer, link);
 	peer->dial = connection;
 	peer->heard = true;
@@ -193,7 +191,7 @@ static void on_answer(struct connection *connection)
 	}
 }
 
-/* A stopped rank may take any time to answer, but its host must not fall silent meanwhile. */
+/* A stopped rank may take any time to answer the handshake, but its host must keep responding. */
 static void check_host(struct timer *timer)
 {
 	struct connection *connection = OWNER(timer, struct connection, timer);
@@ -228,7 +226,7 @@ static void on_dialled(struct watch *watch, unsigned events)
 		code = hearing == HEARD_END ? ECONNRESET : ETIMEDOUT;
 	} else if (hearing == HEARD_STRANGER ||
 		   (hearing == HEARD_HELLO && handshake->heard.rank != connection->peer->rank)) {
-		code = ECONNREFUSED; /* somebody else has its port now */
+		code = ECONNREFUSED; /* another process now listens on the peer's port */
 	} else if (hearing == HEARD_HELLO && connection->awaits == CHALLENGED) {
 		connection->awaits = ANSWERED;
 		code = handshake_say(handshake, ANSWER_NONE);
@@ -239,7 +237,7 @@ static void on_dialled(struct watch *watch, unsigned events)
 		dial_failed(connection, code);
 }
 
-/* A rank that is stopped still has its kernel complete the connection. */
+/* The connect timed out. That means a silent host, since the kernel connects for a stopped rank. */
 static void on_connect_silent(struct timer *timer)
 {
 	struct connection *connection = OWNER(timer, struct connection, timer);
@@ -248,7 +246,7 @@ static void on_connect_silent(struct timer *timer)
 		dial_failed(connection, ETIMEDOUT);
 }
 
-/* A further rail starts from its own interface's address, which rules of routing can go by. */
+/* A further rail binds to its own interface's address, so that source-based routing applies. */
 static int connect_socket(const struct connection *connection, const struct endpoint *endpoint)
 {
 	if (connection->rail && connection->rail != LIVENESS_RAIL)

@@ -1,10 +1,10 @@
-/* Opening a link from this end. */
+/* Opens a link by connecting to the peer's listener. */
 #ifndef NET_TRANSPORT_CONNECT_DIAL_H
 #define NET_TRANSPORT_CONNECT_DIAL_H
 
 #include "net/peer/peer.h"
 
-/* Dials until the peer is open, with all its rails, or ended, unless dial_stop comes first. */
+/* Dials until the link is open with all its rails, the peer has ended, or dial_stop is called. */
 void dial_start(struct peer *peer);
 void dial_stop(struct peer *peer);
 

@@ -1,4 +1,4 @@
-/* Says, hears and checks hellos. */
+/* Sends, receives and authenticates the hellos of a handshake. */
 #include "net/transport/connect/handshake.h"
 
 #include "runtime/base/standard_files.h"
@@ -13,7 +13,7 @@ union control {
 	char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-/* What a proof covers: the hello itself, whom it is for, and their fresh challenge. */
+/* The data that a proof signs: the hello, the rank that it is for, and that rank's challenge. */
 struct claim {
 	struct hello hello;
 	uint8_t challenge[16];
@@ -126,7 +126,8 @@ enum hearing handshake_hear(struct handshake *handshake, bool first)
 	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
 		return HEARD_SILENCE;
 	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
-		return HEARD_PART; /* a dialler that hung up on a welcome would get no other */
+		/* Retry: a dialler that closed on a welcome would not get another. */
+		return HEARD_PART;
 	if (got <= 0)
 		return HEARD_END;
 	take_files(handshake, &message);

@@ -1,5 +1,5 @@
-/* Listening and accepting. Two ranks may dial each other at once: the lower one then hangs up on
- * the higher, and the higher gives up its own dial when it accepts the lower's. */
+/* Listens for and accepts connections. If two ranks dial each other at once, the lower rank's dial
+ * wins: it closes the incoming connection, and the higher rank abandons its own dial. */
 #include "net/transport/connect/listener.h"
 
 #include "net/socket/interfaces.h"
@@ -24,9 +24,9 @@ struct entrance {
 
 struct listener {
 	struct net *net;
-	struct entrance entrances[RAILS_MAX + 2]; /* with the Unix socket and the other family */
+	struct entrance entrances[RAILS_MAX + 2]; /* 2 more: Unix and the other IP family */
 	size_t entrance_count;
-	struct list strangers; /* oldest first */
+	struct list strangers; /* accepted connections, oldest first */
 	size_t stranger_count;
 };
 
@@ -157,8 +157,9 @@ static void on_entrance(struct watch *watch, unsigned events)
 	}
 }
 
-/* Ranks can pass each other a file if they share a kernel, a network namespace, in which abstract
- * sockets live, and a user. A wrong guess only costs a dial, after which TCP takes over. */
+/* Computes the host id. Ranks can pass each other a file if they share a kernel, a user and a
+ * network namespace (for abstract sockets). A false match only costs one dial before TCP is
+ * used. */
 static void identify_host(struct endpoint *endpoint, bool shares_memory)
 {
 	char boot[64] = "";
@@ -197,7 +198,8 @@ static int open_local(struct listener *listener, struct endpoint *endpoint)
 	return 0;
 }
 
-/* Fills in the port. Returns 0 or an errno. */
+/* Listens on a free port of the allowed range, and stores it in `address`. Returns 0 or an
+ * errno. */
 static int listen_at(struct listener *listener, union address *address)
 {
 	struct port_range ports = listener->net->settings.ports;
@@ -212,7 +214,7 @@ static int listen_at(struct listener *listener, union address *address)
 	return fd < 0 ? -fd : 0;
 }
 
-/* Peers that have only one family can then reach a rank that has both. */
+/* Listens on both IPv4 and IPv6 where possible, for peers that have only one of them. */
 static void open_other_family(struct listener *listener, struct endpoint *endpoint)
 {
 	union address other;
@@ -222,7 +224,7 @@ static void open_other_family(struct listener *listener, struct endpoint *endpoi
 		endpoint->tcp_other = other;
 }
 
-/* An address that is listed again shares the socket. */
+/* Rails with the same address share one listening socket. */
 static tutti_status open_rail(struct listener *listener, unsigned rail, struct error *error)
 {
 	union address *rails = listener->net->rails;

@@ -5,8 +5,8 @@
 #include "net/transport/shm/shm_link.h"
 #include "net/transport/tcp/tcp_link.h"
 
-/* A link opens on first use, which would be late to learn that two hosts share no family. One peer
- * that has only the other family stands for all. */
+/* Fails init if this rank has only IPv4 and a peer only IPv6, or the reverse, with no route. Links
+ * open on first use, which would find that out too late. Checking one such peer is enough. */
 static tutti_status check_families(const struct net *net, struct error *error)
 {
 	const struct endpoint *own = &net->endpoints[net->rank];

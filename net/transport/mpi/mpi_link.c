@@ -1,6 +1,6 @@
-/* Each frame is one MPI message, from a private copy to a private copy, because MPI cannot be made
- * to let go of a buffer. MPI has no descriptor either, so a timer ends every sleep of the loop, and
- * the longer nothing has happened, the later. */
+/* The MPI transport. Each frame is one MPI message between private buffers, because MPI cannot be
+ * made to release a buffer early. MPI has no descriptor to sleep on either, so a timer wakes the
+ * loop to poll it, at intervals that grow while nothing happens. */
 #include "net/transport/mpi/mpi_link.h"
 
 #include "net/transport/mpi/mpi_load.h"
@@ -10,29 +10,29 @@
 
 #include <errno.h>
 
-#define MPI_FRAME_BYTES (256 * KIB) /* one window */
-#define MPI_PARCEL_COST KIB         /* what a message counts as, beyond its size */
-#define MPI_LINKED_RANKS 256        /* up to here, a goodbye to every rank is cheap */
+#define MPI_FRAME_BYTES (256 * KIB) /* one chunk of a collective */
+#define MPI_PARCEL_COST KIB         /* added to each message's size in `in_flight` */
+#define MPI_LINKED_RANKS 256        /* up to this size, all links open at init */
 #define MPI_POLLS_PER_LOOK 3
-#define MPI_PAUSE_SHARE 8 /* a sleep lasts this part of the time since anything happened */
+#define MPI_PAUSE_SHARE 8 /* a sleep lasts the idle time divided by this */
 #define MPI_PAUSE_SHORTEST (50 * MICROSECOND)
-#define MPI_PAUSE_LONGEST (25 * MILLISECOND) /* a look costs a waiting rank about 0.1 ms */
+#define MPI_PAUSE_LONGEST (25 * MILLISECOND) /* a wake-up costs about 0.1 ms */
 
 enum {
 	HEADER = sizeof(struct frame)
 };
 
-/* All of a rank's MPI links, as one source. */
+/* All of a rank's MPI links, which the loop polls as one source. */
 struct mpi {
 	struct source source;
 	struct net *net;
 	const struct mpi_plugin *plugin;
 	struct port *port;
-	struct list busy;    /* links with parcels */
-	struct list orphans; /* parcels of links that have closed */
+	struct list busy;    /* links with messages in flight */
+	struct list orphans; /* unfinished buffers of links that have closed */
 	struct timer look;
 	int64_t stirred_at;
-	bool stirred; /* something has happened since then */
+	bool stirred; /* there has been activity since `active_at` */
 };
 
 struct mpi_link {
@@ -40,11 +40,11 @@ struct mpi_link {
 	struct mpi *mpi;
 	int rank;
 	struct list busy;
-	struct list outgoing, incoming; /* parcels, oldest first */
-	uint64_t sent, done;            /* parcels that have entered `outgoing`, and left it */
-	size_t in_flight;               /* what `outgoing` costs */
-	size_t unconfirmed;             /* the cost of the parcels since the last confirmed one */
-	bool parted;                    /* one end has told the other that nothing follows */
+	struct list outgoing, incoming; /* buffers, oldest first */
+	uint64_t sent, done;            /* how many buffers have entered and left `outgoing` */
+	size_t in_flight;               /* the sum of cost_of over `outgoing` */
+	size_t unconfirmed;             /* the cost sent since the last confirmed message */
+	bool parted;                    /* a goodbye or an empty message has been exchanged */
 };
 
 static size_t cost_of(const struct parcel *parcel)
@@ -68,7 +68,7 @@ static void parcel_free(struct mpi *mpi, struct parcel *parcel)
 	pool_return(mpi->net->pool, parcel, sizeof(*parcel) + parcel->size);
 }
 
-/* Removes and returns the first parcel of a list, if MPI is done with it. */
+/* Removes and returns the first buffer of a list, if MPI has finished with it. */
 static struct parcel *take_done(struct mpi *mpi, struct list *parcels)
 {
 	if (list_empty(parcels) ||
@@ -84,8 +84,9 @@ static void mark_busy(struct mpi_link *self)
 	self->mpi->stirred = true;
 }
 
-/* MPI calls a small message done at once, and may queue any number of them. A confirmed one now and
- * then bounds that, and the goodbye's confirmation proves that all before it has arrived. */
+/* MPI completes small sends at once, and may queue any number of them. An occasional confirmed
+ * (synchronous) send bounds that queue. Confirming the goodbye proves that all frames have
+ * arrived. */
 static ssize_t mpi_post(struct link *link, struct frame *frame, struct post *post)
 {
 	struct span payload = post->payload;
@@ -128,7 +129,7 @@ static void mpi_position(struct link *link, struct link_position *position)
 	position->at[0] = ((struct mpi_link *)link)->sent;
 }
 
-/* MPI delivers what it has called done, in MPI_Finalize at the latest. */
+/* MPI delivers a send that it has completed, in MPI_Finalize at the latest. */
 static bool mpi_delivered(struct link *link, const struct link_position *position)
 {
 	return position->at[0] <= ((struct mpi_link *)link)->done;
@@ -153,7 +154,7 @@ static void mpi_close(struct link *link)
 	memory_free(self);
 }
 
-/* There is nothing to dial, since MPI reaches every rank. */
+/* Opens the link at once, since MPI already connects all ranks. */
 static void mpi_open(struct peer *peer)
 {
 	static const struct link_class class = {.name = "mpi",
@@ -175,7 +176,7 @@ static void mpi_open(struct peer *peer)
 	list_init(&self->outgoing);
 	list_init(&self->incoming);
 	peer_open(peer, &self->link);
-	peer->heard = true; /* so its hanging up is a loss */
+	peer->heard = true; /* so that the end of the link counts as a loss */
 }
 
 static void deliver(struct mpi_link *self, const struct parcel *parcel)
@@ -185,15 +186,15 @@ static void deliver(struct mpi_link *self, const struct parcel *parcel)
 
 	memcpy(&frame, parcel->bytes, MIN(parcel->size, HEADER));
 	self->parted |= parcel->size == 0 || frame.type == FRAME_GOODBYE;
-	peer->dead |= parcel->size == 0; /* MPI has no partitions, so the peer has dropped out */
+	peer->dead |= parcel->size == 0; /* MPI has no partitions, so the peer is really gone */
 	if (parcel->size != (size_t)HEADER + frame.length)
 		peer_broken(peer, parcel->size ? LOSS_GARBAGE : LOSS_CLOSED);
 	else
 		peer_receive(peer, &frame, parcel->bytes + HEADER, NULL);
 }
 
-/* One frame comes in at a time, since it may make a task ready that posts the next one's receive.
- */
+/* Delivers at most one frame, since that may schedule a task that posts the next frame's
+ * receive. */
 static bool serve(struct mpi_link *self)
 {
 	struct mpi *mpi = self->mpi;
@@ -219,7 +220,7 @@ static bool serve(struct mpi_link *self)
 	return busy;
 }
 
-/* Starts to receive the next message, whoever has sent it. */
+/* Starts to receive the next message from any rank. Returns false if there is none. */
 static bool admit(struct mpi *mpi)
 {
 	size_t size;
@@ -262,7 +263,7 @@ static bool poll_links(struct mpi *mpi)
 	return busy;
 }
 
-/* NULL on failure. */
+/* Converts the gathered entries to endpoints. Returns NULL on failure. */
 static struct endpoint *read_roster(const struct net *net, const struct mpi_endpoint *roster,
 				    struct error *error)
 {
@@ -287,8 +288,8 @@ static struct endpoint *read_roster(const struct net *net, const struct mpi_endp
 	return endpoints;
 }
 
-/* Only a link tells a rank that its peer has finalized, so a small world opens them all. A large
- * one opens those of the overlay, whose peers are known by now. */
+/* A rank learns that a peer has finalized only through a link, so a small world opens all links. A
+ * large world opens those of the overlay, whose peers exist by now. */
 static void open_links(struct net *net)
 {
 	for (int rank = 0; rank < net->size; rank++)
@@ -334,7 +335,7 @@ static bool mpi_poll(struct source *source)
 	return busy;
 }
 
-/* MPI may take a few calls to show what has come. */
+/* Polls several times, since MPI may need a few calls to report a message that has arrived. */
 static void look(struct timer *timer)
 {
 	for (int i = 0; i < MPI_POLLS_PER_LOOK; i++)

@@ -1,5 +1,5 @@
-/* What the library asks of an MPI plug-in. MPIs differ in their binary interface, so nothing here
- * has one of their types. Every function may be called from any thread, and only `start` blocks. */
+/* The interface of an MPI plug-in. MPI libraries differ in their ABI, so no MPI type appears here.
+ * Every function may be called from any thread, and only `start` blocks. */
 #ifndef NET_TRANSPORT_MPI_MPI_PLUGIN_H
 #define NET_TRANSPORT_MPI_MPI_PLUGIN_H
 
@@ -13,44 +13,44 @@ enum {
 	MPI_PLUGIN_VERSION = 1
 };
 
-/* One message, in memory from malloc. MPI has its bytes until `is_done` has said otherwise. */
+/* One message, in memory from malloc. MPI owns `bytes` until `is_done` has returned true. */
 struct parcel {
 	struct list link;
-	uint64_t request; /* the plug-in's */
+	uint64_t request; /* holds the plug-in's MPI_Request */
 	size_t size;
 	char bytes[];
 };
 
-/* This process's place in a communicator. */
+/* This process's rank in a communicator, and what MPI's thread level allows. */
 struct mpi_seat {
 	int rank, size;
-	bool any_thread;  /* a thread of ours may call MPI at any time */
-	bool this_thread; /* the calling thread may */
+	bool any_thread;  /* any thread of Tutti may call MPI at any time */
+	bool this_thread; /* the calling thread may call MPI */
 };
 
-/* A port is a private copy of a communicator: one world's. `comm` points to the original, or is
- * NULL for MPI_COMM_WORLD. */
+/* A handle is one world's private duplicate of a communicator. `comm` points to the original
+ * MPI_Comm, or is NULL for MPI_COMM_WORLD. */
 struct mpi_plugin {
 	int version;
-	/* The library's own words for itself. */
+	/* Gets the name and version of the MPI library. */
 	void (*describe)(char *text, size_t size);
-	/* Initializes MPI, if nobody has. Returns what went wrong, or NULL. */
+	/* Initializes MPI if needed, and fills in `info`. Returns an error message, or NULL. */
 	const char *(*start)(const void *comm, struct mpi_seat *seat);
 
-	/* Starts to collect `size` bytes from every rank. NULL if memory has run out. */
+	/* Starts an allgather of `size` bytes from every rank. NULL if memory has run out. */
 	struct port *(*open)(const void *comm, const void *own, size_t size);
-	/* All ranks' bytes, in order, or NULL until they have come. Nothing is sent before that. */
+	/* The result of that allgather, or NULL until it completes. Send nothing before then. */
 	const void *(*roster)(struct port *);
-	/* Why the port has stopped working, or NULL. From then on, nothing is ever done. */
+	/* Why the handle has failed, or NULL. After a failure, no buffer is ever done. */
 	const char *(*trouble)(struct port *);
-	/* Takes over the parcels that are not done. It waits for no other rank. */
+	/* Takes over the buffers that are not done. It does not wait for other ranks. */
 	void (*close)(struct port *, struct list *parcels);
 
-	/* A `confirmed` parcel is done only once its receiver has begun to take it. */
+	/* A `confirmed` send is synchronous: it is done only once its receive has started. */
 	void (*send)(struct port *, int rank, struct parcel *, bool confirmed);
-	/* Sends an empty message, which means that nothing follows. */
+	/* Sends an empty message, which tells the rank that no more will follow. */
 	void (*hang_up)(struct port *, int rank);
-	/* Whether a message has come. It is the same one until `receive` starts to take it. */
+	/* Whether a message has arrived. It reports the same one until `receive` is called. */
 	bool (*probe)(struct port *, int *rank, size_t *size);
 	void (*receive)(struct port *, struct parcel *);
 	bool (*is_done)(struct port *, struct parcel *);

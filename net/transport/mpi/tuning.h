@@ -4,6 +4,6 @@
 
 #include "runtime/base/units.h"
 
-#define MPI_LINK_BYTES (1 * MIB) /* on their way to one peer: a window for each lane */
+#define MPI_LINK_BYTES (1 * MIB) /* in flight to one peer: one chunk per pipeline slot */
 
 #endif

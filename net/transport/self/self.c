@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-/* Only tagged messages and their notices come this way, and those are plain memory. */
+/* Only tagged messages and their control frames use this link, and their memory is contiguous. */
 static ssize_t self_post(struct link *link, struct frame *frame, struct post *post)
 {
 	struct span payload = span_run(post->payload);

@@ -1,9 +1,8 @@
-/* The inside of shared-memory links. Each rank writes only its own segment, and maps its peers' for
- * reading. A segment holds a small ring of cells for each peer, and one set of slots for all bulk.
+/* The internals of shared-memory links. Each rank writes only its own segment, and maps its peers'
+ * read-only. A segment has a ring of cells for each peer, and slots for large payloads.
  *
- * A payload lies in its cell, in a slot, or, if it is lent, where tutti_alloc put it. The link's
- * Unix socket carries no frames: a byte on it wakes a sleeping peer, and its end tells of a loss.
- */
+ * A frame is one cell. Its payload is in the cell, in a slot, or, for a zero-copy send, in memory
+ * from tutti_alloc. On the link's Unix socket, a byte wakes the peer, and EOF reports its loss. */
 #ifndef NET_TRANSPORT_SHM_SHM_H
 #define NET_TRANSPORT_SHM_SHM_H
 
@@ -13,17 +12,17 @@
 
 enum {
 	LINE = 64,
-	APART = 128, /* lines are fetched in pairs */
+	APART = 128, /* CPUs fetch cache lines in pairs */
 	RING_LINES = SHM_RING_BYTES / LINE,
-	IN_CELL = 0xffff, /* where a payload is, if not in a slot */
-	IN_HEAP = 0xfffe, /* the cell holds its offset in the file */
-	ASLEEP = 1,       /* in `sleep`: ring for a new frame */
-	WANTS_ROOM = 2,   /* ring also for a frame that has been read */
+	IN_CELL = 0xffff, /* values of `where` other than a slot number */
+	IN_HEAP = 0xfffe, /* the cell holds the payload's offset in the file */
+	ASLEEP = 1,       /* in `sleep`: wake the owner for a new frame */
+	WANTS_ROOM = 2,   /* also wake it when one of its frames has been read */
 	SLEEP_SERIAL = 4,
 };
 
-/* Positions count lines since the link opened. A cell is there once its stamp is its position + 1,
- * so a small frame and its flag cross between cores as one cache line. */
+/* A position counts cache lines since the link opened. A cell is valid once `stamp` equals its
+ * position + 1, so a small frame and its valid flag move between cores as one cache line. */
 struct cell {
 	_Atomic uint32_t stamp;
 	uint16_t where;
@@ -33,23 +32,23 @@ struct cell {
 };
 
 struct ring {
-	_Alignas(APART) _Atomic uint64_t read; /* the owner's position in the peer's ring */
-	atomic_bool disowned;                  /* the owner has disowned the peer */
-	/* The last cell runs on past the end, and the lines that it would have wrapped to idle. */
+	_Alignas(APART) _Atomic uint64_t read; /* how far the owner has read the peer's ring */
+	atomic_bool disowned;                  /* see peer_disown */
+	/* A cell never wraps: it runs on past the end, and the lines at the start are skipped. */
 	_Alignas(APART) char lines[SHM_RING_BYTES + sizeof(struct cell) + CONTROL_PAYLOAD_MAX];
 };
 
 struct shared {
 	_Alignas(APART) _Atomic uint32_t sleep;
 	_Atomic uint32_t
-		core; /* 1 + the one on which its owner last ran while oversubscribed, or 0 */
-	/* In mid-page, since large buffers start at or just past a page's start, and copies between
-	 * such near places in two pages stall. */
+		core; /* 1 + the owner's last core while oversubscribed, or 0 */
+	/* The slots start in mid-page. Large buffers start near a page's start, and a copy between
+	 * similar offsets in two pages stalls (4K aliasing). */
 	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
-	struct ring rings[]; /* by the peer's place among the ranks of the host */
+	struct ring rings[]; /* indexed by the peer's position among the ranks of this host */
 };
 
-/* This rank's segment, and all its links as one source. */
+/* This rank's segment and all its links, which the loop polls as one source. */
 struct shm {
 	struct source source;
 	struct net *net;
@@ -58,10 +57,10 @@ struct shm {
 	struct list links;
 	uint32_t sleep;
 	unsigned free_count;
-	uint16_t free[SHM_SLOTS];    /* a stack, so that few slots stay warm */
-	uint16_t readers[SHM_SLOTS]; /* the links that have yet to give each back */
-	uint16_t last_slot;          /* the one that was filled last, */
-	uint64_t last_content;       /* and the `content` of its post */
+	uint16_t free[SHM_SLOTS];    /* a stack, so that cached slots are reused first */
+	uint16_t readers[SHM_SLOTS]; /* how many links still use each slot */
+	uint16_t last_slot;          /* the slot that was filled last */
+	uint64_t last_content;       /* the `content` of the post that filled it */
 };
 
 struct shm_link {
@@ -72,14 +71,15 @@ struct shm_link {
 	const struct ring *in;
 	const struct shared *theirs;
 	uint64_t written, read;
-	uint64_t acknowledged; /* the peer's position in our ring, when we last looked */
-	uint64_t reported;     /* and when we last acted on it */
-	uint64_t answered;     /* our own position when we last caught a frame */
-	uint64_t last_ticket;  /* of the last payload that was kept */
-	bool full;             /* a post has been refused, and peer_flush is owed */
-	uint32_t rung;         /* the sleep that we last rang for */
+	uint64_t acknowledged; /* the peer's position in our ring when we last loaded it */
+	uint64_t reported;     /* that position when it was last passed to peer_completed */
+	uint64_t answered;     /* the value of `written` at the last successful peek */
+	uint64_t last_ticket;  /* of the last zero-copy payload */
+	bool full;             /* a post returned LINK_FULL, so peer_flush must be called */
+	uint32_t rung;         /* the peer's `sleep` when we last woke it */
 
-	unsigned first_slot, slot_count; /* slots that the peer has yet to read, oldest first */
+	/* A queue in `slots`, of those that the peer has not read. */
+	unsigned first_slot, slot_count;
 	struct {
 		uint64_t until;
 		uint16_t slot;
@@ -90,7 +90,7 @@ struct shm_link {
 	struct watch socket, process;
 	struct timer ring_again;
 	int file;
-	const char *heap; /* the peer's whole file, mapped once it lends */
+	const char *heap; /* the peer's whole file, mapped at its first zero-copy send */
 	size_t heap_size;
 };
 
@@ -104,13 +104,13 @@ static inline size_t cell_lines(uint16_t where, size_t length)
 	return (sizeof(struct cell) + (where == IN_CELL ? length : 8) + LINE - 1) / LINE;
 }
 
-/* Takes the lines of the next cell from the peer's cache ahead of time, guessing that it will be
- * like one of `lines`. A larger one gains nothing, since its lines are taken side by side. */
+/* Prefetches the next cell for writing, on the guess that it will also have `lines` cache lines. A
+ * larger cell gains nothing from this, since the CPU fetches its lines in parallel. */
 static inline void claim_next_cell(const struct shm_link *self, size_t lines)
 {
 	for (size_t i = 0; i < lines && lines <= SHM_CLAIM_LINES; i++) {
 		const char *line = (const char *)cell_at(self->out, self->written + i);
-#ifdef __x86_64__ /* every such CPU accepts this, but the builtin needs a compiler flag */
+#ifdef __x86_64__ /* all x86-64 CPUs accept prefetchw, but the builtin needs a compiler flag */
 		__asm__ volatile("prefetchw %0" : : "m"(*line));
 #else
 		__builtin_prefetch(line, 1);
@@ -120,8 +120,8 @@ static inline void claim_next_cell(const struct shm_link *self, size_t lines)
 
 void shm_ring(struct timer *again);
 
-/* Whatever was published before this is seen by the peer, or else its sleep is seen here: the fence
- * pairs with the one in shm_arm. */
+/* Wakes the peer if it sleeps with the flag `reason`. The fence pairs with the one in shm_arm:
+ * either the peer sees what was published before this call, or this rank sees that it sleeps. */
 static inline void ring_if(struct shm_link *self, uint32_t reason)
 {
 	atomic_thread_fence(memory_order_seq_cst);
@@ -135,20 +135,20 @@ static inline void ring_if(struct shm_link *self, uint32_t reason)
 
 static inline uint64_t their_position(const struct shm_link *self)
 {
-	/* Pairs with the store in receive: the peer is done with everything before it. */
+	/* Pairs with the store in advance: the peer has finished reading everything before it. */
 	return MIN(atomic_load_explicit(&self->in->read, memory_order_acquire), self->written);
 }
 
-/* shm_write.c: the link's functions for sending. */
+/* Sending, in shm_write.c. */
 
-/* Takes back the slots that were published before `position`. */
+/* Releases the slots of the cells before `position`. */
 void shm_reclaim(struct shm_link *self, uint64_t position);
 ssize_t shm_post(struct link *link, struct frame *frame, struct post *post);
 void shm_push(struct link *link);
 bool shm_can_keep(struct link *link, struct span payload);
 void shm_cancel(struct link *link, const struct frame *frame);
 
-/* shm_read.c: the source's functions, and the end of a link whose peer has gone. */
+/* Receiving, in shm_read.c. shm_end ends a link whose peer has exited. */
 
 bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned *spins);
 void shm_consume(struct link *link, const struct peeked *seen);

@@ -1,4 +1,4 @@
-/* Makes the segment, opens and closes shared-memory links, and minds their sockets. */
+/* Creates the segment, opens and closes shared-memory links, and watches for a peer's exit. */
 #include "net/transport/shm/shm_link.h"
 
 #include "net/transport/shm/shm.h"
@@ -29,7 +29,7 @@ static void on_process(struct watch *watch, unsigned events)
 		shm_end(OWNER(watch, struct shm_link, process));
 }
 
-/* A child that the peer has made without fork's handlers keeps the socket open past its death. */
+/* Watches the peer's pidfd too, since a child that skipped the fork handlers holds the socket. */
 static void watch_process(struct shm_link *self)
 {
 	struct ucred peer = {0};
@@ -53,7 +53,8 @@ static void shm_close(struct link *link)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
-	/* A peer that was cut off may be alive and reading, so its slots are not used again. */
+	/* An expelled peer may still be reading, so the slots that it has not read are never
+	 * reused. */
 	shm_reclaim(self, their_position(self));
 	list_remove(&self->in_shm);
 	timer_stop(self->shm->net->loop, &self->ring_again);
@@ -144,7 +145,7 @@ int shm_prepare(struct net *net)
 
 	net->heap.first = (size + 2 * MIB - 1) / (2 * MIB) * (2 * MIB);
 
-	/* Peers refuse a file that is too short, and both ends then turn to TCP. */
+	/* If this fails, peers reject the file as too short, and both ends use TCP instead. */
 	int code = heap_grow(&net->heap, size);
 	if (code && net->settings.transport != TUTTI_TRANSPORT_SHM) {
 		log_write(&net->settings.log, TUTTI_LOG_INFO,

@@ -5,16 +5,15 @@
 #include "net/net.h"
 #include "net/peer/link.h"
 
-/* These return 0 or an errno. */
 
-/* Lays out this rank's segment in its heap's file, if it has one, once the endpoints are known. */
+/* Maps this rank's segment in the heap's file, if any, once the endpoints are known. Returns 0 or
+ * an errno. */
 int shm_prepare(struct net *net);
 
-/* Takes over a connected Unix socket and the file of `rank`, which stay the caller's if it fails.
- */
+/* Takes over a connected Unix socket and the file of `rank`, or returns an errno and does not. */
 int shm_link(struct net *net, int rank, int socket, int file, struct link **link);
 
-/* After the last link has closed. NULL is ignored. */
+/* Call this after the last link has closed. NULL is ignored. */
 void shm_free(struct shm *shm);
 
 #endif

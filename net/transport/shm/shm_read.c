@@ -1,4 +1,5 @@
-/* Takes frames out of the peers' segments, and arranges to be woken for more. */
+/* Reads frames from the peers' segments, and asks the peers for a wake-up before the loop
+ * sleeps. */
 #include "net/transport/shm/shm.h"
 #include "net/transport/shm/tuning.h"
 #include "net/tuning.h"
@@ -8,9 +9,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#define SHM_PREFETCH_BYTES 512 /* takes a tenth off 512 B to 2 KiB; more adds nothing */
+#define SHM_PREFETCH_BYTES 512 /* saves 10% from 512 B to 2 KiB; more gains nothing */
 
-/* Maps all that the peer's file has grown to. False, with errno set, if it cannot. */
+/* Maps the peer's file at its current size. Returns false, with errno set, on failure. */
 static bool map_heap(struct shm_link *self)
 {
 	struct stat file;
@@ -33,7 +34,7 @@ static inline bool is_mapped(const struct shm_link *self, uint64_t offset, size_
 	return offset < self->heap_size && length <= self->heap_size - offset;
 }
 
-/* Lent bytes, or NULL if they lie outside the peer's file or cannot be mapped. */
+/* The address of a zero-copy payload, or NULL if it is outside the peer's file or mmap fails. */
 NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
 {
 	if (!is_mapped(self, offset, length) && !map_heap(self))
@@ -85,7 +86,7 @@ static inline void prefetch(const char *payload, size_t length)
 		__builtin_prefetch(payload + at);
 }
 
-/* One frame usually leads to another, and matching it takes as long as these fetches. */
+/* Prefetches the payload, and the cell for a likely reply, while the frame is being matched. */
 static inline void prefetch_around(const struct shm_link *self, const char *payload, size_t length)
 {
 	if (cell_lines(IN_CELL, length) <= SHM_CLAIM_LINES)
@@ -93,8 +94,8 @@ static inline void prefetch_around(const struct shm_link *self, const char *payl
 	prefetch(payload, MIN(length, SHM_PREFETCH_BYTES));
 }
 
-/* Where frames go one way only, the writer is likely to be ahead. In an exchange, this would take
- * the lines that it has claimed. */
+/* Prefetches later cells if frames flow only from the peer, which is then probably ahead. In a
+ * two-way exchange, this would steal the lines that the peer has prefetched for writing. */
 static inline void prefetch_in_stream(struct shm_link *self, size_t lines)
 {
 	for (size_t i = 0; self->answered == self->written && i < lines && lines <= SHM_CLAIM_LINES;
@@ -111,15 +112,15 @@ static inline void pass(struct shm_link *self, uint16_t where, size_t length)
 	/* Pairs with the load in their_position. */
 	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
 
-	/* A writer whose ring is full has more than half of it unread. */
+	/* A blocked writer has over half a ring unread, so a check every quarter ring is enough. */
 	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
 		ring_if(self, WANTS_ROOM);
 }
 
-/* Returns the frame's length + 1. */
+/* Delivers one cell. Returns the frame's length + 1, which is never 0. */
 static inline size_t receive(struct shm_link *self, const struct cell *cell)
 {
-	struct frame frame = cell->frame; /* checked and used as a copy */
+	struct frame frame = cell->frame; /* a copy, so the peer cannot change it once checked */
 	uint16_t where = cell->where;
 	const char *payload = payload_of(self, cell, where, frame.length);
 
@@ -127,7 +128,7 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 		peer_broken(self->link.peer, LOSS_GARBAGE);
 		return 1;
 	}
-	/* A goodbye must not overtake the return of a loan. */
+	/* Complete the zero-copy sends that the peer has read, before its goodbye fails them. */
 	if (frame.type == FRAME_GOODBYE)
 		peer_completed(self->link.peer, their_position(self));
 	prefetch_around(self, payload, frame.length);
@@ -143,7 +144,7 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned
 	const struct cell *cell;
 
 	for (;; --*spins, relax()) {
-		/* Beside the header, not after it. */
+		/* Fetch the payload in parallel with the header. */
 		prefetch(cell_at(self->in, self->read)->payload, ahead);
 		if ((cell = next_cell(self)))
 			break;
@@ -165,7 +166,8 @@ HOT void shm_consume(struct link *link, const struct peeked *seen)
 	pass((struct shm_link *)link, seen->where, seen->frame.length);
 }
 
-/* Relaxed: only a hint. It is written when it changes, since every sender reads that line. */
+/* `core` is only a hint, so relaxed. It is stored only on a change, as every sender reads its
+ * line. */
 bool shm_needs_core(struct link *link)
 {
 	struct shm_link *self = (struct shm_link *)link;
@@ -177,8 +179,8 @@ bool shm_needs_core(struct link *link)
 	return (!theirs || theirs == ours) && !next_cell(self);
 }
 
-/* It stops when a frame has made a task ready, since that task may post the next one's receive.
- * So it does after a small collective's frame, which another link's may be about to complete. */
+/* Stops when a frame has scheduled a task, which may post the next frame's receive. It also stops
+ * after a small frame of a collective, which a frame on another link may be about to complete. */
 static inline bool serve(struct shm_link *self)
 {
 	const struct list *tasks = &self->shm->net->loop->tasks;
@@ -201,7 +203,7 @@ HOT bool shm_poll(struct source *source)
 	struct list *links = &((struct shm *)source)->links;
 	bool busy = false;
 
-	/* The later links' lines can be on their way while the first is served. */
+	/* Prefetch the other links' next cells while the first link is served. */
 	for (struct list *at = links->next->next; at != links; at = at->next) {
 		const struct shm_link *self = OWNER(at, struct shm_link, in_shm);
 
@@ -219,14 +221,14 @@ bool shm_arm(struct source *source, bool armed)
 	shm->sleep = (shm->sleep | (SLEEP_SERIAL - 1)) + 1;
 	if (!armed) {
 		atomic_store_explicit(&shm->own->sleep, shm->sleep, memory_order_relaxed);
-		return true; /* at worst a peer rings for nothing */
+		return true; /* relaxed: at worst a peer sends a needless wake-up */
 	}
 	shm->sleep |= ASLEEP;
 	LIST_EACH(at, &shm->links)
 		if (awaits_reader(OWNER(at, struct shm_link, in_shm)))
 			shm->sleep |= WANTS_ROOM;
 	shm->own->sleep = shm->sleep;
-	atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in ring_if */
+	atomic_thread_fence(memory_order_seq_cst); /* pairs with the fence in wake_if */
 
 	LIST_EACH(at, &shm->links) {
 		struct shm_link *self = OWNER(at, struct shm_link, in_shm);
@@ -239,7 +241,7 @@ bool shm_arm(struct source *source, bool armed)
 	return true;
 }
 
-/* What the peer wrote before it went still counts. */
+/* Delivers the frames that the peer wrote before it exited, and then reports the link as broken. */
 void shm_end(struct shm_link *self)
 {
 	const struct cell *cell;
@@ -251,5 +253,5 @@ void shm_end(struct shm_link *self)
 		self->link.peer->dead |= !self->in->disowned;
 		peer_broken(self->link.peer, LOSS_CLOSED);
 	}
-	shm_reclaim(self, self->written); /* it reads no more, and the other peers need the slots */
+	shm_reclaim(self, self->written); /* the peer reads no more, and others need the slots */
 }

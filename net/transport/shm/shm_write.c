@@ -1,11 +1,11 @@
-/* Puts frames into this rank's segment. */
+/* Writes frames into this rank's segment, and wakes their readers. */
 #include "net/transport/shm/shm.h"
 #include "net/transport/shm/tuning.h"
 #include "net/transport/tuning.h"
 
 #include <errno.h>
 
-/* The kernel may have no memory for the byte, and the peer must not sleep on. */
+/* Sends the wake-up byte. If the kernel has no memory for it, retries after a millisecond. */
 COLD void shm_ring(struct timer *again)
 {
 	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
@@ -29,7 +29,7 @@ void shm_reclaim(struct shm_link *self, uint64_t position)
 	}
 }
 
-/* Two lines are kept spare: one for the next stamp, and one for the last word on a link. */
+/* Two lines stay free: one for the next stamp, and one for a final GOODBYE or LOST frame. */
 static inline bool has_room(struct shm_link *self, size_t lines, const struct frame *frame)
 {
 	bool last_word = frame->type == FRAME_GOODBYE || frame->type == FRAME_LOST;
@@ -48,8 +48,8 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 
 	self->written += lines;
 
-	/* An old payload in the next line could pass for its stamp. Relaxed, as the release below
-	 * publishes it. */
+	/* Old payload bytes in the next line could look like a valid stamp. Relaxed, since the
+	 * release store below publishes the change. */
 	_Atomic uint32_t *next = &cell_at(self->out, self->written)->stamp;
 	if (atomic_load_explicit(next, memory_order_relaxed) == (uint32_t)self->written + 1)
 		atomic_store_explicit(next, (uint32_t)self->written, memory_order_relaxed);
@@ -66,7 +66,8 @@ static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, s
 {
 	if (!has_room(self, cell_lines(IN_CELL, payload.size), frame))
 		return LINK_FULL;
-	/* Set first: stores behind the one to the shared line would stall the header's copy. */
+	/* Set the length first: a store queued behind the shared line's would stall the header
+	 * copy. */
 	frame->length = (uint32_t)payload.size;
 	span_copy(span_of(cell_at(self->out, self->written)->payload, payload.size), payload);
 	publish(self, frame, IN_CELL);
@@ -85,7 +86,7 @@ static bool has_free_slot(struct shm *shm)
 	return shm->free_count > 0;
 }
 
-/* The same bytes for another peer are not copied again. */
+/* Whether the last slot already holds this payload for another peer, so that it can be shared. */
 static bool was_just_filled(const struct shm *shm, uint64_t content)
 {
 	return content && content == shm->last_content && shm->readers[shm->last_slot];
@@ -98,14 +99,14 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 	struct shm *shm = self->shm;
 
 	if (self->slot_count >=
-	    SHM_SLOTS_PER_PEER / 2) /* a look costs a line from the peer's cache */
+	    SHM_SLOTS_PER_PEER / 2) /* not sooner, as this load misses the cache */
 		shm_reclaim(self, their_position(self));
 	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
 		return LINK_FULL;
 	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
 	if (!was_just_filled(shm, post->content)) {
-		if (!has_free_slot(shm)) { /* stopped peers may hold them all, and must not hold up
-					      this one */
+		/* Stopped peers may hold every slot, and must not block this link. */
+		if (!has_free_slot(shm)) {
 			payload.size = MIN(payload.size, CONTROL_PAYLOAD_MAX);
 			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 		}
@@ -123,7 +124,7 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 	return (ssize_t)payload.size;
 }
 
-/* The peer reads the payload in place, from the memory of tutti_alloc. */
+/* A zero-copy send: the peer reads the payload in place, from the memory of tutti_alloc. */
 NOINLINE static ssize_t send_in_heap(struct shm_link *self, struct frame *frame, struct post *post)
 {
 	struct span payload = post->payload;
@@ -147,7 +148,7 @@ HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
 			       ? send_in_cell(self, frame, post->payload)
 			       : send_in_slot(self, frame, post);
 
-	/* The fence in ring_if waits for the cache line, so frames to several peers share one. */
+	/* The fence in wake_if is slow, so with POST_MORE it waits until all frames are written. */
 	if (UNLIKELY(sent == LINK_FULL))
 		self->full = true;
 	else if (post->flags & POST_MORE)
@@ -182,6 +183,6 @@ void shm_cancel(struct link *link, const struct frame *frame)
 			cell->cancelled = 1;
 		position += cell_lines(cell->where, cell->frame.length);
 	}
-	/* Before the user may write the memory again. Pairs with the reader's fence in deliver. */
+	/* Orders the flags before the user's next writes. Pairs with payload_was_cancelled. */
 	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -4,13 +4,13 @@
 
 #include "runtime/base/units.h"
 
-#define SHM_RING_BYTES (32 * KIB)      /* over twice the longest notice */
-#define SHM_CELL_BYTES (2 * KIB)       /* at 512 B, 15% quicker than a slot; at 4 KiB, level */
-#define SHORTCUT_BYTES (8 * KIB)       /* a record costs 0.2 us, which past this hardly shows */
-#define SHM_CLAIM_LINES 4              /* takes a quarter off 32 to 128 B between distant cores */
-#define SHM_SLOT_BYTES (64 * KIB)      /* one window */
+#define SHM_RING_BYTES (32 * KIB)      /* over twice the longest control frame */
+#define SHM_CELL_BYTES (2 * KIB)       /* at 512 B a cell is 15% faster; at 4 KiB, equal */
+#define SHORTCUT_BYTES (8 * KIB)       /* past this, the general path's 0.2 us hardly shows */
+#define SHM_CLAIM_LINES 4              /* saves 25% from 32 to 128 B between distant cores */
+#define SHM_SLOT_BYTES (64 * KIB)      /* one chunk of a collective */
 #define SHM_ZERO_COPY_BYTES (32 * KIB) /* copying this much takes longer than a rendezvous */
 #define SHM_SLOTS 32
-#define SHM_SLOTS_PER_PEER 8 /* two for each lane, and a stopped peer holds no more */
+#define SHM_SLOTS_PER_PEER 8 /* two per pipeline slot; a stopped peer holds no more */
 
 #endif

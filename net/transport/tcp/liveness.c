@@ -6,11 +6,12 @@
 #include <errno.h>
 
 enum {
-	CONFIRM = 'c', /* from the dialler, once it has taken the connection */
+	CONFIRM = 'c', /* the dialler sends this once it has adopted the connection */
 	DISOWN = 'd',
 };
 
-/* If the byte cannot be sent, an orderly close would mislead the peer, so it becomes a reset. */
+/* If the byte cannot be sent, a FIN would mislead the peer, so a close will send a reset
+ * instead. */
 static bool say(int fd, char byte)
 {
 	if (send(fd, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1)

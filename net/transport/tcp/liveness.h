@@ -1,9 +1,9 @@
-/* A TCP link's liveness connection tells a dead peer from a broken link.
+/* A TCP link's liveness connection distinguishes a dead peer from a broken link.
  *
- * The kernel resets the connections on which a dying process leaves data unread, and a firewall
- * resets connections too, so a reset proves nothing. This second connection carries two bytes at
- * most, and so closes in order when its process ends. A rank that closes it while it lives, or that
- * may go on without the peer, first sends a byte that says so. */
+ * A reset proves nothing: the kernel resets connections on which a dying process leaves data
+ * unread, but so do firewalls. This second connection carries at most two bytes, so it closes with
+ * a FIN when its process ends. A rank that closes it while still alive, or that may continue
+ * without the peer, first sends a DISOWN byte. */
 #ifndef NET_TRANSPORT_TCP_LIVENESS_H
 #define NET_TRANSPORT_TCP_LIVENESS_H
 
@@ -17,24 +17,23 @@ struct liveness {
 	struct net *net;
 	struct link *link;
 	struct watch watch;
-	struct timer patience; /* runs from the end of the link until this connection ends too */
+	struct timer patience; /* limits the wait for this connection to end after the link */
 	enum {
 		LIVENESS_ABSENT,
-		LIVENESS_UNCONFIRMED, /* the dialler may have hung up without taking it */
+		LIVENESS_UNCONFIRMED, /* accepted, but the dialler may have given up on it */
 		LIVENESS_OPEN,
-		LIVENESS_CLOSED, /* in order, which proves the peer's death */
+		LIVENESS_CLOSED, /* by a FIN, which proves the peer's death */
 		LIVENESS_BROKEN,
 	} state;
-	bool disowned; /* then it has told the peer so, and takes no new connection */
+	bool disowned; /* DISOWN has been sent, and no new connection is accepted */
 };
 
-/* Takes over a connected socket. Returns 0, or an errno with the socket still the caller's. */
+/* Takes over a connected socket and returns 0, or returns an errno and leaves the socket open. */
 int liveness_adopt(struct liveness *self, int fd, bool dialled);
 
 void liveness_disown(struct liveness *self);
 
-/* The link's own connection has been closed or reset. Reports the peer's loss, within PROOF_TIME.
- */
+/* Call this when the link's data connection ends. It calls peer_broken within PROOF_TIME. */
 void liveness_judge(struct liveness *self);
 
 void liveness_close(struct liveness *self);

@@ -1,5 +1,5 @@
-/* Chooses a rail for each stripe of frames, and watches the rails whose turn it is. The others are
- * watched only for errors: what comes on them waits in the kernel. */
+/* Chooses a rail for each stripe of frames, and watches the rails that are being read and written.
+ * The others are watched only for errors, and their data waits in the kernel. */
 #include "net/transport/tcp/rails.h"
 
 #include "net/transport/tcp/tuning.h"
@@ -11,7 +11,6 @@
 
 _Static_assert(RAILS_MAX <= 1 << FRAME_RAIL_BITS, "a header can name every rail");
 
-/* The rail, if it is usable. */
 static struct rail *usable_rail(const struct rails *rails, unsigned number)
 {
 	return rails->usable >> number & 1 ? rails->all[number] : NULL;
@@ -27,8 +26,8 @@ static void rewatch(struct rail *rail)
 		watch_change(rails->net->loop, &rail->watch, events ? events : POLLERR);
 }
 
-/* A peer that closes its link ends all rails at once, and its last frames may be on another. So the
- * end of this one counts only when its turn comes, unless keepalive has given up on it. */
+/* A peer that closes its link ends all rails at once, and its last frames may be on another rail.
+ * So the end of this rail is reported only when it is read, unless keepalive has timed out. */
 static void end_out_of_turn(struct rail *rail)
 {
 	struct rails *rails = rail->rails;
@@ -103,8 +102,8 @@ void rails_close(struct rails *rails)
 	}
 }
 
-/* The bytes that the peer's host has not acknowledged, or `unknown` where the kernel does not tell,
- * as under gVisor. */
+/* The bytes that the peer's host has not acknowledged, or `unknown` if the kernel does not report
+ * them, as under gVisor. */
 static size_t backlog_of(const struct rail *rail, size_t unknown)
 {
 	int bytes;
@@ -112,7 +111,7 @@ static size_t backlog_of(const struct rail *rail, size_t unknown)
 	return ioctl(rail->watch.fd, SIOCOUTQ, &bytes) == 0 ? (size_t)bytes : unknown;
 }
 
-/* Level rails take turns, and a slow one gets less. `out` is about to get `bytes` more. */
+/* Picks the rail with the smallest backlog, round robin in a tie. `out` is about to get `bytes`. */
 static unsigned least_loaded(const struct rails *rails, size_t bytes)
 {
 	unsigned best = rails->out->number;

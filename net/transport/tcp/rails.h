@@ -1,5 +1,6 @@
-/* The rails of a TCP link: its connections, one for each network that both ranks list. Each carries
- * whole frames. A frame's header names the rail of the next, so they are read in the order sent. */
+/* A rail is one of a TCP link's connections: there is one for each network that both ranks list.
+ * Each carries whole frames. A header names the rail of the next frame, which keeps them in
+ * order. */
 #ifndef NET_TRANSPORT_TCP_RAILS_H
 #define NET_TRANSPORT_TCP_RAILS_H
 
@@ -9,9 +10,9 @@
 struct rail {
 	struct rails *rails;
 	unsigned number;
-	struct watch watch; /* stopped once the connection has ended out of turn */
-	uint64_t accepted;  /* bytes of all the frames that have been put on it */
-	size_t start, end;  /* of what has been read and not yet handed over */
+	struct watch watch; /* stopped if the connection ends while another rail is read */
+	uint64_t accepted;  /* total bytes of the frames assigned to this rail */
+	size_t start, end;  /* the bytes in `buffer` that are not delivered yet */
 	char buffer[TCP_BUFFER_BYTES];
 };
 
@@ -21,18 +22,18 @@ struct rails {
 	/* Runs when `in` may be readable, or `out` writable. */
 	void (*ready)(struct rails *, unsigned events);
 
-	struct rail *in, *out; /* of the frames that are being read and written */
-	unsigned next_out;     /* as the last frame sent has named it */
-	bool wants_room;       /* on `out` */
-	size_t stripe;         /* bytes sent since the last choice of a rail */
-	/* A bit for each rail that the peer is known to have. The end that accepted one learns that
-	 * when a header names it, so the end that dialled it names it at once. */
+	struct rail *in, *out; /* the rails that are being read and written */
+	unsigned next_out;     /* the rail that the last header sent has named */
+	bool wants_room;       /* `out` is watched for POLLOUT */
+	size_t stripe;         /* bytes sent since a rail was last chosen */
+	/* Bit masks. A rail is `usable` once the peer is known to have it. The acceptor learns that
+	 * when a header names the rail, so the dialler names its `unnamed` rails at once. */
 	unsigned usable, unnamed;
 	struct rail *all[RAILS_MAX];
 };
 
-/* Both take over a connected socket. They return 0, or an errno with the socket still the caller's.
- * If this end has `dialled` the rail, it must send a frame afterwards. */
+/* Both take over a connected socket and return 0, or return an errno and leave the socket open. If
+ * this end has `dialled` the rail, it must send a frame afterwards. */
 int rails_open(struct rails *rails, struct net *net, struct link *link, int fd,
 	       void (*ready)(struct rails *, unsigned events));
 int rails_add(struct rails *rails, unsigned number, int fd, bool dialled);
@@ -43,34 +44,32 @@ static inline bool rails_are_several(const struct rails *rails)
 	return rails->usable != 1;
 }
 
-/* Begins a frame of this size: sets `out`, and returns the rail for its header to name. */
+/* Starts a frame of this size: sets `out`, and returns the `next_rail` for its header. */
 unsigned rails_begin_frame(struct rails *rails, size_t bytes);
 
-/* Reads on from the rail that a header has named. False if there is none. */
+/* Switches reading to the rail that a header has named. Returns false if there is no such rail. */
 bool rails_follow(struct rails *rails, unsigned number);
 
 void rails_want_room(struct rails *rails, bool wanted);
 
-/* Whether `ready` will be called for all that is wanted. If not, no call on the rail would block.
- */
+/* Whether `ready` will report all wanted events. If not, the rail has ended and never blocks. */
 static inline bool rails_are_watched(const struct rails *rails)
 {
 	return rails->in->watch.slot && (!rails->wants_room || rails->out->watch.slot);
 }
 
-/* Has every rail end after what has come on it. */
+/* Shuts every rail down for reading, so that each returns EOF after the data that has arrived. */
 void rails_stop_reading(struct rails *rails);
 
-/* Stops the reports of connections that have ended. */
 void rails_stop_watching(struct rails *rails);
 
 /* Whether the peer's host has acknowledged the rail's bytes up to `position`. The last `unsent` of
- * those that it has accepted are not in the kernel yet. */
+ * the accepted bytes have not been passed to the kernel yet. */
 bool rail_has_delivered(const struct rail *rail, size_t unsent, uint64_t position);
 
 /* Whether the peer's host has acknowledged all bytes. */
 bool rails_are_drained(const struct rails *rails);
-/* Whether it has left those of any rail unanswered for the host timeout. */
+/* Whether the peer's host has left data on any rail unacknowledged for the host timeout. */
 bool rails_are_silent(const struct rails *rails);
 
 #endif

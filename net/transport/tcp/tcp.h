@@ -1,4 +1,4 @@
-/* The inside of TCP links: frames over non-blocking sockets. */
+/* The internals of TCP links, which send frames over non-blocking sockets. */
 #ifndef NET_TRANSPORT_TCP_TCP_H
 #define NET_TRANSPORT_TCP_TCP_H
 
@@ -9,7 +9,7 @@ enum {
 	HEADER = sizeof(struct frame)
 };
 
-/* All of a rank's TCP links, as one source. */
+/* All of a rank's TCP links, which the loop polls as one source. */
 struct tcp {
 	struct source source;
 	struct net *net;
@@ -24,16 +24,16 @@ struct tcp_link {
 	struct rails rails;
 	struct liveness liveness;
 	struct timer silence;
-	bool ended; /* the peer's last byte has been read, and `liveness` has yet to say why */
+	bool ended; /* the peer's last byte has been read, and `liveness` has yet to report why */
 
-	char *unsent; /* the rest of one frame, or a batch; from the pool */
+	char *unsent; /* the rest of one frame, or a batch of frames; from the pool */
 	size_t unsent_at, unsent_end, unsent_capacity;
-	bool batching;   /* `unsent` is a batch that the kernel has not been offered yet */
+	bool batching;   /* `unsent` is a batch that has not been passed to the kernel yet */
 	unsigned streak; /* frames sent since the link was last polled */
-	int deaf;        /* the errno of a failed send; the link ends once what has come is read */
+	int deaf;        /* the errno of a failed send; the link ends after its input is read */
 
-	bool in_frame; /* `frame` is being read, and its length is what is left of it */
-	bool paused;   /* whole frames may be left in the buffer */
+	bool in_frame; /* `frame` is being read, and its `length` counts the remaining bytes */
+	bool paused;   /* the read buffer may still hold whole frames */
 	struct frame frame;
 };
 
@@ -48,13 +48,12 @@ ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post);
 bool tcp_flushed(struct link *link);
 void tcp_position(struct link *link, struct link_position *position);
 bool tcp_delivered(struct link *link, const struct link_position *position);
-/* True if the kernel took any of it. */
+/* Sends more of `unsent`. Returns true if the kernel accepted any of it. */
 bool tcp_send_unsent(struct tcp_link *self);
 void tcp_drop_unsent(struct tcp_link *self);
 
-/* tcp_read.c */
 
-/* Reads once, and hands over what has come. True if anything had. */
+/* In tcp_read.c. Reads once, and delivers what has arrived. Returns true if anything had. */
 bool tcp_receive(struct tcp_link *self);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-#define TCP_DIRECT_LINKS 2 /* are read without asking poll first: 5% at 8 B */
+#define TCP_DIRECT_LINKS 2 /* up to this many links are read without poll(): saves 5% at 8 B */
 #define LIVENESS_LINKS 64  /* past this many, new TCP links get no liveness connection */
 
 static bool serve(struct tcp_link *self, unsigned events)

@@ -4,24 +4,24 @@
 
 #include "net/transport/tcp/rails.h"
 
-/* Takes over a connected socket. Returns 0, or an errno with the socket still the caller's. */
+/* Takes over a connected socket and returns 0, or returns an errno and leaves the socket open. */
 int tcp_link(struct net *net, int fd, struct link **link);
 
-/* Sends the frames that were held back under POST_BATCH. A poll does so too. */
+/* Sends the frames that POST_BATCH has delayed. Polling the links does so too. */
 void tcp_send_batches(struct net *net);
 
-/* NULL for any other link, and for none. */
+/* Returns NULL if `link` is NULL or not a TCP link. */
 struct rails *tcp_rails(struct link *link);
 
-/* Whether a new link should get a liveness connection. Those of the overlay all do, so some rank
- * has proof of each death. */
+/* Whether a new link should get a liveness connection. All overlay links do, so that some rank gets
+ * proof of each death. */
 bool tcp_wants_liveness(const struct net *net);
 
-/* Gives a TCP link a further rail, or its liveness connection. Returns 0, or an errno with the
- * socket still the caller's. */
+/* Adds a further rail or the liveness connection to a TCP link. On failure, returns an errno and
+ * leaves the socket open. */
 int tcp_add_connection(struct link *link, unsigned rail, int fd, bool dialled);
 
-/* After the last link has closed. NULL is ignored. */
+/* Call this after the last link has closed. NULL is ignored. */
 void tcp_free(struct tcp *tcp);
 
 #endif

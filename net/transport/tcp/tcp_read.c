@@ -1,5 +1,5 @@
-/* Receives frames over TCP. Data is handed over as it comes, and read straight into its destination
- * where it would only be copied there. */
+/* Receives frames over TCP. Data is delivered in pieces as it arrives. Large payloads that would
+ * only be copied are read directly into the receive buffer. */
 #include "net/transport/tcp/tcp.h"
 #include "net/transport/tcp/tuning.h"
 
@@ -21,7 +21,8 @@ static void hand_over(struct tcp_link *self, const void *bytes, size_t size)
 		peer_receive(self->link.peer, &piece, bytes, NULL);
 }
 
-/* Hands over the next frame in the buffer, or what has come of it. False if it needs more. */
+/* Delivers the next frame in the buffer, or as much as has arrived. False if it needs more
+ * bytes. */
 static bool parse(struct tcp_link *self)
 {
 	struct rail *in = self->rails.in;
@@ -52,8 +53,7 @@ static bool parse(struct tcp_link *self)
 	return true;
 }
 
-/* Where the bulk of the frame in hand can be read to directly, after the few bytes in the buffer.
- */
+/* The receive buffer into which the rest of the current frame can be read, or an empty span. */
 static struct span landing(struct tcp_link *self)
 {
 	size_t left = self->in_frame ? self->frame.length : 0;
@@ -77,7 +77,7 @@ COLD static void on_end(struct tcp_link *self, int code)
 	liveness_judge(&self->liveness);
 }
 
-/* One read. It stops at the next header, so that a large frame behind it can land directly. */
+/* Reads once. Within a large frame it stops after the next header, to read that frame in place. */
 static bool fill(struct tcp_link *self)
 {
 	struct rail *in = self->rails.in;
@@ -105,7 +105,7 @@ static bool fill(struct tcp_link *self)
 		if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
 			return false;
 
-		on_end(self, got < 0 ? errno : self->deaf); /* the kernel tells it only once */
+		on_end(self, got < 0 ? errno : self->deaf); /* a failed send has taken the error */
 		return true;
 	}
 
@@ -119,7 +119,7 @@ static bool fill(struct tcp_link *self)
 	return true;
 }
 
-/* It pauses when a frame has made a task ready, since that task may post the next one's receive. */
+/* Pauses when a frame has scheduled a task, since that task may post the next frame's receive. */
 bool tcp_receive(struct tcp_link *self)
 {
 	const struct list *tasks = &loop_of(self)->tasks;

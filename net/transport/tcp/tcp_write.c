@@ -1,11 +1,11 @@
-/* Sends frames over TCP. What the kernel does not take of a frame is kept in a private copy, so a
- * send can always be abandoned between frames. */
+/* Sends frames over TCP. The part of a frame that the kernel does not accept is copied to `unsent`,
+ * so a send can always be cancelled between frames. */
 #include "net/transport/tcp/tcp.h"
 #include "net/transport/tcp/tuning.h"
 
 #include <errno.h>
 
-#define TCP_BATCH_AFTER 4 /* frames in a row, which go at once */
+#define TCP_BATCH_AFTER 4 /* this many consecutive frames are sent before batching starts */
 #define TCP_BATCH_BYTES (32 * KIB)
 
 static void check_silence(struct timer *timer)
@@ -22,7 +22,7 @@ static void check_silence(struct timer *timer)
 			    check_silence);
 }
 
-/* Returns what the kernel took, which may be nothing. */
+/* Returns how many bytes the kernel accepted, which may be 0. */
 static size_t transmit(struct tcp_link *self, struct iovec *parts, size_t count)
 {
 	int fd = self->rails.out->watch.fd, flags = MSG_NOSIGNAL | MSG_DONTWAIT;
@@ -76,7 +76,7 @@ static bool reserve(struct tcp_link *self, size_t bytes)
 	return self->unsent;
 }
 
-/* A caller who posts many small collectives in a row gets one system call for a batch of frames. */
+/* Batching lets a caller who posts many small collectives in a row share one system call. */
 static bool may_batch(const struct tcp_link *self, const struct post *post)
 {
 	return post->flags & POST_BATCH && self->streak > TCP_BATCH_AFTER &&
@@ -118,7 +118,7 @@ ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post)
 		payload.size = MIN(payload.size, stripes ? RAIL_STRIPE_BYTES : TCP_FRAME_BYTES);
 	frame->length = (uint32_t)payload.size;
 
-	/* Taken first: once part of the frame is out, there is no way back. */
+	/* Allocate first: once part of the frame is sent, the rest must follow. */
 	if (!reserve(self, HEADER + payload.size))
 		return LINK_FULL;
 	self->unsent_end = HEADER + payload.size;

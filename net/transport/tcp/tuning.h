@@ -4,11 +4,11 @@
 
 #include "runtime/base/units.h"
 
-#define TCP_FRAME_BYTES (512 * KIB)     /* the most that a small frame waits behind, per transfer */
-#define TCP_BUFFER_BYTES (128 * KIB)    /* stays in the cache between the read and the reduction */
-#define TCP_FIRST_READ_BYTES (33 * KIB) /* up to here, a second read costs more than a copy */
-#define TCP_LAND_BYTES (16 * KIB)       /* the least that is read straight into place */
-#define TCP_GATHER_BYTES (2 * KIB)      /* copied behind its header, for send in place of sendmsg */
-#define RAIL_STRIPE_BYTES (64 * KIB)    /* on one connection of several */
+#define TCP_FRAME_BYTES (512 * KIB)     /* bounds a small frame's wait behind each transfer */
+#define TCP_BUFFER_BYTES (128 * KIB)    /* stays in the cache from the read to the reduction */
+#define TCP_FIRST_READ_BYTES (33 * KIB) /* up to here, a copy is cheaper than a second read */
+#define TCP_LAND_BYTES (16 * KIB)       /* the smallest read directly into a receive buffer */
+#define TCP_GATHER_BYTES (2 * KIB)      /* up to here, copy and use send instead of sendmsg */
+#define RAIL_STRIPE_BYTES (64 * KIB)    /* sent on one rail before the next is chosen */
 
 #endif
