@@ -25,7 +25,7 @@ static char *read_text(const char *folder, const char *name, char *text, size_t 
 	return text;
 }
 
-/* Version 2 writes "QUOTA PERIOD" or "max PERIOD". Version 1 has two files, and -1 for no quota. */
+/* cgroup v2 has "QUOTA PERIOD" or "max PERIOD" in one file. v1 has two files, and -1 for none. */
 static int64_t quota_in(const char *folder, bool unified)
 {
 	char text[64], *rest;
@@ -41,8 +41,9 @@ static int64_t quota_in(const char *folder, bool unified)
 	return period > 0 ? quota * 1000 / period : CPU_QUOTA_NONE;
 }
 
-/* A container without a cgroup namespace has only its own subtree mounted, while `group` is the
- * host's path. So leading names are dropped until the folder exists. */
+/* Returns the lowest quota of `group` and its ancestors. A container without a cgroup namespace
+ * mounts only its own subtree, while `group` is the host's path, so leading components of `group`
+ * are dropped until the folder exists. */
 static int64_t least_quota(const char *root, const char *mount, const char *group, bool unified)
 {
 	size_t top = strlen(root) + strlen(mount);

@@ -1,4 +1,4 @@
-/* The CPU time that a process's control groups allow it, as a container's limit sets it. */
+/* Finds the CPU time that the process's cgroups allow it, such as a container's limit. */
 #ifndef RUNTIME_CPU_QUOTA_H
 #define RUNTIME_CPU_QUOTA_H
 
@@ -6,8 +6,8 @@
 
 #define CPU_QUOTA_NONE INT64_MAX
 
-/* In thousandths of a core: the least over its cgroup and all above it, in version 1 or 2. `root`
- * is put before /proc and /sys, and is "" outside tests. */
+/* Returns the lowest quota of the process's cgroup (version 1 or 2) and its ancestors, in
+ * thousandths of a core. `root` is a prefix for /proc and /sys, and is "" outside tests. */
 int64_t cpu_quota(const char *root);
 
 #endif

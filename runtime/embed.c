@@ -98,7 +98,7 @@ static tutti_status open_descriptor(tutti_runtime *runtime)
 		fd = epoll_create1(EPOLL_CLOEXEC);
 	embedding->fd = fd;
 	if (fd >= 0 && (runtime->threaded ||
-			(watches(fd, embedding->eventfd) && watches(fd, loop_fd(&runtime->loop)))))
+			(watches(fd, embedding->eventfd) && watches(fd, runtime->loop.poller.fd))))
 		return TUTTI_OK;
 	error_system(error_last(), errno, "cannot create the runtime's descriptor");
 	close_descriptor(embedding);

@@ -1,12 +1,13 @@
-/* A yield that takes a while has run another thread. How long that is depends on what the CPU's
- * mitigations add to a system call, so now and then the kernel's own count corrects the limit. */
+/* A slow yield means that another thread has run. What counts as slow depends on the cost of a
+ * system call on this CPU, so the kernel's count of context switches regularly corrects the
+ * limit. */
 #include "runtime/oversubscription.h"
 
 #include <sched.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#define HOGGED_WEIGHT 4 /* quick yields that make up for a slow one */
+#define HOGGED_WEIGHT 4 /* quick yields that cancel one that lost a time slice */
 
 static long switches_so_far(void)
 {
@@ -45,7 +46,7 @@ int64_t oversubscription_record(struct oversubscription *oversubscription,
 	int64_t limit = LONE_YIELD + oversubscription->allowance;
 	bool slow = yield->took > limit;
 
-	/* By steps, since an interrupt can make one yield as long as it likes. */
+	/* The limit moves in small steps, since an interrupt can make any one yield slow. */
 	if (yield->audited && slow != yield->switched) {
 		int64_t better = slow ? limit + limit / 4 : limit - limit / 4;
 
@@ -57,7 +58,8 @@ int64_t oversubscription_record(struct oversubscription *oversubscription,
 	else
 		oversubscription->present -= oversubscription->present > 0;
 
-	/* Many that take a whole time slice have met a thread that will not yield back. */
+	/* If many yields lose a whole time slice, the core is shared with a thread that never
+	 * yields. */
 	if (yield->took <= HOGGED_YIELD)
 		oversubscription->hogging -= oversubscription->hogging > 0;
 	else if (oversubscription->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)

@@ -79,5 +79,5 @@ NOINLINE void runtime_alert(tutti_runtime *runtime)
 
 tutti_loop tutti_runtime_loop(const tutti_runtime *runtime)
 {
-	return runtime ? loop_kind(&runtime->loop) : TUTTI_LOOP_DEFAULT;
+	return runtime ? runtime->loop.poller.class->kind : TUTTI_LOOP_DEFAULT;
 }

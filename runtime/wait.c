@@ -19,7 +19,7 @@ tutti_status tutti_test(tutti_future *future)
 	return future_report(future);
 }
 
-/* The part of a wait that drives, sleeps or runs callbacks. */
+/* The slow path of a wait, which drives the loop, sleeps or runs callbacks. */
 HOT static tutti_status wait_for(tutti_future *future, int64_t ms)
 {
 	tutti_runtime *runtime = future->runtime;
@@ -68,9 +68,9 @@ tutti_status tutti_wait(tutti_future *future, int64_t ms)
 	return status;
 }
 
-/* An await inside a callback cannot wait, and its caller is about to reuse the buffers. So it
- * aborts the work, and waits only for what an abort has to: a device. The callback itself may be a
- * step of the work, which then ends when it returns. */
+/* tutti_await cannot block inside a callback, yet its caller is about to reuse the buffers. So this
+ * aborts the work, and polls until a device has released them. If the running callback is the
+ * `next` of an aborted tutti_then, the work can end only after the callback has returned. */
 COLD static void abort_awaited(tutti_future *future)
 {
 	tutti_runtime *runtime = future->runtime;

@@ -211,13 +211,13 @@ static tutti_future *leave(tutti_group *group, tutti_future *future)
 
 tutti_future *tutti_all(tutti_group *group, tutti_future *const *futures, size_t n)
 {
-	return group ? leave(group, compose_all(enter(group), futures, n))
+	return group ? leave(group, compose_join(enter(group), futures, n, false))
 		     : future_constant(FAILURE_NULL_GROUP);
 }
 
 tutti_future *tutti_any(tutti_group *group, tutti_future *const *futures, size_t n)
 {
-	return group ? leave(group, compose_any(enter(group), futures, n))
+	return group ? leave(group, compose_join(enter(group), futures, n, true))
 		     : future_constant(FAILURE_NULL_GROUP);
 }
 

@@ -1,4 +1,4 @@
-/* The copies, for x86-64 and for the rest. */
+/* Implements the copies with AVX2 on x86-64, and with memcpy elsewhere. */
 #include "runtime/base/copy.h"
 
 #include "runtime/base/error.h"
@@ -23,7 +23,7 @@ enum {
 	LINE = 64
 };
 
-/* Has `copy_line` do the whole lines of the destination. */
+/* Copies the destination's whole cache lines with `copy_line`, and both ends with memcpy. */
 static inline __attribute__((always_inline)) void by_lines(void (*copy_line)(char *, const char *),
 							   char *to, const char *from, size_t bytes)
 {
@@ -50,8 +50,8 @@ static inline AVX2 void store_line(char *to, const char *from)
 	_mm256_store_si256((void *)(to + 32), high);
 }
 
-/* Both loads come first. A load waits for an earlier store to the same place in another page, and
- * on Ice Lake a line with such waits between its parts took 20 times as long to stream. */
+/* Both loads precede the stores, because a load waits for an earlier store to the same offset in
+ * another page (4K aliasing). On Ice Lake that made streaming 20 times slower. */
 static inline AVX2 void stream_line(char *to, const char *from)
 {
 	__m256i low = _mm256_loadu_si256((const void *)from);
@@ -71,9 +71,9 @@ static AVX2 void stream_vectors(void *to, const void *from, size_t bytes)
 	by_lines(stream_line, to, from, bytes);
 }
 
-/* glibc copies such sizes with `rep movsb`. On Zen 3, whose family Zen 4 shares, that is up to five
- * times slower than a loop when the destination lies just past the source within a page. Zen 5
- * fills a distant core's lines twice as fast with it. */
+/* glibc copies these sizes with `rep movsb`. On Zen 3 (family 19h, like Zen 4) that is up to five
+ * times slower than a vector loop when the destination lies just past the source within a page. On
+ * Zen 5, `rep movsb` is the faster of the two. */
 NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 {
 	if (__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx2"))

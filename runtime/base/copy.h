@@ -1,4 +1,4 @@
-/* Copies of many bytes, to or from memory that another core has touched. */
+/* Bulk copies to or from memory that another core has used. */
 #ifndef RUNTIME_BASE_COPY_H
 #define RUNTIME_BASE_COPY_H
 
@@ -7,10 +7,10 @@
 /* The two ranges do not overlap. */
 typedef void copy_fn(void *to, const void *from, size_t bytes);
 
-/* As memcpy. */
+/* Like memcpy, but avoids a slow case of some CPUs. */
 copy_fn copy_bulk;
 
-/* Past the cache, where the CPU can. No other core may be told of the bytes before copy_fence. */
+/* Uses non-temporal stores if the CPU has them. Call copy_fence before publishing the bytes. */
 copy_fn copy_streaming;
 void copy_fence(void);
 

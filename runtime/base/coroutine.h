@@ -1,9 +1,9 @@
-/* Stackless coroutines: a function that returns CO_WAITING, and on its next call carries on from
- * where it was.
+/* Stackless coroutines. A coroutine is a function that can return CO_WAITING, and resumes at the
+ * same place when it is called again.
  *
- * Its state is a struct with an `int line`, zero at the start. Local variables do not survive an
- * await, so whatever must survive lives in that struct. One line holds at most one await, and none
- * stands inside a switch. A finished coroutine is ready to start again. */
+ * Its state is a struct with an `int line` that starts at zero. Local variables do not survive an
+ * await, so keep such values in that struct. Write at most one await on a line, and none inside a
+ * switch. A finished coroutine can be started again. */
 #ifndef RUNTIME_BASE_COROUTINE_H
 #define RUNTIME_BASE_COROUTINE_H
 
@@ -16,7 +16,7 @@ typedef enum {
 	switch ((state)->line) { \
 	case 0:
 
-/* Goes on once `condition` holds. It is evaluated again on every call until then. */
+/* Suspends until `condition` is true. The condition is evaluated again on every call. */
 #define CO_AWAIT(state, condition) \
 	do { \
 		(state)->line = __LINE__; \
@@ -26,7 +26,7 @@ typedef enum {
 			return CO_WAITING; \
 	} while (0)
 
-/* Returns, and goes on from here on the next call. */
+/* Suspends once. The next call resumes here. */
 #define CO_PAUSE(state) \
 	do { \
 		(state)->line = __LINE__; \

@@ -1,5 +1,5 @@
-/* The process's limit on the size of a file, as `ulimit -f` sets it. The kernel answers a write
- * past it with SIGXFSZ, which would end the program, so every writer in the library looks first. */
+/* Checks the file size limit (`ulimit -f`). A write past it raises SIGXFSZ, which would end the
+ * program, so the library checks before it writes or grows a file. */
 #ifndef RUNTIME_BASE_FILE_LIMIT_H
 #define RUNTIME_BASE_FILE_LIMIT_H
 

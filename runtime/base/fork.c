@@ -1,28 +1,19 @@
-/* Linux has no close-on-fork. So the mark is kept in the open file itself, as its signal for
- * asynchronous I/O, which we never turn on, and the child looks for it. That needs no list of
- * descriptors, and no lock that a fork could find held. */
+/* Linux has no close-on-fork flag. So a descriptor is marked by setting its F_SETSIG signal, which
+ * has no effect without O_ASYNC, and an atfork handler closes marked descriptors in the child. This
+ * needs no list of descriptors, and no lock that a fork could find held. */
 #include "runtime/base/fork.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#define MARK SIGCHLD /* which no program wants for its I/O */
+#define MARK SIGCHLD /* no program uses this signal for asynchronous I/O */
 
-/* -1 for "." and "..". */
-static int number_in(const char *name)
-{
-	int number = 0;
-
-	for (; *name >= '0' && *name <= '9'; name++)
-		number = number * 10 + (*name - '0');
-	return *name ? -1 : number;
-}
-
-/* It makes only system calls, as the child of a threaded program must. Each number stays taken, by
- * something harmless, in case the child goes on to close it. */
+/* Runs in the child of a threaded program, so it must not lock or allocate. It replaces each marked
+ * descriptor with a harmless one, in case the child later closes that number. */
 static void drop_marked(void)
 {
 	int folder = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -33,9 +24,9 @@ static void drop_marked(void)
 	for (ssize_t size; (size = getdents64(folder, entries, sizeof(entries))) > 0;) {
 		for (const char *at = entries; at < entries + size;) {
 			const struct dirent64 *entry = (const void *)at;
-			int fd = number_in(entry->d_name);
+			int fd = (int)strtol(entry->d_name, NULL, 10);
 
-			if (fd >= 0 && fcntl(fd, F_GETSIG) == MARK)
+			if (entry->d_name[0] != '.' && fcntl(fd, F_GETSIG) == MARK)
 				dup3(folder, fd, O_CLOEXEC);
 			at += entry->d_reclen;
 		}

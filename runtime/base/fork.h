@@ -1,5 +1,5 @@
-/* Descriptors that a forked child must not keep. Peers learn of a rank's death when its sockets
- * close, and a child that outlives it, such as a data loader, would hold them open. */
+/* Keeps a descriptor from forked children. Peers detect a rank's death when its sockets close, and
+ * a child that outlives the rank, such as a data loader, would otherwise hold them open. */
 #ifndef RUNTIME_BASE_FORK_H
 #define RUNTIME_BASE_FORK_H
 

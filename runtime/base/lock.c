@@ -1,4 +1,4 @@
-/* The parts of locks and conditions that need the kernel. */
+/* The slow paths of the lock and the condition variable, which use futexes. */
 #include "runtime/base/lock.h"
 
 #include "runtime/base/error.h"
@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Callers may be about to report errno. */
+/* Preserves errno, because the caller may be about to report it. */
 static void futex(atomic_uint *word, int operation, unsigned value, const struct timespec *until)
 {
 	int before = errno;
@@ -28,7 +28,7 @@ NOINLINE void lock_wait(struct lock *lock)
 	lock->contenders--;
 }
 
-/* The lock may have been freed by now, and the kernel does not mind. */
+/* Another thread may have freed the lock's memory by now. FUTEX_WAKE is harmless then. */
 NOINLINE void lock_wake(struct lock *lock)
 {
 	futex(&lock->state, FUTEX_WAKE_PRIVATE, 1, NULL);

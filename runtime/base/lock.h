@@ -1,5 +1,5 @@
-/* The runtime's lock, and conditions to wait for under it. They are futexes, because pthread's four
- * calls were a tenth of a small operation. All zero is a free lock, and a new condition. */
+/* A mutex and a condition variable. They use futexes directly, because the four pthread calls cost
+ * a tenth of a small operation. All zero is the initial state of both. */
 #ifndef RUNTIME_BASE_LOCK_H
 #define RUNTIME_BASE_LOCK_H
 
@@ -14,7 +14,7 @@ enum {
 
 struct lock {
 	atomic_uint state;
-	atomic_uint contenders; /* threads that wait for it; a spinning holder gives way */
+	atomic_uint contenders; /* waiting threads; a holder that spins unlocks for them */
 };
 
 struct condition {
@@ -37,8 +37,8 @@ static inline void lock_give(struct lock *lock)
 		lock_wake(lock);
 }
 
-/* Both are called under the lock. A wait gives it up meanwhile, and may end early. Its deadline is
- * on the loop's clock, or NEVER. */
+/* Both are called with the lock held. condition_wait releases the lock while it sleeps, and may
+ * return early. Its deadline is a time from loop_now, or NEVER. */
 void condition_wait(struct condition *condition, struct lock *lock, int64_t deadline);
 void condition_wake(struct condition *condition);
 

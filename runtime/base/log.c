@@ -9,8 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Standard error may be a closed pipe, or a file that has reached `ulimit -f`. Neither may end the
- * program with a signal. */
+/* Standard error may be a closed pipe, or a file that has reached `ulimit -f`. This blocks and
+ * discards the SIGPIPE or SIGXFSZ that would end the program. */
 static void write_unsignalled(const char *line, size_t size)
 {
 	sigset_t signals, before;
@@ -26,7 +26,7 @@ static void write_unsignalled(const char *line, size_t size)
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* In UTC, so that the lines of several hosts can be sorted together. */
+/* The time is in UTC, so that the lines of several hosts can be sorted together. */
 static void append_time(struct error *line)
 {
 	struct timespec now;

@@ -1,4 +1,4 @@
-/* A world's log: lines for people, on standard error or to the user's callback. */
+/* A world's log, which goes to standard error or to the application's callback. */
 #ifndef RUNTIME_BASE_LOG_H
 #define RUNTIME_BASE_LOG_H
 
@@ -7,7 +7,7 @@
 #include <tutti/observe.h>
 
 struct log {
-	tutti_log_level level; /* not DEFAULT */
+	tutti_log_level level; /* never TUTTI_LOG_DEFAULT */
 	tutti_log_callback *callback;
 	void *arg;
 };
@@ -17,7 +17,7 @@ static inline bool log_wants(const struct log *log, tutti_log_level level)
 	return level <= log->level;
 }
 
-/* Writes one line, if the log wants it. Called under the lock, which orders the callbacks. */
+/* Writes one line if `level` is enabled. The runtime's lock keeps calls of the callback apart. */
 COLD void log_write(const struct log *log, tutti_log_level level, const char *format, ...)
 	PRINTF(3, 4);
 

@@ -1,4 +1,4 @@
-/* Allocation and pools. */
+/* All allocation goes through memory_resize, so that tests can make any allocation fail. */
 #include "runtime/base/memory.h"
 
 #include "runtime/base/error.h"
@@ -14,9 +14,7 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)0)
 #endif
 
-enum {
-	SMALLEST_SHIFT = 6
-};
+#define SMALLEST_SHIFT 6 /* the smallest block has 64 bytes */
 
 NOINLINE void *memory_resize(void *memory, size_t bytes)
 {

@@ -5,12 +5,12 @@
 
 #include "runtime/base/error.h"
 
-/* Copies the caller's struct, which may be NULL, older or newer, into `ours`. Fields that it lacks
- * become zero, and fields that this release lacks must be zero. `name` is the argument's. */
+/* Copies the caller's struct, which may be NULL or from another release, into `ours`. Fields that
+ * it lacks become zero, and fields unknown to this release must be zero. `name` is for errors. */
 tutti_status sized_read(void *ours, size_t our_size, const void *theirs, const char *name,
 			struct error *error);
 
-/* The other way: fills in all of the caller's struct but its size. */
+/* Copies `ours` into the caller's struct, and keeps that struct's `size` field. */
 tutti_status sized_write(void *theirs, const void *ours, size_t our_size, const char *name,
 			 struct error *error);
 

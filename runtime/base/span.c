@@ -1,4 +1,4 @@
-/* Walks spans that have a layout. */
+/* Copies and combines spans that consist of several segments. */
 #include "runtime/base/span.h"
 
 #include "runtime/base/error.h"
@@ -39,7 +39,7 @@ NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t siz
 		       MIN(size, segment[1].start - offset));
 }
 
-/* A place in a span, and the plain memory that follows it. */
+/* A position in a span, and the contiguous bytes that follow it. */
 struct cursor {
 	char *data;
 	size_t size;
@@ -54,7 +54,7 @@ static inline struct cursor cursor_at(struct span span)
 			       span.layout ? &span.layout->segments[span.layout->hint] : NULL};
 }
 
-/* Something of the span must be left. */
+/* The span must have bytes left after these `size`. */
 static inline void cursor_advance(struct cursor *cursor, size_t size)
 {
 	cursor->data += size;
@@ -99,7 +99,8 @@ NOINLINE void span_combine_runs(combine_fn *combine, struct span out, struct spa
 	}
 }
 
-/* In pieces so small that the reads of one overlap the writes of the last. */
+/* The pieces are small enough that the CPU overlaps the reads of one with the writes of the
+ * last. */
 NOINLINE void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
 				     struct span right)
 {

@@ -1,5 +1,5 @@
-/* Spans: a range of bytes in one buffer, or in a list of buffers that is read as if it were one.
- * Algorithms and links slice spans without knowing which. */
+/* A span is a range of bytes in one buffer, or in a list of buffers (a layout) that is treated as
+ * one. Algorithms and transports slice spans without knowing which kind they have. */
 #ifndef RUNTIME_BASE_SPAN_H
 #define RUNTIME_BASE_SPAN_H
 
@@ -16,29 +16,29 @@
 
 struct segment {
 	char *base;
-	size_t start; /* its offset in the list as a whole */
+	size_t start; /* the total size of the segments before this one */
 };
 
 struct layout {
-	size_t count; /* segments, none of them empty; one more follows and marks the end */
+	size_t count; /* of segments, none empty; an extra one marks the end with its `start` */
 	size_t hint;  /* the segment that was last looked up */
 	struct segment segments[];
 };
 
 struct span {
-	struct layout *layout; /* NULL for plain memory */
-	char *data;            /* with a layout, no address but an offset into it */
+	struct layout *layout; /* NULL for one contiguous buffer */
+	char *data;            /* an address, or with a layout, an offset into the layout */
 	size_t size;
 };
 
-/* Spans of inputs are never written, which the type does not show. */
+/* This drops the const, but the library never writes to the span of an input. */
 static inline struct span span_of(const void *data, size_t size)
 {
 	return (struct span){.data = (char *)data, .size = size};
 }
 
-/* Field by field: compilers copy a whole struct with wide loads, which stall on the narrow stores
- * that have just made it. */
+/* Assigns field by field. A compiler copies a whole struct with wide loads, which stall if narrow
+ * stores have just written the fields (a failed store-to-load forwarding). */
 static inline void span_assign(struct span *to, struct span from)
 {
 	to->layout = from.layout;
@@ -46,7 +46,7 @@ static inline void span_assign(struct span *to, struct span from)
 	to->size = from.size;
 }
 
-/* Where it starts, in its layout or else in memory. */
+/* The span's offset in its layout, or its address if it has no layout. */
 static inline size_t span_offset(struct span span)
 {
 	return (size_t)span.data;
@@ -65,7 +65,7 @@ static inline struct span span_after(struct span span, size_t from)
 
 struct span layout_run(struct layout *layout, size_t offset, size_t size);
 
-/* The longest beginning of the span that is plain memory. */
+/* The longest prefix of the span that is contiguous in memory. */
 static inline struct span span_run(struct span span)
 {
 	return span.layout ? layout_run(span.layout, span_offset(span), span.size) : span;
@@ -81,7 +81,7 @@ static inline void copy_any(void *to, const void *from, size_t bytes)
 		memcpy(to, from, bytes);
 }
 
-/* Copies from.size bytes. The two are the same memory or do not overlap. */
+/* Copies from.size bytes. The two spans must be identical or must not overlap. */
 static inline void span_copy_by(copy_fn *copy, struct span to, struct span from)
 {
 	if (to.layout || from.layout)
@@ -106,7 +106,7 @@ typedef void combine_fn(void *out, const void *left, const void *right, size_t b
 
 void span_combine_runs(combine_fn *combine, struct span out, struct span left, struct span right);
 
-/* Combines out.size bytes. Segments hold whole elements. */
+/* Combines out.size bytes. No element may straddle two segments. */
 static inline void span_combine(combine_fn *combine, struct span out, struct span left,
 				struct span right)
 {
@@ -116,7 +116,7 @@ static inline void span_combine(combine_fn *combine, struct span out, struct spa
 		combine(out.data, left.data, right.data, out.size);
 }
 
-/* Likewise, with `out` written past the cache. */
+/* Like span_combine, but writes `out` with non-temporal stores. */
 void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
 			    struct span right);
 

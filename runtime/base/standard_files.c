@@ -1,6 +1,6 @@
-/* A placeholder, unlike moving each new descriptor, also covers those that NSS, PMIx, MPI and
- * CUDA open. It acts as the closed descriptor did: reads and writes fail with EBADF, and it does
- * not survive exec. It is never closed here, because the program may have replaced it since. */
+/* Fills free standard descriptors with placeholders. Unlike moving each new descriptor, this also
+ * covers those that NSS, PMIx, MPI and CUDA open. A placeholder acts like a closed descriptor: I/O
+ * fails with EBADF, and exec closes it. It is never closed, as the program may replace it. */
 #include "runtime/base/standard_files.h"
 
 #include <errno.h>

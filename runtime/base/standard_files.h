@@ -1,5 +1,5 @@
 /* Keeps the library's descriptors off the numbers 0 to 2. A program that has closed one of those
- * would otherwise print into a link, or replace the link when it reopens the stream. */
+ * would otherwise print into a connection, or replace the connection when it reopens the stream. */
 #ifndef RUNTIME_BASE_STANDARD_FILES_H
 #define RUNTIME_BASE_STANDARD_FILES_H
 

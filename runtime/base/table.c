@@ -2,7 +2,6 @@
 #include "runtime/base/table.h"
 
 #include "runtime/base/error.h"
-
 #include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 

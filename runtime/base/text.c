@@ -1,4 +1,4 @@
-/* Adds to a text, and quotes for JSON. */
+/* Appends formatted text and JSON strings to a buffer. */
 #include "runtime/base/text.h"
 
 #include <stdio.h>
@@ -15,7 +15,7 @@ void text_add(struct text *text, const char *format, ...)
 		text->length += (size_t)length;
 }
 
-/* The bytes in the first character, or 0 if JSON cannot take it as it is. */
+/* The length of the first UTF-8 character, or 0 if it is invalid or JSON needs it escaped. */
 static int plain_length(const unsigned char *at)
 {
 	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000}; /* by length */

@@ -1,4 +1,4 @@
-/* Text of any length, written into a buffer of a fixed size. */
+/* Builds text in a buffer of fixed size. Like snprintf, it truncates and counts the full length. */
 #ifndef RUNTIME_BASE_TEXT_H
 #define RUNTIME_BASE_TEXT_H
 

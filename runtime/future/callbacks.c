@@ -46,7 +46,8 @@ NOINLINE int callbacks_run(tutti_runtime *runtime)
 	}
 	runtime->calling = false;
 
-	/* A waiter's last callback may have returned, or the rest may be its to run. */
+	/* A waiting thread may now be able to return, or may have to run the remaining
+	 * callbacks. */
 	if (count && runtime->sleepers)
 		condition_wake(&runtime->changed);
 	if (count && runtime->state == PROGRESS_ASLEEP)
@@ -95,7 +96,7 @@ static tutti_status add_callback(tutti_future *future, void (*function)(tutti_fu
 tutti_status tutti_on_done(tutti_future *future, void (*callback)(tutti_future *, void *),
 			   void *arg)
 {
-	if (!future || !future->runtime) /* no loop could run it */
+	if (!future || !future->runtime) /* a constant future has no loop to run a callback */
 		return future_report(future);
 	if (!callback)
 		return error_set(error_last(), TUTTI_INVALID, "callback is NULL");

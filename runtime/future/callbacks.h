@@ -1,14 +1,14 @@
-/* Running the user's callbacks: one at a time, and outside the lock. */
+/* Runs the application's callbacks, one at a time and with the lock released. */
 #ifndef RUNTIME_FUTURE_CALLBACKS_H
 #define RUNTIME_FUTURE_CALLBACKS_H
 
 #include "runtime/runtime.h"
 
-/* Runs a bounded number of due callbacks, unless another thread is at it, and returns how many. The
- * lock is given up meanwhile. */
+/* Runs a bounded number of due callbacks, and returns how many. It runs none if another thread is
+ * running callbacks already. */
 int callbacks_run(tutti_runtime *runtime);
 
-/* For a due listener's task, round its call of the user's code. */
+/* A callback's task calls these before and after the application's code. They unlock and lock. */
 void callback_enter(tutti_runtime *runtime);
 void callback_leave(tutti_runtime *runtime);
 

@@ -1,4 +1,4 @@
-/* then, all, any, timers and promises. */
+/* Implements tutti_all, tutti_any, tutti_then, tutti_timer and tutti_promise. */
 #include "runtime/future/compose.h"
 
 #include "runtime/future/callbacks.h"
@@ -13,20 +13,20 @@ static void fail_aborted(tutti_future *future)
 		    future->runtime->phase >= RUNTIME_CLOSING ? " by tutti_finalize" : "");
 }
 
-/* A composition reports its inputs' failures, unless nobody is left to look at it. */
-static void pass_on(const tutti_future *future, const struct future_listener *input)
+/* Counts an input's failure as reported, provided that someone still holds the composition. */
+static void mark_seen(const tutti_future *future, const struct future_listener *input)
 {
 	if (input->future && future->references > 1)
 		input->future->seen = true;
 }
 
-/* Gives `future` the outcome of `input`, and then ends the listening. */
+/* Finishes `future` with the outcome of `input`, and releases the input. */
 static void finish_as(tutti_future *future, struct future_listener *input)
 {
 	const tutti_future *from = input->future;
 	tutti_status status = from->status;
 
-	pass_on(future, input);
+	mark_seen(future, input);
 	future_hold(future);
 	future_finish(future, status, status == TUTTI_OK ? NULL : tutti_future_error(from));
 	future_unlisten(input);
@@ -39,26 +39,25 @@ static void abort_input(struct future_listener *input)
 		future_abort(input->future);
 }
 
-/* After an abort: false if the input is still pending. */
-static bool let_go(const tutti_future *future, struct future_listener *input)
+/* Releases an aborted input. Returns false, and keeps the input, if it is still pending. */
+static bool drop_if_done(const tutti_future *future, struct future_listener *input)
 {
 	if (input->future && future_pending(input->future))
 		return false;
-	pass_on(future, input);
+	mark_seen(future, input);
 	future_unlisten(input);
 	return true;
 }
 
-/* A pending future, or else NULL and in *failure one that says why not. */
+/* Returns a new pending future, or a constant one that has failed. */
 static tutti_future *begin(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
-			   const char *name, tutti_future **failure)
+			   const char *name)
 {
-	tutti_future *future =
-		runtime->phase >= RUNTIME_CLOSING ? NULL : future_new(runtime, class, bytes, name);
+	if (runtime->phase >= RUNTIME_CLOSING)
+		return future_constant(FAILURE_CLOSED);
 
-	*failure = future_constant(runtime->phase >= RUNTIME_CLOSING ? FAILURE_CLOSED
-								     : FAILURE_NO_MEMORY);
-	return future;
+	tutti_future *future = future_new(runtime, class, bytes, name);
+	return future ? future : future_constant(FAILURE_NO_MEMORY);
 }
 
 static bool foreign(const tutti_runtime *runtime, const tutti_future *future)
@@ -94,34 +93,31 @@ static void end_join(tutti_future *future)
 
 	join->left = 0;
 	for (size_t i = 0; i < join->count; i++)
-		join->left += !let_go(future, &join->inputs[i].listener);
+		join->left += !drop_if_done(future, &join->inputs[i].listener);
 	if (!join->left)
 		fail_aborted(future);
 }
 
-static void decide(struct join *join, size_t decider)
+/* Ends the join. An `any` takes the outcome of input `index`, and an `all` that of the first input
+ * that has failed. */
+static void finish_join(struct join *join, size_t index)
 {
-	for (size_t i = 0; i < join->count; i++) {
-		if (!join->any)
-			pass_on(&join->future, &join->inputs[i].listener);
-		if (i != decider)
-			future_unlisten(&join->inputs[i].listener);
-	}
 	if (join->any)
-		join->future.source = (int)decider;
-	if (decider < join->count)
-		finish_as(&join->future, &join->inputs[decider].listener);
+		join->future.source = (int)index;
 	else
-		future_finish(&join->future, TUTTI_OK, NULL);
-}
-
-static void count_input(struct join *join, size_t index)
-{
-	if (!join->any)
 		for (index = 0; index < join->count; index++)
 			if (join->inputs[index].listener.future->status != TUTTI_OK)
 				break;
-	decide(join, index);
+	for (size_t i = 0; i < join->count; i++) {
+		if (!join->any)
+			mark_seen(&join->future, &join->inputs[i].listener);
+		if (i != index)
+			future_unlisten(&join->inputs[i].listener);
+	}
+	if (index < join->count)
+		finish_as(&join->future, &join->inputs[index].listener);
+	else
+		future_finish(&join->future, TUTTI_OK, NULL);
 }
 
 static void on_input(struct task *task)
@@ -134,7 +130,7 @@ static void on_input(struct task *task)
 	if (join->future.aborting)
 		end_join(&join->future);
 	else
-		count_input(join, (size_t)(input - join->inputs));
+		finish_join(join, (size_t)(input - join->inputs));
 }
 
 static tutti_future *check_inputs(tutti_runtime *runtime, const char *name,
@@ -154,18 +150,20 @@ static tutti_future *check_inputs(tutti_runtime *runtime, const char *name,
 	return NULL;
 }
 
-static tutti_future *join_new(tutti_runtime *runtime, tutti_future *const *inputs, size_t n,
-			      bool any)
+tutti_future *compose_join(tutti_runtime *runtime, tutti_future *const *inputs, size_t n, bool any)
 {
 	static const struct future_class class = {.abort_inputs = abort_join, .abort = end_join};
 	const char *name = any ? "any" : "all";
-	tutti_future *failure = check_inputs(runtime, name, inputs, n, any);
-	size_t bytes = sizeof(struct join) + n * sizeof(struct input), done = 0, first = 0;
-	struct join *join =
-		failure ? NULL : (struct join *)begin(runtime, &class, bytes, name, &failure);
+	tutti_future *future = check_inputs(runtime, name, inputs, n, any);
+	size_t done = 0, first = 0;
 
-	if (!join)
-		return failure;
+	if (!future)
+		future = begin(runtime, &class, sizeof(struct join) + n * sizeof(struct input),
+			       name);
+	if (!future_pending(future))
+		return future;
+
+	struct join *join = (struct join *)future;
 	join->count = n;
 	join->left = any ? 1 : n;
 	join->any = any;
@@ -176,18 +174,8 @@ static tutti_future *join_new(tutti_runtime *runtime, tutti_future *const *input
 			first = i;
 	}
 	if (done >= join->left)
-		count_input(join, first);
-	return &join->future;
-}
-
-tutti_future *compose_all(tutti_runtime *runtime, tutti_future *const *inputs, size_t n)
-{
-	return join_new(runtime, inputs, n, false);
-}
-
-tutti_future *compose_any(tutti_runtime *runtime, tutti_future *const *inputs, size_t n)
-{
-	return join_new(runtime, inputs, n, true);
+		finish_join(join, first);
+	return future;
 }
 
 /* Then. */
@@ -215,9 +203,9 @@ static void end_then(tutti_future *future)
 {
 	struct future_listener *input = &((struct then *)future)->input;
 
-	if (future == future->runtime->step) /* see follow */
+	if (future == future->runtime->step) /* await_second ends it once `next` has returned */
 		return;
-	if (let_go(future, input)) {
+	if (drop_if_done(future, input)) {
 		fail_aborted(future);
 	} else {
 		input->task.run = on_aborted;
@@ -234,9 +222,9 @@ static void on_second(struct task *task)
 	finish_as(&then->future, &then->input);
 }
 
-/* After an abort while `next` ran, the composition has stayed pending, since `next` may start work
- * on the caller's buffers. That work is aborted in its turn. */
-static void follow(struct then *then, tutti_future *second, bool stranger)
+/* Waits for the future that `next` returned. If the composition was aborted while `next` ran, it is
+ * still pending, because `next` may have started work that must be aborted first. */
+static void await_second(struct then *then, tutti_future *second, bool is_foreign)
 {
 	tutti_future *future = &then->future;
 
@@ -246,7 +234,7 @@ static void follow(struct then *then, tutti_future *second, bool stranger)
 			future_abort(second);
 		}
 		end_then(future);
-	} else if (stranger) {
+	} else if (is_foreign) {
 		future_fail(future, TUTTI_INVALID, "then: next returned a future of another world");
 	} else if (second) {
 		future_listen(future->runtime, second, &then->input, on_second, false);
@@ -265,13 +253,13 @@ static void on_first(struct task *task)
 		finish_as(&then->future, &then->input);
 		return;
 	}
-	then->input.future = NULL; /* its reference is ours now */
+	then->input.future = NULL; /* `first` takes over the listener's reference */
 	runtime->step = &then->future;
 
 	callback_enter(runtime);
 	tutti_future *second = then->next(first, then->arg);
-	bool stranger = second && foreign(runtime, second);
-	if (stranger) {
+	bool is_foreign = second && foreign(runtime, second);
+	if (is_foreign) {
 		tutti_abort(second);
 		tutti_release(second);
 		second = NULL;
@@ -279,7 +267,7 @@ static void on_first(struct task *task)
 	callback_leave(runtime);
 
 	runtime->step = NULL;
-	follow(then, second, stranger);
+	await_second(then, second, is_foreign);
 	if (second)
 		future_drop(second);
 	future_drop(first);
@@ -294,13 +282,12 @@ tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future
 		return first ? first : future_constant(FAILURE_NULL_FUTURE);
 
 	tutti_runtime *runtime = first->runtime;
-	tutti_future *failure, *future = NULL;
 	runtime_lock(runtime);
-	if (next)
-		future = begin(runtime, &class, sizeof(struct then), "then", &failure);
-	else
-		failure = future_failed(runtime, "then", TUTTI_INVALID, "then: next is NULL");
-	if (future) {
+
+	tutti_future *future =
+		next ? begin(runtime, &class, sizeof(struct then), "then")
+		     : future_failed(runtime, "then", TUTTI_INVALID, "then: next is NULL");
+	if (future_pending(future)) {
 		struct then *then = (struct then *)future;
 
 		then->next = next;
@@ -309,7 +296,7 @@ tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future
 		runtime_expect(runtime);
 	}
 	runtime_leave(runtime);
-	return future ? future : failure;
+	return future;
 }
 
 /* Timers. */
@@ -333,20 +320,20 @@ static void on_delay(struct timer *timer)
 tutti_future *compose_timer(tutti_runtime *runtime, int64_t ms)
 {
 	static const struct future_class class = {.abort = abort_delay};
-	tutti_future *failure;
 
 	if (ms < TUTTI_FOREVER)
 		return future_failed(runtime, "timer", TUTTI_INVALID,
 				     "timer: ms is %lld; it must be 0 or more, or TUTTI_FOREVER",
 				     (long long)ms);
 
-	struct delay *delay =
-		(struct delay *)begin(runtime, &class, sizeof(*delay), "timer", &failure);
-	if (!delay)
-		return failure;
-	delay->timer = (struct timer){0};
-	timer_start(&runtime->loop, &delay->timer, loop_deadline(&runtime->loop, ms), on_delay);
-	return &delay->future;
+	tutti_future *future = begin(runtime, &class, sizeof(struct delay), "timer");
+	if (future_pending(future)) {
+		struct timer *timer = &((struct delay *)future)->timer;
+
+		*timer = (struct timer){0};
+		timer_start(&runtime->loop, timer, loop_deadline(&runtime->loop, ms), on_delay);
+	}
+	return future;
 }
 
 /* Promises. */
@@ -355,10 +342,7 @@ static const struct future_class promise_class = {.abort = fail_aborted};
 
 tutti_future *compose_promise(tutti_runtime *runtime)
 {
-	tutti_future *failure;
-	tutti_future *future = begin(runtime, &promise_class, sizeof(*future), "promise", &failure);
-
-	return future ? future : failure;
+	return begin(runtime, &promise_class, sizeof(tutti_future), "promise");
 }
 
 tutti_status tutti_complete(tutti_future *promise, tutti_status status, const char *message)

@@ -1,4 +1,4 @@
-/* A future's life: how it is made, finished, waited for and freed. */
+/* Creates, finishes, aborts and frees futures, and implements their public accessors. */
 #include "runtime/future/future.h"
 
 #define CONSTANT(code, text) \
@@ -80,7 +80,7 @@ static void schedule(tutti_runtime *runtime, struct future_listener *listener)
 {
 	list_append(listener->callback ? &runtime->due : &runtime->loop.tasks,
 		    &listener->task.link);
-	if (listener->callback && runtime->sleepers) /* they may be the only ones to run it */
+	if (listener->callback && runtime->sleepers) /* no other thread may be able to run it */
 		condition_wake(&runtime->changed);
 }
 
@@ -90,7 +90,7 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 
 	if (message)
 		future->error = memory_strdup(message);
-	/* Pairs with the load in future_status, for callers who look without the lock. */
+	/* Pairs with the acquire in future_status, for callers that do not take the lock. */
 	atomic_store_explicit(&future->status, status, memory_order_release);
 	list_remove(&future->link);
 	list_append(&runtime->finished, &future->link);
@@ -145,7 +145,7 @@ tutti_future *future_orphan(const char *name, const struct error *error)
 	return future;
 }
 
-/* One pass over the compositions, from the innermost. True if it ended any. */
+/* Tries to end each aborting composition, innermost first. Returns true if any has ended. */
 static bool end_aborted(tutti_runtime *runtime)
 {
 	bool any = false;
@@ -163,8 +163,8 @@ static bool end_aborted(tutti_runtime *runtime)
 	return any;
 }
 
-/* Compositions are found breadth first, and end only after all the work under them has: whoever
- * sees one done may reuse the buffers of that work. */
+/* Aborts nested compositions breadth first, without recursion. A composition ends only after all
+ * its inputs have, because the application may reuse their buffers as soon as it is done. */
 void future_abort(tutti_future *future)
 {
 	tutti_runtime *runtime = future->runtime;
@@ -291,7 +291,7 @@ const char *tutti_future_error(const tutti_future *future)
 	return future->error ? future->error : tutti_status_name(status);
 }
 
-/* For the fields that are written as it finishes. */
+/* Guards the fields that are written as a future finishes. A pending one reads as the defaults. */
 static const tutti_future *if_done(const tutti_future *future)
 {
 	return or_failure(future && future_status(future) != TUTTI_PENDING ? future : NULL);

@@ -1,5 +1,5 @@
-/* The inside of a future. Each kind of work puts this struct first in its own, so that both are one
- * pooled allocation. */
+/* The internals of a future. Each kind of work has this struct as its first member, so that one
+ * pooled allocation holds both. */
 #ifndef RUNTIME_FUTURE_FUTURE_H
 #define RUNTIME_FUTURE_FUTURE_H
 
@@ -8,24 +8,24 @@
 #include <tutti/future.h>
 
 struct future_class {
-	/* Optional: passes an abort down to its inputs, with future_abort. */
+	/* Optional, for compositions: calls future_abort on each input. */
 	void (*abort_inputs)(tutti_future *);
-	/* Ends a pending future through future_finish: at once, unless a device still has the
-	 * buffers of its work. It may be called again meanwhile. */
+	/* Ends a pending future with future_finish. It does so at once, unless a device still uses
+	 * the work's buffers. In that case it may be called again. */
 	void (*abort)(tutti_future *);
-	/* Optional: frees what it owns, perhaps after finalize. */
+	/* Optional: frees what the future owns. This may happen after finalize. */
 	void (*destroy)(tutti_future *);
 };
 
 struct tutti_future {
 	_Atomic tutti_status status;
-	atomic_bool observed; /* the caller has waited for it, tested it or handed it on */
+	atomic_bool observed; /* the program has waited for it, tested it or passed it on */
 	atomic_bool seen;     /* its failure has been reported to the program */
 	bool aborting;
-	unsigned references;    /* one of them its own, while it is pending */
-	unsigned waiters;       /* threads */
-	unsigned callbacks;     /* that have not returned yet */
-	unsigned bytes;         /* of the allocation */
+	unsigned references;    /* a pending future holds one reference to itself */
+	unsigned waiters;       /* threads that are waiting for it */
+	unsigned callbacks;     /* registered callbacks that have not returned yet */
+	unsigned bytes;         /* the size of the whole allocation */
 	tutti_runtime *runtime; /* NULL in the constant futures below */
 	const struct future_class *class;
 	struct list link; /* in the runtime's list of pending or of finished futures */
@@ -41,22 +41,22 @@ struct tutti_future {
 	int64_t started_ns, elapsed_ns;
 };
 
-/* Something to do once a future is done. It holds a reference from future_listen on. */
+/* A task that runs once a future is done. It holds a reference to the future until unlistened. */
 struct future_listener {
 	struct task task;
 	tutti_future *future;
-	bool callback; /* it runs the user's code, and so outside the lock */
+	bool callback; /* the task runs the application's code, so callbacks_run runs it */
 };
 
-/* A pending future with one reference for the caller, or NULL. Of the `bytes`, only the future
- * itself is initialised. */
+/* Returns a pending future with one reference for the caller, or NULL. It allocates `bytes`, but
+ * initialises only the tutti_future at the start. */
 tutti_future *future_new(tutti_runtime *runtime, const struct future_class *class, size_t bytes,
 			 const char *name);
 
-/* Likewise, one of no class that has succeeded already. */
+/* Returns a future that has already succeeded, or NULL. */
 tutti_future *future_succeeded(tutti_runtime *runtime, const char *name);
 
-/* `message` is copied, and is NULL on success. The future may be gone afterwards. */
+/* `message` is copied, and is NULL on success. This may free the future. */
 void future_finish(tutti_future *future, tutti_status status, const char *message);
 COLD void future_fail(tutti_future *future, tutti_status status, const char *format, ...)
 	PRINTF(3, 4);
@@ -98,14 +98,13 @@ tutti_status future_report(tutti_future *future);
 /* Schedules the listener's task when the future is done, or now if it is. */
 void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback);
-/* Likewise for the library's own sake, so the future does not count as handed on. NULL is done. */
+/* Like future_listen, but does not mark the future as observed. A NULL future counts as done. */
 void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback);
-/* Gives up the reference, whether or not the task has run. Harmless if `future` is NULL. */
+/* Cancels the task if it has not run, and drops the reference. It may be called repeatedly. */
 void future_unlisten(struct future_listener *listener);
 
-/* Failures for when there is no runtime, or no memory, to make a future with. These need no lock.
- */
+/* Static failed futures, for when there is no runtime or no memory. They need no lock. */
 enum constant_failure {
 	FAILURE_NO_MEMORY,
 	FAILURE_NULL_GROUP,
@@ -115,10 +114,10 @@ enum constant_failure {
 };
 tutti_future *future_constant(enum constant_failure failure);
 
-/* A failure that the caller owns, where there is no runtime. It needs no lock either. */
+/* Returns a failed future that belongs to no world. Called without a lock. */
 COLD tutti_future *future_orphan(const char *name, const struct error *error);
 
-/* A future that has already failed, without a class of its own. */
+/* Returns a future that has already failed. It never returns NULL. */
 COLD tutti_future *future_failed(tutti_runtime *runtime, const char *name, tutti_status status,
 				 const char *format, ...) PRINTF(4, 5);
 

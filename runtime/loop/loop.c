@@ -1,4 +1,4 @@
-/* The event loop, over either poller. */
+/* The event loop, which works with either poller. */
 #include "runtime/loop/loop.h"
 
 #include "runtime/base/memory.h"
@@ -11,30 +11,29 @@
 #include <time.h>
 #include <unistd.h>
 
-int64_t loop_now(const struct loop *loop)
+static int64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	(void)loop;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+int64_t loop_now(const struct loop *loop)
+{
+	(void)loop;
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 int64_t loop_soon(const struct loop *loop)
 {
-	struct timespec now;
-
 	(void)loop;
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return now.tv_sec * SECOND + now.tv_nsec + COARSE_CLOCK_LAG;
+	return read_clock(CLOCK_MONOTONIC_COARSE) + COARSE_CLOCK_LAG;
 }
 
 int64_t wall_clock(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
+	return read_clock(CLOCK_REALTIME);
 }
 
 int64_t loop_deadline(const struct loop *loop, int64_t ms)
@@ -78,7 +77,7 @@ int watch_start(struct loop *loop, struct watch *watch, int fd, unsigned events,
 		return ENOMEM;
 
 	uint32_t slot = loop->first_free;
-	int code = loop->poller->add(loop->poller_state, id_of(loop, slot), fd, events);
+	int code = loop->poller.class->add(&loop->poller, id_of(loop, slot), fd, events);
 	if (code)
 		return code;
 	loop->first_free = loop->slots[slot].next_free;
@@ -92,14 +91,14 @@ void watch_change(struct loop *loop, struct watch *watch, unsigned events)
 	if (watch->events == events)
 		return;
 	watch->events = events;
-	loop->poller->change(loop->poller_state, id_of(loop, watch->slot), watch->fd, events);
+	loop->poller.class->change(&loop->poller, id_of(loop, watch->slot), watch->fd, events);
 }
 
 void watch_stop(struct loop *loop, struct watch *watch)
 {
 	if (!watch->slot)
 		return;
-	loop->poller->remove(loop->poller_state, id_of(loop, watch->slot), watch->fd);
+	loop->poller.class->remove(&loop->poller, id_of(loop, watch->slot), watch->fd);
 	free_slot(loop, watch->slot);
 	watch->slot = 0;
 }
@@ -109,7 +108,7 @@ void watch_close(struct loop *loop, struct watch *watch)
 	if (!watch->slot)
 		return;
 	watch_stop(loop, watch);
-	/* A poll in the ring, or a forked child, keeps a socket connected past its close. */
+	/* A pending io_uring poll or a forked child would keep the socket connected after close. */
 	shutdown(watch->fd, SHUT_RDWR);
 	close(watch->fd);
 }
@@ -166,7 +165,7 @@ bool loop_poll(struct loop *loop)
 bool loop_poll_events(struct loop *loop)
 {
 	struct poller_event events[PASS_EVENTS];
-	size_t count = loop->poller->collect(loop->poller_state, events);
+	size_t count = loop->poller.class->collect(&loop->poller, events);
 
 	for (size_t i = 0; i < count; i++) {
 		uint32_t slot = (uint32_t)events[i].id;
@@ -178,7 +177,7 @@ bool loop_poll_events(struct loop *loop)
 	return fire_timers(loop) || count > 0;
 }
 
-/* An alarm that is too early only costs a spurious wake, so it is never moved back. */
+/* Sets the timerfd for the first timer. It is never moved later, as waking early is harmless. */
 static void set_alarm(struct loop *loop)
 {
 	const struct timer *first = loop->timers.first;
@@ -211,13 +210,19 @@ bool loop_arm(struct loop *loop)
 	bool quiet = arm_sources(loop, true);
 
 	set_alarm(loop);
-	quiet &= loop->poller->flush(loop->poller_state);
+	if (loop->poller.class->flush)
+		quiet &= loop->poller.class->flush(&loop->poller);
 	return quiet && list_empty(&loop->tasks);
 }
 
 void loop_block(struct loop *loop, int64_t timeout_ns)
 {
-	loop->poller->block(loop->poller_state, timeout_ns);
+	struct timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
+	struct poller *poller = &loop->poller;
+
+	if (!poller->class->block || !poller->class->block(poller, timeout_ns))
+		ppoll(&(struct pollfd){.fd = poller->fd, .events = POLLIN}, 1,
+		      timeout_ns < 0 ? NULL : &timeout, NULL);
 }
 
 void loop_disarm(struct loop *loop)
@@ -250,17 +255,7 @@ static void on_alarm(struct watch *watch, unsigned events)
 		OWNER(watch, struct loop, alarm)->alarm_at = NEVER;
 }
 
-int loop_fd(const struct loop *loop)
-{
-	return loop->poller->fd(loop->poller_state);
-}
-
-tutti_loop loop_kind(const struct loop *loop)
-{
-	return loop->poller->kind;
-}
-
-/* Takes over a descriptor that has just been made, or has just failed to be. */
+/* Watches a new descriptor, and closes it on failure. If `fd` is negative, it returns errno. */
 static int watch_new(struct loop *loop, struct watch *watch, int fd,
 		     void (*ready)(struct watch *, unsigned events))
 {
@@ -278,16 +273,16 @@ tutti_status loop_open(struct loop *loop, tutti_loop kind, bool one_thread, stru
 	list_init(&loop->tasks);
 	list_init(&loop->sources);
 
-	loop->poller = kind == TUTTI_LOOP_EPOLL ? &poller_epoll : &poller_uring;
-	int code = loop->poller->open(&loop->poller_state, one_thread);
+	loop->poller.class = kind == TUTTI_LOOP_EPOLL ? &poller_epoll : &poller_uring;
+	int code = loop->poller.class->open(&loop->poller, one_thread);
 	if (code && kind == TUTTI_LOOP_URING) {
 		error_system(error, code, "io_uring was asked for, and the kernel refuses it");
 		error_append(error, "; set TUTTI_LOOP to auto or epoll");
 		return error->status = TUTTI_UNSUPPORTED;
 	}
 	if (code && kind != TUTTI_LOOP_EPOLL) {
-		loop->poller = &poller_epoll;
-		code = loop->poller->open(&loop->poller_state, one_thread);
+		loop->poller.class = &poller_epoll;
+		code = loop->poller.class->open(&loop->poller, one_thread);
 	}
 	if (code)
 		return error_system(error, code, "cannot create the event loop");
@@ -307,6 +302,6 @@ void loop_close(struct loop *loop)
 {
 	watch_close(loop, &loop->wake);
 	watch_close(loop, &loop->alarm);
-	loop->poller->close(loop->poller_state);
+	loop->poller.class->close(&loop->poller);
 	memory_free(loop->slots);
 }

@@ -1,8 +1,8 @@
-/* The event loop: descriptors, timers, tasks, and sources that can be polled without the kernel.
+/* The event loop. It runs the handlers of descriptors, timers, tasks and pollable sources.
  *
- * The loop has no lock of its own. Its user makes every call, and so runs every handler, under one
- * lock, except for loop_block. Handlers run only inside loop_poll, loop_run_tasks and
- * loop_poll_events, and may stop and free any watch, timer or task, their own included. */
+ * The loop has no lock. Its user holds one lock during every call except loop_block. Handlers run
+ * only inside loop_poll, loop_run_tasks and loop_poll_events, and may stop and free any watch,
+ * timer or task, including their own. */
 #ifndef RUNTIME_LOOP_LOOP_H
 #define RUNTIME_LOOP_LOOP_H
 
@@ -17,8 +17,8 @@
 #define PASS_TASKS 4 /* tasks in one poll, which bounds the time that the lock is held */
 #define COARSE_CLOCK_LAG (20 * MILLISECOND) /* two ticks of the kernel with the slowest tick */
 
-/* Interest in a descriptor. It is level-triggered, and a report may be spurious, so the descriptor
- * is non-blocking. All zero is a stopped watch. */
+/* Watches a descriptor, level-triggered. A report may be spurious, so the descriptor must be
+ * non-blocking. All zero is a stopped watch. */
 struct watch {
 	int fd;
 	unsigned events; /* POLLIN, POLLOUT or both */
@@ -26,48 +26,47 @@ struct watch {
 	void (*ready)(struct watch *, unsigned events);
 };
 
-/* Work to do soon, outside the caller's stack. */
+/* A function that the next poll runs, so that it does not run inside the code that schedules it. */
 struct task {
 	struct list link;
 	void (*run)(struct task *);
 };
 
-/* Work that a spinning thread finds sooner by looking than the kernel would report it. */
+/* Something that can be polled without waiting for the kernel, such as a ring in shared memory. */
 struct source {
 	struct list link;
 	bool (*poll)(struct source *); /* true if it did something */
-	/* Optional: asks to be woken through a watch, or withdraws the request. False refuses,
-	 * because there is work already. */
+	/* Optional: before a sleep, arranges that new work makes a watch ready; afterwards, cancels
+	 * that. Returns false if there is work already. */
 	bool (*arm)(struct source *, bool armed);
 };
 
 struct loop_slot {
 	struct watch *watch;
-	uint32_t generation; /* tells a late report from one about the slot's present watch */
+	uint32_t generation; /* detects a late event for the slot's previous watch */
 	uint32_t next_free;
 };
 
 struct loop {
-	const struct poller *poller;
-	void *poller_state;
+	struct poller poller;
 	struct loop_slot *slots;
 	uint32_t slot_count, first_free;
 	struct timers timers;
 	struct list tasks, sources;
 	struct watch wake;  /* an eventfd that ends a sleep */
 	struct watch alarm; /* a timerfd, set only before a sleep */
-	int64_t alarm_at;   /* what it is set to */
+	int64_t alarm_at;   /* the time that `alarm` is set to */
 	bool armed;         /* between loop_arm and loop_disarm */
 	bool woken;         /* `wake` has been written and not yet read */
 };
 
-/* `one_thread` promises that the caller alone will harvest, arm, block and close. */
+/* `one_thread` promises that only the calling thread will poll for events, arm, block and close. */
 tutti_status loop_open(struct loop *loop, tutti_loop kind, bool one_thread, struct error *error);
 void loop_close(struct loop *loop);
 
 /* Nanoseconds on a clock that only moves forward. */
 int64_t loop_now(const struct loop *loop);
-/* Quicker to read: no earlier than now, and a few milliseconds later at most. */
+/* A cheaper clock. Its time is at least loop_now, and at most COARSE_CLOCK_LAG later. */
 int64_t loop_soon(const struct loop *loop);
 /* Nanoseconds since 1970, only for labelling a trace. */
 int64_t wall_clock(void);
@@ -82,7 +81,7 @@ void watch_change(struct loop *loop, struct watch *watch, unsigned events);
 void watch_stop(struct loop *loop, struct watch *watch);
 void watch_close(struct loop *loop, struct watch *watch);
 
-/* Starts or restarts a timer, in memory only: the kernel hears of it before the next sleep. */
+/* Starts or restarts a timer. This makes no system call: loop_arm sets the timerfd. */
 void timer_start(struct loop *loop, struct timer *timer, int64_t deadline,
 		 void (*fire)(struct timer *));
 
@@ -91,13 +90,13 @@ static inline void timer_stop(struct loop *loop, struct timer *timer)
 	timers_remove(&loop->timers, timer);
 }
 
-/* One turn of a spin. */
+/* Tells the CPU that this thread is spinning. */
 static inline void relax(void)
 {
 #if defined(__x86_64__)
 	__builtin_ia32_pause();
 #elif defined(__aarch64__)
-	__asm__ volatile("isb"); /* `yield` takes no time, and spins are counted in these */
+	__asm__ volatile("isb"); /* `yield` takes no time, but spin limits count these pauses */
 #endif
 }
 
@@ -127,16 +126,13 @@ bool loop_poll(struct loop *loop);
 /* Runs the handlers of ready descriptors and due timers. True if there were any. */
 bool loop_poll_events(struct loop *loop);
 
-/* Makes sure that all further work ends a loop_block and shows on loop_fd. False if there is work
- * already. A sleep is arm, block, disarm, harvest. */
+/* Makes sure that any further work ends a loop_block and makes poller.fd readable. Returns false if
+ * there is work already. To sleep, call loop_arm, loop_block, loop_disarm and loop_poll_events. */
 bool loop_arm(struct loop *loop);
 void loop_block(struct loop *loop, int64_t timeout_ns);
 void loop_disarm(struct loop *loop);
 
 /* Ends the present or the next loop_block. */
 void loop_wake(struct loop *loop);
-
-int loop_fd(const struct loop *loop);
-tutti_loop loop_kind(const struct loop *loop);
 
 #endif

@@ -1,5 +1,5 @@
-/* What the loop needs from the kernel: which descriptors are ready. One file implements it for
- * each of io_uring and epoll. */
+/* The interface through which the loop learns from the kernel which descriptors are ready.
+ * poller_uring.c and poller_epoll.c implement it. */
 #ifndef RUNTIME_LOOP_POLLER_H
 #define RUNTIME_LOOP_POLLER_H
 
@@ -7,7 +7,7 @@
 
 #define PASS_EVENTS 64 /* the most descriptors, and the most timers, that one poll handles */
 
-/* A watch's slot in the low half, and the slot's generation in the high half. */
+/* The low half is a watch's slot in the loop's table. The high half is that slot's generation. */
 typedef uint64_t watch_id;
 
 struct poller_event {
@@ -15,25 +15,29 @@ struct poller_event {
 	unsigned events;
 };
 
-/* Functions that return an int give 0 or an errno. */
 struct poller {
-	tutti_loop kind;
-	int (*open)(void **state, bool one_thread);
-	void (*close)(void *state);
-	int (*add)(void *state, watch_id id, int fd, unsigned events);
-	void (*change)(void *state, watch_id id, int fd, unsigned events);
-	void (*remove)(void *state, watch_id id, int fd);
-	/* Hands the kernel every change so far. False if it has not taken them all. */
-	bool (*flush)(void *state);
-	/* Fills in up to PASS_EVENTS events, without blocking, and returns their number. */
-	size_t (*collect)(void *state, struct poller_event *events);
-	/* Sleeps until there are events, or for the time if it is not negative. It alone is called
-	 * without the loop's lock. */
-	void (*block)(void *state, int64_t timeout_ns);
-	/* Readable while there are events. */
-	int (*fd)(const void *state);
+	const struct poller_class *class;
+	int fd;      /* readable while there are events */
+	void *state; /* private to the class */
 };
 
-extern const struct poller poller_uring, poller_epoll;
+/* Functions that return an int return 0 or an errno. */
+struct poller_class {
+	tutti_loop kind;
+	int (*open)(struct poller *, bool one_thread);
+	void (*close)(struct poller *);
+	int (*add)(struct poller *, watch_id id, int fd, unsigned events);
+	void (*change)(struct poller *, watch_id id, int fd, unsigned events);
+	void (*remove)(struct poller *, watch_id id, int fd);
+	/* Fills in up to PASS_EVENTS events without blocking, and returns their number. */
+	size_t (*collect)(struct poller *, struct poller_event *events);
+	/* Optional: submits queued changes to the kernel. Returns false if some are still queued.
+	 */
+	bool (*flush)(struct poller *);
+	/* Optional: does the work of loop_block, or returns false to have the loop poll `fd`. */
+	bool (*block)(struct poller *, int64_t timeout_ns);
+};
+
+extern const struct poller_class poller_uring, poller_epoll;
 
 #endif

@@ -1,7 +1,7 @@
-/* The poller on io_uring: one poll request for each watch, armed again after it completes.
+/* The poller that uses io_uring. Each watch has one poll request, resubmitted after it completes.
  *
- * Changes are only noted when they are made, and reach the ring in flush. So a thread that merely
- * starts a watch submits nothing, and one system call carries all the changes. */
+ * Changes are only recorded when they are made, and uring_flush submits them. So a thread that
+ * merely starts a watch does not touch the ring, and one system call carries all the changes. */
 #include "runtime/base/fork.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/units.h"
@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <liburing.h>
-#include <poll.h>
 #include <string.h>
 
 #if __has_include(<valgrind/valgrind.h>)
@@ -23,15 +22,15 @@ enum {
 	NO_REQUEST = 0
 };
 
-/* What one slot's watch wants, and what the kernel has been asked for it. */
+/* The events that one slot's watch wants, and the request that the kernel has for it. */
 struct interest {
 	watch_id id;
 	int fd;
 	unsigned events;  /* 0 if the slot has no watch */
-	uint64_t request; /* the poll in flight: a serial number above the slot's number */
-	bool stale;       /* that poll no longer is what the watch wants */
+	uint64_t request; /* the poll in flight: a serial number << 32 | the slot */
+	bool stale;       /* the watch has changed since that poll was submitted */
 	bool listed;
-	uint32_t next_listed; /* slots that flush has to look at; 0 ends the list */
+	uint32_t next_listed; /* links the slots that uring_flush must update; 0 ends the list */
 };
 
 struct uring {
@@ -41,7 +40,7 @@ struct uring {
 	uint32_t capacity, first_listed, serial;
 };
 
-static int uring_open(void **state, bool one_thread)
+static int uring_open(struct poller *poller, bool one_thread)
 {
 	struct uring *u = memory_zalloc(1, sizeof(*u));
 	unsigned defer = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN;
@@ -55,8 +54,8 @@ static int uring_open(void **state, bool one_thread)
 	if (!u->deferred)
 		result = io_uring_queue_init(RING_ENTRIES, &u->ring, 0);
 	if (result == 0) {
-		/* A filter may allow the set-up and refuse the use; Linux before 5.11 cannot time a
-		 * wait. */
+		/* A seccomp filter may allow io_uring_setup and refuse io_uring_enter. Linux before
+		 * 5.11 lacks the timeout for a wait. */
 		result = u->ring.features & IORING_FEAT_EXT_ARG ? io_uring_get_events(&u->ring)
 								: -ENOSYS;
 		if (result < 0)
@@ -66,10 +65,12 @@ static int uring_open(void **state, bool one_thread)
 		memory_free(u);
 		return -result;
 	}
-	/* Its polls keep their sockets open for as long as anyone has the ring. */
+	/* The ring's polls would keep their sockets open for as long as a forked child had the
+	 * ring. */
 	io_uring_ring_dontfork(&u->ring);
 	fork_withhold(u->ring.ring_fd);
-	*state = u;
+	poller->fd = u->ring.ring_fd;
+	poller->state = u;
 	return 0;
 }
 
@@ -84,9 +85,9 @@ static void list_slot(struct uring *u, uint32_t slot)
 	u->first_listed = slot;
 }
 
-static void uring_change(void *state, watch_id id, int fd, unsigned events)
+static void uring_change(struct poller *poller, watch_id id, int fd, unsigned events)
 {
-	struct uring *u = state;
+	struct uring *u = poller->state;
 	struct interest *interest = &u->interests[(uint32_t)id];
 
 	interest->id = id;
@@ -96,9 +97,9 @@ static void uring_change(void *state, watch_id id, int fd, unsigned events)
 	list_slot(u, (uint32_t)id);
 }
 
-static int uring_add(void *state, watch_id id, int fd, unsigned events)
+static int uring_add(struct poller *poller, watch_id id, int fd, unsigned events)
 {
-	struct uring *u = state;
+	struct uring *u = poller->state;
 
 	if ((uint32_t)id >= u->capacity) {
 		uint32_t capacity = 2 * (uint32_t)id + 16;
@@ -110,13 +111,13 @@ static int uring_add(void *state, watch_id id, int fd, unsigned events)
 		u->interests = grown;
 		u->capacity = capacity;
 	}
-	uring_change(u, id, fd, events);
+	uring_change(poller, id, fd, events);
 	return 0;
 }
 
-static void uring_remove(void *state, watch_id id, int fd)
+static void uring_remove(struct poller *poller, watch_id id, int fd)
 {
-	uring_change(state, id, fd, 0);
+	uring_change(poller, id, fd, 0);
 }
 
 /* Needs two free entries in the submission queue. */
@@ -141,9 +142,9 @@ static void update_slot(struct uring *u, uint32_t slot)
 	u->first_listed = interest->next_listed;
 }
 
-static bool uring_flush(void *state)
+static bool uring_flush(struct poller *poller)
 {
-	struct uring *u = state;
+	struct uring *u = poller->state;
 
 	while (u->first_listed) {
 		if (io_uring_sq_space_left(&u->ring) < 2 && io_uring_submit(&u->ring) <= 0)
@@ -156,13 +157,13 @@ static bool uring_flush(void *state)
 	return !io_uring_sq_ready(&u->ring);
 }
 
-static size_t uring_collect(void *state, struct poller_event *events)
+static size_t uring_collect(struct poller *poller, struct poller_event *events)
 {
-	struct uring *u = state;
+	struct uring *u = poller->state;
 	struct io_uring_cqe *cqe;
 	size_t count = 0;
 
-	uring_flush(u);
+	uring_flush(poller);
 	if (u->deferred && !io_uring_cq_ready(&u->ring))
 		io_uring_get_events(&u->ring);
 	while (count < PASS_EVENTS && io_uring_peek_cqe(&u->ring, &cqe) == 0) {
@@ -184,42 +185,31 @@ static size_t uring_collect(void *state, struct poller_event *events)
 	return count;
 }
 
-static int uring_fd(const void *state)
+/* Deferred completions do not wake a poll of the ring's descriptor, so the thread waits in the
+ * ring. That is safe without the lock, because no other thread touches such a ring's queues. */
+static bool uring_block(struct poller *poller, int64_t timeout_ns)
 {
-	return ((const struct uring *)state)->ring.ring_fd;
-}
-
-static void uring_block(void *state, int64_t timeout_ns)
-{
-	struct uring *u = state;
+	struct uring *u = poller->state;
+	struct __kernel_timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
 	struct io_uring_cqe *cqe;
 
-	/* Deferred work does not wake a poll of the ring, and no other thread touches its queues.
-	 */
-	if (u->deferred) {
-		struct __kernel_timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
-
+	if (u->deferred)
 		io_uring_wait_cqe_timeout(&u->ring, &cqe, timeout_ns < 0 ? NULL : &timeout);
-	} else {
-		struct timespec timeout = {timeout_ns / SECOND, timeout_ns % SECOND};
-		struct pollfd self = {.fd = uring_fd(u), .events = POLLIN};
-
-		ppoll(&self, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
-	}
+	return u->deferred;
 }
 
-static void uring_close(void *state)
+static void uring_close(struct poller *poller)
 {
-	struct uring *u = state;
+	struct uring *u = poller->state;
 
-	uring_flush(u); /* a poll keeps its file open until it is removed */
+	uring_flush(poller); /* a poll keeps its file open until it is removed */
 	io_uring_get_events(&u->ring);
 	io_uring_queue_exit(&u->ring);
 	memory_free(u->interests);
 	memory_free(u);
 }
 
-const struct poller poller_uring = {
+const struct poller_class poller_uring = {
 	.kind = TUTTI_LOOP_URING,
 	.open = uring_open,
 	.close = uring_close,
@@ -229,5 +219,4 @@ const struct poller poller_uring = {
 	.flush = uring_flush,
 	.collect = uring_collect,
 	.block = uring_block,
-	.fd = uring_fd,
 };

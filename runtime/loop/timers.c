@@ -25,7 +25,7 @@ static struct timer *meld(struct timer *a, struct timer *b)
 	return early;
 }
 
-/* Joins a list of heaps: in pairs from the front, and then those pairs from the back. */
+/* Joins a list of heaps in two passes: first into pairs, and then the pairs in reverse order. */
 NOINLINE static struct timer *meld_siblings(struct timer *a)
 {
 	struct timer *pairs = NULL, *heap = NULL;

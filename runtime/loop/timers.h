@@ -9,7 +9,7 @@ struct timer {
 	int64_t deadline; /* nanoseconds on the loop's clock */
 	void (*fire)(struct timer *);
 	struct timer *child, *next;
-	struct timer **from; /* the pointer that leads here; NULL while stopped */
+	struct timer **from; /* the pointer that points to this timer; NULL while stopped */
 };
 
 struct timers {

@@ -174,7 +174,7 @@ enum {
 	MAY_END
 };
 
-static void linger(tutti_future *future, void *unused)
+static void stall(tutti_future *future, void *unused)
 {
 	(void)future;
 	(void)unused;
@@ -196,7 +196,7 @@ static void work_beside_a_callback(tutti_group *world)
 	uint32_t sent = 7, got = 0;
 	pthread_t thread;
 
-	CHECK_OK(tutti_on_done(timer, linger, NULL));
+	CHECK_OK(tutti_on_done(timer, stall, NULL));
 	CHECK_EQ(pthread_create(&thread, NULL, await_it, timer), 0);
 	gate_wait(HAS_BEGUN, 1);
 
@@ -216,9 +216,9 @@ Test(callbacks, run_under_no_lock_that_keeps_other_threads_out)
 	RUN(1, work_beside_a_callback, .modes = BOTH_LOOPS | BOTH_PROGRESS);
 }
 
-static tutti_future *linger_as_next(tutti_future *first, void *unused)
+static tutti_future *stall_as_next(tutti_future *first, void *unused)
 {
-	linger(first, unused);
+	stall(first, unused);
 	return NULL;
 }
 
@@ -233,7 +233,7 @@ static void *await_abort(void *future)
 static void abort_a_running_step(tutti_group *world)
 {
 	tutti_future *first = tutti_timer(world, 0);
-	tutti_future *then = tutti_then(first, linger_as_next, NULL);
+	tutti_future *then = tutti_then(first, stall_as_next, NULL);
 	pthread_t threads[2];
 
 	CHECK_EQ(pthread_create(&threads[0], NULL, await_abort, tutti_retain(then)), 0);

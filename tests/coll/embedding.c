@@ -18,29 +18,29 @@ static struct {
 	int fd, epoll;
 	pthread_t thread;
 	int calls, reported; /* callbacks that have run, and that dispatch has counted */
-} host;
+} embedder;
 
-static bool sleep_in_host(int ms)
+static bool sleep_in_embedder(int ms)
 {
 	if (edge_triggered)
-		return epoll_wait(host.epoll, &(struct epoll_event){0}, 1, ms) > 0;
-	return poll(&(struct pollfd){.fd = host.fd, .events = POLLIN}, 1, ms) > 0;
+		return epoll_wait(embedder.epoll, &(struct epoll_event){0}, 1, ms) > 0;
+	return poll(&(struct pollfd){.fd = embedder.fd, .events = POLLIN}, 1, ms) > 0;
 }
 
 static void run_until(int calls)
 {
-	while (host.calls < calls)
-		if (sleep_in_host(-1))
-			host.reported += tutti_runtime_dispatch(host.runtime);
-	CHECK_EQ(host.reported, host.calls);
+	while (embedder.calls < calls)
+		if (sleep_in_embedder(-1))
+			embedder.reported += tutti_runtime_dispatch(embedder.runtime);
+	CHECK_EQ(embedder.reported, embedder.calls);
 }
 
 static void count_call(tutti_future *future, void *unused)
 {
 	(void)future;
 	(void)unused;
-	CHECK(pthread_equal(pthread_self(), host.thread));
-	host.calls++;
+	CHECK(pthread_equal(pthread_self(), embedder.thread));
+	embedder.calls++;
 }
 
 static tutti_future *watched(tutti_future *future)
@@ -49,10 +49,10 @@ static tutti_future *watched(tutti_future *future)
 	return future;
 }
 
-/* Returns the future once the host's loop has seen it end. */
-static tutti_future *hosted(tutti_future *future)
+/* Returns the future once the application's loop has seen it end. */
+static tutti_future *dispatched(tutti_future *future)
 {
-	int calls = host.calls;
+	int calls = embedder.calls;
 
 	watched(future);
 	run_until(calls + 1);
@@ -63,12 +63,12 @@ static void embed(tutti_group *world)
 {
 	struct epoll_event edge = {.events = EPOLLIN | EPOLLET};
 
-	host.runtime = tutti_group_runtime(world);
-	host.fd = tutti_runtime_fd(host.runtime);
-	host.thread = pthread_self();
-	host.epoll = epoll_create1(0);
-	CHECK_EQ(tutti_runtime_fd(host.runtime), host.fd);
-	CHECK_EQ(epoll_ctl(host.epoll, EPOLL_CTL_ADD, host.fd, &edge), 0);
+	embedder.runtime = tutti_group_runtime(world);
+	embedder.fd = tutti_runtime_fd(embedder.runtime);
+	embedder.thread = pthread_self();
+	embedder.epoll = epoll_create1(0);
+	CHECK_EQ(tutti_runtime_fd(embedder.runtime), embedder.fd);
+	CHECK_EQ(epoll_ctl(embedder.epoll, EPOLL_CTL_ADD, embedder.fd, &edge), 0);
 	scenario(world);
 }
 
@@ -89,14 +89,14 @@ static void communicate(tutti_group *world)
 	for (size_t i = 0; i < 100; i++) {
 		struct sum sum = sum_start(world, i ? SMALL : LARGE, i, NULL);
 
-		hosted(sum.future);
+		dispatched(sum.future);
 		CHECK_SUM(sum);
 	}
 	for (size_t i = 0; i < LENGTH(sums); i++) {
 		sums[i] = sum_start(world, MEDIUM, i, NULL);
 		watched(sums[i].future);
 	}
-	run_until(host.calls + (int)LENGTH(sums));
+	run_until(embedder.calls + (int)LENGTH(sums));
 	for (size_t i = 0; i < LENGTH(sums); i++)
 		CHECK_SUM(sums[i]);
 }
@@ -111,14 +111,14 @@ static void keep_time(tutti_group *world)
 	tutti_future *distant = tutti_timer(world, 3600000);
 	int64_t start = now_ms();
 
-	CHECK_AWAIT(hosted(tutti_timer(world, 0)));
-	CHECK_AWAIT(hosted(tutti_timer(world, 15)));
-	CHECK_FAILS(hosted(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0,
-				      TUTTI_OPTIONS(.timeout_ms = 15))),
+	CHECK_AWAIT(dispatched(tutti_timer(world, 0)));
+	CHECK_AWAIT(dispatched(tutti_timer(world, 15)));
+	CHECK_FAILS(dispatched(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0,
+					  TUTTI_OPTIONS(.timeout_ms = 15))),
 		    TUTTI_TIMEOUT, "");
 	CHECK(now_ms() - start >= 30);
 	if (this_rank() == 0)
-		CHECK_FAILS(hosted(tutti_barrier(world, TUTTI_OPTIONS(.timeout_ms = 15))),
+		CHECK_FAILS(dispatched(tutti_barrier(world, TUTTI_OPTIONS(.timeout_ms = 15))),
 			    TUTTI_TIMEOUT, "rank 1");
 	meet();
 	tutti_release(distant);
@@ -135,8 +135,9 @@ static void end_work_outside_dispatch(tutti_group *world)
 
 	tutti_abort(aborted);
 	run_until(1);
-	CHECK_FAILS(hosted(aborted), TUTTI_ABORTED, "");
-	CHECK_FAILS(hosted(tutti_broadcast(world, NULL, 1, TUTTI_U8, 0, NULL)), TUTTI_INVALID, "");
+	CHECK_FAILS(dispatched(aborted), TUTTI_ABORTED, "");
+	CHECK_FAILS(dispatched(tutti_broadcast(world, NULL, 1, TUTTI_U8, 0, NULL)), TUTTI_INVALID,
+		    "");
 	for (int i = 0; i < 2000; i++) /* more than one dispatch takes */
 		tutti_release(watched(tutti_barrier(world, NULL)));
 	run_until(2003);
@@ -183,9 +184,9 @@ static void mix_waits_with_the_loop(tutti_group *world)
 		struct sum sum = sum_start(world, MEDIUM, i, NULL);
 		tutti_test(sum.future);
 		tutti_wait(timer, 1);
-		hosted(sum.future);
+		dispatched(sum.future);
 		CHECK_SUM(sum);
-		CHECK_AWAIT(hosted(timer));
+		CHECK_AWAIT(dispatched(timer));
 	}
 }
 
@@ -220,16 +221,16 @@ static void *await_aside(void *future)
 	return NULL;
 }
 
-static void host_beside_a_waiter(tutti_group *world)
+static void embedder_beside_a_waiter(tutti_group *world)
 {
 	tutti_future *end = tutti_promise(world);
 	pthread_t thread;
 
-	tutti_runtime_confine_callbacks(host.runtime, true);
+	tutti_runtime_confine_callbacks(embedder.runtime, true);
 	CHECK_EQ(pthread_create(&thread, NULL, await_aside, tutti_retain(end)), 0);
 	for (int i = 0; i < 20; i++) {
-		CHECK_AWAIT(hosted(tutti_timer(world, 1)));
-		CHECK_AWAIT(hosted(tutti_barrier(world, NULL)));
+		CHECK_AWAIT(dispatched(tutti_timer(world, 1)));
+		CHECK_AWAIT(dispatched(tutti_barrier(world, NULL)));
 	}
 	CHECK_OK(tutti_complete(end, TUTTI_OK, NULL));
 	pthread_join(thread, NULL);
@@ -238,15 +239,15 @@ static void host_beside_a_waiter(tutti_group *world)
 
 Test(embedding, the_descriptor_shows_what_another_threads_wait_has_finished)
 {
-	run_embedded(2, host_beside_a_waiter);
+	run_embedded(2, embedder_beside_a_waiter);
 }
 
 static void go_quiet(tutti_group *world)
 {
-	CHECK_AWAIT(hosted(tutti_barrier(world, NULL)));
-	for (int wakes = 0; sleep_in_host(30); wakes++) {
+	CHECK_AWAIT(dispatched(tutti_barrier(world, NULL)));
+	for (int wakes = 0; sleep_in_embedder(30); wakes++) {
 		CHECK_THAT(wakes < 10000, "the descriptor stays readable with nothing to do");
-		CHECK_EQ(tutti_runtime_dispatch(host.runtime), 0);
+		CHECK_EQ(tutti_runtime_dispatch(embedder.runtime), 0);
 	}
 	meet();
 }

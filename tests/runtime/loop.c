@@ -25,7 +25,7 @@ static void on_every_poller(void (*check)(void))
 			return;
 		}
 		cr_assert_eq(status, TUTTI_OK, "%s", error.text);
-		cr_assert_eq(loop_kind(&loop), kind);
+		cr_assert_eq(loop.poller.class->kind, kind);
 		check();
 		loop_close(&loop);
 	}
@@ -326,7 +326,7 @@ LOOP_TEST(a_wake_ends_one_sleep_only)
 /* Only the thread that owns a ring of one thread can see its completions. */
 LOOP_TEST(its_descriptor_shows_timers_and_goes_quiet)
 {
-	struct pollfd outer = {.fd = loop_fd(&loop), .events = POLLIN};
+	struct pollfd outer = {.fd = loop.poller.fd, .events = POLLIN};
 	struct spy spy = {0};
 
 	if (one_thread)

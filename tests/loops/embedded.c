@@ -1,15 +1,15 @@
 /* What holds inside every kind of event loop. */
 #include "runtime/base/list.h"
 #include "tests/harness.h"
-#include "tests/loops/hosts.h"
+#include "tests/loops/embedders.h"
 #include "tests/payload.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-TestSuite(hosted, .timeout = 300);
+TestSuite(embedded, .timeout = 300);
 
-static const struct host_loop *host;
+static const struct embedder *embedder;
 static void (*scenario)(void);
 static bool scenario_joins;
 
@@ -32,34 +32,34 @@ static tutti_future *counted(tutti_future *future)
 	return future;
 }
 
-static void run_in_host(void)
+static void run_in_embedder(void)
 {
 	loop_thread = pthread_self();
-	host->open();
+	embedder->open();
 	if (!scenario_joins) {
 		world = join_world();
-		host->attach(runtime = tutti_group_runtime(world));
+		embedder->attach(runtime = tutti_group_runtime(world));
 	}
 	scenario();
 	CHECK_OK(tutti_finalize(world));
-	host->close();
+	embedder->close();
 }
 
-static void run_in_hosts(int ranks, void (*body)(void), unsigned modes)
+static void run_in_embedders(int ranks, void (*body)(void), unsigned modes)
 {
-	static const struct host_loop *const hosts[] = {&host_libuv, &host_libevent,   &host_glib,
-							&host_poll,  &host_epoll_edge, &host_epoll,
-							&host_uring};
+	static const struct embedder *const embedders[] = {
+		&embedder_libuv,      &embedder_libevent, &embedder_glib, &embedder_poll,
+		&embedder_epoll_edge, &embedder_epoll,    &embedder_uring};
 
 	scenario = body;
-	for (size_t i = 0; i < LENGTH(hosts); i++) {
-		host = hosts[i];
-		if (host == &host_uring && !uring_is_available())
+	for (size_t i = 0; i < LENGTH(embedders); i++) {
+		embedder = embedders[i];
+		if (embedder == &embedder_uring && !uring_is_available())
 			cr_skip_test("all other loops pass, and this machine refuses io_uring");
 
-		const char *problem =
-			try_job(&(struct job){.ranks = ranks, .raw = run_in_host, .modes = modes});
-		cr_assert(!problem, "%s\ninside %s", problem, host->name);
+		const char *problem = try_job(
+			&(struct job){.ranks = ranks, .raw = run_in_embedder, .modes = modes});
+		cr_assert(!problem, "%s\ninside %s", problem, embedder->name);
 	}
 }
 
@@ -82,13 +82,13 @@ static void extend_chain(tutti_future *previous, void *unused)
 static void chain(void)
 {
 	extend_chain(NULL, NULL);
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 40);
 }
 
-Test(hosted, a_chain_of_collectives_runs_on_the_loops_thread_to_its_end)
+Test(embedded, a_chain_of_collectives_runs_on_the_loops_thread_to_its_end)
 {
-	run_in_hosts(2, chain, EVERY_MODE);
+	run_in_embedders(2, chain, EVERY_MODE);
 }
 
 static void miss_deadlines(void)
@@ -99,16 +99,16 @@ static void miss_deadlines(void)
 					      : tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, briefly);
 
 	counted(late);
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 1);
 	CHECK(now_ms() - start >= 10);
 	CHECK_FAILS(late, TUTTI_TIMEOUT, "");
 	meet();
 }
 
-Test(hosted, deadlines_fire)
+Test(embedded, deadlines_fire)
 {
-	run_in_hosts(2, miss_deadlines, LOCAL_MODES);
+	run_in_embedders(2, miss_deadlines, LOCAL_MODES);
 }
 
 static void post_a_timer(void)
@@ -118,33 +118,33 @@ static void post_a_timer(void)
 
 static void live_with_the_work(void)
 {
-	host->run(); /* with nothing to do */
+	embedder->run(); /* with nothing to do */
 
 	tutti_future *unwatched = tutti_timer(world, 2);
-	host->run();
+	embedder->run();
 	CHECK_OK(tutti_wait(unwatched, 0));
 
 	counted(unwatched); /* nothing is pending but the callback */
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 1);
 	tutti_release(unwatched);
 
-	host->soon(post_a_timer);
-	host->run();
+	embedder->soon(post_a_timer);
+	embedder->run();
 	CHECK_EQ(calls, 2);
 
 	tutti_future *distant = tutti_timer(world, TUTTI_FOREVER);
 	tutti_abort(distant);
-	host->run();
+	embedder->run();
 	tutti_release(distant);
 
 	CHECK_AWAIT(tutti_timer(world, 1));
-	host->run();
+	embedder->run();
 }
 
-Test(hosted, the_loop_lives_exactly_while_work_is_pending)
+Test(embedded, the_loop_lives_exactly_while_work_is_pending)
 {
-	run_in_hosts(1, live_with_the_work, LOCAL_MODES);
+	run_in_embedders(1, live_with_the_work, LOCAL_MODES);
 }
 
 static tutti_future *anchor;
@@ -155,7 +155,7 @@ static void *work_aside(void *unused)
 		tutti_future *timer = tutti_timer(world, 1);
 
 		/* Without an adapter, a wait would run the callback itself. */
-		if (host->adapted)
+		if (embedder->adapted)
 			CHECK_AWAIT(counted(timer));
 		else
 			tutti_release(counted(timer));
@@ -164,7 +164,7 @@ static void *work_aside(void *unused)
 	/* The last work ends inside this thread's wait. */
 	tutti_future *last = tutti_timer(world, 5);
 	CHECK_OK(tutti_complete(anchor, TUTTI_OK, NULL));
-	tutti_runtime_confine_callbacks(runtime, !host->adapted);
+	tutti_runtime_confine_callbacks(runtime, !embedder->adapted);
 	CHECK_AWAIT(last);
 	return unused;
 }
@@ -175,16 +175,16 @@ static void share_with_a_thread(void)
 
 	anchor = tutti_promise(world);
 	CHECK_EQ(pthread_create(&thread, NULL, work_aside, NULL), 0);
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 10);
 	CHECK(!tutti_runtime_busy(runtime));
 	pthread_join(thread, NULL);
 	tutti_release(anchor);
 }
 
-Test(hosted, another_thread_may_start_and_end_the_work)
+Test(embedded, another_thread_may_start_and_end_the_work)
 {
-	run_in_hosts(1, share_with_a_thread, LOCAL_MODES);
+	run_in_embedders(1, share_with_a_thread, LOCAL_MODES);
 }
 
 static int turns;
@@ -194,7 +194,7 @@ static void count_turns(void)
 {
 	turns++;
 	if (!calls)
-		host->soon(count_turns);
+		embedder->soon(count_turns);
 }
 
 static void *post_aside(void *unused)
@@ -219,19 +219,19 @@ static void post_and_keep_turning(void)
 
 static void wake_an_idle_runtime(void)
 {
-	host->soon(post_and_keep_turning);
-	host->run();
+	embedder->soon(post_and_keep_turning);
+	embedder->run();
 	CHECK_EQ(calls, 1);
 
 	post_from_a_thread();
 	tutti_runtime_dispatch(runtime); /* as the guide says, for a loop that has ended */
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 2);
 }
 
-Test(hosted, an_idle_runtime_is_still_watched)
+Test(embedded, an_idle_runtime_is_still_watched)
 {
-	run_in_hosts(1, wake_an_idle_runtime, BOTH_PROGRESS);
+	run_in_embedders(1, wake_an_idle_runtime, BOTH_PROGRESS);
 }
 
 static atomic_int called_anywhere;
@@ -246,7 +246,7 @@ static void note_call(tutti_future *future, void *unused)
 static void detach_now(tutti_future *future, void *unused)
 {
 	count_call(future, unused);
-	host->detach(runtime);
+	embedder->detach(runtime);
 }
 
 /* Rank 1 holds the sum up until rank 0's loop has ended without it. */
@@ -262,7 +262,7 @@ static void leave_early(void)
 	tutti_future *timer = tutti_timer(world, 1);
 	CHECK_OK(tutti_on_done(sum.future, note_call, NULL));
 	CHECK_OK(tutti_on_done(timer, detach_now, NULL));
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 1);
 	CHECK(tutti_runtime_busy(runtime));
 	gate_open(0);
@@ -274,22 +274,22 @@ static void leave_early(void)
 
 	/* Work from before an attach counts too. */
 	anchor = counted(tutti_promise(world));
-	host->attach(runtime);
-	host->detach(runtime);
-	host->run();
-	host->attach(runtime);
+	embedder->attach(runtime);
+	embedder->detach(runtime);
+	embedder->run();
+	embedder->attach(runtime);
 	timer = tutti_timer(world, 1);
 	tutti_abort(anchor);
-	host->run();
+	embedder->run();
 	CHECK_EQ(calls, 2);
 	CHECK_OK(tutti_wait(timer, 0));
 	tutti_release(timer);
 	tutti_release(anchor);
 }
 
-Test(hosted, detaching_leaves_pending_work_to_go_on)
+Test(embedded, detaching_leaves_pending_work_to_go_on)
 {
-	run_in_hosts(2, leave_early, LOCAL_MODES);
+	run_in_embedders(2, leave_early, LOCAL_MODES);
 }
 
 static void finalize_early(void)
@@ -298,9 +298,9 @@ static void finalize_early(void)
 	tutti_release(counted(tutti_timer(world, TUTTI_FOREVER)));
 }
 
-Test(hosted, finalize_takes_the_runtime_out_of_the_loop)
+Test(embedded, finalize_takes_the_runtime_out_of_the_loop)
 {
-	run_in_hosts(2, finalize_early, BOTH_PROGRESS);
+	run_in_embedders(2, finalize_early, BOTH_PROGRESS);
 }
 
 static void let_rank_1_come(void)
@@ -319,7 +319,7 @@ static void leave(tutti_future *init, void *unused)
 	CHECK_OK(tutti_test(init));
 	tutti_release(counted(tutti_barrier(world, NULL)));
 	anchor = counted(tutti_finalize_start(world));
-	host->soon(let_rank_1_finish);
+	embedder->soon(let_rank_1_finish);
 }
 
 /* Rank 1 takes each step only once rank 0's loop has had a turn while waiting for it. */
@@ -328,26 +328,26 @@ static void join_and_leave(void)
 	if (this_rank() == 1) {
 		gate_wait(0, 1);
 		world = join_world();
-		host->attach(runtime = tutti_group_runtime(world));
+		embedder->attach(runtime = tutti_group_runtime(world));
 		gate_wait_driving(world, 1, 1);
 		CHECK_AWAIT(tutti_barrier(world, NULL));
 		return;
 	}
 
 	tutti_future *init = tutti_init_start(NULL, &world);
-	host->attach(runtime = tutti_group_runtime(world));
+	embedder->attach(runtime = tutti_group_runtime(world));
 	CHECK_OK(tutti_on_done(init, leave, NULL));
 	tutti_release(init);
-	host->soon(let_rank_1_come);
-	host->run();
+	embedder->soon(let_rank_1_come);
+	embedder->run();
 	CHECK_EQ(calls, 3);
 	CHECK_AWAIT(anchor);
 }
 
-Test(hosted, init_and_finalize_do_not_block_the_loop)
+Test(embedded, init_and_finalize_do_not_block_the_loop)
 {
 	scenario_joins = true;
-	run_in_hosts(2, join_and_leave, LOCAL_MODES);
+	run_in_embedders(2, join_and_leave, LOCAL_MODES);
 }
 
 /* At any speed of memory, the copy is the work of many dispatches. */
@@ -361,14 +361,14 @@ static void copy_much(void)
 	CHECK(from);
 	tutti_release(tutti_send(world, from, BYTES, TUTTI_U8, 0, 0, NULL));
 	tutti_future *copy = counted(tutti_recv(world, to, BYTES, TUTTI_U8, 0, 0, NULL));
-	host->soon(count_turns);
-	host->run();
+	embedder->soon(count_turns);
+	embedder->run();
 	CHECK_AWAIT(copy);
 	CHECK_THAT(turns >= 4, "the loop had only %d turns", turns);
 	free(from);
 }
 
-Test(hosted, a_large_operation_leaves_the_loop_its_turns)
+Test(embedded, a_large_operation_leaves_the_loop_its_turns)
 {
-	run_in_hosts(1, copy_much, MODE_CALLER);
+	run_in_embedders(1, copy_much, MODE_CALLER);
 }

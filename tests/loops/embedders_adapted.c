@@ -1,5 +1,5 @@
 /* The real libuv, libevent and GLib, through their adapters. */
-#include "tests/loops/hosts.h"
+#include "tests/loops/embedders.h"
 
 #include <tutti/glib.h>
 #include <tutti/libevent.h>
@@ -62,8 +62,8 @@ static void libuv_close(void)
 	CHECK_EQ(uv_loop_close(&loop), 0);
 }
 
-const struct host_loop host_libuv = {"libuv",   libuv_open, libuv_attach, detach,
-				     libuv_run, libuv_soon, libuv_close,  true};
+const struct embedder embedder_libuv = {"libuv",   libuv_open, libuv_attach, detach,
+					libuv_run, libuv_soon, libuv_close,  true};
 
 /* libevent. */
 
@@ -110,8 +110,8 @@ static void libevent_close(void)
 	event_base_free(base);
 }
 
-const struct host_loop host_libevent = {"libevent",   libevent_open, libevent_attach, detach,
-					libevent_run, libevent_soon, libevent_close,  true};
+const struct embedder embedder_libevent = {"libevent",   libevent_open, libevent_attach, detach,
+					   libevent_run, libevent_soon, libevent_close,  true};
 
 /* GLib. */
 
@@ -160,5 +160,5 @@ static void glib_close(void)
 	g_main_context_unref(context);
 }
 
-const struct host_loop host_glib = {"GLib",   glib_open, glib_attach, detach,
-				    glib_run, glib_soon, glib_close,  true};
+const struct embedder embedder_glib = {"GLib",   glib_open, glib_attach, detach,
+				       glib_run, glib_soon, glib_close,  true};

@@ -1,11 +1,11 @@
 /* Every kind of event loop that docs/event-loops.md covers, behind one interface. A rank has one
  * at a time. None has a timeout of its own, so a signal that Tutti fails to give hangs the test. */
-#ifndef TESTS_LOOPS_HOSTS_H
-#define TESTS_LOOPS_HOSTS_H
+#ifndef TESTS_LOOPS_EMBEDDERS_H
+#define TESTS_LOOPS_EMBEDDERS_H
 
 #include "tests/rank.h"
 
-struct host_loop {
+struct embedder {
 	const char *name;
 	void (*open)(void);
 	void (*attach)(tutti_runtime *runtime);
@@ -19,7 +19,7 @@ struct host_loop {
 	bool adapted; /* through tutti_runtime_attach, and not only the descriptor */
 };
 
-extern const struct host_loop host_libuv, host_libevent, host_glib;
-extern const struct host_loop host_poll, host_epoll, host_epoll_edge, host_uring;
+extern const struct embedder embedder_libuv, embedder_libevent, embedder_glib;
+extern const struct embedder embedder_poll, embedder_epoll, embedder_epoll_edge, embedder_uring;
 
 #endif

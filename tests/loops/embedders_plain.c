@@ -1,5 +1,5 @@
 /* The recipes for poll, epoll and io_uring. */
-#include "tests/loops/hosts.h"
+#include "tests/loops/embedders.h"
 
 #include <liburing.h>
 #include <poll.h>
@@ -58,8 +58,8 @@ static void poll_run(void)
 	run(poll_ready);
 }
 
-const struct host_loop host_poll = {"poll",   nothing, attach,  detach,
-				    poll_run, soon,    nothing, false};
+const struct embedder embedder_poll = {"poll",   nothing, attach,  detach,
+				       poll_run, soon,    nothing, false};
 
 /* epoll. */
 
@@ -107,16 +107,16 @@ static void epoll_close(void)
 	close(epoll);
 }
 
-const struct host_loop host_epoll = {"epoll",   epoll_open, epoll_attach, epoll_detach,
-				     epoll_run, soon,       epoll_close,  false};
-const struct host_loop host_epoll_edge = {"epoll, edge-triggered",
-					  epoll_open,
-					  epoll_attach_edge,
-					  epoll_detach,
-					  epoll_run,
-					  soon,
-					  epoll_close,
-					  false};
+const struct embedder embedder_epoll = {"epoll",   epoll_open, epoll_attach, epoll_detach,
+					epoll_run, soon,       epoll_close,  false};
+const struct embedder embedder_epoll_edge = {"epoll, edge-triggered",
+					     epoll_open,
+					     epoll_attach_edge,
+					     epoll_detach,
+					     epoll_run,
+					     soon,
+					     epoll_close,
+					     false};
 
 /* io_uring. A poll that outlives a detach only causes a needless dispatch. */
 
@@ -151,5 +151,5 @@ static void uring_close(void)
 	io_uring_queue_exit(&ring);
 }
 
-const struct host_loop host_uring = {"io_uring", uring_open, attach,      detach,
-				     uring_run,  soon,       uring_close, false};
+const struct embedder embedder_uring = {"io_uring", uring_open, attach,      detach,
+					uring_run,  soon,       uring_close, false};
