@@ -1,4 +1,5 @@
 /* The dump: what is pending and whom it waits for, and what has ended lately. */
+#include "coll/run/accounting.h"
 #include "diag/observe.h"
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
@@ -66,7 +67,7 @@ static void describe_age(const struct world *world, int64_t posted_at, struct er
 void describe_pending(const struct op *op, const struct error_info *awaited, struct error *text)
 {
 	uint32_t named = MIN(awaited->late_count, LATE_NAMED);
-	struct entry entry;
+	struct journal_entry entry;
 
 	entry_of(op, &entry);
 	entry_describe(&entry, text);
@@ -84,7 +85,8 @@ void describe_pending(const struct op *op, const struct error_info *awaited, str
 		error_append(text, "; and for %u more", awaited->late_count - named);
 }
 
-void describe_ended(const struct world *world, const struct entry *entry, struct error *text)
+void describe_ended(const struct world *world, const struct journal_entry *entry,
+		    struct error *text)
 {
 	entry_describe(entry, text);
 	if (entry->posted_at) {
@@ -130,7 +132,7 @@ static void dump_pending(const struct world *world, size_t count, struct text *t
 
 static void dump_ended(const struct world *world, struct text *text)
 {
-	struct entry entry;
+	struct journal_entry entry;
 
 	if (world->journal.ended)
 		text_add(text, "Ended, newest first:\n");

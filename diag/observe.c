@@ -6,6 +6,7 @@
 #include "net/transport/tcp/tcp_link.h"
 #include "runtime/base/sized.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 tutti_status observe_check(const struct settings *settings, struct error *error)
@@ -29,7 +30,8 @@ static void log_init(const struct world *world)
 		  "rank %d of %d (%s, pid %d) has joined job %016" PRIx64
 		  ": Tutti %s, loop %s, progress %s, transports:%s%s%s%s",
 		  net->rank, net->size, endpoint->hostname, endpoint->pid, net_job(net),
-		  tutti_version(), loop_kind(net->loop) == TUTTI_LOOP_URING ? "io_uring" : "epoll",
+		  tutti_version(),
+		  net->loop->poller.class->kind == TUTTI_LOOP_URING ? "io_uring" : "epoll",
 		  world->runtime->threaded ? "thread" : "caller", endpoint->host ? " shm" : "",
 		  tcp ? " tcp at " : "", tcp ? address_text(&endpoint->tcp).text : "",
 		  endpoint->host || tcp ? ""
@@ -37,18 +39,55 @@ static void log_init(const struct world *world)
 					: " none");
 }
 
+/* `took` is negative when the operation has just been called. */
+COLD static void log_step(const struct net *net, const struct journal_entry *entry, int64_t took)
+{
+	struct error text;
+
+	error_set(&text, TUTTI_OK, "rank %d %s ", net->rank, took < 0 ? "calls" : "has finished");
+	entry_describe(entry, &text);
+	if (took >= 0)
+		error_append(&text, " in %" PRId64 " us", took / MICROSECOND);
+	log_write(&net->settings.log, TUTTI_LOG_DEBUG, "%s", text.text);
+}
+
+static void on_called(struct world *world, struct slice *slice, const struct journal_entry *entry)
+{
+	if (log_wants(&world->net.settings.log, TUTTI_LOG_DEBUG))
+		log_step(&world->net, entry, -1);
+	if (world->journal.trace)
+		trace_call(world->journal.trace, slice, entry);
+}
+
+static void on_ended(struct world *world, const struct slice *slice,
+		     const struct journal_entry *entry, const char *error)
+{
+	int64_t now = loop_now(world->net.loop);
+
+	if (!error && log_wants(&world->net.settings.log, TUTTI_LOG_DEBUG))
+		log_step(&world->net, entry, now - slice->called_at);
+	if (world->journal.trace)
+		trace_end(world->journal.trace, slice, entry, error, now);
+}
+
 tutti_status observe_start(struct world *world, struct error *error)
 {
 	struct net *net = &world->net;
 	struct journal *journal = &world->journal;
+	static const struct watcher watcher = {on_called, on_ended};
 
 	log_init(world);
 	if (net->settings.trace[0] && !(journal->trace = trace_open(net, error)))
 		return error->status;
-	journal->watching = journal->trace || log_wants(&net->settings.log, TUTTI_LOG_DEBUG);
+	if (journal->trace || log_wants(&net->settings.log, TUTTI_LOG_DEBUG))
+		journal->watcher = &watcher;
 
 	/* A job is worth running without it. */
-	int code = status_server_open(&world->status_server, net, answer_inquiry);
+	world->status_server = memory_zalloc(1, sizeof(*world->status_server));
+
+	int code = world->status_server
+			   ? status_server_open(world->status_server, net, answer_inquiry)
+			   : ENOMEM;
 	if (code) {
 		struct error reason;
 
@@ -60,7 +99,10 @@ tutti_status observe_start(struct world *world, struct error *error)
 
 void observe_stop(struct world *world)
 {
-	status_server_close(&world->status_server);
+	if (world->status_server)
+		status_server_close(world->status_server);
+	memory_free(world->status_server);
+	world->status_server = NULL;
 	trace_close(world->journal.trace);
 	world->journal.trace = NULL;
 	journal_free(&world->journal);

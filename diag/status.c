@@ -36,7 +36,7 @@ enum presence {
 
 static struct world *world_of(const struct inquiry *inquiry)
 {
-	return OWNER(inquiry->status_server, struct world, status_server);
+	return OWNER(inquiry->status_server->net, struct world, net);
 }
 
 static bool was_pending_when_asked(const struct op *op, const struct inquiry *inquiry)
@@ -72,7 +72,7 @@ static void add_self(const struct inquiry *inquiry, struct text *answer)
 {
 	const struct world *world = world_of(inquiry);
 	struct error last = {.text = ""};
-	struct entry entry;
+	struct journal_entry entry;
 
 	if (journal_recall(&world->journal, 0, &entry))
 		describe_ended(world, &entry, &last);

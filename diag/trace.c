@@ -42,7 +42,7 @@ struct trace {
 	size_t template_count;
 	uint64_t taken[TRACE_ROWS / 64];
 	bool used[TEMPLATES];
-	struct entry keys[TEMPLATES];
+	struct journal_entry keys[TEMPLATES];
 
 	/* The release of `head` publishes records and templates to the acquire in drain(). */
 	_Atomic uint64_t head;
@@ -109,7 +109,7 @@ COLD static void drain_now(struct trace *trace)
 }
 
 COLD static uint32_t add_template(struct trace *trace, uint32_t home, uint32_t slot,
-				  const struct entry *entry)
+				  const struct journal_entry *entry)
 {
 	if (++trace->template_count > TEMPLATES / 2) {
 		drain_now(trace);
@@ -118,9 +118,9 @@ COLD static uint32_t add_template(struct trace *trace, uint32_t home, uint32_t s
 		slot = home;
 	}
 
-	struct entry *key = &trace->keys[slot];
+	struct journal_entry *key = &trace->keys[slot];
 	*key = *entry;
-	memcpy(key->group_name, entry->group->name, sizeof(key->group_name));
+	memcpy(key->group_name, entry->group, sizeof(key->group_name));
 	key->group = NULL;
 	key->sequence = 0;
 	trace_template_make(&trace->templates[slot], key);
@@ -128,7 +128,7 @@ COLD static uint32_t add_template(struct trace *trace, uint32_t home, uint32_t s
 	return slot;
 }
 
-static uint32_t find_template(struct trace *trace, const struct entry *entry)
+static uint32_t find_template(struct trace *trace, const struct journal_entry *entry)
 {
 	bool message = entry->kind == TUTTI_KIND_SEND || entry->kind == TUTTI_KIND_RECV;
 	uint64_t hash = entry->signature.count + (uintptr_t)entry->group + entry->status +
@@ -139,21 +139,21 @@ static uint32_t find_template(struct trace *trace, const struct entry *entry)
 
 	uint32_t home = hash_mix(hash, entry->kind) % TEMPLATES, slot = home;
 	for (; trace->used[slot]; slot = (slot + 1) % TEMPLATES) {
-		const struct entry *key = &trace->keys[slot];
+		const struct journal_entry *key = &trace->keys[slot];
 
 		if (key->kind == entry->kind && key->status == entry->status &&
 		    key->described == entry->described &&
 		    memcmp(&key->signature, &entry->signature, sizeof(key->signature)) == 0 &&
 		    (!message || (key->peer == entry->peer && key->tag == entry->tag)) &&
 		    (entry->name[0] ? strcmp(key->name, entry->name) == 0 : !key->name[0]) &&
-		    strcmp(key->group_name, entry->group->name) == 0)
+		    strcmp(key->group_name, entry->group) == 0)
 			return slot;
 	}
 	return add_template(trace, home, slot, entry);
 }
 
-static void record(struct trace *trace, const struct slice *slice, const struct entry *entry,
-		   int64_t duration)
+static void record(struct trace *trace, const struct slice *slice,
+		   const struct journal_entry *entry, int64_t duration)
 {
 	uint32_t template = find_template(trace, entry);
 	uint64_t head = trace->head, waiting = head - trace->tail;
@@ -189,7 +189,7 @@ static bool take_row(struct trace *trace, struct slice *slice)
 	return false;
 }
 
-void trace_call(struct trace *trace, struct slice *slice, const struct entry *entry)
+void trace_call(struct trace *trace, struct slice *slice, const struct journal_entry *entry)
 {
 	if (take_row(trace, slice))
 		record(trace, slice, entry, -1);
@@ -197,7 +197,7 @@ void trace_call(struct trace *trace, struct slice *slice, const struct entry *en
 		slice->row = NO_ROW;
 }
 
-void trace_end(struct trace *trace, const struct slice *started, const struct entry *entry,
+void trace_end(struct trace *trace, const struct slice *started, const struct journal_entry *entry,
 	       const char *message, int64_t now)
 {
 	struct slice slice = *started;

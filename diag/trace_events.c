@@ -91,7 +91,7 @@ void trace_write_failure(struct trace_writer *writer, unsigned row, int64_t time
 }
 
 /* `entry` must have no sequence number. Names are limited, so the text always fits. */
-void trace_template_make(struct trace_template *template, const struct entry *entry)
+void trace_template_make(struct trace_template *template, const struct journal_entry *entry)
 {
 	const char *kind = tutti_kind_name(entry->kind);
 	struct text text = {template->text, sizeof(template->text), 0};

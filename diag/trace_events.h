@@ -3,7 +3,7 @@
 #ifndef DIAG_TRACE_EVENTS_H
 #define DIAG_TRACE_EVENTS_H
 
-#include "diag/journal.h"
+#include "coll/group/journal.h"
 #include "diag/trace_file.h"
 
 enum {
@@ -36,7 +36,7 @@ struct trace_writer {
 	} pending[TRACE_ROWS]; /* each row's event without an end */
 };
 
-void trace_template_make(struct trace_template *template, const struct entry *entry);
+void trace_template_make(struct trace_template *template, const struct journal_entry *entry);
 
 /* The record of an operation's end replaces the pending event on its row, if there is one. */
 void trace_write_slice(struct trace_writer *writer, const struct trace_template *template,

@@ -4,7 +4,7 @@
 #ifndef GPU_DEVICE_OP_H
 #define GPU_DEVICE_OP_H
 
-#include "coll/op/op.h"
+#include "coll/run/run.h"
 #include "gpu/cuda/fence.h"
 
 struct device_op;

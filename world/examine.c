@@ -12,6 +12,7 @@
 #include "runtime/base/standard_files.h"
 #include "runtime/future/callbacks.h"
 #include "runtime/loop/poller.h"
+#include "world/init.h"
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -103,7 +104,7 @@ static void examine_loop(const struct examiner *e)
 {
 	tutti_loop asked = e->settings.loop;
 	struct error why;
-	void *ring;
+	struct poller ring;
 
 	if (asked == TUTTI_LOOP_EPOLL) {
 		note(e, "loop", NULL, "epoll, as TUTTI_LOOP asks");
@@ -118,7 +119,7 @@ static void examine_loop(const struct examiner *e)
 		note_error(e, "loop", advice_on_uring(code), &why);
 		return;
 	}
-	poller_uring.close(ring);
+	poller_uring.close(&ring);
 	note(e, "loop", NULL, "io_uring, %s",
 	     asked == TUTTI_LOOP_URING ? "as TUTTI_LOOP asks" : "because the kernel allows it");
 }

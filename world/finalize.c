@@ -1,6 +1,8 @@
 /* Finalize: drains a world's operations, says goodbye, and frees it. */
+#include "world/finalize.h"
 #include "coll/backend.h"
 #include "coll/group/world.h"
+#include "coll/run/failures.h"
 #include "diag/observe.h"
 #include "net/join.h"
 #include "net/p2p/delivery.h"
@@ -17,14 +19,14 @@ enum {
 
 static void abort_finalize(tutti_future *future)
 {
-	future_unlisten(&((struct passage *)future)->step);
+	future_unlisten(&((struct world_future *)future)->step);
 	future_fail(future, TUTTI_ABORTED, "finalize was aborted");
 }
 
-struct passage *finalize_prepare(struct world *world)
+struct world_future *finalize_prepare(struct world *world)
 {
 	static const struct future_class class = {.abort = abort_finalize};
-	struct passage *finalize = passage_new(world, &class, "finalize");
+	struct world_future *finalize = world_future_new(world, &class, "finalize");
 
 	if (finalize)
 		list_remove(&finalize->future.link);
@@ -75,7 +77,7 @@ static tutti_future *first_op(tutti_runtime *runtime, bool draining)
  * last operation one round of callbacks is enough: one that keeps re-arming must not hold it up. */
 static void step(struct task *task)
 {
-	struct passage *finalize = OWNER(task, struct passage, step.task);
+	struct world_future *finalize = OWNER(task, struct world_future, step.task);
 	struct world *world = finalize->world;
 	tutti_runtime *runtime = world->runtime;
 	bool calling = !list_empty(&runtime->due) || (runtime->calling && !finalize->step.callback);

@@ -1,4 +1,5 @@
 /* Init: makes a world, and has its net join the job. */
+#include "world/init.h"
 #include "coll/group/world.h"
 #include "diag/observe.h"
 #include "gpu/backend.h"
@@ -10,6 +11,7 @@
 #include "runtime/cpu_quota.h"
 #include "runtime/future/callbacks.h"
 #include "runtime/lifecycle.h"
+#include "world/finalize.h"
 #include "world/tuning.h"
 
 #include <errno.h>
@@ -31,7 +33,7 @@ static void abort_init(tutti_future *future)
 	struct error error;
 
 	error_set(&error, TUTTI_ABORTED, "init was aborted");
-	fail(((struct passage *)future)->world, &error);
+	fail(((struct world_future *)future)->world, &error);
 }
 
 static size_t cache_share(const struct hosts *hosts)
@@ -72,7 +74,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 
 static void conclude(struct task *task)
 {
-	struct passage *init = OWNER(task, struct passage, step.task);
+	struct world_future *init = OWNER(task, struct world_future, step.task);
 
 	future_unlisten(&init->step);
 	if (init->failure.status == TUTTI_OK && open_world(init->world, &init->failure) == TUTTI_OK)
@@ -114,7 +116,7 @@ static struct world *world_new(const struct settings *settings, struct error *er
 		world->group = group_new_empty(world, "world", settings->timeout_ms);
 	}
 	if (world && world->group)
-		world->init = passage_new(world, &class, "init");
+		world->init = world_future_new(world, &class, "init");
 	if (world && world->init && (world->finalize = finalize_prepare(world)))
 		return world;
 

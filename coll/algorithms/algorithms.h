@@ -16,8 +16,13 @@ extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, re
 extern const struct algorithm alltoall_bruck, alltoall_direct;
 extern const struct algorithm scan_doubling, scan_chain;
 
-extern const struct algorithm barrier_hierarchy, allreduce_hierarchy, reduce_hierarchy;
-extern const struct algorithm broadcast_hierarchy, allgather_hierarchy, reduce_scatter_hierarchy;
+/* These are made of phases, for which they need the table in choice.c. */
+co_result hierarchy_barrier(struct co *co, struct lane *lane);
+co_result hierarchy_allreduce(struct co *co, struct lane *lane);
+co_result hierarchy_broadcast(struct co *co, struct lane *lane);
+co_result hierarchy_reduce(struct co *co, struct lane *lane);
+co_result hierarchy_allgather(struct co *co, struct lane *lane);
+co_result hierarchy_reduce_scatter(struct co *co, struct lane *lane);
 
 /* Each leaves a finished result in `out`, which may be the same memory as its input. */
 co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out);

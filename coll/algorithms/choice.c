@@ -3,7 +3,6 @@
 
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
-#include "net/transport/shm/tuning.h"
 
 #include <strings.h>
 
@@ -24,6 +23,19 @@ enum {
 	IN_ALL = 16,  /* the limit of bytes is for the blocks of all ranks together */
 	EACH = 32,    /* or for one rank's piece of the buffer */
 };
+
+static choose_phase_fn choose_phase;
+
+#define HIERARCHY(kind, ...) \
+	static const struct algorithm kind##_hierarchy = {"hierarchy", hierarchy_##kind, \
+							  choose_phase, __VA_ARGS__}
+
+HIERARCHY(barrier, .shape = WINDOW_PLAIN);
+HIERARCHY(broadcast, .shape = WINDOW_PLAIN);
+HIERARCHY(reduce, .shape = WINDOW_PLAIN, .reorders = true);
+HIERARCHY(allreduce, .shape = WINDOW_SPLIT, .reorders = true);
+HIERARCHY(allgather, .shape = WINDOW_PACKED);
+HIERARCHY(reduce_scatter, .shape = WINDOW_PACKED, .reorders = true);
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
 
@@ -111,55 +123,35 @@ static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layo
 	       !(rule->terms & ~(layout | IN_ALL | EACH));
 }
 
-static bool can_serve(const struct algorithm *algorithm, const struct op *op)
+static bool can_serve(const struct algorithm *algorithm, const struct plan *plan)
 {
-	return !(algorithm->reorders && op->user && !op->user->reduction.commutative) &&
-	       !(algorithm->needs_even && op->pairwise);
+	return !(algorithm->reorders && plan->user && !plan->user->reduction.commutative) &&
+	       !(algorithm->needs_even && plan->pairwise);
 }
 
-static const struct algorithm *first_fit(const struct op *op, tutti_kind kind, int ranks,
-					 unsigned layout)
+static const struct algorithm *first_fit(const struct plan *plan, tutti_kind kind, size_t bytes,
+					 int ranks, unsigned layout)
 {
-	size_t bytes = MAX(op->in.widest, op->out.widest);
-
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
-		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, op))
+		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, plan))
 			return rule->algorithm;
 }
 
-const struct algorithm *choose_algorithm(const struct op *op, tutti_kind kind)
+const struct algorithm *choose_algorithm(const struct plan *plan, const tutti_group *group,
+					 tutti_kind kind, size_t bytes)
 {
-	const tutti_group *group = op->group;
 	unsigned layout = group->one_host                     ? ONE_HOST
 			  : group->hosts->count < group->size ? HOSTS
 							      : APART;
 
-	return op->forced ? op->forced : first_fit(op, kind, group->size, layout);
+	return first_fit(plan, kind, bytes, group->size, layout);
 }
 
-const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks, bool one_host)
+static const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks,
+					    bool one_host)
 {
-	return first_fit(op, kind, ranks, one_host ? ONE_HOST : APART);
-}
-
-/* The rule that fits an empty block stays the first to fit up to its limit. */
-static size_t shortcut_below(tutti_kind kind, int ranks)
-{
-	const struct rule *rule = rules[kind];
-	size_t most = shapes[kind].reduces && ranks > 2 ? DIRECT_BYTES : SHORTCUT_BYTES;
-
-	while (!fits(rule, ranks, 0, ONE_HOST))
-		rule++;
-	if (ranks > rule->algorithm->direct_ranks)
-		return 0;
-	return (fits(rule, ranks, most, ONE_HOST) ? most : rule->bytes) + 1;
-}
-
-void choose_shortcuts(tutti_group *group, int ranks)
-{
-	for (size_t kind = 0; kind < LENGTH(rules) && group->one_host && ranks > 1; kind++)
-		if (rules[kind])
-			group->shortcut_below[kind] = (uint16_t)shortcut_below(kind, ranks);
+	return first_fit(&op->plan, kind, MAX(op->in.widest, op->out.widest), ranks,
+			 one_host ? ONE_HOST : APART);
 }
 
 static const struct algorithm *nth_algorithm(tutti_kind kind, size_t index)
@@ -201,8 +193,10 @@ NOINLINE bool force_algorithm(struct op *op, const char *name)
 	for (size_t i = 0; (algorithm = nth_algorithm(kind, i)); i++) {
 		if (!is_named(algorithm, name))
 			continue;
-		op->forced = algorithm;
-		return can_serve(algorithm, op) ||
+		op->plan.forced = true;
+		op->plan.algorithm = algorithm;
+		op->plan.windows = 0;
+		return can_serve(algorithm, &op->plan) ||
 		       op_invalid("options.algorithm is '%s', which needs %s", algorithm->name,
 				  algorithm->reorders ? "a commutative reduction" : "even counts");
 	}

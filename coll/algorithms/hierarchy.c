@@ -1,7 +1,6 @@
 /* Collectives over hosts that have several ranks. Each is made of plain ones: within every host,
  * through shared memory, and across the hosts' leaders, which alone use the network. */
 #include "coll/algorithms/algorithms.h"
-#include "coll/algorithms/choice.h"
 
 enum scope {
 	WITHIN,
@@ -70,8 +69,10 @@ static co_result run(struct co *co, struct lane *lane, struct phase phase)
 		co->first_step = lane->step;
 
 	struct view group = show(lane, phase.scope == WITHIN ? within : across);
-	co_result result = choose_phase(lane->op, phase.kind, lane->size, phase.scope == WITHIN)
-				   ->run(co + 1, lane);
+	co_result result =
+		lane->op->plan.algorithm
+			->choose_phase(lane->op, phase.kind, lane->size, phase.scope == WITHIN)
+			->run(co + 1, lane);
 	show(lane, group);
 	if (result == CO_DONE)
 		lane->step = co->first_step;
@@ -81,7 +82,7 @@ static co_result run(struct co *co, struct lane *lane, struct phase phase)
 #define PHASE(co, lane, scope, kind, ...) \
 	CO_CALL(co, run(co, lane, (struct phase){scope, TUTTI_KIND_##kind, __VA_ARGS__}))
 
-static co_result barrier(struct co *co, struct lane *lane)
+co_result hierarchy_barrier(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	PHASE(co, lane, WITHIN, GATHER, .root = 0);
@@ -90,7 +91,7 @@ static co_result barrier(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result allreduce(struct co *co, struct lane *lane)
+co_result hierarchy_allreduce(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	PHASE(co, lane, WITHIN, REDUCE, lane->in, lane->out, .partial = true);
@@ -99,7 +100,7 @@ static co_result allreduce(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result broadcast(struct co *co, struct lane *lane)
+co_result hierarchy_broadcast(struct co *co, struct lane *lane)
 {
 	int place, host = hosts_find(hosts_of(lane), lane->root, &place);
 	bool first = host == hosts_of(lane)->own;
@@ -113,7 +114,7 @@ static co_result broadcast(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result reduce(struct co *co, struct lane *lane)
+co_result hierarchy_reduce(struct co *co, struct lane *lane)
 {
 	int place, host = hosts_find(hosts_of(lane), lane->root, &place);
 	int leader = hosts_of(lane)->leaders[host];
@@ -170,7 +171,7 @@ static struct blocks own_hosts(const struct co *co, const struct lane *lane)
 	return whole(block(&by_host, hosts_of(lane)->own));
 }
 
-static co_result allgather(struct co *co, struct lane *lane)
+co_result hierarchy_allgather(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (!pack_by_host(co, lane, &lane->out))
@@ -184,7 +185,7 @@ static co_result allgather(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-static co_result reduce_scatter(struct co *co, struct lane *lane)
+co_result hierarchy_reduce_scatter(struct co *co, struct lane *lane)
 {
 	CO_BEGIN(co);
 	if (!pack_by_host(co, lane, &lane->in))
@@ -198,13 +199,3 @@ static co_result reduce_scatter(struct co *co, struct lane *lane)
 	PHASE(co, lane, WITHIN, SCATTER, packed_for(co, lane, WITHIN), lane->out, .root = 0);
 	CO_END(co);
 }
-
-const struct algorithm barrier_hierarchy = {"hierarchy", .run = barrier};
-const struct algorithm broadcast_hierarchy = {"hierarchy", .run = broadcast};
-const struct algorithm reduce_hierarchy = {"hierarchy", .run = reduce, .reorders = true};
-const struct algorithm allreduce_hierarchy = {"hierarchy", .run = allreduce, .shape = WINDOW_SPLIT,
-					      .reorders = true};
-const struct algorithm allgather_hierarchy = {"hierarchy", .run = allgather,
-					      .shape = WINDOW_PACKED};
-const struct algorithm reduce_scatter_hierarchy = {"hierarchy", .run = reduce_scatter,
-						   .shape = WINDOW_PACKED, .reorders = true};

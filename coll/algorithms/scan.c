@@ -11,7 +11,7 @@ static bool is_exclusive(const struct lane *lane)
 static void keep(struct lane *lane, struct span sum, int terms)
 {
 	span_copy(window(&lane->out), sum);
-	if (lane->op->divisor > 1)
+	if (lane->op->plan.divisor > 1)
 		lane_average(lane, window(&lane->out), (uint32_t)terms);
 }
 

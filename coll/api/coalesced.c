@@ -13,7 +13,7 @@ static bool describe_side(struct op *op, const tutti_part *parts, size_t n, bool
 	for (size_t index = 0; index < blocks; index++) {
 		for (size_t i = 0; i < n; i++) {
 			const char *data = out ? parts[i].out : parts[i].in;
-			size_t each = parts[i].count * op->element;
+			size_t each = parts[i].count * op->plan.element;
 
 			if (index == 0 &&
 			    (!check_count(op, ENTRY("parts", i, ".count"), parts[i].count, blocks,
@@ -47,8 +47,8 @@ static bool describe_parts(struct op *op, const struct request *request)
 		return false;
 	for (size_t i = 0; i < n; i++)
 		counts[i] = parts[i].count;
-	op->particulars = (struct particulars){"parts with counts", counts, n};
-	op->call.signature.count = op->in.widest / op->element;
+	op->plan.particulars = (struct particulars){"parts with counts", counts, n};
+	op->call.signature.count = op->in.widest / op->plan.element;
 	if (describe_overlap(op))
 		return true;
 	error_append(error_last(), ", among the parts");

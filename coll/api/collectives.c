@@ -2,16 +2,13 @@
  * and one function turns that into a description. */
 #include "coll/api/collectives.h"
 
-#include "coll/backend.h"
-#include "coll/op/shortcut.h"
+#include "coll/run/fast_path.h"
 
 bool describe_elements(struct op *op, const struct collective *call)
 {
-	const struct shape *shape = &shapes[call->request.kind];
+	struct plan_key key = {call->request.kind, call->type, call->op, call->root, call->count};
 
-	return (shape->reduces ? check_reduction(op, call->type, call->op)
-			       : check_type(op, call->type)) &&
-	       (!shape->rooted || check_root(op, call->root));
+	return check_elements(&op->plan, op->group, &key);
 }
 
 NOINLINE bool describe_overlap(struct op *op)
@@ -26,7 +23,7 @@ NOINLINE bool describe_overlap(struct op *op)
 
 static inline bool is_needed(const struct op *op, struct side_shape shape)
 {
-	return shape.root_only ? op->group->rank == op->root : op->group->rank >= shape.not_first;
+	return side_is_needed(shape, op->group->rank, op->plan.root);
 }
 
 static inline bool describe_even(struct op *op, struct blocks *side, struct side_shape shape,
@@ -39,7 +36,7 @@ static inline bool describe_even(struct op *op, struct blocks *side, struct side
 			 &bytes))
 		return false;
 	span_assign(&side->all, span_of(needed ? data : NULL, bytes));
-	side->widest = side->most = count * op->element;
+	side->widest = side->most = count * op->plan.element;
 	return !needed || check_buffer(op, ARGUMENT(name), data, bytes);
 }
 
@@ -50,7 +47,9 @@ HOT static bool describe_plain(struct op *op, const struct request *request)
 	uintptr_t in = (uintptr_t)call->in, out = (uintptr_t)call->out;
 
 	op->call.signature.count = call->count;
-	if (!describe_elements(op, call))
+	if (call->plan && !op->plan.precise)
+		op->plan = *call->plan;
+	else if (!describe_elements(op, call))
 		return false;
 	if (request->kind == TUTTI_KIND_BROADCAST)
 		return describe_even(op, &op->out, shape->out, "buffer", call->out, call->count);
@@ -112,7 +111,7 @@ static bool link_up(struct op *op, struct blocks *side, const struct uneven_side
 		return false;
 	for (int rank = 0; rank < op->group->size; rank++) {
 		const void *data = given->list[rank].data;
-		size_t bytes = given->list[rank].count * op->element;
+		size_t bytes = given->list[rank].count * op->plan.element;
 
 		if (!check_buffer(op, ENTRY(given->name, (size_t)rank, ".data"), data, bytes))
 			return false;
@@ -130,8 +129,8 @@ static void sign_counts(struct op *op, struct blocks *side, const size_t *counts
 		op->call.signature.count = counts[0];
 		side->offsets = NULL;
 	} else {
-		op->call.signature.count = side->all.size / op->element;
-		op->particulars = (struct particulars){"counts", counts, size};
+		op->call.signature.count = side->all.size / op->plan.element;
+		op->plan.particulars = (struct particulars){"counts", counts, size};
 	}
 }
 
@@ -148,7 +147,7 @@ static bool describe_cut(struct op *op, struct blocks *side, struct side_shape s
 	size_t *counts = op_alloc(op, (size_t)op->group->size, sizeof(*counts));
 	if (!counts || !measure(op, side, given, counts))
 		return false;
-	if (!op->pairwise)
+	if (!op->plan.pairwise)
 		sign_counts(op, side, counts);
 	return !is_needed(op, shape) || link_up(op, side, given);
 }
@@ -158,15 +157,16 @@ static bool describe_pairwise(struct op *op, const struct uneven *uneven)
 	const struct shape *shape = &shapes[TUTTI_KIND_ALLTOALL];
 	int rank = op->group->rank;
 
-	op->pairwise = true;
+	op->plan.pairwise = true;
 	if (!describe_cut(op, &op->in, shape->in, &uneven->in, 0) ||
 	    !describe_cut(op, &op->out, shape->out, &uneven->out, 0))
 		return false;
 	if (block_size(&op->in, rank) != block_size(&op->out, rank))
 		return op_invalid(
 			"this rank sends itself %zu elements by %s[%d], and gets %zu by %s[%d]",
-			block_size(&op->in, rank) / op->element, uneven->in.counts_name, rank,
-			block_size(&op->out, rank) / op->element, uneven->out.counts_name, rank);
+			block_size(&op->in, rank) / op->plan.element, uneven->in.counts_name, rank,
+			block_size(&op->out, rank) / op->plan.element, uneven->out.counts_name,
+			rank);
 	return describe_overlap(op);
 }
 
@@ -186,7 +186,7 @@ static bool describe_uneven(struct op *op, const struct request *request)
 	if (!describe_cut(op, blocks, gathers ? shape->out : shape->in, cut, uneven->call.count))
 		return false;
 
-	size_t count = block_size(blocks, rank) / op->element;
+	size_t count = block_size(blocks, rank) / op->plan.element;
 	if (cut->listed && count != uneven->call.count)
 		return op_invalid("count is %zu, and %s[%d].count is %zu", uneven->call.count,
 				  cut->name, rank, count);
@@ -196,42 +196,39 @@ static bool describe_uneven(struct op *op, const struct request *request)
 	       describe_overlap(op);
 }
 
-static bool describe_nothing(struct op *op, const struct request *request)
-{
-	(void)request;
-	return check_type(op, TUTTI_U8);
-}
-
-/* Copies are what escape from here, so that the compiler still knows what is in `call`. */
+/* A plain collective finds its plan, tries the fast path if the plan allows it, and is otherwise
+ * submitted like every other operation. */
 static inline tutti_future *plain(tutti_group *group, tutti_kind kind, const void *in, void *out,
 				  size_t count, tutti_type type, tutti_op op, int root,
 				  const tutti_options *options)
 {
-	const struct collective call = {
-		{.kind = kind,
-		 .describe = kind == TUTTI_KIND_BARRIER ? describe_nothing : describe_plain,
-		 .options = options},
-		in,
-		out,
-		count,
-		type,
-		op,
-		root};
-	struct collective copy;
-	unsigned sent = 0;
-
-	if (UNLIKELY(!group || backend_is_present(group->world->backend))) {
-		copy = call;
-		return op_submit(group, &copy.request);
-	}
+	if (UNLIKELY(!group))
+		return future_constant(FAILURE_NULL_GROUP);
 
 	tutti_runtime *runtime = group->runtime;
+	bool devices = backend_is_present(group->world->backend);
+	unsigned sent = 0;
 	runtime_lock(runtime);
 
-	tutti_future *future = shortcut(group, &call, &sent);
+	const struct cached_plan *plan =
+		group->world->state == WORLD_OPEN
+			? plan_find(group, (struct plan_key){kind, type, op, root, count})
+			: NULL;
+	tutti_future *future =
+		plan && plan->fast ? fast_collective(group, plan, in, out, options, devices, &sent)
+				   : NULL;
 	if (!future) {
-		copy = call;
-		future = op_submit_locked(group, &copy.request, sent);
+		struct collective call = {
+			{.kind = kind, .describe = describe_plain, .options = options},
+			in,
+			out,
+			count,
+			type,
+			op,
+			root,
+			plan ? &plan->plan : NULL};
+
+		future = op_submit_locked(group, &call.request, devices, sent);
 	}
 	runtime_leave(runtime);
 	return future;
@@ -247,7 +244,8 @@ static tutti_future *counted(tutti_group *group, tutti_kind kind, const void *in
 				 0,
 				 type,
 				 op,
-				 root},
+				 root,
+				 NULL},
 				{"in", "counts", .data = in, .counts = counts},
 				{"out", "counts", .data = out, .counts = counts}};
 
@@ -265,7 +263,8 @@ static tutti_future *listed(tutti_group *group, tutti_kind kind, const tutti_buf
 				 count,
 				 type,
 				 op,
-				 root},
+				 root,
+				 NULL},
 				{"in", "in", .list = in, .listed = true},
 				{"out", "out", .list = out, .listed = true}};
 

@@ -3,7 +3,7 @@
 #define COLL_API_COLLECTIVES_H
 
 #include "coll/op/check.h"
-#include "coll/op/kinds.h"
+#include "coll/run/submit.h"
 
 #define NO_OP TUTTI_SUM /* for a kind that does not reduce */
 
@@ -15,6 +15,7 @@ struct collective {
 	tutti_type type;
 	tutti_op op;
 	int root;
+	const struct plan *plan; /* if the group has one for this call */
 };
 
 /* Checks the type, and the reduction and the root if the kind has them. */

@@ -72,7 +72,8 @@ static co_result script(struct op *op)
 {
 	struct dynamic *state = op->state;
 
-	return gather_dynamic(&state->gathering, op, span_of(state->in, state->bytes), op->element);
+	return gather_dynamic(&state->gathering, op, span_of(state->in, state->bytes),
+			      op->plan.element);
 }
 
 static bool describe(struct op *op, const struct request *request)
@@ -81,7 +82,7 @@ static bool describe(struct op *op, const struct request *request)
 	struct dynamic *state = op->state = op_alloc(op, 1, sizeof(*state));
 	size_t bytes;
 
-	if (!state || !check_type(op, call->type) ||
+	if (!state || !check_type(&op->plan, call->type) ||
 	    !check_count(op, ARGUMENT("count"), call->count, 1, &bytes) ||
 	    !check_buffer(op, ARGUMENT("in"), call->in, bytes) || !ranges_begin(op, 1))
 		return false;

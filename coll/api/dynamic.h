@@ -2,7 +2,7 @@
 #ifndef COLL_API_DYNAMIC_H
 #define COLL_API_DYNAMIC_H
 
-#include "coll/op/op.h"
+#include "coll/run/submit.h"
 
 struct gathering {
 	int line;

@@ -3,10 +3,8 @@
 
 #include "coll/backend.h"
 #include "coll/op/check.h"
-#include "coll/op/lane.h"
-#include "coll/op/shortcut.h"
-#include "net/p2p/match.h"
-#include "net/transport/shm/tuning.h"
+#include "coll/run/fast_path.h"
+#include "coll/run/submit.h"
 
 struct batch_request {
 	struct request request;
@@ -69,7 +67,7 @@ static bool check_message(struct op *op, const tutti_message *message, size_t in
 
 	if (!receives && message->kind != TUTTI_KIND_SEND)
 		return refuse_argument(kind, "must be TUTTI_KIND_SEND or TUTTI_KIND_RECV");
-	if (!check_type(op, message->type))
+	if (!check_type(&op->plan, message->type))
 		return refuse_argument(type, "is %d, which is no built-in tutti_type",
 				       (int)message->type);
 	if (receives && message->peer == TUTTI_NO_RANK)
@@ -115,76 +113,27 @@ static bool describe_batch(struct op *op, const struct request *request)
 	return !many || check_ranges(op);
 }
 
-/* As for a collective: a small send goes at once, and a recv takes what is next in the link. NULL
- * leaves the message to a record, untouched. */
-static inline tutti_future *try_shortcut(tutti_group *group, const tutti_message *message,
-					 unsigned *spins)
-{
-	tutti_runtime *runtime = group->runtime;
-	struct net *net = &group->world->net;
-	size_t element = tutti_type_size(message->type), bytes = message->count * element;
-	bool sends = message->kind == TUTTI_KIND_SEND;
-
-	if (UNLIKELY(message->count > SHORTCUT_BYTES || bytes > SHORTCUT_BYTES || !element ||
-		     (unsigned)message->peer >= (unsigned)group->size ||
-		     !buffer_is_sound(message->buffer, bytes, element) || net->dropped_out.cause))
-		return NULL;
-
-	struct peer *peer = net->peers[context_member(group->context, message->peer)];
-	struct frame frame = {.type = FRAME_EAGER,
-			      .tagged = true,
-			      .total = (uint32_t)bytes,
-			      .context = context_id(group->context),
-			      .key = message->tag,
-			      .signature = {.count = message->count,
-					    .kind = message->kind,
-					    .type = message->type}};
-	struct peeked seen;
-
-	if (!sends &&
-	    (!peer || !match_is_idle(peer, &frame) || !receive_peek(peer, &frame, &seen, spins)))
-		return NULL;
-
-	tutti_future *future = future_succeeded(runtime, shapes[message->kind].name);
-	if (UNLIKELY(!future))
-		return NULL;
-	if (!sends) {
-		span_copy(span_of(message->buffer, bytes),
-			  span_of(seen.payload, seen.frame.length));
-		receive_consume(peer, &seen);
-		future->source = message->peer;
-		future->count = seen.frame.signature.count;
-	} else if (UNLIKELY(!send_at_once(peer, &frame, message->buffer, 0, false))) {
-		future_drop(future);
-		return NULL;
-	}
-	future->kind = message->kind;
-	journal_note_message(observe_ended(group, 0, &frame.signature, 0), message, future);
-	return shortcut_end(runtime, future);
-}
-
 static inline tutti_future *single(tutti_group *group, const tutti_message message,
 				   const tutti_options *options)
 {
-	tutti_message copy = message;
 	struct batch_request batch = {{.kind = message.kind,
 				       .local = true,
 				       .describe = describe_batch,
 				       .options = options},
-				      &copy,
+				      &message,
 				      1};
+	unsigned sent = 0;
 
-	if (UNLIKELY(!group || backend_is_present(group->world->backend)))
-		return op_submit(group, &batch.request);
+	if (UNLIKELY(!group))
+		return op_submit(NULL, &batch.request);
 
 	tutti_runtime *runtime = group->runtime;
+	bool devices = backend_is_present(group->world->backend);
 	runtime_lock(runtime);
 
-	unsigned allowed = runtime_spin_if_awaited(runtime), spins = allowed;
-	tutti_future *future =
-		shortcut_is_open(group, options) ? try_shortcut(group, &message, &spins) : NULL;
+	tutti_future *future = fast_message(group, &message, options, devices, &sent);
 	if (!future)
-		future = op_submit_locked(group, &batch.request, spins < allowed);
+		future = op_submit_locked(group, &batch.request, devices, sent);
 	runtime_leave(runtime);
 	return future;
 }

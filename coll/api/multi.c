@@ -1,7 +1,7 @@
 /* The forms with several local buffers. One of them takes part in the algorithm, and staging.c
  * brings in and fills the others. */
 #include "coll/api/collectives.h"
-#include "coll/op/average.h"
+#include "coll/run/average.h"
 
 enum {
 	LOCALS_MAX = 1024
@@ -23,8 +23,8 @@ static bool describe_locals(struct op *op, const struct multi *multi, const char
 	if (!n || !op->locals || !ranges_begin(op, 2 * multi->n))
 		return false;
 	*n = op->local_count = multi->n;
-	op->staged = true;
-	op->particulars = (struct particulars){"n", n, 1};
+	op->plan.staged = true;
+	op->plan.particulars = (struct particulars){"n", n, 1};
 	op->call.signature.count = multi->call.count;
 	for (size_t i = 0; i < multi->n; i++) {
 		op->locals[i] = multi->buffers[i];
@@ -49,14 +49,14 @@ static bool describe_whole(struct op *op, const struct request *request)
 		return op_invalid("root_index is %zu, and there are %zu buffers", multi->root_index,
 				  multi->n);
 
-	bool is_root = op->group->rank == op->root;
+	bool is_root = op->group->rank == op->plan.root;
 	void *out = op->locals[is_root ? multi->root_index : 0];
 	op->in = blocks_even(span_of(op->locals[0], bytes), bytes);
 	op->out = blocks_even(
 		span_of(is_root || request->kind != TUTTI_KIND_REDUCE ? out : NULL, bytes), bytes);
 	op->in_place = true;
-	if (op->reduction == TUTTI_AVG)
-		average_plan(op, (uint32_t)op->group->size * (uint32_t)multi->n);
+	if (op->plan.reduction == TUTTI_AVG)
+		plan_average(&op->plan, (uint32_t)op->group->size * (uint32_t)multi->n);
 	return check_ranges(op);
 }
 
@@ -74,7 +74,7 @@ static bool describe_gathered(struct op *op, const struct request *request)
 	    !describe_locals(op, multi, "out", total) || !layout_begin(op, &in, n))
 		return false;
 
-	size_t each = multi->call.count * op->element;
+	size_t each = multi->call.count * op->plan.element;
 	for (size_t i = 0; i < n; i++) {
 		uintptr_t place =
 			(uintptr_t)op->locals[i] + ((size_t)op->group->rank * n + i) * each;
@@ -95,12 +95,10 @@ static tutti_future *whole(tutti_group *group, tutti_kind kind, void *const *buf
 			   const tutti_options *options)
 {
 	struct multi multi = {{{.kind = kind, .describe = describe_whole, .options = options},
-			       NULL,
-			       NULL,
-			       count,
-			       type,
-			       op,
-			       root},
+			       .count = count,
+			       .type = type,
+			       .op = op,
+			       .root = root},
 			      .buffers = buffers,
 			      .n = n,
 			      .root_index = root_index};

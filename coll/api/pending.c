@@ -1,149 +1,8 @@
 /* Finds the work on a range of memory: what is pending, by scanning, so that it costs a post
  * nothing, and what has failed without the program's knowledge. */
-#include "coll/op/op.h"
+#include "coll/run/failures.h"
+#include "coll/run/run.h"
 #include "runtime/future/compose.h"
-
-static const struct interval everything = {0, UINTPTR_MAX};
-
-static bool overlap(struct interval a, struct interval b)
-{
-	return MAX(a.start, b.start) < MIN(a.end, b.end);
-}
-
-static struct interval hull_of(struct interval a, struct interval b)
-{
-	return (struct interval){MIN(a.start, b.start), MAX(a.end, b.end)};
-}
-
-static struct interval interval_at(const void *memory, size_t bytes)
-{
-	uintptr_t start = (uintptr_t)memory;
-
-	return (struct interval){start, start + MIN(bytes, UINTPTR_MAX - start)};
-}
-
-static size_t side_intervals(const struct blocks *side, struct interval asked,
-			     struct interval *found, size_t count)
-{
-	struct span run;
-
-	for (struct span rest = side->all; blocks_present(side) && rest.size;
-	     rest = span_after(rest, run.size)) {
-		run = span_run(rest);
-		if (found)
-			found[count] = interval_at(run.data, run.size);
-		count += overlap(interval_at(run.data, run.size), asked);
-	}
-	return count;
-}
-
-/* Counts the pieces of an operation's memory that overlap `asked`. Unless `found` is NULL, `asked`
- * is everything, and they are listed there. */
-static size_t intervals_of(const struct op *op, struct interval asked, struct interval *found)
-{
-	size_t count = 0;
-
-	if (!op->ranges)
-		return side_intervals(&op->out, asked, found,
-				      side_intervals(&op->in, asked, found, 0));
-	for (size_t i = 0; i < op->range_count; i++) {
-		struct interval interval = {op->ranges[i].start, op->ranges[i].end};
-
-		if (found && overlap(interval, asked))
-			found[count] = interval;
-		count += overlap(interval, asked);
-	}
-	return count;
-}
-
-static void failure_free(struct failure *failure)
-{
-	future_drop(failure->future);
-	memory_free(failure->intervals);
-}
-
-static void forget_seen(struct failures *failures)
-{
-	size_t kept = 0;
-
-	for (size_t i = 0; i < failures->count; i++) {
-		struct failure *failure = &failures->all[i];
-
-		if (failure->future->seen && !failure->stands_for_more)
-			failure_free(failure);
-		else
-			failures->all[kept++] = *failure;
-	}
-	failures->count = kept;
-}
-
-/* The buffers of a call that was refused are not known, so it counts for all memory. */
-static struct failure failure_of(struct op *op)
-{
-	size_t count = op->refused ? 0 : intervals_of(op, everything, NULL);
-	struct failure failure = {.future = future_hold(&op->future), .hull = everything};
-
-	failure.intervals = op->refused ? NULL : memory_zalloc(count, sizeof(*failure.intervals));
-	if (!failure.intervals)
-		return failure;
-	failure.interval_count = intervals_of(op, everything, failure.intervals);
-	failure.hull = (struct interval){UINTPTR_MAX, 0};
-	for (size_t i = 0; i < count; i++)
-		failure.hull = hull_of(failure.hull, failure.intervals[i]);
-	return failure;
-}
-
-void failures_add(struct failures *failures, struct op *op)
-{
-	struct failure failure = failure_of(op);
-
-	forget_seen(failures);
-	if (failures->count < FAILURES_MAX) {
-		failures->all[failures->count++] = failure;
-		return;
-	}
-
-	/* The oldest makes room for the second, so that the newest, which the program may be about
-	 * to see, stay apart. */
-	struct failure *first = &failures->all[0], *second = &failures->all[1];
-	first->hull = hull_of(first->hull, second->hull);
-	first->stands_for_more = true;
-	memory_free(first->intervals);
-	first->intervals = NULL;
-	failure_free(second);
-	memmove(second, second + 1, (FAILURES_MAX - 2) * sizeof(*second));
-	failures->all[FAILURES_MAX - 1] = failure;
-}
-
-void failures_free(struct failures *failures)
-{
-	while (failures->count)
-		failure_free(&failures->all[--failures->count]);
-}
-
-static bool failure_touches(const struct failure *failure, struct interval asked)
-{
-	for (size_t i = 0; failure->intervals && i < failure->interval_count; i++)
-		if (overlap(failure->intervals[i], asked))
-			return true;
-	return !failure->intervals && overlap(failure->hull, asked);
-}
-
-/* Lists the failures that the program has not seen, and returns how many. */
-static size_t find_failed(struct failures *failures, const void *memory, size_t bytes,
-			  tutti_future **found)
-{
-	size_t count = 0;
-
-	forget_seen(failures);
-	for (struct failure *at = failures->all; at < failures->all + failures->count; at++) {
-		if (memory && !failure_touches(at, interval_at(memory, bytes)))
-			continue;
-		at->stands_for_more = false;
-		found[count++] = at->future;
-	}
-	return count;
-}
 
 /* Counts the pending operations, and lists them in `found` unless that is NULL. */
 static size_t find(const tutti_runtime *runtime, const void *memory, size_t bytes,
@@ -154,7 +13,7 @@ static size_t find(const tutti_runtime *runtime, const void *memory, size_t byte
 	LIST_EACH(at, &runtime->pending) {
 		struct op *op = op_of(OWNER(at, tutti_future, link));
 
-		if (!op || (memory && !intervals_of(op, interval_at(memory, bytes), NULL)))
+		if (!op || (memory && !op_touches(op, memory, bytes)))
 			continue;
 		if (found)
 			found[count] = &op->future;
@@ -187,10 +46,10 @@ tutti_future *tutti_quiesce(tutti_group *group, const void *memory, size_t bytes
 					     sizeof(tutti_future *));
 	tutti_future *all = future_constant(FAILURE_NO_MEMORY);
 	if (found) {
-		size_t failed = find_failed(failures, memory, bytes, found);
+		size_t failed = failures_find(failures, memory, bytes, found);
 
-		all = compose_all(runtime, found,
-				  failed + find(runtime, memory, bytes, found + failed));
+		all = compose_join(runtime, found,
+				   failed + find(runtime, memory, bytes, found + failed), false);
 	}
 	runtime_leave(runtime);
 	memory_free(found);

@@ -1,58 +1,7 @@
-/* Reductions over spans, built-in or the user's own, and the register of the latter. */
-#include "coll/kernels/float_mode.h"
-#include "coll/kernels/kernels.h"
-#include "coll/op/lane.h"
+/* Registers the user's own reductions. */
+#include "coll/group/world.h"
 #include "runtime/base/sized.h"
 #include "runtime/base/units.h"
-
-/* The user's function writes over its left operand, and the two are never the same memory. */
-static bool combine_run(struct lane *lane, struct span out, struct span left, struct span right)
-{
-	const struct op *op = lane->op;
-	const tutti_reduction *reduction = &op->user->reduction;
-	struct span sum = out;
-
-	if (out.data == right.data && !lane_scratch(lane, &sum, out.size))
-		return false;
-	span_copy(sum, left);
-
-	uint64_t mode = float_mode_enter();
-	reduction->combine(sum.data, right.data, out.size / op->element, op->type, reduction->arg);
-	float_mode_leave(mode);
-	span_copy(out, sum);
-	return true;
-}
-
-NOINLINE bool lane_combine(struct lane *lane, struct span out, struct span left, struct span right)
-{
-	if (lane->op->kernel) {
-		span_combine(lane->op->kernel, out, left, right);
-		return true;
-	}
-	while (out.size) {
-		struct span a = span_run(out), b = span_run(left), c = span_run(right);
-
-		a.size = b.size = c.size = MIN(a.size, MIN(b.size, c.size));
-		if (!combine_run(lane, a, b, c))
-			return false;
-		out = span_after(out, a.size);
-		left = span_after(left, a.size);
-		right = span_after(right, a.size);
-	}
-	return true;
-}
-
-NOINLINE void lane_average(struct lane *lane, struct span sum, uint32_t terms)
-{
-	tutti_type type = op_working_type(lane->op);
-
-	if (lane->wide)
-		return;
-	for (struct span run; sum.size; sum = span_after(sum, run.size)) {
-		run = span_run(sum);
-		kernel_divide(type, run.data, run.size / tutti_type_size(type), terms);
-	}
-}
 
 static tutti_status add(struct world *world, const tutti_reduction *reduction, tutti_op *op)
 {

@@ -5,7 +5,7 @@
 #include "coll/api/tuning.h"
 #include "coll/backend.h"
 #include "coll/kernels/kernels.h"
-#include "coll/op/sort.h"
+#include "coll/sort.h"
 
 #include <errno.h>
 
@@ -104,14 +104,14 @@ static void count_unique(struct op *op, struct state *s, size_t place)
 static void add_precisely(const struct op *op, struct state *s, size_t place, char *sum,
 			  const void *values)
 {
-	size_t count = s->value_bytes / op->element;
+	size_t count = s->value_bytes / op->plan.element;
 
-	kernel_widen(op->type, s->wide + (repeats(s, place) ? count : 0), values, count);
+	kernel_widen(op->plan.type, s->wide + (repeats(s, place) ? count : 0), values, count);
 	if (repeats(s, place))
 		kernel_find(TUTTI_F32, TUTTI_SUM)(s->wide, s->wide, s->wide + count,
 						  count * sizeof(float));
 	if (!repeats(s, place + 1))
-		kernel_narrow(op->type, sum, s->wide, count);
+		kernel_narrow(op->plan.type, sum, s->wide, count);
 }
 
 static void add(struct op *op, struct state *s, size_t place)
@@ -130,7 +130,7 @@ static void add(struct op *op, struct state *s, size_t place)
 	else if (is_new)
 		memcpy(sum, values, s->value_bytes);
 	else
-		op->kernel(sum, sum, values, s->value_bytes);
+		op->plan.kernel(sum, sum, values, s->value_bytes);
 }
 
 /* One slice of a loop over `count` entries. True when the loop is finished. */
@@ -198,7 +198,7 @@ static co_result script(struct op *op)
 		op_fail(op, TUTTI_INVALID, CAUSE_BAD_ARGUMENT, ": %s", tutti_last_error());
 		return CO_WAITING;
 	}
-	op->precise = false; /* it has been signed, and the windows are only gathered */
+	op->plan.precise = false; /* it has been signed, and the windows are only gathered */
 	if (!(s->packed = op_alloc(op, s->in.entries, s->entry_bytes)))
 		return CO_WAITING;
 	CO_AWAIT(s, for_each(op, s->in.entries, pack));
@@ -249,8 +249,8 @@ static bool describe_shape(struct op *op, struct state *s, const tutti_sparse *i
 	s->dims[1] = in->dense_dims;
 	s->in = *in;
 	s->in.shape = memcpy(s->dims + 2, in->shape, dims * sizeof(size_t));
-	op->particulars = (struct particulars){"sparse dimensions, dense dimensions and shape",
-					       s->dims, dims + 2};
+	op->plan.particulars = (struct particulars){"sparse dimensions, dense dimensions and shape",
+						    s->dims, dims + 2};
 	if (!check_count(op, ARGUMENT("the dense part of in->shape"), dense, 1, &s->value_bytes))
 		return false;
 	s->index_bytes = in->sparse_dims * sizeof(int64_t);
@@ -266,12 +266,12 @@ static bool describe(struct op *op, const struct request *request)
 	const tutti_sparse *in = call->in;
 	struct state *s = op->state = op_alloc(op, 1, sizeof(*s));
 
-	if (!s || !check_reduction(op, call->type, TUTTI_SUM))
+	if (!s || !check_reduction(&op->plan, op->group, call->type, TUTTI_SUM))
 		return false;
 	if (!in)
 		return op_invalid("in is NULL");
 	/* After another future the indices are not there yet, and a device may have them. */
-	*s = (struct state){.precise = op->precise,
+	*s = (struct state){.precise = op->plan.precise,
 			    .indices = in->indices,
 			    .unchecked = op->gates > 0 || op->devices};
 	op->script = script;

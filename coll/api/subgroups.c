@@ -2,7 +2,7 @@
  * it takes no message of its own. */
 #include "coll/api/subgroups.h"
 
-#include "coll/op/sort.h"
+#include "coll/sort.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -47,7 +47,7 @@ bool making_begin(struct op *op, const struct making_request *request, size_t by
 	making->out = request->out;
 	making->members = op_alloc(op, (size_t)op->group->size, sizeof(int));
 	op->on_end = on_end;
-	return making->members && check_type(op, TUTTI_U8) && ranges_begin(op, 0);
+	return making->members && check_type(&op->plan, TUTTI_U8) && ranges_begin(op, 0);
 }
 
 void making_finish(struct op *op, uint64_t id, uint64_t number)
@@ -163,7 +163,7 @@ static bool describe_list(struct op *op, const struct request *request)
 		ranks[i] = (size_t)rank;
 		making->members[making->count++] = rank;
 	}
-	op->particulars = (struct particulars){"ranks", ranks, list->n};
+	op->plan.particulars = (struct particulars){"ranks", ranks, list->n};
 	op->script = request->local ? join : create;
 	return !request->local || listed[op->group->rank] ||
 	       op_invalid("ranks does not list this rank, %d; only members join", op->group->rank);

@@ -3,6 +3,7 @@
 #define COLL_GROUP_SUBGROUPS_H
 
 #include "coll/op/check.h"
+#include "coll/run/submit.h"
 
 /* The state of such an operation starts with this. */
 struct making {

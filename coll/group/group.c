@@ -1,5 +1,4 @@
 /* A group's life and what it tells, and the calls that take a group only to find its world. */
-#include "coll/algorithms/choice.h"
 #include "coll/backend.h"
 #include "coll/group/world.h"
 #include "runtime/future/compose.h"
@@ -32,7 +31,6 @@ bool group_seat(tutti_group *group, struct context *context)
 		return false;
 	group->context = context;
 	group->one_host = group->hosts->count == 1;
-	choose_shortcuts(group, context->size);
 	/* The user has a world before it has ranks. These pair with the loads in tutti_rank and
 	 * tutti_size, which take no lock. */
 	__atomic_store_n(&group->rank, context->rank, __ATOMIC_RELEASE);
@@ -61,11 +59,12 @@ NOINLINE void group_free(tutti_group *group)
 		table_remove(&group->world->join_counts, &joins->entry);
 		memory_free(joins);
 	}
-	journal_forget(&group->world->journal, group);
+	journal_forget(&group->world->journal, group->name);
 	if (group->context)
 		context_release(group->context);
 	list_remove(&group->link);
 	memory_free(group->hosts);
+	memory_free(group->plans);
 	memory_free(group);
 }
 

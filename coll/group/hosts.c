@@ -1,7 +1,7 @@
 /* Sorts a group's ranks by host. */
 #include "coll/group/hosts.h"
 
-#include "coll/op/sort.h"
+#include "coll/sort.h"
 
 /* Returns pairs of leader and rank, sorted. Hosts' own ids would give an order that changes from
  * run to run, and with it the order of sums. */

@@ -4,10 +4,7 @@
 
 #include "coll/backend.h"
 #include "coll/group/hosts.h"
-#include "coll/op/failures.h"
-#include "coll/op/kinds.h"
-#include "diag/journal.h"
-#include "diag/status_server.h"
+#include "coll/group/journal.h"
 #include "runtime/future/future.h"
 
 #include <tutti/tutti.h>
@@ -18,8 +15,8 @@ struct tutti_group {
 	struct context *context;
 	int rank, size;
 	struct hosts *hosts;
-	bool one_host;                  /* all its ranks share memory, which they all know */
-	uint16_t shortcut_below[KINDS]; /* bytes in a block */
+	bool one_host;             /* all its ranks share memory, which they all know */
+	struct cached_plan *plans; /* NULL until the first plain collective */
 	bool needs_quorum;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;
@@ -41,11 +38,26 @@ struct join_count {
 	uint64_t count;
 };
 
-struct passage {
-	tutti_future future;
-	struct world *world;
-	struct future_listener step;
-	struct error failure;
+enum {
+	/* Past this many, further ones are reported as the first, for all memory between them. */
+	FAILURES_MAX = 256
+};
+
+struct interval {
+	uintptr_t start, end;
+};
+
+struct failure {
+	tutti_future *future;
+	struct interval hull;
+	struct interval *intervals; /* the exact ones, or NULL if `hull` has to do */
+	size_t interval_count;
+	bool stands_for_more; /* so it is reported even if its own future has been seen */
+};
+
+struct failures {
+	size_t count;
+	struct failure all[FAILURES_MAX]; /* oldest first */
 };
 
 struct user_op {
@@ -70,7 +82,7 @@ struct world {
 	struct net net;
 	/* The futures of init and finalize. The second is made with the first, so that finalize
 	 * cannot run out of memory, and is in no list until it starts. */
-	struct passage *init, *finalize;
+	struct world_future *init, *finalize;
 
 	tutti_group *group;
 	size_t cache_share; /* of this rank, in bytes. Results of more go past the cache. */
@@ -79,7 +91,7 @@ struct world {
 	struct failures failures;
 	const struct backend *backend;
 	struct device_world *device; /* a back end's, or NULL */
-	struct status_server status_server;
+	struct status_server *status_server;
 	struct journal journal;
 	struct user_op *user_ops[USER_OPS];
 };
@@ -97,32 +109,6 @@ static inline tutti_future *world_refusal(const struct world *world)
 {
 	return future_constant(world->state == WORLD_LEAVING ? FAILURE_CLOSED : FAILURE_NOT_JOINED);
 }
-
-static inline struct passage *passage_new(struct world *world, const struct future_class *class,
-					  const char *name)
-{
-	struct passage *passage =
-		(struct passage *)future_new(world->runtime, class, sizeof(*passage), name);
-
-	if (passage) {
-		passage->future.observed = true; /* nobody forgets these by mistake */
-		passage->world = world;
-		passage->step.future = NULL;
-	}
-	return passage;
-}
-
-/* init.c */
-
-/* tutti_init, from settings that are complete. */
-tutti_status init_with(const struct settings *settings, tutti_group **world);
-
-/* finalize.c */
-
-/* The finalize future, or NULL. */
-struct passage *finalize_prepare(struct world *world);
-/* The net has said its goodbye. */
-void finalize_conclude(struct world *world);
 
 static inline void group_drop(tutti_group *group)
 {

@@ -2,8 +2,8 @@
 #include "coll/op/check.h"
 
 #include "coll/kernels/kernels.h"
-#include "coll/op/average.h"
-#include "coll/op/sort.h"
+#include "coll/kernels/wide.h"
+#include "coll/sort.h"
 
 bool refuse_argument(struct argument argument, const char *format, ...)
 {
@@ -27,59 +27,79 @@ bool refuse_buffer(struct argument argument, const void *data, size_t bytes)
 	return refuse_argument(argument, "(%p) is not aligned for its type", data);
 }
 
-static inline bool set_type(struct op *op, tutti_type type)
+NOINLINE void plan_average(struct plan *plan, uint32_t terms)
 {
-	op->type = type;
-	op->element = tutti_type_size(type);
+	tutti_type type = plan_working_type(plan);
+
+	plan->divisor = terms > 2 ? terms : 1;
+	plan->kernel = terms > 2 ? wide_sum(type) : kernel_find(type, TUTTI_AVG);
+	plan->staged |= terms > 2;
+}
+
+static inline bool set_type(struct plan *plan, tutti_type type)
+{
+	plan->type = type;
+	plan->element = tutti_type_size(type);
 	if (type == TUTTI_RECORD)
 		return op_invalid(
 			"type is TUTTI_RECORD, which needs a reduction with a record_size");
-	return op->element || op_invalid("type is %d, which is no tutti_type", (int)type);
+	return plan->element || op_invalid("type is %d, which is no tutti_type", (int)type);
 }
 
-bool check_type(struct op *op, tutti_type type)
+bool check_type(struct plan *plan, tutti_type type)
 {
-	op->precise = false;
-	return set_type(op, type);
+	plan->precise = false;
+	return set_type(plan, type);
 }
 
-NOINLINE static bool check_user_op(struct op *op, tutti_type type, tutti_op reduction)
+NOINLINE static bool check_user_op(struct plan *plan, const tutti_group *group, tutti_type type,
+				   tutti_op reduction)
 {
 	size_t index = (size_t)reduction - TUTTI_FIRST_USER_OP;
 
-	op->user = index < USER_OPS ? op->group->world->user_ops[index] : NULL;
-	if (!op->user)
+	plan->user = index < USER_OPS ? group->world->user_ops[index] : NULL;
+	if (!plan->user)
 		return op_invalid("op is %d, which is neither built in nor registered",
 				  (int)reduction);
-	if (!op->user->reduction.record_size)
-		return check_type(op, type);
-	op->precise = false;
-	op->type = type;
-	op->element = op->user->reduction.record_size;
+	if (!plan->user->reduction.record_size)
+		return check_type(plan, type);
+	plan->precise = false;
+	plan->type = type;
+	plan->element = plan->user->reduction.record_size;
 	return type == TUTTI_RECORD || op_invalid("type is %s, and op '%s' needs TUTTI_RECORD",
-						  tutti_type_name(type), op->user->name);
+						  tutti_type_name(type), plan->user->name);
 }
 
-bool check_reduction(struct op *op, tutti_type type, tutti_op reduction)
+bool check_reduction(struct plan *plan, const tutti_group *group, tutti_type type,
+		     tutti_op reduction)
 {
-	op->reduction = reduction;
+	plan->reduction = reduction;
 	if ((unsigned)reduction > TUTTI_BXOR)
-		return check_user_op(op, type, reduction);
-	if (!set_type(op, type))
+		return check_user_op(plan, group, type, reduction);
+	if (!set_type(plan, type))
 		return false;
-	op->precise &= type == TUTTI_F16 || type == TUTTI_BF16;
-	op->kernel = kernel_find(op_working_type(op), reduction);
-	if (reduction == TUTTI_AVG && op->kernel)
-		average_plan(op, (uint32_t)op->group->size);
-	return op->kernel || op_invalid("op is %s, which type %s does not have",
-					tutti_op_name(reduction), tutti_type_name(type));
+	plan->precise &= type == TUTTI_F16 || type == TUTTI_BF16;
+	plan->kernel = kernel_find(plan_working_type(plan), reduction);
+	if (reduction == TUTTI_AVG && plan->kernel)
+		plan_average(plan, (uint32_t)group->size);
+	return plan->kernel || op_invalid("op is %s, which type %s does not have",
+					  tutti_op_name(reduction), tutti_type_name(type));
 }
 
-bool check_root(struct op *op, int root)
+static bool check_root(struct plan *plan, const tutti_group *group, int root)
 {
-	op->root = root;
-	return (root >= 0 && root < op->group->size) ||
-	       op_invalid("root is %d, and the group has ranks 0 to %d", root, op->group->size - 1);
+	plan->root = root;
+	return (root >= 0 && root < group->size) ||
+	       op_invalid("root is %d, and the group has ranks 0 to %d", root, group->size - 1);
+}
+
+bool check_elements(struct plan *plan, const tutti_group *group, const struct plan_key *key)
+{
+	const struct shape *shape = &shapes[key->kind];
+
+	return (shape->reduces ? check_reduction(plan, group, key->type, key->op)
+			       : check_type(plan, key->type)) &&
+	       (!shape->rooted || check_root(plan, group, key->root));
 }
 
 bool check_entries(const char *name, const void *array, size_t n, size_t least, size_t most)

@@ -9,10 +9,15 @@ enum {
 	ENTRIES_MAX = 1 << 24
 }; /* in an array of parts or messages */
 
-bool check_type(struct op *op, tutti_type type);
-/* The type too. */
-bool check_reduction(struct op *op, tutti_type type, tutti_op reduction);
-bool check_root(struct op *op, int root);
+bool check_type(struct plan *plan, tutti_type type);
+/* Checks the type too. */
+bool check_reduction(struct plan *plan, const tutti_group *group, tutti_type type,
+		     tutti_op reduction);
+/* Checks the type, and the reduction and the root if the kind has them. */
+bool check_elements(struct plan *plan, const tutti_group *group, const struct plan_key *key);
+/* Sets the kernel and the divisor of an average of this many terms. */
+void plan_average(struct plan *plan, uint32_t terms);
+
 bool check_entries(const char *name, const void *array, size_t n, size_t least, size_t most);
 
 /* An argument, or a field of an entry of one. */
@@ -32,7 +37,7 @@ COLD bool refuse_buffer(struct argument argument, const void *data, size_t bytes
 static inline bool check_count(const struct op *op, struct argument argument, size_t count,
 			       size_t times, size_t *bytes)
 {
-	return (!__builtin_mul_overflow(count, op->element * times, bytes) &&
+	return (!__builtin_mul_overflow(count, op->plan.element * times, bytes) &&
 		*bytes <= BUFFER_BYTES_MAX) ||
 	       refuse_argument(argument,
 			       "is %zu, which overflows the limit of 2^47 bytes in a buffer",
@@ -49,7 +54,7 @@ static inline bool buffer_is_sound(const void *data, size_t bytes, size_t alignm
 static inline bool check_buffer(const struct op *op, struct argument argument, const void *data,
 				size_t bytes)
 {
-	return buffer_is_sound(data, bytes, op->type == TUTTI_RECORD ? 1 : op->element) ||
+	return buffer_is_sound(data, bytes, op->plan.type == TUTTI_RECORD ? 1 : op->plan.element) ||
 	       refuse_buffer(argument, data, bytes);
 }
 

@@ -13,13 +13,18 @@ enum window_shape {
 	WINDOW_PACKED, /* it holds a window of every rank's at once */
 };
 
+/* Picks the algorithm for one phase of a hierarchy, among this many ranks. */
+typedef const struct algorithm *choose_phase_fn(const struct op *, tutti_kind, int ranks,
+						bool one_host);
+
 struct algorithm {
 	const char *name;
 	co_result (*run)(struct co *, struct lane *);
+	choose_phase_fn *choose_phase; /* NULL unless it is a hierarchy */
 	enum window_shape shape;
 	bool reorders;    /* so its reduction must be commutative */
 	bool needs_even;  /* it cannot serve pairwise counts */
-	int direct_ranks; /* up to this many, it is one step as coll/op/shortcut.h takes it */
+	int direct_ranks; /* up to this many, it is one step that the fast path can take */
 };
 
 static inline void lane_address(struct message *message, struct lane *lane, int rank,
@@ -36,8 +41,8 @@ static inline void lane_address(struct message *message, struct lane *lane, int 
 	message->signature = op->call.signature;
 	message->combine = NULL;
 	message->repeats = message->streams = false;
-	if (op->pairwise)
-		message->signature.count = block_size(side, rank) / op->element;
+	if (op->plan.pairwise)
+		message->signature.count = block_size(side, rank) / op->plan.element;
 }
 
 /* At most one message goes from one rank to another in a step. With `again`, the data is that of
@@ -97,12 +102,12 @@ static inline void lane_recv_reduce(struct lane *lane, int from, struct span out
 {
 	struct message message;
 
-	if (!lane->op->kernel) {
+	if (!lane->op->plan.kernel) {
 		lane_recv_reduce_later(lane, from, out, own);
 		return;
 	}
 	lane_address(&message, lane, from, out, &lane->op->out);
-	message.combine = lane->op->kernel;
+	message.combine = lane->op->plan.kernel;
 	message.streams = lane_streams(lane) && lane_is_zero_copy(lane, out);
 	span_assign(&message.operand, own);
 	transfer_receive(&message);
@@ -132,8 +137,8 @@ static inline size_t lane_element(const struct lane *lane)
 {
 	const struct op *op = lane->op;
 
-	return (op->precise ? sizeof(float) : op->element) *
-	       (lane->wide ? wide_scale(op_working_type(op)) : 1);
+	return (op->plan.precise ? sizeof(float) : op->plan.element) *
+	       (lane->wide ? wide_scale(plan_working_type(&op->plan)) : 1);
 }
 
 /* The rank `distance` places on, round the ring; it may be negative, down to -size. */
@@ -161,40 +166,8 @@ void lane_average(struct lane *lane, struct span sum, uint32_t terms);
 
 static inline void lane_finish(struct lane *lane, struct span sum)
 {
-	if (lane->op->divisor > 1 && !lane->partial)
-		lane_average(lane, sum, lane->op->divisor);
-}
-
-/* For op.c. */
-
-void lane_run(struct task *task);
-
-static inline void lane_init(struct lane *lane, struct op *op)
-{
-	task_init(&lane->waiter.task, lane_run);
-	lane->waiter.pending = 0;
-	lane->op = op;
-	lane->rank = op->group->rank;
-	lane->size = op->group->size;
-	lane->members = NULL;
-	lane->partial = lane->busy = lane->defers = lane->wide = false;
-	lane->scratch = NULL;
-	lane->co[0].line = lane->co[1].line = lane->co[2].line = lane->average.line = 0;
-}
-
-/* Runs it over all windows, and then calls op_proceed. With `at_once`, the first window starts
- * inside this call, and the operation may have ended when it returns. */
-void lanes_start(struct op *op, const struct algorithm *algorithm, bool at_once);
-void lanes_stop(struct op *op);
-
-void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes);
-
-static inline void chunks_return(struct pool *pool, struct chunk **chunks)
-{
-	for (struct chunk *chunk; (chunk = *chunks);) {
-		*chunks = chunk->next;
-		pool_return(pool, chunk, chunk->bytes);
-	}
+	if (lane->op->plan.divisor > 1 && !lane->partial)
+		lane_average(lane, sum, lane->op->plan.divisor);
 }
 
 #endif

@@ -9,7 +9,7 @@ static void widen(const struct op *op, struct span to, struct span from)
 {
 	for (struct span run; from.size; from = span_after(from, run.size)) {
 		run = span_run(from);
-		kernel_widen(op->type, (float *)(void *)to.data, run.data, run.size / 2);
+		kernel_widen(op->plan.type, (float *)(void *)to.data, run.data, run.size / 2);
 		to = span_after(to, 2 * run.size);
 	}
 }
@@ -18,34 +18,36 @@ static void narrow(const struct op *op, struct span to, struct span from)
 {
 	for (struct span run; to.size; to = span_after(to, run.size)) {
 		run = span_run(to);
-		kernel_narrow(op->type, run.data, (const float *)(void *)from.data, run.size / 2);
+		kernel_narrow(op->plan.type, run.data, (const float *)(void *)from.data,
+			      run.size / 2);
 		from = span_after(from, 2 * run.size);
 	}
 }
 
 static void make_wide(const struct op *op, struct span to, struct span from)
 {
-	tutti_type type = op_working_type(op);
+	tutti_type type = plan_working_type(&op->plan);
 
 	for (struct span run; from.size; from = span_after(from, run.size)) {
 		run = span_run(from);
-		wide_make(type, to.data, run.data, run.size / tutti_type_size(type), op->divisor);
+		wide_make(type, to.data, run.data, run.size / tutti_type_size(type),
+			  op->plan.divisor);
 		to = span_after(to, wide_scale(type) * run.size);
 	}
 }
 
 static void average_wide(const struct op *op, struct span to, struct span from)
 {
-	tutti_type type = op_working_type(op);
+	tutti_type type = plan_working_type(&op->plan);
 	uint32_t before = (uint32_t)op->group->rank;
 	uint32_t terms = op->future.kind == TUTTI_KIND_SCAN     ? before + 1
 			 : op->future.kind == TUTTI_KIND_EXSCAN ? before
-								: op->divisor;
+								: op->plan.divisor;
 
 	for (struct span run; to.size; to = span_after(to, run.size)) {
 		run = span_run(to);
 		wide_average(type, run.data, from.data, run.size / tutti_type_size(type),
-			     op->divisor, terms);
+			     op->plan.divisor, terms);
 		from = span_after(from, wide_scale(type) * run.size);
 	}
 }
@@ -55,12 +57,12 @@ static void load(const struct lane *lane, struct span to, struct span from)
 {
 	const struct op *op = lane->op;
 
-	if (op->precise && lane->wide) {
+	if (op->plan.precise && lane->wide) {
 		struct span floats = span_slice(lane->average.floats, 0, 2 * from.size);
 
 		widen(op, floats, from);
 		make_wide(op, to, floats);
-	} else if (op->precise) {
+	} else if (op->plan.precise) {
 		widen(op, to, from);
 	} else if (lane->wide) {
 		make_wide(op, to, from);
@@ -74,12 +76,12 @@ static void store(const struct lane *lane, struct span to, struct span from)
 {
 	const struct op *op = lane->op;
 
-	if (op->precise && lane->wide) {
+	if (op->plan.precise && lane->wide) {
 		struct span floats = span_slice(lane->average.floats, 0, 2 * to.size);
 
 		average_wide(op, floats, from);
 		narrow(op, to, floats);
-	} else if (op->precise) {
+	} else if (op->plan.precise) {
 		narrow(op, to, from);
 	} else {
 		average_wide(op, to, from);
@@ -88,7 +90,7 @@ static void store(const struct lane *lane, struct span to, struct span from)
 
 static bool converts(const struct lane *lane)
 {
-	return lane->op->precise || lane->wide;
+	return lane->op->plan.precise || lane->wide;
 }
 
 static bool add_locals(struct lane *lane, struct span sum)
@@ -115,12 +117,12 @@ bool staging_load(struct lane *lane)
 	struct blocks staged;
 	struct span out;
 
-	if ((!op->kernel && !op->user) || (!converts(lane) && op->local_count <= 1))
+	if ((!op->plan.kernel && !op->plan.user) || (!converts(lane) && op->local_count <= 1))
 		return true;
 
-	size_t scale = lane_element(lane) / op->element;
+	size_t scale = lane_element(lane) / op->plan.element;
 	if (!lane_pack(lane, &staged, &lane->in, 0, staging_inputs(lane), scale) ||
-	    (op->precise && lane->wide &&
+	    (op->plan.precise && lane->wide &&
 	     !lane_scratch(lane, &lane->average.floats, staged.all.size / 2)))
 		return false;
 	for (int i = 0; i < staging_inputs(lane); i++)
@@ -139,7 +141,7 @@ bool staging_load(struct lane *lane)
 bool staging_convert(struct lane *lane)
 {
 	lane->result = lane->out;
-	return lane->op->divisor > 1 || staging_load(lane);
+	return lane->op->plan.divisor > 1 || staging_load(lane);
 }
 
 NOINLINE bool staging_before(struct lane *lane)

@@ -12,12 +12,15 @@
 #define WINDOW_NETWORK_BYTES (256 * KIB)
 #define WINDOW_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
 
-/* Where coll/op/choice.c changes algorithm. The first six are measured, with 2, 4 and 8 ranks. The
- * rest are where the extra copies should cost about as much as the steps that they save. */
+/* Where coll/algorithms/choice.c changes algorithm. The first six are measured, with 2, 4 and 8
+ * ranks. The rest are where the extra copies should cost about as much as the steps that they save.
+ */
 #define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */
 #define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* level from 64 KiB to here */
 #define DIRECT_RANKS 8
-#define DIRECT_BYTES KIB          /* a third quicker than doubling with 4 ranks, and level with 8 */
+#define DIRECT_BYTES KIB /* a third quicker than doubling with 4 ranks, and level with 8 */
+#define FAST_PATH_BYTES \
+	(8 * KIB) /* the general path costs 0.2 us more, which past this hardly shows */
 #define DOUBLING_BYTES (24 * KIB) /* it leads at 16 KiB, and no longer at 32 */
 #define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and level at 256 KiB */
 #define TREE_BYTES (512 * KIB)

@@ -12,7 +12,7 @@
  * If the group's launches are unchecked and a communicator exists, step 1 comes after step 3. */
 #include "gpu/nccl/launch.h"
 
-#include "coll/op/kinds.h"
+#include "coll/kinds.h"
 #include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
 #include "gpu/nccl/negotiation.h"

@@ -25,19 +25,20 @@ static const ncclRedOp_t reductions[TUTTI_AVG + 1] = {[TUTTI_SUM] = ncclSum,
 
 static const char *reduction_obstacle(const struct op *op)
 {
-	if (op->reduction > TUTTI_AVG)
+	if (op->plan.reduction > TUTTI_AVG)
 		return "it has no bitwise reductions, and none of the user's";
-	if (!types[op->type].exists)
+	if (!types[op->plan.type].exists)
 		return "it does not reduce booleans or 16-bit integers";
-	if (op->precise)
+	if (op->plan.precise)
 		return "it has no options.precise";
-	if (types[op->type].is_float && (op->reduction == TUTTI_MIN || op->reduction == TUTTI_MAX))
+	if (types[op->plan.type].is_float &&
+	    (op->plan.reduction == TUTTI_MIN || op->plan.reduction == TUTTI_MAX))
 		return "its minimum and maximum of floats do not propagate NaN";
-	if (!types[op->type].is_float && op->reduction == TUTTI_AVG)
+	if (!types[op->plan.type].is_float && op->plan.reduction == TUTTI_AVG)
 		return "its average of integers is not defined as Tutti's is";
 	/* ncclAvg divides before it adds. For the other float types that only loses values below
 	 * 1e-38. A group that is set to NCCL accepts the loss for F16 too. */
-	if (op->type == TUTTI_F16 && op->reduction == TUTTI_AVG && op->group->size > 1 &&
+	if (op->plan.type == TUTTI_F16 && op->plan.reduction == TUTTI_AVG && op->group->size > 1 &&
 	    op->group->backend != TUTTI_BACKEND_NCCL)
 		return "it divides before it adds, which loses small values of F16";
 	return NULL;
@@ -64,7 +65,7 @@ const char *translate_obstacle(const struct device_op *work)
 		return batch_obstacle(op->state);
 	if (kind > TUTTI_KIND_ALLTOALL)
 		return "it has no such operation";
-	if (op->forced)
+	if (op->plan.forced)
 		return "options.algorithm names one of Tutti's own";
 	if (kind == TUTTI_KIND_ALLTOALL && op->in_place)
 		return "it has no alltoall in place";
@@ -91,8 +92,8 @@ static bool translate_batch(struct translation *translation, struct op *op)
 		*digest = hash_mix(hash_mix(hash_mix(*digest, message->tag), message->count),
 				   (uint64_t)message->type + 1);
 	}
-	op->type = TUTTI_U8;
-	op->pairwise = op->drains = true;
+	op->plan.type = TUTTI_U8;
+	op->plan.pairwise = op->drains = true;
 	return true;
 }
 
@@ -107,8 +108,8 @@ static bool translate_pairs(struct translation *translation, struct op *op)
 	if (op->future.kind == TUTTI_KIND_BATCH)
 		return translate_batch(translation, op);
 	for (int rank = 0; rank < op->group->size; rank++) {
-		translation->sent[rank] = block_size(&op->in, rank) / op->element;
-		translation->received[rank] = block_size(&op->out, rank) / op->element;
+		translation->sent[rank] = block_size(&op->in, rank) / op->plan.element;
+		translation->received[rank] = block_size(&op->out, rank) / op->plan.element;
 	}
 	return true;
 }
@@ -130,7 +131,7 @@ bool translate(struct translation *translation, struct op *op, struct error *err
 		translation->by_block = is_scattered(&op->out, &op->in);
 	if (kind == TUTTI_KIND_REDUCE_SCATTER)
 		translation->by_block = is_scattered(&op->in, &op->out);
-	if (!op->pairwise && kind != TUTTI_KIND_BATCH)
+	if (!op->plan.pairwise && kind != TUTTI_KIND_BATCH)
 		return true;
 	if (!translate_pairs(translation, op))
 		error_system(error, ENOMEM, "cannot plan the launch");
@@ -152,10 +153,11 @@ bool translate(struct translation *translation, struct op *op, struct error *err
  * leaves out the end of the buffer. */
 static ncclRedOp_t reduction_of(const struct op *op)
 {
-	return op->group->size == 1 ? ncclSum : reductions[op->reduction];
+	return op->group->size == 1 ? ncclSum : reductions[op->plan.reduction];
 }
 
-#define REDUCTION(op, bytes) (bytes) / (op)->element, types[(op)->type].type, reduction_of(op)
+#define REDUCTION(op, bytes) \
+	(bytes) / (op)->plan.element, types[(op)->plan.type].type, reduction_of(op)
 
 /* Each block is contiguous, even in a list of buffers. */
 static struct span plain_block(const struct blocks *blocks, int rank)
@@ -195,9 +197,10 @@ static void enqueue_pairs(const struct op *op, struct communicator *communicator
 	int rank = op->group->rank;
 
 	for (int peer = 0; peer < op->group->size; peer++) {
-		bool sends = shape->in.cut ? !shape->rooted || rank == op->root : peer == op->root;
-		bool receives =
-			shape->out.cut ? !shape->rooted || rank == op->root : peer == op->root;
+		bool sends = shape->in.cut ? !shape->rooted || rank == op->plan.root
+					   : peer == op->plan.root;
+		bool receives = shape->out.cut ? !shape->rooted || rank == op->plan.root
+					       : peer == op->plan.root;
 
 		if (peer == rank && op->in_place)
 			continue;
@@ -262,12 +265,12 @@ static void enqueue(const struct translation *translation, const struct op *op,
 	case TUTTI_KIND_BROADCAST:
 		if (out.size)
 			NCCL(communicator, ncclBroadcast, out.data, out.data, out.size, ncclUint8,
-			     op->root);
+			     op->plan.root);
 		break;
 	case TUTTI_KIND_REDUCE: /* NCCL may check the output pointer on every rank */
 		if (in.size)
 			NCCL(communicator, ncclReduce, in.data, out.data ? out.data : in.data,
-			     REDUCTION(op, in.size), op->root);
+			     REDUCTION(op, in.size), op->plan.root);
 		break;
 	case TUTTI_KIND_GATHER:
 	case TUTTI_KIND_SCATTER:

@@ -2,7 +2,7 @@
 #ifndef GPU_NCCL_TRANSLATE_H
 #define GPU_NCCL_TRANSLATE_H
 
-#include "coll/op/sort.h"
+#include "coll/sort.h"
 #include "gpu/device_op.h"
 #include "gpu/nccl/communicator.h"
 

@@ -83,7 +83,7 @@ static bool prepare(struct device_op *work, bool local, void *given, struct erro
 	struct event event;
 
 	(void)local;
-	work->op->staged |= work->devices && !work->script;
+	work->op->plan.staged |= work->devices && !work->script;
 	if (!given || work->negotiating || (work->devices && !work->has_host_memory))
 		return true;
 	if (!stream_resolve(&stream, given, work->only, error) ||

@@ -78,7 +78,7 @@ static struct blocks pack(const struct windows *windows, const struct area *area
 
 static bool is_source(const struct op *op)
 {
-	return op->future.kind == TUTTI_KIND_BROADCAST && op->group->rank == op->root;
+	return op->future.kind == TUTTI_KIND_BROADCAST && op->group->rank == op->plan.root;
 }
 
 static void load(struct pipeline *pipeline, size_t chunk)
@@ -88,7 +88,7 @@ static void load(struct pipeline *pipeline, size_t chunk)
 	const struct area *in = &windows->in, *out = &windows->out;
 	const struct op *op = windows->op;
 
-	view->unfinished = MIN(windows->per_chunk, op->windows - chunk * windows->per_chunk);
+	view->unfinished = MIN(windows->per_chunk, op->plan.windows - chunk * windows->per_chunk);
 	if (in->blocks)
 		view->in = pack(windows, in, chunk, view->in_offsets);
 	if (out->blocks)
@@ -138,9 +138,9 @@ static bool try_to_begin(struct windows *windows, struct lane *lane)
 	if (!pipeline_ready(&windows->pipeline, chunk))
 		return false;
 	if (windows->in.blocks)
-		look_through(&lane->in, &view->in, from, windows->op->window);
+		look_through(&lane->in, &view->in, from, windows->op->plan.window);
 	if (windows->out.blocks)
-		look_through(&lane->out, &view->out, from, windows->op->window);
+		look_through(&lane->out, &view->out, from, windows->op->plan.window);
 	lane->locals = view->locals;
 	return true;
 }
@@ -182,11 +182,11 @@ static size_t lay_out(struct windows *windows)
 	struct area *in = &windows->in, *out = &windows->out;
 	size_t blocks = MAX(in->blocks ? in->count * windows->inputs : 1,
 			    out->blocks ? (size_t)out->count : 1);
-	size_t bytes = pipeline_chunk_bytes(op->windows * op->window * blocks);
+	size_t bytes = pipeline_chunk_bytes(op->plan.windows * op->plan.window * blocks);
 
-	windows->per_chunk = MAX(bytes / blocks / op->window, 1);
-	windows->width = windows->per_chunk * op->window;
-	windows->pipeline.chunks = (op->windows - 1) / windows->per_chunk + 1;
+	windows->per_chunk = MAX(bytes / blocks / op->plan.window, 1);
+	windows->width = windows->per_chunk * op->plan.window;
+	windows->pipeline.chunks = (op->plan.windows - 1) / windows->per_chunk + 1;
 	measure(in, windows->width);
 	measure(out, windows->width);
 

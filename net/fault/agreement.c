@@ -41,7 +41,7 @@ struct agreements {
 	uint64_t decided;   /* how many rounds have been decided */
 	size_t bytes;       /* in a tally */
 	struct tally *proposal, *decision;
-	int proposer;     /* the root that made `proposal`; later roots have higher ranks */
+	int proposer; /* the root that made `proposal`; later roots have higher ranks */
 	/* Counts that root's proposals: it repeats one when more ranks go silent. */
 	uint32_t attempt;
 	int voted_to, acknowledged_to;

@@ -252,8 +252,7 @@ bool heap_free(struct heap *heap, void *memory)
 	if (gone.offset != HEAP_PRIVATE) {
 		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
 			      (off_t)gone.offset, (off_t)gone.size) < 0)
-			memset(gone.base, 0,
-			       gone.size); /* allocations must be zero-filled */
+			memset(gone.base, 0, gone.size); /* allocations must be zero-filled */
 		heap->used -= gone.size;
 		heap->freed += gone.size;
 	}

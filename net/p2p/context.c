@@ -272,8 +272,7 @@ void call_fail(struct call *call, const struct error_info *error_info)
 		return;
 	call->error_info = *error_info;
 	if (call->sequence && call->context->lost && error_info_is_absence(error_info))
-		call->error_info =
-			peer_error_info(call->context->lost); /* report the root cause */
+		call->error_info = peer_error_info(call->context->lost); /* report the root cause */
 	if (call->sequence)
 		context_spread_error(call->context, call->sequence, &call->error_info);
 	task_schedule(call->context->net->loop, &call->failed);

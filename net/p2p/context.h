@@ -57,7 +57,7 @@ struct call {
 	struct list transfers;
 	struct list received;        /* tagged receives that need no more frames */
 	struct delivery *deliveries; /* see delivery.h */
-	int source;          /* the context rank that the last tagged receive matched */
+	int source;                  /* the context rank that the last tagged receive matched */
 	unsigned post_flags; /* the POST_ flags of link.h, for sends that bypass the queue */
 	unsigned spins;      /* how often its receives may still poll for a frame */
 	uint64_t count;

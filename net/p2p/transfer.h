@@ -33,9 +33,9 @@ struct message {
 /* A pace limits how many bytes of a tagged message may move. By raising the limit, its owner
  * streams a large message through a small buffer. The waiter's task also runs as bytes move. */
 struct pace {
-	struct waiter waiter;      /* counts only this message */
-	size_t limit;              /* bytes that may move: a multiple of PACE_UNIT, or all */
-	size_t moved;              /* bytes moved so far; finally the message's size */
+	struct waiter waiter; /* counts only this message */
+	size_t limit;         /* bytes that may move: a multiple of PACE_UNIT, or all */
+	size_t moved;         /* bytes moved so far; finally the message's size */
 	/* Valid while the waiter is pending and the call has not failed. */
 	struct transfer *transfer;
 

@@ -7,6 +7,6 @@
 #define RUN_AHEAD_BYTES (4 * MIB) /* eager bytes in flight; several full pipelines */
 #define RUN_AHEAD_SMALL (4 * KIB) /* messages up to this size ignore RUN_AHEAD_BYTES */
 #define SPARE_ASKS 64             /* see ask.c; this many fill an eighth of a shm ring */
-#define TOMBSTONES 512 /* closed contexts that are remembered: 200 KiB at most */
+#define TOMBSTONES 512            /* closed contexts that are remembered: 200 KiB at most */
 
 #endif

@@ -55,8 +55,8 @@ struct peer {
 	/* Credit is flow control for eager messages: the bytes of the peer's memory that this rank
 	 * may still fill. The peer returns credit as it frees that memory. */
 	size_t credit;
-	size_t held;           /* credit that the peer has spent here, and has not got back yet */
-	size_t owed;           /* the part of `held` that is free, and goes back with the next frame */
+	size_t held; /* credit that the peer has spent here, and has not got back yet */
+	size_t owed; /* the part of `held` that is free, and goes back with the next frame */
 	uint32_t last_message; /* the number of the last tagged message to the peer */
 	uint32_t waiting;      /* our rendezvous sends that wait for the peer's READY */
 	uint32_t tagged_sends; /* our tagged sends that still have bytes to send */
@@ -72,9 +72,9 @@ struct peer {
 	bool lost; /* the job counts the peer as lost, though its link may still deliver frames */
 	bool dead; /* the peer is proven to take no part in any later agreement: see loss.h */
 	bool announced_dead; /* this rank has told the others that the peer is dead */
-	bool disowned;    /* see peer_disown */
-	bool undelivered; /* the link broke during finalize, before `due` was delivered */
-	uint8_t cause;    /* an enum cause, once the peer has ended or is lost */
+	bool disowned;       /* see peer_disown */
+	bool undelivered;    /* the link broke during finalize, before `due` was delivered */
+	uint8_t cause;       /* an enum cause, once the peer has ended or is lost */
 	uint8_t loss;
 	int dial_error;            /* the errno of the last dial that failed for a local reason */
 	unsigned controls;         /* how many control frames are queued */

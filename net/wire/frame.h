@@ -33,10 +33,10 @@ enum frame_type {
 	/* A message is sent either eagerly, on credit (see peer.h), or by rendezvous, in which
 	 * OFFER and READY are what MPI calls RTS and CTS. Either is dropped if nothing matches
 	 * it. */
-	FRAME_EAGER,  /* the first bytes of an eager message */
-	FRAME_DATA,   /* further bytes of an eager message, or any bytes of a rendezvous */
-	FRAME_OFFER,  /* the sender has a message waiting */
-	FRAME_READY,  /* a receive is posted. total: the PACE_UNITs allowed so far, or 0 for all */
+	FRAME_EAGER, /* the first bytes of an eager message */
+	FRAME_DATA,  /* further bytes of an eager message, or any bytes of a rendezvous */
+	FRAME_OFFER, /* the sender has a message waiting */
+	FRAME_READY, /* a receive is posted. total: the PACE_UNITs allowed so far, or 0 for all */
 	/* A tagged receive is posted, so the sender should repeat its OFFER. signature.count: the
 	 * offers seen so far. total: 1 to ask for every tag of every context. */
 	FRAME_ASK,
@@ -46,7 +46,7 @@ enum frame_type {
 	/* Failure handling. */
 	FRAME_PROBE,      /* this collective has stalled at the sender, which asks if it failed */
 	FRAME_ERROR_INFO, /* this collective has failed; the payload is a struct error_info */
-	FRAME_LOST, /* rank `key` is lost. step: an enum loss. total: 1 if it is proven dead */
+	FRAME_LOST,    /* rank `key` is lost. step: an enum loss. total: 1 if it is proven dead */
 	FRAME_GOODBYE, /* the last frame, on finalize. total: 0 if the receiver is disowned */
 	FRAME_STRAGGLERS, /* the payload is an array of struct query_answer */
 	FRAME_AGREE,      /* step: an enum agreement_step. The payload is a struct tally */

@@ -56,10 +56,10 @@ tutti_future *future_new(tutti_runtime *runtime, const struct future_class *clas
 	return make(runtime, class, bytes, name, TUTTI_PENDING);
 }
 
-tutti_future *future_succeeded(tutti_runtime *runtime, const char *name)
+tutti_future *future_succeeded(tutti_runtime *runtime, size_t bytes, const char *name)
 {
 	runtime->embedding.progressed = true;
-	return make(runtime, NULL, sizeof(tutti_future), name, TUTTI_OK);
+	return make(runtime, NULL, bytes, name, TUTTI_OK);
 }
 
 void future_drop(tutti_future *future)

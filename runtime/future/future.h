@@ -54,7 +54,7 @@ tutti_future *future_new(tutti_runtime *runtime, const struct future_class *clas
 			 const char *name);
 
 /* Returns a future that has already succeeded, or NULL. */
-tutti_future *future_succeeded(tutti_runtime *runtime, const char *name);
+tutti_future *future_succeeded(tutti_runtime *runtime, size_t bytes, const char *name);
 
 /* `message` is copied, and is NULL on success. This may free the future. */
 void future_finish(tutti_future *future, tutti_status status, const char *message);

@@ -5,7 +5,7 @@
 . "$(dirname -- "$0")/common.sh"
 
 sysroot=$work/sysroot
-files='runtime/copy|coll/(kernels.*|model/.*|reference|same_bits|hands_off|shortcut)|time_limit'
+files='runtime/copy|coll/(kernels.*|model/.*|reference|same_bits|hands_off|fast_path)|time_limit'
 export PKG_CONFIG_SYSROOT_DIR=$sysroot QEMU_LD_PREFIX=$sysroot
 export PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$sysroot/usr/share/pkgconfig
 

@@ -1,5 +1,5 @@
 /* A receive that fails swallows nothing: its message goes, whole and in order, to a later one. */
-#include "coll/op/op.h"
+#include "coll/run/run.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 

@@ -6,6 +6,7 @@
 #include "net/transport/mpi/mpi_link.h"
 #include "net/transport/mpi/mpi_plugin.h"
 #include "tests/net/stage.h"
+#include "world/init.h"
 
 #include <pthread.h>
 #include <stdio.h>

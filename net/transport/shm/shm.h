@@ -40,8 +40,7 @@ struct ring {
 
 struct shared {
 	_Alignas(APART) _Atomic uint32_t sleep;
-	_Atomic uint32_t
-		core; /* 1 + the owner's last core while oversubscribed, or 0 */
+	_Atomic uint32_t core; /* 1 + the owner's last core while oversubscribed, or 0 */
 	/* The slots start in mid-page. Large buffers start near a page's start, and a copy between
 	 * similar offsets in two pages stalls (4K aliasing). */
 	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];

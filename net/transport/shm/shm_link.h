@@ -5,7 +5,6 @@
 #include "net/net.h"
 #include "net/peer/link.h"
 
-
 /* Maps this rank's segment in the heap's file, if any, once the endpoints are known. Returns 0 or
  * an errno. */
 int shm_prepare(struct net *net);

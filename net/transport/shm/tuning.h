@@ -6,7 +6,6 @@
 
 #define SHM_RING_BYTES (32 * KIB)      /* over twice the longest control frame */
 #define SHM_CELL_BYTES (2 * KIB)       /* at 512 B a cell is 15% faster; at 4 KiB, equal */
-#define SHORTCUT_BYTES (8 * KIB)       /* past this, the general path's 0.2 us hardly shows */
 #define SHM_CLAIM_LINES 4              /* saves 25% from 32 to 128 B between distant cores */
 #define SHM_SLOT_BYTES (64 * KIB)      /* one chunk of a collective */
 #define SHM_ZERO_COPY_BYTES (32 * KIB) /* copying this much takes longer than a rendezvous */

@@ -52,7 +52,6 @@ bool tcp_delivered(struct link *link, const struct link_position *position);
 bool tcp_send_unsent(struct tcp_link *self);
 void tcp_drop_unsent(struct tcp_link *self);
 
-
 /* In tcp_read.c. Reads once, and delivers what has arrived. Returns true if anything had. */
 bool tcp_receive(struct tcp_link *self);
 

@@ -54,7 +54,7 @@ static bool is_in_place(const struct job *job)
 	const struct flow *flow = &flows[job->arguments.kind];
 
 	return job->arguments.kind == TUTTI_KIND_BROADCAST ||
-	       (plan.steps[job->step].in_place && !flow->from_root && !flow->to_root);
+	       (scenario.steps[job->step].in_place && !flow->from_root && !flow->to_root);
 }
 
 void buffers_prepare(struct job *job)
@@ -67,8 +67,8 @@ void buffers_prepare(struct job *job)
 	size_t out = count * (size_t)(flow->out_each ? team->size : 1);
 
 	/* With TCP alone, such memory would come from the real kernel. */
-	job->shared =
-		plan.transport != TUTTI_TRANSPORT_TCP && one_in(&sim.chance, plan.shared_every);
+	job->shared = scenario.transport != TUTTI_TRANSPORT_TCP &&
+		      one_in(&sim.chance, scenario.shared_every);
 	if (is_in_place(job)) {
 		uint32_t *words = (job->owned[0] = allocate(job, MAX(in, out))).words;
 

@@ -25,15 +25,15 @@ static tutti_options draw_troubles(struct job *job)
 {
 	tutti_options options = {.size = sizeof(options), .algorithm = job->arguments.algorithm};
 	bool spared = job->arguments.kind == TUTTI_KIND_GROUP_SHRINK;
-	bool message = plan.steps[job->step].kind == TUTTI_KIND_SEND;
+	bool message = scenario.steps[job->step].kind == TUTTI_KIND_SEND;
 
-	if (!spared && one_in(&sim.chance, plan.abort_every))
-		job->abort_at = sim.now + draw_scale(&sim.chance, 16 * plan.weather.latency);
-	if (!spared && one_in(&sim.chance, plan.timeout_every)) {
+	if (!spared && one_in(&sim.chance, scenario.abort_every))
+		job->abort_at = sim.now + draw_scale(&sim.chance, 16 * scenario.weather.latency);
+	if (!spared && one_in(&sim.chance, scenario.timeout_every)) {
 		options.timeout_ms = draw_scale(&sim.chance, TIMEOUT_LONGEST_MS);
 		job->deadline = sim.now + options.timeout_ms * MILLISECOND;
 	}
-	job->bad = !spared && !message && one_in(&sim.chance, plan.bad_every);
+	job->bad = !spared && !message && one_in(&sim.chance, scenario.bad_every);
 	if (job->bad)
 		options.timeout_ms = -2;
 	trace("step %d (%d): %s of %zu, root %d, %s, on group %x, timeout %ld%s", job->step,
@@ -124,7 +124,7 @@ static tutti_future *post_collective(const struct job *job, const tutti_options 
 
 struct job *call_collective(struct team *team, int step)
 {
-	struct job *job = job_new(team, step, arguments_of(&plan.steps[step], team));
+	struct job *job = job_new(team, step, arguments_of(&scenario.steps[step], team));
 
 	buffers_prepare(job);
 	job->follows_mismatch = team->mismatched;
@@ -141,7 +141,7 @@ static int rank_in(const struct team *team, int rank)
 
 struct job *call_send(struct team *team, int index, int serial)
 {
-	const struct step *step = &plan.steps[index];
+	const struct step *step = &scenario.steps[index];
 	size_t count = step->count - draw(&sim.chance, 2) * draw(&sim.chance, step->count);
 	struct job *job =
 		job_new(team, index, (struct arguments){.kind = TUTTI_KIND_SEND, .count = count});
@@ -157,7 +157,7 @@ struct job *call_send(struct team *team, int index, int serial)
 
 struct job *call_recv(struct team *team, int index)
 {
-	const struct step *step = &plan.steps[index];
+	const struct step *step = &scenario.steps[index];
 	struct job *job = job_new(
 		team, index, (struct arguments){.kind = TUTTI_KIND_RECV, .count = step->count});
 	int from = step->from_any ? TUTTI_ANY_SOURCE : rank_in(team, step->from);
@@ -172,7 +172,7 @@ struct job *call_recv(struct team *team, int index)
 
 struct job *call_agreement(struct team *team, int step)
 {
-	tutti_kind kind = plan.steps[step].kind;
+	tutti_kind kind = scenario.steps[step].kind;
 	struct job *job = job_new(team, step, (struct arguments){.kind = kind});
 	tutti_options options = draw_troubles(job);
 

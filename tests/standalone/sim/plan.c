@@ -1,4 +1,4 @@
-/* Draws a plan. Each seed has only some kinds of trouble, so that one does not hide another. */
+/* Draws a scenario. Each seed has only some kinds of trouble, so that one does not hide another. */
 #include "coll/op/thresholds.h"
 #include "net/transport/tcp/tuning.h"
 #include "net/wire/credit.h"
@@ -8,7 +8,7 @@
 #define BLOCK_BYTES_MAX (6 * WINDOW_NETWORK_BYTES)
 #define STOP_LONGEST (8 * SECOND) /* beyond the time after which a silent host is lost */
 
-struct plan plan;
+struct scenario scenario;
 
 static uint64_t chance;
 
@@ -25,30 +25,30 @@ static unsigned sometimes(unsigned rarest)
 
 static void draw_machines(void)
 {
-	plan.size = 2 + below(below(8) ? 4 : RANKS_MAX - 1);
+	scenario.size = 2 + below(below(8) ? 4 : RANKS_MAX - 1);
 
-	int hosts = plan.host_count = below(2) ? plan.size : 1 + below(plan.size);
-	plan.transport = hosts == 1 && below(2) ? TUTTI_TRANSPORT_SHM
-			 : below(8)             ? TUTTI_TRANSPORT_AUTO
-						: TUTTI_TRANSPORT_TCP;
-	for (int rank = 0; rank < plan.size; rank++)
-		plan.hosts[rank] = rank % hosts;
-	plan.cut_off = (unsigned)below(1 << hosts);
-	plan.weather.tick = draw_scale(&chance, 4 * MICROSECOND) + MICROSECOND;
-	plan.weather.latency = draw_scale(&chance, 2000) * MICROSECOND;
-	plan.weather.socket_bytes = 512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
-	plan.weather.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
+	int hosts = scenario.host_count = below(2) ? scenario.size : 1 + below(scenario.size);
+	scenario.transport = hosts == 1 && below(2) ? TUTTI_TRANSPORT_SHM
+			     : below(8)             ? TUTTI_TRANSPORT_AUTO
+						    : TUTTI_TRANSPORT_TCP;
+	for (int rank = 0; rank < scenario.size; rank++)
+		scenario.hosts[rank] = rank % hosts;
+	scenario.cut_off = (unsigned)below(1 << hosts);
+	scenario.weather.tick = draw_scale(&chance, 4 * MICROSECOND) + MICROSECOND;
+	scenario.weather.latency = draw_scale(&chance, 2000) * MICROSECOND;
+	scenario.weather.socket_bytes = 512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
+	scenario.weather.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
 }
 
 static void draw_side_group(void)
 {
-	for (int rank = 0; rank < plan.size; rank++) {
+	for (int rank = 0; rank < scenario.size; rank++) {
 		if (below(3) == 0)
 			continue;
 
-		int place = below(++plan.side_size);
-		plan.side[plan.side_size - 1] = plan.side[place];
-		plan.side[place] = rank;
+		int place = below(++scenario.side_size);
+		scenario.side[scenario.side_size - 1] = scenario.side[place];
+		scenario.side[place] = rank;
 	}
 }
 
@@ -64,7 +64,7 @@ static void draw_collective(struct step *step, unsigned mismatch_every)
 		algorithms++;
 	step->algorithm = tutti_algorithm_name(step->kind, (size_t)below(2 * algorithms));
 	if (one_in(&chance, mismatch_every))
-		step->odd_rank = below(plan.size);
+		step->odd_rank = below(scenario.size);
 }
 
 static void draw_messages(struct step *step)
@@ -73,15 +73,15 @@ static void draw_messages(struct step *step)
 	step->count = (size_t)draw_scale(&chance, MESSAGE_BYTES_MAX / sizeof(uint32_t));
 	if (below(2))
 		step->count = MAX(step->count, EAGER_TAGGED_BYTES / sizeof(uint32_t));
-	step->from = below(plan.size);
-	step->to = below(plan.size);
+	step->from = below(scenario.size);
+	step->to = below(scenario.size);
 	step->messages = 1 + below(MESSAGES_MAX);
 	step->from_any = below(3) == 0;
 }
 
 static struct step *add_step(tutti_kind kind)
 {
-	struct step *step = &plan.steps[plan.step_count++];
+	struct step *step = &scenario.steps[scenario.step_count++];
 
 	*step = (struct step){.kind = kind, .odd_rank = -1};
 	return step;
@@ -99,7 +99,7 @@ static void draw_round(unsigned mismatch_every)
 		else if (choice < 7)
 			draw_messages(step);
 	}
-	plan.steps[plan.step_count - 1].ends_round = below(4) != 0;
+	scenario.steps[scenario.step_count - 1].ends_round = below(4) != 0;
 	if (below(2))
 		add_step(TUTTI_KIND_GROUP_SHRINK)->ends_round = true;
 }
@@ -107,19 +107,20 @@ static void draw_round(unsigned mismatch_every)
 /* Half of them strike an agree or a shrink, if there is one. */
 static void add_mishap(enum mishap_kind kind)
 {
-	struct mishap *mishap = &plan.mishaps[plan.mishap_count++];
-	int step = below(plan.step_count + 1);
+	struct mishap *mishap = &scenario.mishaps[scenario.mishap_count++];
+	int step = below(scenario.step_count + 1);
 
 	if (below(2))
-		while (step < plan.step_count && plan.steps[step].kind < TUTTI_KIND_AGREE)
+		while (step < scenario.step_count && scenario.steps[step].kind < TUTTI_KIND_AGREE)
 			step++;
 	*mishap = (struct mishap){.kind = kind, .step = step};
-	mishap->rank = below(4) ? below(plan.size) : 0;
-	mishap->delay = draw_scale(&chance, 8 * plan.weather.latency + 64 * plan.weather.tick);
+	mishap->rank = below(4) ? below(scenario.size) : 0;
+	mishap->delay =
+		draw_scale(&chance, 8 * scenario.weather.latency + 64 * scenario.weather.tick);
 	if (kind == MISHAP_KILL && below(16) == 0) {
 		mishap->step = INIT_STEP;
-		mishap->delay =
-			(int64_t)draw(&chance, (uint64_t)(MILLISECOND + 10 * plan.weather.latency));
+		mishap->delay = (int64_t)draw(
+			&chance, (uint64_t)(MILLISECOND + 10 * scenario.weather.latency));
 	}
 	mishap->duration = draw_scale(&chance, STOP_LONGEST / MILLISECOND) * MILLISECOND;
 }
@@ -141,14 +142,14 @@ static void draw_interfaces(void)
 {
 	static const char *const lists[] = {"eth0", "eth0,eth0", "eth0,eth0", "eth0,eth0,eth0"};
 
-	for (int rank = 0; rank < plan.size; rank++)
-		plan.interfaces[rank] = lists[below(LENGTH(lists))];
+	for (int rank = 0; rank < scenario.size; rank++)
+		scenario.interfaces[rank] = lists[below(LENGTH(lists))];
 }
 
 void plan_draw(uint64_t seed)
 {
 	chance = hash_mix(seed, 2);
-	plan = (struct plan){0};
+	scenario = (struct scenario){0};
 	draw_machines();
 	draw_side_group();
 
@@ -156,13 +157,13 @@ void plan_draw(uint64_t seed)
 	for (int rounds = 1 + below(4); rounds > 0; rounds--)
 		draw_round(mismatch_every);
 	draw_mishaps();
-	plan.needs_quorum = below(4) != 0;
-	plan.abort_every = sometimes(32);
-	plan.timeout_every = sometimes(32);
-	plan.bad_every = below(2) ? 0 : 2 * sometimes(32);
-	plan.nap_every = sometimes(16);
-	plan.embedded_every = (unsigned)below(4);
-	plan.shared_every = (unsigned)below(4);
+	scenario.needs_quorum = below(4) != 0;
+	scenario.abort_every = sometimes(32);
+	scenario.timeout_every = sometimes(32);
+	scenario.bad_every = below(2) ? 0 : 2 * sometimes(32);
+	scenario.nap_every = sometimes(16);
+	scenario.embedded_every = (unsigned)below(4);
+	scenario.shared_every = (unsigned)below(4);
 	if (below(3) == 0)
 		draw_interfaces();
 }

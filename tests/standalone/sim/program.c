@@ -1,5 +1,5 @@
-/* What each rank runs: an ordinary program on the public API that follows the plan. It looks at the
- * ledger only to know when a message will never come. */
+/* What each rank runs: an ordinary program on the public API that follows the scenario. It looks at
+ * the ledger only to know when a message will never come. */
 #include "tests/standalone/sim/story.h"
 
 #include <poll.h>
@@ -21,7 +21,7 @@ static void abort_job(struct job *job)
 /* A message that was sent successfully is owed, unless its sender is lost. */
 static bool waits_in_vain(const struct job *recv)
 {
-	const struct step *step = &plan.steps[recv->step];
+	const struct step *step = &scenario.steps[recv->step];
 	const struct record *record = &ledger.records[recv->step];
 
 	if (is_lost_to(step->from, recv->rank))
@@ -97,7 +97,7 @@ static void drive(int64_t until)
 static bool has_messages_pending(void)
 {
 	LIST_EACH(at, &own_rank()->pending)
-		if (plan.steps[OWNER(at, struct job, link)->step].kind == TUTTI_KIND_SEND)
+		if (scenario.steps[OWNER(at, struct job, link)->step].kind == TUTTI_KIND_SEND)
 			return true;
 	return false;
 }
@@ -118,7 +118,7 @@ static void work(int64_t until, bool only_messages)
 /* Between two calls a rank goes straight on, drives its work, or does something else. */
 static void dawdle(void)
 {
-	if (one_in(&sim.chance, plan.nap_every)) {
+	if (one_in(&sim.chance, scenario.nap_every)) {
 		int64_t nap = draw_scale(&sim.chance, NAP_LONGEST);
 
 		trace("naps for %ld us", (long)(nap / MICROSECOND));
@@ -144,7 +144,7 @@ static struct team *adopt(struct team *team, tutti_group *group)
 
 static void post_messages(struct team *team, int index)
 {
-	const struct step *step = &plan.steps[index];
+	const struct step *step = &scenario.steps[index];
 	int rank = sim.current->rank;
 
 	if (!(team->set >> step->from & team->set >> step->to & 1))
@@ -189,7 +189,7 @@ static bool shrink(int index)
 
 static bool take_step(int index)
 {
-	const struct step *step = &plan.steps[index];
+	const struct step *step = &scenario.steps[index];
 	struct team *team = step->aside ? own_rank()->side : own_rank()->main;
 
 	if (step->kind == TUTTI_KIND_GROUP_SHRINK)
@@ -207,13 +207,14 @@ static bool take_step(int index)
 
 static void join_side_group(struct rank *self)
 {
-	for (int i = 0; i < plan.side_size; i++) {
+	for (int i = 0; i < scenario.side_size; i++) {
 		tutti_group *side;
 
-		if (plan.side[i] != sim.current->rank)
+		if (scenario.side[i] != sim.current->rank)
 			continue;
-		if (tutti_await(tutti_group_join(self->main->group, plan.side,
-						 (size_t)plan.side_size, &side, NULL)) != TUTTI_OK)
+		if (tutti_await(tutti_group_join(self->main->group, scenario.side,
+						 (size_t)scenario.side_size, &side, NULL)) !=
+		    TUTTI_OK)
 			violation("the next operation works", "%s", tutti_last_error());
 		self->side = adopt(&self->teams[1], side);
 	}
@@ -226,19 +227,20 @@ static bool init(struct rank *self)
 	int rank = sim.current->rank;
 	tutti_group *world;
 
-	if (tutti_init(TUTTI_CONFIG(.rank = rank, .world_size = plan.size,
+	if (tutti_init(TUTTI_CONFIG(.rank = rank, .world_size = scenario.size,
 				    .master_addr = "10.0.0.1", .master_port = 29500,
 				    .token = "the simulated hosts have no key file",
-				    .transport = plan.transport, .ifname = plan.interfaces[rank],
-				    .loop = TUTTI_LOOP_EPOLL, .progress = TUTTI_PROGRESS_CALLER,
+				    .transport = scenario.transport,
+				    .ifname = scenario.interfaces[rank], .loop = TUTTI_LOOP_EPOLL,
+				    .progress = TUTTI_PROGRESS_CALLER,
 				    .timeout_ms = INIT_TIMEOUT_MS,
 				    .host_timeout_ms = HOST_TIMEOUT_MS),
 		       &world) == TUTTI_OK) {
 		self->main = adopt(&self->teams[0], world);
 		tutti_group_set_timeout(world, CALL_TIMEOUT_MS);
-		if (one_in(&sim.chance, plan.embedded_every))
+		if (one_in(&sim.chance, scenario.embedded_every))
 			self->loop_fd = tutti_runtime_fd(tutti_group_runtime(world));
-		if (!plan.needs_quorum)
+		if (!scenario.needs_quorum)
 			tutti_group_require_majority(world, false);
 		return true;
 	}
@@ -282,7 +284,8 @@ void program(struct process *process)
 	if (!init(self))
 		return;
 	join_side_group(self);
-	for (int step = 0; story_reach(step) && step < plan.step_count && take_step(step); step++)
+	for (int step = 0; story_reach(step) && step < scenario.step_count && take_step(step);
+	     step++)
 		dawdle();
 	finalize(self);
 }

@@ -108,7 +108,7 @@ static bool must_agree(const struct job *job, const struct job *other)
 	bool apart = ledger.cut &&
 		     sim.processes[job->rank].cut_off != sim.processes[other->rank].cut_off;
 
-	return other->status == TUTTI_OK && (!apart || plan.needs_quorum);
+	return other->status == TUTTI_OK && (!apart || scenario.needs_quorum);
 }
 
 static void check_agree(const struct job *job)
@@ -192,7 +192,7 @@ static bool differed_by(const struct job *job)
 	for (int step = 0; step <= job->step; step++) {
 		const struct job *first = NULL;
 
-		for (int rank = 0; rank < plan.size; rank++) {
+		for (int rank = 0; rank < scenario.size; rank++) {
 			const struct job *other = call_of(job, step, rank);
 
 			if (first && other && !same_arguments(&first->arguments, &other->arguments))
@@ -210,7 +210,7 @@ static bool may_have_forgotten(const struct job *job, int rank)
 	const struct job *theirs = call_of(job, job->step, rank);
 	int later = 0;
 
-	for (int step = job->step + 1; step < plan.step_count; step++)
+	for (int step = job->step + 1; step < scenario.step_count; step++)
 		later += call_of(job, step, rank) != NULL;
 	return theirs && theirs->status == TUTTI_OK && differed_by(job) &&
 	       (later >= HISTORY || theirs->team->released);
@@ -244,7 +244,7 @@ static bool had_done_its_part(const struct job *job, int rank)
 		return record->recvs[job->serial];
 	if (job->arguments.kind == TUTTI_KIND_RECV)
 		return is_message_owed(record);
-	for (int other = 0; other < plan.size; other++)
+	for (int other = 0; other < scenario.size; other++)
 		if (other != job->rank && (is_lost_to(other, job->rank) || ended_on(job, other)))
 			return false;
 	return theirs && theirs->status == TUTTI_OK && !differed_by(job);
@@ -253,7 +253,7 @@ static bool had_done_its_part(const struct job *job, int rank)
 /* A link that init has not finished proves nothing. */
 static bool gone_before_init(const struct job *job)
 {
-	for (int rank = 0; rank < plan.size; rank++)
+	for (int rank = 0; rank < scenario.size; rank++)
 		if (!ledger.ranks[rank].main && is_gone_for(rank, job))
 			return true;
 	return false;
@@ -267,9 +267,9 @@ static void check_lost(const struct job *job)
 	for (int i = 0; i < team->size; i++)
 		gone += is_gone_for(team->members[i], job);
 	if (job->arguments.kind >= TUTTI_KIND_AGREE) {
-		require(plan.needs_quorum && 2 * gone >= team->size, "survivors get one answer",
+		require(scenario.needs_quorum && 2 * gone >= team->size, "survivors get one answer",
 			job, "but a majority is there, or none is needed");
-		require(ledger.cut || plan.size > 3 || gone_before_init(job),
+		require(ledger.cut || scenario.size > 3 || gone_before_init(job),
 			"the dead do not count", job,
 			"but every rank had a link to every other, and none was cut off");
 		return;

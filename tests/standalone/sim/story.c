@@ -17,8 +17,8 @@ static void kill_rank(int rank)
 
 static void cut_network(unsigned hosts)
 {
-	for (int rank = 0; rank < plan.size; rank++)
-		sim.processes[rank].cut_off = hosts >> plan.hosts[rank] & 1;
+	for (int rank = 0; rank < scenario.size; rank++)
+		sim.processes[rank].cut_off = hosts >> scenario.hosts[rank] & 1;
 	ledger.cut = true;
 	network_cut();
 }
@@ -43,11 +43,11 @@ static void strike(struct timer *timer)
 		victim->stalled_until = MAX(victim->stalled_until, sim.now + mishap->duration);
 		ledger_disturb(victim->stalled_until);
 	} else if (mishap->kind == MISHAP_PARTITION) {
-		cut_network(plan.cut_off);
+		cut_network(scenario.cut_off);
 	} else {
 		cut_network(1U << victim->host);
-		for (int rank = 0; rank < plan.size; rank++)
-			if (plan.hosts[rank] == victim->host)
+		for (int rank = 0; rank < scenario.size; rank++)
+			if (scenario.hosts[rank] == victim->host)
 				kill_rank(rank);
 	}
 }
@@ -56,7 +56,8 @@ bool story_reach(int step)
 {
 	bool quits = false;
 
-	for (struct mishap *at = plan.mishaps; at < plan.mishaps + plan.mishap_count; at++) {
+	for (struct mishap *at = scenario.mishaps; at < scenario.mishaps + scenario.mishap_count;
+	     at++) {
 		if (at->rank != sim.current->rank || at->step != step)
 			continue;
 		if (at->kind == MISHAP_QUIT)
@@ -74,11 +75,11 @@ static int64_t patience(void)
 {
 	bool meeting = false;
 
-	for (int rank = 0; rank < plan.size; rank++)
+	for (int rank = 0; rank < scenario.size; rank++)
 		meeting |= !ledger.ranks[rank].main && !sim.processes[rank].ended;
-	return 1200 * MILLISECOND + 1000 * plan.weather.latency +
+	return 1200 * MILLISECOND + 1000 * scenario.weather.latency +
 	       (meeting ? 2 * INIT_TIMEOUT_MS * MILLISECOND : 0) +
-	       (ledger.cut ? plan.size * HOST_TIMEOUT_MS * MILLISECOND : 0);
+	       (ledger.cut ? scenario.size * HOST_TIMEOUT_MS * MILLISECOND : 0);
 }
 
 static void keep_watch(struct timer *timer)
@@ -88,7 +89,7 @@ static void keep_watch(struct timer *timer)
 	sim_after(timer, WATCH_PERIOD, keep_watch);
 	if (sim.now - ledger.calm_since < patience())
 		return;
-	for (int rank = 0; rank < plan.size; rank++) {
+	for (int rank = 0; rank < scenario.size; rank++) {
 		const struct rank *own = &ledger.ranks[rank];
 		const struct job *job = OWNER(own->pending.next, struct job, link);
 
@@ -119,21 +120,22 @@ bool story_run(uint64_t seed)
 	struct timer watch = {0};
 
 	plan_draw(seed);
-	sim_begin(seed, plan.size, plan.weather);
+	sim_begin(seed, scenario.size, scenario.weather);
 	sim.observe = observe;
 	ledger = (struct ledger){.calm_since = sim.now};
-	for (int rank = 0; rank < plan.size; rank++) {
-		sim.processes[rank].host = plan.hosts[rank];
+	for (int rank = 0; rank < scenario.size; rank++) {
+		sim.processes[rank].host = scenario.hosts[rank];
 		list_init(&ledger.ranks[rank].pending);
 		list_init(&ledger.ranks[rank].finished);
 	}
-	trace("%d ranks on %d hosts%s, sockets of %zu bytes, delays up to %ld us", plan.size,
-	      plan.host_count, plan.transport == TUTTI_TRANSPORT_TCP ? " with TCP only" : "",
-	      plan.weather.socket_bytes, (long)(plan.weather.latency / MICROSECOND));
+	trace("%d ranks on %d hosts%s, sockets of %zu bytes, delays up to %ld us", scenario.size,
+	      scenario.host_count,
+	      scenario.transport == TUTTI_TRANSPORT_TCP ? " with TCP only" : "",
+	      scenario.weather.socket_bytes, (long)(scenario.weather.latency / MICROSECOND));
 	sim_after(&watch, WATCH_PERIOD, keep_watch);
 	sim_run(program);
 	sim_end();
-	for (int rank = 0; rank < plan.size; rank++) {
+	for (int rank = 0; rank < scenario.size; rank++) {
 		free_jobs(&ledger.ranks[rank].pending);
 		free_jobs(&ledger.ranks[rank].finished);
 	}

@@ -20,7 +20,7 @@ enum {
 	INIT_STEP = -1,
 };
 
-/* The plan. */
+/* The scenario. */
 
 /* A collective, an agree or a shrink; or, as TUTTI_KIND_SEND, a series of messages with one tag. */
 struct step {
@@ -54,7 +54,7 @@ struct mishap {
 	struct timer timer;
 };
 
-extern struct plan {
+extern struct scenario {
 	int size;
 	struct weather weather;
 	tutti_transport transport;
@@ -72,7 +72,7 @@ extern struct plan {
 	/* One call in this many, or none if 0. */
 	unsigned abort_every, timeout_every, bad_every, nap_every, shared_every;
 	unsigned embedded_every; /* of the ranks */
-} plan;
+} scenario;
 
 void plan_draw(uint64_t seed);
 
@@ -184,7 +184,7 @@ static inline bool is_lost_to(int rank, int witness)
 
 static inline bool has_lost_any(int witness)
 {
-	for (int rank = 0; rank < plan.size; rank++)
+	for (int rank = 0; rank < scenario.size; rank++)
 		if (is_lost_to(rank, witness))
 			return true;
 	return false;

@@ -1,15 +1,16 @@
-/* Turns a request into a record: checked, signed, given its place in the call order, and started.
- */
+/* Turns a request into an operation: checks it, signs it, gives it its place in the group's call
+ * order, and starts it. */
+#include "coll/run/submit.h"
+
 #include "coll/algorithms/choice.h"
-#include "coll/backend.h"
-#include "coll/op/kinds.h"
-#include "diag/observe.h"
+#include "coll/run/accounting.h"
+#include "coll/run/deadline.h"
+#include "coll/run/planner.h"
 #include "runtime/base/sized.h"
 #include "runtime/tuning.h"
 
 #define BACKLOG_BYTES (4 * KIB) /* larger ones are posted to be overlapped */
 #define BACKLOG_STRIDE 64       /* posts between two such drives, which over TCP share a batch */
-#define CATCH_UP_PASSES 8 /* before a shortcut; more than one, or a backlog would never shrink */
 
 NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
 				   tutti_options *options)
@@ -31,42 +32,10 @@ NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
 	    options->after->runtime != op->future.runtime)
 		return op_invalid("options.after is a future of another world");
 	op->timeout_ms = options->timeout_ms;
-	op->staged = op->precise = options->precise;
+	op->plan.staged = op->plan.precise = options->precise;
 	op->timing = options->timing;
 	op->gates = options->after != NULL;
 	return true;
-}
-
-static inline uint32_t digest_of(const struct op *op)
-{
-	uint64_t hash = 0;
-
-	if (!op->particulars.label && !op->user && !op->forced)
-		return 0;
-	if (op->particulars.label)
-		hash = hash_text(hash_mix(hash, op->particulars.count), op->particulars.label);
-	for (size_t i = 0; i < op->particulars.count; i++)
-		hash = (hash ^ op->particulars.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
-	if (op->user)
-		hash = hash_text(hash_mix(hash, op->element * 2 + !op->user->reduction.commutative),
-				 op->user->name);
-	if (op->forced)
-		hash = hash_text(hash, op->forced->name);
-	return (uint32_t)hash_mix(hash, 0) | 1;
-}
-
-/* The count is the describer's to set. */
-static inline void sign(struct op *op, bool negotiation)
-{
-	op->call.signature = (struct signature){.count = op->call.signature.count,
-						.digest = digest_of(op),
-						.root = (uint16_t)op->root,
-						.kind = op->future.kind,
-						.negotiation = negotiation,
-						.precise = op->precise,
-						.pairwise = op->pairwise,
-						.type = MIN((int)op->type, SIGNED_OTHER),
-						.op = MIN((int)op->reduction, SIGNED_OTHER)};
 }
 
 /* In pieces, since gcc would use `rep stos`, which takes longer to start than this does to end. */
@@ -84,10 +53,10 @@ static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 
 	if (!op)
 		return NULL;
-	clear(&op->type, offsetof(struct op, lane) - offsetof(struct op, type));
+	clear(&op->plan, offsetof(struct op, lane) - offsetof(struct op, plan));
 	op->future.kind = kind;
 	op->group = group;
-	op->divisor = 1;
+	op->plan.divisor = 1;
 	op->drains = true;
 	op->call.context = NULL;
 	op->call.signature.count = 0;
@@ -148,7 +117,9 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (request->local) {
 		call_open_tagged(&op->call, group->context);
 	} else {
-		sign(op, negotiation);
+		op->call.signature =
+			plan_signature(&op->plan, request->kind, op->call.signature.count);
+		op->call.signature.negotiation = negotiation;
 		call_open_collective(&op->call, group->context, CAUSE_NONE);
 		op->future.sequence = op->call.sequence;
 		op->gates +=
@@ -168,18 +139,10 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	}
 }
 
-/* It stops with the group's last collective, since what it read beyond would have to be kept. */
-NOINLINE static void work_off(tutti_group *group, int passes)
+NOINLINE void group_work_off(tutti_group *group, int passes)
 {
 	while (passes-- > 0 && !list_empty(&group->collectives) && loop_poll(&group->runtime->loop))
 		continue;
-}
-
-NOINLINE bool op_catch_up(tutti_group *group)
-{
-	if (OWNER(group->collectives.prev, struct op, in_group)->sent)
-		work_off(group, CATCH_UP_PASSES);
-	return list_empty(&group->collectives);
 }
 
 /* A flood of small posts ends earlier ones as it goes, while they are still in the cache. */
@@ -190,7 +153,7 @@ static inline void meet_flood(const struct op *op)
 	pool_warm(&runtime->pool, sizeof(*op));
 	if (runtime->posts % BACKLOG_STRIDE == 0 && future_pending(&op->future) &&
 	    (op->in.all.size | op->out.all.size) <= BACKLOG_BYTES)
-		work_off(op->group, 2 * BACKLOG_STRIDE);
+		group_work_off(op->group, 2 * BACKLOG_STRIDE);
 }
 
 /* What is left to do for a call that gets no record. */
@@ -210,8 +173,8 @@ COLD static tutti_future *turn_away(tutti_group *group, const struct request *re
 	return future_constant(FAILURE_NO_MEMORY);
 }
 
-static inline tutti_future *submit(tutti_group *group, const struct request *request, unsigned sent,
-				   bool devices)
+HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *request, bool devices,
+				   unsigned sent)
 {
 	tutti_runtime *runtime = group->runtime;
 	struct op *op = group->world->state == WORLD_OPEN ? op_new(group, request->kind) : NULL;
@@ -225,7 +188,7 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 	options.stream = NULL;
 	op->devices = devices;
 	op->sent = (uint8_t)sent;
-	op->call.spins = sent ? 0 : runtime_spin_if_awaited(runtime); /* the shortcut has spun */
+	op->call.spins = sent ? 0 : runtime_spin_if_awaited(runtime); /* the fast path has spun */
 	runtime->posts++;
 	if ((!request->options || apply_options(op, request->options, &options)) &&
 	    request->describe(op, request) &&
@@ -242,11 +205,6 @@ static inline tutti_future *submit(tutti_group *group, const struct request *req
 	return &op->future;
 }
 
-HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *request, unsigned sent)
-{
-	return submit(group, request, sent, false);
-}
-
 NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *request)
 {
 	if (!group)
@@ -256,8 +214,7 @@ NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *reque
 	bool devices = backend_is_present(group->world->backend);
 	runtime_lock(runtime);
 
-	tutti_future *future =
-		devices ? submit(group, request, 0, true) : op_submit_locked(group, request, 0);
+	tutti_future *future = op_submit_locked(group, request, devices, 0);
 	runtime_leave(runtime);
 	return future;
 }

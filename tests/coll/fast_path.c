@@ -1,4 +1,4 @@
-/* The shortcut that small collectives take inside their call, and the hand-over to a record. With
+/* The fast path that small collectives take inside their call, and the hand-over to a record. With
  * TUTTI_PROGRESS=caller nobody reads a link unasked, so the order of the calls decides which it is.
  */
 #include "coll/op/thresholds.h"
@@ -11,10 +11,10 @@ enum {
 	MODES = MODE_SHM | MODE_CALLER
 };
 
-/* From coll/op/op.h, whose other names clash with those of the model. */
+/* From coll/run/run.h, whose other names clash with those of the model. */
 struct op *op_of(const tutti_future *future);
 
-static bool took_shortcut(const tutti_future *future)
+static bool took_fast_path(const tutti_future *future)
 {
 	return !op_of(future);
 }
@@ -39,7 +39,7 @@ static uint64_t call_in_turn(tutti_group *world, const struct call *call, int la
 		meet();
 	}
 	CHECK(trial);
-	CHECK_THAT(this_rank() != last || took_shortcut(trial->future), "%s: made a record",
+	CHECK_THAT(this_rank() != last || took_fast_path(trial->future), "%s: made a record",
 		   call_text(call, job_size()));
 
 	uint64_t digest = trial_finish(trial);
@@ -75,7 +75,7 @@ static void try_every_kind(tutti_group *world)
 	}
 }
 
-Test(shortcut, the_last_rank_to_call_needs_no_record_and_all_get_the_right_result)
+Test(fast_path, the_last_rank_to_call_needs_no_record_and_all_get_the_right_result)
 {
 	for (int ranks = 2; ranks <= DIRECT_RANKS; ranks += 3)
 		RUN(ranks, try_every_kind, .modes = MODES);
@@ -100,7 +100,7 @@ static void vary_the_order(tutti_group *world)
 	}
 }
 
-Test(shortcut, it_gives_the_bits_that_a_record_gives)
+Test(fast_path, it_gives_the_bits_that_a_record_gives)
 {
 	RUN(2, vary_the_order, .modes = MODES);
 	RUN(5, vary_the_order, .modes = MODES);
@@ -116,7 +116,7 @@ static void read_the_future(tutti_group *world)
 
 	tutti_future *future =
 		tutti_broadcast(world, &value, 1, TUTTI_I32, 0, TUTTI_OPTIONS(.timeout_ms = 60000));
-	CHECK(this_rank() != 0 || took_shortcut(future));
+	CHECK(this_rank() != 0 || took_fast_path(future));
 	CHECK_OK(tutti_wait(future, TUTTI_FOREVER));
 	CHECK_EQ(tutti_future_kind(future), TUTTI_KIND_BROADCAST);
 	CHECK_EQ(tutti_future_sequence(future), 2);
@@ -129,7 +129,7 @@ static void read_the_future(tutti_group *world)
 	CHECK_CONTAINS(dump, "broadcast #2 on group 'world' (1 i32, root 0)");
 }
 
-Test(shortcut, its_future_and_its_place_in_the_journal_are_like_any_other)
+Test(fast_path, its_future_and_its_place_in_the_journal_are_like_any_other)
 {
 	RUN(2, read_the_future, .modes = MODES);
 }
@@ -150,7 +150,7 @@ static void differ(tutti_group *world)
 	CHECK(value == 1);
 }
 
-Test(shortcut, a_frame_of_another_call_is_left_to_the_record)
+Test(fast_path, a_frame_of_another_call_is_left_to_the_record)
 {
 	RUN(2, differ, .modes = MODES);
 }
@@ -176,7 +176,7 @@ static void overflow_one_link(tutti_group *world)
 			CHECK_OK(tutti_wait(futures[i], TUTTI_FOREVER));
 	}
 	if (this_rank() == 0) {
-		CHECK(took_shortcut(futures[0]) && !took_shortcut(futures[FLOOD - 1]));
+		CHECK(took_fast_path(futures[0]) && !took_fast_path(futures[FLOOD - 1]));
 		gate_open(0);
 	}
 	for (int i = 0; i < FLOOD; i++) {
@@ -190,7 +190,7 @@ static void overflow_one_link(tutti_group *world)
 	CHECK(this_rank() == 0 || link.bytes_received == sizeof(values));
 }
 
-Test(shortcut, a_record_sends_only_what_it_has_not)
+Test(fast_path, a_record_sends_only_what_it_has_not)
 {
 	RUN(3, overflow_one_link, .modes = MODES);
 }
@@ -207,7 +207,7 @@ static void pass_messages(tutti_group *world)
 			tutti_send(world, large, sizeof(large), TUTTI_U8, 1, 5, NULL);
 		tutti_future *behind = tutti_send(world, small + 1, 3, TUTTI_U8, 1, 5, NULL);
 
-		CHECK(took_shortcut(first) && !took_shortcut(behind));
+		CHECK(took_fast_path(first) && !took_fast_path(behind));
 		gate_open(0);
 		CHECK_AWAIT(first);
 		CHECK_AWAIT(waiting);
@@ -217,7 +217,7 @@ static void pass_messages(tutti_group *world)
 	gate_wait(0, 1);
 
 	tutti_future *first = tutti_recv(world, got[0], 8, TUTTI_U8, 0, 5, NULL);
-	CHECK(took_shortcut(first));
+	CHECK(took_fast_path(first));
 	CHECK_EQ(tutti_future_count(first), 4);
 	CHECK_EQ(tutti_future_source(first), 0);
 	CHECK_AWAIT(first);
@@ -228,7 +228,7 @@ static void pass_messages(tutti_group *world)
 	CHECK(strcmp(got[0], "abc") == 0 && strcmp(got[1], "bc") == 0);
 }
 
-Test(shortcut, a_message_takes_it_unless_it_would_overtake_another)
+Test(fast_path, a_message_takes_it_unless_it_would_overtake_another)
 {
 	RUN(2, pass_messages, .modes = MODES);
 }

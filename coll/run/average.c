@@ -1,5 +1,5 @@
 /* Chooses how an average is summed. */
-#include "coll/op/average.h"
+#include "coll/run/average.h"
 
 #include "coll/algorithms/algorithms.h"
 #include "coll/kernels/wide.h"
@@ -9,19 +9,10 @@
 /* Bytes of input from which a round of tiny messages costs less than sending twice as much. */
 #define ASKING_BYTES (16 * KIB)
 
-NOINLINE void average_plan(struct op *op, uint32_t terms)
-{
-	tutti_type type = op_working_type(op);
-
-	op->divisor = terms > 2 ? terms : 1;
-	op->kernel = terms > 2 ? wide_sum(type) : kernel_find(type, TUTTI_AVG);
-	op->staged |= terms > 2;
-}
-
 /* With options.precise, F32 holds every sum of F16. */
 static bool can_overflow(const struct op *op)
 {
-	return !op->precise || op->type != TUTTI_F16;
+	return !op->plan.precise || op->plan.type != TUTTI_F16;
 }
 
 /* In a reduce or a scan the windows flow one way, and asking would stall that pipeline. */
@@ -29,7 +20,7 @@ static bool asks(const struct op *op)
 {
 	tutti_kind kind = op->future.kind;
 
-	return can_overflow(op) && op->type <= TUTTI_F64 && op->in.all.size >= ASKING_BYTES &&
+	return can_overflow(op) && op->plan.type <= TUTTI_F64 && op->in.all.size >= ASKING_BYTES &&
 	       (kind == TUTTI_KIND_ALLREDUCE || kind == TUTTI_KIND_REDUCE_SCATTER);
 }
 
@@ -37,7 +28,8 @@ static bool has_large_value(const struct op *op, struct span data)
 {
 	for (struct span run; data.size; data = span_after(data, run.size)) {
 		run = span_run(data);
-		if (wide_needed(op->type, run.data, run.size / op->element, op->divisor))
+		if (wide_needed(op->plan.type, run.data, run.size / op->plan.element,
+				op->plan.divisor))
 			return true;
 	}
 	return false;
@@ -73,6 +65,6 @@ NOINLINE co_result average_run(struct lane *lane)
 	lane->wide = co->answer != 0;
 	if (!staging_load(lane))
 		return CO_WAITING;
-	CO_CALL(co, lane->op->algorithm->run(lane->co, lane));
+	CO_CALL(co, lane->op->plan.algorithm->run(lane->co, lane));
 	CO_END(co);
 }

@@ -1,5 +1,5 @@
 /* Bottom-up merge sort. */
-#include "coll/op/sort.h"
+#include "coll/sort.h"
 
 #include "runtime/base/span.h"
 

@@ -1,6 +1,6 @@
 /* The table of the kinds of operation: what each is called, and what buffers it has. */
-#ifndef COLL_OP_KINDS_H
-#define COLL_OP_KINDS_H
+#ifndef COLL_KINDS_H
+#define COLL_KINDS_H
 
 #include <tutti/base.h>
 
@@ -13,6 +13,11 @@ struct side_shape {
 	bool root_only; /* the other ranks need no buffer */
 	bool not_first; /* rank 0 needs none */
 };
+
+static inline bool side_is_needed(struct side_shape side, int rank, int root)
+{
+	return side.root_only ? rank == root : rank >= side.not_first;
+}
 
 struct shape {
 	const char *name;

@@ -1,5 +1,6 @@
 /* Puts operations, ranks and errors into words. */
-#include "coll/api/collectives.h"
+#include "coll/run/describe.h"
+
 #include "coll/op/lane.h"
 #include "net/fault/loss.h"
 
@@ -52,12 +53,12 @@ void describe_op(const struct op *op, struct error *text)
 void describe_details(const struct call *call, struct details *details)
 {
 	const struct op *op = OWNER(call, struct op, call);
-	const struct particulars *particulars = &op->particulars;
+	const struct particulars *particulars = &op->plan.particulars;
 
-	details->reduction = op->user ? op->user->name : NULL;
-	details->algorithm = op->forced ? op->forced->name : NULL;
-	details->element = op->element;
-	details->ordered = op->user && !op->user->reduction.commutative;
+	details->reduction = op->plan.user ? op->plan.user->name : NULL;
+	details->algorithm = op->plan.forced ? op->plan.algorithm->name : NULL;
+	details->element = op->plan.element;
+	details->ordered = op->plan.user && !op->plan.user->reduction.commutative;
 	details->label = particulars->label;
 	details->count = particulars->count;
 	for (size_t i = 0; i < MIN(particulars->count, DETAILS_VALUES); i++)

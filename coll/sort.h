@@ -1,6 +1,6 @@
 /* A stable merge sort of key and value pairs, which can be done a little at a time. */
-#ifndef COLL_OP_SORT_H
-#define COLL_OP_SORT_H
+#ifndef COLL_SORT_H
+#define COLL_SORT_H
 
 #include <stdbool.h>
 #include <stddef.h>

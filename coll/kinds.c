@@ -1,5 +1,5 @@
 /* The kinds of operation. */
-#include "coll/op/kinds.h"
+#include "coll/kinds.h"
 
 #include "runtime/base/list.h"
 

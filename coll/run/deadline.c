@@ -1,6 +1,8 @@
 /* Watches a pending operation: its probes, its straggler query and its deadline. */
-#include "coll/op/op.h"
-#include "diag/observe.h"
+#include "coll/run/deadline.h"
+
+#include "coll/run/accounting.h"
+#include "coll/run/run.h"
 #include "net/fault/agreement.h"
 #include "net/fault/propagation.h"
 #include "net/fault/stragglers.h"

@@ -1,0 +1,52 @@
+/* A plan is everything that follows from the shape of a call: its kind, count, type, reduction,
+ * root and group. It does not depend on the buffers. Each operation holds a copy of its plan, and
+ * coll/run/planner.c makes plans and keeps the recent ones. */
+#ifndef COLL_OP_PLAN_H
+#define COLL_OP_PLAN_H
+
+#include "runtime/base/span.h"
+
+#include <tutti/base.h>
+
+/* Values that all ranks must share, beyond the signature's own fields. */
+struct particulars {
+	const char *label;
+	const size_t *values;
+	size_t count;
+};
+
+/* The shape of a call to a dense collective. */
+struct plan_key {
+	tutti_kind kind;
+	tutti_type type;
+	tutti_op op;
+	int root;
+	size_t count;
+};
+
+struct plan {
+	tutti_type type;
+	tutti_op reduction;
+	int root;
+	uint32_t divisor;           /* the number of terms in an average of more than two; else 1 */
+	size_t element;             /* bytes */
+	combine_fn *kernel;         /* of a built-in reduction */
+	const struct user_op *user; /* of a registered one */
+	struct particulars particulars;
+	bool pairwise; /* each count is known only to the two ranks of its pair */
+	bool precise;  /* it computes in F32 */
+	bool staged;   /* its windows may have to be converted or copied: see staging.h */
+	bool forced;   /* options.algorithm has chosen the algorithm */
+
+	const struct algorithm *algorithm; /* NULL until it is chosen */
+	size_t window; /* bytes of each block that the algorithm sees at a time */
+	size_t windows;
+};
+
+/* The type that the kernel computes in. */
+static inline tutti_type plan_working_type(const struct plan *plan)
+{
+	return plan->precise ? TUTTI_F32 : plan->type;
+}
+
+#endif

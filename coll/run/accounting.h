@@ -1,0 +1,53 @@
+/* Enters operations in the journal, counts their time, and shows them to the log and the trace. */
+#ifndef COLL_RUN_ACCOUNTING_H
+#define COLL_RUN_ACCOUNTING_H
+
+#include "coll/op/op.h"
+#include "runtime/base/units.h"
+
+/* Counting time. A clock reading costs about 20 ns, so small operations are sampled. */
+#define TIMED_BYTES (16 * KIB) /* from this size on, an operation takes microseconds */
+
+/* The entry of an operation that has not ended. */
+void entry_of(const struct op *op, struct journal_entry *entry);
+
+/* The rare cases of the functions below. */
+void journal_watch(struct op *op);
+void journal_note(struct op *op, struct journal_entry *entry, tutti_status status,
+		  const char *message);
+void journal_start_timing(struct journal *journal, struct op *op, bool sampled);
+void journal_stop_timing(struct journal *journal, const struct op *op);
+
+/* It has its place in the call order, and has not started. */
+static inline void observe_call(struct op *op)
+{
+	if (op->group->world->journal.watcher)
+		journal_watch(op);
+}
+
+/* It is still pending as its call returns. Reading the clock twice would cost a small operation a
+ * tenth of its time, so only some of those are timed. */
+static inline void observe_pending(struct op *op)
+{
+	struct journal *journal = &op->group->world->journal;
+
+	if ((op->in.all.size | op->out.all.size) >= TIMED_BYTES)
+		journal_start_timing(journal, op, false);
+	else if (journal->skip-- == 0)
+		journal_start_timing(journal, op, true);
+}
+
+static inline void observe_end(struct op *op, tutti_status status, const char *message)
+{
+	struct journal *journal = &op->group->world->journal;
+	struct journal_entry *entry = journal_add(journal, op->group->name, op->future.sequence,
+						  &op->call.signature, op->posted_at);
+
+	if (message || !entry->sequence || op->future.name == op->name || journal->watcher)
+		journal_note(op, entry, status, message);
+	if (op->timed_from ||
+	    (op->posted_at && op->future.runtime->events_polled_at > op->posted_at))
+		journal_stop_timing(journal, op);
+}
+
+#endif

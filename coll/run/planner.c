@@ -1,0 +1,112 @@
+/* Chooses the algorithm and the windows of a plan, and fills a group's cache of plans. */
+#include "coll/run/planner.h"
+
+#include "coll/algorithms/choice.h"
+#include "coll/op/check.h"
+#include "coll/op/thresholds.h"
+
+_Static_assert(DIRECT_RANKS <= 8, "`sends` and `receives` have a bit for each rank");
+
+NOINLINE uint32_t plan_digest(const struct plan *plan)
+{
+	uint64_t hash = 0;
+
+	if (plan->particulars.label)
+		hash = hash_text(hash_mix(hash, plan->particulars.count), plan->particulars.label);
+	for (size_t i = 0; i < plan->particulars.count; i++)
+		hash = (hash ^ plan->particulars.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
+	if (plan->user)
+		hash = hash_text(
+			hash_mix(hash, plan->element * 2 + !plan->user->reduction.commutative),
+			plan->user->name);
+	if (plan->forced)
+		hash = hash_text(hash, plan->algorithm->name);
+	return (uint32_t)hash_mix(hash, 0) | 1;
+}
+
+/* How many bytes of each block a window has. It follows from values that all ranks share. */
+static size_t window_bytes(const struct plan *plan, const tutti_group *group, tutti_kind kind,
+			   size_t extent)
+{
+	size_t size = (size_t)group->size, element = MAX(plan->element, 1);
+	size_t bytes = group->one_host ? WINDOW_HOST_BYTES : WINDOW_NETWORK_BYTES;
+
+	/* Ranks of a host share caches, and were a tenth quicker with pieces of half the size. */
+	if (plan->algorithm->shape == WINDOW_SPLIT)
+		bytes = MIN(bytes * size / (group->one_host ? 2 : 1), WINDOW_MOST_BYTES);
+	else if (plan->algorithm->shape == WINDOW_PACKED)
+		bytes = MIN(bytes, WINDOW_MOST_BYTES / size);
+	/* Where data flows one way, the reader idles until the first window is written. */
+	if (group->one_host && shapes[kind].rooted)
+		while (bytes > WINDOW_LEAST_BYTES && extent < LANES * bytes)
+			bytes /= 2;
+	bytes /= plan->precise ? 2 : 1;
+	if (plan->divisor > 1 &&
+	    plan->type > TUTTI_F64) /* the windows of integers are always wide */
+		bytes /= wide_scale(plan->type);
+	return MAX(bytes - bytes % element, element);
+}
+
+void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, size_t extent)
+{
+	/* No window is smaller than this, so a tiny operation is spared the divisions. */
+	bool tiny = extent <= WINDOW_MOST_BYTES / 2 / WORLD_SIZE_MAX && !plan->pairwise;
+
+	if (!plan->forced)
+		plan->algorithm = choose_algorithm(plan, group, kind, extent);
+	plan->window = tiny ? extent : window_bytes(plan, group, kind, extent);
+	plan->windows = extent <= plan->window ? 1 : (extent - 1) / plan->window + 1;
+}
+
+/* Describes the one step of a direct algorithm, so that the fast path sends the same frames. */
+static void plan_fast_path(struct cached_plan *cached, const tutti_group *group)
+{
+	const struct plan *plan = &cached->plan;
+	const struct shape *shape = &shapes[cached->key.kind];
+	size_t most = shape->reduces && group->size > 2 ? DIRECT_BYTES : FAST_PATH_BYTES;
+
+	cached->fast = group->one_host && group->size > 1 &&
+		       group->size <= plan->algorithm->direct_ranks && plan->windows == 1 &&
+		       cached->block_bytes <= most && !plan->staged && !plan->user;
+	if (!cached->fast)
+		return;
+
+	uint8_t all = (uint8_t)((1U << group->size) - 1), root = (uint8_t)(1U << plan->root);
+	uint8_t all_if_root = group->rank == plan->root ? all : 0;
+	cached->sends = !shape->rooted ? all : shape->out.root_only ? root : all_if_root;
+	cached->receives = !shape->rooted ? all : shape->out.root_only ? all_if_root : root;
+	cached->in_stride = shape->in.cut ? cached->block_bytes : 0;
+	cached->out_stride = shape->out.cut ? cached->block_bytes : 0;
+}
+
+static size_t side_bytes(const struct cached_plan *cached, const tutti_group *group,
+			 struct side_shape side)
+{
+	size_t blocks = side.cut ? (size_t)group->size : 1;
+
+	return side_is_needed(side, group->rank, cached->plan.root) ? cached->block_bytes * blocks
+								    : 0;
+}
+
+NOINLINE const struct cached_plan *plan_make(tutti_group *group, size_t slot, struct plan_key key)
+{
+	struct plan plan = {.divisor = 1};
+
+	if (!check_elements(&plan, group, &key) ||
+	    key.count > BUFFER_BYTES_MAX / WORLD_SIZE_MAX / plan.element)
+		return NULL;
+	if (!group->plans &&
+	    !(group->plans = memory_zalloc(1U << PLAN_BITS, sizeof(*group->plans))))
+		return NULL;
+
+	struct cached_plan *cached = &group->plans[slot];
+	cached->key = key;
+	cached->plan = plan;
+	cached->signature = plan_signature(&plan, key.kind, key.count);
+	cached->block_bytes = key.count * plan.element;
+	cached->in_bytes = side_bytes(cached, group, shapes[key.kind].in);
+	cached->out_bytes = side_bytes(cached, group, shapes[key.kind].out);
+	plan_choose(&cached->plan, group, key.kind, cached->block_bytes);
+	plan_fast_path(cached, group);
+	return cached;
+}

@@ -1,0 +1,31 @@
+/* Every public call describes itself in a request, which is submitted here and becomes an
+ * operation.
+ */
+#ifndef COLL_RUN_SUBMIT_H
+#define COLL_RUN_SUBMIT_H
+
+#include "coll/run/run.h"
+
+/* What a public call says. A form that needs more puts this first in a struct of its own. */
+struct request {
+	tutti_kind kind;
+	bool local; /* it is not in the call order of the group's collectives */
+	/* Checks the arguments and fills in the description. False after op_invalid or op_alloc. */
+	bool (*describe)(struct op *, const struct request *);
+	/* Optional: what must happen even if it is refused, or if there is no memory for it. */
+	void (*refused)(tutti_group *, const struct request *);
+	const tutti_options *options;
+};
+
+tutti_future *op_submit(tutti_group *group, const struct request *request);
+
+/* The same, for a caller that holds the lock. `devices` is what backend_is_present has said. `sent`
+ * is 0 unless the fast path has been tried, and then is as fast_collective has left it. */
+tutti_future *op_submit_locked(tutti_group *group, const struct request *request, bool devices,
+			       unsigned sent);
+
+/* Polls the loop up to `passes` times. It stops when the group has no pending collective, since any
+ * frame that it read beyond those would have to be copied and kept. */
+void group_work_off(tutti_group *group, int passes);
+
+#endif
