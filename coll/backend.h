@@ -37,8 +37,8 @@ struct backend {
 
 	/* The operation has ended. Calls op_release, now or when the device has let go of the
 	 * buffers. */
-	void (*detain)(struct op *op, tutti_status status, const char *message);
-	bool (*detains)(const struct op *op);
+	void (*release)(struct op *op, tutti_status status, const char *message);
+	bool (*is_releasing)(const struct op *op);
 
 	/* For a group or a world that has `device`, as it is freed. */
 	void (*forget)(tutti_group *group);

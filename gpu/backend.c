@@ -190,8 +190,8 @@ const struct backend cuda_backend = {
 	.begin_window = staging_begin_window,
 	.end_window = staging_end_window,
 	.post = staging_post,
-	.detain = device_op_end,
-	.detains = has_ended,
+	.release = device_op_end,
+	.is_releasing = has_ended,
 	.forget = close_group,
 	.stop = close_world,
 };

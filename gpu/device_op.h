@@ -111,7 +111,7 @@ void device_op_drop_hold(struct device_op *work);
 /* Attaches a new device_op to `op`. Returns NULL, with the thread's last error set, on failure. */
 struct device_op *device_op_new(struct op *op, struct device_world *world);
 
-/* The `detain` of coll/backend.h. */
+/* The `release` of coll/backend.h. */
 void device_op_end(struct op *op, tutti_status status, const char *message);
 
 #endif

@@ -177,7 +177,7 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 	if (op->after.future)
 		future_unlisten(&op->after);
 	if (op->device)
-		op_backend(op)->detain(op, status, message);
+		op_backend(op)->release(op, status, message);
 	else
 		finish(op, status, message);
 }
@@ -234,7 +234,7 @@ static void op_abort(tutti_future *future)
 {
 	struct op *op = (struct op *)future;
 
-	if ((op->device && op_backend(op)->detains(op)) || op_finish_if_due(op))
+	if ((op->device && op_backend(op)->is_releasing(op)) || op_finish_if_due(op))
 		return;
 	call_fail_here(&op->call, CAUSE_ABORTED, 0);
 	op_on_failed(&op->call.failed);

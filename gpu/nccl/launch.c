@@ -334,9 +334,9 @@ static co_result launch_run(struct device_op *work)
 
 /* Another rank has declined NCCL. A launch that has not started yet leaves the queues now, so that
  * it does not block later launches. */
-static void on_outvoted(struct task *task)
+static void on_conceded(struct task *task)
 {
-	struct nccl_launch *launch = OWNER(task, struct nccl_launch, outvoted);
+	struct nccl_launch *launch = OWNER(task, struct nccl_launch, conceded);
 
 	if (!launch->line)
 		leave_queues(launch);
@@ -387,7 +387,7 @@ static struct nccl_launch *launch_new(struct device_op *work, struct error *erro
 		.exchange = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
-	task_init(&launch->outvoted, on_outvoted);
+	task_init(&launch->conceded, on_conceded);
 	task_init(&launch->phase_change.task, on_phase);
 	list_init(&launch->phase_change.link);
 	return launch->device && translate(&launch->translation, work->op, error) ? launch : NULL;
@@ -420,7 +420,7 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 		return false;
 	work->negotiating = true;
 	work->launch->demanded = demanded;
-	op->call.outvoted = &work->launch->outvoted;
+	op->call.conceded = &work->launch->conceded;
 	list_append(&work->launch->group->uncommitted, &work->launch->in_group);
 	list_append(&work->world->launches, &work->launch->in_world);
 	return true;
@@ -451,7 +451,7 @@ static void launch_stop(struct device_op *work)
 	if (!launch)
 		return;
 	timer_stop(loop_of(launch), &launch->poll);
-	task_cancel(&launch->outvoted);
+	task_cancel(&launch->conceded);
 	task_cancel(&launch->kernel.task);
 	list_remove(&launch->in_communicator);
 

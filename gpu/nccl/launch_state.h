@@ -44,7 +44,7 @@ struct nccl_launch {
 	int64_t turn_came_at; /* when it became first in the world's queue */
 	struct timer poll;
 	struct waiter kernel;
-	struct task outvoted;
+	struct task conceded;
 	struct phase_listener phase_change;
 };
 

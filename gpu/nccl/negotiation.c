@@ -35,7 +35,7 @@ void negotiation_concede(struct call *call)
 	if (call->mailbox)
 		decline_arrivals(call);
 	context_spread(call->context, &frame, NULL);
-	task_schedule(call->context->net->loop, call->outvoted);
+	task_schedule(call->context->net->loop, call->conceded);
 }
 
 void negotiation_withdraw(struct call *call)

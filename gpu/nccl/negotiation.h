@@ -14,7 +14,7 @@
 /* The steps of a negotiation's messages start here, far from the first steps of an algorithm. */
 #define NEGOTIATION_STEP 0x80000000U
 
-/* Schedules call->outvoted. Harmless without the bit. */
+/* Schedules call->conceded. Harmless without the bit. */
 void negotiation_concede(struct call *call);
 /* Cancels the messages of a call that has conceded, before it posts others. */
 void negotiation_withdraw(struct call *call);
