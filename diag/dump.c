@@ -1,6 +1,7 @@
 /* The dump: what is pending and whom it waits for, and what has ended lately. */
+#include "diag/dump.h"
+
 #include "coll/run/accounting.h"
-#include "diag/observe.h"
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
 #include "runtime/base/units.h"

@@ -1,6 +1,8 @@
 /* Starts and stops what lets a world be seen, and reads its counters. */
 #include "diag/observe.h"
 
+#include "diag/dump.h"
+#include "diag/status.h"
 #include "diag/trace.h"
 #include "diag/trace_file.h"
 #include "net/transport/tcp/tcp_link.h"

@@ -9,7 +9,9 @@
  *   wait RANK FIRM                    for that world rank: 1 for a call, 0 for data under way
  *   peer RANK STATE CALLED PID HOST   an enum presence, and the last collective of the world
  *                                     that the rank is known to have called */
-#include "diag/observe.h"
+#include "diag/status.h"
+
+#include "diag/dump.h"
 #include "net/fault/stragglers.h"
 #include "runtime/loop/loop.h"
 
