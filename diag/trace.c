@@ -9,13 +9,13 @@
 
 #include "coll/group/world.h"
 #include "diag/trace_events.h"
+#include "runtime/base/thread.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -257,19 +257,6 @@ static void name_file(const struct net *net, char path[PATH_MAX])
 		       net_job(net));
 }
 
-/* Returns 0 or an errno. The thread must not receive the application's signals. */
-static int start_thread(struct trace *trace)
-{
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-
-	int code = pthread_create(&trace->thread, NULL, thread_main, trace);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return code;
-}
-
 struct trace *trace_open(const struct net *net, struct error *error)
 {
 	const struct endpoint *endpoint = &net->endpoints[net->rank];
@@ -284,7 +271,7 @@ struct trace *trace_open(const struct net *net, struct error *error)
 		code = trace->writer.error = trace_file_open(&trace->writer.file, path);
 		/* Under `ulimit -f` the job goes on, as it does when the file fills up later. */
 		if (!code || code == EFBIG)
-			code = start_thread(trace);
+			code = thread_create(&trace->thread, thread_main, trace);
 		if (code)
 			trace_file_close(&trace->writer.file);
 	}

@@ -2,11 +2,11 @@
  * ties a single-issuer ring to the thread that creates it. */
 #include "runtime/lifecycle.h"
 
+#include "runtime/base/thread.h"
 #include "runtime/embed.h"
 #include "runtime/progress.h"
 
 #include <errno.h>
-#include <signal.h>
 
 struct thread_start {
 	tutti_runtime *runtime;
@@ -35,12 +35,8 @@ static void *thread_main(void *arg)
 static tutti_status start_thread(tutti_runtime *runtime, tutti_loop kind, struct error *error)
 {
 	struct thread_start start = {runtime, kind, error, TUTTI_PENDING};
-	sigset_t all, before;
+	int code = thread_create(&runtime->thread, thread_main, &start);
 
-	sigfillset(&all); /* The application's signals must not be delivered to this thread. */
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int code = pthread_create(&runtime->thread, NULL, thread_main, &start);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (code)
 		return error_system(error, code, "cannot start the progress thread");
 

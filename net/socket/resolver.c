@@ -5,9 +5,9 @@
 #include "runtime/base/memory.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/base/text.h"
+#include "runtime/base/thread.h"
 
 #include <netdb.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -111,7 +111,6 @@ static void on_failure(struct timer *timer)
 
 static bool start_thread(struct resolver *resolver, struct lookup *lookup)
 {
-	sigset_t all, before;
 	int ends[2];
 
 	standard_files_reserve();
@@ -120,11 +119,8 @@ static bool start_thread(struct resolver *resolver, struct lookup *lookup)
 	lookup->fd = ends[1];
 
 	int code = watch_start(resolver->loop, &resolver->answer, ends[0], POLLIN, on_answer);
-	sigfillset(&all); /* the application's signals are not for this thread */
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	if (!code)
-		code = pthread_create(&resolver->thread, NULL, look_up, lookup);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+		code = thread_create(&resolver->thread, look_up, lookup);
 	if (code) {
 		watch_stop(resolver->loop, &resolver->answer);
 		close(ends[0]);

@@ -6,10 +6,10 @@
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
 #include "net/wire/version.h"
+#include "runtime/base/thread.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <string.h>
 
 enum {
@@ -58,7 +58,6 @@ static tutti_status start_server_thread(struct server_thread *host, const struct
 					struct error *error)
 {
 	union address address;
-	sigset_t all, before;
 
 	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
 	    !address_is_loopback(&address))
@@ -75,10 +74,7 @@ static tutti_status start_server_thread(struct server_thread *host, const struct
 	if (code)
 		return error_system(error, code, "the store cannot listen on %s",
 				    address_text(&address).text);
-	sigfillset(&all); /* the application's signals are not for this thread */
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&host->thread, NULL, serve, host);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	code = thread_create(&host->thread, serve, host);
 	host->runs = code == 0;
 	return code ? error_system(error, code, "cannot start the store's thread") : TUTTI_OK;
 }
