@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 class Turns:
-    """The turns of tools/bench/stage.c. Each size is measured in a single one."""
+    """The turns of tools/bench/fairness.c. Each size is measured in a single one."""
 
     def __init__(self, path: str | None) -> None:
         self.line = socket.socket(socket.AF_UNIX) if path else None

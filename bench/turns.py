@@ -1,7 +1,7 @@
 """Runs several programs at once, of which only one measures at any time, for a few milliseconds.
 
 Each rank connects to a socket, sends a byte when it pauses, and goes on when it gets one: see
-tools/bench/stage.c. A program that has finished a size waits until all have.
+tools/bench/fairness.c. A program that has finished a size waits until all have.
 """
 
 import contextlib

@@ -32,7 +32,8 @@ target_compile_definitions(tutti_harness PUBLIC TUTTI_BUILD_DIR="${PROJECT_BINAR
 
 # The parts of the command that tests call directly.
 set(tools ${PROJECT_SOURCE_DIR}/tools)
-file(GLOB parts CONFIGURE_DEPENDS ${tools}/bench/*.c ${tools}/options.c ${tools}/run/cores.c)
+file(GLOB parts CONFIGURE_DEPENDS ${tools}/bench/*.c ${tools}/options.c ${tools}/proc.c
+	${tools}/run/cores.c)
 list(REMOVE_ITEM parts ${tools}/bench/command.c)
 
 add_executable(tutti_tests ${sources} ${parts})

@@ -2,7 +2,7 @@
 #ifndef TOOLS_COMMANDS_H
 #define TOOLS_COMMANDS_H
 
-#define RANKS_MAX 1024 /* that a command starts */
+#define RANKS_MAX 1024 /* the most ranks that a command starts */
 
 int run_main(int argc, char **argv);
 int bench_main(int argc, char **argv);

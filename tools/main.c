@@ -43,7 +43,8 @@ static int dispatch(int argc, char **argv)
 			      argv[0][0] == '-' ? "option" : "command", argv[0]);
 }
 
-/* Keeps pipes, sockets and reports off the numbers of standard files that are closed. */
+/* Opens /dev/null on each standard descriptor that is closed, so that no pipe, socket or report
+ * file gets its number. */
 static void open_standard_files(void)
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

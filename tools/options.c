@@ -1,8 +1,11 @@
-/* The option parser: reads values by kind, and makes help and complaints from the same table. */
+/* Parses options with getopt_long, and makes help and error messages from the same table. */
 #include "tools/options.h"
 
+#include "tools/number.h"
+
+#include <assert.h>
 #include <ctype.h>
-#include <errno.h>
+#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,26 +16,32 @@
 #define HELP_WIDTH 80
 #define VALUE_MAX 64 /* bytes in a number, size or choice, with its terminator */
 #define PHRASE_MAX 1024
+#define OPTIONS_MAX 64 /* in one command, including --help */
+#define LONG_KEY 256   /* getopt_long returns this plus the index of a long option */
 
 static const char size_units[] = "KMGT";
 static const struct option_spec help_option = {
 	.name = "help", .letter = 'h', .kind = OPTION_FLAG, .help = "Show this help"};
 
-/* Values. Each reader gets trimmed text, and writes the field only if it accepts. */
+/* Readers of values. Each gets trimmed text, and writes the field only if the text is valid. */
 
 static bool read_int(const struct option_spec *option, const char *text, void *field)
 {
-	char *end;
+	int64_t sign = *text == '-' ? -1 : 1;
+	uint64_t magnitude;
 
-	errno = 0;
-	long long value = strtoll(text, &end, 10);
-	if (errno || end == text || *end || value < option->min || value > option->max)
+	text += *text == '-' || *text == '+';
+	if (!scan_number(&text, INT64_MAX, &magnitude) || *text)
+		return false;
+
+	int64_t value = sign * (int64_t)magnitude;
+	if (value < option->min || value > option->max)
 		return false;
 	*(int *)field = (int)value;
 	return true;
 }
 
-/* The bytes in a unit such as "", "B", "k", "KB" or "KiB"; 0 for anything else. */
+/* Returns the bytes in a unit such as "", "B", "k", "KB" or "KiB", or 0 for any other text. */
 static uint64_t unit_bytes(const char *unit)
 {
 	if (!*unit || !strcasecmp(unit, "b"))
@@ -69,7 +78,7 @@ static bool read_choice(const struct option_spec *option, const char *text, void
 	return false;
 }
 
-/* What each kind accepts, in words. */
+/* These functions describe the values that each kind accepts. */
 
 static void explain_int(const struct option_spec *option, char phrase[PHRASE_MAX])
 {
@@ -181,25 +190,62 @@ int options_refuse(const struct command_spec *command, const char *format, ...)
 
 /* Parsing */
 
-/* Whether `word` names the option; if so, *value is the value attached to it, or NULL. */
-static bool names(const char *word, const struct option_spec *option, const char **value)
+/* A command's options in the forms that getopt_long takes. */
+struct getopt_tables {
+	const struct option_spec *by_key[LONG_KEY + OPTIONS_MAX];
+	struct option longs[OPTIONS_MAX + 1];
+	char letters[2 * OPTIONS_MAX + 3];
+	int count;
+};
+
+/* A long flag is declared with an optional value, so that `store` can refuse the value by name. */
+static void add_option(struct getopt_tables *tables, const struct option_spec *option)
 {
-	if (word[1] != '-') {
-		*value = word[2] ? word + 2 + (word[2] == '=') : NULL;
-		return word[1] == option->letter;
-	}
-	size_t length = strcspn(word + 2, "=");
-	*value = word[2 + length] ? word + 3 + length : NULL;
-	return length == strlen(option->name) && !strncasecmp(word + 2, option->name, length);
+	bool is_flag = option->kind == OPTION_FLAG;
+	int key = LONG_KEY + tables->count;
+
+	assert(tables->count < OPTIONS_MAX);
+	tables->by_key[key] = option;
+	tables->longs[tables->count++] = (struct option){
+		option->name, is_flag ? optional_argument : required_argument, NULL, key};
+	if (!option->letter)
+		return;
+	tables->by_key[(unsigned char)option->letter] = option;
+	sprintf(strchr(tables->letters, '\0'), is_flag ? "%c" : "%c:", option->letter);
 }
 
-static const struct option_spec *find(const struct command_spec *command, const char *word,
-				      const char **value)
+/* getopt_long distinguishes letter case and accepts abbreviations, and this parser does neither. So
+ * this function writes a long option into `exact` as the table spells it, up to its '='. Returns
+ * false if the table has no such name. */
+static bool spell_exactly(const struct getopt_tables *tables, const char *word,
+			  char exact[VALUE_MAX])
 {
-	for (const struct option_spec *option = command->options; option->name; option++)
-		if (names(word, option, value))
-			return option;
-	return names(word, &help_option, value) ? &help_option : NULL;
+	size_t length = strcspn(word + 2, "=");
+
+	for (const struct option *at = tables->longs; at->name; at++)
+		if (strlen(at->name) == length && !strncasecmp(word + 2, at->name, length))
+			return snprintf(exact, VALUE_MAX, "--%s%.1s", at->name, word + 2 + length);
+	return false;
+}
+
+/* Calls getopt_long for the word at argv[at], and returns the option's key, '?' or -1. Sets *value,
+ * to NULL if the option has none. */
+static int next_option(const struct getopt_tables *tables, int argc, char **argv, int at,
+		       const char **value)
+{
+	char *word = argv[at], exact[VALUE_MAX];
+	bool is_long = !strncmp(word, "--", 2) && word[2];
+
+	if (is_long && !spell_exactly(tables, word, exact))
+		return '?';
+	argv[at] = is_long ? exact : word;
+	int key = getopt_long(argc, argv, tables->letters, tables->longs, NULL);
+	argv[at] = word;
+
+	/* The value of "--name=value" and of "-x=value" starts after the '='. */
+	bool attached = optarg && optind == at + 1;
+	*value = attached && (is_long || *optarg == '=') ? strchr(word, '=') + 1 : optarg;
+	return key == ':' ? optopt : key;
 }
 
 static bool trim(const char *text, char trimmed[VALUE_MAX])
@@ -244,21 +290,29 @@ static struct parsed_options stop(int exit_status)
 struct parsed_options options_parse(const struct command_spec *command, int argc, char **argv,
 				    void *settings)
 {
+	/* '+' stops at the first operand, and ':' leaves the error messages to this file. */
+	struct getopt_tables tables = {.letters = "+:"};
 	int next = 1;
 
-	while (next < argc && argv[next][0] == '-' && argv[next][1]) {
-		const char *word = argv[next++], *value;
-		if (!strcmp(word, "--"))
+	for (const struct option_spec *option = command->options; option->name; option++)
+		add_option(&tables, option);
+	add_option(&tables, &help_option);
+	for (optind = 0; next < argc; next = optind) { /* 0 resets getopt_long */
+		const char *value = NULL;
+		int key = next_option(&tables, argc, argv, next, &value);
+
+		if (key < 0) {
+			next = optind;
 			break;
-		const struct option_spec *option = find(command, word, &value);
+		}
+
+		const struct option_spec *option = tables.by_key[key];
 		if (!option)
-			return stop(options_refuse(command, "unknown option '%.80s'", word));
+			return stop(options_refuse(command, "unknown option '%.80s'", argv[next]));
 		if (option == &help_option) {
 			print_help(command);
 			return stop(EXIT_SUCCESS);
 		}
-		if (!value && option->kind != OPTION_FLAG && next < argc)
-			value = argv[next++];
 		if (store(command, option, value, (char *)settings + option->offset))
 			return stop(EXIT_USAGE);
 	}

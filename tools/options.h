@@ -11,7 +11,7 @@
 
 #define EXIT_USAGE 2 /* the exit status for a bad command line */
 
-/* Each kind names the type of the field that it fills. */
+/* The kind of an option determines the type of the field that it fills. */
 enum option_kind {
 	OPTION_FLAG,   /* bool, set to true */
 	OPTION_INT,    /* int, from min to max */
@@ -26,7 +26,7 @@ struct option_spec {
 	enum option_kind kind;
 	size_t offset;     /* of the field in the command's settings */
 	const char *value; /* what the help calls the value, such as "N" */
-	const char *help;  /* says the default too; the choices are appended, and lines wrapped */
+	const char *help;  /* includes the default; the parser appends the choices */
 	int64_t min, max;
 	const char *const *choices; /* ends with NULL */
 };
@@ -35,13 +35,13 @@ struct command_spec {
 	const char *name;     /* as typed: "tutti run" */
 	const char *operands; /* for the usage line: "PROGRAM [ARGUMENT...]"; NULL refuses any */
 	const char *about;    /* printed before the options, as it is; ends with a newline */
-	const char *notes;    /* likewise after them, or NULL */
+	const char *notes;    /* printed after the options, or NULL */
 	const struct option_spec *options;
 };
 
 struct parsed_options {
-	bool proceed;    /* false once help or a complaint has been printed */
-	int exit_status; /* for that case: 0 after help, else EXIT_USAGE */
+	bool proceed;    /* false if help or an error has been printed */
+	int exit_status; /* if so, 0 after help and EXIT_USAGE after an error */
 	char **operands; /* the rest of argv, which ends with NULL */
 };
 
@@ -49,8 +49,7 @@ struct parsed_options {
 struct parsed_options options_parse(const struct command_spec *command, int argc, char **argv,
 				    void *settings);
 
-/* Complains on stderr in the parser's manner, for rules that the table cannot say. Returns
- * EXIT_USAGE. */
+/* Prints a usage error on stderr, for a rule that the table cannot express. Returns EXIT_USAGE. */
 int options_refuse(const struct command_spec *command, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

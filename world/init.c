@@ -59,7 +59,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 {
 	if (observe_start(world, error) != TUTTI_OK)
 		return error->status;
-	if (!group_seat(world->group, world->net.world)) {
+	if (!group_set_context(world->group, world->net.world)) {
 		observe_stop(world);
 		return error_system(error, ENOMEM, "init failed");
 	}

@@ -22,7 +22,7 @@ static void on_end(struct op *op, tutti_status status)
 	const struct making *making = op->state;
 
 	if (status != TUTTI_OK && op->call.sequence && !making->made)
-		context_forgo(&op->group->world->net, id_of_collective(op));
+		context_decline(&op->group->world->net, id_of_collective(op));
 	*making->out = making->made;
 }
 

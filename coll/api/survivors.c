@@ -19,7 +19,7 @@ static void prepare_vote(struct tally *vote, const tutti_group *group, tutti_kin
 
 	*vote = (struct tally){.called = {agrees ? group->rank : -1, agrees ? -1 : group->rank},
 			       .spoiler = -1,
-			       .quitter = -1,
+			       .abandoned_by = -1,
 			       .needs_quorum = group->needs_quorum};
 }
 
@@ -63,8 +63,8 @@ static bool abide_by(struct op *op, const struct tally *outcome)
 			"majority of those that are not known to be dead; the others may be going "
 			"on",
 			left, group->size);
-	} else if (outcome->quitter >= 0) {
-		describe_rank(group, context_member(group->context, outcome->quitter), &who);
+	} else if (outcome->abandoned_by >= 0) {
+		describe_rank(group, context_member(group->context, outcome->abandoned_by), &who);
 		op_fail(op, TUTTI_ABORTED, CAUSE_ABORTED,
 			" was aborted by %s, which has stopped waiting for it; call it again",
 			who.text);

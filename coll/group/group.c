@@ -24,7 +24,7 @@ tutti_group *group_new_empty(struct world *world, const char *name, int64_t time
 	return group;
 }
 
-bool group_seat(tutti_group *group, struct context *context)
+bool group_set_context(tutti_group *group, struct context *context)
 {
 	group->hosts = hosts_new(context);
 	if (!group->hosts)
@@ -43,7 +43,7 @@ tutti_group *group_new(struct world *world, struct context *context, const char 
 {
 	tutti_group *group = group_new_empty(world, name, timeout_ms);
 
-	if (!group || group_seat(group, context))
+	if (!group || group_set_context(group, context))
 		return group;
 	group_free(group);
 	return NULL;

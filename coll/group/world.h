@@ -99,7 +99,7 @@ struct world {
 /* A group without ranks, or NULL. */
 tutti_group *group_new_empty(struct world *world, const char *name, int64_t timeout_ms);
 /* Both take over one use of the context, unless memory has run out. */
-bool group_seat(tutti_group *group, struct context *context);
+bool group_set_context(tutti_group *group, struct context *context);
 tutti_group *group_new(struct world *world, struct context *context, const char *name,
 		       int64_t timeout_ms);
 void group_free(tutti_group *group);

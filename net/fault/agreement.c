@@ -141,11 +141,11 @@ static void add_gone(const struct agreements *self, struct tally *into, const st
 }
 
 /* Records that `rank` abandoned its shrink. To tell the root, this rank acknowledges again. */
-static void note_quitter(struct agreements *self, struct tally *votes, int32_t rank)
+static void note_abandoned(struct agreements *self, struct tally *votes, int32_t rank)
 {
-	if (lowest(votes->quitter, rank) == votes->quitter)
+	if (lowest(votes->abandoned_by, rank) == votes->abandoned_by)
 		return;
-	votes->quitter = rank;
+	votes->abandoned_by = rank;
 	self->acknowledged_to = NOBODY;
 	task_schedule(self->context->net->loop, &self->task);
 }
@@ -155,7 +155,7 @@ static void merge(struct agreements *self, struct tally *into, const struct tall
 	for (int purpose = 0; purpose < PURPOSES; purpose++)
 		into->called[purpose] = lowest(into->called[purpose], from->called[purpose]);
 	into->spoiler = lowest(into->spoiler, from->spoiler);
-	note_quitter(self, into, from->quitter);
+	note_abandoned(self, into, from->abandoned_by);
 	into->dissent |= from->dissent;
 	into->needs_quorum |= from->needs_quorum;
 	into->lacks_quorum |= from->lacks_quorum;
@@ -210,7 +210,7 @@ static void round_free(struct round *round)
 static bool makes_group(const struct context *context, const struct tally *outcome)
 {
 	return outcome->called[FOR_AGREE] == NOBODY && outcome->spoiler == NOBODY &&
-	       outcome->quitter == NOBODY && !outcome->lacks_quorum &&
+	       outcome->abandoned_by == NOBODY && !outcome->lacks_quorum &&
 	       !tally_gone(outcome, context->rank);
 }
 
@@ -243,11 +243,11 @@ static void decide(struct agreements *self, const struct tally *outcome, int fro
 	conclude(self);
 }
 
-static void forgo_unclaimed(struct agreements *self)
+static void decline_unclaimed(struct agreements *self)
 {
 	if (self->unclaimed) {
 		self->unclaimed = false;
-		context_forgo(self->context->net, tally_group(self->context, self->decision));
+		context_decline(self->context->net, tally_group(self->context, self->decision));
 	}
 }
 
@@ -283,9 +283,10 @@ static void count_and_decide(struct agreements *self, const struct tally *votes,
 		return;
 	}
 	proposal->lacks_quorum = lacks;
-	proposal->quitter = votes->quitter != NOBODY && !tally_gone(proposal, votes->quitter)
-				    ? votes->quitter
-				    : NOBODY;
+	proposal->abandoned_by =
+		votes->abandoned_by != NOBODY && !tally_gone(proposal, votes->abandoned_by)
+			? votes->abandoned_by
+			: NOBODY;
 	decide(self, proposal, NOBODY);
 }
 
@@ -304,7 +305,7 @@ static void advance(struct task *task)
 		conclude(self);
 		return;
 	}
-	forgo_unclaimed(self);
+	decline_unclaimed(self);
 
 	struct tally *votes = votes_of(self);
 	int parent = parent_of(context), gone = note_gone(context, votes);
@@ -333,7 +334,7 @@ static void advance(struct task *task)
 static bool is_sound(const struct context *context, const struct tally *tally, int proposer)
 {
 	int32_t ranks[] = {tally->called[FOR_AGREE], tally->called[FOR_SHRINK], tally->spoiler,
-			   tally->quitter, proposer};
+			   tally->abandoned_by, proposer};
 
 	for (size_t i = 0; i < LENGTH(ranks); i++)
 		if (ranks[i] < NOBODY || ranks[i] >= context->size)
@@ -453,7 +454,7 @@ void agreement_leave(struct context *context, struct voter *voter)
 	round->voter = NULL;
 	voter->round = NULL;
 	if (round->shrinks)
-		note_quitter(context->agreements, round->vote, context->rank);
+		note_abandoned(context->agreements, round->vote, context->rank);
 }
 
 void agreement_blame(const struct context *context, uint32_t query, struct error_info *error_info)
@@ -494,7 +495,7 @@ void agreements_close(struct context *context)
 	memory_free(self->marks);
 	self->proposal = NULL;
 	self->marks = NULL;
-	forgo_unclaimed(self);
+	decline_unclaimed(self);
 }
 
 void agreements_free(struct context *context)

@@ -14,7 +14,7 @@ enum purpose {
 struct tally {
 	int32_t called[PURPOSES]; /* the lowest rank that called agree, and shrink */
 	int32_t spoiler;          /* the lowest rank that passed an invalid argument */
-	int32_t quitter;          /* the lowest rank that stopped waiting for its shrink */
+	int32_t abandoned_by;     /* the lowest rank that stopped waiting for its shrink */
 	uint8_t dissent;          /* the flag of some rank was false */
 	uint8_t needs_quorum;
 	uint8_t lacks_quorum; /* in a vote: an earlier agreement of the group had no quorum */

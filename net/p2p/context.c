@@ -175,7 +175,7 @@ void context_release(struct context *context)
 		context_close(context);
 }
 
-void context_forgo(struct net *net, uint64_t id)
+void context_decline(struct net *net, uint64_t id)
 {
 	struct context *context = find_or_make(net, id);
 

@@ -128,7 +128,7 @@ static inline uint64_t context_child(const struct context *parent, uint64_t iden
 
 /* Leaves a tombstone for a group that other ranks may have created, but this rank never will. Their
  * collectives on that group then fail when they probe this rank. */
-void context_forgo(struct net *net, uint64_t id);
+void context_decline(struct net *net, uint64_t id);
 
 static inline struct context *context_find(const struct net *net, uint64_t id)
 {

@@ -10,7 +10,7 @@ TestSuite(failure, .timeout = 300);
 static const size_t counts[] = {SMALL, MEDIUM, LARGE};
 
 /* Rank 3 calls only when all the others have seen the end of it. Their data may still reach it
- * ahead of the news. */
+ * ahead of the error. */
 static void abort_before_all_have_called(tutti_group *world)
 {
 	for (int i = 0; i < (int)LENGTH(counts); i++) {

@@ -109,7 +109,7 @@ Test(log, worlds_in_one_process_have_their_own_level_and_callback)
 	RUN(2, .raw = own_logs, .threads = true);
 }
 
-static void story_of_a_loss(void)
+static void log_a_loss(void)
 {
 	struct lines lines = {0};
 	tutti_group *world;
@@ -139,5 +139,5 @@ static void story_of_a_loss(void)
 
 Test(log, the_callback_hears_of_init_links_and_losses_in_place_of_stderr)
 {
-	RUN(2, .raw = story_of_a_loss, .modes = BOTH_TRANSPORTS | MODE_EPOLL);
+	RUN(2, .raw = log_a_loss, .modes = BOTH_TRANSPORTS | MODE_EPOLL);
 }

@@ -1,6 +1,8 @@
 /* Starts examples, and finds their ranks' processes. */
 #include "tests/examples/launch.h"
 
+#include "tools/proc.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,23 +48,11 @@ pid_t example_process(int rank)
 	return pid;
 }
 
-static bool is_stopped(pid_t pid)
-{
-	char text[512] = "";
-
-	snprintf(text, sizeof(text), "/proc/%d/stat", (int)pid);
-
-	FILE *stat = fopen(text, "r");
-	cr_assert(stat && fgets(text, sizeof(text), stat));
-	fclose(stat);
-	return strstr(text, ") T ");
-}
-
 void example_stop(int rank)
 {
 	pid_t pid = example_process(rank);
 
 	cr_assert_eq(kill(pid, SIGSTOP), 0);
-	while (!is_stopped(pid))
+	while (proc_state(pid, NULL) != 'T')
 		usleep(1000);
 }

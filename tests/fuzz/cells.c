@@ -5,18 +5,18 @@
 
 #include <unistd.h>
 
-static struct shm_link *link_of(const struct stage *stage, int rank)
+static struct shm_link *link_of(const struct fixture *fixture, int rank)
 {
-	return (struct shm_link *)stage->net->peers[rank]->link;
+	return (struct shm_link *)fixture->net->peers[rank]->link;
 }
 
 /* `at` is in the subject's mapping of the puppet's file. */
-static void poke(const struct stage *stage, int rank, const void *at, const void *bytes,
+static void poke(const struct fixture *fixture, int rank, const void *at, const void *bytes,
 		 size_t size)
 {
-	off_t offset = (const char *)at - (const char *)link_of(stage, rank)->theirs;
+	off_t offset = (const char *)at - (const char *)link_of(fixture, rank)->theirs;
 
-	CHECK_EQ(pwrite(stage->puppets[rank].file, bytes, size, offset), size);
+	CHECK_EQ(pwrite(fixture->puppets[rank].file, bytes, size, offset), size);
 }
 
 static uint16_t place_for(const struct move *move)
@@ -27,34 +27,34 @@ static uint16_t place_for(const struct move *move)
 	return move->manner == MANNER_LENT ? IN_HEAP : move->manner;
 }
 
-static void speak(struct stage *stage, int rank, const struct input *input)
+static void speak(struct fixture *fixture, int rank, const struct input *input)
 {
-	const struct shm_link *link = link_of(stage, rank);
+	const struct shm_link *link = link_of(fixture, rank);
 	const struct move *move = &input->move;
 	uint64_t position = move->number;
 
 	if (!link)
 		return;
 	if (move->action == MOVE_STALL) {
-		poke(stage, rank, &link->in->read, &position, sizeof(position));
+		poke(fixture, rank, &link->in->read, &position, sizeof(position));
 		return;
 	}
 
 	const struct cell *cell = cell_at(link->in, link->read);
 	struct cell head = {(uint32_t)link->read + 1, place_for(move), move->cancelled, {0}};
-	poke(stage, rank, cell, &head, sizeof(head));
-	poke(stage, rank, &cell->frame, input->bytes, move->size);
+	poke(fixture, rank, cell, &head, sizeof(head));
+	poke(fixture, rank, &cell->frame, input->bytes, move->size);
 }
 
-static void take_output(struct stage *stage, int rank)
+static void take_output(struct fixture *fixture, int rank)
 {
-	const struct shm_link *link = link_of(stage, rank);
+	const struct shm_link *link = link_of(fixture, rank);
 
 	if (link && link->in->read != link->written)
-		poke(stage, rank, &link->in->read, &link->written, sizeof(link->written));
+		poke(fixture, rank, &link->in->read, &link->written, sizeof(link->written));
 }
 
 void play(struct input *input)
 {
-	stage_play(input, TUTTI_TRANSPORT_SHM, speak, take_output);
+	fixture_play(input, TUTTI_TRANSPORT_SHM, speak, take_output);
 }

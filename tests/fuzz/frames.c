@@ -1,18 +1,18 @@
 /* Fuzzes the bytes that come through the TCP link while operations are pending. */
 #include "tests/fuzz/puppets.h"
 
-static void speak(struct stage *stage, int rank, const struct input *input)
+static void speak(struct fixture *fixture, int rank, const struct input *input)
 {
 	if (input->move.action == MOVE_SAY)
-		say(stage->puppets[rank].socket, input, stage->net->loop);
+		say(fixture->puppets[rank].socket, input, fixture->net->loop);
 }
 
-static void take_output(struct stage *stage, int rank)
+static void take_output(struct fixture *fixture, int rank)
 {
-	discard_input(stage->puppets[rank].socket);
+	discard_input(fixture->puppets[rank].socket);
 }
 
 void play(struct input *input)
 {
-	stage_play(input, TUTTI_TRANSPORT_TCP, speak, take_output);
+	fixture_play(input, TUTTI_TRANSPORT_TCP, speak, take_output);
 }

@@ -15,7 +15,7 @@ enum {
 };
 
 struct play {
-	struct stage stage;
+	struct fixture fixture;
 	struct net puppet; /* as much of one as a handshake reads */
 	struct handshake greetings[GREETINGS];
 	int listener;
@@ -46,7 +46,7 @@ static void end_connection(struct handshake *connection)
 /* Connects if need be, and reads the subject's latest hello. */
 static bool catch_up(struct play *play, struct handshake *connection, bool dials)
 {
-	const struct endpoint *endpoint = &play->stage.net->endpoints[dials ? SUBJECT : NEWCOMER];
+	const struct endpoint *endpoint = &play->fixture.net->endpoints[dials ? SUBJECT : NEWCOMER];
 
 	if (connection->socket < 0) {
 		int fd = dials ? listener_socket(endpoint, false) : socket_accept(play->listener);
@@ -56,7 +56,7 @@ static bool catch_up(struct play *play, struct handshake *connection, bool dials
 		CHECK_EQ(handshake_begin(connection, &play->puppet, fd, true, dials,
 					 endpoint->nonce),
 			 0);
-		settle(play->stage.net->loop);
+		settle(play->fixture.net->loop);
 	}
 	handshake_hear(connection, true);
 	return true;
@@ -68,7 +68,7 @@ static struct hello compose(struct play *play, struct handshake connection, cons
 	int ends[2];
 
 	play->puppet.rank = (int32_t)move->number;
-	play->puppet.client.secret = play->stage.net->client.secret;
+	play->puppet.client.secret = play->fixture.net->client.secret;
 	play->puppet.client.secret.block[0] ^= (move->manner & MANNER_WRONG_TOKEN) != 0;
 	play->has_used_token |= !(move->manner & MANNER_WRONG_TOKEN);
 	socket_pair(ends);
@@ -112,7 +112,7 @@ static void greet(struct play *play, struct handshake *connection, const struct 
 		bytes[i] ^= input->bytes[i];
 	if (cut)
 		send_with_files(connection->socket, (struct iovec){bytes, cut}, move->manner);
-	settle(play->stage.net->loop);
+	settle(play->fixture.net->loop);
 	send_with_files(connection->socket, (struct iovec){bytes + cut, sizeof(hello) - cut},
 			move->manner);
 	if (move->size > sizeof(hello))
@@ -128,12 +128,12 @@ static void make_move(struct play *play, const struct input *input)
 	if (move->action == MOVE_SAY && catch_up(play, connection, connection == play->greetings))
 		greet(play, connection, input);
 	else if (move->action == MOVE_BEGIN && !play->recv)
-		play->recv = tutti_recv(play->stage.world, NULL, 0, TUTTI_U8, NEWCOMER, 0, NULL);
+		play->recv = tutti_recv(play->fixture.world, NULL, 0, TUTTI_U8, NEWCOMER, 0, NULL);
 	else if (move->action == MOVE_HANG_UP)
 		end_connection(connection);
 	else if (move->action == MOVE_WAIT)
-		fire_next_timer(play->stage.net->loop);
-	settle(play->stage.net->loop);
+		fire_next_timer(play->fixture.net->loop);
+	settle(play->fixture.net->loop);
 }
 
 void play(struct input *input)
@@ -141,13 +141,13 @@ void play(struct input *input)
 	struct play play = {.puppet = {.size = PUPPETS_MAX},
 			    .greetings = {{.socket = -1, .file = -1}, {.socket = -1, .file = -1}}};
 
-	stage_open(&play.stage, PUPPETS_MAX, TUTTI_TRANSPORT_SHM);
-	play.listener = listener_socket(&play.stage.net->endpoints[NEWCOMER], true);
+	fixture_open(&play.fixture, PUPPETS_MAX, TUTTI_TRANSPORT_SHM);
+	play.listener = listener_socket(&play.fixture.net->endpoints[NEWCOMER], true);
 	CHECK(play.listener >= 0);
 	while (next_move(input))
 		make_move(&play, input);
 
-	const struct net *net = play.stage.net;
+	const struct net *net = play.fixture.net;
 	const struct peer *newcomer = net->peers[NEWCOMER];
 	CHECK_THAT(play.has_used_token ||
 			   (!(newcomer && newcomer->linked) && !net->dropped_out.cause),
@@ -157,5 +157,5 @@ void play(struct input *input)
 	hang_up(&play.listener);
 	tutti_abort(play.recv);
 	tutti_release(play.recv);
-	stage_close(&play.stage);
+	fixture_close(&play.fixture);
 }

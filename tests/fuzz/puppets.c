@@ -15,7 +15,7 @@ enum {
 
 static struct {
 	struct task task;
-	struct stage *stage;
+	struct fixture *fixture;
 } opening;
 
 int puppet_file(size_t bytes, bool sealed)
@@ -46,7 +46,7 @@ static void link_puppet(struct net *net, struct puppet *puppet, int rank)
 /* The endpoints name no address but the subject's own, and Unix sockets with a random name. */
 static void meet_puppets(struct task *task)
 {
-	struct net *net = opening.stage->net;
+	struct net *net = opening.fixture->net;
 	struct endpoint *endpoints = memory_zalloc((size_t)net->size, sizeof(*endpoints)), own;
 	struct neighbours walk = {0};
 	union address loopback;
@@ -62,7 +62,7 @@ static void meet_puppets(struct task *task)
 	net->client.rank = SUBJECT;
 	net->client.done(&net->client, endpoints, NULL);
 	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;)
-		link_puppet(net, &opening.stage->puppets[rank], rank);
+		link_puppet(net, &opening.fixture->puppets[rank], rank);
 }
 
 __typeof__(rendezvous_start) __wrap_rendezvous_start;
@@ -72,7 +72,7 @@ struct rendezvous *__wrap_rendezvous_start(struct loop *loop, const struct setti
 					   int64_t deadline, struct rendezvous_client *client)
 {
 	(void)settings, (void)deadline;
-	opening.stage->net = OWNER(client, struct net, client);
+	opening.fixture->net = OWNER(client, struct net, client);
 	task_init(&opening.task, meet_puppets);
 	task_schedule(loop, &opening.task);
 	return (struct rendezvous *)&opening;
@@ -83,7 +83,7 @@ void __wrap_rendezvous_free(struct rendezvous *rendezvous)
 	(void)rendezvous;
 }
 
-void stage_open(struct stage *stage, int size, tutti_transport transport)
+void fixture_open(struct fixture *fixture, int size, tutti_transport transport)
 {
 	const tutti_config *config =
 		TUTTI_CONFIG(.rank = SUBJECT, .world_size = size, .master_addr = "127.0.0.1",
@@ -91,54 +91,54 @@ void stage_open(struct stage *stage, int size, tutti_transport transport)
 			     .progress = TUTTI_PROGRESS_CALLER, .token = "the job's token");
 
 	for (int rank = 0; rank < PUPPETS_MAX; rank++)
-		stage->puppets[rank] = (struct puppet){.socket = -1, .file = -1};
-	opening.stage = stage;
-	CHECK_EQ(tutti_init(config, &stage->world), TUTTI_OK);
-	CHECK_EQ(tutti_rank(stage->world), SUBJECT);
+		fixture->puppets[rank] = (struct puppet){.socket = -1, .file = -1};
+	opening.fixture = fixture;
+	CHECK_EQ(tutti_init(config, &fixture->world), TUTTI_OK);
+	CHECK_EQ(tutti_rank(fixture->world), SUBJECT);
 }
 
-void stage_close(struct stage *stage)
+void fixture_close(struct fixture *fixture)
 {
 	for (int rank = 0; rank < PUPPETS_MAX; rank++) {
-		hang_up(&stage->puppets[rank].socket);
-		hang_up(&stage->puppets[rank].file);
+		hang_up(&fixture->puppets[rank].socket);
+		hang_up(&fixture->puppets[rank].file);
 	}
-	settle(stage->net->loop);
-	CHECK_EQ(tutti_finalize(stage->world), TUTTI_OK);
+	settle(fixture->net->loop);
+	CHECK_EQ(tutti_finalize(fixture->world), TUTTI_OK);
 }
 
-void stage_play(struct input *input, tutti_transport transport,
-		void (*speak)(struct stage *, int rank, const struct input *),
-		void (*listen)(struct stage *, int rank))
+void fixture_play(struct input *input, tutti_transport transport,
+		  void (*speak)(struct fixture *, int rank, const struct input *),
+		  void (*listen)(struct fixture *, int rank))
 {
 	const struct move *move = &input->move;
 	struct act acts[ACTS_AT_ONCE] = {0};
-	struct stage stage;
+	struct fixture fixture;
 	size_t begun = 0;
 
-	stage_open(&stage, ACT_RANKS, transport);
+	fixture_open(&fixture, ACT_RANKS, transport);
 	while (next_move(input)) {
 		int rank = move->who & 2; /* either neighbour of the subject */
 
 		if (move->action == MOVE_BEGIN && begun < ACTS_AT_ONCE)
-			act_begin(&acts[begun++], stage.world, move->number);
+			act_begin(&acts[begun++], fixture.world, move->number);
 		else if (move->action == MOVE_ABORT)
 			tutti_abort(
 				acts[move->who % ACTS_AT_ONCE].futures[move->number % ACT_FUTURES]);
 		else if (move->action == MOVE_HANG_UP)
-			hang_up(&stage.puppets[rank].socket);
+			hang_up(&fixture.puppets[rank].socket);
 		else if (move->action == MOVE_WAIT)
-			fire_next_timer(stage.net->loop);
+			fire_next_timer(fixture.net->loop);
 		else if (move->action != MOVE_BEGIN)
-			speak(&stage, rank, input);
-		stage.puppets[rank].stalled |= move->action == MOVE_STALL;
-		settle(stage.net->loop);
+			speak(&fixture, rank, input);
+		fixture.puppets[rank].stalled |= move->action == MOVE_STALL;
+		settle(fixture.net->loop);
 		for (rank = 0; rank < ACT_RANKS; rank += 2)
-			if (!stage.puppets[rank].stalled)
-				listen(&stage, rank);
-		settle(stage.net->loop);
+			if (!fixture.puppets[rank].stalled)
+				listen(&fixture, rank);
+		settle(fixture.net->loop);
 	}
 	for (size_t i = 0; i < begun; i++)
 		act_end(&acts[i]);
-	stage_close(&stage);
+	fixture_close(&fixture);
 }

@@ -11,7 +11,7 @@ enum {
 	PUPPET_FILE_BYTES = 8 << 20,
 };
 
-struct stage {
+struct fixture {
 	tutti_group *world;
 	struct net *net;
 	struct puppet {
@@ -24,13 +24,13 @@ struct stage {
 int puppet_file(size_t bytes, bool sealed);
 
 /* Runs tutti_init without a rendezvous. Links to the subject's neighbours are open afterwards. */
-void stage_open(struct stage *stage, int size, tutti_transport transport);
-void stage_close(struct stage *stage);
+void fixture_open(struct fixture *fixture, int size, tutti_transport transport);
+void fixture_close(struct fixture *fixture);
 
-/* Plays the input on a stage of ACT_RANKS. `speak` makes a puppet's move of MOVE_SAY or MOVE_STALL,
- * and `listen` has it take what the subject has sent. */
-void stage_play(struct input *input, tutti_transport transport,
-		void (*speak)(struct stage *, int rank, const struct input *),
-		void (*listen)(struct stage *, int rank));
+/* Plays the input on a fixture of ACT_RANKS. `speak` makes a puppet's move of MOVE_SAY or
+ * MOVE_STALL, and `listen` has it take what the subject has sent. */
+void fixture_play(struct input *input, tutti_transport transport,
+		  void (*speak)(struct fixture *, int rank, const struct input *),
+		  void (*listen)(struct fixture *, int rank));
 
 #endif

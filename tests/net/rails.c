@@ -173,7 +173,7 @@ static void pull_one_cable(void)
 }
 
 /* The last rank finds the silence first, and so is the one that could blame the others. */
-static void be_impatient(void)
+static void shorten_timeout(void)
 {
 	list_interfaces();
 	setenv("TUTTI_HOST_TIMEOUT", this_rank() == job_size() - 1 ? "2s" : "6s", 1);
@@ -189,7 +189,7 @@ Test(rails, a_host_that_loses_one_of_its_networks_drops_out_and_takes_nobody_wit
 {
 	cluster_new(3, 2);
 	lists[0] = "eth0,eth1";
-	cluster_prepare = be_impatient;
+	cluster_prepare = shorten_timeout;
 	for (pulled = 1; pulled >= !full_run(); pulled--) {
 		on_host(SWITCHES, "ip link set h2n1 up");
 		RUN_ON("abc", survive_a_pulled_cable);

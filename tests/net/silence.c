@@ -147,7 +147,7 @@ static void wait_for_acknowledgements(void)
 	}
 }
 
-/* Nobody drives until the kernel has given up, so that it is a send which gets the news. */
+/* Nobody drives until the kernel has given up, so that it is a send which gets the error. */
 static void send_after_the_silence(tutti_group *world)
 {
 	sign_in();

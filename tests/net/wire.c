@@ -106,7 +106,7 @@ static void describe_frames(void)
 	VALUE(EAGER_COLLECTIVE_BYTES);
 }
 
-static void describe_news(void)
+static void describe_errors(void)
 {
 	STRUCT(error_info, FIELD(cause), FIELD(rank), FIELD(code), FIELD(late_count), FIELD(key),
 	       FIELD(late), FIELD(late[0].rank), FIELD(late[0].how), FIELD(sides));
@@ -121,7 +121,7 @@ static void describe_news(void)
 	VALUE(LATE_SLOW), VALUE(LATENESSES);
 	STRUCT(query_answer, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
 	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(spoiler),
-	       FIELD(quitter), FIELD(dissent), FIELD(needs_quorum), FIELD(lacks_quorum),
+	       FIELD(abandoned_by), FIELD(dissent), FIELD(needs_quorum), FIELD(lacks_quorum),
 	       FIELD(number), AT(gone));
 	LINE("agreement_step"), VALUE(STEP_CALL), VALUE(STEP_VOTE), VALUE(STEP_PROPOSE);
 	VALUE(STEP_ACKNOWLEDGE), VALUE(STEP_DECIDE), VALUE(STEPS);
@@ -170,7 +170,7 @@ static void describe_wire(void)
 	describe_bootstrap();
 	describe_links();
 	describe_frames();
-	describe_news();
+	describe_errors();
 	describe_workers();
 	describe_choices();
 	describe_public_enums();

@@ -95,7 +95,7 @@ static size_t wrong_elements(struct bench_plan plan, enum bench_id id, enum faul
 	struct bench_result result;
 
 	arm(fault, call);
-	cr_assert(c && bench_measure(c, &BENCH_NO_STAGE, &result));
+	cr_assert(c && bench_measure(c, &BENCH_NO_FAIRNESS, &result));
 	cr_assert_eq(result.iterations, plan.iterations);
 	bench_case_close(c);
 	return result.wrong;

@@ -46,7 +46,7 @@ static void one_is_late(tutti_group *world)
 	tutti_future *second = sum(world);
 	if (this_rank() == 0) {
 		names_one_rank(AWAIT_REPORT(
-			PATIENTLY, "Job *: 4 ranks, 4 on this host",
+			LONG_TIMEOUT, "Job *: 4 ranks, 4 on this host",
 			"  rank 0 (*) has work pending, and no thread blocked",
 			"  rank 1 (*) is blocked in a wait", "  rank 2 (*) is blocked in a wait",
 			"allreduce #2 on group 'world' (1 i32, sum) has been pending for *, and "
@@ -71,7 +71,7 @@ static void one_does_not_vote(tutti_group *world)
 
 	if (this_rank() == 3)
 		names_one_rank(AWAIT_REPORT(
-			PATIENTLY, "rank 0 (*) is blocked", "rank 1 (*) is blocked",
+			LONG_TIMEOUT, "rank 0 (*) is blocked", "rank 1 (*) is blocked",
 			"rank 2 (*) is blocked",
 			"agree on group 'world' * for rank 3 (*), which has not called it",
 			"The others are waiting for rank 3 ("));
@@ -94,7 +94,7 @@ static void one_is_stopped(tutti_group *world)
 	if (this_rank() == 0) {
 		wait_until_stopped(2);
 		names_one_rank(AWAIT_REPORT(
-			PATIENTLY, "rank 1 (*) is blocked",
+			LONG_TIMEOUT, "rank 1 (*) is blocked",
 			"waits for rank 2 (*), which has not called it, or does not answer",
 			"The others are waiting for rank 2 (*), which is stopped"));
 
@@ -136,7 +136,7 @@ static void chain(tutti_group *world)
 	tutti_future *last = this_rank() == 0 ? NULL : sum(world);
 	if (this_rank() == 0) {
 		names_one_rank(AWAIT_REPORT(
-			PATIENTLY, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
+			LONG_TIMEOUT, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
 			"rank 3 (*) is blocked",
 			"barrier #1 on group 'pair' * for rank 0 (world rank 3, *), which has not",
 			"recv from rank 0 with tag 7 * for rank 0 (*), which has not sent it",
@@ -159,7 +159,7 @@ Test(doctor, follows_waits_through_subgroups_and_receives)
 static void *watch_deadlock(void *world)
 {
 	const char *report =
-		AWAIT_REPORT(PATIENTLY, "rank 2 (*) is blocked",
+		AWAIT_REPORT(LONG_TIMEOUT, "rank 2 (*) is blocked",
 			     "The waits go in a circle, through rank 0, rank 1: a deadlock");
 
 	CHECK_THAT(!strstr(report, "others are waiting"), "%s", report);
@@ -187,13 +187,13 @@ Test(doctor, finds_a_deadlock_and_leaves_out_those_who_only_wait_for_it)
 	RUN(3, deadlock);
 }
 
-static void standing_receives(tutti_group *world)
+static void preposted_receives(tutti_group *world)
 {
 	for (int i = 0; i < 30; i++)
 		tutti_release(receive(world, (this_rank() + 1) % 3));
 	if (this_rank() == 0)
 		AWAIT_REPORT(
-			PATIENTLY, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
+			LONG_TIMEOUT, "rank 1 (*) is blocked", "rank 2 (*) is blocked",
 			"allreduce #1 * waits for rank 0",
 			"The others are waiting for rank 0 (*), which has work pending, and no");
 	CHECK_AWAIT(sum(world));
@@ -201,12 +201,12 @@ static void standing_receives(tutti_group *world)
 
 Test(doctor, is_not_misled_by_receives_that_are_always_pending)
 {
-	RUN(3, standing_receives);
+	RUN(3, preposted_receives);
 }
 
 static void *watch_promise(void *promise)
 {
-	AWAIT_REPORT(PATIENTLY, "rank 0 (*) has no operation pending, and waits for a promise");
+	AWAIT_REPORT(LONG_TIMEOUT, "rank 0 (*) has no operation pending, and waits for a promise");
 	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
 	return NULL;
 }
@@ -234,7 +234,7 @@ static void after_a_loss(tutti_group *world)
 		kill_rank(1);
 	CHECK_FAILS(sum(world), TUTTI_PEER_LOST, "");
 	wait_until_gone(1);
-	AWAIT_REPORT(PATIENTLY, "2 ranks, 1 on this host", "rank 1 (*) is lost",
+	AWAIT_REPORT(LONG_TIMEOUT, "2 ranks, 1 on this host", "rank 1 (*) is lost",
 		     "last to end: allreduce #1 *: peer lost");
 }
 
@@ -275,7 +275,7 @@ static void late_elsewhere(tutti_group *world)
 	tutti_future *second = sum(world);
 	if (this_rank() == 0) {
 		names_one_rank(AWAIT_REPORT(
-			PATIENTLY, "4 ranks, 2 on this host", "rank 1 (*) is blocked",
+			LONG_TIMEOUT, "4 ranks, 2 on this host", "rank 1 (*) is blocked",
 			"rank 2 (*) is on another host, and answers", "on group 'world': 2",
 			"on group 'world': 1",
 			"The others are waiting for rank 3 (*), which is on another host"));
@@ -297,7 +297,7 @@ static void two_jobs(tutti_group *world)
 	if (this_rank() == 0) {
 		CHECK_OK(tutti_init(TUTTI_CONFIG(.world_size = 1), &other));
 
-		const char *report = doctor_says((const char *const[]){PATIENTLY, NULL});
+		const char *report = doctor_says((const char *const[]){LONG_TIMEOUT, NULL});
 		CHECK_CONTAINS(report, "2 ranks, 2 on this host");
 		CHECK_CONTAINS(report, "1 rank, 1 on this host");
 		CHECK_EQ(occurrences(report, "No rank that answers is waiting for another.\n"), 2);

@@ -103,7 +103,7 @@ Test(doctor_paths, names_a_blocked_path_that_fails_init)
 	cr_assert(!report_has(visits[0].report, "blocked from"), "%s", visits[0].report);
 }
 
-static void be_impatient(void)
+static void shorten_timeout(void)
 {
 	setenv("TUTTI_TIMEOUT", "6s", 1);
 }
@@ -112,7 +112,7 @@ Test(doctor_paths, names_a_host_that_cannot_reach_rank_0)
 {
 	cluster_new(2, 1);
 	filter(0, "ip saddr 10.1.0.2 drop");
-	cluster_prepare = be_impatient;
+	cluster_prepare = shorten_timeout;
 	visit_all("ab");
 	assert_says(0, 1, "init *timed out*rank 1");
 	assert_says(1, 1, "init *10.1.0.1");

@@ -18,6 +18,6 @@ bool report_has(const char *report, const char *part);
 const char *await_report(const char *option, const char *const *parts);
 
 /* For a job in which every rank answers: load cannot make one seem silent. */
-#define PATIENTLY "--timeout=30000"
+#define LONG_TIMEOUT "--timeout=30000"
 
 #endif

@@ -18,7 +18,7 @@ enum {
 	BENCH_REDUCTIONS = TUTTI_BXOR + 1,
 };
 
-/* What can be measured: catalog.c. */
+/* catalog.c lists what can be measured. */
 
 enum bench_id {
 	BENCH_ALLREDUCE,
@@ -64,10 +64,10 @@ extern const size_t bench_type_bytes[BENCH_TYPES];
 extern const char *const bench_type_names[BENCH_TYPES + 1];
 extern const char *const bench_reductions[BENCH_REDUCTIONS + 1];
 
-/* What turns algorithm bandwidth into bus bandwidth, as nccl-tests defines it. */
+/* Returns the ratio of bus bandwidth to algorithm bandwidth, as nccl-tests defines it. */
 double bench_bus_factor(enum bench_id id, int ranks);
 
-/* What the user asked for: plan.c. */
+/* plan.c parses what the user asked for. */
 
 enum bench_measure {
 	BENCH_TIME,
@@ -88,7 +88,7 @@ struct bench_plan {
 	tutti_type type;
 	tutti_op op;
 	int root;
-	const char *algorithm; /* or NULL; as typed, until the library's spelling replaces it */
+	const char *algorithm; /* or NULL; replaced later by the library's spelling */
 	bool library_memory;
 	bool in_place;
 	size_t in_flight;
@@ -96,19 +96,21 @@ struct bench_plan {
 	size_t iterations; /* for each size; 0 to go by time_ms */
 	int64_t time_ms;   /* for each size; for BENCH_IDLE, how late the last rank is */
 	const char *json;  /* a path, "-" or NULL */
-	int ranks;         /* to start, or 0 when this process is a rank */
-	const char *turns; /* the socket at which they are handed out, or NULL */
-	int near_ns;       /* a cache line's longest round trip between near cores; 0: no probe */
+	int ranks;         /* how many to start, or 0 if this process is a rank */
+	const char *turns; /* the path of the socket that hands out turns, or NULL */
+	/* The longest round trip of a cache line at which two cores count as near. 0 turns the
+	 * probe off. */
+	int near_ns;
 };
 
 extern const struct command_spec bench_command;
 
 struct parsed_options bench_plan_parse(struct bench_plan *plan, int argc, char **argv);
 
-/* One operation at one size, with this rank's buffers: case.c. */
+/* case.c sets up a case: one operation at one size, with this rank's buffers. */
 
 enum {
-	BENCH_PERIOD = 1021 /* elements; a prime, so that a misplaced chunk shows */
+	BENCH_PERIOD = 1021 /* in elements; a prime, so that a misplaced chunk is detected */
 };
 
 /* Data repeats, so that writing it is a memcpy and checking it a memcmp. */
@@ -119,7 +121,7 @@ struct bench_pattern {
 	unsigned char result[BENCH_PERIOD * sizeof(uint64_t)];
 };
 
-/* A run of the output that comes from one place. */
+/* A range of the output that comes from one source. */
 struct bench_span {
 	size_t count;
 	size_t phase; /* where in the pattern it starts */
@@ -142,17 +144,17 @@ struct bench_case {
 	bool in_place;
 	struct bench_span *spans;
 	size_t span_count;
-	size_t turn; /* how often the inputs were written; it shifts the pattern */
+	size_t turn; /* counts the fills of the inputs, and shifts the pattern */
 	struct bench_pattern pattern;
 };
 
-/* A library under test. A function that fails has said why on standard error. */
+/* A library under test. A function that fails prints the reason on standard error. */
 struct bench_library {
 	const char *name;
 	int rank;
 	int size;
 	void *self;
-	/* Optional; called once for each case, untimed. False if the library cannot do it. */
+	/* Optional: called once for each case, untimed. False if the library cannot run it. */
 	bool (*prepare)(void *self, const struct bench_case *c);
 	/* Makes one call and returns when it is done. */
 	bool (*run)(void *self, const struct bench_case *c, const tutti_part *parts);
@@ -167,61 +169,65 @@ struct bench_library {
 	void (*free)(void *self, void *memory);
 };
 
-/* The bytes that a case really has when `bytes` are asked for: whole elements in every block. */
+/* Rounds the requested size so that every block has whole elements. */
 size_t bench_case_bytes(const struct bench_plan *plan, enum bench_id id, int ranks, size_t bytes);
 
-/* NULL after saying why. */
+/* Returns NULL after printing an error. */
 struct bench_case *bench_case_open(const struct bench_plan *plan,
 				   const struct bench_library *library, enum bench_id id,
 				   size_t bytes);
 void bench_case_close(struct bench_case *c);
 
-/* Writes new data into every input; counts the output elements that do not follow from it. */
+/* bench_case_fill writes new data into every input. bench_case_check counts the output elements
+ * that are wrong for that data. */
 void bench_case_fill(struct bench_case *c);
 size_t bench_case_check(const struct bench_case *c);
 
-/* The data itself: pattern.c. */
+/* pattern.c generates and checks the data. */
 
-/* Data to be moved: the result is the input. */
+/* Makes a pattern for an operation that only moves data, so that the result equals the input. */
 void bench_pattern_plain(struct bench_pattern *pattern, tutti_type type);
-/* This rank's operands, and their reduction over all ranks, which no order of steps can change. */
+/* Makes this rank's operands, and their reduction over all ranks, which is the same in any
+ * order. */
 void bench_pattern_reduced(struct bench_pattern *pattern, tutti_type type, tutti_op op, int rank,
 			   int ranks);
 void bench_pattern_write(const struct bench_pattern *pattern, void *to, size_t count, size_t phase);
 size_t bench_pattern_wrong(const struct bench_pattern *pattern, const void *at, size_t count,
 			   size_t phase);
 
-/* Turns, and the distance between cores: stage.c. */
+/* fairness.c takes turns with other benchmarks, and probes the distance between cores. */
 
-struct bench_stage {
-	int turns;                 /* a socket, or -1 */
-	struct bench_court *court; /* a page that both ranks map, or NULL */
-	uint64_t hits;
+struct bench_fairness {
+	int turns;                      /* a socket, or -1 */
+	struct bench_probe_page *probe; /* a page that both ranks map, or NULL */
+	uint64_t increments;
 };
 
-#define BENCH_NO_STAGE ((struct bench_stage){.turns = -1})
+#define BENCH_NO_FAIRNESS ((struct bench_fairness){.turns = -1})
 
-/* The byte that every rank sends when it gives up its turn. Any byte gives it the next. */
+/* Every rank sends one of these bytes to give up its turn. Any byte in reply starts its next
+ * turn. */
 enum bench_pause {
 	BENCH_BEFORE_CASE = 'c',
 	BENCH_WITHIN_CASE = 't',
 };
 
-/* It is closed even if it has not opened. */
-bool bench_stage_open(struct bench_stage *stage, const struct bench_plan *plan,
-		      const struct bench_library *library);
-void bench_stage_close(struct bench_stage *stage);
-bool bench_await_turn(const struct bench_stage *stage, enum bench_pause pause);
-/* Both ranks call it together. 0 without a probe. */
-double bench_round_trip_ns(struct bench_stage *stage, int rank);
+/* Call bench_fairness_close even if bench_fairness_open fails. */
+bool bench_fairness_open(struct bench_fairness *fairness, const struct bench_plan *plan,
+			 const struct bench_library *library);
+void bench_fairness_close(struct bench_fairness *fairness);
+bool bench_await_turn(const struct bench_fairness *fairness, enum bench_pause pause);
+/* Measures the round trip of a cache line. Both ranks call it together. Returns 0 if the probe is
+ * off. */
+double bench_round_trip_ns(struct bench_fairness *fairness, int rank);
 
-/* Opens another process's descriptor, if that is a memfd named "bench"; else -1. */
+/* Opens another process's descriptor. Returns -1 unless it is a memfd named "bench". */
 int bench_open_theirs(int pid, int fd);
 double bench_clock_us(clockid_t clock);
 
-/* Timing: measure.c. Times are for one call, and the slowest rank's. */
+/* measure.c does the timing. Each time is that of one call on the slowest rank. */
 
-/* Of the iterations before and after which the cores were equally far apart. */
+/* Statistics of the iterations in which the cores were near, or far, both before and after. */
 struct bench_share {
 	size_t iterations;
 	double time_us, low_us, high_us;
@@ -229,10 +235,10 @@ struct bench_share {
 
 struct bench_result {
 	size_t iterations;
-	size_t wrong;       /* elements, over all ranks and iterations, the warm-up too */
+	size_t wrong;       /* wrong elements of all ranks and iterations, including the warm-up */
 	double time_us;     /* the median */
 	double low_us;      /* the first quartile */
-	double high_us;     /* the third */
+	double high_us;     /* the third quartile */
 	double post_us;     /* BENCH_OVERLAP: the post before the sleep */
 	double wait_us;     /* BENCH_OVERLAP: the wait after it */
 	double cpu_share;   /* BENCH_IDLE: of one core, all threads together */
@@ -240,9 +246,10 @@ struct bench_result {
 	struct bench_share near, far;
 };
 
-bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench_result *result);
+bool bench_measure(struct bench_case *c, struct bench_fairness *fairness,
+		   struct bench_result *result);
 
-/* Output: report.c. Only rank 0 has any. */
+/* report.c writes the output, on rank 0 only. */
 
 struct bench_report {
 	FILE *table; /* or NULL */
@@ -260,7 +267,7 @@ bool bench_report_close(struct bench_report *report);
 /* Writes one line to standard error, and returns false. */
 bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The whole of a rank's work: sweep.c. Every rank calls it with the same plan. */
+/* sweep.c runs a whole plan. Every rank calls bench_sweep with the same plan. */
 
 enum bench_outcome {
 	BENCH_RIGHT,

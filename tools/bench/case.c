@@ -1,5 +1,5 @@
-/* One operation at one size: the shape of this rank's buffers, the buffers themselves, and where
- * each piece of the output must have come from. All of it follows from the operation's traits. */
+/* Sets up one operation at one size: the sizes of this rank's buffers, the buffers themselves, and
+ * the source of each range of the output. All of that follows from the operation's traits. */
 #include "tools/bench/bench.h"
 
 #include <stdlib.h>
@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 enum {
-	BATCH_BYTES = 1024, /* up to here one call is too short to time alone */
+	BATCH_BYTES = 1024, /* up to this size, one call is too short to time alone */
 	BATCH_CALLS = 64,
-	RANK_SHIFT = 389, /* places in the pattern between the data of one rank and the next */
-	PART_SHIFT = 31,  /* likewise between buffers */
+	RANK_SHIFT = 389, /* the offset in the pattern between consecutive ranks */
+	PART_SHIFT = 31,  /* the offset between consecutive buffers */
 };
 
 static bool has(const struct bench_case *c, unsigned traits)
@@ -23,7 +23,7 @@ static size_t parts_of(const struct bench_plan *plan, enum bench_id id)
 	return bench_operations[id].traits & BENCH_COALESCED ? plan->parts : 1;
 }
 
-/* The bytes that a count of 1 stands for. */
+/* Returns the size in bytes of a case whose count is 1. */
 static size_t unit_of(const struct bench_plan *plan, enum bench_id id, int ranks)
 {
 	bool blocks = bench_operations[id].traits & (BENCH_SCATTERS | BENCH_GATHERS);
@@ -40,8 +40,9 @@ size_t bench_case_bytes(const struct bench_plan *plan, enum bench_id id, int ran
 	return bytes < unit ? unit : bytes - bytes % unit;
 }
 
-/* The length of block `index` on `rank`. Uneven blocks grow with the index, and keep their mean. In
- * an exchange each rank starts at another step of that ramp, and gets as much as it sends. */
+/* Returns the length of block `index` on `rank`. Uneven blocks grow with the index, around the same
+ * mean. In an alltoall each rank starts at a different length, so that it receives as much as it
+ * sends. */
 static size_t block_count(const struct bench_case *c, int rank, int index)
 {
 	int ranks = c->library->size;
@@ -66,7 +67,8 @@ static size_t block_offset(const struct bench_case *c, int rank, int index)
 	return offset;
 }
 
-/* Where in the pattern a rank's input starts. Operands differ by rank already. */
+/* Returns where a rank's input starts in the pattern. The operands of a reduction need no offset,
+ * since they differ by rank already. */
 static size_t input_phase(const struct bench_case *c, int rank)
 {
 	return has(c, BENCH_REDUCES) ? 0 : (size_t)rank * RANK_SHIFT;
@@ -105,7 +107,7 @@ static void lay_out(struct bench_case *c)
 	}
 }
 
-/* Every page is touched, so that no iteration pays for its faults. */
+/* Allocates a buffer and touches every page, so that no iteration pays for page faults. */
 static void *obtain(const struct bench_case *c, size_t count)
 {
 	const struct bench_library *library = c->library;
@@ -160,7 +162,7 @@ static bool obtain_buffers(struct bench_case *c)
 	double needed = (double)n * (double)(count * c->pattern.width + sizeof(tutti_part));
 	double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
 
-	/* malloc would grant it, and the kernel would end some process later. */
+	/* malloc would succeed, and the kernel would later kill some process. */
 	if (needed > installed)
 		return bench_fail(
 			"%s of %zu bytes needs %.1f GiB on rank %d; the host has %.1f GiB",
@@ -235,7 +237,7 @@ void bench_case_close(struct bench_case *c)
 	free(c);
 }
 
-/* The pattern moves on with every turn, so an output that was left as it stood is wrong. */
+/* The pattern shifts with every fill, so an output that was not written is detected. */
 void bench_case_fill(struct bench_case *c)
 {
 	size_t phase = ++c->turn + input_phase(c, c->library->rank);

@@ -1,5 +1,5 @@
-/* The operations, types and reductions that the benchmark knows. The names are repeated here, not
- * asked of Tutti, because the MPI peer does not link it. */
+/* The operations, types and reductions that the benchmark knows. The names are repeated here
+ * because the MPI benchmark shares this file and does not link Tutti. */
 #include "tools/bench/bench.h"
 
 #define REDUCE_SCATTERS (BENCH_REDUCES | BENCH_SCATTERS)

@@ -1,5 +1,5 @@
-/* `tutti bench`: Tutti as a library under test, and the command's start. A call is a post followed
- * by an await. */
+/* The entry point of `tutti bench`, and Tutti's struct bench_library. A timed call is a post
+ * followed by an await. */
 #include "tools/bench/bench.h"
 #include "tools/commands.h"
 
@@ -177,8 +177,7 @@ static bool sweep_world(const struct bench_plan *plan, struct session *session)
 	};
 	enum bench_outcome outcome = bench_sweep(plan, &library);
 
-	/* A launcher ends the job at the first failing exit, so rank 0 must have printed by then.
-	 */
+	/* A launcher ends the job when any rank fails, so wait until rank 0 has printed. */
 	if (outcome == BENCH_WRONG)
 		barrier(session);
 	return outcome == BENCH_RIGHT;
@@ -201,7 +200,7 @@ static int be_a_rank(const struct bench_plan *plan)
 	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* Hands `tutti run` this same command line, with a last option that makes each copy a rank. */
+/* Starts the ranks by passing this command line to `tutti run`, with --ranks=0 appended. */
 static int start_ranks(int ranks, int argc, char **argv)
 {
 	char program[PATH_MAX] = "", count[16];
@@ -230,7 +229,7 @@ static int start_ranks(int ranks, int argc, char **argv)
 	return status;
 }
 
-/* Whether `typed` is `name`, but for letter case and spaces around it. */
+/* Whether `typed` equals `name`, ignoring letter case and surrounding spaces. */
 static bool spells(const char *typed, const char *name)
 {
 	size_t length = strlen(name);
@@ -240,7 +239,8 @@ static bool spells(const char *typed, const char *name)
 	       !typed[length + strspn(typed + length, " \t")];
 }
 
-/* Gives plan->algorithm the library's spelling. Returns 0, or EXIT_USAGE if `id` has none such. */
+/* Replaces plan->algorithm with the library's spelling. Returns 0, or EXIT_USAGE if operation `id`
+ * has no such algorithm. */
 static int resolve_algorithm(struct bench_plan *plan, enum bench_id id)
 {
 	char known[512] = "";

@@ -1,5 +1,5 @@
-/* The method: what an iteration is, which part of it is timed, and how many there are. The same
- * lines time every library. docs/performance.md says the same in prose. */
+/* Defines what an iteration is, which part of it is timed, and how many there are. This code times
+ * every library. docs/performance.md describes the method. */
 #include "tools/bench/bench.h"
 
 #include <errno.h>
@@ -8,13 +8,16 @@
 #include <string.h>
 
 enum {
-	WARM_UP_ITERATIONS = 2, /* at least, and a tenth of the measurement's time */
+	/* The warm-up has at least this many iterations, and takes a tenth of the measurement's
+	 * time. */
+	WARM_UP_ITERATIONS = 2,
 	FEWEST_ITERATIONS = 5,
-	TURNS = 6,       /* in the measurement's time */
-	TURN_WARM_UP = 6 /* this part of a turn is added to its start, and not counted */
+	TURNS = 6,       /* a measurement's time is divided into this many turns */
+	TURN_WARM_UP = 6 /* a turn starts with an untimed warm-up of 1/6 of its length */
 };
 
-/* What an iteration yields. Ranks keep the largest of each, and so all stop at the same one. */
+/* The figures of one iteration. All ranks keep the maximum of each, so they all stop after the same
+ * iteration. */
 enum figure {
 	WORK_US,    /* the timed part */
 	POST_US,    /* the posts before a sleep */
@@ -27,7 +30,7 @@ enum figure {
 
 struct series {
 	struct bench_case *c;
-	struct bench_stage *stage;
+	struct bench_fairness *fairness;
 	bool (*timed)(const struct series *series, double *figures);
 	double pause_us; /* how long `timed` sleeps, if it does */
 	double (*samples)[FIGURES];
@@ -57,7 +60,7 @@ static bool post_window(const struct bench_case *c, size_t first)
 	return true;
 }
 
-/* The timed parts. */
+/* These functions are the timed part of an iteration. */
 
 static bool one_at_a_time(const struct series *series, double *figures)
 {
@@ -115,8 +118,8 @@ static bool with_a_late_rank(const struct series *series, double *figures)
 
 /* Iterations. */
 
-/* A rank may fall asleep in the first barrier while another still fills its input. The second finds
- * them all awake, so that nobody's time includes a peer's waking. */
+/* A rank may fall asleep in the first barrier while another still fills its input. In the second
+ * barrier all are awake, so no rank's time includes the wake-up of a peer. */
 static bool line_up(const struct bench_library *library)
 {
 	for (int i = 0; i < 2; i++)
@@ -125,18 +128,18 @@ static bool line_up(const struct bench_library *library)
 	return true;
 }
 
-/* The probe spins without driving the library, so a barrier first ends what the other rank still
- * needs of this one. */
+/* The probe spins without driving the library, so a barrier first completes any work for which the
+ * other rank needs this one. */
 static bool probe(const struct series *series, double *round_trip_ns)
 {
 	const struct bench_library *library = series->c->library;
 
 	*round_trip_ns = 0;
-	if (!series->stage->court)
+	if (!series->fairness->probe)
 		return true;
 	if (!library->barrier(library->self))
 		return false;
-	*round_trip_ns = bench_round_trip_ns(series->stage, library->rank);
+	*round_trip_ns = bench_round_trip_ns(series->fairness, library->rank);
 	return true;
 }
 
@@ -150,8 +153,8 @@ static bool iterate(struct series *series, double began, double *figures)
 	    !series->timed(series, figures) || !probe(series, &figures[AFTER_NS]))
 		return false;
 
-	/* This exchange also keeps the check from taking a core or memory bandwidth from a rank
-	 * whose clock still runs. */
+	/* This exchange also delays the check, which would otherwise take a core or memory
+	 * bandwidth from a rank that is still being timed. */
 	figures[ELAPSED_US] = now_us() - began;
 	if (!library->combine(library->self, figures, FIGURES, TUTTI_MAX))
 		return false;
@@ -179,7 +182,7 @@ static bool pass_turn(struct series *series, double warm_up_us)
 {
 	double figures[FIGURES] = {0};
 
-	if (!bench_await_turn(series->stage, BENCH_WITHIN_CASE))
+	if (!bench_await_turn(series->fairness, BENCH_WITHIN_CASE))
 		return false;
 	for (double began = now_us(); figures[ELAPSED_US] < warm_up_us;)
 		if (!iterate(series, began, figures))
@@ -196,7 +199,7 @@ static bool sample(struct series *series, size_t fewest, double budget_us)
 	series->length = 0;
 	while (series->length < fewest ||
 	       (elapsed < budget_us && series->length < BENCH_ITERATIONS_MAX)) {
-		if (series->stage->turns >= 0 && elapsed - turn_began >= turn_us) {
+		if (series->fairness->turns >= 0 && elapsed - turn_began >= turn_us) {
 			if (!pass_turn(series, last_us < turn_us ? turn_us / TURN_WARM_UP : 0))
 				return false;
 			began = now_us() - elapsed;
@@ -329,7 +332,8 @@ static bool measure_idle(struct series *series, struct bench_result *result)
 	return true;
 }
 
-/* The most resident memory since the last call, in bytes, or -1. Shared pages count too. */
+/* Returns the peak resident memory since the last call, in bytes, or -1. It includes shared
+ * pages. */
 static double take_peak(void)
 {
 	FILE *file = fopen("/proc/self/status", "re");
@@ -348,7 +352,7 @@ static bool measure_memory(struct series *series, struct bench_result *result)
 {
 	const struct bench_case *c = series->c;
 
-	malloc_trim(0); /* of the buffers of earlier cases */
+	malloc_trim(0); /* returns the memory of earlier cases to the kernel */
 	if (take_peak() < 0)
 		return bench_fail("/proc does not tell this process's peak of memory");
 	if (!measure_time(series, result))
@@ -357,7 +361,8 @@ static bool measure_memory(struct series *series, struct bench_result *result)
 	return c->library->combine(c->library->self, &result->extra_bytes, 1, TUTTI_MAX);
 }
 
-bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench_result *result)
+bool bench_measure(struct bench_case *c, struct bench_fairness *fairness,
+		   struct bench_result *result)
 {
 	static bool (*const measures[BENCH_MEASURES])(struct series *, struct bench_result *) = {
 		[BENCH_TIME] = measure_time,
@@ -365,7 +370,7 @@ bool bench_measure(struct bench_case *c, struct bench_stage *stage, struct bench
 		[BENCH_IDLE] = measure_idle,
 		[BENCH_MEMORY] = measure_memory,
 	};
-	struct series series = {.c = c, .stage = stage};
+	struct series series = {.c = c, .fairness = fairness};
 
 	*result = (struct bench_result){0};
 

@@ -1,12 +1,12 @@
-/* The benchmark's data, and the results that must come of it. Operands are small whole numbers, so
- * every partial result is exact in every type, and results can be compared bit for bit. */
+/* Generates the benchmark's data and the expected results. Operands are small integers, so every
+ * partial result is exact in every type, and results can be compared bit for bit. */
 #include "tools/bench/bench.h"
 
 #include <string.h>
 
 enum {
-	/* At each place this many ranks add or multiply, and the rest give the neutral element.
-	 * With the two limits below, no partial result passes 127, however many ranks there are. */
+	/* For each element, this many ranks contribute an operand, and the others the identity.
+	 * With the two limits below, no partial result exceeds 127 for any number of ranks. */
 	CONTRIBUTORS = 6,
 	LARGEST_TERM = 21,
 	LARGEST_FACTOR = 2,
@@ -39,7 +39,7 @@ static void store_bits(unsigned char *to, size_t width, uint64_t bits)
 	memcpy(to, &word, width);
 }
 
-/* For elements of floating-point width. */
+/* Loads an element of 2, 4 or 8 bytes. */
 static uint64_t load_bits(const unsigned char *from, size_t width)
 {
 	union {
@@ -54,7 +54,7 @@ static uint64_t load_bits(const unsigned char *from, size_t width)
 	return width == 4 ? word.u32 : word.u64;
 }
 
-/* The bits of a value from 0 to LARGEST_VALUE. Integers and 16-bit floats round toward zero. */
+/* Encodes a value from 0 to LARGEST_VALUE. Integers and 16-bit floats round toward zero. */
 static uint64_t encode(tutti_type type, double value)
 {
 	float single = (float)value;
@@ -144,7 +144,7 @@ void bench_pattern_reduced(struct bench_pattern *pattern, tutti_type type, tutti
 	}
 }
 
-/* The elements from `phase` to the end of the period, but at most `count`. */
+/* Counts the elements from `phase` to the end of the period, up to `count`. */
 static size_t stretch(size_t count, size_t phase)
 {
 	return count < BENCH_PERIOD - phase ? count : BENCH_PERIOD - phase;

@@ -19,7 +19,7 @@ enum {
 	ITEM_MAX = 128,          /* bytes in one item of a list */
 };
 
-/* The command line, before the rules that the table cannot say. */
+/* The parsed options, before the checks that the option table cannot express. */
 struct typed {
 	struct bench_plan plan;
 	const char *collectives, *sizes, *time;
@@ -105,8 +105,8 @@ const struct command_spec bench_command = {
 	.options = options,
 };
 
-/* Reads the next item of a list as if it were the option's whole value, and moves *list past it,
- * to NULL after the last. Hyphens may stand for underscores. */
+/* Parses the next item of a list as if it were the option's whole value. It moves *list past the
+ * item, or sets it to NULL after the last. Hyphens may replace underscores. */
 static bool read_item(struct option_spec option, const char **list, void *field)
 {
 	struct command_spec command = bench_command;
@@ -125,7 +125,7 @@ static bool read_item(struct option_spec option, const char **list, void *field)
 	return options_parse(&command, 3, (char *[]){"", name, item, NULL}, field).proceed;
 }
 
-/* Each step below returns 0, or EXIT_USAGE after a complaint. */
+/* Each function below returns 0, or EXIT_USAGE after printing an error. */
 
 static int choose_operations(struct typed *typed)
 {

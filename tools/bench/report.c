@@ -21,7 +21,7 @@ bool bench_fail(const char *format, ...)
 	return false;
 }
 
-/* Errors stay on the stream, and bench_report_close finds them. */
+/* Prints to `file` unless it is NULL. bench_report_close detects any write error. */
 __attribute__((format(printf, 2, 3))) static void put(FILE *file, const char *format, ...)
 {
 	va_list args;
@@ -37,7 +37,7 @@ static double ratio(double part, double whole)
 	return whole > 0 ? part / whole : 0;
 }
 
-/* In GB/s. */
+/* The result is in GB/s. */
 static double algorithm_bandwidth(const struct bench_case *c, const struct bench_result *result)
 {
 	return ratio((double)c->bytes / 1e3, result->time_us);
@@ -96,7 +96,7 @@ static void table_row(FILE *table, const struct bench_case *c, const struct benc
 	put(table, " %9zu\n", result->wrong);
 }
 
-/* Every string here comes from a table of ours or the library's, and needs no escapes. */
+/* Every string here comes from a fixed table, so none needs escaping. */
 static void json_heading(FILE *json, const struct bench_plan *plan,
 			 const struct bench_library *library)
 {

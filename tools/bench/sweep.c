@@ -1,17 +1,17 @@
-/* A rank's way through a plan: each wanted operation at each size is measured and reported. */
+/* Measures and reports each operation of a plan at each size. */
 #include "tools/bench/bench.h"
 
 struct sweep {
 	const struct bench_plan *plan;
 	const struct bench_library *library;
 	struct bench_report report;
-	struct bench_stage stage;
+	struct bench_fairness fairness;
 	size_t wrong;
 };
 
 static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
 {
-	if (!bench_await_turn(&sweep->stage, BENCH_BEFORE_CASE))
+	if (!bench_await_turn(&sweep->fairness, BENCH_BEFORE_CASE))
 		return false;
 
 	struct bench_case *c = bench_case_open(sweep->plan, sweep->library, id, bytes);
@@ -20,7 +20,7 @@ static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
 	if (!c)
 		return false;
 
-	bool ok = bench_measure(c, &sweep->stage, &result);
+	bool ok = bench_measure(c, &sweep->fairness, &result);
 	if (ok) {
 		bench_report_row(&sweep->report, c, &result);
 		sweep->wrong += result.wrong;
@@ -56,13 +56,13 @@ static bool count_ranks(const struct bench_library *library)
 static bool run_plan(struct sweep *sweep)
 {
 	const struct bench_plan *plan = sweep->plan;
-	bool ok = bench_stage_open(&sweep->stage, plan, sweep->library);
+	bool ok = bench_fairness_open(&sweep->fairness, plan, sweep->library);
 
 	for (enum bench_id id = 0; ok && id < BENCH_OPERATIONS; id++)
 		ok = !plan->wanted[id] || run_operation(sweep, id);
-	/* Ending a job is work too, and would disturb those that still measure. */
-	ok = ok && bench_await_turn(&sweep->stage, BENCH_BEFORE_CASE);
-	bench_stage_close(&sweep->stage);
+	/* Wait for one more turn, since finalizing would disturb other measurements. */
+	ok = ok && bench_await_turn(&sweep->fairness, BENCH_BEFORE_CASE);
+	bench_fairness_close(&sweep->fairness);
 	return ok;
 }
 

@@ -1,5 +1,8 @@
-/* Puts a question to many desks at once, and collects the answers that come in time. */
+/* Sends a request to many status servers in parallel, and collects the answers that come in
+ * time. */
 #include "tools/doctor/doctor.h"
+
+#include "tools/proc.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -20,45 +23,46 @@ static int64_t now_ms(void)
 	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-/* Why a rank that has not answered may never do so. */
-static enum outcome examine(const struct desk *desk)
+/* Uses the state of its process to tell why a rank has not answered. */
+static enum outcome examine(const struct server *server)
 {
-	char state = process_state(desk->pid, NULL);
+	char state = proc_state(server->pid, NULL);
 
 	if (state == 'T' || state == 't')
 		return OUTCOME_STOPPED;
 	return !state || state == 'Z' ? OUTCOME_GONE : OUTCOME_SILENT;
 }
 
-/* Anybody can give a socket any name, so its owner is checked. */
-static bool put_question(struct desk *desk, int fd, const char *question)
+/* Connects and sends the request. Any user can give a socket any name, so this checks the socket's
+ * owner. */
+static bool send_request(struct server *server, int fd, const char *request)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
-	size_t length = strnlen(desk->name, sizeof(address.sun_path) - 1);
+	size_t length = strnlen(server->name, sizeof(address.sun_path) - 1);
 	struct ucred owner;
 	socklen_t size = sizeof(owner);
 
-	memcpy(address.sun_path + 1, desk->name, length);
+	memcpy(address.sun_path + 1, server->name, length);
 	if (connect(fd, (struct sockaddr *)&address,
 		    (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length)) < 0) {
-		desk->outcome = errno == EAGAIN ? examine(desk) : OUTCOME_GONE;
+		server->outcome = errno == EAGAIN ? examine(server) : OUTCOME_GONE;
 		return false;
 	}
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &owner, &size) < 0 || owner.uid != geteuid()) {
-		desk->outcome = OUTCOME_GONE;
+		server->outcome = OUTCOME_GONE;
 		return false;
 	}
-	if (owner.pid) /* as this pid namespace knows it */
-		desk->pid = owner.pid;
-	/* A traced process, in state 't', may well run on in a moment. */
-	if (process_state(desk->pid, NULL) != 'T' &&
-	    send(fd, question, strlen(question), MSG_NOSIGNAL) > 0)
+	if (owner.pid) /* the pid in this process's pid namespace */
+		server->pid = owner.pid;
+	/* A stopped process ('T') cannot answer, but a traced one ('t') may resume soon. */
+	if (proc_state(server->pid, NULL) != 'T' &&
+	    send(fd, request, strlen(request), MSG_NOSIGNAL) > 0)
 		return true;
-	desk->outcome = examine(desk);
+	server->outcome = examine(server);
 	return false;
 }
 
-/* Whole lines that are safe to print, or NULL. */
+/* Returns the answer's complete lines with control characters replaced, or NULL. */
 static char *take_answer(int fd)
 {
 	static char packet[ANSWER_MAX];
@@ -72,21 +76,21 @@ static char *take_answer(int fd)
 	return length > 0 ? strndup(packet, (size_t)length) : NULL;
 }
 
-static void conclude(struct desk *desk, struct pollfd *connection, bool for_dump)
+static void conclude(struct server *server, struct pollfd *connection, bool for_dump)
 {
 	char *answer = take_answer(connection->fd);
 
 	if (for_dump) {
-		desk->dump = answer;
+		server->dump = answer;
 	} else {
-		desk->answer = answer;
-		desk->outcome = answer ? OUTCOME_ANSWERED : examine(desk);
+		server->answer = answer;
+		server->outcome = answer ? OUTCOME_ANSWERED : examine(server);
 	}
 	close(connection->fd);
 	connection->fd = -1;
 }
 
-static void collect(const struct desks *desks, struct pollfd *connections, bool for_dump,
+static void collect(const struct server_list *servers, struct pollfd *connections, bool for_dump,
 		    int timeout_ms)
 {
 	int64_t deadline = now_ms() + timeout_ms;
@@ -95,13 +99,13 @@ static void collect(const struct desks *desks, struct pollfd *connections, bool 
 		int64_t left = deadline - now_ms();
 
 		waiting = false;
-		for (size_t i = 0; i < desks->count; i++) {
+		for (size_t i = 0; i < servers->count; i++) {
 			if (connections[i].fd >= 0 && (connections[i].revents || left <= 0))
-				conclude(&desks->all[i], &connections[i], for_dump);
+				conclude(&servers->all[i], &connections[i], for_dump);
 			waiting |= connections[i].fd >= 0;
 		}
 		if (waiting)
-			poll(connections, desks->count, (int)left);
+			poll(connections, servers->count, (int)left);
 	}
 }
 
@@ -113,33 +117,34 @@ static void allow_all_descriptors(void)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-bool desks_ask(const struct desks *desks, bool for_dump, int timeout_ms)
+bool servers_ask(const struct server_list *servers, bool for_dump, int timeout_ms)
 {
-	struct pollfd *connections = calloc(desks->count + 1, sizeof(*connections));
+	struct pollfd *connections = calloc(servers->count + 1, sizeof(*connections));
 	int failure = connections ? 0 : ENOMEM;
 
 	allow_all_descriptors();
-	for (size_t i = 0; connections && i < desks->count; i++) {
-		struct desk *desk = &desks->all[i];
+	for (size_t i = 0; connections && i < servers->count; i++) {
+		struct server *server = &servers->all[i];
 
 		connections[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-		if (failure || (for_dump && !desk->answer))
+		if (failure || (for_dump && !server->answer))
 			continue;
 
 		int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 		if (fd < 0)
 			failure = errno;
-		else if (put_question(desk, fd,
-				      for_dump ? "dump " DESK_VERSION : "standing " DESK_VERSION))
+		else if (send_request(server, fd,
+				      for_dump ? "dump " STATUS_SERVER_VERSION
+					       : "standing " STATUS_SERVER_VERSION))
 			connections[i].fd = fd;
 		else
 			close(fd);
 	}
 	if (connections)
-		collect(desks, connections, for_dump, failure ? 0 : timeout_ms);
+		collect(servers, connections, for_dump, failure ? 0 : timeout_ms);
 	free(connections);
 	if (failure)
-		fprintf(stderr, "tutti doctor: cannot ask %zu ranks: %s\n", desks->count,
+		fprintf(stderr, "tutti doctor: cannot ask %zu ranks: %s\n", servers->count,
 			strerror(failure));
 	return !failure;
 }

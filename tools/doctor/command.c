@@ -3,6 +3,7 @@
 
 #include "tools/commands.h"
 #include "tools/options.h"
+#include "tools/proc.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -54,15 +55,15 @@ static const struct command_spec command = {
 		"otherwise 0, whatever the report says.\n",
 };
 
-static bool print_jobs(const struct desks *desks)
+static bool print_jobs(const struct server_list *servers)
 {
-	for (size_t first = 0, end = 0; first < desks->count; first = end) {
+	for (size_t first = 0, end = 0; first < servers->count; first = end) {
 		struct job_view job;
 
-		while (end < desks->count && desks->all[end].job == desks->all[first].job)
+		while (end < servers->count && servers->all[end].job == servers->all[first].job)
 			end++;
 
-		bool read = job_view_read(&job, desks->all + first, end - first);
+		bool read = job_view_read(&job, servers->all + first, end - first);
 		if (read) {
 			fputs(first ? "\n" : "", stdout);
 			job_view_print(&job);
@@ -78,35 +79,36 @@ static bool print_jobs(const struct desks *desks)
 
 static bool report_jobs(const struct request *request)
 {
-	struct desks desks;
-	bool reported = desks_find(&desks, request->pid) &&
-			desks_ask(&desks, false, request->timeout_ms) &&
-			(!request->dump || desks_ask(&desks, true, request->timeout_ms)) &&
-			print_jobs(&desks);
+	struct server_list servers;
+	bool reported = servers_find(&servers, request->pid) &&
+			servers_ask(&servers, false, request->timeout_ms) &&
+			(!request->dump || servers_ask(&servers, true, request->timeout_ms)) &&
+			print_jobs(&servers);
 
-	if (reported && !desks.count && !request->pid) {
+	if (reported && !servers.count && !request->pid) {
 		puts("No job of yours is running on this host.");
-	} else if (reported && !desks.count) {
+	} else if (reported && !servers.count) {
 		fprintf(stderr, "%s: %s %d%s\n", command.name,
-			process_state(request->pid, NULL) ? "no job of yours is running in process"
-							  : "there is no process",
+			proc_state(request->pid, NULL) ? "no job of yours is running in process"
+						       : "there is no process",
 			request->pid,
-			process_state(request->pid, NULL)
+			proc_state(request->pid, NULL)
 				? " or below it; ranks can be asked once tutti_init has returned"
 				: "");
 		reported = false;
 	}
-	desks_free(&desks);
+	servers_free(&servers);
 	return reported;
 }
 
-/* In a running job's container the variables are that job's, and a test would slow it down. */
+/* The paths are not tested beside a running job. In its container the variables describe that job,
+ * and a test would slow it down. */
 static bool has_running_job(void)
 {
-	struct desks desks;
-	bool running = desks_find(&desks, 0) && desks.count;
+	struct server_list servers;
+	bool running = servers_find(&servers, 0) && servers.count;
 
-	desks_free(&desks);
+	servers_free(&servers);
 	return running;
 }
 
@@ -132,7 +134,7 @@ static bool report_all(const struct request *request)
 		putchar('\n');
 		passed = report_jobs(request) && checkup.status == TUTTI_OK;
 	}
-	/* A launcher ends all ranks when one fails, and the others may have something to say. */
+	/* A launcher ends all ranks when one fails, so give the others time to print. */
 	if (!passed && (checkup.world || checkup_has(&checkup, "init")) && !fflush(stdout))
 		sleep(1);
 	free(checkup.notes);
@@ -160,7 +162,7 @@ int doctor_main(int argc, char **argv)
 
 		if (!read_pid(operands[0], &request.pid))
 			return options_refuse(&command, "'%.80s' is no process id", operands[0]);
-		/* Options may follow it too. */
+		/* Options may also follow the process id. */
 		parsed = options_parse(&command, argc - (int)(operands - argv), operands, &request);
 	}
 	if (!parsed.proceed)

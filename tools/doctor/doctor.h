@@ -1,6 +1,6 @@
-/* The parts of `tutti doctor`. For running jobs: finding their ranks on this host, each of which
- * listens at a desk, which is a Unix socket; asking them; and putting their answers together. For a
- * host, and the paths between hosts: the checkup. */
+/* The parts of `tutti doctor`. For running jobs, it finds the status server (a Unix socket) of each
+ * rank on this host, queries the servers and combines their answers. It also checks this host, and
+ * the network paths between hosts. */
 #ifndef TOOLS_DOCTOR_DOCTOR_H
 #define TOOLS_DOCTOR_DOCTOR_H
 
@@ -10,15 +10,15 @@
 #include <sys/types.h>
 #include <tutti/tutti.h>
 
-#define DESK_VERSION "1" /* of the questions and answers; see diag/status_server.h */
+#define STATUS_SERVER_VERSION "1" /* of the protocol in diag/status_server.h */
 
 enum {
-	DESKS_MAX = 4096,
+	SERVERS_MAX = 4096,
 	JOB_RANKS_MAX = 65536,
 	ANSWER_MAX = 128 * 1024 /* bytes */
 };
 
-/* What came of asking. */
+/* The result of querying a status server. */
 enum outcome {
 	OUTCOME_SILENT,
 	OUTCOME_ANSWERED,
@@ -26,41 +26,41 @@ enum outcome {
 	OUTCOME_GONE,
 };
 
-struct desk {
+struct server {
 	char name[108]; /* of the socket */
 	uint64_t job;
 	int size, rank;
 	pid_t pid;
 	enum outcome outcome;
-	char *answer, *dump; /* lines of text, or NULL; the desk owns them */
+	char *answer, *dump; /* allocated lines of text, or NULL */
 };
 
-struct desks {
-	struct desk *all; /* by job, and then by rank */
+struct server_list {
+	struct server *all; /* sorted by job, and then by rank */
 	size_t count;
 };
 
 /* find.c */
 
-/* This user's ranks on this host: all of them if `pid` is 0, and else those of the jobs that have a
- * rank in that process or below it. False after a complaint. */
-bool desks_find(struct desks *desks, pid_t pid);
-void desks_free(struct desks *desks);
+/* Finds the status servers of this user's ranks on this host. If `pid` is not 0, it keeps only the
+ * jobs that have a rank in that process or in a descendant. Returns false after printing an
+ * error. */
+bool servers_find(struct server_list *servers, pid_t pid);
+void servers_free(struct server_list *servers);
 
-/* The letter that ps shows, or 0 if there is no such process. `parent` may be NULL. */
-char process_state(pid_t pid, pid_t *parent);
-
-/* Reads a decimal number up to `max`, and steps over it and the separator after it. */
+/* Reads a decimal number up to `max`, and moves *text past it and its separator. The end of a line
+ * may replace the separator. */
 bool take_number(const char **text, char separator, uint64_t max, uint64_t *number);
 
 /* ask.c */
 
-/* Asks all at once, for their standing or else for their dump. False after a complaint. */
-bool desks_ask(const struct desks *desks, bool for_dump, int timeout_ms);
+/* Asks all servers in parallel for their status, or for their dump. Returns false after printing an
+ * error. */
+bool servers_ask(const struct server_list *servers, bool for_dump, int timeout_ms);
 
 /* job.c */
 
-/* How the other ranks see one. The numbers are those of the answers. */
+/* How the other ranks see a rank. The answers carry these values as numbers. */
 enum presence {
 	PRESENCE_ANSWERING,
 	PRESENCE_SILENT,
@@ -69,42 +69,44 @@ enum presence {
 	PRESENCE_UNKNOWN,
 };
 
-struct standing {
-	const struct desk *desk; /* NULL if it has none on this host */
+struct rank_status {
+	const struct server *server; /* NULL if the rank is not on this host */
 	enum presence presence;
-	uint64_t called; /* collectives of the world */
+	uint64_t called; /* how many collectives it has called on the world */
 	uint64_t pid;
 	char host[48];
 
-	/* What it says itself. */
-	uint64_t other_version; /* of its desk, which then says no more; else 0 */
+	/* These fields come from the rank's own answer. */
+	uint64_t other_version; /* its protocol version if that differs, and otherwise 0 */
 	bool answered, blocked;
 	uint64_t pending, ended;
-	const char *last; /* up to a newline */
-	bool has_work;    /* that has waited throughout the enquiry */
+	const char *last; /* describes its last operation, up to a newline */
+	bool has_work;    /* an operation was pending throughout the query */
 
 	bool waits, awaited, in_cycle;
 };
 
 struct wait {
 	int rank, awaited;
-	bool firm; /* for a call, and not for data that is under way */
+	bool firm; /* `awaited` has not made the call; if false, data is under way */
 };
 
 struct job_view {
-	const struct desk *desks;
-	size_t desk_count;
+	const struct server *servers;
+	size_t server_count;
 	int size;
-	struct standing *ranks;
+	struct rank_status *ranks;
 	struct wait *waits;
 	size_t wait_count;
 };
 
-/* From the desks of one job. False if memory has run out. It is freed either way. */
-bool job_view_read(struct job_view *job, const struct desk *desks, size_t count);
+/* Combines the answers of one job's servers. Returns false if memory has run out. Call
+ * job_view_free in either case. */
+bool job_view_read(struct job_view *job, const struct server *servers, size_t count);
 void job_view_free(struct job_view *job);
 
-/* The rest of the next line that starts with `word`, or NULL. It moves `*lines` on. */
+/* Returns the rest of the next line that starts with `word`, or NULL. It moves *lines past that
+ * line. */
 const char *next_line(const char **lines, const char *word);
 
 /* report.c */
@@ -113,11 +115,11 @@ void job_view_print(const struct job_view *job);
 
 /* host.c */
 
-/* A finding, in a form that can be sent. */
+/* A tutti_finding without pointers, so that it can be sent to another rank. */
 struct note {
-	int rank;                                /* whose it is, once that is known */
-	int peer;                                /* that it cannot connect to, or -1 */
-	char topic[16], fact[1200], advice[256]; /* no advice unless it is a problem */
+	int rank;                                /* the rank that found it, or -1 */
+	int peer;                                /* the rank that it cannot connect to, or -1 */
+	char topic[16], fact[1200], advice[256]; /* only a problem has advice */
 };
 
 struct checkup {
@@ -125,7 +127,7 @@ struct checkup {
 	struct note *notes; /* the caller frees them */
 	size_t count;
 	tutti_status status;
-	tutti_group *world; /* if this is one of several ranks, and they have met */
+	tutti_group *world; /* NULL unless this process has joined other ranks */
 };
 
 void checkup_start(struct checkup *checkup, bool joins);
@@ -136,20 +138,20 @@ bool checkup_has(const struct checkup *checkup, const char *topic);
 void checkup_print(const struct checkup *checkup, bool only_problems);
 void note_print(const struct note *note);
 
-/* Exits if it is NULL. */
+/* Returns `memory`, or exits with an error if it is NULL. */
 void *need_memory(void *memory);
 
 /* timing.c */
 
 struct path {
 	int from, to;    /* ranks */
-	int networks;    /* that the sender lists */
-	int connections; /* that the link has; 0 unless it is TCP */
+	int networks;    /* how many networks the sender lists */
+	int connections; /* how many the link has; 0 unless it is TCP */
 	double mbits, round_trip_us;
 };
 
-/* Both ranks call it, and each gets the direction in which it sends. False after a failure, which
- * is the thread's last error. */
+/* Measures a path. Both ranks call it, and each gets the direction in which it sends. On failure it
+ * returns false, and sets the thread's last error. */
 bool path_time(tutti_group *world, int peer, struct path *path);
 
 /* paths.c */
@@ -160,8 +162,8 @@ struct member {
 	int leader; /* the first rank of its host */
 };
 
-/* The doctors of one job, and all that they have told each other. */
-struct council {
+/* The results that the ranks of a `tutti doctor` job have exchanged. */
+struct path_test {
 	tutti_group *world;
 	int rank, size;
 	struct member *members;
@@ -172,14 +174,15 @@ struct council {
 	size_t path_count;
 };
 
-/* The first note on a blocked path from one leader's host to the other's, or NULL. */
-const struct note *find_block(const struct council *c, int from, int to);
+/* Returns the first note about a blocked path between these two leaders' hosts, or NULL. */
+const struct note *find_block(const struct path_test *c, int from, int to);
 
-/* Every rank of checkup->world calls it. False if this one should exit with a failure. */
+/* Tests and reports the paths. Every rank of checkup->world calls it. Returns false if this rank
+ * should exit with a failure. */
 bool paths_report(struct checkup *checkup, int slow_mbits);
 
 /* paths_report.c */
 
-void council_print(const struct council *c, const struct checkup *checkup, int slow_mbits);
+void path_test_print(const struct path_test *c, const struct checkup *checkup, int slow_mbits);
 
 #endif

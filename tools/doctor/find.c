@@ -1,6 +1,9 @@
-/* Finds desks in the kernel's list of Unix sockets, by their names, which diag/status_server.c
- * gives them: tutti-desk-USER-JOB-SIZE-RANK-PID. Nothing is connected to here. */
+/* Finds status servers in the kernel's list of Unix sockets, without connecting to them.
+ * diag/status_server.c names each socket PREFIX followed by USER-JOB-SIZE-RANK-PID. */
 #include "tools/doctor/doctor.h"
+
+#include "tools/number.h"
+#include "tools/proc.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -10,55 +13,17 @@
 
 #define PREFIX "tutti-desk-"
 
-enum {
-	ANCESTORS_MAX = 64
-};
-
 bool take_number(const char **text, char separator, uint64_t max, uint64_t *number)
 {
 	const char *at = *text;
 
-	for (*number = 0; *at >= '0' && *at <= '9'; at++)
-		if (__builtin_mul_overflow(*number, 10, number) ||
-		    __builtin_add_overflow(*number, *at - '0', number))
-			return false;
-	if (at == *text || *number > max || (*at != separator && *at != '\n' && *at))
+	if (!scan_number(&at, max, number) || (*at != separator && *at != '\n' && *at))
 		return false;
 	*text = at + (*at == separator);
 	return true;
 }
 
-char process_state(pid_t pid, pid_t *parent)
-{
-	char path[32], line[512] = "";
-	uint64_t number;
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-
-	FILE *file = fopen(path, "re");
-	if (!file)
-		return 0;
-	line[fread(line, 1, sizeof(line) - 1, file)] = '\0';
-	fclose(file);
-
-	const char *name_end = strrchr(line, ')'); /* "pid (name) state parent" */
-	const char *rest = name_end && strlen(name_end) > 4 ? name_end + 4 : "";
-	if (!name_end || !take_number(&rest, ' ', INT_MAX, &number))
-		return 0;
-	if (parent)
-		*parent = (pid_t)number;
-	return name_end[2];
-}
-
-static bool is_at_or_below(pid_t pid, pid_t ancestor)
-{
-	for (int i = 0; i < ANCESTORS_MAX && pid != ancestor; i++)
-		if (!process_state(pid, &pid))
-			return false;
-	return pid == ancestor;
-}
-
-static bool read_name(const char *line, struct desk *desk)
+static bool read_name(const char *line, struct server *server)
 {
 	const char *name = strstr(line, " @" PREFIX);
 	uint64_t user, job, size, rank, pid;
@@ -74,51 +39,55 @@ static bool read_name(const char *line, struct desk *desk)
 	    !take_number(&at, '-', JOB_RANKS_MAX, &rank) || rank >= size ||
 	    !take_number(&at, '\n', INT_MAX, &pid))
 		return false;
-	*desk = (struct desk){.job = job, .size = (int)size, .rank = (int)rank, .pid = (pid_t)pid};
-	snprintf(desk->name, sizeof(desk->name), "%.*s", (int)strcspn(name, "\n"), name);
+	*server = (struct server){
+		.job = job, .size = (int)size, .rank = (int)rank, .pid = (pid_t)pid};
+	snprintf(server->name, sizeof(server->name), "%.*s", (int)strcspn(name, "\n"), name);
 	return true;
 }
 
-/* A desk is listed again for each connection that it has. */
-static bool is_known(const struct desks *desks, const struct desk *desk)
+/* The kernel lists a server's name again for each of its connections. */
+static bool is_known(const struct server_list *servers, const struct server *server)
 {
-	for (size_t i = 0; i < desks->count; i++)
-		if (strcmp(desks->all[i].name, desk->name) == 0)
+	for (size_t i = 0; i < servers->count; i++)
+		if (strcmp(servers->all[i].name, server->name) == 0)
 			return true;
 	return false;
 }
 
 static int by_job_and_rank(const void *first, const void *second)
 {
-	const struct desk *a = first, *b = second;
+	const struct server *a = first, *b = second;
 
 	return a->job != b->job ? (a->job > b->job) - (a->job < b->job) : a->rank - b->rank;
 }
 
-static void keep_jobs_of(struct desks *desks, pid_t pid)
+static void keep_jobs_of(struct server_list *servers, pid_t pid)
 {
 	size_t kept = 0;
 
-	for (size_t first = 0, end = 0; first < desks->count; first = end) {
+	for (size_t first = 0, end = 0; first < servers->count; first = end) {
 		bool wanted = false;
 
-		for (; end < desks->count && desks->all[end].job == desks->all[first].job; end++)
-			wanted = wanted || is_at_or_below(desks->all[end].pid, pid);
+		for (; end < servers->count && servers->all[end].job == servers->all[first].job;
+		     end++)
+			wanted = wanted || servers->all[end].pid == pid ||
+				 proc_descends_from(servers->all[end].pid, pid);
 		if (!wanted)
 			continue;
-		memmove(desks->all + kept, desks->all + first, (end - first) * sizeof(struct desk));
+		memmove(servers->all + kept, servers->all + first,
+			(end - first) * sizeof(struct server));
 		kept += end - first;
 	}
-	desks->count = kept;
+	servers->count = kept;
 }
 
-bool desks_find(struct desks *desks, pid_t pid)
+bool servers_find(struct server_list *servers, pid_t pid)
 {
-	*desks = (struct desks){.all = calloc(DESKS_MAX, sizeof(struct desk))};
+	*servers = (struct server_list){.all = calloc(SERVERS_MAX, sizeof(struct server))};
 
-	FILE *sockets = desks->all ? fopen("/proc/net/unix", "re") : NULL;
+	FILE *sockets = servers->all ? fopen("/proc/net/unix", "re") : NULL;
 	char line[512];
-	struct desk desk;
+	struct server server;
 	bool fit = true;
 
 	if (!sockets) {
@@ -126,28 +95,28 @@ bool desks_find(struct desks *desks, pid_t pid)
 		return false;
 	}
 	while (fit && fgets(line, sizeof(line), sockets)) {
-		if (!read_name(line, &desk) || is_known(desks, &desk))
+		if (!read_name(line, &server) || is_known(servers, &server))
 			continue;
-		fit = desks->count < DESKS_MAX;
+		fit = servers->count < SERVERS_MAX;
 		if (fit)
-			desks->all[desks->count++] = desk;
+			servers->all[servers->count++] = server;
 	}
 	fclose(sockets);
 	if (!fit)
 		fprintf(stderr,
 			"tutti doctor: only the first %d ranks on this host are looked at\n",
-			DESKS_MAX);
-	qsort(desks->all, desks->count, sizeof(struct desk), by_job_and_rank);
+			SERVERS_MAX);
+	qsort(servers->all, servers->count, sizeof(struct server), by_job_and_rank);
 	if (pid)
-		keep_jobs_of(desks, pid);
+		keep_jobs_of(servers, pid);
 	return true;
 }
 
-void desks_free(struct desks *desks)
+void servers_free(struct server_list *servers)
 {
-	for (size_t i = 0; i < desks->count; i++) {
-		free(desks->all[i].answer);
-		free(desks->all[i].dump);
+	for (size_t i = 0; i < servers->count; i++) {
+		free(servers->all[i].answer);
+		free(servers->all[i].dump);
 	}
-	free(desks->all);
+	free(servers->all);
 }

@@ -1,4 +1,4 @@
-/* The findings on this host, as lines to print: the library's, and those on CUDA and NCCL. */
+/* Collects and prints the findings on this host: the library's, and those on CUDA and NCCL. */
 #include "tools/doctor/doctor.h"
 
 #include <stdarg.h>

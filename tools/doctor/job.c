@@ -1,5 +1,5 @@
-/* Puts the answers of a job's ranks together: where each rank stands, and who waits for whom.
- * diag/status.c describes their lines. One that makes no sense is skipped. */
+/* Combines the answers of a job's ranks into the status of each rank, and a graph of which rank
+ * waits for which. diag/status.c describes the lines of an answer. Malformed lines are skipped. */
 #include "tools/doctor/doctor.h"
 
 #include <limits.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-	WAITS_PER_RANK = 128 /* at most */
+	WAITS_PER_RANK = 128 /* further waits of a rank are ignored */
 };
 
 const char *next_line(const char **lines, const char *word)
@@ -25,7 +25,7 @@ const char *next_line(const char **lines, const char *word)
 	return NULL;
 }
 
-static void read_self(struct standing *rank, const char *line)
+static void read_self(struct rank_status *rank, const char *line)
 {
 	uint64_t blocked = 0;
 
@@ -36,7 +36,7 @@ static void read_self(struct standing *rank, const char *line)
 	rank->last = line;
 }
 
-/* Of several witnesses, the one who knows most is believed. */
+/* If several ranks report on the same peer, the most definite report wins. */
 static void read_peer(struct job_view *job, const char *line)
 {
 	static const int weights[] = {[PRESENCE_UNKNOWN] = 0,
@@ -52,12 +52,12 @@ static void read_peer(struct job_view *job, const char *line)
 	    !take_number(&line, ' ', INT_MAX, &pid))
 		return;
 
-	struct standing *rank = &job->ranks[number];
+	struct rank_status *rank = &job->ranks[number];
 	if (weights[presence] > weights[rank->presence])
 		rank->presence = (enum presence)presence;
 	if (called > rank->called)
 		rank->called = called;
-	if (!rank->desk)
+	if (!rank->server)
 		rank->pid = pid;
 	snprintf(rank->host, sizeof(rank->host), "%.*s", (int)strcspn(line, "\n"), line);
 }
@@ -73,28 +73,28 @@ static void read_wait(struct job_view *job, int rank, const char *line)
 	job->ranks[rank].waits = job->ranks[awaited].awaited = true;
 }
 
-static void read_answer(struct job_view *job, const struct desk *desk)
+static void read_answer(struct job_view *job, const struct server *server)
 {
-	struct standing *rank = &job->ranks[desk->rank];
-	const char *lines = desk->answer, *line;
+	struct rank_status *rank = &job->ranks[server->rank];
+	const char *lines = server->answer, *line;
 
-	rank->desk = desk;
-	rank->pid = (uint64_t)desk->pid;
+	rank->server = server;
+	rank->pid = (uint64_t)server->pid;
 	if ((line = next_line(&lines, "version")))
 		take_number(&line, ' ', UINT16_MAX, &rank->other_version);
-	lines = desk->answer;
+	lines = server->answer;
 	read_self(rank, next_line(&lines, "self"));
-	lines = desk->answer;
+	lines = server->answer;
 	rank->has_work = next_line(&lines, "work");
-	for (lines = desk->answer; (line = next_line(&lines, "peer"));)
+	for (lines = server->answer; (line = next_line(&lines, "peer"));)
 		read_peer(job, line);
-	lines = desk->answer;
+	lines = server->answer;
 	for (int i = 0; i < WAITS_PER_RANK && (line = next_line(&lines, "wait")); i++)
-		read_wait(job, desk->rank, line);
+		read_wait(job, server->rank, line);
 }
 
-/* Strikes out every rank that does not both wait for, and hold up, a rank that is still in. Those
- * that remain wait in a circle. */
+/* Finds the ranks that wait in a cycle. It repeatedly removes each rank that waits for no remaining
+ * rank, or that no remaining rank waits for. */
 static bool find_cycles(struct job_view *job)
 {
 	enum {
@@ -126,20 +126,20 @@ static bool find_cycles(struct job_view *job)
 	return true;
 }
 
-bool job_view_read(struct job_view *job, const struct desk *desks, size_t count)
+bool job_view_read(struct job_view *job, const struct server *servers, size_t count)
 {
-	*job = (struct job_view){.desks = desks,
-				 .desk_count = count,
-				 .size = desks->size,
-				 .ranks = calloc((size_t)desks->size, sizeof(struct standing)),
+	*job = (struct job_view){.servers = servers,
+				 .server_count = count,
+				 .size = servers->size,
+				 .ranks = calloc((size_t)servers->size, sizeof(struct rank_status)),
 				 .waits = calloc(count, WAITS_PER_RANK * sizeof(struct wait))};
 	if (!job->ranks || !job->waits)
 		return false;
 	for (int rank = 0; rank < job->size; rank++)
 		job->ranks[rank].presence = PRESENCE_UNKNOWN;
 	for (size_t i = 0; i < count; i++)
-		if (desks[i].size == job->size)
-			read_answer(job, &desks[i]);
+		if (servers[i].size == job->size)
+			read_answer(job, &servers[i]);
 	return find_cycles(job);
 }
 

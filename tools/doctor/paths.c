@@ -1,6 +1,6 @@
-/* The doctor on all ranks: the first rank of each host times its paths to the others, and rank 0
- * prints what all have found. They talk in a ring, whose links init has opened, so a path that is
- * blocked elsewhere does not keep them from it. */
+/* Runs when `tutti doctor` is started as a job. The first rank of each host times its paths to the
+ * other hosts, and rank 0 prints all results. The ranks exchange results over a ring, whose links
+ * init has already opened, so a blocked path elsewhere does not prevent the report. */
 #include "tools/doctor/doctor.h"
 
 #include <stdio.h>
@@ -9,22 +9,25 @@
 #include <sys/stat.h>
 
 enum {
-	PARTNERS_MAX = 32, /* of one host; with more hosts, only so many of its paths are timed */
-	PARTNER_MS = 5000, /* that the ranks who wait allow for each */
+	PARTNERS_MAX = 32, /* the most paths that one host times */
+	PARTNER_MS = 5000, /* the extra timeout that waiting ranks allow for each path */
 };
 
-/* Every rank's items, in order, or NULL. `count` goes from this rank's to the total. */
-static void *pool_items(const struct council *c, const void *own, size_t *count, size_t item_bytes)
+/* Gathers all ranks' items in rank order, or returns NULL. *count is this rank's number of items on
+ * entry, and the total on return. */
+static void *pool_items(const struct path_test *c, const void *own, size_t *count,
+			size_t item_bytes)
 {
-	int64_t patience = tutti_group_timeout(c->world);
+	int64_t timeout_ms = tutti_group_timeout(c->world);
 	const tutti_options *ring =
 		TUTTI_OPTIONS(.algorithm = "ring",
-			      .timeout_ms = patience < 0
-						    ? patience
-						    : patience + (int64_t)PARTNER_MS *
-									 (c->hosts < PARTNERS_MAX
-										  ? c->hosts
-										  : PARTNERS_MAX));
+			      .timeout_ms =
+				      timeout_ms < 0
+					      ? timeout_ms
+					      : timeout_ms + (int64_t)PARTNER_MS *
+								     (c->hosts < PARTNERS_MAX
+									      ? c->hosts
+									      : PARTNERS_MAX));
 	size_t bytes = *count * item_bytes, total = 0;
 	size_t *sizes = need_memory(calloc((size_t)c->size, sizeof(*sizes)));
 	char *all = NULL;
@@ -43,7 +46,7 @@ static void *pool_items(const struct council *c, const void *own, size_t *count,
 	return all;
 }
 
-static struct member introduce(const struct council *c, const char *host)
+static struct member introduce(const struct path_test *c, const char *host)
 {
 	tutti_link_counters own = {.size = sizeof(own)};
 	FILE *boot = fopen("/proc/sys/kernel/random/boot_id", "re");
@@ -67,7 +70,7 @@ static struct member introduce(const struct council *c, const char *host)
 	return self;
 }
 
-static bool find_hosts(struct council *c, const char *host)
+static bool find_hosts(struct path_test *c, const char *host)
 {
 	struct member self = introduce(c, host);
 	size_t count = 1;
@@ -89,12 +92,12 @@ static bool find_hosts(struct council *c, const char *host)
 	return true;
 }
 
-static bool leads(const struct council *c)
+static bool leads(const struct path_test *c)
 {
 	return c->members[c->rank].leader == c->rank;
 }
 
-static bool pool_problems(struct council *c, struct checkup *checkup)
+static bool pool_problems(struct path_test *c, struct checkup *checkup)
 {
 	if (leads(c))
 		checkup_add_devices(checkup);
@@ -111,7 +114,7 @@ static bool pool_problems(struct council *c, struct checkup *checkup)
 	return c->notes;
 }
 
-const struct note *find_block(const struct council *c, int from, int to)
+const struct note *find_block(const struct path_test *c, int from, int to)
 {
 	for (const struct note *note = c->notes; note < c->notes + c->note_count; note++)
 		if (note->peer >= 0 && c->members[note->rank].leader == from &&
@@ -121,7 +124,7 @@ const struct note *find_block(const struct council *c, int from, int to)
 }
 
 /* In each round the hosts pair off, so that no host is on two paths at once. */
-static bool time_paths(struct council *c, struct checkup *checkup)
+static bool time_paths(struct path_test *c, struct checkup *checkup)
 {
 	struct path own[PARTNERS_MAX];
 	int host = 0;
@@ -155,12 +158,12 @@ static bool time_paths(struct council *c, struct checkup *checkup)
 bool paths_report(struct checkup *checkup, int slow_mbits)
 {
 	tutti_group *world = checkup->world;
-	struct council c = {.world = world, .rank = tutti_rank(world), .size = tutti_size(world)};
+	struct path_test c = {.world = world, .rank = tutti_rank(world), .size = tutti_size(world)};
 	bool complete = find_hosts(&c, checkup->host) && pool_problems(&c, checkup) &&
 			time_paths(&c, checkup);
 
 	if (complete && c.rank == 0) {
-		council_print(&c, checkup, slow_mbits);
+		path_test_print(&c, checkup, slow_mbits);
 	} else if (!complete) {
 		if (!checkup_has(checkup, "path"))
 			checkup_add(checkup, "job", "see what the other ranks report", "%s",
@@ -169,7 +172,8 @@ bool paths_report(struct checkup *checkup, int slow_mbits)
 	}
 	fflush(stdout);
 
-	/* Only rank 0 fails over a path, lest the launcher end it before it has printed. */
+	/* Only rank 0 fails because of a blocked path. Otherwise the launcher might end rank 0
+	 * before it has printed. */
 	bool passed = complete;
 	for (size_t i = 0; passed && c.rank == 0 && i < c.note_count; i++)
 		passed = c.notes[i].peer < 0;

@@ -1,5 +1,5 @@
-/* Prints what the doctors of a job have found: rank 0's host in full, the other hosts' problems,
- * and the paths. */
+/* Prints the report of a `tutti doctor` job: rank 0's host in full, the other hosts' problems, and
+ * the paths. */
 #include "tools/doctor/doctor.h"
 
 #include <stdio.h>
@@ -7,9 +7,9 @@
 #include <string.h>
 
 enum {
-	SLOW_FACTOR = 4,      /* below the usual rate */
-	ALL_PATHS_SHOWN = 12, /* up to here; else only those with a problem */
-	PROBLEMS_SHOWN = 32,  /* of each kind */
+	SLOW_FACTOR = 4,      /* a path this many times below the usual rate is slow */
+	ALL_PATHS_SHOWN = 12, /* with more paths, only those with a problem are shown */
+	PROBLEMS_SHOWN = 32,  /* the most problems of each kind that are shown */
 };
 
 static int by_rate(const void *left, const void *right)
@@ -19,8 +19,8 @@ static int by_rate(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* Sorts them, slowest first. It is the upper quartile, since one slow host of three spoils most
- * paths. */
+/* Sorts the paths, slowest first, and returns the upper quartile of their rates. The median would
+ * not do, since one slow host among three slows most paths. */
 static double usual_rate(struct path *paths, size_t count)
 {
 	qsort(paths, count, sizeof(*paths), by_rate);
@@ -35,7 +35,7 @@ static bool is_known(const struct checkup *checkup, const struct note *note)
 	return false;
 }
 
-static void print_hosts(const struct council *c, const struct checkup *checkup)
+static void print_hosts(const struct path_test *c, const struct checkup *checkup)
 {
 	int last = 0, troubled = 0;
 
@@ -56,7 +56,7 @@ static void print_hosts(const struct council *c, const struct checkup *checkup)
 		printf("So have %d more hosts.\n", troubled - PROBLEMS_SHOWN);
 }
 
-static int print_blocked(const struct council *c)
+static int print_blocked(const struct path_test *c)
 {
 	int count = 0;
 
@@ -76,7 +76,7 @@ static int print_blocked(const struct council *c)
 	return count;
 }
 
-static bool print_path(const struct council *c, const struct path *path, double slow_mbits,
+static bool print_path(const struct path_test *c, const struct path *path, double slow_mbits,
 		       int shown)
 {
 	bool slow = path->mbits < slow_mbits;
@@ -100,7 +100,7 @@ static bool print_path(const struct council *c, const struct path *path, double 
 	return note.advice[0];
 }
 
-static void print_paths(const struct council *c, int slow_mbits)
+static void print_paths(const struct path_test *c, int slow_mbits)
 {
 	printf("\nThe job has %d ranks on %d host%s\n", c->size, c->hosts, c->hosts > 1 ? "s" : "");
 
@@ -120,7 +120,7 @@ static void print_paths(const struct council *c, int slow_mbits)
 		puts("They have met, and there is no path between hosts to test.");
 }
 
-void council_print(const struct council *c, const struct checkup *checkup, int slow_mbits)
+void path_test_print(const struct path_test *c, const struct checkup *checkup, int slow_mbits)
 {
 	print_hosts(c, checkup);
 	print_paths(c, slow_mbits);

@@ -1,4 +1,4 @@
-/* Prints a job: a few lines for each rank, and then whom the others are waiting for. */
+/* Prints a few lines for each rank of a job, and then the ranks that the others are waiting for. */
 #include "tools/doctor/doctor.h"
 
 #include <inttypes.h>
@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-	BYSTANDERS_SHOWN = 64, /* ranks on other hosts that nobody waits for */
-	NAMED_MAX = 16         /* in the diagnosis */
+	REMOTE_RANKS_SHOWN = 64, /* ranks on other hosts that nobody waits for */
+	NAMED_MAX = 16           /* the most ranks that the diagnosis names */
 };
 
 static int line_length(const char *line)
@@ -17,16 +17,16 @@ static int line_length(const char *line)
 
 static void print_name(const struct job_view *job, int number)
 {
-	const struct standing *rank = &job->ranks[number];
+	const struct rank_status *rank = &job->ranks[number];
 
 	printf("rank %d", number);
 	if (rank->pid)
 		printf(" (%s%spid %" PRIu64 ")", rank->host, *rank->host ? ", " : "", rank->pid);
 }
 
-/* These complete "rank 3 …". */
+/* These functions return the rest of a sentence that starts with "rank 3". */
 
-static const char *own_state(const struct standing *rank)
+static const char *own_state(const struct rank_status *rank)
 {
 	if (rank->has_work)
 		return rank->blocked ? "is blocked in a wait"
@@ -37,7 +37,7 @@ static const char *own_state(const struct standing *rank)
 			     : "has no operation pending: it is busy, or stuck, outside Tutti";
 }
 
-static const char *state_of(const struct standing *rank)
+static const char *state_of(const struct rank_status *rank)
 {
 	static const char *const seen[] = {
 		[PRESENCE_ANSWERING] = "is on another host, and answers",
@@ -51,11 +51,12 @@ static const char *state_of(const struct standing *rank)
 		return own_state(rank);
 	if (rank->other_version)
 		return "runs another release of Tutti";
-	if (!rank->desk || rank->presence == PRESENCE_LOST || rank->presence == PRESENCE_FINALIZED)
+	if (!rank->server || rank->presence == PRESENCE_LOST ||
+	    rank->presence == PRESENCE_FINALIZED)
 		return seen[rank->presence];
-	if (rank->desk->outcome == OUTCOME_STOPPED)
+	if (rank->server->outcome == OUTCOME_STOPPED)
 		return "is stopped, by a signal or a debugger";
-	if (rank->desk->outcome == OUTCOME_GONE)
+	if (rank->server->outcome == OUTCOME_GONE)
 		return "has just finalized or exited";
 	return "does not answer: with TUTTI_PROGRESS=caller, it is outside Tutti";
 }
@@ -68,46 +69,46 @@ static void print_indented(const char *lines)
 
 static void print_rank(const struct job_view *job, int number)
 {
-	const struct standing *rank = &job->ranks[number];
+	const struct rank_status *rank = &job->ranks[number];
 
 	fputs("  ", stdout);
 	print_name(job, number);
 	printf(" %s\n", state_of(rank));
 	if (rank->other_version)
 		printf("      it answers doctors of version %" PRIu64
-		       ", and this one has version " DESK_VERSION
+		       ", and this one has version " STATUS_SERVER_VERSION
 		       "; use the tutti command of its release\n",
 		       rank->other_version);
-	if (!rank->desk || !rank->answered) {
+	if (!rank->server || !rank->answered) {
 		if (rank->presence == PRESENCE_ANSWERING)
 			printf("      collectives called on group 'world': %" PRIu64 "\n",
 			       rank->called);
 		return;
 	}
-	for (const char *lines = rank->desk->answer, *line; (line = next_line(&lines, "work"));)
+	for (const char *lines = rank->server->answer, *line; (line = next_line(&lines, "work"));)
 		printf("      %.*s\n", line_length(line), line);
 	if (line_length(rank->last))
 		printf("      last to end: %.*s\n", line_length(rank->last), rank->last);
-	print_indented(rank->desk->dump);
+	print_indented(rank->server->dump);
 }
 
 static void print_ranks(const struct job_view *job)
 {
-	int bystanders = 0;
+	int remote_ranks = 0;
 
 	for (int number = 0; number < job->size; number++) {
-		const struct standing *rank = &job->ranks[number];
+		const struct rank_status *rank = &job->ranks[number];
 
-		if (rank->desk || rank->awaited || bystanders++ < BYSTANDERS_SHOWN)
+		if (rank->server || rank->awaited || remote_ranks++ < REMOTE_RANKS_SHOWN)
 			print_rank(job, number);
 	}
-	if (bystanders > BYSTANDERS_SHOWN)
-		printf("  and %d more ranks, on other hosts\n", bystanders - BYSTANDERS_SHOWN);
+	if (remote_ranks > REMOTE_RANKS_SHOWN)
+		printf("  and %d more ranks, on other hosts\n", remote_ranks - REMOTE_RANKS_SHOWN);
 }
 
-/* Others wait for it, and it waits for nobody. In a circle, a rank that is not blocked could still
- * break it, so it is the one that the blocked ranks are waiting for. */
-static bool holds_up(const struct standing *rank, bool circle_has_blocked)
+/* A rank holds up the job if others wait for it and it waits for nobody. So does a rank in a cycle
+ * that is not blocked while others are, since it could still make the missing call. */
+static bool holds_up(const struct rank_status *rank, bool circle_has_blocked)
 {
 	return (rank->awaited && !rank->waits) ||
 	       (rank->in_cycle && !rank->blocked && circle_has_blocked);
@@ -121,7 +122,7 @@ static int print_culprits(const struct job_view *job)
 	for (int number = 0; number < job->size; number++)
 		circle_has_blocked |= job->ranks[number].in_cycle && job->ranks[number].blocked;
 	for (int number = 0; number < job->size; number++) {
-		const struct standing *rank = &job->ranks[number];
+		const struct rank_status *rank = &job->ranks[number];
 
 		if (!holds_up(rank, circle_has_blocked) || count++ >= NAMED_MAX)
 			continue;
@@ -129,7 +130,7 @@ static int print_culprits(const struct job_view *job)
 		      stdout);
 		print_name(job, number);
 		printf(", which %s.\n", state_of(rank));
-		if (!rank->desk && rank->presence == PRESENCE_ANSWERING)
+		if (!rank->server && rank->presence == PRESENCE_ANSWERING)
 			printf("Run tutti doctor on %s to see what that rank is doing.\n",
 			       rank->host);
 	}
@@ -180,8 +181,8 @@ static void print_diagnosis(const struct job_view *job)
 
 void job_view_print(const struct job_view *job)
 {
-	printf("Job %016" PRIx64 ": %d rank%s, %zu on this host\n", job->desks->job, job->size,
-	       job->size == 1 ? "" : "s", job->desk_count);
+	printf("Job %016" PRIx64 ": %d rank%s, %zu on this host\n", job->servers->job, job->size,
+	       job->size == 1 ? "" : "s", job->server_count);
 	print_ranks(job);
 	print_diagnosis(job);
 }

@@ -9,9 +9,9 @@
 enum {
 	PINGS = 16,
 	FIRST_BURST_BYTES = 256 << 10,
-	BURST_BYTES = 16 << 20, /* at most */
+	BURST_BYTES = 16 << 20, /* the size of the largest burst */
 	FULL_BURSTS = 3,
-	BURSTS_MS = 300, /* after which no other starts */
+	BURSTS_MS = 300, /* no burst starts after this time */
 };
 
 static double now_us(void)
@@ -33,7 +33,7 @@ static bool send_bytes(tutti_group *world, int peer, const char *buffer, size_t 
 	return tutti_await(tutti_send(world, buffer, bytes, TUTTI_U8, peer, 0, NULL)) == TUTTI_OK;
 }
 
-/* Microseconds until it is acknowledged, or 0 after a failure. */
+/* Sends a burst, and returns the microseconds until it is acknowledged, or 0 on failure. */
 static double time_burst(tutti_group *world, int peer, const char *buffer, size_t bytes)
 {
 	double start = now_us();
@@ -57,7 +57,8 @@ static bool send_bursts(tutti_group *world, struct path *path, const char *buffe
 			path->round_trip_us = us;
 	}
 
-	/* A shaper lets a short burst through faster, so a longer one replaces it. */
+	/* A traffic shaper lets short bursts through faster, so a longer burst's rate replaces a
+	 * shorter one's. */
 	double until = now_us() + BURSTS_MS * 1e3;
 	for (int full = 0; full < FULL_BURSTS && now_us() < until;) {
 		double us = time_burst(world, path->to, buffer, bytes);

@@ -1,4 +1,5 @@
-/* `tutti run`: its command line, and the launcher, which stands between the user and the job. */
+/* The command line of `tutti run`, and the launcher, which relays signals and output between the
+ * user and the job. */
 #include "tools/run/run.h"
 
 #include "tools/commands.h"
@@ -14,7 +15,9 @@
 #include <unistd.h>
 
 #define DEFAULT_GRACE_S 3
-#define STALLED_OUTPUT_S 2 /* how long past the grace a signalled launcher waits for its reader */
+/* after a signal and the grace period, the launcher waits this long for a stalled reader of its
+ * output */
+#define STALLED_OUTPUT_S 2
 
 static const struct option_spec options[] = {
 	{"ranks", 'n', OPTION_INT, offsetof(struct job, size), "N",
@@ -52,7 +55,7 @@ static const struct command_spec command = {
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, 0};
 
 /* Shared with the signal handlers, which run even while a write to a stalled reader blocks. */
-static volatile sig_atomic_t supervisor, patience_s, ending_signal, interrupted_by_key;
+static volatile sig_atomic_t supervisor, output_timeout_s, ending_signal, interrupted_by_key;
 
 static void give_up_on_output(int alarm_signal)
 {
@@ -71,12 +74,13 @@ static void pass_on(int signal, siginfo_t *info, void *context)
 		ending_signal = signal;
 		interrupted_by_key = by_key && signal == SIGINT;
 		sigaction(SIGALRM, &(struct sigaction){.sa_handler = give_up_on_output}, NULL);
-		alarm((unsigned)patience_s);
+		alarm((unsigned)output_timeout_s);
 	}
 	errno = saved_errno;
 }
 
-/* Blocks all signals until the supervisor exists. One that is ignored, as under nohup, stays so. */
+/* Blocks all signals until the supervisor exists. An ignored signal, as under nohup, stays
+ * ignored. */
 static void hold_signals(struct job *job)
 {
 	sigset_t all;
@@ -101,7 +105,7 @@ static void pass_signals_on(const struct job *job, pid_t to)
 	sigset_t blocked;
 
 	supervisor = to;
-	patience_s = job->grace_s + STALLED_OUTPUT_S;
+	output_timeout_s = job->grace_s + STALLED_OUTPUT_S;
 	for (const int *number = passed_on; *number; number++)
 		if (sigismember(&job->passed_on, *number))
 			sigaction(*number, &action, NULL);
@@ -110,7 +114,7 @@ static void pass_signals_on(const struct job *job, pid_t to)
 	sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
-/* Makes room for the job's pipes. */
+/* Raises the limit on open files, so that the job's pipes fit. */
 static void prepare_descriptors(struct job *job)
 {
 	getrlimit(RLIMIT_NOFILE, &job->inherited_files);
@@ -123,7 +127,7 @@ static int await_supervisor(const struct job *job)
 {
 	int status = 0;
 
-	/* Once it is reaped, its pid may be another's. */
+	/* Stop forwarding signals, since the supervisor's pid may be reused once it is reaped. */
 	sigprocmask(SIG_BLOCK, &job->passed_on, NULL);
 	waitpid(supervisor, &status, 0);
 	if (WIFEXITED(status))
@@ -134,7 +138,7 @@ static int await_supervisor(const struct job *job)
 	return EXIT_SIGNAL + WTERMSIG(status);
 }
 
-/* A shell goes on with its script after Ctrl-C, unless the command died of it. */
+/* A shell continues its script after Ctrl-C, unless the command was killed by SIGINT. */
 static void die_of_interrupt(const struct job *job)
 {
 	signal(SIGINT, SIG_DFL);

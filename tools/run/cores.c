@@ -1,10 +1,13 @@
-/* Sharing out the CPUs that the launcher may use among the ranks. */
+/* Divides the CPUs that the launcher may use among the ranks. */
 #include "tools/run/run.h"
 
+#include "tools/number.h"
+
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The first number in one of a CPU's topology files. */
+/* Returns the first number in one of a CPU's topology files, or `fallback`. */
 static int topology(int cpu, const char *name, int fallback)
 {
 	char path[96], text[32];
@@ -13,9 +16,11 @@ static int topology(int cpu, const char *name, int fallback)
 	FILE *file = fopen(path, "re");
 	if (!file)
 		return fallback;
-	int number = fgets(text, sizeof(text), file) ? (int)strtol(text, NULL, 10) : fallback;
+
+	const char *line = fgets(text, sizeof(text), file);
+	uint64_t number;
 	fclose(file);
-	return number;
+	return line && scan_number(&line, INT_MAX, &number) ? (int)number : fallback;
 }
 
 static int by_place(const void *left, const void *right)
@@ -56,7 +61,7 @@ bool cpus_share(const struct cpus *cpus, int rank, int size, cpu_set_t *share)
 	for (int i = 0; i < cpus->count; i++)
 		cores += begins_core(cpus, i);
 
-	/* Units that are left over lie between the shares, which spreads those over the machine. */
+	/* Leftover units go between the shares, so that the shares spread over the machine. */
 	bool whole_cores = cores >= size;
 	int units = whole_cores ? cores : cpus->count;
 	int first = rank * units / size, end = first + units / size;

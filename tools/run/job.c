@@ -1,5 +1,5 @@
-/* The supervisor: watches the ranks, says which failed and how, and sees the job to its end. It
- * adopts the orphans of the ranks, so the job is over exactly when it has no child left. */
+/* The supervisor watches the ranks, reports which failed and how, and ends the job. It adopts the
+ * orphans of the ranks, so the job is over exactly when the supervisor has no child left. */
 #include "tools/run/run.h"
 
 #include <ctype.h>
@@ -12,13 +12,14 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LINGER_MS 1000 /* for survivors to print their own errors, and for strays to finish */
+/* before SIGTERM, so that the other ranks can print their own errors, and orphans can finish */
+#define TERM_DELAY_MS 1000
 #define REPORT_MAX 512 /* bytes; below PIPE_BUF, so that a report is never cut short */
 
-enum stage {
+enum phase {
 	RUNNING,
-	LINGERING, /* the job is over, and SIGTERM follows at the deadline */
-	ENDING,    /* its processes were asked to end, and SIGKILL follows at the deadline */
+	TERM_DELAYED, /* the job is over, and SIGTERM follows at the deadline */
+	ENDING,       /* its processes were asked to end, and SIGKILL follows at the deadline */
 	KILLING,
 };
 
@@ -26,11 +27,11 @@ struct supervisor {
 	const struct job *job;
 	pid_t pids[RANKS_MAX]; /* 0 once reaped */
 	int alive;
-	enum stage stage;
+	enum phase phase;
 	int64_t deadline_ms;
 	int asked_with; /* the signal that began ENDING */
 	int exit_status;
-	bool crashed; /* exit_status stands for a signal that nobody here sent */
+	bool crashed; /* exit_status comes from a signal that `tutti run` did not send */
 };
 
 bool signal_ends_job(int signal)
@@ -75,19 +76,19 @@ static void signal_job(const struct supervisor *self, int signal)
 	signal_ranks(self, SIGCONT);
 }
 
-static void linger(struct supervisor *self)
+static void schedule_term(struct supervisor *self)
 {
-	if (self->stage != RUNNING)
+	if (self->phase != RUNNING)
 		return;
-	self->stage = LINGERING;
-	self->deadline_ms = now_ms() + LINGER_MS;
+	self->phase = TERM_DELAYED;
+	self->deadline_ms = now_ms() + TERM_DELAY_MS;
 }
 
 static void begin_ending(struct supervisor *self, int signal)
 {
-	if (self->stage >= ENDING)
+	if (self->phase >= ENDING)
 		return;
-	self->stage = ENDING;
+	self->phase = ENDING;
 	self->asked_with = signal;
 	self->deadline_ms = now_ms() + self->job->grace_s * INT64_C(1000);
 }
@@ -107,21 +108,22 @@ static void report_failure(const struct supervisor *self, int rank, pid_t pid, i
 	       WCOREDUMP(status) ? ", core dumped" : "");
 }
 
-/* The first failure decides the exit status, except that a crash outranks the rest: peers can
- * notice one and give up before the kernel reports it. An abort may be such a giving up. */
+/* The first failure decides the exit status, but a crash takes precedence, because peers can notice
+ * a crash and exit before the kernel reports it. SIGABRT does not count as a crash, since a peer
+ * may exit that way. */
 static void rank_failed(struct supervisor *self, int rank, pid_t pid, int status)
 {
 	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	bool crashed = signal && signal != SIGABRT && self->stage < ENDING;
+	bool crashed = signal && signal != SIGABRT && self->phase < ENDING;
 
-	if (self->stage < ENDING || !self->exit_status)
+	if (self->phase < ENDING || !self->exit_status)
 		report_failure(self, rank, pid, status);
 	if (!self->exit_status || (crashed && !self->crashed)) {
 		self->exit_status = signal ? EXIT_SIGNAL + signal : WEXITSTATUS(status);
 		self->crashed = crashed;
 	}
 	if (!self->job->keep_going)
-		linger(self);
+		schedule_term(self);
 }
 
 static void child_ended(struct supervisor *self, pid_t pid, int status)
@@ -165,7 +167,7 @@ static void deadline_passed(struct supervisor *self)
 {
 	const char *ranks = self->alive == 1 ? "rank" : "ranks";
 
-	if (self->stage == LINGERING) {
+	if (self->phase == TERM_DELAYED) {
 		if (self->alive)
 			report(self->job, "ending the job: sending SIGTERM to %d other %s",
 			       self->alive, ranks);
@@ -180,14 +182,15 @@ static void deadline_passed(struct supervisor *self)
 		       self->job->grace_s);
 	if (self->alive && !self->exit_status)
 		self->exit_status = EXIT_SIGNAL + self->asked_with;
-	self->stage = KILLING;
+	self->phase = KILLING;
 }
 
-/* Only strays are left. Shells make theirs ignore SIGINT and SIGQUIT, so they get SIGTERM too. */
+/* Only the ranks' orphans are left. A shell's background processes ignore SIGINT and SIGQUIT, so
+ * the orphans get SIGTERM too. */
 static void ranks_gone(struct supervisor *self)
 {
-	linger(self);
-	if (self->stage == ENDING && self->asked_with != SIGTERM) {
+	schedule_term(self);
+	if (self->phase == ENDING && self->asked_with != SIGTERM) {
 		self->asked_with = SIGTERM;
 		signal_job(self, SIGTERM);
 	}
@@ -201,12 +204,12 @@ static pid_t await_event(struct supervisor *self)
 	sigset_t awaited = self->job->passed_on;
 	siginfo_t info;
 
-	if (self->stage != RUNNING && ms <= 0) {
+	if (self->phase != RUNNING && ms <= 0) {
 		deadline_passed(self);
 		return 0;
 	}
 	sigaddset(&awaited, SIGCHLD);
-	if (sigtimedwait(&awaited, &info, self->stage == RUNNING ? NULL : &left) < 0)
+	if (sigtimedwait(&awaited, &info, self->phase == RUNNING ? NULL : &left) < 0)
 		return 0;
 	if (info.si_signo == SIGCHLD)
 		return info.si_pid;
@@ -222,14 +225,14 @@ int supervise(const struct job *job)
 	prctl(PR_SET_PDEATHSIG, SIGCHLD); /* to wake up and see that the launcher is gone */
 	self.exit_status = spawn_ranks(job, self.pids);
 	if (self.exit_status)
-		self.stage = KILLING;
+		self.phase = KILLING;
 
 	/* The ranks stay in the launcher's process group, where job control and the terminal work
 	 * as usual. The supervisor leaves it, to outlive a SIGKILL of the whole group. */
 	setpgid(0, 0);
 	close_outputs(job);
 
-	while (self.stage != KILLING && getppid() == job->launcher) {
+	while (self.phase != KILLING && getppid() == job->launcher) {
 		if (!reap(&self, await_event(&self)))
 			return self.exit_status;
 		if (!self.alive)

@@ -1,5 +1,5 @@
-/* The relay: copies what the ranks and the supervisor write to the launcher's stdout and stderr,
- * in whole lines, so that those of different ranks never mix. */
+/* The relay copies the output of the ranks and the supervisor to the launcher's stdout and stderr.
+ * It copies whole lines, so that the lines of different ranks never mix. */
 #include "tools/run/run.h"
 
 #include <errno.h>
@@ -13,16 +13,18 @@
 #include <termios.h>
 #include <unistd.h>
 
-#define CHUNK_BYTES 65536        /* what a pipe holds */
+#define CHUNK_BYTES 65536        /* the capacity of a pipe */
 #define LINE_BYTES_MAX (1 << 20) /* a longer line goes out in pieces */
-#define PROMPT_MS 100            /* the silence after which a terminal shows unfinished lines */
+#define PROMPT_MS 100            /* a terminal shows an unfinished line after this pause */
 #define STREAMS_MAX (2 * RANKS_MAX + 1)
 
 struct sink {
 	int fd;
 	bool terminal;
-	int error;                 /* the errno that closed it, or 0 */
-	const struct stream **cut; /* *cut's line is unfinished there; shared after 2>&1 */
+	int error; /* the errno that closed it, or 0 */
+	/* *cut is the stream that has left an unfinished line in this file. Both sinks share it
+	 * after 2>&1. */
+	const struct stream **cut;
 	size_t length;
 	char buffer[CHUNK_BYTES];
 };
@@ -124,7 +126,7 @@ static void stream_close(struct stream *stream)
 	stream->fd = -1;
 }
 
-/* Relays one read's worth. Returns false if there was nothing to read. */
+/* Reads once and relays the data. Returns false if there was nothing to read. */
 static bool stream_copy(struct stream *stream)
 {
 	char chunk[CHUNK_BYTES];
@@ -148,14 +150,14 @@ static bool stream_copy(struct stream *stream)
 	return true;
 }
 
-/* A bounded number of reads, in case a writer is still at it. */
+/* Relays what is waiting. The number of reads is bounded, since the writer may still be writing. */
 static void stream_drain(struct stream *stream)
 {
 	for (int reads = 0; reads < 64 && stream->fd >= 0 && stream_copy(stream); reads++)
 		continue;
 }
 
-/* A pseudo-terminal, so that a rank's stdio writes each line at once, as it would on `sink`. */
+/* Opens a pseudo-terminal, so that a rank's stdio flushes each line, as it would on `sink`. */
 static bool open_terminal(const struct sink *sink, int ends[2])
 {
 	struct termios modes;
@@ -196,7 +198,7 @@ static int add_stream(struct relay *relay, struct sink *sink, bool terminal, con
 
 static bool add_streams(struct relay *relay, struct job *job)
 {
-	bool direct = job->size == 1 && !job->prefix; /* one rank's lines have none to mix with */
+	bool direct = job->size == 1 && !job->prefix; /* a single rank needs no relay */
 
 	for (int rank = 0; rank < job->size; rank++) {
 		char prefix[16] = "";
@@ -266,7 +268,7 @@ static bool holds_prompt(const struct stream *stream)
 	return stream->held_length && stream->sink->terminal;
 }
 
-/* Waits for output. Returns 0 after a silence in which some stream holds a prompt. */
+/* Waits for output. Returns 0 if a stream holds a prompt and nothing came for PROMPT_MS. */
 static int await_output(struct relay *relay)
 {
 	int timeout_ms = -1;
@@ -292,7 +294,7 @@ static void copy_ready(struct relay *relay)
 	for (int i = 0; i < relay->count; i++) {
 		struct stream *stream = &relay->streams[i];
 
-		if (reporting) { /* a rank's last words come before the report of its end */
+		if (reporting) { /* a rank's last output precedes the report of its end */
 			stream_drain(stream);
 		} else if (relay->polls[i].revents) {
 			stream_copy(stream);

@@ -26,46 +26,47 @@ struct job {
 	bool keep_going, no_bind, prefix;
 	char **argv;
 
-	/* What the launcher was started with, and the ranks inherit. */
+	/* The launcher's original settings, which the ranks inherit. */
 	sigset_t inherited_mask;
 	struct rlimit inherited_files;
 
 	pid_t launcher;
 	sigset_t passed_on;        /* the signals that reach the ranks through the launcher */
 	int outputs[RANKS_MAX][2]; /* each rank's stdout and stderr; -1: the launcher's own */
-	int reports;               /* where the supervisor says what happened */
+	int reports;               /* the pipe for the supervisor's messages */
 };
 
 /* job.c */
 
-/* Queued with a signal that a terminal has already sent to the ranks. */
+/* The sigqueue value that marks a signal which a terminal has already sent to the ranks. */
 #define FROM_TERMINAL 1
 
-/* Whether the signal asks for the job's end, or is only a message to the ranks. */
+/* Whether the signal ends the job. The other signals are only forwarded to the ranks. */
 bool signal_ends_job(int signal);
 
-/* The supervisor's life, entered with all signals blocked. Returns the job's exit status once all
- * its processes are gone. */
+/* The supervisor's main function. Call it with all signals blocked. It returns the job's exit
+ * status once all processes of the job have ended. */
 int supervise(const struct job *job);
 
-/* Has the launcher print one line. Never blocks. */
+/* Sends one line for the launcher to print. It never blocks. */
 void report(const struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* spawn.c */
 
-/* Starts the ranks and fills in `pids`. Returns 0, or an exit status after a report; ranks that
- * did start are then the caller's to end. */
+/* Starts the ranks and fills in `pids`. Returns 0, or reports an error and returns an exit status.
+ * The caller must then end the ranks that did start. */
 int spawn_ranks(const struct job *job, pid_t *pids);
 
 /* output.c */
 
 struct relay;
 
-/* Opens job->outputs and job->reports, for the supervisor to inherit. NULL and errno on failure. */
+/* Opens job->outputs and job->reports, which the supervisor inherits. On failure it returns NULL
+ * and sets errno. */
 struct relay *relay_open(struct job *job);
 
-/* Copies lines until the supervisor has exited. False if output was lost for any other reason than
- * that its reader had left. */
+/* Copies lines until the supervisor has exited. Returns false if output was lost, unless that was
+ * because its reader had closed the pipe. */
 bool relay_run(struct relay *relay);
 
 /* Closes the reading ends. */
@@ -76,10 +77,10 @@ void close_outputs(const struct job *job);
 
 /* tree.c */
 
-/* Signals all processes below this one. False if /proc cannot tell which they are. */
+/* Signals all descendants of this process. Returns false if /proc cannot list them. */
 bool signal_descendants(int signal);
 
-/* Kills and reaps them. False if some are still there after several seconds. */
+/* Kills and reaps all descendants. Returns false if some remain after several seconds. */
 bool kill_descendants(void);
 
 /* cores.c */
@@ -95,11 +96,11 @@ struct cpus {
 	struct cpu at[CPU_SETSIZE]; /* in order of package, and then of core */
 };
 
-/* The CPUs that this process may use; none if that cannot be told. */
+/* Lists the CPUs that this process may use. The list is empty if the kernel does not tell. */
 void cpus_find(struct cpus *cpus);
 
-/* A rank's equal share: whole cores if there are `size` of them, or else hardware threads. False if
- * there are too few of those as well. */
+/* Computes a rank's equal share of the CPUs: whole cores if there are at least `size`, and
+ * otherwise hardware threads. Returns false if there are too few of those as well. */
 bool cpus_share(const struct cpus *cpus, int rank, int size, cpu_set_t *share);
 
 #endif

@@ -1,4 +1,4 @@
-/* Starting the ranks, each with its environment, its files and its cores. */
+/* Starts the ranks, each with its environment, its files and its cores. */
 #include "tools/run/run.h"
 
 #include <errno.h>
@@ -13,13 +13,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define EXIT_CANNOT_RUN 126 /* these two as in a shell */
+#define EXIT_CANNOT_RUN 126 /* these two statuses are the same as a shell's */
 #define EXIT_NOT_FOUND 127
 #define TOKEN_BYTES 16
 
-/* Returns a free port, or -1. A socket that never listens holds it for as long as this process
- * lives, so the kernel gives it to nobody else; rank 0 shares it through SO_REUSEADDR. gVisor
- * heeds that option only if it is set before bind. */
+/* Returns a free port, or -1. A socket that never listens stays bound to the port while this
+ * process lives, so the kernel gives it to nobody else. Rank 0 can bind it too, through
+ * SO_REUSEADDR. gVisor honours that option only if it is set before bind. */
 static int reserve_port(int family)
 {
 	union {
@@ -76,7 +76,7 @@ static bool export_token(void)
 
 static bool export_job(const struct job *job)
 {
-	/* Under torchrun, that variable would say that its agent has our port. */
+	/* Inherited from torchrun, this variable would claim that its agent serves our port. */
 	return unsetenv("TORCHELASTIC_USE_AGENT_STORE") == 0 &&
 	       export_number("WORLD_SIZE", job->size) &&
 	       export_number("LOCAL_WORLD_SIZE", job->size) &&
@@ -101,7 +101,7 @@ static void become_rank(const struct job *job, const struct cpus *cpus, int rank
 	if (getppid() != supervisor)
 		_exit(EXIT_FAILURE);
 	if (cpus_share(cpus, rank, job->size, &share))
-		sched_setaffinity(0, sizeof(share), &share); /* a refusal costs only speed */
+		sched_setaffinity(0, sizeof(share), &share); /* failure only costs speed */
 	if (!export_number("RANK", rank) || !export_number("LOCAL_RANK", rank) ||
 	    !redirect(job, rank))
 		return;

@@ -1,48 +1,26 @@
-/* Finding and ending all processes below this one, whatever group or session they have moved to.
- * The caller is a subreaper, so none of them can leave its tree. */
+/* Finds and ends all descendants of this process, whatever process group or session they have moved
+ * to. The caller is a subreaper, so none of them can leave its process tree. */
 #include "tools/run/run.h"
 
+#include "tools/number.h"
+#include "tools/proc.h"
+
 #include <dirent.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#define KILL_PATIENCE_S 10 /* a process can be stuck in the kernel, or belong to another user */
+#define KILL_TIMEOUT_S 10 /* a process can be stuck in the kernel, or belong to another user */
 #define KILL_PAUSE_NS 2000000
-#define DEPTH_MAX 256 /* deeper processes are reached once their ancestors have died */
 
-/* 0 if the process is gone, or has no parent that can be seen from here. */
-static pid_t parent_of(pid_t pid)
+/* Returns the pid that an entry of /proc names, or 0 if it names none. */
+static pid_t pid_of(const char *name)
 {
-	char path[32], text[256];
+	uint64_t pid;
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return 0;
-	ssize_t length = read(fd, text, sizeof(text) - 1);
-	close(fd);
-	text[length > 0 ? length : 0] = '\0';
-
-	/* The line begins "pid (name) S parent", and a name can hold anything. */
-	const char *name_end = strrchr(text, ')');
-	if (!name_end || strlen(name_end) < sizeof(") S "))
-		return 0;
-	return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
-}
-
-static bool descends_from(pid_t pid, pid_t ancestor)
-{
-	for (int depth = 0; pid > 1 && depth < DEPTH_MAX; depth++) {
-		pid = parent_of(pid);
-		if (pid == ancestor)
-			return true;
-	}
-	return false;
+	return scan_number(&name, INT_MAX, &pid) ? (pid_t)pid : 0;
 }
 
 /* The /proc of another pid namespace would name the wrong processes. */
@@ -50,8 +28,7 @@ static bool proc_is_ours(void)
 {
 	char self[16] = "";
 
-	return readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
-	       strtol(self, NULL, 10) == getpid();
+	return readlink("/proc/self", self, sizeof(self) - 1) > 0 && pid_of(self) == getpid();
 }
 
 bool signal_descendants(int signal)
@@ -62,11 +39,11 @@ bool signal_descendants(int signal)
 
 	if (!proc)
 		return false;
-	/* All are found before any is signalled, to spare what a handler starts for its clean-up.
-	 */
+	/* Find all descendants before signalling any, so that a process which a signal handler
+	 * starts for its clean-up is not signalled. */
 	for (const struct dirent *entry; (entry = readdir(proc));) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-		if (!descends_from(pid, self))
+		pid_t pid = pid_of(entry->d_name);
+		if (!proc_descends_from(pid, self))
 			continue;
 
 		pid_t *more = reallocarray(found, count + 1, sizeof(*found));
@@ -98,7 +75,7 @@ bool kill_descendants(void)
 	clock_gettime(CLOCK_MONOTONIC, &start);
 	while (children_remain()) {
 		clock_gettime(CLOCK_MONOTONIC, &now);
-		if (now.tv_sec - start.tv_sec > KILL_PATIENCE_S)
+		if (now.tv_sec - start.tv_sec > KILL_TIMEOUT_S)
 			return false;
 		signal_descendants(SIGKILL);
 		nanosleep(&(struct timespec){.tv_nsec = KILL_PAUSE_NS}, NULL);

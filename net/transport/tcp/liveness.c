@@ -21,13 +21,13 @@ static bool say(int fd, char byte)
 	return false;
 }
 
-static void report(struct timer *patience)
+static void report(struct timer *proof_timer)
 {
-	struct liveness *self = OWNER(patience, struct liveness, patience);
+	struct liveness *self = OWNER(proof_timer, struct liveness, proof_timer);
 	struct peer *peer = self->link->peer;
 	bool witnessed = self->state >= LIVENESS_OPEN;
 
-	timer_stop(self->net->loop, patience);
+	timer_stop(self->net->loop, proof_timer);
 	if (!peer)
 		return;
 	peer->dead |= self->state == LIVENESS_CLOSED;
@@ -66,8 +66,8 @@ static void on_readable(struct watch *watch, unsigned events)
 
 	(void)events;
 	read_all(self);
-	if (self->patience.from && self->state != LIVENESS_OPEN)
-		report(&self->patience);
+	if (self->proof_timer.from && self->state != LIVENESS_OPEN)
+		report(&self->proof_timer);
 }
 
 int liveness_adopt(struct liveness *self, int fd, bool dialled)
@@ -103,14 +103,14 @@ void liveness_judge(struct liveness *self)
 
 	read_all(self);
 	if (self->state == LIVENESS_OPEN) /* a dying process closes its sockets one by one */
-		timer_start(loop, &self->patience, loop_now(loop) + PROOF_TIME, report);
+		timer_start(loop, &self->proof_timer, loop_now(loop) + PROOF_TIME, report);
 	else
-		report(&self->patience);
+		report(&self->proof_timer);
 }
 
 void liveness_close(struct liveness *self)
 {
-	timer_stop(self->net->loop, &self->patience);
+	timer_stop(self->net->loop, &self->proof_timer);
 	if (self->state == LIVENESS_ABSENT)
 		return;
 	watch_stop(self->net->loop, &self->watch);

@@ -17,7 +17,7 @@ struct liveness {
 	struct net *net;
 	struct link *link;
 	struct watch watch;
-	struct timer patience; /* limits the wait for this connection to end after the link */
+	struct timer proof_timer; /* limits the wait for this connection to end after the link */
 	enum {
 		LIVENESS_ABSENT,
 		LIVENESS_UNCONFIRMED, /* accepted, but the dialler may have given up on it */

@@ -46,7 +46,7 @@ static tutti_future *post(tutti_group *group, int64_t ms)
 }
 
 /* Only rank 0 has a deadline. The others hear of a collective's timeout from it. The idle rank
- * calls only after a message behind that news, or the late ranks might finish together. */
+ * calls only after a message behind that error, or the late ranks might finish together. */
 static void wait_for_two(tutti_group *world)
 {
 	tutti_group *group = in_subgroup ? SUBGROUP(world, "odd order", 5, 0, 6, 2, 4, 1) : world;
@@ -130,7 +130,7 @@ Test(lateness, a_deadline_covers_opening_a_link)
 }
 
 /* The least that has room for a second probe of an idle link. */
-static void be_impatient_with_hosts(void)
+static void shorten_host_timeout(void)
 {
 	setenv("TUTTI_HOST_TIMEOUT", "4s", 1);
 }
@@ -174,6 +174,5 @@ static void outlast_the_host_timeout(tutti_group *world)
 
 Test(lateness, a_stopped_rank_is_not_lost_however_full_its_buffers_are)
 {
-	RUN(8, outlast_the_host_timeout, .before = be_impatient_with_hosts,
-	    .modes = modes(MODE_TCP));
+	RUN(8, outlast_the_host_timeout, .before = shorten_host_timeout, .modes = modes(MODE_TCP));
 }

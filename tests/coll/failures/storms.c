@@ -91,7 +91,7 @@ static bool all_say(tutti_group *group, bool flag)
 }
 
 /* Ranks that got different answers would soon make different calls. */
-static void weather(tutti_group *world)
+static void endure_storm(tutti_group *world)
 {
 	struct user_ops user = user_ops_register(world);
 	uint64_t state = storm.seed;
@@ -139,7 +139,7 @@ static void run_storm(uint64_t seed)
 	storm.times_out = draw(&state, storm.kills ? 4 : 2) == 0;
 
 	const char *problem = try_job(
-		&(struct job){.ranks = ranks, .body = weather, .modes = mode, .seconds = 400});
+		&(struct job){.ranks = ranks, .body = endure_storm, .modes = mode, .seconds = 400});
 	cr_assert(!problem, "%s\nin the storm with seed %llu", problem, (unsigned long long)seed);
 }
 

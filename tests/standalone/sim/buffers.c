@@ -1,7 +1,7 @@
-/* The data of a story. Every word of input follows from its step, its rank and its place, so any
+/* The data of a scenario. Every word of input follows from its step, its rank and its place, so any
  * result can be checked. A buffer is overwritten the moment that its future is done: whoever still
  * reads it gets a wrong result, and whoever still writes it is seen. */
-#include "tests/standalone/sim/story.h"
+#include "tests/standalone/sim/scenario.h"
 
 #include <string.h>
 

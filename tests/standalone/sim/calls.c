@@ -1,5 +1,5 @@
-/* Makes the calls of a story, some with a timeout, an abort to come or a bad argument. */
-#include "tests/standalone/sim/story.h"
+/* Makes the calls of a scenario, some with a timeout, an abort to come or a bad argument. */
+#include "tests/standalone/sim/scenario.h"
 
 #define TIMEOUT_LONGEST_MS 600
 
@@ -28,7 +28,7 @@ static tutti_options draw_troubles(struct job *job)
 	bool message = scenario.steps[job->step].kind == TUTTI_KIND_SEND;
 
 	if (!spared && one_in(&sim.chance, scenario.abort_every))
-		job->abort_at = sim.now + draw_scale(&sim.chance, 16 * scenario.weather.latency);
+		job->abort_at = sim.now + draw_scale(&sim.chance, 16 * scenario.conditions.latency);
 	if (!spared && one_in(&sim.chance, scenario.timeout_every)) {
 		options.timeout_ms = draw_scale(&sim.chance, TIMEOUT_LONGEST_MS);
 		job->deadline = sim.now + options.timeout_ms * MILLISECOND;

@@ -1,7 +1,7 @@
 /* The simulator's command line. */
 #include "tests/standalone/sim/scale.h"
+#include "tests/standalone/sim/scenario.h"
 #include "tests/standalone/sim/speed.h"
-#include "tests/standalone/sim/story.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -52,7 +52,7 @@ static bool replays_exactly(uint64_t seed)
 	uint64_t fingerprint = sim.fingerprint;
 	struct tally_of_runs before = totals;
 
-	if (story_run(seed) && sim.fingerprint != fingerprint)
+	if (scenario_run(seed) && sim.fingerprint != fingerprint)
 		report_violation("a seed replays exactly", "the second run went another way");
 	totals = before;
 	return !sim.failed;
@@ -60,7 +60,7 @@ static bool replays_exactly(uint64_t seed)
 
 static void print_totals(uint64_t count, int failures)
 {
-	const size_t *outcomes = totals.outcomes, *mishaps = totals.mishaps;
+	const size_t *outcomes = totals.outcomes, *faults = totals.faults;
 
 	printf("%" PRIu64
 	       " seeds, %d failed. Calls: %zu ok, %zu invalid, %zu timed out, %zu aborted, "
@@ -69,9 +69,9 @@ static void print_totals(uint64_t count, int failures)
 	       "after a loss. Networks: %zu with a silent host, %zu split.\n",
 	       count, failures, outcomes[TUTTI_OK], outcomes[TUTTI_INVALID],
 	       outcomes[TUTTI_TIMEOUT], outcomes[TUTTI_ABORTED], outcomes[TUTTI_MISMATCH],
-	       outcomes[TUTTI_PEER_LOST], mishaps[MISHAP_KILL], mishaps[MISHAP_STOP],
-	       mishaps[MISHAP_QUIT], totals.shrinks_after_loss, mishaps[MISHAP_SILENT_HOST],
-	       mishaps[MISHAP_PARTITION]);
+	       outcomes[TUTTI_PEER_LOST], faults[FAULT_KILL], faults[FAULT_STOP],
+	       faults[FAULT_QUIT], totals.shrinks_after_loss, faults[FAULT_SILENT_HOST],
+	       faults[FAULT_PARTITION]);
 }
 
 static bool run_seeds(uint64_t first, uint64_t count)
@@ -81,7 +81,7 @@ static bool run_seeds(uint64_t first, uint64_t count)
 
 	for (; seed < first + count && failures < FAILURES_SHOWN; seed++) {
 		alarm(SEED_SECONDS);
-		failures += !story_run(seed) ||
+		failures += !scenario_run(seed) ||
 			    (seed % REPLAY_EVERY == 0 && !sim.tracing && !replays_exactly(seed));
 	}
 	print_totals(seed - first, failures);

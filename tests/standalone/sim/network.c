@@ -35,7 +35,7 @@ struct in_addr host_address(int host)
 
 size_t maybe_short(size_t size)
 {
-	return size && one_in(&sim.chance, sim.weather.short_every)
+	return size && one_in(&sim.chance, sim.conditions.short_every)
 		       ? (size_t)draw_scale(&sim.chance, (int64_t)size)
 		       : size;
 }
@@ -46,7 +46,7 @@ struct socket *socket_new(struct process *owner, bool local)
 
 	socket->file.owner = owner;
 	socket->local = local;
-	socket->latency = draw_scale(&sim.chance, sim.weather.latency);
+	socket->latency = draw_scale(&sim.chance, sim.conditions.latency);
 	socket->next = network.sockets;
 	list_init(&socket->link);
 	list_init(&socket->backlog);
@@ -86,7 +86,7 @@ static void deliver_later(struct socket *socket)
 {
 	if (socket->local)
 		deliver(&socket->delivery);
-	else if (!socket->delivery.from && sim.weather.byte_ps)
+	else if (!socket->delivery.from && sim.conditions.byte_ps)
 		sim_after(&socket->delivery,
 			  socket->due_count ? MAX(socket->due[0].at - sim.now, 0) : 0, deliver);
 	else if (!socket->delivery.from)
@@ -99,10 +99,10 @@ static void take_wire(struct socket *socket, size_t size)
 {
 	int64_t *free_at = &socket->file.owner->wire_free_at;
 
-	*free_at = MAX(*free_at, sim.now) + (int64_t)size * sim.weather.byte_ps / 1000;
+	*free_at = MAX(*free_at, sim.now) + (int64_t)size * sim.conditions.byte_ps / 1000;
 	socket->due_count += socket->due_count < LENGTH(socket->due);
 	socket->due[socket->due_count - 1].written = socket->other->in.written;
-	socket->due[socket->due_count - 1].at = *free_at + sim.weather.latency;
+	socket->due[socket->due_count - 1].at = *free_at + sim.conditions.latency;
 }
 
 /* How far the bytes that it has written have come. */
@@ -121,7 +121,7 @@ static void deliver(struct timer *timer)
 {
 	struct socket *from = OWNER(timer, struct socket, delivery), *to = from->other;
 	struct stream *stream = &to->in;
-	size_t room = sim.weather.socket_bytes - (stream->arrived - stream->read);
+	size_t room = sim.conditions.socket_bytes - (stream->arrived - stream->read);
 	size_t size = off_wire(from) - stream->arrived;
 
 	size = MIN(size, room);
@@ -163,7 +163,7 @@ void socket_put(struct socket *socket, const void *bytes, size_t size)
 	}
 	memcpy(stream->bytes + (stream->written - stream->first), bytes, size);
 	stream->written += size;
-	if (sim.weather.byte_ps)
+	if (sim.conditions.byte_ps)
 		take_wire(socket, size);
 	deliver_later(socket);
 }

@@ -1,6 +1,6 @@
 /* Looks at a rank at each of its system calls, and so sees a future the moment that it is done.
  * This file alone reads the library's inside: the API cannot look without also driving. */
-#include "tests/standalone/sim/story.h"
+#include "tests/standalone/sim/scenario.h"
 
 #include "coll/op/op.h"
 #include "net/p2p/arrival.h"

@@ -2,7 +2,7 @@
 #include "coll/op/thresholds.h"
 #include "net/transport/tcp/tuning.h"
 #include "net/wire/credit.h"
-#include "tests/standalone/sim/story.h"
+#include "tests/standalone/sim/scenario.h"
 
 #define MESSAGE_BYTES_MAX (4 * EAGER_TAGGED_BYTES)
 #define BLOCK_BYTES_MAX (6 * WINDOW_NETWORK_BYTES)
@@ -34,10 +34,11 @@ static void draw_machines(void)
 	for (int rank = 0; rank < scenario.size; rank++)
 		scenario.hosts[rank] = rank % hosts;
 	scenario.cut_off = (unsigned)below(1 << hosts);
-	scenario.weather.tick = draw_scale(&chance, 4 * MICROSECOND) + MICROSECOND;
-	scenario.weather.latency = draw_scale(&chance, 2000) * MICROSECOND;
-	scenario.weather.socket_bytes = 512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
-	scenario.weather.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
+	scenario.conditions.tick = draw_scale(&chance, 4 * MICROSECOND) + MICROSECOND;
+	scenario.conditions.latency = draw_scale(&chance, 2000) * MICROSECOND;
+	scenario.conditions.socket_bytes =
+		512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
+	scenario.conditions.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
 }
 
 static void draw_side_group(void)
@@ -105,36 +106,36 @@ static void draw_round(unsigned mismatch_every)
 }
 
 /* Half of them strike an agree or a shrink, if there is one. */
-static void add_mishap(enum mishap_kind kind)
+static void add_fault(enum fault_kind kind)
 {
-	struct mishap *mishap = &scenario.mishaps[scenario.mishap_count++];
+	struct fault *fault = &scenario.faults[scenario.fault_count++];
 	int step = below(scenario.step_count + 1);
 
 	if (below(2))
 		while (step < scenario.step_count && scenario.steps[step].kind < TUTTI_KIND_AGREE)
 			step++;
-	*mishap = (struct mishap){.kind = kind, .step = step};
-	mishap->rank = below(4) ? below(scenario.size) : 0;
-	mishap->delay =
-		draw_scale(&chance, 8 * scenario.weather.latency + 64 * scenario.weather.tick);
-	if (kind == MISHAP_KILL && below(16) == 0) {
-		mishap->step = INIT_STEP;
-		mishap->delay = (int64_t)draw(
-			&chance, (uint64_t)(MILLISECOND + 10 * scenario.weather.latency));
+	*fault = (struct fault){.kind = kind, .step = step};
+	fault->rank = below(4) ? below(scenario.size) : 0;
+	fault->delay = draw_scale(&chance,
+				  8 * scenario.conditions.latency + 64 * scenario.conditions.tick);
+	if (kind == FAULT_KILL && below(16) == 0) {
+		fault->step = INIT_STEP;
+		fault->delay = (int64_t)draw(
+			&chance, (uint64_t)(MILLISECOND + 10 * scenario.conditions.latency));
 	}
-	mishap->duration = draw_scale(&chance, STOP_LONGEST / MILLISECOND) * MILLISECOND;
+	fault->duration = draw_scale(&chance, STOP_LONGEST / MILLISECOND) * MILLISECOND;
 }
 
-static void draw_mishaps(void)
+static void draw_faults(void)
 {
 	for (int kills = below(3) ? 0 : 1 + below(3); kills > 0; kills--)
-		add_mishap(MISHAP_KILL);
+		add_fault(FAULT_KILL);
 	if (below(4) == 0)
-		add_mishap(MISHAP_STOP);
+		add_fault(FAULT_STOP);
 	if (below(6) == 0)
-		add_mishap(MISHAP_QUIT);
+		add_fault(FAULT_QUIT);
 	if (below(8) == 0)
-		add_mishap(below(2) ? MISHAP_SILENT_HOST : MISHAP_PARTITION);
+		add_fault(below(2) ? FAULT_SILENT_HOST : FAULT_PARTITION);
 }
 
 /* A link has as many rails as the shorter of two lists. */
@@ -156,7 +157,7 @@ void plan_draw(uint64_t seed)
 	unsigned mismatch_every = below(6) ? 0 : 4;
 	for (int rounds = 1 + below(4); rounds > 0; rounds--)
 		draw_round(mismatch_every);
-	draw_mishaps();
+	draw_faults();
 	scenario.needs_quorum = below(4) != 0;
 	scenario.abort_every = sometimes(32);
 	scenario.timeout_every = sometimes(32);

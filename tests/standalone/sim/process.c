@@ -139,7 +139,7 @@ void process_pause(int64_t ns)
 
 void process_tick(void)
 {
-	process_pause(1 + (int64_t)draw(&sim.chance, (uint64_t)sim.weather.tick));
+	process_pause(1 + (int64_t)draw(&sim.chance, (uint64_t)sim.conditions.tick));
 }
 
 void process_block(int64_t until)
@@ -157,7 +157,7 @@ void process_wake(struct process *process)
 	if (!process->blocked || process->ended)
 		return;
 	process->blocked = false;
-	sim_after(&process->turn, draw_scale(&sim.chance, 16 * sim.weather.tick), take_turn);
+	sim_after(&process->turn, draw_scale(&sim.chance, 16 * sim.conditions.tick), take_turn);
 }
 
 void process_halt(void)
@@ -204,12 +204,12 @@ void report_violation(const char *invariant, const char *format, ...)
 	sim.failed = true;
 }
 
-void sim_begin(uint64_t seed, int size, struct weather weather)
+void sim_begin(uint64_t seed, int size, struct conditions conditions)
 {
 	sim = (struct sim){.seed = seed,
 			   .chance = hash_mix(seed, 1),
 			   .tracing = sim.tracing,
-			   .weather = weather,
+			   .conditions = conditions,
 			   .now = DAWN,
 			   .size = size,
 			   .running = size,

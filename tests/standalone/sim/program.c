@@ -1,6 +1,6 @@
 /* What each rank runs: an ordinary program on the public API that follows the scenario. It looks at
  * the ledger only to know when a message will never come. */
-#include "tests/standalone/sim/story.h"
+#include "tests/standalone/sim/scenario.h"
 
 #include <poll.h>
 #include <string.h>
@@ -280,11 +280,11 @@ void program(struct process *process)
 {
 	struct rank *self = &ledger.ranks[process->rank];
 
-	story_reach(INIT_STEP);
+	scenario_reach(INIT_STEP);
 	if (!init(self))
 		return;
 	join_side_group(self);
-	for (int step = 0; story_reach(step) && step < scenario.step_count && take_step(step);
+	for (int step = 0; scenario_reach(step) && step < scenario.step_count && take_step(step);
 	     step++)
 		dawdle();
 	finalize(self);

@@ -1,7 +1,7 @@
 /* The promises, as checks on a job that has just ended. A success must be one that the other ranks'
  * calls allow, and a failure must have the reason that its message gives. */
 #include "net/tuning.h"
-#include "tests/standalone/sim/story.h"
+#include "tests/standalone/sim/scenario.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -198,9 +198,9 @@ static bool report(int size)
 bool scale_run(int size)
 {
 	sim_begin(1, size,
-		  (struct weather){.tick = 2 * MICROSECOND,
-				   .latency = 100 * MICROSECOND,
-				   .socket_bytes = SOCKET_BYTES});
+		  (struct conditions){.tick = 2 * MICROSECOND,
+				      .latency = 100 * MICROSECOND,
+				      .socket_bytes = SOCKET_BYTES});
 	dawn = sim.now;
 	sim_run(program);
 	sim_end();

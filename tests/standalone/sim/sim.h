@@ -52,7 +52,7 @@ struct process {
 };
 
 /* What differs between runs, below the library. Times are in nanoseconds. */
-struct weather {
+struct conditions {
 	int64_t tick;        /* the longest that a system call takes */
 	int64_t byte_ps;     /* if not 0: a process sends a byte in this many picoseconds, and every
 				delay is the longest */
@@ -66,7 +66,7 @@ extern struct sim {
 	uint64_t seed, chance;
 	uint64_t fingerprint; /* of everything that has been traced */
 	bool tracing, failed;
-	struct weather weather;
+	struct conditions conditions;
 
 	int64_t now;
 	struct timers timers;
@@ -104,7 +104,7 @@ static inline int64_t draw_scale(uint64_t *state, int64_t most)
 
 /* process.c */
 
-void sim_begin(uint64_t seed, int size, struct weather weather);
+void sim_begin(uint64_t seed, int size, struct conditions conditions);
 /* Runs `program` in every process, until all have ended or an invariant is broken. */
 void sim_run(void (*program)(struct process *));
 void sim_end(void);

@@ -17,7 +17,7 @@ enum {
 
 static size_t room_in(const struct socket *socket)
 {
-	return sim.weather.socket_bytes - socket_outstanding(socket);
+	return sim.conditions.socket_bytes - socket_outstanding(socket);
 }
 
 static unsigned socket_events(struct file *file)

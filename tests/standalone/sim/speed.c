@@ -53,10 +53,10 @@ static void program(struct process *self)
 bool speed_run(int size, size_t bytes)
 {
 	sim_begin(1, size,
-		  (struct weather){.tick = 200,
-				   .byte_ps = 320,
-				   .latency = 10 * MICROSECOND,
-				   .socket_bytes = 4 * MIB});
+		  (struct conditions){.tick = 200,
+				      .byte_ps = 320,
+				      .latency = 10 * MICROSECOND,
+				      .socket_bytes = 4 * MIB});
 	dawn = sim.now;
 	count = bytes / sizeof(int32_t);
 	sim_run(program);

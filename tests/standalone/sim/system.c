@@ -24,7 +24,7 @@ SIMULATED(int, clock_gettime, clockid_t clock, struct timespec *now)
 /* Mostly long, so that a rank's spinning is soon over. */
 SIMULATED(int, sched_yield, void)
 {
-	if (sim.weather.byte_ps) /* a timed run has a core for each rank */
+	if (sim.conditions.byte_ps) /* a timed run has a core for each rank */
 		process_tick();
 	else
 		process_pause(1 + (int64_t)draw(&sim.chance, 100 * MICROSECOND));

@@ -1,5 +1,5 @@
-/* Runs one seed: starts the ranks, brings the mishaps on them, and watches for a hang. */
-#include "tests/standalone/sim/story.h"
+/* Runs one seed: starts the ranks, injects the faults, and watches for a hang. */
+#include "tests/standalone/sim/scenario.h"
 
 #include "tests/standalone/sim/network.h"
 
@@ -26,23 +26,23 @@ static void cut_network(unsigned hosts)
 static void strike(struct timer *timer)
 {
 	static const char *const what[] = {
-		[MISHAP_KILL] = "is killed",
-		[MISHAP_STOP] = "is stopped",
-		[MISHAP_SILENT_HOST] = "vanishes with its host",
-		[MISHAP_PARTITION] = "sees the network split",
+		[FAULT_KILL] = "is killed",
+		[FAULT_STOP] = "is stopped",
+		[FAULT_SILENT_HOST] = "vanishes with its host",
+		[FAULT_PARTITION] = "sees the network split",
 	};
-	const struct mishap *mishap = OWNER(timer, struct mishap, timer);
-	struct process *victim = &sim.processes[mishap->rank];
+	const struct fault *fault = OWNER(timer, struct fault, timer);
+	struct process *victim = &sim.processes[fault->rank];
 
-	trace("rank %d %s", mishap->rank, what[mishap->kind]);
-	totals.mishaps[mishap->kind]++;
+	trace("rank %d %s", fault->rank, what[fault->kind]);
+	totals.faults[fault->kind]++;
 	ledger_disturb(sim.now);
-	if (mishap->kind == MISHAP_KILL) {
-		kill_rank(mishap->rank);
-	} else if (mishap->kind == MISHAP_STOP) {
-		victim->stalled_until = MAX(victim->stalled_until, sim.now + mishap->duration);
+	if (fault->kind == FAULT_KILL) {
+		kill_rank(fault->rank);
+	} else if (fault->kind == FAULT_STOP) {
+		victim->stalled_until = MAX(victim->stalled_until, sim.now + fault->duration);
 		ledger_disturb(victim->stalled_until);
-	} else if (mishap->kind == MISHAP_PARTITION) {
+	} else if (fault->kind == FAULT_PARTITION) {
 		cut_network(scenario.cut_off);
 	} else {
 		cut_network(1U << victim->host);
@@ -52,32 +52,32 @@ static void strike(struct timer *timer)
 	}
 }
 
-bool story_reach(int step)
+bool scenario_reach(int step)
 {
 	bool quits = false;
 
-	for (struct mishap *at = scenario.mishaps; at < scenario.mishaps + scenario.mishap_count;
+	for (struct fault *at = scenario.faults; at < scenario.faults + scenario.fault_count;
 	     at++) {
 		if (at->rank != sim.current->rank || at->step != step)
 			continue;
-		if (at->kind == MISHAP_QUIT)
+		if (at->kind == FAULT_QUIT)
 			quits = true;
 		else
 			sim_after(&at->timer, at->delay, strike);
 	}
-	totals.mishaps[MISHAP_QUIT] += quits;
+	totals.faults[FAULT_QUIT] += quits;
 	return !quits;
 }
 
 /* A little over a second, which is what a loss or a mismatch may take to be known, and time for the
  * data on a slow network. A rank may have to wait out one silent host after another. */
-static int64_t patience(void)
+static int64_t hang_timeout(void)
 {
 	bool meeting = false;
 
 	for (int rank = 0; rank < scenario.size; rank++)
 		meeting |= !ledger.ranks[rank].main && !sim.processes[rank].ended;
-	return 1200 * MILLISECOND + 1000 * scenario.weather.latency +
+	return 1200 * MILLISECOND + 1000 * scenario.conditions.latency +
 	       (meeting ? 2 * INIT_TIMEOUT_MS * MILLISECOND : 0) +
 	       (ledger.cut ? scenario.size * HOST_TIMEOUT_MS * MILLISECOND : 0);
 }
@@ -87,7 +87,7 @@ static void keep_watch(struct timer *timer)
 	struct error who = {.text = ""};
 
 	sim_after(timer, WATCH_PERIOD, keep_watch);
-	if (sim.now - ledger.calm_since < patience())
+	if (sim.now - ledger.calm_since < hang_timeout())
 		return;
 	for (int rank = 0; rank < scenario.size; rank++) {
 		const struct rank *own = &ledger.ranks[rank];
@@ -115,12 +115,12 @@ static void free_jobs(struct list *jobs)
 	}
 }
 
-bool story_run(uint64_t seed)
+bool scenario_run(uint64_t seed)
 {
 	struct timer watch = {0};
 
 	plan_draw(seed);
-	sim_begin(seed, scenario.size, scenario.weather);
+	sim_begin(seed, scenario.size, scenario.conditions);
 	sim.observe = observe;
 	ledger = (struct ledger){.calm_since = sim.now};
 	for (int rank = 0; rank < scenario.size; rank++) {
@@ -131,7 +131,7 @@ bool story_run(uint64_t seed)
 	trace("%d ranks on %d hosts%s, sockets of %zu bytes, delays up to %ld us", scenario.size,
 	      scenario.host_count,
 	      scenario.transport == TUTTI_TRANSPORT_TCP ? " with TCP only" : "",
-	      scenario.weather.socket_bytes, (long)(scenario.weather.latency / MICROSECOND));
+	      scenario.conditions.socket_bytes, (long)(scenario.conditions.latency / MICROSECOND));
 	sim_after(&watch, WATCH_PERIOD, keep_watch);
 	sim_run(program);
 	sim_end();

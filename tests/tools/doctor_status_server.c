@@ -1,5 +1,5 @@
-/* A rank's desk and the doctor, each against a counterpart that makes no sense. Every socket here
- * belongs to the process that connects to it. */
+/* A rank's status server and the doctor, each against a counterpart that makes no sense. Every
+ * socket here belongs to the process that connects to it. */
 #include "tests/process.h"
 #include "tests/tools/doctor_visit.h"
 
@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-TestSuite(doctor_desk, .timeout = 240);
+TestSuite(doctor_status_server, .timeout = 240);
 
 struct name {
 	struct sockaddr_un address;
@@ -19,7 +19,7 @@ struct name {
 };
 
 /* Among this process's descriptors. Its size is 0 if there is none. */
-static struct name own_desk(void)
+static struct name own_server(void)
 {
 	for (int fd = 0; fd < 1024; fd++) {
 		struct name name = {.size = sizeof(name.address)};
@@ -31,17 +31,17 @@ static struct name own_desk(void)
 	return (struct name){0};
 }
 
-static int visit(struct name desk, const void *packet, size_t bytes)
+static int visit(struct name server, const void *packet, size_t bytes)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 
-	CHECK_EQ(connect(fd, (struct sockaddr *)&desk.address, desk.size), 0);
+	CHECK_EQ(connect(fd, (struct sockaddr *)&server.address, server.size), 0);
 	if (packet)
 		send(fd, packet, bytes, MSG_NOSIGNAL);
 	return fd;
 }
 
-/* Waits for the desk to answer or to hang up. */
+/* Waits for the server to answer or to hang up. */
 static bool is_answered(int fd)
 {
 	char byte;
@@ -54,28 +54,28 @@ static bool is_answered(int fd)
 static void nonsense(tutti_group *world)
 {
 	static char large[100000] = "dump 1 ";
-	struct name desk = own_desk();
+	struct name server = own_server();
 	int silent[100], sockets = process_descriptors("socket:");
 
-	CHECK(is_answered(visit(desk, "dump 1", 6)));
-	CHECK(!is_answered(visit(desk, "jump 1", 6)));
-	CHECK(!is_answered(visit(desk, "", 0)));
-	CHECK(!is_answered(visit(desk, large, sizeof(large))));
-	close(visit(desk, "standing 1", 10));
+	CHECK(is_answered(visit(server, "dump 1", 6)));
+	CHECK(!is_answered(visit(server, "jump 1", 6)));
+	CHECK(!is_answered(visit(server, "", 0)));
+	CHECK(!is_answered(visit(server, large, sizeof(large))));
+	close(visit(server, "standing 1", 10));
 
 	for (int i = 0; i < 100; i++)
-		silent[i] = visit(desk, NULL, 0);
-	CHECK(is_answered(visit(desk, "standing 1", 10)));
+		silent[i] = visit(server, NULL, 0);
+	CHECK(is_answered(visit(server, "standing 1", 10)));
 	CHECK(process_descriptors("socket:") <= sockets + 100 + 8);
 	CHECK_AWAIT(tutti_barrier(world, NULL));
-	AWAIT_REPORT(PATIENTLY, "last to end: barrier #1");
+	AWAIT_REPORT(LONG_TIMEOUT, "last to end: barrier #1");
 
 	/* The newest are dropped only when their time is up. */
 	for (int i = 0; i < (full_run() ? 100 : 90); i++)
 		CHECK(!is_answered(silent[i]));
 }
 
-Test(doctor_desk, garbage_and_silence_are_dropped_and_the_job_goes_on)
+Test(doctor_status_server, garbage_and_silence_are_dropped_and_the_job_goes_on)
 {
 	RUN(1, nonsense, .modes = BOTH_LOOPS);
 }
@@ -83,7 +83,7 @@ Test(doctor_desk, garbage_and_silence_are_dropped_and_the_job_goes_on)
 static void ask_as_another_version(tutti_group *world)
 {
 	char answer[32] = "";
-	int fd = visit(own_desk(), "dump 77", 7);
+	int fd = visit(own_server(), "dump 77", 7);
 
 	(void)world;
 	CHECK(recv(fd, answer, sizeof(answer) - 1, 0) > 0);
@@ -91,20 +91,20 @@ static void ask_as_another_version(tutti_group *world)
 	close(fd);
 }
 
-Test(doctor_desk, a_doctor_of_another_version_is_told_the_desks)
+Test(doctor_status_server, a_doctor_of_another_version_is_told_the_servers)
 {
 	RUN(1, ask_as_another_version);
 }
 
 static void other_user(tutti_group *world)
 {
-	struct name desk = own_desk();
+	struct name server = own_server();
 	int status = -1;
 	pid_t child = fork();
 
 	(void)world;
 	if (child == 0)
-		_exit(setuid(65534) ? 2 : is_answered(visit(desk, "dump 1", 6)));
+		_exit(setuid(65534) ? 2 : is_answered(visit(server, "dump 1", 6)));
 	CHECK_EQ(waitpid(child, &status, 0), child);
 	CHECK_EQ(status, 0);
 }
@@ -119,7 +119,7 @@ static bool can_change_user(void)
 	return waitpid(child, &status, 0) == child && status == 0;
 }
 
-Test(doctor_desk, another_user_gets_no_answer)
+Test(doctor_status_server, another_user_gets_no_answer)
 {
 	if (!can_change_user())
 		cr_skip_test("this process cannot become another user");
@@ -146,14 +146,14 @@ static void *serve_canned(void *listener)
 	return NULL;
 }
 
-static void false_desk(void)
+static void false_server(void)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	int length = sprintf(address.sun_path + 1, "tutti-desk-%u-%d-2-0-%d", geteuid(), getpid(),
 			     getpid());
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	char pid[16];
-	const char *const arguments[] = {PATIENTLY, pid, NULL};
+	const char *const arguments[] = {LONG_TIMEOUT, pid, NULL};
 	pthread_t server;
 
 	snprintf(pid, sizeof(pid), "%d", getpid());
@@ -169,7 +169,7 @@ static void false_desk(void)
 	pthread_join(server, NULL);
 }
 
-Test(doctor_desk, the_doctor_skips_lines_that_make_no_sense_and_names_another_version)
+Test(doctor_status_server, the_doctor_skips_lines_that_make_no_sense_and_names_another_version)
 {
-	RUN(1, .raw = false_desk);
+	RUN(1, .raw = false_server);
 }

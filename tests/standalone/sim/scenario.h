@@ -1,8 +1,8 @@
-/* A story is what a seed makes the ranks do, and what befalls them. The plan is drawn first, and
- * every rank follows it. The ledger records what each really did, and the promises are checked
- * against that. Ranks here are numbered as in the world. */
-#ifndef TESTS_SIM_STORY_H
-#define TESTS_SIM_STORY_H
+/* A scenario is the calls and the faults that a seed generates. The plan is drawn first, and every
+ * rank follows it. The ledger records what each rank really did, and the promises are checked
+ * against that. All ranks here are world ranks. */
+#ifndef TESTS_SIM_SCENARIO_H
+#define TESTS_SIM_SCENARIO_H
 
 #include "net/tuning.h"
 #include "tests/standalone/sim/sim.h"
@@ -12,7 +12,7 @@
 enum {
 	RANKS_MAX = 12,
 	STEPS_MAX = 40,
-	MISHAPS_MAX = 6,
+	FAULTS_MAX = 6,
 	MESSAGES_MAX = 10,
 	HOST_TIMEOUT_MS = 4000,
 	INIT_TIMEOUT_MS = 20000,
@@ -37,18 +37,18 @@ struct step {
 	bool from_any;
 };
 
-enum mishap_kind {
-	MISHAP_KILL,
-	MISHAP_STOP,
-	MISHAP_QUIT,        /* it finalizes early, with work pending */
-	MISHAP_SILENT_HOST, /* its whole host vanishes */
-	MISHAP_PARTITION,
+enum fault_kind {
+	FAULT_KILL,
+	FAULT_STOP,
+	FAULT_QUIT,        /* it finalizes early, with work pending */
+	FAULT_SILENT_HOST, /* its whole host vanishes */
+	FAULT_PARTITION,
 };
 
 /* It strikes `delay` after `rank` has come to `step`, which may be INIT_STEP or the one past the
  * last. */
-struct mishap {
-	enum mishap_kind kind;
+struct fault {
+	enum fault_kind kind;
 	int rank, step;
 	int64_t delay, duration;
 	struct timer timer;
@@ -56,7 +56,7 @@ struct mishap {
 
 extern struct scenario {
 	int size;
-	struct weather weather;
+	struct conditions conditions;
 	tutti_transport transport;
 	int hosts[RANKS_MAX], host_count;
 	const char *interfaces[RANKS_MAX];
@@ -66,8 +66,8 @@ extern struct scenario {
 	int side[RANKS_MAX], side_size;
 	struct step steps[STEPS_MAX];
 	int step_count;
-	struct mishap mishaps[MISHAPS_MAX];
-	int mishap_count;
+	struct fault faults[FAULTS_MAX];
+	int fault_count;
 
 	/* One call in this many, or none if 0. */
 	unsigned abort_every, timeout_every, bad_every, nap_every, shared_every;
@@ -150,9 +150,9 @@ extern struct ledger {
 	int64_t calm_since; /* nothing has been posted, has finished or has befallen a rank since */
 } ledger;
 
-/* Over all seeds so far, to show that the stories reach what they are meant to. */
+/* Over all seeds so far, to show that the scenarios reach what they are meant to. */
 extern struct tally_of_runs {
-	size_t outcomes[TUTTI_SYSTEM + 1], mishaps[MISHAP_PARTITION + 1], shrinks_after_loss;
+	size_t outcomes[TUTTI_SYSTEM + 1], faults[FAULT_PARTITION + 1], shrinks_after_loss;
 } totals;
 
 static inline struct rank *own_rank(void)
@@ -199,10 +199,10 @@ static inline bool left_unheard(int rank)
 	       (other->left_at ? other->left_at : sim.now) - other->leaving_since >= GOODBYE_TIME;
 }
 
-/* story.c: runs one seed. False if it breaks an invariant. */
-bool story_run(uint64_t seed);
+/* scenario.c: runs one seed. False if it breaks an invariant. */
+bool scenario_run(uint64_t seed);
 /* The current rank has come to a step. False if it is to quit there. */
-bool story_reach(int step);
+bool scenario_reach(int step);
 
 /* program.c */
 void program(struct process *process);
