@@ -15,7 +15,7 @@ struct world;
 struct backend {
 	/* Points at a word that stays NULL for as long as the process can have no device memory. So
 	 * a program without a driver pays one load for each operation. */
-	const void *const volatile *_Atomic *tripwire;
+	const void *const volatile *_Atomic *driver_hint;
 	/* Whether the process has a usable driver. It may wait for the dynamic linker, so it is
 	 * called without the runtime's lock. */
 	bool (*present)(void);
@@ -47,8 +47,8 @@ struct backend {
 
 static inline bool backend_is_present(const struct backend *backend)
 {
-	/* Pairs with the store that sets the tripwire. */
-	return UNLIKELY(*atomic_load_explicit(backend->tripwire, memory_order_acquire)) &&
+	/* Pairs with the store that sets driver_hint. */
+	return UNLIKELY(*atomic_load_explicit(backend->driver_hint, memory_order_acquire)) &&
 	       backend->present();
 }
 

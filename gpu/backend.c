@@ -83,31 +83,24 @@ static bool locate_buffers(struct locations *found, const struct op *op)
 	return true;
 }
 
-static bool record_ready(struct device_op *work, struct stream stream, struct error *error)
-{
-	return event_record_user(&work->ready[work->ready_count++], stream, error);
-}
-
 /* Records the events that the operation must wait for. A stream that the user names is waited for,
  * whichever device it is on. On every other device with a buffer, the thread's current stream
  * is. */
 static bool record_ready_events(struct device_op *work, void *given, struct error *error)
 {
 	uint64_t left = work->devices;
-	struct stream stream;
 
 	if (!stream_is_default(given)) {
-		if (!stream_resolve(&stream, given, NULL, error) ||
-		    !record_ready(work, stream, error))
+		if (!event_record_user(&work->ready[work->ready_count++], given, NULL, error))
 			return false;
-		left &= ~((uint64_t)1 << stream.device->number);
+		left &= ~((uint64_t)1 << work->ready[0].device->number);
 		given = NULL;
 	}
 	for (; left; left &= left - 1) {
 		struct device *device = device_find(__builtin_ctzll(left), error);
 
-		if (!device || !stream_resolve(&stream, given, device, error) ||
-		    !record_ready(work, stream, error))
+		if (!device ||
+		    !event_record_user(&work->ready[work->ready_count++], given, device, error))
 			return false;
 	}
 	return true;
@@ -128,14 +121,6 @@ static bool prepare(struct device_op *work, bool local, void *stream, struct err
 	return true;
 }
 
-static bool is_demanded(const struct op *op, bool has_host_memory)
-{
-	EACH_BACKEND(backend, device_backends)
-		if ((*backend)->demands && (*backend)->demands(op, has_host_memory))
-			return true;
-	return false;
-}
-
 static bool claim(struct op *op, bool local, void *stream, bool *negotiation)
 {
 	struct error error;
@@ -144,7 +129,7 @@ static bool claim(struct op *op, bool local, void *stream, bool *negotiation)
 
 	if (op_is_agreement(op)) /* an agreement cannot wait for a stream or a copy */
 		return !found.devices || op_invalid("flag is in device memory");
-	if (located && !found.devices && !stream && (local || !is_demanded(op, found.host)))
+	if (located && !found.devices && !stream && (local || !nccl_is_demanded(op, found.host)))
 		return true;
 
 	struct device_world *world = device_world_of(op->group->world, error_last());
@@ -167,23 +152,16 @@ static bool has_ended(const struct op *op)
 	return op->device->ended;
 }
 
-static void close_group(tutti_group *group)
-{
-	EACH_BACKEND(backend, device_backends)
-		if ((*backend)->close_group)
-			(*backend)->close_group(group);
-}
-
 static void close_world(struct world *world)
 {
 	EACH_BACKEND(backend, device_backends)
 		(*backend)->close_world(world->device);
-	fences_close(&world->device->fences);
+	watch_close(&world->runtime->loop, &world->device->fences.watch);
 	memory_free(world->device);
 }
 
 const struct backend cuda_backend = {
-	.tripwire = &driver_tripwire,
+	.driver_hint = &driver_hint,
 	.present = driver_present,
 	.is_host_memory = pointer_is_host,
 	.claim = claim,
@@ -192,6 +170,6 @@ const struct backend cuda_backend = {
 	.post = staging_post,
 	.release = device_op_end,
 	.is_releasing = has_ended,
-	.forget = close_group,
+	.forget = nccl_close_group,
 	.stop = close_world,
 };

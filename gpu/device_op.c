@@ -2,12 +2,9 @@
  * its future once the device has finished with the buffers. */
 #include "gpu/device_op.h"
 
-#include <errno.h>
+#include "runtime/future/compose.h"
 
-static tutti_runtime *runtime_of(const struct device_op *work)
-{
-	return work->op->future.runtime;
-}
+#include <errno.h>
 
 static void propagate_failure(struct device_op *work)
 {
@@ -75,7 +72,7 @@ static void remove_fence(struct op_fence *fence)
 {
 	fence_stop(&fence->work->world->fences, &fence->fence);
 	list_remove(&fence->in_op);
-	pool_return(&runtime_of(fence->work)->pool, fence, sizeof(*fence));
+	pool_return(&fence->work->op->future.runtime->pool, fence, sizeof(*fence));
 }
 
 /* Used when no fence can tell that the work on `stream` has finished with the buffers. */
@@ -94,7 +91,7 @@ static void on_fence(struct task *task)
 	if (fence->fence.failed)
 		fail_and_drain(work, fence->stream, &work->world->fences.failure);
 	else if (!work->ended && --fence->waiter->pending == 0)
-		task_schedule(&runtime_of(work)->loop, &fence->waiter->task);
+		task_schedule(op_loop(work->op), &fence->waiter->task);
 	remove_fence(fence);
 	release_if_free(work);
 }
@@ -102,7 +99,7 @@ static void on_fence(struct task *task)
 static void add_fence(struct device_op *work, struct event event, struct stream stream,
 		      struct waiter *waiter)
 {
-	struct op_fence *fence = pool_take(&runtime_of(work)->pool, sizeof(*fence));
+	struct op_fence *fence = pool_take(&work->op->future.runtime->pool, sizeof(*fence));
 	struct error error;
 
 	waiter->pending++;
@@ -148,20 +145,11 @@ void device_op_set_enqueued(struct device_op *work)
 		future_finish(work->when_enqueued, TUTTI_OK, NULL);
 }
 
-static void abort_wait(tutti_future *future)
-{
-	future_fail(future, TUTTI_ABORTED, "the wait was aborted by tutti_finalize");
-}
-
 tutti_future *device_op_when_enqueued(struct device_op *work)
 {
-	static const struct future_class class = {.abort = abort_wait};
-
 	if (!work->when_enqueued)
-		work->when_enqueued = future_new(runtime_of(work), &class, sizeof(tutti_future),
-						 "an operation's last device work");
-	return work->when_enqueued ? future_hold(work->when_enqueued)
-				   : future_constant(FAILURE_NO_MEMORY);
+		work->when_enqueued = compose_promise(work->op->future.runtime);
+	return future_hold(work->when_enqueued);
 }
 
 void device_op_end(struct op *op, tutti_status status, const char *message)
@@ -172,6 +160,7 @@ void device_op_end(struct op *op, tutti_status status, const char *message)
 	if (work->outcome.status == TUTTI_OK && status != TUTTI_OK)
 		error_set(&work->outcome, status, "%s", message);
 	task_cancel(&work->wake.task);
+	timer_stop(op_loop(work->op), &work->poll);
 	EACH_BACKEND(backend, work->world->backends)
 		(*backend)->stop(work);
 	LIST_EACH(at, &work->fences) {
@@ -193,6 +182,16 @@ void device_op_wake(struct device_op *work)
 static void on_wake(struct task *task)
 {
 	device_op_wake(OWNER(task, struct device_op, wake.task));
+}
+
+static void on_poll(struct timer *timer)
+{
+	device_op_wake(OWNER(timer, struct device_op, poll));
+}
+
+void device_op_wake_after(struct device_op *work, int64_t delay)
+{
+	timer_start(op_loop(work->op), &work->poll, loop_now(op_loop(work->op)) + delay, on_poll);
 }
 
 static co_result script(struct op *op)

@@ -21,8 +21,6 @@ struct device_world {
 /* One way to run an operation on device memory. gpu/backend.c has the table of them. */
 struct device_backend {
 	tutti_backend id;
-	/* Optional. Whether the backend needs this collective although it has no device buffer. */
-	bool (*demands)(const struct op *op, bool has_host_memory);
 	/* Runs inside the user's call. `local` is set for an operation that is not a collective,
 	 * and `stream` is options.stream. Returning false fails the operation with `error`. */
 	bool (*prepare)(struct device_op *work, bool local, void *stream, struct error *error);
@@ -35,7 +33,6 @@ struct device_backend {
 	 * finished with the buffers, whether or not that backend has run. */
 	void (*stop)(struct device_op *work);
 	void (*release)(struct device_op *work);
-	void (*close_group)(tutti_group *group); /* optional */
 	void (*close_world)(struct device_world *world);
 };
 
@@ -73,9 +70,10 @@ struct device_op {
 	/* Its task resumes the operation while `resumable` is set. */
 	struct waiter wake;
 	bool resumable;
+	struct timer poll; /* see device_op_wake_after */
 
 	struct nccl_launch *launch;       /* NULL unless NCCL may run it */
-	struct copy_stream *copy_streams; /* one for each device and direction */
+	struct copy_stream *copy_streams; /* a list, with one for each device and direction */
 	struct windows *windows;          /* the staging state of a dense collective */
 	struct fetch *fetch;              /* the staging state of a script's inputs */
 	struct list pipelines;
@@ -103,6 +101,8 @@ void device_op_fence(struct device_op *work, struct stream stream, struct waiter
 void device_op_await(struct device_op *work, struct event event, struct waiter *waiter);
 
 void device_op_wake(struct device_op *work);
+/* For polling a condition that has no notification. `delay` is in nanoseconds. */
+void device_op_wake_after(struct device_op *work, int64_t delay);
 void device_op_set_enqueued(struct device_op *work);
 /* Returns a new reference to a future that succeeds once `enqueued` is set. */
 tutti_future *device_op_when_enqueued(struct device_op *work);

@@ -63,13 +63,11 @@ static tutti_future *future_of(tutti_group *group, const char *name, struct even
 
 tutti_future *tutti_stream_future(tutti_group *group, void *handle)
 {
-	struct stream stream;
-	struct event event = {0};
+	struct event event;
 
 	if (!group)
 		return future_constant(FAILURE_NULL_GROUP);
-	if (stream_resolve(&stream, handle, NULL, error_last()))
-		event_record_user(&event, stream, error_last());
+	event_record_user(&event, handle, NULL, error_last());
 	return future_of(group, "stream", event);
 }
 
@@ -78,7 +76,7 @@ tutti_future *tutti_stream_future(tutti_group *group, void *handle)
 tutti_future *tutti_event_future(tutti_group *group, void *handle)
 {
 	struct error *error = error_last();
-	struct stream aside = {0};
+	struct stream temporary = {0};
 	struct event event = {0};
 
 	if (!group)
@@ -87,10 +85,10 @@ tutti_future *tutti_event_future(tutti_group *group, void *handle)
 	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
 	if (device && !handle)
 		error_set(error, TUTTI_INVALID, "tutti_event_future: event is NULL");
-	else if (device && stream_create(&aside, device, error) &&
-		 stream_wait(aside, handle, error))
-		event_record(&event, aside, error);
-	stream_destroy(&aside);
+	else if (device && stream_create(&temporary, device, error) &&
+		 stream_wait(temporary, handle, error))
+		event_record(&event, temporary, error);
+	stream_destroy(&temporary);
 	return future_of(group, "event", event);
 }
 

@@ -62,23 +62,17 @@ static bool list_devices(struct error *error)
 	return true;
 }
 
-static void find_devices(void)
+int devices_count(struct error *error)
 {
 	struct error why;
 
-	devices.listed = cuda_load(&devices.failure) == TUTTI_OK;
-	if (devices.listed && !list_devices(&why))
-		error_set(&devices.failure, TUTTI_UNSUPPORTED, "there is no CUDA device to use: %s",
-			  why.text);
-}
-
-int devices_count(struct error *error)
-{
 	if (devices.count)
 		return devices.count;
 	pthread_mutex_lock(&devices.lock);
-	if (!devices.listed)
-		find_devices();
+	if (!devices.listed && (devices.listed = library_load(&cuda_library, &devices.failure)) &&
+	    !list_devices(&why))
+		error_set(&devices.failure, TUTTI_UNSUPPORTED, "there is no CUDA device to use: %s",
+			  why.text);
 
 	int count = devices.count;
 	if (!count)
@@ -243,12 +237,14 @@ bool event_record(struct event *event, struct stream stream, struct error *error
 	return false;
 }
 
-bool event_record_user(struct event *event, struct stream stream, struct error *error)
+bool event_record_user(struct event *event, void *given, struct device *device, struct error *error)
 {
 	CUstreamCaptureStatus capture;
+	struct stream stream;
 
 	event->handle = NULL;
-	if (!CUDA_ON(stream.device, error, cuStreamIsCapturing, stream.handle, &capture))
+	if (!stream_resolve(&stream, given, device, error) ||
+	    !CUDA_ON(stream.device, error, cuStreamIsCapturing, stream.handle, &capture))
 		return false;
 	if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
 		return event_record(event, stream, error);
@@ -293,7 +289,7 @@ int tutti_device_count(void)
 
 bool tutti_nccl_available(void)
 {
-	return tutti_device_count() > 0 && nccl_load(error_last()) == TUTTI_OK;
+	return tutti_device_count() > 0 && library_load(&nccl_library, error_last());
 }
 
 const char *tutti_device_name(int number)

@@ -64,8 +64,10 @@ struct event {
 };
 
 bool event_record(struct event *event, struct stream stream, struct error *error);
-/* Like event_record, but refuses a stream that is being captured into a CUDA graph. */
-bool event_record_user(struct event *event, struct stream stream, struct error *error);
+/* Records an event in a user's stream, which it resolves as stream_resolve does. It refuses a
+ * stream that is being captured into a CUDA graph. */
+bool event_record_user(struct event *event, void *given, struct device *device,
+		       struct error *error);
 /* Returns TUTTI_OK if the event has completed, TUTTI_PENDING if not, or a failure. */
 tutti_status event_query(struct event event, struct error *error);
 /* Returns the event to its device's pool. Streams that already wait for it keep waiting. An event

@@ -3,13 +3,12 @@
  * the other fences. It also notices a failed device, which runs no more host functions. */
 #include "gpu/cuda/fence.h"
 
-#include "runtime/base/memory.h"
 #include "runtime/base/span.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
-#include <stdatomic.h>
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -19,46 +18,29 @@
 #define POLL_PERIOD_MIN (500 * MICROSECOND)
 #define POLL_PERIOD_MAX (100 * MILLISECOND) /* how soon a failed device is noticed */
 
-/* The eventfd that host functions write to. It outlives its world while any of them is pending. */
-struct notifier {
-	int fd;
-	atomic_int pending;    /* host functions that have not run yet */
-	atomic_int references; /* one for each of those, and one for the world */
-};
-
-static void notifier_drop(struct notifier *notifier)
+/* Runs on a thread of the driver, where CUDA must not be called. It may outlive the world, so it
+ * has its own duplicate of the eventfd. */
+static void notify(void *fd)
 {
-	if (--notifier->references)
-		return;
-	close(notifier->fd);
-	memory_free(notifier);
-}
-
-/* Runs on a thread of the driver, where CUDA must not be called. */
-static void notify(void *arg)
-{
-	struct notifier *notifier = arg;
-
-	notifier->pending--;
-	eventfd_write(notifier->fd, 1);
-	notifier_drop(notifier);
+	eventfd_write((int)(intptr_t)fd, 1);
+	close((int)(intptr_t)fd);
 }
 
 /* Uses a temporary stream, because a host function blocks the later work on its stream. */
-static void notify_after(struct notifier *notifier, struct event event)
+static void notify_after(struct fences *fences, struct event event)
 {
-	struct stream aside;
+	intptr_t fd = fcntl(fences->watch.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	struct stream stream = {0};
 	struct error ignored;
 
-	notifier->pending++;
-	notifier->references++;
-	if (!stream_create(&aside, event.device, &ignored) ||
-	    !stream_wait(aside, event.handle, &ignored) ||
-	    !CUDA_ON(event.device, &ignored, cuLaunchHostFunc, aside.handle, notify, notifier)) {
-		notifier->pending--;
-		notifier->references--;
-	}
-	stream_destroy(&aside);
+	if (fd >= 0 && stream_create(&stream, event.device, &ignored) &&
+	    stream_wait(stream, event.handle, &ignored) &&
+	    /* NOLINTNEXTLINE(performance-no-int-to-ptr): notify converts it back */
+	    CUDA_ON(event.device, &ignored, cuLaunchHostFunc, stream.handle, notify, (void *)fd))
+		fences->notifications++;
+	else if (fd >= 0)
+		close((int)fd);
+	stream_destroy(&stream);
 }
 
 static void unwatch(struct fences *fences, struct fence *fence)
@@ -112,14 +94,14 @@ static bool on_arm(struct source *source, bool armed)
 	LIST_EACH(at, &fences->watched) {
 		struct fence *fence = OWNER(at, struct fence, link);
 
-		if (!armed || fences->notifier->pending >= NOTIFICATIONS_MAX)
+		if (!armed || fences->notifications >= NOTIFICATIONS_MAX)
 			break;
 		if (fence->notifies)
 			continue;
 		if (poll_fence(fences, fence))
 			return false;
 		fence->notifies = true;
-		notify_after(fences->notifier, fence->event);
+		notify_after(fences, fence->event);
 	}
 	return true;
 }
@@ -130,7 +112,8 @@ static void on_notified(struct watch *watch, unsigned events)
 	eventfd_t count;
 
 	(void)events;
-	eventfd_read(watch->fd, &count);
+	if (eventfd_read(watch->fd, &count) == 0)
+		fences->notifications -= count;
 	LIST_EACH(at, &fences->watched) {
 		struct fence *fence = OWNER(at, struct fence, link);
 
@@ -172,30 +155,15 @@ void fence_stop(struct fences *fences, struct fence *fence)
 
 int fences_open(struct fences *fences, struct loop *loop)
 {
-	struct notifier *notifier = memory_alloc(sizeof(*notifier));
-
-	if (!notifier)
-		return ENOMEM;
-	standard_files_reserve();
-	*notifier =
-		(struct notifier){.fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), .references = 1};
-	*fences = (struct fences){.loop = loop,
-				  .next = &fences->watched,
-				  .source = {.poll = on_poll, .arm = on_arm},
-				  .notifier = notifier};
+	*fences = (struct fences){
+		.loop = loop, .next = &fences->watched, .source = {.poll = on_poll, .arm = on_arm}};
 	list_init(&fences->watched);
 	list_init(&fences->source.link);
+	standard_files_reserve();
 
-	int code = notifier->fd < 0
-			   ? errno
-			   : watch_start(loop, &fences->watch, notifier->fd, POLLIN, on_notified);
-	if (code)
-		notifier_drop(notifier);
+	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	int code = fd < 0 ? errno : watch_start(loop, &fences->watch, fd, POLLIN, on_notified);
+	if (code && fd >= 0)
+		close(fd);
 	return code;
-}
-
-void fences_close(struct fences *fences)
-{
-	watch_stop(fences->loop, &fences->watch);
-	notifier_drop(fences->notifier);
 }

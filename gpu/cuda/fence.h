@@ -1,4 +1,5 @@
-/* A fence lets the event loop wait for a CUDA event. */
+/* A fence lets the event loop wait until the device has reached a CUDA event, as a fence does in
+ * Vulkan. */
 #ifndef GPU_CUDA_FENCE_H
 #define GPU_CUDA_FENCE_H
 
@@ -18,16 +19,15 @@ struct fences {
 	struct list watched; /* oldest first */
 	struct list *next;   /* the next fence to poll, or the list's head */
 	struct source source;
-	struct watch watch;
-	struct notifier *notifier;
+	struct watch watch;     /* an eventfd, to which each host function adds 1 */
+	uint64_t notifications; /* host functions whose write has not been read yet */
 	struct timer timer;
 	int64_t last_added_at; /* when the newest fence was started */
 	struct error failure;
 };
 
-/* Returns 0 or an errno. */
+/* Returns 0 or an errno. Closing `watch` undoes it. */
 int fences_open(struct fences *fences, struct loop *loop);
-void fences_close(struct fences *fences);
 
 /* Takes ownership of the event. */
 void fence_start(struct fences *fences, struct fence *fence, struct event event,

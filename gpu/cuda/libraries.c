@@ -25,23 +25,51 @@ struct library {
 	const char *files[FILES_MAX]; /* the newest first */
 	void *calls;
 	const char *const *symbols; /* in the order of `calls`, up to a NULL */
+	void (*check_version)(
+		struct library *); /* optional; sets `version`, and may set `failure` */
 	pthread_mutex_t lock;
+	_Atomic int version; /* 0 if it is not known */
 	bool found; /* if not, each load retries, since the program may load its own copy */
 	struct error failure;
 };
 
+static void check_driver(struct library *library)
+{
+	int version = 0;
+
+	if (cuda.cuDriverGetVersion(&version) != CUDA_SUCCESS || !version)
+		error_set(&library->failure, TUTTI_UNSUPPORTED,
+			  "libcuda.so.1 is the toolkit's stub, and no driver; see LD_LIBRARY_PATH");
+	else if ((library->version = version) < DRIVER_OLDEST)
+		error_set(&library->failure, TUTTI_UNSUPPORTED,
+			  "the driver is too old: it has CUDA %d.%d, and Tutti needs 11.4",
+			  version / 1000, version % 1000 / 10);
+}
+
+static void check_nccl(struct library *library)
+{
+	int version = 0;
+
+	if (nccl.ncclGetVersion(&version) != ncclSuccess)
+		error_set(&library->failure, TUTTI_UNSUPPORTED, "NCCL does not tell its version");
+	else if ((library->version = version) < NCCL_OLDEST)
+		error_set(&library->failure, TUTTI_UNSUPPORTED,
+			  "NCCL is too old: its version code is %d, and Tutti needs 2.18", version);
+}
+
 #define CALL_NAME(result, name, ...) #name,
-#define LIBRARY(name, table, LIST, ...) \
+#define LIBRARY(name, table, LIST, check, ...) \
 	{ \
-		name, {__VA_ARGS__}, &(table), (const char *const[]){LIST(CALL_NAME) NULL}, \
+		name, {__VA_ARGS__}, &(table), (const char *const[]){LIST(CALL_NAME) NULL}, check, \
 			.lock = PTHREAD_MUTEX_INITIALIZER \
 	}
 
-static struct library cuda_library = LIBRARY("CUDA driver", cuda, CUDA_CALLS, "libcuda.so.1");
-static struct library nccl_library = LIBRARY("NCCL", nccl, NCCL_CALLS, "libnccl.so.2");
-static struct library curand_library = LIBRARY("cuRAND", curand, CURAND_CALLS, "libcurand.so.10");
-static struct library cublas_library = LIBRARY("cuBLAS", cublas, CUBLAS_CALLS, "libcublas.so.13",
-					       "libcublas.so.12", "libcublas.so.11");
+struct library cuda_library =
+	LIBRARY("CUDA driver", cuda, CUDA_CALLS, check_driver, "libcuda.so.1");
+struct library nccl_library = LIBRARY("NCCL", nccl, NCCL_CALLS, check_nccl, "libnccl.so.2");
+struct library curand_library = LIBRARY("cuRAND", curand, CURAND_CALLS, NULL, "libcurand.so.10");
+struct library cublas_library = LIBRARY("cuBLAS", cublas, CUBLAS_CALLS, NULL, "libcublas.so.13",
+					"libcublas.so.12", "libcublas.so.11");
 
 /* Prefers a version that the program has already loaded, because the program will pass Tutti's
  * handles to that version. */
@@ -73,27 +101,29 @@ static void try_loading(struct library *library)
 	for (size_t i = 0; library->symbols[i]; i++) {
 		void *call = dlsym(handle, library->symbols[i]);
 
-		if (!call) {
+		memcpy((char *)library->calls + i * sizeof(call), &call, sizeof(call));
+		if (!call && library->failure.status == TUTTI_OK)
 			error_set(&library->failure, TUTTI_UNSUPPORTED,
 				  "this %s is too old: it lacks %s", library->title,
 				  library->symbols[i]);
+		if (!call)
 			return;
-		}
-		memcpy((char *)library->calls + i * sizeof(call), &call, sizeof(call));
+		if (i == 0 && library->check_version)
+			library->check_version(library);
 	}
 }
 
-static tutti_status load(struct library *library, struct error *error)
+bool library_load(struct library *library, struct error *error)
 {
 	pthread_mutex_lock(&library->lock);
 	if (!library->found)
 		try_loading(library);
 
-	tutti_status status = library->failure.status;
-	if (status != TUTTI_OK)
+	bool loaded = library->failure.status == TUTTI_OK;
+	if (!loaded)
 		*error = library->failure;
 	pthread_mutex_unlock(&library->lock);
-	return status;
+	return loaded;
 }
 
 bool cuda_succeeded(CUresult result, const char *call, struct error *error)
@@ -111,74 +141,27 @@ bool cuda_succeeded(CUresult result, const char *call, struct error *error)
 	return false;
 }
 
-/* Returns 0, with the reason in `error`, if the driver reports no version. */
-static int driver_version(struct error *error)
+bool library_succeeded(const struct library *library, unsigned status, const char *call)
 {
-	int version = 0;
-
-	load(&cuda_library, error);
-	if (!cuda.cuDriverGetVersion)
-		return 0;
-	if (cuda.cuDriverGetVersion(&version) == CUDA_SUCCESS && version)
-		return version;
-	error_set(error, TUTTI_UNSUPPORTED,
-		  "libcuda.so.1 is the toolkit's stub, and no driver; see LD_LIBRARY_PATH");
-	return 0;
-}
-
-static int nccl_version(struct error *error)
-{
-	int version = 0;
-
-	load(&nccl_library, error);
-	if (nccl.ncclGetVersion && nccl.ncclGetVersion(&version) != ncclSuccess)
-		error_set(error, TUTTI_UNSUPPORTED, "NCCL does not tell its version");
-	return version;
-}
-
-tutti_status cuda_load(struct error *error)
-{
-	int version = driver_version(error);
-
-	if (version && version < DRIVER_OLDEST)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "the driver is too old: it has CUDA %d.%d, and Tutti needs 11.4",
-				 version / 1000, version % 1000 / 10);
-	return version ? load(&cuda_library, error) : TUTTI_UNSUPPORTED;
-}
-
-tutti_status nccl_load(struct error *error)
-{
-	int version = nccl_version(error);
-
-	if (version && version < NCCL_OLDEST)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "NCCL is too old: its version code is %d, and Tutti needs 2.18",
-				 version);
-	return version ? load(&nccl_library, error) : TUTTI_UNSUPPORTED;
-}
-
-tutti_status curand_load(struct error *error)
-{
-	return load(&curand_library, error);
-}
-
-tutti_status cublas_load(struct error *error)
-{
-	return load(&cublas_library, error);
+	if (status)
+		error_set(error_last(), TUTTI_SYSTEM, "%.*s failed with %s error %u",
+			  (int)strcspn(call, "_"), call, library->title, status);
+	return !status;
 }
 
 int tutti_driver_version(void)
 {
-	return driver_version(error_last());
+	library_load(&cuda_library, error_last());
+	return cuda_library.version;
 }
 
 bool tutti_driver_sufficient(void)
 {
-	return cuda_load(error_last()) == TUTTI_OK;
+	return library_load(&cuda_library, error_last());
 }
 
 int tutti_nccl_version(void)
 {
-	return nccl_version(error_last());
+	library_load(&nccl_library, error_last());
+	return nccl_library.version;
 }

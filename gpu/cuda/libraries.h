@@ -20,15 +20,17 @@ extern struct cublas_calls {
 	CUBLAS_CALLS(CALL_FIELD)
 } cublas;
 
-/* These return TUTTI_OK, or TUTTI_UNSUPPORTED with the reason. The first two refuse versions that
- * are too old. None of them initialises CUDA. */
-tutti_status cuda_load(struct error *error);
-tutti_status nccl_load(struct error *error);
-tutti_status curand_load(struct error *error);
-tutti_status cublas_load(struct error *error);
+extern struct library cuda_library, nccl_library, curand_library, cublas_library;
+
+/* Returns false, with TUTTI_UNSUPPORTED and the reason in `error`, if the library is missing or too
+ * old. It does not initialise CUDA. */
+bool library_load(struct library *library, struct error *error);
 
 /* Returns true for CUDA_SUCCESS. Otherwise `error` says which call failed, and why. */
 bool cuda_succeeded(CUresult result, const char *call, struct error *error);
+
+/* The same for cuBLAS and cuRAND, whose failures become the thread's last error. */
+bool library_succeeded(const struct library *library, unsigned status, const char *call);
 
 #define CUDA(error, call, ...) cuda_succeeded(cuda.call(__VA_ARGS__), #call, error)
 

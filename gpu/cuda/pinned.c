@@ -19,30 +19,22 @@ enum {
 
 static struct {
 	pthread_mutex_t lock;
-	bool started;
-	struct list free[BINS]; /* by log2 of the size; most recently returned last */
-	struct table lent;      /* blocks from tutti_pinned_alloc */
-	size_t bytes;
+	struct pinned *free[BINS]; /* by log2 of the size; most recently returned first */
+	struct table in_use;       /* blocks from tutti_pinned_alloc */
+	atomic_size_t bytes;
 
 	pthread_mutex_t freeing; /* held during cuMemFreeHost, so the loop must never block on it */
 	size_t locks;            /* tutti_pinned_lock's count, guarded by `freeing` */
 	atomic_size_t holds;     /* pinned_hold's count */
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .freeing = PTHREAD_MUTEX_INITIALIZER};
 
-static void lock(void)
+/* Takes the cache's lock, and returns the table of blocks that users hold. */
+static struct table *lock_in_use(void)
 {
 	pthread_mutex_lock(&cache.lock);
-	if (cache.started)
-		return;
-	for (int i = 0; i < BINS; i++)
-		list_init(&cache.free[i]);
-	table_init(&cache.lent);
-	cache.started = true;
-}
-
-static void unlock(void)
-{
-	pthread_mutex_unlock(&cache.lock);
+	if (!cache.in_use.buckets)
+		table_init(&cache.in_use);
+	return &cache.in_use;
 }
 
 static int bin_of(size_t bytes)
@@ -72,19 +64,14 @@ static bool is_idle(struct pinned *block)
  * do. */
 static struct pinned *take_cached(int bin, size_t bytes)
 {
-	struct list *head = &cache.free[bin];
-	struct pinned *found = NULL;
+	struct pinned **at = &cache.free[bin], *found;
 
-	lock();
-	for (struct list *at = head->prev; !found && at != head; at = at->prev) {
-		struct pinned *block = OWNER(at, struct pinned, link);
-
-		if ((!bytes || block->bytes == bytes) && is_idle(block))
-			found = block;
-	}
+	pthread_mutex_lock(&cache.lock);
+	while ((found = *at) && ((bytes && found->bytes != bytes) || !is_idle(found)))
+		at = &found->next;
 	if (found)
-		list_remove(&found->link);
-	unlock();
+		*at = found->next;
+	pthread_mutex_unlock(&cache.lock);
 	return found;
 }
 
@@ -104,18 +91,17 @@ struct pinned *pinned_take(struct device *device, size_t bytes, struct error *er
 		memory_free(block);
 		return NULL;
 	}
-	*block = (struct pinned){.memory = memory, .bytes = rounded(bytes), .maker = device};
-	lock();
+	*block = (struct pinned){.memory = memory, .bytes = rounded(bytes), .device = device};
 	cache.bytes += block->bytes;
-	unlock();
 	return block;
 }
 
 void pinned_return(struct pinned *block)
 {
-	lock();
-	list_append(&cache.free[bin_of(block->bytes)], &block->link);
-	unlock();
+	pthread_mutex_lock(&cache.lock);
+	block->next = cache.free[bin_of(block->bytes)];
+	cache.free[bin_of(block->bytes)] = block;
+	pthread_mutex_unlock(&cache.lock);
 }
 
 void pinned_hold(bool held)
@@ -138,7 +124,7 @@ static tutti_status free_one(int bin, struct error *error)
 	pthread_mutex_lock(&cache.freeing);
 
 	struct pinned *block = cache.holds || cache.locks ? NULL : take_cached(bin, 0);
-	bool freed = block && CUDA_ON(block->maker, error, cuMemFreeHost, block->memory);
+	bool freed = block && CUDA_ON(block->device, error, cuMemFreeHost, block->memory);
 	pthread_mutex_unlock(&cache.freeing);
 	if (!block)
 		return TUTTI_PENDING;
@@ -146,9 +132,7 @@ static tutti_status free_one(int bin, struct error *error)
 		pinned_return(block);
 		return error->status;
 	}
-	lock();
 	cache.bytes -= block->bytes;
-	unlock();
 	memory_free(block);
 	return TUTTI_OK;
 }
@@ -182,9 +166,8 @@ tutti_status tutti_pinned_alloc(size_t bytes, void **memory)
 		block = pinned_take(device, bytes, error);
 	if (!block)
 		return error->status;
-	lock();
-	table_add(&cache.lent, &block->entry, (uintptr_t)block->memory, 0);
-	unlock();
+	table_add(lock_in_use(), &block->entry, (uintptr_t)block->memory, 0);
+	pthread_mutex_unlock(&cache.lock);
 	*memory = block->memory;
 	return TUTTI_OK;
 }
@@ -192,21 +175,17 @@ tutti_status tutti_pinned_alloc(size_t bytes, void **memory)
 tutti_status tutti_pinned_free(void *memory, void *handle)
 {
 	struct error *error = error_last();
-	struct stream stream;
 	struct event event;
 
-	if (!stream_resolve(&stream, handle, NULL, error))
-		return error->status;
 	if (!memory)
-		return TUTTI_OK;
-	if (!event_record_user(&event, stream, error))
+		return status_of(stream_resolve(&(struct stream){0}, handle, NULL, error));
+	if (!event_record_user(&event, handle, NULL, error))
 		return error->status;
-	lock();
 
-	struct pinned *block = (struct pinned *)table_find(&cache.lent, (uintptr_t)memory, 0);
+	struct pinned *block = (struct pinned *)table_find(lock_in_use(), (uintptr_t)memory, 0);
 	if (block)
-		table_remove(&cache.lent, &block->entry);
-	unlock();
+		table_remove(&cache.in_use, &block->entry);
+	pthread_mutex_unlock(&cache.lock);
 	if (!block) {
 		event_release(&event);
 		return error_set(error, TUTTI_INVALID,
@@ -219,11 +198,7 @@ tutti_status tutti_pinned_free(void *memory, void *handle)
 
 size_t tutti_pinned_bytes(void)
 {
-	lock();
-
-	size_t bytes = cache.bytes;
-	unlock();
-	return bytes;
+	return cache.bytes;
 }
 
 static tutti_status set_locked(bool locked)
@@ -232,11 +207,11 @@ static tutti_status set_locked(bool locked)
 		return TUTTI_UNSUPPORTED;
 	pthread_mutex_lock(&cache.freeing);
 
-	bool sound = locked || cache.locks;
-	if (sound)
+	bool valid = locked || cache.locks;
+	if (valid)
 		cache.locks += locked ? 1 : -1;
 	pthread_mutex_unlock(&cache.freeing);
-	return sound ? TUTTI_OK
+	return valid ? TUTTI_OK
 		     : error_set(error_last(), TUTTI_INVALID, "pinned memory is not locked");
 }
 

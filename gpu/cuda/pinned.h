@@ -3,16 +3,15 @@
 #define GPU_CUDA_PINNED_H
 
 #include "gpu/cuda/device.h"
-#include "runtime/base/list.h"
 #include "runtime/base/table.h"
 
 struct pinned {
 	struct table_entry entry; /* keyed by address, while a user holds the block */
 	char *memory;
 	size_t bytes;
-	struct list link;     /* while it is cached */
-	struct device *maker; /* the device whose context allocated it */
-	struct event event;   /* completes when the user's stream has finished with it */
+	struct pinned *next;   /* while it is cached */
+	struct device *device; /* the device whose context allocated it */
+	struct event event;    /* completes when the user's stream has finished with it */
 };
 
 /* Neither function frees pinned memory, which could wait for a kernel. pinned_take returns NULL on

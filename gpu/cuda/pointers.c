@@ -1,6 +1,7 @@
 /* Device memory can exist only after the program has loaded the CUDA driver, which it may do at any
- * time. The dynamic linker appends each new library to a list. So the tripwire is the `l_next`
- * pointer of the library that was last at init: while that is NULL, nothing new has been loaded.
+ * time. The dynamic linker appends each new library to a list. So driver_hint points at the
+ * `l_next` pointer of the library that was last at init: while that is NULL, nothing new has been
+ * loaded.
  *
  * After that, each operation reads the linker's count of loads and unloads, and scans the list if
  * the count has changed. The scan uses dl_iterate_phdr because, unlike dlopen, it does not wait
@@ -22,8 +23,8 @@
 #include <tutti/device.h>
 #include <unistd.h>
 
-static const void *const tripped = &tripped;
-const void *const volatile *_Atomic driver_tripwire = &tripped;
+static const void *const nonnull = &nonnull;
+const void *const volatile *_Atomic driver_hint = &nonnull;
 
 static atomic_bool loaded;
 
@@ -88,7 +89,7 @@ void driver_watch(void)
 	struct link_map *last = driver_listed() ? NULL : pin_last_library();
 
 	if (!driver_present() && !driver_listed() && last)
-		driver_tripwire = (const void *const volatile *)&last->l_next;
+		driver_hint = (const void *const volatile *)&last->l_next;
 }
 
 bool driver_present(void)
@@ -96,7 +97,7 @@ bool driver_present(void)
 	if (!loaded && driver_listed()) {
 		struct error ignored;
 
-		cuda_load(&ignored);
+		library_load(&cuda_library, &ignored);
 		host_ranges_find();
 		loaded = cuda.cuPointerGetAttributes != NULL;
 	}
@@ -146,7 +147,7 @@ int tutti_device_of(const void *memory)
 {
 	int device = TUTTI_NO_DEVICE;
 
-	if (memory && *driver_tripwire && driver_present())
+	if (memory && *driver_hint && driver_present())
 		pointer_device(memory, &device, error_last());
 	return device;
 }

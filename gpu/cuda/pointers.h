@@ -4,10 +4,11 @@
 
 #include "runtime/base/error.h"
 
-/* See `tripwire` in coll/backend.h. */
-extern const void *const volatile *_Atomic driver_tripwire;
+/* See `driver_hint` in coll/backend.h. */
+extern const void *const volatile *_Atomic driver_hint;
 
-/* Sets the tripwire. It waits for any dlopen in progress, so only blocking calls may use it. */
+/* Points driver_hint at the end of the dynamic linker's list. It waits for any dlopen in progress,
+ * so only blocking calls may use it. */
 void driver_watch(void);
 
 /* Whether the program has loaded a usable driver. The two functions below require one. */

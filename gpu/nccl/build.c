@@ -1,26 +1,8 @@
 /* Creates a group's communicator, as part of the negotiation of the first operation that needs one.
  * Until the last exchange, any rank may still concede, and then all ranks fall back to staging. */
 #include "gpu/nccl/launch_state.h"
-#include "gpu/nccl/negotiation.h"
 
 #include <stdlib.h>
-
-void group_drop_communicator(struct device_group *group)
-{
-	if (group->communicator)
-		communicator_drop(group->communicator);
-	group->communicator = NULL;
-}
-
-void launch_drop_communicator(struct nccl_launch *launch)
-{
-	if (!launch->communicator)
-		return;
-	list_remove(&launch->phase_change.link);
-	task_cancel(&launch->phase_change.task);
-	communicator_drop(launch->communicator);
-	launch->communicator = NULL;
-}
 
 /* Identifies a GPU. NCCL treats ranks with different NCCL_HOSTID values as different hosts, which
  * may then share a GPU. */
@@ -54,28 +36,29 @@ static void look_for_sharing(struct nccl_launch *launch)
  * the group does not remember it. */
 static void remember_unusable(struct nccl_launch *launch)
 {
-	if (!launch->negotiation.guesses)
+	if (!launch->proposal.guesses)
 		launch->group->unusable = launch->unusable;
 	else
 		error_append(&launch->unusable,
 			     " (a rank without buffers takes its current device)");
 }
 
-/* Whether the communicator has reached `phase` successfully. If it has failed, the launch
- * concedes. */
-static bool has_reached(struct nccl_launch *launch, enum phase phase)
+/* Whether the communicator's job has succeeded. If it has failed, the launch logs that at `level`
+ * and concedes. */
+static bool job_succeeded(struct nccl_launch *launch, tutti_log_level level)
 {
 	const struct communicator *communicator = launch->communicator;
 	struct op *op = op_in(launch);
 
-	if (communicator->phase < phase)
+	if (communicator_is_busy(communicator)) {
+		device_op_wake_after(launch->work, NCCL_POLL_LONGEST);
 		return false;
+	}
 	if (communicator->failure.status == TUTTI_OK)
 		return true;
 	launch->unusable = communicator->failure;
 	remember_unusable(launch);
-	log_write(&op->group->world->net.settings.log,
-		  phase == PHASE_JOINED ? TUTTI_LOG_WARNING : TUTTI_LOG_INFO,
+	log_write(&op->group->world->net.settings.log, level,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
 		  op->group->name, communicator->failure.text);
 	negotiation_concede(&op->call);
@@ -87,9 +70,7 @@ static bool begin_communicator(struct nccl_launch *launch)
 	struct error error;
 
 	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
-	if (launch->communicator)
-		list_append(&launch->communicator->listeners, &launch->phase_change.link);
-	else
+	if (!launch->communicator)
 		device_op_fail(launch->work, &error);
 	return launch->communicator;
 }
@@ -100,31 +81,30 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
 
 	CO_BEGIN(co);
-	launch_drop_communicator(launch);
-	group_drop_communicator(launch->group);
+	communicator_drop(&launch->communicator);
+	communicator_drop(&launch->group->communicator);
 	if (!(launch->identities = op_alloc(op, 1, bytes)))
 		return CO_WAITING;
 	memset(launch->identities, 0, bytes);
 	launch->identities[op->group->rank] = identity_of(launch->device);
-	CO_CALL(co, exchange_all(&launch->exchange, launch->identities, bytes));
+	CO_CALL(co, negotiation_or(&launch->negotiation, launch->identities, bytes));
 	look_for_sharing(launch);
 	if (launch->unusable.status != TUTTI_OK) {
 		remember_unusable(launch);
-		/* So that all ranks record it. */
-		CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
+		/* This barrier lets every rank record the reason before any concedes. */
+		CO_CALL(co, negotiation_or(&launch->negotiation, NULL, 0));
 		negotiation_concede(&op->call);
 		return CO_WAITING;
 	}
 	if (call_failed(&op->call) || !begin_communicator(launch))
 		return CO_WAITING;
-	CO_AWAIT(co, has_reached(launch, PHASE_PREPARED));
-	CO_CALL(co,
-		exchange_all(&launch->exchange, &launch->communicator->id, sizeof(ncclUniqueId)));
-	communicator_set_goal(launch->communicator, PHASE_JOINED);
-	CO_AWAIT(co, has_reached(launch, PHASE_JOINED));
-	CO_CALL(co, exchange_all(&launch->exchange, NULL, 0));
+	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_INFO));
+	CO_CALL(co, negotiation_or(&launch->negotiation, &launch->communicator->id,
+				   sizeof(ncclUniqueId)));
+	communicator_run(launch->communicator, communicator_init, launch->communicator);
+	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_WARNING));
+	CO_CALL(co, negotiation_or(&launch->negotiation, NULL, 0));
 
-	list_remove(&launch->phase_change.link);
 	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
 	launch->communicator->users++;
 	launch->group->communicator = launch->communicator;

@@ -1,11 +1,9 @@
 /* The thread of an NCCL communicator, and the functions through which the loop controls it. */
 #include "gpu/nccl/communicator.h"
 
-#include "runtime/base/standard_files.h"
+#include "runtime/base/thread.h"
 
 #include <errno.h>
-#include <signal.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call)
@@ -37,38 +35,26 @@ static tutti_status ask_state(struct communicator *communicator)
 
 tutti_status communicator_state(struct communicator *communicator)
 {
-	if (communicator->goal == PHASE_GONE)
+	if (communicator->aborted)
 		return TUTTI_ABORTED;
 	return communicator_is_busy(communicator) ? TUTTI_PENDING : ask_state(communicator);
 }
 
-static void reach(struct communicator *communicator, enum phase phase)
+static void prepare(void *arg)
 {
-	communicator->phase = phase;
-	eventfd_write(communicator->phase_change.fd, 1);
-}
+	struct communicator *communicator = arg;
 
-/* Waits for a goal of at least `least`. Returns false if a job arrives first. */
-static bool await_goal(struct communicator *communicator, enum phase least)
-{
-	pthread_mutex_lock(&communicator->lock);
-	while (communicator->goal < least && !communicator->job)
-		pthread_cond_wait(&communicator->wakeup, &communicator->lock);
-	pthread_mutex_unlock(&communicator->lock);
-	return communicator->goal >= least;
-}
-
-static void prepare(struct communicator *communicator)
-{
-	if (nccl_load(&communicator->failure) == TUTTI_OK &&
+	if (communicator->failure.status == TUTTI_OK &&
+	    library_load(&nccl_library, &communicator->failure) &&
 	    stream_create(&communicator->stream, communicator->device, &communicator->failure) &&
 	    communicator->rank == 0)
 		communicator_check(communicator, nccl.ncclGetUniqueId(&communicator->id),
 				   "ncclGetUniqueId");
 }
 
-static void join(struct communicator *communicator)
+void communicator_init(void *arg)
 {
+	struct communicator *communicator = arg;
 	struct nccl_config config = {.size = sizeof(config),
 				     .magic = 0xcafebeef,
 				     .version = 21400,
@@ -80,7 +66,7 @@ static void join(struct communicator *communicator)
 						       communicator->id, communicator->rank,
 						       (ncclConfig_t *)&config),
 			   "ncclCommInitRankConfig");
-	while (communicator->goal == PHASE_JOINED && ask_state(communicator) == TUTTI_PENDING)
+	while (!communicator->aborted && ask_state(communicator) == TUTTI_PENDING)
 		usleep(NCCL_POLL_LONGEST / MICROSECOND);
 }
 
@@ -93,17 +79,7 @@ static void *thread_main(void *arg)
 	struct error ignored;
 
 	pthread_setname_np(pthread_self(), "tutti-nccl");
-	if (entered)
-		prepare(communicator);
-	reach(communicator, PHASE_PREPARED);
-
-	await_goal(communicator, PHASE_JOINED);
-	if (communicator->goal == PHASE_JOINED) {
-		join(communicator);
-		reach(communicator, PHASE_JOINED);
-	}
-
-	while (!await_goal(communicator, PHASE_GONE)) {
+	while (TEMP_FAILURE_RETRY(sem_wait(&communicator->wakeup)) == 0 && !communicator->aborted) {
 		communicator->job(communicator->job_arg);
 		communicator->job = NULL;
 	}
@@ -113,59 +89,8 @@ static void *thread_main(void *arg)
 	}
 	if (entered)
 		device_leave();
-	reach(communicator, PHASE_GONE);
+	communicator->exited = true;
 	return NULL;
-}
-
-static void destroy(struct communicator *communicator)
-{
-	watch_close(communicator->loop, &communicator->phase_change);
-	stream_destroy(&communicator->stream);
-	pthread_cond_destroy(&communicator->wakeup);
-	pthread_mutex_destroy(&communicator->lock);
-	list_remove(&communicator->link);
-	memory_free(communicator);
-}
-
-static void join_and_destroy(struct communicator *communicator)
-{
-	pthread_join(communicator->thread, NULL);
-	destroy(communicator);
-}
-
-static void on_phase(struct watch *watch, unsigned events)
-{
-	struct communicator *communicator = OWNER(watch, struct communicator, phase_change);
-	eventfd_t count;
-
-	(void)events;
-	eventfd_read(watch->fd, &count);
-	LIST_EACH(at, &communicator->listeners)
-		task_schedule(communicator->loop, &OWNER(at, struct phase_listener, link)->task);
-	if (!communicator->users && communicator->phase == PHASE_GONE)
-		join_and_destroy(communicator);
-}
-
-/* Returns 0 or an errno. The thread must not receive the application's signals. */
-static int start(struct communicator *communicator)
-{
-	standard_files_reserve();
-
-	int fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	int code = fd < 0 ? errno
-			  : watch_start(communicator->loop, &communicator->phase_change, fd, POLLIN,
-					on_phase);
-	sigset_t all, before;
-
-	if (code) {
-		close(fd);
-		return code;
-	}
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	code = pthread_create(&communicator->thread, NULL, thread_main, communicator);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return code;
 }
 
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
@@ -179,46 +104,64 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 						      .device = device,
 						      .rank = group->rank,
 						      .size = group->size,
-						      .lock = PTHREAD_MUTEX_INITIALIZER,
-						      .wakeup = PTHREAD_COND_INITIALIZER,
-						      .goal = PHASE_PREPARED,
 						      .users = 1};
-		list_init(&communicator->listeners);
 		list_init(&communicator->launches);
-		list_append(&group->world->device->communicators, &communicator->link);
-		if (!(code = start(communicator)))
-			return communicator;
-		destroy(communicator);
+		sem_init(&communicator->wakeup, 0, 0);
+		code = thread_create(&communicator->thread, thread_main, communicator);
 	}
-	error_system(error, code, "cannot start a thread for NCCL");
-	return NULL;
-}
-
-void communicator_set_goal(struct communicator *communicator, enum phase goal)
-{
-	pthread_mutex_lock(&communicator->lock);
-	communicator->goal = goal;
-	pthread_cond_signal(&communicator->wakeup);
-	pthread_mutex_unlock(&communicator->lock);
+	if (code) {
+		memory_free(communicator);
+		error_system(error, code, "cannot start a thread for NCCL");
+		return NULL;
+	}
+	list_append(&group->world->device->communicators, &communicator->link);
+	communicator_run(communicator, prepare, communicator);
+	return communicator;
 }
 
 void communicator_run(struct communicator *communicator, void (*job)(void *), void *arg)
 {
-	pthread_mutex_lock(&communicator->lock);
 	communicator->job_arg = arg;
 	communicator->job = job;
-	pthread_mutex_unlock(&communicator->lock);
-	pthread_cond_signal(&communicator->wakeup);
+	sem_post(&communicator->wakeup);
 }
 
-void communicator_drop(struct communicator *communicator)
+void communicator_abort(struct communicator *communicator)
 {
-	if (--communicator->users)
-		return;
-	if (communicator->phase == PHASE_GONE)
+	communicator->aborted = true;
+	sem_post(&communicator->wakeup);
+}
+
+static void join_and_destroy(struct communicator *communicator)
+{
+	pthread_join(communicator->thread, NULL);
+	timer_stop(communicator->loop, &communicator->reaper);
+	stream_destroy(&communicator->stream);
+	sem_destroy(&communicator->wakeup);
+	list_remove(&communicator->link);
+	memory_free(communicator);
+}
+
+static void reap(struct timer *timer)
+{
+	struct communicator *communicator = OWNER(timer, struct communicator, reaper);
+
+	if (communicator->exited)
 		join_and_destroy(communicator);
 	else
-		communicator_set_goal(communicator, PHASE_GONE);
+		timer_start(communicator->loop, timer,
+			    loop_now(communicator->loop) + NCCL_POLL_LONGEST, reap);
+}
+
+void communicator_drop(struct communicator **reference)
+{
+	struct communicator *communicator = *reference;
+
+	*reference = NULL;
+	if (!communicator || --communicator->users)
+		return;
+	communicator_abort(communicator);
+	reap(&communicator->reaper);
 }
 
 void communicators_join(struct device_world *world)

@@ -8,20 +8,9 @@
 #include "gpu/device_op.h"
 #include "runtime/base/units.h"
 
+#include <semaphore.h>
+
 #define NCCL_POLL_LONGEST MILLISECOND /* the longest pause between two polls of NCCL */
-
-enum phase {
-	PHASE_NEW,
-	PHASE_PREPARED, /* NCCL is loaded, and rank 0 has the `id` */
-	PHASE_JOINED,
-	PHASE_GONE,
-};
-
-/* Its task is scheduled whenever the communicator reaches a new phase. */
-struct phase_listener {
-	struct task task;
-	struct list link;
-};
 
 struct communicator {
 	struct list link; /* in device_world.communicators */
@@ -29,22 +18,21 @@ struct communicator {
 	struct device *device;
 	int rank, size;
 
-	/* The thread owns these while `phase` is behind `goal`, and while it runs a job. */
+	/* The thread owns these while it has a job, and once it is `aborted`. */
 	ncclUniqueId id;
 	ncclComm_t handle;
 	struct stream stream;
 	struct error failure;
 
 	pthread_t thread;
-	pthread_mutex_t lock;
-	pthread_cond_t wakeup;
-	_Atomic enum phase goal, phase;
+	sem_t wakeup;
 	void (*_Atomic job)(void *); /* NULL again once the job has returned */
 	void *job_arg;
-	struct watch phase_change;
+	atomic_bool aborted; /* the thread has been told to abort */
+	atomic_bool exited;  /* ncclCommAbort has returned, so no kernel is running */
 
-	unsigned users; /* it is aborted when this drops to 0 */
-	struct list listeners;
+	unsigned users;      /* it is aborted when this drops to 0 */
+	struct timer reaper; /* then this joins the thread */
 
 	/* For launch.c. */
 	uint64_t history;     /* a hash of all launches committed to it, which ranks compare */
@@ -53,17 +41,16 @@ struct communicator {
 	bool failure_seen; /* the watchdog has seen it fail */
 };
 
-/* Creates a communicator with one user, whose thread heads for PHASE_PREPARED. Returns NULL on
- * failure. */
+/* Creates a communicator with one user, or returns NULL. Its first job loads NCCL and, on rank 0,
+ * gets the `id`. A job that fails sets `failure`. */
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
 				      struct error *error);
 
-/* Tells the thread to advance to `goal`. It reaches that phase even if a step fails, and then sets
- * `failure`. */
-void communicator_set_goal(struct communicator *communicator, enum phase goal);
+/* The second job, whose argument is the communicator. It connects to the other ranks. */
+void communicator_init(void *communicator);
 
-/* Makes the thread run `job` in the device's context. The state must be TUTTI_OK, and `arg` must
- * stay valid until the communicator is no longer busy or has reached PHASE_GONE. */
+/* Makes the thread run `job` in the device's context. The communicator must be idle and must not
+ * have failed. `arg` must stay valid until it is no longer busy or has `exited`. */
 void communicator_run(struct communicator *communicator, void (*job)(void *), void *arg);
 
 static inline bool communicator_is_busy(const struct communicator *communicator)
@@ -71,14 +58,16 @@ static inline bool communicator_is_busy(const struct communicator *communicator)
 	return communicator->job;
 }
 
-/* Call after PHASE_JOINED. Returns TUTTI_OK if it is idle, TUTTI_PENDING during a job or a launch,
- * TUTTI_ABORTED if its goal is PHASE_GONE, or the status of its failure. */
+/* Call after communicator_init. Returns TUTTI_OK if it is idle, TUTTI_PENDING during a job or a
+ * launch, TUTTI_ABORTED once it is aborted, or the status of its failure. */
 tutti_status communicator_state(struct communicator *communicator);
 /* Returns true if an NCCL call has succeeded. Otherwise records the communicator's first
  * failure. */
 bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call);
 
-void communicator_drop(struct communicator *communicator);
+void communicator_abort(struct communicator *communicator);
+/* Drops the reference in *reference, if there is one, and sets it to NULL. */
+void communicator_drop(struct communicator **reference);
 
 /* Joins the threads of all the world's communicators, which must have no users left. */
 void communicators_join(struct device_world *world);

@@ -15,17 +15,12 @@
 #include "coll/kinds.h"
 #include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
-#include "gpu/nccl/negotiation.h"
+#include "net/p2p/transfer.h"
 
 #include <errno.h>
 
 #define NCCL_POLL_SPIN (200 * MICROSECOND)    /* enough unless NCCL must connect */
 #define NCCL_WATCH_PERIOD (100 * MILLISECOND) /* longer than LOSS_GRACE */
-
-static struct loop *loop_of(const struct nccl_launch *launch)
-{
-	return &op_in(launch)->future.runtime->loop;
-}
 
 static void fail(struct nccl_launch *launch, tutti_status status, const char *reason)
 {
@@ -69,16 +64,16 @@ static void abort_communicator(struct nccl_launch *launch)
 	struct communicator *communicator = launch->communicator;
 	struct error reason = {.text = ""};
 
-	if (communicator->goal == PHASE_GONE)
+	if (communicator->aborted)
 		return;
 	error_append(&reason, "its communicator was aborted, since NCCL cannot cancel only ");
 	describe_future(&op_in(launch)->future, &reason);
 	reason.status = TUTTI_ABORTED;
 	fail_all(communicator, &reason);
 	peers_flush(&op_in(launch)->group->world->net.flush);
-	communicator_set_goal(communicator, PHASE_GONE);
+	communicator_abort(communicator);
 	if (launch->group->communicator == communicator)
-		group_drop_communicator(launch->group);
+		communicator_drop(&launch->group->communicator);
 }
 
 /* An NCCL failure is reported one period late. If a dead rank caused it, the failure detector then
@@ -87,7 +82,7 @@ static void on_watchdog(struct timer *timer)
 {
 	struct communicator *communicator = OWNER(timer, struct communicator, watchdog);
 
-	if (communicator->goal == PHASE_GONE)
+	if (communicator->aborted)
 		return;
 	if (communicator->failure_seen)
 		fail_all(communicator, &communicator->failure);
@@ -110,14 +105,14 @@ static bool settle_device(struct nccl_launch *launch)
 	if (group->communicator && group->communicator->device != launch->device) {
 		if (group->device)
 			return false;
-		group_drop_communicator(group);
+		communicator_drop(&group->communicator);
 	}
 	group->device = launch->device;
 	return true;
 }
 
 /* Returns false if the launch has conceded instead. */
-static bool fill_in_negotiation(struct nccl_launch *launch)
+static bool propose(struct nccl_launch *launch)
 {
 	if (launch->group->unusable.status != TUTTI_OK || !settle_device(launch)) {
 		negotiation_concede(&op_in(launch)->call);
@@ -128,12 +123,12 @@ static bool fill_in_negotiation(struct nccl_launch *launch)
 	uint64_t history = communicator ? communicator->history : 0;
 	if ((launch->communicator = communicator))
 		communicator->users++;
-	launch->negotiation = (struct negotiation){.history = history,
-						   .not_history = ~history,
-						   .by_block = launch->translation.by_block,
-						   .by_part = !launch->translation.by_block,
-						   .has_buffers = launch->work->devices != 0,
-						   .guesses = !launch->group->device};
+	launch->proposal = (struct proposal){.history = history,
+					     .not_history = ~history,
+					     .by_block = launch->translation.by_block,
+					     .by_part = !launch->translation.by_block,
+					     .has_buffers = launch->work->devices != 0,
+					     .guesses = !launch->group->device};
 	return true;
 }
 
@@ -141,23 +136,23 @@ static co_result negotiate(struct substep *co, struct nccl_launch *launch)
 {
 	CO_BEGIN(co);
 	if (launch->translation.sent)
-		CO_CALL(co, exchange_pairs(&launch->exchange, launch->translation.sent,
-					   launch->translation.received));
+		CO_CALL(co, negotiation_compare(&launch->negotiation, launch->translation.sent,
+						launch->translation.received));
 	CO_CALL(co,
-		exchange_all(&launch->exchange, &launch->negotiation, sizeof(launch->negotiation)));
+		negotiation_or(&launch->negotiation, &launch->proposal, sizeof(launch->proposal)));
 	CO_END(co);
 }
 
-static bool shares_history(const struct negotiation *negotiation)
+static bool shares_history(const struct proposal *proposal)
 {
-	return negotiation->history && !(negotiation->history & negotiation->not_history);
+	return proposal->history && !(proposal->history & proposal->not_history);
 }
 
 static bool commit(struct nccl_launch *launch)
 {
 	struct communicator *communicator = launch->communicator;
 
-	if (communicator->goal == PHASE_GONE) {
+	if (communicator->aborted) {
 		fail(launch, TUTTI_ABORTED,
 		     "its communicator was aborted for an earlier operation");
 		return false;
@@ -173,21 +168,15 @@ static bool commit(struct nccl_launch *launch)
 	return true;
 }
 
-static void on_poll(struct timer *timer)
-{
-	device_op_wake(OWNER(timer, struct nccl_launch, poll)->work);
-}
-
 /* Resumes the launch soon, to poll a condition that has no notification. */
 static void poll_later(struct nccl_launch *launch)
 {
-	int64_t now = loop_now(loop_of(launch)), waited = now - launch->turn_came_at;
+	int64_t waited = loop_now(launch->communicator->loop) - launch->turn_came_at;
 
 	if (waited < NCCL_POLL_SPIN)
 		op_yield(op_in(launch));
 	else
-		timer_start(loop_of(launch), &launch->poll,
-			    now + MIN(waited / 4, NCCL_POLL_LONGEST), on_poll);
+		device_op_wake_after(launch->work, MIN(waited / 4, NCCL_POLL_LONGEST));
 }
 
 static bool no_free_is_under_way(struct nccl_launch *launch)
@@ -236,7 +225,7 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world);
 	pinned_hold(true);
 	launch->holds_frees = true;
-	launch->turn_came_at = loop_now(loop_of(launch));
+	launch->turn_came_at = loop_now(launch->communicator->loop);
 	CO_AWAIT(co, no_free_is_under_way(launch) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
 	if (!device_op_wait_ready(launch->work, launch->communicator->stream))
@@ -255,10 +244,10 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 
 static bool check_unchecked_launch(struct nccl_launch *launch)
 {
-	if (!shares_history(&launch->negotiation))
+	if (!shares_history(&launch->proposal))
 		fail(launch, TUTTI_ABORTED,
 		     "it was launched unchecked, on a communicator that another rank has given up");
-	else if (launch->negotiation.by_block && launch->negotiation.by_part)
+	else if (launch->proposal.by_block && launch->proposal.by_part)
 		fail(launch, TUTTI_UNSUPPORTED,
 		     "it was launched unchecked, and only some ranks passed a list");
 	return !call_failed(&op_in(launch)->call);
@@ -269,7 +258,7 @@ static void leave_queues(struct nccl_launch *launch)
 	leave_group_queue(launch);
 	leave_world_queue(launch);
 	if (!launch->committed)
-		launch_drop_communicator(launch);
+		communicator_drop(&launch->communicator);
 }
 
 static co_result concede(struct nccl_launch *launch)
@@ -278,7 +267,8 @@ static co_result concede(struct nccl_launch *launch)
 		launch->unusable.status != TUTTI_OK ? &launch->unusable : &launch->group->unusable;
 	struct error error;
 
-	negotiation_withdraw(&op_in(launch)->call);
+	LIST_EACH(at, &op_in(launch)->call.transfers)
+		transfer_cancel(OWNER(at, struct transfer, in_call));
 	launch->work->wake.pending = 0;
 	if (!launch->committed && !launch->demanded) {
 		leave_queues(launch);
@@ -304,7 +294,7 @@ static co_result launch_run(struct device_op *work)
 		return concede(launch);
 	CO_BEGIN(launch);
 	CO_AWAIT(launch, launch->group->uncommitted.next == &launch->in_group);
-	if (!fill_in_negotiation(launch))
+	if (!propose(launch))
 		return CO_WAITING;
 	if (launch->unchecked && launch->communicator && !launch->group->provisional) {
 		if (!commit(launch))
@@ -315,20 +305,20 @@ static co_result launch_run(struct device_op *work)
 			return CO_WAITING;
 	} else {
 		CO_CALL(launch, negotiate(&launch->substep, launch));
-		launch->translation.by_block = launch->negotiation.by_block;
-		launch->group->provisional = launch->negotiation.guesses;
-		if (!shares_history(&launch->negotiation) && !launch->negotiation.has_buffers) {
+		launch->translation.by_block = launch->proposal.by_block;
+		launch->group->provisional = launch->proposal.guesses;
+		if (!shares_history(&launch->proposal) && !launch->proposal.has_buffers) {
 			op_in(launch)->backend = TUTTI_BACKEND_NCCL;
 			CO_RETURN(launch);
 		}
-		if (!shares_history(&launch->negotiation))
+		if (!shares_history(&launch->proposal))
 			CO_CALL(launch, launch_build(&launch->substep, launch));
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->substep, launch));
 	}
 	CO_AWAIT(launch, kernel_succeeded(launch));
-	CO_CALL(launch, exchange_all(&launch->exchange, NULL, 0));
+	CO_CALL(launch, negotiation_or(&launch->negotiation, NULL, 0));
 	CO_END(launch);
 }
 
@@ -348,19 +338,7 @@ static void on_kernel(struct task *task)
 	device_op_wake(OWNER(task, struct nccl_launch, kernel.task)->work);
 }
 
-static void on_phase(struct task *task)
-{
-	struct nccl_launch *launch = OWNER(task, struct nccl_launch, phase_change.task);
-
-	if (!launch->work->ended) {
-		device_op_wake(launch->work);
-	} else if (launch->communicator->phase == PHASE_GONE) {
-		list_remove(&launch->phase_change.link);
-		device_op_drop_hold(launch->work);
-	}
-}
-
-static bool launch_is_demanded(const struct op *op, bool has_host_memory)
+bool nccl_is_demanded(const struct op *op, bool has_host_memory)
 {
 	tutti_kind kind = op->future.kind;
 
@@ -384,12 +362,10 @@ static struct nccl_launch *launch_new(struct device_op *work, struct error *erro
 		.group = group->device,
 		.device = work->only ? work->only : device_find(TUTTI_CURRENT_DEVICE, error),
 		.unchecked = group->launches_unchecked,
-		.exchange = {.work = work}};
+		.negotiation = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
 	task_init(&launch->conceded, on_conceded);
-	task_init(&launch->phase_change.task, on_phase);
-	list_init(&launch->phase_change.link);
 	return launch->device && translate(&launch->translation, work->op, error) ? launch : NULL;
 }
 
@@ -405,7 +381,7 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 
 	(void)stream;
 	if (local || (work->devices ? setting == TUTTI_BACKEND_STAGING && !demanded
-				    : !launch_is_demanded(op, work->has_host_memory)))
+				    : !nccl_is_demanded(op, work->has_host_memory)))
 		return true;
 
 	const char *obstacle = group && group->unusable.status != TUTTI_OK
@@ -426,13 +402,24 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 	return true;
 }
 
+static void poll_abort(struct timer *timer)
+{
+	struct nccl_launch *launch = OWNER(timer, struct nccl_launch, abort_poll);
+	struct loop *loop = launch->communicator->loop;
+
+	if (launch->communicator->exited)
+		device_op_drop_hold(launch->work);
+	else
+		timer_start(loop, timer, loop_now(loop) + NCCL_POLL_LONGEST, poll_abort);
+}
+
 /* Keeps the buffers until ncclCommAbort has returned, which proves that no kernel is still
  * running. */
-static void hold_until_gone(struct nccl_launch *launch)
+static void hold_until_aborted(struct nccl_launch *launch)
 {
 	launch->work->holds++;
-	list_append(&launch->communicator->listeners, &launch->phase_change.link);
-	task_schedule(loop_of(launch), &launch->phase_change.task);
+	timer_start(launch->communicator->loop, &launch->abort_poll,
+		    loop_now(launch->communicator->loop), poll_abort);
 }
 
 /* NCCL's kernel may wait for a peer forever, so the stream cannot be synchronized. */
@@ -441,7 +428,7 @@ static void launch_drain(struct device_op *work, struct stream stream)
 	(void)stream;
 	work->launch->unfenced = true;
 	if (work->ended)
-		hold_until_gone(work->launch);
+		hold_until_aborted(work->launch);
 }
 
 static void launch_stop(struct device_op *work)
@@ -450,7 +437,6 @@ static void launch_stop(struct device_op *work)
 
 	if (!launch)
 		return;
-	timer_stop(loop_of(launch), &launch->poll);
 	task_cancel(&launch->conceded);
 	task_cancel(&launch->kernel.task);
 	list_remove(&launch->in_communicator);
@@ -461,7 +447,7 @@ static void launch_stop(struct device_op *work)
 	if (launch->committed && launch->work->outcome.status != TUTTI_OK)
 		abort_communicator(launch);
 	if (launch->unfenced)
-		hold_until_gone(launch);
+		hold_until_aborted(launch);
 	leave_queues(launch);
 }
 
@@ -469,23 +455,21 @@ static void launch_release(struct device_op *work)
 {
 	if (!work->launch)
 		return;
-	launch_drop_communicator(work->launch);
+	communicator_drop(&work->launch->communicator);
 	if (work->launch->holds_frees)
 		pinned_hold(false);
 }
 
-static void close_group(tutti_group *group)
+void nccl_close_group(tutti_group *group)
 {
-	group_drop_communicator(group->device);
+	communicator_drop(&group->device->communicator);
 	memory_free(group->device);
 }
 
 const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
-					    .demands = launch_is_demanded,
 					    .prepare = launch_prepare,
 					    .run = launch_run,
 					    .drain = launch_drain,
 					    .stop = launch_stop,
 					    .release = launch_release,
-					    .close_group = close_group,
 					    .close_world = communicators_join};

@@ -2,7 +2,7 @@
 #ifndef GPU_NCCL_LAUNCH_STATE_H
 #define GPU_NCCL_LAUNCH_STATE_H
 
-#include "gpu/nccl/exchange.h"
+#include "gpu/nccl/negotiation.h"
 #include "gpu/nccl/translate.h"
 
 struct device_group {
@@ -15,7 +15,7 @@ struct device_group {
 
 /* The ranks combine this struct with a bitwise OR. All ranks had the same history if and only if
  * `history` and `not_history` then have no bit in common. */
-struct negotiation {
+struct proposal {
 	uint64_t history, not_history; /* 0 without a communicator */
 	uint64_t by_block, by_part;
 	uint64_t has_buffers, guesses;
@@ -31,8 +31,8 @@ struct nccl_launch {
 
 	int line;
 	struct substep substep;
-	struct exchange exchange;
 	struct negotiation negotiation;
+	struct proposal proposal;
 	uint64_t *identities;  /* of each rank's GPU */
 	struct error unusable; /* why building a communicator has failed */
 
@@ -42,10 +42,9 @@ struct nccl_launch {
 	bool unfenced; /* a kernel may be enqueued with no fence after it */
 	bool holds_frees;
 	int64_t turn_came_at; /* when it became first in the world's queue */
-	struct timer poll;
+	struct timer abort_poll;
 	struct waiter kernel;
 	struct task conceded;
-	struct phase_listener phase_change;
 };
 
 static inline struct op *op_in(const struct nccl_launch *launch)
@@ -56,9 +55,5 @@ static inline struct op *op_in(const struct nccl_launch *launch)
 /* Creates a new communicator for the launch and its group, together with all other ranks, or
  * concedes. */
 co_result launch_build(struct substep *co, struct nccl_launch *launch);
-
-/* Each drops its reference to a communicator, if it has one. */
-void launch_drop_communicator(struct nccl_launch *launch);
-void group_drop_communicator(struct device_group *group);
 
 #endif

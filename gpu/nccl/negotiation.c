@@ -1,4 +1,5 @@
-/* Declining a negotiation, and conceding one. */
+/* The messages of a negotiation, and the handlers through which net/ reports the frames and
+ * failures that end one. */
 #include "gpu/nccl/negotiation.h"
 
 #include "net/p2p/arrival.h"
@@ -38,10 +39,82 @@ void negotiation_concede(struct call *call)
 	task_schedule(call->context->net->loop, call->conceded);
 }
 
-void negotiation_withdraw(struct call *call)
+static struct message message_for(const struct negotiation *negotiation, int distance,
+				  struct span data)
 {
-	LIST_EACH(at, &call->transfers)
-		transfer_cancel(OWNER(at, struct transfer, in_call));
+	struct op *op = negotiation->work->op;
+	int size = op->group->size;
+
+	return (struct message){.call = &op->call,
+				.waiter = &negotiation->work->wake,
+				.data = data,
+				.key = op->call.sequence,
+				.step = NEGOTIATION_STEP + negotiation->steps,
+				.rank = (op->group->rank + distance + size) % size,
+				.signature = op->call.signature};
+}
+
+/* Posting a message can itself fail the call or make it concede, so this is checked each time. */
+static bool still_negotiating(const struct negotiation *negotiation)
+{
+	const struct call *call = &negotiation->work->op->call;
+
+	return !call_failed(call) && call->signature.negotiation;
+}
+
+static void send_receive(const struct negotiation *negotiation, const struct message *sent,
+			 const struct message *received)
+{
+	if (still_negotiating(negotiation))
+		transfer_send(sent);
+	if (still_negotiating(negotiation))
+		transfer_receive(received);
+}
+
+static bool step_is_over(const struct negotiation *negotiation)
+{
+	return still_negotiating(negotiation) && !negotiation->work->wake.pending;
+}
+
+/* Uses the dissemination pattern. That counts some ranks twice, which does not change an OR. */
+co_result negotiation_or(struct negotiation *negotiation, void *data, size_t bytes)
+{
+	struct op *op = negotiation->work->op;
+
+	CO_BEGIN(negotiation);
+	if (bytes && !(negotiation->incoming = op_alloc(op, 1, bytes)))
+		return CO_WAITING;
+	for (negotiation->distance = 1; negotiation->distance < op->group->size;
+	     negotiation->distance *= 2) {
+		struct message sent =
+			message_for(negotiation, negotiation->distance, span_of(data, bytes));
+		struct message received = message_for(negotiation, -negotiation->distance,
+						      span_of(negotiation->incoming, bytes));
+
+		send_receive(negotiation, &sent, &received);
+		negotiation->steps++;
+		CO_AWAIT(negotiation, step_is_over(negotiation));
+		for (size_t i = 0; i < bytes; i++)
+			((unsigned char *)data)[i] |= negotiation->incoming[i];
+	}
+	CO_END(negotiation);
+}
+
+co_result negotiation_compare(struct negotiation *negotiation, const uint64_t *sent,
+			      const uint64_t *received)
+{
+	CO_BEGIN(negotiation);
+	for (int distance = 1; distance < negotiation->work->op->group->size; distance++) {
+		struct message to = message_for(negotiation, distance, span_of(NULL, 0));
+		struct message from = message_for(negotiation, -distance, span_of(NULL, 0));
+
+		to.signature.count = sent[to.rank];
+		from.signature.count = received[from.rank];
+		send_receive(negotiation, &to, &from);
+	}
+	negotiation->steps++;
+	CO_AWAIT(negotiation, step_is_over(negotiation));
+	CO_END(negotiation);
 }
 
 static bool on_frame(struct peer *peer, const struct frame *frame, struct call *call,
@@ -53,7 +126,8 @@ static bool on_frame(struct peer *peer, const struct frame *frame, struct call *
 		negotiation_concede(call);
 		return true;
 	}
-	/* A forgotten call that had the bit has taken all its messages, and can only be probed. */
+	/* If the call has ended here and was negotiating, it has received all its messages, so only
+	 * a probe can still arrive. Any other frame means that it was not negotiating. */
 	if (ours ? !ours->negotiation : frame->type != FRAME_PROBE) {
 		struct frame answer = refusal(frame->context, frame->key, frame->signature);
 
@@ -85,7 +159,8 @@ static void on_forgotten(struct call *call, const struct peer *peer)
 		negotiation_concede(call);
 }
 
-/* A rank that has finalized may have done its part without negotiating. */
+/* A rank that has finalized may have finished the call without negotiating. So the call concedes
+ * instead of failing. */
 static bool outlives(struct call *call, const struct error_info *error_info)
 {
 	if (!call->sequence || !call->signature.negotiation || call->context->lost ||

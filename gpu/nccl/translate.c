@@ -165,15 +165,12 @@ static struct span plain_block(const struct blocks *blocks, int rank)
 	return span_run(block(blocks, rank));
 }
 
-static void send_span(struct communicator *communicator, struct span data, int peer)
+static void enqueue_message(struct communicator *communicator, bool sends, struct span data,
+			    int peer)
 {
-	if (data.size)
+	if (data.size && sends)
 		NCCL(communicator, ncclSend, data.data, data.size, ncclUint8, peer);
-}
-
-static void receive_span(struct communicator *communicator, struct span data, int peer)
-{
-	if (data.size)
+	else if (data.size)
 		NCCL(communicator, ncclRecv, data.data, data.size, ncclUint8, peer);
 }
 
@@ -183,8 +180,8 @@ static void enqueue_batch(const struct translation *translation, const struct ba
 	for (size_t i = 0; i < batch->n; i++) {
 		const tutti_message *message = &batch->messages[translation->order[i].value];
 
-		(message->kind == TUTTI_KIND_SEND ? send_span : receive_span)(
-			communicator,
+		enqueue_message(
+			communicator, message->kind == TUTTI_KIND_SEND,
 			span_of(message->buffer, message->count * tutti_type_size(message->type)),
 			message->peer);
 	}
@@ -194,22 +191,17 @@ static void enqueue_batch(const struct translation *translation, const struct ba
 static void enqueue_pairs(const struct op *op, struct communicator *communicator)
 {
 	const struct shape *shape = &shapes[op->future.kind];
-	int rank = op->group->rank;
+	int rank = op->group->rank, root = op->plan.root;
 
 	for (int peer = 0; peer < op->group->size; peer++) {
-		bool sends = shape->in.cut ? !shape->rooted || rank == op->plan.root
-					   : peer == op->plan.root;
-		bool receives = shape->out.cut ? !shape->rooted || rank == op->plan.root
-					       : peer == op->plan.root;
-
 		if (peer == rank && op->in_place)
 			continue;
-		if (sends)
-			send_span(communicator, plain_block(&op->in, shape->in.cut ? peer : 0),
-				  peer);
-		if (receives)
-			receive_span(communicator, plain_block(&op->out, shape->out.cut ? peer : 0),
-				     peer);
+		if (side_is_needed(shape->in, rank, root) && side_is_needed(shape->out, peer, root))
+			enqueue_message(communicator, true,
+					plain_block(&op->in, shape->in.cut ? peer : 0), peer);
+		if (side_is_needed(shape->in, peer, root) && side_is_needed(shape->out, rank, root))
+			enqueue_message(communicator, false,
+					plain_block(&op->out, shape->out.cut ? peer : 0), peer);
 	}
 }
 

@@ -8,12 +8,6 @@
 
 #define COPY_STREAMS 128 /* on a device: two for each of 64 operations */
 
-enum direction {
-	LOAD,
-	STORE,
-	DIRECTIONS
-};
-
 struct pooled_stream {
 	struct list link;
 	struct stream stream;
@@ -21,14 +15,11 @@ struct pooled_stream {
 };
 
 struct copy_stream {
+	struct copy_stream *next;
+	enum direction direction;
 	struct pooled_stream *pooled;
 	bool unfenced;
 };
-
-static size_t stream_count(const struct device_op *work)
-{
-	return work->copy_streams ? DIRECTIONS * (size_t)__builtin_popcountll(work->devices) : 0;
-}
 
 /* Returns an idle or new stream or, once there are COPY_STREAMS, the one with the fewest users. */
 static struct pooled_stream *borrow(struct device_world *world, struct device *device,
@@ -63,26 +54,23 @@ static struct pooled_stream *borrow(struct device_world *world, struct device *d
 
 static struct copy_stream *stream_for(struct device_op *work, int number, enum direction direction)
 {
-	size_t devices = (size_t)__builtin_popcountll(work->devices);
-	int before = __builtin_popcountll(work->devices & (((uint64_t)1 << number) - 1));
+	struct copy_stream *copy_stream;
 	struct error error;
 
-	if (!work->copy_streams) {
-		if (!(work->copy_streams =
-			      op_alloc(work->op, devices * DIRECTIONS, sizeof(struct copy_stream))))
-			return NULL;
-		memset(work->copy_streams, 0, stream_count(work) * sizeof(struct copy_stream));
-	}
+	for (copy_stream = work->copy_streams; copy_stream; copy_stream = copy_stream->next)
+		if (copy_stream->direction == direction &&
+		    copy_stream->pooled->stream.device->number == number)
+			return copy_stream;
 
-	struct copy_stream *copy_stream = &work->copy_streams[before * DIRECTIONS + direction];
-	if (copy_stream->pooled)
-		return copy_stream;
-	if (!(copy_stream->pooled = borrow(work->world, device_find(number, &error), &error))) {
+	struct pooled_stream *pooled = borrow(work->world, device_find(number, &error), &error);
+	if (!pooled)
 		device_op_fail(work, &error);
+	if (!pooled || !(copy_stream = op_alloc(work->op, 1, sizeof(*copy_stream))))
 		return NULL;
-	}
-	copy_stream->pooled->users++;
-	return device_op_wait_ready(work, copy_stream->pooled->stream) ? copy_stream : NULL;
+	*copy_stream = (struct copy_stream){work->copy_streams, direction, .pooled = pooled};
+	work->copy_streams = copy_stream;
+	pooled->users++;
+	return device_op_wait_ready(work, pooled->stream) ? copy_stream : NULL;
 }
 
 static bool copy_run(struct device_op *work, enum direction direction, struct span run,
@@ -111,7 +99,8 @@ static bool copy_run(struct device_op *work, enum direction direction, struct sp
 		       (uintptr_t)from, run.size, copy_stream->pooled->stream.handle);
 }
 
-static void copy(struct device_op *work, enum direction direction, struct span buffer, char *pinned)
+void copy_enqueue(struct device_op *work, enum direction direction, struct span buffer,
+		  char *pinned)
 {
 	struct error error;
 
@@ -123,16 +112,6 @@ static void copy(struct device_op *work, enum direction direction, struct span b
 		buffer = span_after(buffer, run.size);
 		pinned += run.size;
 	}
-}
-
-void copy_load(struct device_op *work, char *pinned, struct span buffer)
-{
-	copy(work, LOAD, buffer, pinned);
-}
-
-void copy_store(struct device_op *work, struct span buffer, const char *pinned)
-{
-	copy(work, STORE, buffer, (char *)pinned);
 }
 
 bool copy_back(struct device_op *work, char *pinned, struct span buffer)
@@ -151,20 +130,17 @@ bool copy_back(struct device_op *work, char *pinned, struct span buffer)
 
 void copies_fence(struct device_op *work, struct waiter *waiter)
 {
-	for (size_t i = 0; i < stream_count(work); i++) {
-		struct copy_stream *copy_stream = &work->copy_streams[i];
-
-		if (copy_stream->unfenced)
-			device_op_fence(work, copy_stream->pooled->stream, waiter);
-		copy_stream->unfenced = false;
+	for (struct copy_stream *at = work->copy_streams; at; at = at->next) {
+		if (at->unfenced)
+			device_op_fence(work, at->pooled->stream, waiter);
+		at->unfenced = false;
 	}
 }
 
 void copy_streams_return(struct device_op *work)
 {
-	for (size_t i = 0; i < stream_count(work); i++)
-		if (work->copy_streams[i].pooled)
-			work->copy_streams[i].pooled->users--;
+	for (struct copy_stream *at = work->copy_streams; at; at = at->next)
+		at->pooled->users--;
 }
 
 void copy_streams_free(struct device_world *world)

@@ -5,10 +5,15 @@
 
 #include "gpu/device_op.h"
 
-void copy_load(struct device_op *work, char *pinned, struct span buffer);
-void copy_store(struct device_op *work, struct span buffer, const char *pinned);
+enum direction {
+	LOAD, /* from the buffer to pinned memory */
+	STORE
+};
 
-/* Synchronously reads back contiguous device memory that copy_store has written. All of the
+void copy_enqueue(struct device_op *work, enum direction direction, struct span buffer,
+		  char *pinned);
+
+/* Synchronously reads back contiguous device memory that a STORE has written. All of the
  * operation's copies must have finished. Returns false if the device has failed. */
 bool copy_back(struct device_op *work, char *pinned, struct span buffer);
 

@@ -12,35 +12,19 @@
 struct staged_message {
 	struct pipeline pipeline;
 	struct pace pace;
-	struct span buffer;
 	struct message message;
-	size_t chunk_bytes;
 	size_t opened, released; /* chunks */
 	bool finished;
 };
-
-static struct span chunk_in(const struct staged_message *staged, size_t chunk, size_t end)
-{
-	size_t from = chunk * staged->chunk_bytes;
-
-	return span_slice(staged->buffer, from, MIN(staged->chunk_bytes, end - from));
-}
-
-static void load(struct pipeline *pipeline, size_t chunk)
-{
-	const struct staged_message *staged = OWNER(pipeline, struct staged_message, pipeline);
-
-	copy_load(pipeline->work, pipeline_memory(pipeline, chunk),
-		  chunk_in(staged, chunk, staged->buffer.size));
-}
 
 /* A message may be shorter than its receive. */
 static void store(struct pipeline *pipeline, size_t chunk)
 {
 	const struct staged_message *staged = OWNER(pipeline, struct staged_message, pipeline);
+	struct span filled = span_slice(pipeline->buffer, 0, staged->pace.moved);
 
-	copy_store(pipeline->work, chunk_in(staged, chunk, staged->pace.moved),
-		   pipeline_memory(pipeline, chunk));
+	copy_enqueue(pipeline->work, STORE, pipeline_part(pipeline, filled, chunk),
+		     pipeline_memory(pipeline, chunk));
 }
 
 /* A failed receive must leave its message for another receive. The chunks that were already stored
@@ -54,11 +38,12 @@ static void restore(struct pipeline *pipeline)
 
 	if (!to)
 		return;
-	for (size_t chunk = 0; intact && chunk * staged->chunk_bytes < stored; chunk++) {
-		struct span from = chunk_in(staged, chunk, stored);
+	for (size_t chunk = 0; intact && chunk * pipeline->chunk_bytes < stored; chunk++) {
+		struct span from =
+			pipeline_part(pipeline, span_slice(pipeline->buffer, 0, stored), chunk);
 
 		intact = copy_back(pipeline->work, pipeline_memory(pipeline, 0), from);
-		memcpy(to + chunk * staged->chunk_bytes, pipeline_memory(pipeline, 0), from.size);
+		memcpy(to + chunk * pipeline->chunk_bytes, pipeline_memory(pipeline, 0), from.size);
 	}
 	match_restored(&staged->pace, &staged->message, intact);
 }
@@ -69,7 +54,7 @@ static size_t limit_of(struct staged_message *staged)
 
 	while (staged->opened < pipeline->chunks && pipeline_ready(pipeline, staged->opened))
 		staged->opened++;
-	return MIN(staged->opened * staged->chunk_bytes, staged->buffer.size);
+	return MIN(staged->opened * pipeline->chunk_bytes, pipeline->buffer.size);
 }
 
 static void advance(struct task *task)
@@ -77,14 +62,14 @@ static void advance(struct task *task)
 	struct staged_message *staged = OWNER(task, struct staged_message, pace.waiter.task);
 	struct op *op = staged->pipeline.work->op;
 	bool whole = !staged->pace.waiter.pending;
-	size_t passed =
-		(staged->pace.moved + (whole ? staged->chunk_bytes - 1 : 0)) / staged->chunk_bytes;
+	size_t bytes = staged->pipeline.chunk_bytes;
+	size_t passed = (staged->pace.moved + (whole ? bytes - 1 : 0)) / bytes;
 
 	if (staged->finished || call_failed(&op->call))
 		return;
 	while (staged->released < passed)
 		pipeline_release(&staged->pipeline, staged->released++);
-	staged->pace.consumed = staged->released * staged->chunk_bytes;
+	staged->pace.consumed = staged->released * bytes;
 	staged->finished = whole;
 	if (!whole && !call_failed(&op->call))
 		pace_raise(&staged->pace, limit_of(staged));
@@ -92,13 +77,13 @@ static void advance(struct task *task)
 		op_yield(op);
 }
 
-static bool map_onto_stages(struct staged_message *staged, struct op *op, struct span *span)
+static bool map_onto_stages(const struct pipeline *pipeline, struct span *span)
 {
-	if (!layout_begin(op, span, staged->pipeline.chunks))
+	if (!layout_begin(pipeline->work->op, span, pipeline->chunks))
 		return false;
-	for (size_t chunk = 0; chunk < staged->pipeline.chunks; chunk++)
-		layout_add(span, pipeline_memory(&staged->pipeline, chunk),
-			   chunk_in(staged, chunk, staged->buffer.size).size);
+	for (size_t chunk = 0; chunk < pipeline->chunks; chunk++)
+		layout_add(span, pipeline_memory(pipeline, chunk),
+			   pipeline_part(pipeline, pipeline->buffer, chunk).size);
 	return true;
 }
 
@@ -107,22 +92,16 @@ static void post(struct device_op *work, struct message message)
 	struct op *op = work->op;
 	struct staged_message *staged = op_alloc(op, 1, sizeof(*staged));
 	bool sends = message.signature.kind == TUTTI_KIND_SEND;
-	size_t bytes = pipeline_chunk_bytes(message.data.size);
 
 	if (!staged)
 		return;
-	*staged =
-		(struct staged_message){.pipeline = {.chunks = (message.data.size - 1) / bytes + 1,
-						     .load = sends ? load : NULL,
-						     .store = sends ? NULL : store,
-						     .on_free = restore,
-						     .client = &staged->pace.waiter.task},
-					.buffer = message.data,
-					.message = message,
-					.chunk_bytes = bytes};
+	*staged = (struct staged_message){.pipeline = {.store = sends ? NULL : store,
+						       .on_free = restore,
+						       .client = &staged->pace.waiter.task},
+					  .message = message};
 	task_init(&staged->pace.waiter.task, advance);
-	if (!pipeline_start(&staged->pipeline, work, MIN(bytes, message.data.size)) ||
-	    !map_onto_stages(staged, op, &message.data))
+	if (!pipeline_start_buffer(&staged->pipeline, work, message.data) ||
+	    !map_onto_stages(&staged->pipeline, &message.data))
 		return;
 	message.waiter = &staged->pace.waiter;
 	staged->pace.limit = limit_of(staged);

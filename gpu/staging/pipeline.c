@@ -7,11 +7,6 @@
 #define CHUNK_LEAST_BYTES (256 * KIB)
 #define CHUNK_MOST_BYTES (2 * MIB)
 
-static struct loop *loop_of(const struct pipeline *pipeline)
-{
-	return &pipeline->work->op->future.runtime->loop;
-}
-
 size_t pipeline_chunk_bytes(size_t total)
 {
 	size_t bytes = CHUNK_LEAST_BYTES;
@@ -41,7 +36,7 @@ static void on_copies(struct task *task)
 	else if ((stage->chunk += PIPELINE_STAGES) < pipeline->chunks)
 		load(stage);
 	if (stage->state == STAGE_READY)
-		task_schedule(loop_of(pipeline), pipeline->client);
+		task_schedule(op_loop(pipeline->work->op), pipeline->client);
 }
 
 bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t stage_bytes)
@@ -66,6 +61,21 @@ bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t st
 	return !call_failed(&work->op->call);
 }
 
+static void load_buffer(struct pipeline *pipeline, size_t chunk)
+{
+	copy_enqueue(pipeline->work, LOAD, pipeline_part(pipeline, pipeline->buffer, chunk),
+		     pipeline_memory(pipeline, chunk));
+}
+
+bool pipeline_start_buffer(struct pipeline *pipeline, struct device_op *work, struct span buffer)
+{
+	pipeline->buffer = buffer;
+	pipeline->chunk_bytes = pipeline_chunk_bytes(buffer.size);
+	pipeline->chunks = (buffer.size + pipeline->chunk_bytes - 1) / pipeline->chunk_bytes;
+	pipeline->load = pipeline->store ? NULL : load_buffer;
+	return pipeline_start(pipeline, work, MIN(pipeline->chunk_bytes, buffer.size));
+}
+
 bool pipeline_ready(const struct pipeline *pipeline, size_t chunk)
 {
 	const struct stage *stage = &pipeline->stages[chunk % PIPELINE_STAGES];
@@ -83,7 +93,7 @@ void pipeline_release(struct pipeline *pipeline, size_t chunk)
 		pipeline->store(pipeline, chunk);
 	copies_fence(pipeline->work, &stage->copies);
 	if (!stage->copies.pending)
-		task_schedule(loop_of(pipeline), &stage->copies.task);
+		task_schedule(op_loop(pipeline->work->op), &stage->copies.task);
 }
 
 void pipelines_stop(struct device_op *work)

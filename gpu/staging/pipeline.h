@@ -26,7 +26,7 @@ struct stage {
 /* The client sets the first five fields. */
 struct pipeline {
 	size_t chunks;
-	/* Optional. They enqueue a chunk's copies with copy_load and copy_store. */
+	/* Optional. They enqueue a chunk's copies with copy_enqueue. */
 	void (*load)(struct pipeline *, size_t chunk);
 	void (*store)(struct pipeline *, size_t chunk);
 	void (*on_free)(struct pipeline *); /* optional; runs after the last copy */
@@ -34,6 +34,8 @@ struct pipeline {
 
 	struct device_op *work;
 	struct list link;
+	struct span buffer; /* this and the next are set by pipeline_start_buffer */
+	size_t chunk_bytes;
 	struct stage stages[PIPELINE_STAGES];
 };
 
@@ -43,6 +45,18 @@ size_t pipeline_chunk_bytes(size_t total);
 /* Starts to load the first chunks. Those without a device copy are ready at once. Returns false if
  * the operation has failed. */
 bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t stage_bytes);
+/* Does the same for chunks that are consecutive parts of `buffer`. It sets `chunks`, and also
+ * `load` unless the client has set `store`. */
+bool pipeline_start_buffer(struct pipeline *pipeline, struct device_op *work, struct span buffer);
+
+/* The part of `span` that is in `chunk`. */
+static inline struct span pipeline_part(const struct pipeline *pipeline, struct span span,
+					size_t chunk)
+{
+	size_t from = chunk * pipeline->chunk_bytes;
+
+	return span_slice(span, from, MIN(pipeline->chunk_bytes, span.size - from));
+}
 
 static inline char *pipeline_memory(const struct pipeline *pipeline, size_t chunk)
 {

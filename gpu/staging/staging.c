@@ -8,34 +8,20 @@
 
 struct fetch {
 	struct pipeline pipeline;
-	struct span inputs, copies; /* each a list of buffers */
-	size_t chunk_bytes, fetched;
+	struct span copies; /* a list of buffers, one for each input */
+	size_t fetched;     /* chunks */
 };
-
-static struct span chunk_in(const struct fetch *fetch, struct span all, size_t chunk)
-{
-	size_t from = chunk * fetch->chunk_bytes;
-
-	return span_slice(all, from, MIN(fetch->chunk_bytes, all.size - from));
-}
-
-static void load(struct pipeline *pipeline, size_t chunk)
-{
-	const struct fetch *fetch = OWNER(pipeline, struct fetch, pipeline);
-
-	copy_load(pipeline->work, pipeline_memory(pipeline, chunk),
-		  chunk_in(fetch, fetch->inputs, chunk));
-}
 
 static bool start(struct device_op *work)
 {
 	struct op *op = work->op;
 	struct fetch *fetch = work->fetch = op_alloc(op, 1, sizeof(*fetch));
+	struct span inputs;
 
 	if (!fetch)
 		return false;
-	*fetch = (struct fetch){.pipeline = {.load = load, .client = &work->wake.task}};
-	if (!layout_begin(op, &fetch->inputs, op->range_count) ||
+	*fetch = (struct fetch){.pipeline.client = &work->wake.task};
+	if (!layout_begin(op, &inputs, op->range_count) ||
 	    !layout_begin(op, &fetch->copies, op->range_count))
 		return false;
 	for (const struct range *range = op->ranges; range < op->ranges + op->range_count;
@@ -45,13 +31,11 @@ static bool start(struct device_op *work)
 
 		if (!copy)
 			return false;
-		layout_add(&fetch->inputs, *range->cursor, bytes);
+		layout_add(&inputs, *range->cursor, bytes);
 		layout_add(&fetch->copies, copy, bytes);
 		*range->cursor = copy;
 	}
-	fetch->chunk_bytes = pipeline_chunk_bytes(fetch->inputs.size);
-	fetch->pipeline.chunks = (fetch->inputs.size + fetch->chunk_bytes - 1) / fetch->chunk_bytes;
-	return pipeline_start(&fetch->pipeline, work, MIN(fetch->chunk_bytes, fetch->inputs.size));
+	return pipeline_start_buffer(&fetch->pipeline, work, inputs);
 }
 
 /* Copies the script's inputs, if it has any, to host memory, and points the script at them. */
@@ -67,7 +51,7 @@ static co_result fetch_inputs(struct device_op *work)
 	struct fetch *fetch = work->fetch;
 	struct pipeline *pipeline = &fetch->pipeline;
 	while (fetch->fetched < pipeline->chunks && pipeline_ready(pipeline, fetch->fetched)) {
-		struct span to = chunk_in(fetch, fetch->copies, fetch->fetched);
+		struct span to = pipeline_part(pipeline, fetch->copies, fetch->fetched);
 
 		span_copy(to, span_of(pipeline_memory(pipeline, fetch->fetched), to.size));
 		pipeline_release(pipeline, fetch->fetched++);
@@ -79,15 +63,13 @@ static co_result fetch_inputs(struct device_op *work)
  * operation itself must wait for the user's stream before it starts. */
 static bool prepare(struct device_op *work, bool local, void *given, struct error *error)
 {
-	struct stream stream;
 	struct event event;
 
 	(void)local;
 	work->op->plan.staged |= work->devices && !work->script;
 	if (!given || work->negotiating || (work->devices && !work->has_host_memory))
 		return true;
-	if (!stream_resolve(&stream, given, work->only, error) ||
-	    !event_record_user(&event, stream, error))
+	if (!event_record_user(&event, given, work->only, error))
 		return false;
 	device_op_await(work, event, &work->wake);
 	return true;

@@ -36,7 +36,7 @@ struct windows {
 	size_t per_chunk; /* windows */
 	size_t width;     /* bytes of each block in a chunk */
 	struct chunk_view views[PIPELINE_STAGES];
-	struct lane *parked[LANES];
+	struct lane *waiting[LANES];
 };
 
 static size_t chunk_of(const struct windows *windows, const struct lane *lane)
@@ -94,15 +94,15 @@ static void load(struct pipeline *pipeline, size_t chunk)
 	if (out->blocks)
 		view->out = pack(windows, out, chunk, view->out_offsets);
 	if (out->blocks && is_source(op))
-		copy_load(pipeline->work, view->out.all.data,
-			  part_of(windows, out, chunk, 0, NULL));
+		copy_enqueue(pipeline->work, LOAD, part_of(windows, out, chunk, 0, NULL),
+			     view->out.all.data);
 	for (int i = 0; in->blocks && i < in->count; i++)
-		copy_load(pipeline->work, block(&view->in, i).data,
-			  part_of(windows, in, chunk, i, NULL));
+		copy_enqueue(pipeline->work, LOAD, part_of(windows, in, chunk, i, NULL),
+			     block(&view->in, i).data);
 	for (size_t i = 1; in->blocks && i < windows->inputs; i++) {
 		view->locals[i] = view->in.all.data + i * in->bytes;
-		copy_load(pipeline->work, view->locals[i],
-			  part_of(windows, in, chunk, 0, op->locals[i]));
+		copy_enqueue(pipeline->work, LOAD, part_of(windows, in, chunk, 0, op->locals[i]),
+			     view->locals[i]);
 	}
 }
 
@@ -114,8 +114,9 @@ static void store_to(struct windows *windows, size_t chunk, void *local)
 	if (is_source(op) && (!local || local == op->out.all.data))
 		return;
 	for (int i = 0; i < windows->out.count; i++)
-		copy_store(windows->pipeline.work, part_of(windows, &windows->out, chunk, i, local),
-			   block(&view->out, i).data);
+		copy_enqueue(windows->pipeline.work, STORE,
+			     part_of(windows, &windows->out, chunk, i, local),
+			     block(&view->out, i).data);
 }
 
 static void store(struct pipeline *pipeline, size_t chunk)
@@ -150,13 +151,13 @@ static void on_ready(struct task *task)
 	struct windows *windows = OWNER(task, struct windows, task);
 
 	for (size_t i = 0; i < LANES; i++) {
-		struct lane *lane = windows->parked[i];
+		struct lane *lane = windows->waiting[i];
 
 		if (!lane || !try_to_begin(windows, lane))
 			continue;
-		windows->parked[i] = NULL;
+		windows->waiting[i] = NULL;
 		if (staging_convert(lane))
-			task_schedule(&windows->op->future.runtime->loop, &lane->waiter.task);
+			task_schedule(op_loop(windows->op), &lane->waiter.task);
 	}
 }
 
@@ -230,23 +231,18 @@ static bool start(struct device_op *work)
 	return !call_failed(&op->call) && pipeline_start(&windows->pipeline, work, bytes);
 }
 
-static bool has_windows(const struct device_op *work)
-{
-	return work->devices && !work->script;
-}
-
 bool staging_begin_window(struct lane *lane)
 {
 	struct device_op *work = lane->op->device;
 
-	if (!has_windows(work))
+	if (!work->devices || work->script)
 		return true;
 	if (!work->windows && !start(work))
 		return false;
 	if (try_to_begin(work->windows, lane))
 		return true;
 
-	struct lane **place = work->windows->parked;
+	struct lane **place = work->windows->waiting;
 	while (*place)
 		place++;
 	*place = lane;

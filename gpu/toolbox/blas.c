@@ -44,22 +44,16 @@ static struct handles *own_handles(void)
 	return handles;
 }
 
-static bool succeeded(cublasStatus_t status, const char *call)
-{
-	if (status)
-		error_set(error_last(), TUTTI_SYSTEM, "%s failed with cuBLAS error %u", call,
-			  status);
-	return !status;
-}
+#define CUBLAS(call, ...) library_succeeded(&cublas_library, cublas.call(__VA_ARGS__), #call)
 
 static bool bind_handle(cublasHandle_t *kept, CUstream stream)
 {
 	cublasHandle_t handle = *kept;
 
-	if (!handle && !succeeded(cublas.cublasCreate_v2(&handle), "cublasCreate"))
+	if (!handle && !CUBLAS(cublasCreate_v2, &handle))
 		return false;
 	*kept = handle;
-	return succeeded(cublas.cublasSetStream_v2(handle, stream), "cublasSetStream");
+	return CUBLAS(cublasSetStream_v2, handle, stream);
 }
 
 tutti_status tutti_blas_handle(void **handle)
@@ -67,7 +61,7 @@ tutti_status tutti_blas_handle(void **handle)
 	struct error *error = error_last();
 	struct stream stream;
 
-	if (!stream_resolve(&stream, NULL, NULL, error) || cublas_load(error) != TUTTI_OK)
+	if (!stream_resolve(&stream, NULL, NULL, error) || !library_load(&cublas_library, error))
 		return error->status;
 	if (!handle)
 		return error_set(error, TUTTI_INVALID, "tutti_blas_handle: handle is NULL");

@@ -1,6 +1,7 @@
 /* One random number generator for each device. Its state is a seed and a position, which are passed
  * to cuRAND before each fill, so no state of cuRAND's has to be saved. */
 #include "gpu/cuda/device.h"
+#include "runtime/base/table.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -30,9 +31,8 @@ struct generator {
 	uint64_t seed;
 	uint64_t position; /* in 32-bit words; a multiple of BLOCK_WORDS */
 	curandGenerator_t handle;
-	struct event
-		last_fill; /* fills share the handle's device memory, so each waits for the last */
-	CUdeviceptr pair;  /* room for two doubles */
+	struct event last_fill; /* the next fill waits for it, since they share device memory */
+	CUdeviceptr pair;       /* room for two doubles */
 };
 
 struct fill {
@@ -87,16 +87,18 @@ static tutti_status set(int number, uint64_t seed, uint64_t position)
 	return TUTTI_OK;
 }
 
-static tutti_status get(int number, const void *out, uint64_t *seed, uint64_t *position)
+static bool get(int number, const void *out, struct saved_state *state)
 {
 	const struct generator *generator = take(number);
 
 	if (!generator)
-		return error_last()->status;
-	*seed = generator->seed;
-	*position = generator->position;
+		return false;
+	*state = (struct saved_state){STATE_MAGIC, htole32(STATE_VERSION), htole64(generator->seed),
+				      htole64(generator->position)};
 	pthread_mutex_unlock(&lock);
-	return out ? TUTTI_OK : error_set(error_last(), TUTTI_INVALID, "the output is NULL");
+	if (!out)
+		error_set(error_last(), TUTTI_INVALID, "the output is NULL");
+	return out != NULL;
 }
 
 tutti_status tutti_random_seed(int device, uint64_t seed)
@@ -120,27 +122,25 @@ tutti_status tutti_random_seed_from_entropy(int device)
 
 tutti_status tutti_random_initial_seed(int device, uint64_t *out)
 {
-	uint64_t seed = 0, position;
-	tutti_status status = get(device, out, &seed, &position);
+	struct saved_state state;
 
-	if (status == TUTTI_OK && out)
-		*out = seed;
-	return status;
+	if (!get(device, out, &state))
+		return error_last()->status;
+	*out = le64toh(state.seed);
+	return TUTTI_OK;
 }
 
 tutti_status tutti_random_save(int device, void *out, size_t capacity)
 {
-	uint64_t seed = 0, position = 0;
-	tutti_status status = get(device, out, &seed, &position);
-	struct saved_state state = {STATE_MAGIC, htole32(STATE_VERSION), htole64(seed),
-				    htole64(position)};
+	struct saved_state state;
 
-	if (status == TUTTI_OK && capacity < sizeof(state))
+	if (!get(device, out, &state))
+		return error_last()->status;
+	if (capacity < sizeof(state))
 		return error_set(error_last(), TUTTI_INVALID,
 				 "capacity is %zu, and a state has %zu", capacity, sizeof(state));
-	if (status == TUTTI_OK && out)
-		memcpy(out, &state, sizeof(state));
-	return status;
+	memcpy(out, &state, sizeof(state));
+	return TUTTI_OK;
 }
 
 tutti_status tutti_random_restore(int device, const void *saved, size_t bytes)
@@ -163,31 +163,15 @@ tutti_status tutti_random_restore(int device, const void *saved, size_t bytes)
 	return set(device, le64toh(state.seed), le64toh(state.position));
 }
 
-static bool succeeded(curandStatus_t status, const char *call)
-{
-	if (status)
-		error_set(error_last(), TUTTI_SYSTEM, "%s failed with cuRAND error %u", call,
-			  status);
-	return !status;
-}
-
-#define CURAND(call, ...) succeeded(curand.call(__VA_ARGS__), #call)
+#define CURAND(call, ...) library_succeeded(&curand_library, curand.call(__VA_ARGS__), #call)
 
 /* For 32-bit numbers, cuRAND's offset is a position in Philox's words. For doubles it is not: it
  * skips half as many words as they use, so a later fill would repeat an earlier one's values. Each
  * fill of doubles therefore starts a stream of its own, whose key comes from the seed and the
- * position. The mixing is SplitMix64's, and saved states depend on it. */
+ * position. Saved states depend on hash_mix being SplitMix64. */
 static uint64_t key_for_doubles(const struct generator *generator)
 {
-	uint64_t key = generator->seed;
-
-	for (int round = 0; round < 2; round++) {
-		key += 0x9e3779b97f4a7c15 + (round ? generator->position : 0);
-		key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
-		key = (key ^ key >> 27) * 0x94d049bb133111eb;
-		key ^= key >> 31;
-	}
-	return key;
+	return hash_mix(hash_mix(generator->seed, 0) + generator->position, 0);
 }
 
 static bool generate(const struct fill *fill, void *memory, size_t count)
@@ -261,7 +245,7 @@ static tutti_status run(struct fill fill, void *memory, size_t count, void *hand
 {
 	struct error *error = error_last();
 
-	if (!devices_count(error) || curand_load(error) != TUTTI_OK)
+	if (!devices_count(error) || !library_load(&curand_library, error))
 		return TUTTI_UNSUPPORTED;
 	if (!fill.element)
 		return error_set(error, TUTTI_INVALID, "type must be TUTTI_F32 or TUTTI_F64");
