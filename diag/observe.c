@@ -26,19 +26,21 @@ static void log_init(const struct world *world)
 {
 	const struct net *net = &world->net;
 	const struct endpoint *endpoint = &net->endpoints[net->rank];
+	const struct transport *sole = net->settings.sole_transport;
 	bool tcp = endpoint->tcp.any.sa_family != AF_UNSPEC;
 
 	log_write(&net->settings.log, TUTTI_LOG_INFO,
 		  "rank %d of %d (%s, pid %d) has joined job %016" PRIx64
-		  ": Tutti %s, loop %s, progress %s, transports:%s%s%s%s",
+		  ": Tutti %s, loop %s, progress %s, transports:%s%s%s%s%s",
 		  net->rank, net->size, endpoint->hostname, endpoint->pid, net_job(net),
 		  tutti_version(),
 		  net->loop->poller.class->kind == TUTTI_LOOP_URING ? "io_uring" : "epoll",
 		  world->runtime->threaded ? "thread" : "caller", endpoint->host ? " shm" : "",
 		  tcp ? " tcp at " : "", tcp ? address_text(&endpoint->tcp).text : "",
+		  endpoint->host || tcp ? "" : " ",
 		  endpoint->host || tcp ? ""
-		  : net->selected       ? " mpi"
-					: " none");
+		  : sole                ? sole->name
+					: "none");
 }
 
 /* `took` is negative when the operation has just been called. */

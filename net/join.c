@@ -1,6 +1,7 @@
 /* Joins a job by bootstrapping and opening the first links, and leaves it by sending goodbyes. */
 #include "net/join.h"
 
+#include "net/bootstrap/configure.h"
 #include "net/dispatch.h"
 #include "net/fault/loss.h"
 #include "net/p2p/context.h"
@@ -8,6 +9,7 @@
 #include "net/transport/table.h"
 #include "net/tuning.h"
 #include "net/wire/credit.h"
+#include "runtime/config/variables.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -72,7 +74,7 @@ static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 		peer_flush(peer);
 	}
 	if (peer_has_undelivered(peer))
-		return now < net->patient_deadline;
+		return now < net->delivery_deadline;
 	return now < net->deadline &&
 	       (!list_empty(&peer->queue) ||
 		(peer->link->class->flushed && !peer->link->class->flushed(peer->link)));
@@ -180,56 +182,66 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
-static void after_connectivity(struct net *net)
-{
-	struct error error;
-
-	net->settings.connectivity = NULL; /* its owner may free it before the net is freed */
-	if (start_linking(net, &error) != TUTTI_OK)
-		conclude(net, NET_LEFT, &error);
-}
-
-static void on_met(struct rendezvous_client *client, struct endpoint *endpoints,
-		   const struct error *failure)
+static void on_bootstrapped(struct rendezvous_client *client, struct endpoint *endpoints,
+			    const struct error *failure)
 {
 	struct net *net = OWNER(client, struct net, client);
 	struct error error;
 
-	if (failure)
-		error = *failure;
 	rendezvous_free(net->rendezvous);
 	net->rendezvous = NULL;
-	net->endpoints = endpoints;
-	if (endpoints)
-		net->rank = net->settings.rank = client->rank;
-	if (failure)
-		conclude(net, NET_LEFT, &error);
-	else if (!net->settings.connectivity ||
-		 !connectivity_start(net->settings.connectivity, net, after_connectivity))
-		after_connectivity(net);
-}
-
-static void meet_nobody(struct net *net)
-{
-	struct endpoint *endpoint = memory_alloc(sizeof(*endpoint));
-	struct error error;
-
-	if (!endpoint)
-		error_system(&error, ENOMEM, "init failed");
-	if (endpoint && make_endpoint(&net->client, NULL, endpoint, &error) == TUTTI_OK) {
-		on_met(&net->client, endpoint, NULL);
+	if (failure) {
+		conclude(net, NET_LEFT, failure);
 		return;
 	}
-	memory_free(endpoint);
-	on_met(&net->client, NULL, &error);
+	net->endpoints = endpoints;
+	net->rank = net->settings.rank = client->rank;
+	if (net->settings.connectivity)
+		connectivity_probe(net->settings.connectivity, net);
+	if (start_linking(net, &error) != TUTTI_OK)
+		conclude(net, NET_LEFT, &error);
 }
 
-tutti_status net_configure(struct settings *settings, struct error *error)
+static tutti_status start_bootstrap(struct net *net, struct error *error)
 {
-	TRANSPORTS_EACH(row, transports, configure) {
-		if ((*row)->configure(settings, error) != TUTTI_OK)
+	if (net->size > 1 && net->settings.sole_transport)
+		return net->settings.sole_transport->bootstrap(net, error);
+	if (net->size > 1)
+		net->rendezvous =
+			rendezvous_start(net->loop, &net->settings, net->deadline, &net->client);
+	else
+		net->endpoints = memory_alloc(sizeof(*net->endpoints));
+	if (!net->rendezvous && !net->endpoints)
+		return error_system(error, ENOMEM, "init failed");
+	if (net->size == 1 &&
+	    (make_endpoint(&net->client, NULL, net->endpoints, error) || start_linking(net, error)))
+		return error->status;
+	return TUTTI_OK;
+}
+
+tutti_status net_configure(struct settings *settings, const tutti_config *config,
+			   struct error *error)
+{
+	if (settings_read(settings, config, error) != TUTTI_OK)
+		return error->status;
+	TRANSPORTS_EACH(row, transports, claim) {
+		if ((*row)->claim(settings, error) != TUTTI_OK)
 			return error->status;
 	}
+	return settings->sole_transport ? TUTTI_OK : bootstrap_configure(settings, error);
+}
+
+/* libcrypto's first HMAC takes over a millisecond. Here all ranks pay that at the same time, while
+ * in the handshake rank 0 would pay it after its first client. */
+tutti_status net_prepare(struct settings *settings, struct error *error)
+{
+	if (settings->sole_transport)
+		return settings->sole_transport->prepare(settings, error);
+	if (settings->size > 1 &&
+	    !auth_sign(&(struct auth_key){0}, "", 0, (uint8_t[AUTH_PROOF_SIZE]){0}))
+		return error_set(
+			error, TUTTI_SYSTEM,
+			"libcrypto cannot compute HMAC-SHA256; check OpenSSL's configuration");
 	return TUTTI_OK;
 }
 
@@ -237,20 +249,21 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	      const struct settings *settings, const struct negotiator *negotiator,
 	      void (*done)(struct net *, const struct error *))
 {
-	*net = (struct net){
-		.loop = loop,
-		.pool = pool,
-		.handlers = &net_handlers,
-		.transports = transports,
-		.negotiator = negotiator,
-		.settings = *settings,
-		.rank = settings->rank,
-		.size = settings->size,
-		.done = done,
-		.heap = {.fd = -1},
-		.deadline = loop_deadline(loop, settings->timeout_ms),
-		.client = {.make_endpoint = make_endpoint, .done = on_met, .rank_lock = -1},
-		.allowance = UNEXPECTED_BYTES / (size_t)settings->size};
+	*net = (struct net){.loop = loop,
+			    .pool = pool,
+			    .handlers = &net_handlers,
+			    .transports = transports,
+			    .negotiator = negotiator,
+			    .settings = *settings,
+			    .rank = settings->rank,
+			    .size = settings->size,
+			    .done = done,
+			    .heap = {.fd = -1},
+			    .deadline = loop_deadline(loop, settings->timeout_ms),
+			    .client = {.make_endpoint = make_endpoint,
+				       .done = on_bootstrapped,
+				       .rank_lock = -1},
+			    .allowance = UNEXPECTED_BYTES / (size_t)settings->size};
 	task_init(&net->review, review);
 	task_init(&net->flush, peers_flush);
 	task_init(&net->dropping_out, loss_drop_out_now);
@@ -263,26 +276,15 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	table_init(&net->mailboxes);
 
 	struct error error;
-	if (net->size == 1) {
-		meet_nobody(net);
-		return;
-	}
-	TRANSPORTS_EACH(row, transports, bootstrap) {
-		if ((*row)->bootstrap(net))
-			return;
-	}
-	net->rendezvous = rendezvous_start(loop, &net->settings, net->deadline, &net->client);
-	if (!net->rendezvous) {
-		error_system(&error, ENOMEM, "init failed");
+	if (start_bootstrap(net, &error) != TUTTI_OK)
 		conclude(net, NET_LEFT, &error);
-	}
 }
 
 void net_leave(struct net *net, int64_t timeout_ms)
 {
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
-	net->patient_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
+	net->delivery_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
 	transports_stop_listening(net);
 	net_review(net);
 }
@@ -290,7 +292,6 @@ void net_leave(struct net *net, int64_t timeout_ms)
 void net_free(struct net *net)
 {
 	rendezvous_free(net->rendezvous);
-	connectivity_stop(net->settings.connectivity);
 	contexts_free(net);
 	peers_free(net);
 	TRANSPORTS_EACH(row, transports, free)

@@ -4,8 +4,12 @@
 
 #include "net/net.h"
 
-/* Lets each transport complete the settings. It may block, so no lock is held. */
-tutti_status net_configure(struct settings *settings, struct error *error);
+/* Reads and checks the settings, from `config`, which may be NULL, and from the environment. */
+tutti_status net_configure(struct settings *settings, const tutti_config *config,
+			   struct error *error);
+
+/* Loads the libraries that net_join needs. It may block, so no lock is held. */
+tutti_status net_prepare(struct settings *settings, struct error *error);
 
 /* Exchanges addresses with the other ranks, and opens the links to this rank's neighbours in the
  * world's overlay (see context.h). `done` may be called before this returns. */

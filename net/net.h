@@ -12,7 +12,7 @@
 #include "runtime/base/table.h"
 
 enum net_state {
-	NET_MEETING,
+	NET_BOOTSTRAPPING,
 	NET_LINKING,
 	NET_RUNNING,
 	NET_LEAVING,
@@ -32,7 +32,7 @@ struct net {
 	void (*done)(struct net *, const struct error *error);
 	struct timer timer; /* for the deadlines of joining and leaving */
 	struct task review; /* checks whether joining or leaving has finished */
-	int64_t deadline, patient_deadline;
+	int64_t deadline, delivery_deadline;
 
 	struct rendezvous_client client;
 	struct rendezvous *rendezvous;

@@ -19,10 +19,10 @@
 enum {
 	FINALIZE_PAUSE_US = 1000,
 	STRAGGLER_US = 50000,
-	MEETING_PAUSES = 1000, /* how long MPI_Finalize waits for an abandoned bootstrap */
+	BOOTSTRAP_PAUSES = 1000, /* how long MPI_Finalize waits for an abandoned bootstrap */
 };
 
-struct port {
+struct mpi_handle {
 	struct list link;
 	enum {
 		DUPLICATING,
@@ -30,189 +30,189 @@ struct port {
 		OPEN,
 		COUNTING,
 		DRAINING
-	} stage;
+	} state;
 	MPI_Comm comm;
-	MPI_Request step; /* the collective of the current stage */
+	MPI_Request step; /* the collective of the current state */
 	int rank, size;
 	bool closed; /* its world has closed it */
 	bool abrupt; /* its world could not send goodbyes to the other ranks */
 	atomic_bool broken;
-	char trouble[MPI_MAX_ERROR_STRING + 64];
+	char failure[MPI_MAX_ERROR_STRING + 64];
 
 	MPI_Message message; /* probed, and not yet received */
 	MPI_Status envelope;
 	uint64_t *sent; /* how many messages were sent to each rank */
 	uint64_t received, expected;
-	struct list parcels; /* unfinished when the world closed */
+	struct list buffers; /* unfinished when the world closed */
 
 	size_t entry_size;
-	char roster[];
+	char entries[];
 };
 
 static struct {
 	pthread_mutex_t lock;
-	struct list ports;
+	struct list handles;
 	bool watching; /* on_finalize is registered */
 	pid_t owner;   /* the process in which this plug-in has initialized MPI, or 0 */
-} mpi = {PTHREAD_MUTEX_INITIALIZER, {&mpi.ports, &mpi.ports}, false, 0};
+} mpi = {PTHREAD_MUTEX_INITIALIZER, {&mpi.handles, &mpi.handles}, false, 0};
 
-_Static_assert(sizeof(MPI_Request) <= sizeof(uint64_t), "a parcel holds a request");
+_Static_assert(sizeof(MPI_Request) <= sizeof(uint64_t), "a buffer holds a request");
 
-static MPI_Request *request_of(struct parcel *parcel)
+static MPI_Request *request_of(struct mpi_buffer *buffer)
 {
-	return (MPI_Request *)(void *)&parcel->request;
+	return (MPI_Request *)(void *)&buffer->request;
 }
 
-static void break_port(struct port *port, const char *why)
+static void break_handle(struct mpi_handle *handle, const char *why)
 {
-	if (!port->broken)
-		(void)snprintf(port->trouble, sizeof(port->trouble), "%s", why);
-	port->broken = true;
+	if (!handle->broken)
+		(void)snprintf(handle->failure, sizeof(handle->failure), "%s", why);
+	handle->broken = true;
 }
 
-static bool succeeded(struct port *port, const char *name, int code)
+static bool succeeded(struct mpi_handle *handle, const char *name, int code)
 {
-	char meaning[MPI_MAX_ERROR_STRING] = "", why[sizeof(port->trouble)];
+	char meaning[MPI_MAX_ERROR_STRING] = "", why[sizeof(handle->failure)];
 	int length;
 
 	if (code == MPI_SUCCESS)
 		return true;
 	MPI_Error_string(code, meaning, &length);
 	(void)snprintf(why, sizeof(why), "%.32s has failed: %s", name, meaning);
-	break_port(port, why);
+	break_handle(handle, why);
 	return false;
 }
 
 /* Calls an MPI function unless the handle is broken. True if the call succeeded. */
-#define TRY(port, function, ...) \
-	(!(port)->broken && succeeded(port, #function, function(__VA_ARGS__)))
+#define TRY(handle, function, ...) \
+	(!(handle)->broken && succeeded(handle, #function, function(__VA_ARGS__)))
 
 /* These functions need the lock. */
 
-static bool has_ended(struct port *port, MPI_Request *request)
+static bool has_ended(struct mpi_handle *handle, MPI_Request *request)
 {
 	int done = 0;
 
-	return TRY(port, MPI_Test, request, &done, MPI_STATUS_IGNORE) && done;
+	return TRY(handle, MPI_Test, request, &done, MPI_STATUS_IGNORE) && done;
 }
 
-static void send_empty(struct port *port, int rank)
+static void send_empty(struct mpi_handle *handle, int rank)
 {
 	MPI_Request request;
 
-	port->sent[rank]++;
-	if (TRY(port, MPI_Isend, NULL, 0, MPI_BYTE, rank, 0, port->comm, &request))
-		(void)TRY(port, MPI_Request_free, &request);
+	handle->sent[rank]++;
+	if (TRY(handle, MPI_Isend, NULL, 0, MPI_BYTE, rank, 0, handle->comm, &request))
+		(void)TRY(handle, MPI_Request_free, &request);
 }
 
-static bool has_message(struct port *port, size_t *size)
+static bool has_message(struct mpi_handle *handle, size_t *size)
 {
-	int found = port->message != MPI_MESSAGE_NULL, count = 0;
+	int found = handle->message != MPI_MESSAGE_NULL, count = 0;
 
-	if (!found && !TRY(port, MPI_Improbe, MPI_ANY_SOURCE, 0, port->comm, &found, &port->message,
-			   &port->envelope))
+	if (!found && !TRY(handle, MPI_Improbe, MPI_ANY_SOURCE, 0, handle->comm, &found,
+			   &handle->message, &handle->envelope))
 		found = 0;
 	if (!found)
-		port->message = MPI_MESSAGE_NULL;
-	found = found && TRY(port, MPI_Get_count, &port->envelope, MPI_BYTE, &count);
+		handle->message = MPI_MESSAGE_NULL;
+	found = found && TRY(handle, MPI_Get_count, &handle->envelope, MPI_BYTE, &count);
 	*size = (size_t)count;
 	return found;
 }
 
-static void take_message(struct port *port, struct parcel *parcel)
+static void take_message(struct mpi_handle *handle, struct mpi_buffer *buffer)
 {
-	port->received++;
-	(void)TRY(port, MPI_Imrecv, parcel->bytes, (int)parcel->size, MPI_BYTE, &port->message,
-		  request_of(parcel));
+	handle->received++;
+	(void)TRY(handle, MPI_Imrecv, buffer->bytes, (int)buffer->size, MPI_BYTE, &handle->message,
+		  request_of(buffer));
 }
 
-static bool has_met(struct port *port)
+static bool has_gathered(struct mpi_handle *handle)
 {
-	if (port->stage == DUPLICATING && has_ended(port, &port->step) &&
-	    TRY(port, MPI_Comm_set_errhandler, port->comm, MPI_ERRORS_RETURN) &&
-	    TRY(port, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, port->roster,
-		(int)port->entry_size, MPI_BYTE, port->comm, &port->step))
-		port->stage = GATHERING;
-	if (port->stage == GATHERING && has_ended(port, &port->step))
-		port->stage = OPEN;
-	return port->stage >= OPEN;
+	if (handle->state == DUPLICATING && has_ended(handle, &handle->step) &&
+	    TRY(handle, MPI_Comm_set_errhandler, handle->comm, MPI_ERRORS_RETURN) &&
+	    TRY(handle, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, handle->entries,
+		(int)handle->entry_size, MPI_BYTE, handle->comm, &handle->step))
+		handle->state = GATHERING;
+	if (handle->state == GATHERING && has_ended(handle, &handle->step))
+		handle->state = OPEN;
+	return handle->state >= OPEN;
 }
 
-static void start_counting(struct port *port)
+static void start_counting(struct mpi_handle *handle)
 {
-	for (int rank = 0; port->abrupt && rank < port->size; rank++)
-		if (rank != port->rank)
-			send_empty(port, rank);
-	port->stage = COUNTING;
-	(void)TRY(port, MPI_Ireduce_scatter_block, port->sent, &port->expected, 1, MPI_UINT64_T,
-		  MPI_SUM, port->comm, &port->step);
+	for (int rank = 0; handle->abrupt && rank < handle->size; rank++)
+		if (rank != handle->rank)
+			send_empty(handle, rank);
+	handle->state = COUNTING;
+	(void)TRY(handle, MPI_Ireduce_scatter_block, handle->sent, &handle->expected, 1,
+		  MPI_UINT64_T, MPI_SUM, handle->comm, &handle->step);
 }
 
-static void discard_messages(struct port *port)
+static void discard_messages(struct mpi_handle *handle)
 {
-	for (size_t size; has_message(port, &size);) {
-		struct parcel *parcel = malloc(sizeof(*parcel) + size);
+	for (size_t size; has_message(handle, &size);) {
+		struct mpi_buffer *buffer = malloc(sizeof(*buffer) + size);
 
-		if (!parcel)
+		if (!buffer)
 			break;
-		parcel->size = size;
-		list_append(&port->parcels, &parcel->link);
-		take_message(port, parcel);
+		buffer->size = size;
+		list_append(&handle->buffers, &buffer->link);
+		take_message(handle, buffer);
 	}
-	LIST_EACH(at, &port->parcels) {
-		struct parcel *parcel = OWNER(at, struct parcel, link);
+	LIST_EACH(at, &handle->buffers) {
+		struct mpi_buffer *buffer = OWNER(at, struct mpi_buffer, link);
 
-		if (has_ended(port, request_of(parcel))) {
+		if (has_ended(handle, request_of(buffer))) {
 			list_remove(at);
-			free(parcel);
+			free(buffer);
 		}
 	}
 }
 
 /* Advances the draining without blocking. Returns true once no message is left for this rank. */
-static bool drain(struct port *port)
+static bool drain(struct mpi_handle *handle)
 {
-	if (!has_met(port))
+	if (!has_gathered(handle))
 		return false;
-	if (port->stage == OPEN)
-		start_counting(port);
-	if (port->stage == COUNTING && has_ended(port, &port->step))
-		port->stage = DRAINING;
-	discard_messages(port);
-	return port->stage == DRAINING && port->received == port->expected &&
-	       list_empty(&port->parcels);
+	if (handle->state == OPEN)
+		start_counting(handle);
+	if (handle->state == COUNTING && has_ended(handle, &handle->step))
+		handle->state = DRAINING;
+	discard_messages(handle);
+	return handle->state == DRAINING && handle->received == handle->expected &&
+	       list_empty(&handle->buffers);
 }
 
-static void free_port(struct port *port)
+static void free_handle(struct mpi_handle *handle)
 {
-	list_remove(&port->link);
-	free(port->sent);
-	free(port);
+	list_remove(&handle->link);
+	free(handle->sent);
+	free(handle);
 }
 
 /* A broken handle is never freed, since MPI may still use its memory. */
-static void drain_closed_ports(void)
+static void drain_closed_handles(void)
 {
-	LIST_EACH(at, &mpi.ports) {
-		struct port *port = OWNER(at, struct port, link);
+	LIST_EACH(at, &mpi.handles) {
+		struct mpi_handle *handle = OWNER(at, struct mpi_handle, link);
 
-		if (port->closed && drain(port) && TRY(port, MPI_Comm_free, &port->comm))
-			free_port(port);
+		if (handle->closed && drain(handle) && TRY(handle, MPI_Comm_free, &handle->comm))
+			free_handle(handle);
 	}
 }
 
 /* Finalizing MPI. */
 
-static bool drain_every_port(int pauses)
+static bool drain_every_handle(int pauses)
 {
 	bool all = true;
 
-	LIST_EACH(at, &mpi.ports) {
-		struct port *port = OWNER(at, struct port, link);
+	LIST_EACH(at, &mpi.handles) {
+		struct mpi_handle *handle = OWNER(at, struct mpi_handle, link);
 
-		port->abrupt |= !port->closed;
-		all &= drain(port) || port->broken ||
-		       (port->stage < OPEN && pauses > MEETING_PAUSES);
+		handle->abrupt |= !handle->closed;
+		all &= drain(handle) || handle->broken ||
+		       (handle->state < OPEN && pauses > BOOTSTRAP_PAUSES);
 	}
 	return all;
 }
@@ -229,16 +229,16 @@ static void let_others_stop_polling(void)
 
 /* Drains all handles, waiting for all ranks as MPI_Finalize would. No thread calls MPI
  * afterwards. */
-static void end_every_port(void)
+static void end_every_handle(void)
 {
 	pthread_mutex_lock(&mpi.lock);
-	for (int pauses = 0; !drain_every_port(pauses); pauses += pauses <= MEETING_PAUSES)
+	for (int pauses = 0; !drain_every_handle(pauses); pauses += pauses <= BOOTSTRAP_PAUSES)
 		usleep(FINALIZE_PAUSE_US);
-	drain_closed_ports();
+	drain_closed_handles();
 	let_others_stop_polling();
-	LIST_EACH(at, &mpi.ports)
-		break_port(OWNER(at, struct port, link),
-			   "MPI_Finalize has come before tutti_finalize");
+	LIST_EACH(at, &mpi.handles)
+		break_handle(OWNER(at, struct mpi_handle, link),
+			     "MPI_Finalize has come before tutti_finalize");
 	mpi.watching = false;
 	pthread_mutex_unlock(&mpi.lock);
 }
@@ -248,7 +248,7 @@ static int on_finalize(MPI_Comm self, int key, void *value, void *arg)
 {
 	(void)self, (void)key, (void)value, (void)arg;
 	if (mpi.watching)
-		end_every_port();
+		end_every_handle();
 	return MPI_SUCCESS;
 }
 
@@ -262,7 +262,7 @@ static void finalize_at_exit(int status, void *arg)
 	if (status != 0 || getpid() != mpi.owner || MPI_Finalized(&finalized) || finalized)
 		return;
 	/* Drain first: MPICH stops locking before on_finalize, and aborts if a thread is in MPI. */
-	end_every_port();
+	end_every_handle();
 	MPI_Finalize();
 }
 
@@ -291,7 +291,7 @@ static MPI_Comm comm_at(const void *comm)
 	return comm ? *(const MPI_Comm *)comm : MPI_COMM_WORLD;
 }
 
-static const char *find_seat(MPI_Comm comm, struct mpi_seat *seat)
+static const char *query_comm(MPI_Comm comm, struct mpi_comm_info *info)
 {
 	int level, is_main, is_inter;
 
@@ -300,11 +300,11 @@ static const char *find_seat(MPI_Comm comm, struct mpi_seat *seat)
 	if (MPI_Query_thread(&level) || MPI_Is_thread_main(&is_main))
 		return "MPI does not tell its thread level";
 	/* The lock serializes our calls, and a program that did not start MPI makes no calls. */
-	seat->any_thread = level >= (mpi.owner ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
-	seat->this_thread = is_main || level >= MPI_THREAD_SERIALIZED;
-	if (seat->this_thread &&
-	    (MPI_Comm_test_inter(comm, &is_inter) || is_inter || MPI_Comm_rank(comm, &seat->rank) ||
-	     MPI_Comm_size(comm, &seat->size)))
+	info->any_thread = level >= (mpi.owner ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
+	info->this_thread = is_main || level >= MPI_THREAD_SERIALIZED;
+	if (info->this_thread &&
+	    (MPI_Comm_test_inter(comm, &is_inter) || is_inter || MPI_Comm_rank(comm, &info->rank) ||
+	     MPI_Comm_size(comm, &info->size)))
 		return "config->mpi_comm is no intracommunicator";
 	return NULL;
 }
@@ -323,120 +323,121 @@ static void describe(char *text, size_t size)
 	(void)snprintf(text, size, "%s", version);
 }
 
-static const char *start(const void *comm, struct mpi_seat *seat)
+static const char *start(const void *comm, struct mpi_comm_info *info)
 {
 	pthread_mutex_lock(&mpi.lock);
 
 	const char *problem = initialize();
 	if (!problem)
-		problem = find_seat(comm_at(comm), seat);
+		problem = query_comm(comm_at(comm), info);
 	pthread_mutex_unlock(&mpi.lock);
 	return problem;
 }
 
-static struct port *new_port(MPI_Comm comm, const void *own, size_t entry_size)
+static struct mpi_handle *new_handle(MPI_Comm comm, const void *own, size_t entry_size)
 {
 	int rank = 0, size = 1;
 
 	MPI_Comm_rank(comm, &rank);
 	MPI_Comm_size(comm, &size);
 
-	struct port *port = calloc(1, sizeof(*port) + (size_t)size * entry_size);
-	if (!port || !(port->sent = calloc((size_t)size, sizeof(*port->sent)))) {
-		free(port);
+	struct mpi_handle *handle = calloc(1, sizeof(*handle) + (size_t)size * entry_size);
+	if (!handle || !(handle->sent = calloc((size_t)size, sizeof(*handle->sent)))) {
+		free(handle);
 		return NULL;
 	}
-	port->rank = rank;
-	port->size = size;
-	port->message = MPI_MESSAGE_NULL;
-	port->entry_size = entry_size;
-	memcpy(port->roster + (size_t)rank * entry_size, own, entry_size);
-	list_init(&port->parcels);
-	list_append(&mpi.ports, &port->link);
-	(void)TRY(port, MPI_Comm_idup, comm, &port->comm, &port->step);
-	return port;
+	handle->rank = rank;
+	handle->size = size;
+	handle->message = MPI_MESSAGE_NULL;
+	handle->entry_size = entry_size;
+	memcpy(handle->entries + (size_t)rank * entry_size, own, entry_size);
+	list_init(&handle->buffers);
+	list_append(&mpi.handles, &handle->link);
+	(void)TRY(handle, MPI_Comm_idup, comm, &handle->comm, &handle->step);
+	return handle;
 }
 
-static struct port *open_port(const void *comm, const void *own, size_t size)
+static struct mpi_handle *open_handle(const void *comm, const void *own, size_t size)
 {
 	pthread_mutex_lock(&mpi.lock);
-	drain_closed_ports();
+	drain_closed_handles();
 
-	struct port *port = new_port(comm_at(comm), own, size);
+	struct mpi_handle *handle = new_handle(comm_at(comm), own, size);
 	pthread_mutex_unlock(&mpi.lock);
-	return port;
+	return handle;
 }
 
-static const void *roster(struct port *port)
+static const void *gathered(struct mpi_handle *handle)
 {
 	pthread_mutex_lock(&mpi.lock);
-	drain_closed_ports();
+	drain_closed_handles();
 
-	bool met = has_met(port);
+	bool done = has_gathered(handle);
 	pthread_mutex_unlock(&mpi.lock);
-	return met ? port->roster : NULL;
+	return done ? handle->entries : NULL;
 }
 
-static const char *trouble(struct port *port)
+static const char *failure(struct mpi_handle *handle)
 {
-	return port->broken ? port->trouble : NULL;
+	return handle->broken ? handle->failure : NULL;
 }
 
-static void close_port(struct port *port, struct list *parcels)
+static void close_handle(struct mpi_handle *handle, struct list *buffers)
 {
 	pthread_mutex_lock(&mpi.lock);
-	while (!list_empty(parcels))
-		list_append(&port->parcels, list_pop(parcels));
-	port->closed = true;
-	port->abrupt |= port->stage < OPEN;
-	drain_closed_ports();
+	while (!list_empty(buffers))
+		list_append(&handle->buffers, list_pop(buffers));
+	handle->closed = true;
+	handle->abrupt |= handle->state < OPEN;
+	drain_closed_handles();
 	pthread_mutex_unlock(&mpi.lock);
 }
 
-static void send_parcel(struct port *port, int rank, struct parcel *parcel, bool confirmed)
+static void send_buffer(struct mpi_handle *handle, int rank, struct mpi_buffer *buffer,
+			bool confirmed)
 {
-	int size = (int)parcel->size;
+	int size = (int)buffer->size;
 
 	pthread_mutex_lock(&mpi.lock);
-	port->sent[rank]++;
+	handle->sent[rank]++;
 	if (confirmed)
-		(void)TRY(port, MPI_Issend, parcel->bytes, size, MPI_BYTE, rank, 0, port->comm,
-			  request_of(parcel));
+		(void)TRY(handle, MPI_Issend, buffer->bytes, size, MPI_BYTE, rank, 0, handle->comm,
+			  request_of(buffer));
 	else
-		(void)TRY(port, MPI_Isend, parcel->bytes, size, MPI_BYTE, rank, 0, port->comm,
-			  request_of(parcel));
+		(void)TRY(handle, MPI_Isend, buffer->bytes, size, MPI_BYTE, rank, 0, handle->comm,
+			  request_of(buffer));
 	pthread_mutex_unlock(&mpi.lock);
 }
 
-static void hang_up(struct port *port, int rank)
+static void hang_up(struct mpi_handle *handle, int rank)
 {
 	pthread_mutex_lock(&mpi.lock);
-	send_empty(port, rank);
+	send_empty(handle, rank);
 	pthread_mutex_unlock(&mpi.lock);
 }
 
-static bool probe(struct port *port, int *rank, size_t *size)
+static bool probe(struct mpi_handle *handle, int *rank, size_t *size)
 {
 	pthread_mutex_lock(&mpi.lock);
 
-	bool found = has_message(port, size);
-	*rank = port->envelope.MPI_SOURCE;
+	bool found = has_message(handle, size);
+	*rank = handle->envelope.MPI_SOURCE;
 	pthread_mutex_unlock(&mpi.lock);
 	return found;
 }
 
-static void receive(struct port *port, struct parcel *parcel)
+static void receive(struct mpi_handle *handle, struct mpi_buffer *buffer)
 {
 	pthread_mutex_lock(&mpi.lock);
-	take_message(port, parcel);
+	take_message(handle, buffer);
 	pthread_mutex_unlock(&mpi.lock);
 }
 
-static bool is_done(struct port *port, struct parcel *parcel)
+static bool is_done(struct mpi_handle *handle, struct mpi_buffer *buffer)
 {
 	pthread_mutex_lock(&mpi.lock);
 
-	bool done = has_ended(port, request_of(parcel));
+	bool done = has_ended(handle, request_of(buffer));
 	pthread_mutex_unlock(&mpi.lock);
 	return done;
 }
@@ -445,11 +446,11 @@ __attribute__((visibility("default"))) const struct mpi_plugin tutti_mpi_plugin 
 	.version = MPI_PLUGIN_VERSION,
 	.describe = describe,
 	.start = start,
-	.open = open_port,
-	.roster = roster,
-	.trouble = trouble,
-	.close = close_port,
-	.send = send_parcel,
+	.open = open_handle,
+	.gathered = gathered,
+	.failure = failure,
+	.close = close_handle,
+	.send = send_buffer,
 	.hang_up = hang_up,
 	.probe = probe,
 	.receive = receive,

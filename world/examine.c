@@ -2,13 +2,13 @@
 #include "coll/group/world.h"
 #include "coll/kernels/kernels.h"
 #include "diag/observe.h"
-#include "net/bootstrap/configure.h"
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/bootstrap/predict_address.h"
+#include "net/join.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/connectivity.h"
-#include "net/transport/mpi/mpi_load.h"
 #include "net/transport/shm/tuning.h"
+#include "net/transport/table.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/future/callbacks.h"
 #include "runtime/loop/poller.h"
@@ -75,8 +75,8 @@ static void examine_launcher(const struct examiner *e)
 		error_append(&place, "one of %d ranks", settings->size);
 	else
 		error_append(&place, "rank %d of %d", settings->rank, settings->size);
-	if (settings->mpi)
-		error_append(&place, ", which meet through MPI");
+	if (settings->sole_transport)
+		error_append(&place, ", which meet through %s", settings->sole_transport->title);
 	else if (settings->kvs == &kvs_user_store || settings->kvs == &kvs_broadcast)
 		error_append(&place, ", which meet through a store or a broadcast");
 	else if (settings->kvs)
@@ -158,7 +158,7 @@ static void examine_shared_memory(const struct examiner *e)
 	tutti_transport transport = e->settings.transport;
 	struct error error;
 
-	if (transport == TUTTI_TRANSPORT_TCP || transport == TUTTI_TRANSPORT_MPI) {
+	if (transport != TUTTI_TRANSPORT_AUTO && transport != TUTTI_TRANSPORT_SHM) {
 		note(e, "shared memory", NULL, "not used, as TUTTI_TRANSPORT asks");
 		return;
 	}
@@ -248,8 +248,8 @@ static void examine_address(const struct examiner *e)
 	union address address;
 	struct error error;
 
-	if (e->settings.transport == TUTTI_TRANSPORT_SHM ||
-	    e->settings.transport == TUTTI_TRANSPORT_MPI)
+	if (e->settings.transport != TUTTI_TRANSPORT_AUTO &&
+	    e->settings.transport != TUTTI_TRANSPORT_TCP)
 		note(e, "address", NULL, "none, as TUTTI_TRANSPORT asks");
 	else if (address_predict(&e->settings, text, &error) != TUTTI_OK)
 		note_error(e, "address", "check MASTER_ADDR, TUTTI_IFNAME and TUTTI_ADDRESS",
@@ -265,40 +265,18 @@ static void examine_address(const struct examiner *e)
 						     : "");
 }
 
-/* Without a reason to choose one, a family that is not installed is no problem. */
-static void examine_mpi(const struct examiner *e)
+static void note_transport(const char *topic, const struct error *finding, void *examiner)
 {
-	static const char *const families[] = {MPI_FAMILIES};
-	const char *chosen = mpi_choose(&e->settings);
-	bool any = chosen;
-	struct error error;
-	char library[80];
-
-	for (size_t i = 0; i < (chosen ? 1 : LENGTH(families)); i++) {
-		const char *name = chosen ? chosen : families[i];
-
-		if (!chosen && !mpi_is_installed(name))
-			continue;
-		any = true;
-		if (mpi_try(name, library, sizeof(library), &error) != TUTTI_OK)
-			note_error(e, "MPI", NULL, &error);
-		else
-			note(e, "MPI", NULL, "%s, through the plug-in %s%s", library, name,
-			     e->settings.mpi ? ", in use"
-			     : chosen        ? ", with TUTTI_TRANSPORT=mpi"
-					     : "");
-	}
-	if (!any)
-		note(e, "MPI",
-		     "only TUTTI_TRANSPORT=mpi needs one: install an MPI with its headers, and "
-		     "build Tutti again",
-		     "no plug-in");
+	if (finding->status)
+		note_error(examiner, topic, NULL, finding);
+	else
+		note(examiner, topic, NULL, "%s", finding->text);
 }
 
 static void note_paths(const struct examiner *e, const struct connectivity *connectivity)
 {
-	for (const struct knock *at = connectivity->knocks;
-	     at < connectivity->knocks + connectivity->ended; at++) {
+	for (const struct probe *at = connectivity->probes;
+	     at < connectivity->probes + connectivity->count; at++) {
 		bool no_way = at->code == ENETUNREACH || at->code == EAFNOSUPPORT;
 		struct error fact;
 
@@ -320,16 +298,16 @@ static tutti_status join(struct examiner *e, tutti_group **world)
 {
 	struct connectivity connectivity = {0};
 
-	e->settings.connectivity = e->settings.mpi ? NULL : &connectivity;
+	e->settings.connectivity = e->settings.sole_transport ? NULL : &connectivity;
 	e->settings.trace[0] = '\0';
 
 	tutti_status status = init_with(&e->settings, world);
 	struct error error = *error_last();
 	note_paths(e, &connectivity);
-	if (status != TUTTI_OK && connectivity.net)
+	if (status != TUTTI_OK && connectivity.done)
 		note_error(e, "init", "open the paths that this or another rank finds blocked",
 			   &error);
-	else if (status == TUTTI_TIMEOUT && !e->settings.mpi)
+	else if (status == TUTTI_TIMEOUT && !e->settings.sole_transport)
 		note_error(e, "init",
 			   "if all ranks have started, a path to rank 0 is blocked: " FIREWALL,
 			   &error);
@@ -337,7 +315,7 @@ static tutti_status join(struct examiner *e, tutti_group **world)
 		note_error(e, "init",
 			   strstr(error.text, "; ") ? NULL : "see what the other ranks report",
 			   &error);
-	memory_free(connectivity.knocks);
+	memory_free(connectivity.probes);
 	*error_last() = error;
 	return status;
 }
@@ -356,10 +334,10 @@ tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *r
 					: "tutti_examine: report is NULL");
 	standard_files_reserve();
 
-	bool settled = bootstrap_configure(&e.settings, config, &error) == TUTTI_OK &&
-		       observe_check(&e.settings, &error) == TUTTI_OK &&
-		       (!world || mpi_start(&e.settings, &error) == TUTTI_OK);
-	if (!settled)
+	bool valid = net_configure(&e.settings, config, &error) == TUTTI_OK &&
+		     observe_check(&e.settings, &error) == TUTTI_OK &&
+		     (!world || net_prepare(&e.settings, &error) == TUTTI_OK);
+	if (!valid)
 		note_error(&e, "settings", NULL, &error);
 	else if (e.settings.size)
 		examine_launcher(&e);
@@ -368,10 +346,11 @@ tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *r
 	examine_kernels(&e);
 	examine_descriptors(&e);
 	examine_interfaces(&e);
-	if (settled)
+	if (valid)
 		examine_address(&e);
-	examine_mpi(&e);
-	if (!settled)
+	TRANSPORTS_EACH(row, transports, examine)
+		(*row)->examine(&e.settings, note_transport, &e);
+	if (!valid)
 		return error_set(error_last(), error.status, "%s", error.text);
 	return world && e.settings.size > 1 ? join(&e, world) : TUTTI_OK;
 }

@@ -5,7 +5,6 @@
 #include "gpu/backend.h"
 #include "gpu/cuda/pointers.h"
 #include "gpu/nccl/negotiation.h"
-#include "net/bootstrap/configure.h"
 #include "net/join.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/cpu_quota.h"
@@ -143,9 +142,9 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 	}
 	*world = NULL;
 	standard_files_reserve();
-	return bootstrap_configure(settings, config, error) == TUTTI_OK &&
+	return net_configure(settings, config, error) == TUTTI_OK &&
 	       observe_check(settings, error) == TUTTI_OK &&
-	       net_configure(settings, error) == TUTTI_OK;
+	       net_prepare(settings, error) == TUTTI_OK;
 }
 
 /* NULL, with the thread's last error set, if there is not even a world. */

@@ -3,7 +3,6 @@
 
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/bootstrap/launchers/launcher.h"
-#include "runtime/config/variables.h"
 
 /* Finds mistakes that involve several settings, such as a RANK without a WORLD_SIZE. */
 static tutti_status check_world(struct settings *settings, struct error *error)
@@ -47,21 +46,8 @@ static tutti_status check_world(struct settings *settings, struct error *error)
 	return TUTTI_OK;
 }
 
-tutti_status bootstrap_configure(struct settings *settings, const tutti_config *config,
-				 struct error *error)
+tutti_status bootstrap_configure(struct settings *settings, struct error *error)
 {
-	if (settings_read(settings, config, error) != TUTTI_OK)
-		return error->status;
-	if (settings->transport == TUTTI_TRANSPORT_MPI) {
-		if (settings->size != 1 || settings->mpi_comm)
-			return TUTTI_OK; /* MPI supplies the rank, the size and the connections */
-		settings->transport = TUTTI_TRANSPORT_AUTO;
-	} else if (settings->mpi_comm) {
-		return error_set(
-			error, TUTTI_INVALID,
-			"config->mpi_comm is set, but the transport is not mpi; for Tutti's "
-			"own links between those ranks, use config->broadcast");
-	}
 	if (launcher_complete(settings, error) != TUTTI_OK)
 		return error->status;
 	if (settings->store || settings->path[0])

@@ -5,9 +5,7 @@
 
 #include "runtime/config/settings.h"
 
-/* Calls settings_read, and then fills in the rank, the size, the job's name and the way to rank 0.
- * `config` may be NULL. */
-tutti_status bootstrap_configure(struct settings *settings, const tutti_config *config,
-				 struct error *error);
+/* Fills in the rank, the size, the job's name and the way to rank 0. */
+tutti_status bootstrap_configure(struct settings *settings, struct error *error);
 
 #endif

@@ -6,11 +6,22 @@
 
 #include "net/net.h"
 
+/* Takes a finding for `tutti doctor`. One with an error status ends with "; " and its advice. */
+typedef void transport_report(const char *topic, const struct error *finding, void *arg);
+
 struct transport {
+	/* Checks the settings. To supply the rank, the size and all links itself, in place of the
+	 * launcher and the rendezvous, it sets `sole_transport` there. */
+	tutti_status (*claim)(struct settings *, struct error *);
+	void (*examine)(const struct settings *, transport_report *, void *arg);
+
+	/* The sole transport needs these four members, and they are unused in any other. */
+	const char *name, *title; /* as spelt in TUTTI_TRANSPORT, and in a sentence */
 	/* Completes the settings before a world is made. It may block. */
-	tutti_status (*configure)(struct settings *, struct error *);
-	/* Returns true if it exchanges the ranks' endpoints itself, through `net->client`. */
-	bool (*bootstrap)(struct net *);
+	tutti_status (*prepare)(struct settings *, struct error *);
+	/* Starts to exchange the ranks' endpoints, and later reports them to `net->client`. */
+	tutti_status (*bootstrap)(struct net *, struct error *);
+
 	/* Starts to listen at the local address, and fills in its part of this rank's endpoint. */
 	tutti_status (*listen)(struct net *, const union address *local, struct endpoint *,
 			       struct error *);

@@ -16,19 +16,22 @@ enum {
 
 struct auth_key {
 	uint8_t block[AUTH_BLOCK_SIZE];
+	bool invalid; /* libcrypto failed while making it, so every use of it fails */
 };
 
 void auth_key_init(struct auth_key *key, const void *token, size_t size);
 
-/* Makes a key that only those have who know both the old one and the text. */
-void auth_key_mix(struct auth_key *key, const char *text);
-
-void auth_sign(const struct auth_key *key, const void *message, size_t size,
+/* Returns false if libcrypto fails, which allocates on every call. `proof` is then undefined. */
+bool auth_sign(const struct auth_key *key, const void *message, size_t size,
 	       uint8_t proof[AUTH_PROOF_SIZE]);
 
-/* Takes the same time wherever the proof is wrong. */
-bool auth_verify(const struct auth_key *key, const void *message, size_t size,
-		 const uint8_t proof[AUTH_PROOF_SIZE]);
+/* Makes a key that only those have who know both `key` and the message. */
+struct auth_key auth_derive(const struct auth_key *key, const void *message, size_t size);
+
+/* Returns 0 for a valid proof, EBADMSG for a wrong one, or ENOMEM if libcrypto fails. It takes the
+ * same time wherever the proof is wrong. */
+int auth_check(const struct auth_key *key, const void *message, size_t size,
+	       const uint8_t proof[AUTH_PROOF_SIZE]);
 
 /* Unpredictable bytes from the kernel. Returns 0 or an errno. */
 int auth_random(void *bytes, size_t size);

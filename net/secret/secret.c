@@ -3,6 +3,7 @@
 
 #include "net/secret/key_file.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,48 +24,58 @@ struct transcript {
 	uint8_t masked_secret[SECRET_SIZE];
 };
 
-static struct transcript transcript_of(const struct secret_exchange *exchange, enum purpose purpose)
+/* `reply` is NULL unless the purpose is PURPOSE_REPLY. */
+static struct transcript transcript_of(const struct secret_exchange *exchange, enum purpose purpose,
+				       const struct secret_reply *reply)
 {
 	struct transcript transcript = {.purpose = purpose};
 
 	memcpy(transcript.client_nonce, exchange->client_nonce, SECRET_NONCE_SIZE);
 	memcpy(transcript.server_nonce, exchange->server_nonce, SECRET_NONCE_SIZE);
 	memcpy(transcript.request, &exchange->request, sizeof(transcript.request));
+	if (reply)
+		memcpy(transcript.masked_secret, reply->masked_secret, SECRET_SIZE);
 	return transcript;
 }
 
-static struct transcript transcript_of_reply(const struct secret_exchange *exchange,
-					     const struct secret_reply *reply)
+static void sign(struct secret_exchange *exchange, struct auth_key key, enum purpose purpose,
+		 const struct secret_reply *reply, uint8_t proof[AUTH_PROOF_SIZE])
 {
-	struct transcript transcript = transcript_of(exchange, PURPOSE_REPLY);
+	struct transcript transcript = transcript_of(exchange, purpose, reply);
 
-	memcpy(transcript.masked_secret, reply->masked_secret, SECRET_SIZE);
-	return transcript;
+	exchange->failed |= !auth_sign(&key, &transcript, sizeof(transcript), proof);
 }
 
-/* Mixes the notice, the job's name and that key of the user's. */
+/* Checks a proof of the reply, or of the request if `reply` is NULL. */
+static bool proves(struct secret_exchange *exchange, struct auth_key key,
+		   const struct secret_reply *reply, const uint8_t proof[AUTH_PROOF_SIZE])
+{
+	struct transcript transcript =
+		transcript_of(exchange, reply ? PURPOSE_REPLY : PURPOSE_REQUEST, reply);
+	int code = auth_check(&key, &transcript, sizeof(transcript), proof);
+
+	exchange->failed |= code == ENOMEM;
+	return code == 0;
+}
+
+/* Combines the unique id, the job's name, and the user's token or key file. */
 static struct auth_key derive_key(const struct credentials *own, enum user_key user_key)
 {
-	struct auth_key key = own->id_key;
-	uint8_t mixed[AUTH_PROOF_SIZE];
+	const char *job = own->job ? own->job : "";
+	struct auth_key key = auth_derive(&own->id_key, job, strlen(job));
 
-	auth_key_mix(&key, own->job ? own->job : "");
-	if (user_key != USER_KEY_NONE) {
-		auth_sign(user_key == USER_KEY_TOKEN ? &own->token : &own->key_file, &key,
-			  sizeof(key), mixed);
-		auth_key_init(&key, mixed, sizeof(mixed));
-	}
-	return key;
+	if (user_key == USER_KEY_NONE || key.invalid)
+		return key;
+	return auth_derive(user_key == USER_KEY_TOKEN ? &own->token : &own->key_file, key.block,
+			   sizeof(key.block));
 }
 
 /* Masks and unmasks. A mask is used once, because both nonces go into it. */
-static void apply_mask(const struct auth_key *key, const struct secret_exchange *exchange,
+static void apply_mask(struct secret_exchange *exchange, struct auth_key key,
 		       const uint8_t in[SECRET_SIZE], uint8_t out[SECRET_SIZE])
 {
-	struct transcript transcript = transcript_of(exchange, PURPOSE_MASK);
-
-	auth_sign(key, &transcript, sizeof(transcript), out);
-	for (size_t i = 0; i < SECRET_SIZE; i++)
+	sign(exchange, key, PURPOSE_MASK, NULL, out);
+	for (size_t i = 0; i < SECRET_SIZE && !exchange->failed; i++)
 		out[i] ^= in[i];
 }
 
@@ -122,36 +133,14 @@ void secret_ask(struct credentials *own, struct secret_exchange *exchange)
 					   .size = own->size,
 					   .uid = geteuid(),
 					   .user_key = choose_user_key(own, exchange->peer)};
-
-	struct transcript transcript = transcript_of(exchange, PURPOSE_REQUEST);
-	struct auth_key job = derive_key(own, USER_KEY_NONE);
-	struct auth_key user = derive_key(own, request->user_key);
-
-	auth_sign(&own->id_key, &transcript, sizeof(transcript), request->id_proof);
-	auth_sign(&job, &transcript, sizeof(transcript), request->job_proof);
-	auth_sign(&user, &transcript, sizeof(transcript), request->user_proof);
+	sign(exchange, own->id_key, PURPOSE_REQUEST, NULL, request->id_proof);
+	sign(exchange, derive_key(own, USER_KEY_NONE), PURPOSE_REQUEST, NULL, request->job_proof);
+	sign(exchange, derive_key(own, request->user_key), PURPOSE_REQUEST, NULL,
+	     request->user_proof);
 }
 
-static bool proves(const struct secret_exchange *exchange, struct auth_key key,
-		   const uint8_t *proof)
-{
-	struct transcript transcript = transcript_of(exchange, PURPOSE_REQUEST);
-
-	return auth_verify(&key, &transcript, sizeof(transcript), proof);
-}
-
-static enum refusal check_token(const struct credentials *own,
-				const struct secret_exchange *exchange)
-{
-	if (exchange->request.user_key != USER_KEY_TOKEN)
-		return REFUSAL_CLIENT_LACKS_TOKEN;
-	return proves(exchange, derive_key(own, USER_KEY_TOKEN), exchange->request.user_proof)
-		       ? REFUSAL_NONE
-		       : REFUSAL_OTHER_TOKEN;
-}
-
-static enum refusal check_without_token(struct credentials *own,
-					const struct secret_exchange *exchange, uint32_t *user_key)
+static enum refusal check_without_token(struct credentials *own, struct secret_exchange *exchange,
+					uint32_t *user_key)
 {
 	const struct secret_request *request = &exchange->request;
 
@@ -160,7 +149,7 @@ static enum refusal check_without_token(struct credentials *own,
 	if (request->user_key == USER_KEY_TOKEN)
 		return REFUSAL_SERVER_LACKS_TOKEN;
 	if (request->user_key == USER_KEY_FILE && load_key_file(own) &&
-	    proves(exchange, derive_key(own, USER_KEY_FILE), request->user_proof)) {
+	    proves(exchange, derive_key(own, USER_KEY_FILE), NULL, request->user_proof)) {
 		*user_key = USER_KEY_FILE;
 		return REFUSAL_NONE;
 	}
@@ -172,21 +161,24 @@ static enum refusal check_without_token(struct credentials *own,
 	return only_id && request->uid != geteuid() ? REFUSAL_OTHER_USER : REFUSAL_NONE;
 }
 
-static enum refusal check_request(struct credentials *own, const struct secret_exchange *exchange,
+static enum refusal check_request(struct credentials *own, struct secret_exchange *exchange,
 				  uint32_t *user_key)
 {
-	if (!proves(exchange, own->id_key, exchange->request.id_proof))
+	if (!proves(exchange, own->id_key, NULL, exchange->request.id_proof))
 		return REFUSAL_OTHER_ID;
-	if (!proves(exchange, derive_key(own, USER_KEY_NONE), exchange->request.job_proof))
+	if (!proves(exchange, derive_key(own, USER_KEY_NONE), NULL, exchange->request.job_proof))
 		return REFUSAL_OTHER_JOB;
-	if (own->has_token) {
-		*user_key = USER_KEY_TOKEN;
-		return check_token(own, exchange);
-	}
-	return check_without_token(own, exchange, user_key);
+	if (!own->has_token)
+		return check_without_token(own, exchange, user_key);
+	*user_key = USER_KEY_TOKEN;
+	if (exchange->request.user_key != USER_KEY_TOKEN)
+		return REFUSAL_CLIENT_LACKS_TOKEN;
+	return proves(exchange, derive_key(own, USER_KEY_TOKEN), NULL, exchange->request.user_proof)
+		       ? REFUSAL_NONE
+		       : REFUSAL_OTHER_TOKEN;
 }
 
-void secret_answer(struct credentials *own, const struct secret_exchange *exchange,
+void secret_answer(struct credentials *own, struct secret_exchange *exchange,
 		   const uint8_t secret[SECRET_SIZE], struct secret_reply *reply)
 {
 	uint32_t user_key = USER_KEY_NONE;
@@ -197,13 +189,11 @@ void secret_answer(struct credentials *own, const struct secret_exchange *exchan
 
 	struct auth_key key = derive_key(own, user_key);
 	reply->user_key = user_key;
-	apply_mask(&key, exchange, secret, reply->masked_secret);
-
-	struct transcript transcript = transcript_of_reply(exchange, reply);
-	auth_sign(&key, &transcript, sizeof(transcript), reply->proof);
+	apply_mask(exchange, key, secret, reply->masked_secret);
+	sign(exchange, key, PURPOSE_REPLY, reply, reply->proof);
 }
 
-enum refusal secret_receive(const struct credentials *own, const struct secret_exchange *exchange,
+enum refusal secret_receive(const struct credentials *own, struct secret_exchange *exchange,
 			    const struct secret_reply *reply, struct auth_key *secret)
 {
 	enum refusal unproven = own->has_token ? REFUSAL_OTHER_TOKEN : REFUSAL_OTHER_KEY_FILE;
@@ -219,10 +209,9 @@ enum refusal secret_receive(const struct credentials *own, const struct secret_e
 		return unproven;
 
 	struct auth_key key = derive_key(own, reply->user_key);
-	struct transcript transcript = transcript_of_reply(exchange, reply);
-	if (!auth_verify(&key, &transcript, sizeof(transcript), reply->proof))
+	apply_mask(exchange, key, reply->masked_secret, bytes);
+	if (!proves(exchange, key, reply, reply->proof) || exchange->failed)
 		return unproven;
-	apply_mask(&key, exchange, reply->masked_secret, bytes);
 	auth_key_init(secret, bytes, sizeof(bytes));
 	return REFUSAL_NONE;
 }

@@ -84,6 +84,7 @@ struct secret_exchange {
 	uint8_t client_nonce[SECRET_NONCE_SIZE], server_nonce[SECRET_NONCE_SIZE];
 	struct secret_request request;
 	enum socket_owner peer; /* looked up only without a token */
+	bool failed; /* libcrypto has failed, so the owner must hang up and ignore the results */
 };
 
 /* `credentials` keeps a pointer into `settings`. */
@@ -97,11 +98,11 @@ int secret_identify_peer(const struct credentials *own, int fd, struct secret_ex
 void secret_ask(struct credentials *own, struct secret_exchange *exchange);
 
 /* The server's step judges the request, and fills in the reply. */
-void secret_answer(struct credentials *own, const struct secret_exchange *exchange,
+void secret_answer(struct credentials *own, struct secret_exchange *exchange,
 		   const uint8_t secret[SECRET_SIZE], struct secret_reply *reply);
 
 /* The client's last step judges the server, and fills in `secret` unless either side refuses. */
-enum refusal secret_receive(const struct credentials *own, const struct secret_exchange *exchange,
+enum refusal secret_receive(const struct credentials *own, struct secret_exchange *exchange,
 			    const struct secret_reply *reply, struct auth_key *secret);
 
 /* Appends the cause and its cure to an error that ends with the name of the other side. */

@@ -89,8 +89,9 @@ static void check_hello(struct store_client *client)
 		return;
 	}
 	secret_ask(client->credentials, store_handshake_bind(handshake));
-	queued(client, store_buffer_add(&client->output, &handshake->exchange.request,
-					sizeof(handshake->exchange.request)));
+	queued(client, !handshake->exchange.failed &&
+			       store_buffer_add(&client->output, &handshake->exchange.request,
+						sizeof(handshake->exchange.request)));
 }
 
 static void check_proof(struct store_client *client)
@@ -104,6 +105,8 @@ static void check_proof(struct store_client *client)
 	client->admitted = !client->refusal;
 	if (client->admitted)
 		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
+	else if (client->handshake.exchange.failed)
+		fail(client, STORE_BROKEN, ENOMEM);
 	else
 		fail(client, STORE_REFUSED, 0);
 }

@@ -72,9 +72,10 @@ tutti_status store_file_elect_root(const struct settings *settings, int *fd, str
 	uint8_t hash[AUTH_PROOF_SIZE];
 	uint64_t number;
 
+	if (!auth_sign(&(struct auth_key){0}, settings->job, strlen(settings->job), hash))
+		return error_system(error, ENOMEM, "cannot lock %s", settings->path);
 	if (open_file(settings->path, fd, error) != TUTTI_OK)
 		return error->status;
-	auth_sign(&(struct auth_key){0}, settings->job, strlen(settings->job), hash);
 	memcpy(&number, hash, sizeof(number));
 
 	int code = try_lock(*fd, F_WRLCK, DATA_LOCK + 1 + (off_t)(number >> 2));

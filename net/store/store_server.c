@@ -245,6 +245,8 @@ static step_result check_proof(struct store_session *session)
 	if (!identify_peer(session))
 		return STEP_FAILED;
 	secret_answer(server->credentials, exchange, server->secret, &answer);
+	if (exchange->failed)
+		return STEP_FAILED;
 	reply(session, &answer, sizeof(answer));
 	if (answer.refusal) {
 		send_reply(session);

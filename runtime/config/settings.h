@@ -29,7 +29,7 @@ struct interfaces {
 	char names[RAILS_MAX][IF_NAMESIZE];
 };
 
-/* No field is left at its DEFAULT value. */
+/* Defaults are resolved, so no enum here has its DEFAULT value. */
 struct settings {
 	int rank, size;
 	bool alone;                       /* the program or the user has asked for a world of one */
@@ -49,11 +49,11 @@ struct settings {
 	char job[JOB_NAME_SIZE];
 
 	const char *launcher; /* its name, or NULL */
-	bool launched_here;   /* it has started as many ranks as the world has, all on this host */
-	bool one_host;        /* those are the world, so that loopback will do */
+	bool launched_here;   /* the launcher has started `size` ranks, all on this host */
+	bool one_host;        /* those ranks are the whole world, so loopback is enough */
 	/* If master_addr is a node of Slurm's, the nodes on which rank 0 may be; else "". */
 	char slurm_nodes[SETTING_MAX + 1];
-	/* Where rank 0 tells its address. NULL if that is master_addr and master_port. */
+	/* Where rank 0 publishes its address, or NULL if that is master_addr and master_port. */
 	const struct kvs_class *kvs;
 	tutti_broadcast_callback *broadcast;
 	void *broadcast_arg;
@@ -61,13 +61,15 @@ struct settings {
 	bool has_url;               /* so a rank may be left to the order of arrival */
 	char path[SETTING_MAX + 1]; /* of a file:// URL, or "" */
 
-	/* With TUTTI_TRANSPORT_MPI, the rank and the size may be unset until mpi_start. */
-	const struct mpi_plugin *mpi;
+	/* A transport that bootstraps the job itself, or NULL. With one, the rank and the size may
+	 * be unset until net_prepare. */
+	const struct transport *sole_transport;
+	const void *transport_data; /* belongs to that transport */
 	const void *mpi_comm;
 	char mpi_plugin[SETTING_MAX + 1]; /* a family, a path or "" */
 	bool progress_chosen;             /* by the user */
 
-	struct connectivity *connectivity; /* the doctor's, to be made during init, or NULL */
+	struct connectivity *connectivity; /* the doctor's probes, which init runs, or NULL */
 };
 
 #endif

@@ -5,7 +5,7 @@
 #include "runtime/config/settings.h"
 
 /* A field of `config`, which may be NULL, overrides its variable, and that overrides the default.
- * The launcher's variables are not read here: see bootstrap_configure. */
+ * The launcher's variables are not read here: see net_configure. */
 tutti_status settings_read(struct settings *settings, const tutti_config *config,
 			   struct error *error);
 

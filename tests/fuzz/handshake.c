@@ -58,7 +58,7 @@ static bool catch_up(struct play *play, struct handshake *connection, bool dials
 			 0);
 		settle(play->fixture.net->loop);
 	}
-	handshake_hear(connection, true);
+	handshake_receive(connection, true);
 	return true;
 }
 
@@ -74,7 +74,7 @@ static struct hello compose(struct play *play, struct handshake connection, cons
 	socket_pair(ends);
 	connection.socket = ends[0];
 	connection.local = false;
-	CHECK_EQ(handshake_say(&connection, move->manner & MANNER_ANSWER), 0);
+	CHECK_EQ(handshake_send(&connection, move->manner & MANNER_ANSWER), 0);
 	CHECK_EQ(recv(ends[1], &hello, sizeof(hello), 0), sizeof(hello));
 	hang_up(&ends[0]);
 	hang_up(&ends[1]);

@@ -2,6 +2,7 @@
 #include "net/secret/auth.h"
 
 #include <criterion/criterion.h>
+#include <errno.h>
 #include <openssl/hmac.h>
 #include <string.h>
 
@@ -34,14 +35,30 @@ Test(auth, any_change_to_proof_message_or_token_is_refused)
 
 	auth_key_init(&key, "secret", 6);
 	auth_sign(&key, "hello", 5, proof);
-	cr_assert(auth_verify(&key, "hello", 5, proof));
-	cr_assert_not(auth_verify(&key, "hellp", 5, proof));
-	cr_assert_not(auth_verify(&empty, "hello", 5, proof));
+	cr_assert_eq(auth_check(&key, "hello", 5, proof), 0);
+	cr_assert_eq(auth_check(&key, "hellp", 5, proof), EBADMSG);
+	cr_assert_eq(auth_check(&empty, "hello", 5, proof), EBADMSG);
 	for (size_t i = 0; i < sizeof(proof); i++) {
 		proof[i] ^= 1;
-		cr_assert_not(auth_verify(&key, "hello", 5, proof));
+		cr_assert_eq(auth_check(&key, "hello", 5, proof), EBADMSG);
 		proof[i] ^= 1;
 	}
+}
+
+Test(auth, no_proof_is_valid_while_libcrypto_fails)
+{
+	struct auth_key key = {0};
+	uint8_t proof[AUTH_PROOF_SIZE];
+
+	cr_assert(auth_sign(&key, "hello", 5, proof));
+	cr_assert(EVP_set_default_properties(NULL, "provider=missing"));
+	cr_assert_eq(auth_check(&key, "hello", 5, proof), ENOMEM);
+
+	struct auth_key derived = auth_derive(&key, "job", 3);
+	cr_assert(EVP_set_default_properties(NULL, ""));
+	cr_assert_eq(auth_check(&key, "hello", 5, proof), 0);
+	cr_assert_eq(auth_check(&derived, "hello", 5, proof), ENOMEM);
+	cr_assert_not(auth_sign(&derived, "hello", 5, proof));
 }
 
 Test(auth, random_bytes_fill_the_buffer_and_differ)

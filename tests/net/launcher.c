@@ -1,7 +1,7 @@
 /* What each launcher's variables come to, alone and nested. */
-#include "net/bootstrap/configure.h"
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/bootstrap/launchers/slurm.h"
+#include "net/join.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -33,7 +33,7 @@ static tutti_status read_under(const char *variables, const tutti_config *config
 		setenv(name, pair, 1);
 	}
 	free(copy);
-	return bootstrap_configure(&settings, config, &error);
+	return net_configure(&settings, config, &error);
 }
 
 Test(launcher, the_inner_one_wins_and_the_user_wins_over_all)

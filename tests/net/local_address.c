@@ -1,6 +1,6 @@
 /* The address at which a rank is reached, on hosts as awkward as real ones. */
-#include "net/bootstrap/configure.h"
 #include "net/bootstrap/predict_address.h"
+#include "net/join.h"
 #include "tests/net/cluster.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"
@@ -311,7 +311,7 @@ static void check_preview(const tutti_config *config, tutti_status status, const
 	struct settings settings;
 	struct error error;
 
-	CHECK_EQ(bootstrap_configure(&settings, config, &error), TUTTI_OK);
+	CHECK_EQ(net_configure(&settings, config, &error), TUTTI_OK);
 	CHECK_EQ(address_predict(&settings, text, &error), status);
 	if (status == TUTTI_OK)
 		CHECK_THAT(strcmp(text, wanted) == 0, "'%s' is not '%s'", text, wanted);

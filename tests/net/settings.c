@@ -1,5 +1,5 @@
 /* Settings are taken as people type them, and a bad one is named. */
-#include "net/bootstrap/configure.h"
+#include "net/join.h"
 #include "tests/net/stage.h"
 
 #include <stdlib.h>
@@ -23,7 +23,7 @@ static struct settings accepted(const tutti_config *config)
 	struct settings settings;
 	struct error error;
 
-	cr_assert_eq(bootstrap_configure(&settings, config, &error), TUTTI_OK, "%s", error.text);
+	cr_assert_eq(net_configure(&settings, config, &error), TUTTI_OK, "%s", error.text);
 	return settings;
 }
 
@@ -32,7 +32,7 @@ static struct error refused(const tutti_config *config, tutti_status status, con
 	struct settings settings;
 	struct error error;
 
-	cr_assert_eq(bootstrap_configure(&settings, config, &error), status, "wanted '%s'", part);
+	cr_assert_eq(net_configure(&settings, config, &error), status, "wanted '%s'", part);
 	cr_assert_eq(error.status, status);
 	ASSERT_HAS(error.text, part);
 	return error;

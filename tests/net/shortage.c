@@ -80,7 +80,7 @@ static void shake_hands(void)
 	refuse_syscall(SYS_getsockopt, ENOBUFS);
 	refuse_syscall(SYS_recvmsg, ENOMEM);
 	CHECK_EQ(handshake_begin(&handshake, NULL, ends[0], true, true, 0), ENOBUFS);
-	CHECK_EQ(handshake_hear(&handshake, false), HEARD_PART);
+	CHECK_EQ(handshake_receive(&handshake, false), EAGAIN);
 }
 
 /* Either would end a sound peer for good, on this rank alone. */

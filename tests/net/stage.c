@@ -1,7 +1,7 @@
 /* The loop, ranks and plain sockets of the tests of the rendezvous and the store. */
 #include "tests/net/stage.h"
 
-#include "net/bootstrap/configure.h"
+#include "net/join.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/units.h"
 
@@ -85,7 +85,7 @@ void guest_prepare(struct guest *guest, tutti_config config)
 	config.master_addr = config.master_addr ? config.master_addr : "127.0.0.1";
 	config.master_port = config.master_port ? config.master_port : stage_port;
 	*guest = (struct guest){.client = {.make_endpoint = make_endpoint, .done = done}};
-	cr_assert_eq(bootstrap_configure(settings, &config, &error), TUTTI_OK, "%s", error.text);
+	cr_assert_eq(net_configure(settings, &config, &error), TUTTI_OK, "%s", error.text);
 }
 
 void guest_start(struct guest *guest)

@@ -3,7 +3,6 @@
 #include "coll/group/world.h"
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/store/store_wire.h"
-#include "net/transport/mpi/mpi_link.h"
 #include "net/transport/mpi/mpi_plugin.h"
 #include "tests/net/stage.h"
 #include "world/init.h"
@@ -205,37 +204,39 @@ Test(version, a_file_of_version_1_is_read)
 
 static struct mpi_endpoint mpi_endpoints[2] = {[1] = {.version = OTHER, .hostname = "node7"}};
 
-static struct port *open_port(const void *comm, const void *own, size_t size)
+static struct mpi_handle *open_handle(const void *comm, const void *own, size_t size)
 {
 	(void)comm;
 	memcpy(mpi_endpoints, own, size);
-	return (struct port *)mpi_endpoints;
+	return (struct mpi_handle *)mpi_endpoints;
 }
 
-static const void *roster(struct port *port)
+static const void *gathered(struct mpi_handle *handle)
 {
-	return port;
+	return handle;
 }
 
-static const char *trouble(struct port *port)
+static const char *failure(struct mpi_handle *handle)
 {
-	(void)port;
+	(void)handle;
 	return NULL;
 }
 
-static void close_port(struct port *port, struct list *parcels)
+static void close_handle(struct mpi_handle *handle, struct list *buffers)
 {
-	(void)port, (void)parcels;
+	(void)handle, (void)buffers;
 }
 
 Test(version, ranks_that_meet_through_mpi_refuse_another)
 {
-	static const struct mpi_plugin plugin = {
-		.open = open_port, .roster = roster, .trouble = trouble, .close = close_port};
+	static const struct mpi_plugin plugin = {.open = open_handle,
+						 .gathered = gathered,
+						 .failure = failure,
+						 .close = close_handle};
 	tutti_group *world;
 
 	guest_prepare(guests, *TUTTI_CONFIG(.world_size = 2, .transport = TUTTI_TRANSPORT_MPI));
-	guests->settings.mpi = &plugin;
+	guests->settings.transport_data = &plugin;
 	cr_assert_eq(init_with(&guests->settings, &world), TUTTI_UNSUPPORTED);
 	ASSERT_HAS(tutti_last_error(), "rank 1 (node7) ");
 	ASSERT_HAS(tutti_last_error(), both_versions());

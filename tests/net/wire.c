@@ -8,7 +8,7 @@
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
 #include "net/transport/connect/handshake.h"
-#include "net/transport/mpi/mpi_link.h"
+#include "net/transport/mpi/mpi_plugin.h"
 #include "net/transport/shm/shm.h"
 #include "net/transport/tcp/liveness.h"
 #include "net/wire/credit.h"

@@ -5,32 +5,24 @@
 
 #include "net/net.h"
 
-struct knock {
-	struct connectivity *connectivity;
-	int rank;
+struct probe {
+	int rank, fd;
+	int64_t deadline;
 	struct endpoint endpoint; /* a copy, because it is read after the net has been freed */
 	int code;                 /* 0 or an errno */
 	unsigned seen;            /* counts that host's ranks while the listeners are chosen */
-	struct watch watch;
-	struct timer silence;
 };
 
 /* Zero it before use. Its owner frees `probes` once init is over. */
 struct connectivity {
-	struct net *net;
+	bool done;
 	int rank;
-	void (*done)(struct net *);
-	struct knock *knocks;
-	size_t count, started, ended;
-	bool blocked;
-	int64_t began;
-	struct timer step;
+	struct probe *probes;
+	size_t count;
 };
 
-/* Starts the probes; the loop later calls `done`. Returns false if memory has run out. */
-bool connectivity_start(struct connectivity *connectivity, struct net *net,
-			void (*done)(struct net *));
-/* May be called at any time, also with NULL. */
-void connectivity_stop(struct connectivity *connectivity);
+/* Blocks until every probe has ended, or skips them all if memory has run out. It runs before any
+ * link is opened and before the program has the world, so the loop has nothing else to do. */
+void connectivity_probe(struct connectivity *connectivity, struct net *net);
 
 #endif

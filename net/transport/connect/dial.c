@@ -171,7 +171,7 @@ static void welcomed(struct connection *connection)
 	peer->dial = connection;
 	peer->heard = true;
 	if (!connection->local)
-		memcpy(connection->rails, connection->handshake.heard.rails,
+		memcpy(connection->rails, connection->handshake.received.rails,
 		       sizeof(connection->rails));
 	dial_next_rail(connection);
 	peer_post_header(peer, (struct frame){.type = FRAME_CREDIT});
@@ -181,9 +181,9 @@ static void on_answer(struct connection *connection)
 {
 	struct net *net = connection->net;
 
-	if (connection->handshake.heard.answer == ANSWER_WELCOME) {
+	if (connection->handshake.received.answer == ANSWER_WELCOME) {
 		(connection->rail ? rail_welcomed : welcomed)(connection);
-	} else if (connection->handshake.heard.answer == ANSWER_LOST) {
+	} else if (connection->handshake.received.answer == ANSWER_LOST) {
 		connection_detach(connection);
 		net_drop_out(net, CAUSE_EXPELLED, connection->peer->rank, 0);
 	} else if (!try_tcp(connection)) {
@@ -219,18 +219,20 @@ static void on_dialled(struct watch *watch, unsigned events)
 			    loop_now(connection->net->loop) + PROBE_AFTER, check_host);
 		watch_change(connection->net->loop, watch, POLLIN);
 	}
-
-	enum hearing hearing =
-		code ? HEARD_PART : handshake_hear(handshake, connection->awaits == CHALLENGED);
-	if (hearing == HEARD_END || hearing == HEARD_SILENCE) {
-		code = hearing == HEARD_END ? ECONNRESET : ETIMEDOUT;
-	} else if (hearing == HEARD_STRANGER ||
-		   (hearing == HEARD_HELLO && handshake->heard.rank != connection->peer->rank)) {
+	if (!code)
+		code = handshake_receive(handshake, connection->awaits == CHALLENGED);
+	if (code == EAGAIN)
+		return;
+	if (code == EBADMSG || (!code && handshake->received.rank != connection->peer->rank)) {
 		code = ECONNREFUSED; /* another process now listens on the peer's port */
-	} else if (hearing == HEARD_HELLO && connection->awaits == CHALLENGED) {
+	} else if (code == ENOMEM && connection->awaits == ANSWERED) {
+		connection_detach(connection);
+		net_fail(connection->net, code); /* the peer may have opened its end of the link */
+		return;
+	} else if (!code && connection->awaits == CHALLENGED) {
 		connection->awaits = ANSWERED;
-		code = handshake_say(handshake, ANSWER_NONE);
-	} else if (hearing == HEARD_HELLO) {
+		code = handshake_send(handshake, ANSWER_NONE);
+	} else if (!code) {
 		on_answer(connection);
 	}
 	if (code)

@@ -50,7 +50,7 @@ int handshake_begin(struct handshake *handshake, struct net *net, int socket, bo
 	return auth_random(handshake->challenge, sizeof(handshake->challenge));
 }
 
-int handshake_say(struct handshake *handshake, enum answer answer)
+int handshake_send(struct handshake *handshake, enum answer answer)
 {
 	const struct net *net = handshake->net;
 	struct hello hello = {.magic = MAGIC,
@@ -67,10 +67,11 @@ int handshake_say(struct handshake *handshake, enum answer answer)
 	if (answer == ANSWER_WELCOME && !handshake->local)
 		memcpy(hello.rails, net->rails, sizeof(hello.rails));
 	if (handshake->dialler || answer != ANSWER_NONE) {
-		struct claim claim = claim_of(&hello, handshake->heard.challenge,
-					      handshake->heard.rank, handshake->dialler);
+		struct claim claim = claim_of(&hello, handshake->received.challenge,
+					      handshake->received.rank, handshake->dialler);
 
-		auth_sign(&net->client.secret, &claim, sizeof(claim), hello.proof);
+		if (!auth_sign(&net->client.secret, &claim, sizeof(claim), hello.proof))
+			return ENOMEM;
 	}
 	if (handshake->local && (handshake->dialler || answer == ANSWER_WELCOME)) {
 		control.header.cmsg_len = CMSG_LEN(sizeof(int));
@@ -97,23 +98,24 @@ static void take_files(struct handshake *handshake, struct msghdr *message)
 	}
 }
 
-static bool genuine(const struct handshake *handshake, bool first)
+static int check_hello(const struct handshake *handshake, bool first)
 {
-	const struct hello *hello = &handshake->heard;
+	const struct hello *hello = &handshake->received;
 	const struct net *net = handshake->net;
 	struct claim claim = claim_of(hello, handshake->challenge, net->rank, !handshake->dialler);
 
-	return hello->magic == MAGIC && hello->version == PROTOCOL_VERSION &&
-	       hello->nonce == handshake->nonce && hello->rank >= 0 && hello->rank < net->size &&
-	       hello->rank != net->rank &&
-	       (first || auth_verify(&net->client.secret, &claim, sizeof(claim), hello->proof));
+	if (hello->magic != MAGIC || hello->version != PROTOCOL_VERSION ||
+	    hello->nonce != handshake->nonce || hello->rank < 0 || hello->rank >= net->size ||
+	    hello->rank == net->rank)
+		return EBADMSG;
+	return first ? 0 : auth_check(&net->client.secret, &claim, sizeof(claim), hello->proof);
 }
 
-enum hearing handshake_hear(struct handshake *handshake, bool first)
+int handshake_receive(struct handshake *handshake, bool first)
 {
 	union control control;
-	struct iovec rest = {(char *)&handshake->heard + handshake->heard_size,
-			     sizeof(handshake->heard) - handshake->heard_size};
+	struct iovec rest = {(char *)&handshake->received + handshake->received_size,
+			     sizeof(handshake->received) - handshake->received_size};
 	struct msghdr message = {.msg_iov = &rest,
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
@@ -124,18 +126,18 @@ enum hearing handshake_hear(struct handshake *handshake, bool first)
 
 	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
-		return HEARD_SILENCE;
+		return ETIMEDOUT;
 	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
 		/* Retry: a dialler that closed on a welcome would not get another. */
-		return HEARD_PART;
+		return EAGAIN;
 	if (got <= 0)
-		return HEARD_END;
+		return ECONNRESET;
 	take_files(handshake, &message);
-	handshake->heard_size += (size_t)got;
-	if (handshake->heard_size < sizeof(handshake->heard))
-		return HEARD_PART;
-	handshake->heard_size = 0;
-	return genuine(handshake, first) ? HEARD_HELLO : HEARD_STRANGER;
+	handshake->received_size += (size_t)got;
+	if (handshake->received_size < sizeof(handshake->received))
+		return EAGAIN;
+	handshake->received_size = 0;
+	return check_hello(handshake, first);
 }
 
 void handshake_end(struct handshake *handshake)

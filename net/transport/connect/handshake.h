@@ -33,28 +33,21 @@ struct handshake {
 	uint32_t rail;
 	uint64_t nonce;
 	uint8_t challenge[16]; /* the one that this end sends */
-	struct hello heard;
-	size_t heard_size;
+	struct hello received;
+	size_t received_size;
 	int file; /* the descriptor that came with the hello, or -1; whoever takes it sets -1 */
-};
-
-enum hearing {
-	HEARD_PART,
-	HEARD_HELLO,
-	HEARD_END,
-	HEARD_SILENCE, /* TCP keepalive has timed out */
-	HEARD_STRANGER
 };
 
 /* These return 0 or an errno; EACCES means that the other end belongs to another user. */
 int handshake_begin(struct handshake *handshake, struct net *net, int socket, bool local,
 		    bool dialler, uint64_t nonce);
 /* Sends a hello. All but the first carry a proof, made for the sender of `received`. */
-int handshake_say(struct handshake *handshake, enum answer answer);
+int handshake_send(struct handshake *handshake, enum answer answer);
 
-/* Reads more of a hello. A complete one is checked, including its proof unless it is the
- * `first`. */
-enum hearing handshake_hear(struct handshake *handshake, bool first);
+/* Reads more of a hello, and checks a complete one, including its proof unless it is the `first`.
+ * Returns 0 for a valid hello, EAGAIN for an incomplete one, EBADMSG for an invalid one, ENOMEM if
+ * it could not be checked, and ECONNRESET or ETIMEDOUT once the connection has ended. */
+int handshake_receive(struct handshake *handshake, bool first);
 
 /* Closes `file`, unless it has been taken. */
 void handshake_end(struct handshake *handshake);

@@ -44,9 +44,9 @@ static void answer_rail(struct connection *connection, struct peer *peer)
 	if (!tcp_rails(peer->link) || connection->local)
 		return;
 	watch_stop(connection->net->loop, &connection->watch);
-	if (tcp_add_connection(peer->link, handshake->heard.rail, handshake->socket, false))
+	if (tcp_add_connection(peer->link, handshake->received.rail, handshake->socket, false))
 		socket_close(handshake->socket);
-	else if (handshake_say(handshake, ANSWER_WELCOME))
+	else if (handshake_send(handshake, ANSWER_WELCOME))
 		shutdown(handshake->socket, SHUT_RDWR);
 }
 
@@ -54,14 +54,14 @@ static void answer(struct connection *connection)
 {
 	struct net *net = connection->net;
 	struct handshake *handshake = &connection->handshake;
-	struct peer *peer = peer_of(net, handshake->heard.rank);
+	struct peer *peer = peer_of(net, handshake->received.rank);
 	struct link *link;
 
 	if (peer && peer->lost)
-		handshake_say(handshake, ANSWER_LOST);
+		handshake_send(handshake, ANSWER_LOST);
 	if (!peer || peer->lost)
 		return;
-	if (handshake->heard.rail) {
+	if (handshake->received.rail) {
 		answer_rail(connection, peer);
 		return;
 	}
@@ -69,9 +69,9 @@ static void answer(struct connection *connection)
 		return;
 	if (connection_link(connection, peer->rank, &link)) {
 		if (connection->local)
-			handshake_say(handshake, ANSWER_NO_SHM);
+			handshake_send(handshake, ANSWER_NO_SHM);
 		close(handshake->socket);
-	} else if (handshake_say(handshake, ANSWER_WELCOME)) {
+	} else if (handshake_send(handshake, ANSWER_WELCOME)) {
 		link->class->close(link);
 	} else {
 		peer_open(peer, link);
@@ -81,12 +81,12 @@ static void answer(struct connection *connection)
 static void on_stranger(struct watch *watch, unsigned events)
 {
 	struct connection *connection = OWNER(watch, struct connection, watch);
-	enum hearing hearing = handshake_hear(&connection->handshake, false);
+	int code = handshake_receive(&connection->handshake, false);
 
 	(void)events;
-	if (hearing == HEARD_HELLO)
+	if (!code)
 		answer(connection);
-	if (hearing != HEARD_PART)
+	if (code != EAGAIN)
 		stranger_free(connection);
 }
 
@@ -112,7 +112,7 @@ static void meet_stranger(struct entrance *entrance, int fd)
 	timer_start(net->loop, &connection->timer, loop_now(net->loop) + STRANGER_TIME,
 		    on_stranger_silent);
 	if (connection_attach(connection, fd, &net->endpoints[net->rank], on_stranger) ||
-	    handshake_say(&connection->handshake, ANSWER_NONE))
+	    handshake_send(&connection->handshake, ANSWER_NONE))
 		stranger_free(connection);
 }
 

@@ -1,22 +1,24 @@
 /* The MPI transport. Each frame is one MPI message between private buffers, because MPI cannot be
  * made to release a buffer early. MPI has no descriptor to sleep on either, so a timer wakes the
- * loop to poll it, at intervals that grow while nothing happens. */
-#include "net/transport/mpi/mpi_link.h"
-
+ * loop to poll it, at intervals that grow while nothing happens. The bootstrap uses MPI too, so a
+ * rank with this transport opens no socket. */
+#include "net/peer/peer.h"
+#include "net/peer/transport.h"
 #include "net/transport/mpi/mpi_load.h"
-#include "net/transport/mpi/mpi_plugin.h"
 #include "net/transport/mpi/tuning.h"
 #include "net/wire/version.h"
 
 #include <errno.h>
 
 #define MPI_FRAME_BYTES (256 * KIB) /* one chunk of a collective */
-#define MPI_PARCEL_COST KIB         /* added to each message's size in `in_flight` */
+#define MPI_MESSAGE_COST KIB        /* added to each message's size in `in_flight` */
 #define MPI_LINKED_RANKS 256        /* up to this size, all links open at init */
-#define MPI_POLLS_PER_LOOK 3
+#define MPI_POLLS_PER_WAKEUP 3
 #define MPI_PAUSE_SHARE 8 /* a sleep lasts the idle time divided by this */
 #define MPI_PAUSE_SHORTEST (50 * MICROSECOND)
 #define MPI_PAUSE_LONGEST (25 * MILLISECOND) /* a wake-up costs about 0.1 ms */
+
+extern const struct transport mpi_transport;
 
 enum {
 	HEADER = sizeof(struct frame)
@@ -27,12 +29,12 @@ struct mpi {
 	struct source source;
 	struct net *net;
 	const struct mpi_plugin *plugin;
-	struct port *port;
+	struct mpi_handle *handle;
 	struct list busy;    /* links with messages in flight */
 	struct list orphans; /* unfinished buffers of links that have closed */
-	struct timer look;
-	int64_t stirred_at;
-	bool stirred; /* there has been activity since `active_at` */
+	struct timer poll_timer;
+	int64_t active_at;
+	bool active; /* there has been activity since `active_at` */
 };
 
 struct mpi_link {
@@ -44,44 +46,44 @@ struct mpi_link {
 	uint64_t sent, done;            /* how many buffers have entered and left `outgoing` */
 	size_t in_flight;               /* the sum of cost_of over `outgoing` */
 	size_t unconfirmed;             /* the cost sent since the last confirmed message */
-	bool parted;                    /* a goodbye or an empty message has been exchanged */
+	bool said_goodbye;              /* a goodbye or an empty message has been exchanged */
 };
 
-static size_t cost_of(const struct parcel *parcel)
+static size_t cost_of(const struct mpi_buffer *buffer)
 {
-	return parcel->size + MPI_PARCEL_COST;
+	return buffer->size + MPI_MESSAGE_COST;
 }
 
-static struct parcel *parcel_new(struct mpi *mpi, size_t size)
+static struct mpi_buffer *buffer_new(struct mpi *mpi, size_t size)
 {
-	struct parcel *parcel = pool_take(mpi->net->pool, sizeof(*parcel) + size);
+	struct mpi_buffer *buffer = pool_take(mpi->net->pool, sizeof(*buffer) + size);
 
-	if (parcel)
-		parcel->size = size;
+	if (buffer)
+		buffer->size = size;
 	else
 		net_fail(mpi->net, ENOMEM);
-	return parcel;
+	return buffer;
 }
 
-static void parcel_free(struct mpi *mpi, struct parcel *parcel)
+static void buffer_free(struct mpi *mpi, struct mpi_buffer *buffer)
 {
-	pool_return(mpi->net->pool, parcel, sizeof(*parcel) + parcel->size);
+	pool_return(mpi->net->pool, buffer, sizeof(*buffer) + buffer->size);
 }
 
 /* Removes and returns the first buffer of a list, if MPI has finished with it. */
-static struct parcel *take_done(struct mpi *mpi, struct list *parcels)
+static struct mpi_buffer *take_done(struct mpi *mpi, struct list *buffers)
 {
-	if (list_empty(parcels) ||
-	    !mpi->plugin->is_done(mpi->port, OWNER(parcels->next, struct parcel, link)))
+	if (list_empty(buffers) ||
+	    !mpi->plugin->is_done(mpi->handle, OWNER(buffers->next, struct mpi_buffer, link)))
 		return NULL;
-	return OWNER(list_pop(parcels), struct parcel, link);
+	return OWNER(list_pop(buffers), struct mpi_buffer, link);
 }
 
 static void mark_busy(struct mpi_link *self)
 {
 	if (list_empty(&self->busy))
 		list_append(&self->mpi->busy, &self->busy);
-	self->mpi->stirred = true;
+	self->mpi->active = true;
 }
 
 /* MPI completes small sends at once, and may queue any number of them. An occasional confirmed
@@ -98,21 +100,21 @@ static ssize_t mpi_post(struct link *link, struct frame *frame, struct post *pos
 		return LINK_FULL;
 	payload.size = MIN(payload.size, MPI_FRAME_BYTES);
 
-	struct parcel *parcel = parcel_new(mpi, HEADER + payload.size);
-	if (!parcel)
+	struct mpi_buffer *buffer = buffer_new(mpi, HEADER + payload.size);
+	if (!buffer)
 		return LINK_FULL;
 	frame->length = (uint32_t)payload.size;
-	memcpy(parcel->bytes, frame, HEADER);
-	span_copy(span_of(parcel->bytes + HEADER, payload.size), payload);
+	memcpy(buffer->bytes, frame, HEADER);
+	span_copy(span_of(buffer->bytes + HEADER, payload.size), payload);
 
-	self->parted |= last;
+	self->said_goodbye |= last;
 	self->sent++;
-	self->in_flight += cost_of(parcel);
-	self->unconfirmed += cost_of(parcel);
+	self->in_flight += cost_of(buffer);
+	self->unconfirmed += cost_of(buffer);
 	if (last || self->unconfirmed >= MPI_LINK_BYTES / 2)
 		self->unconfirmed = 0;
-	mpi->plugin->send(mpi->port, self->rank, parcel, self->unconfirmed == 0);
-	list_append(&self->outgoing, &parcel->link);
+	mpi->plugin->send(mpi->handle, self->rank, buffer, self->unconfirmed == 0);
+	list_append(&self->outgoing, &buffer->link);
 	mark_busy(self);
 	return (ssize_t)payload.size;
 }
@@ -135,10 +137,10 @@ static bool mpi_delivered(struct link *link, const struct link_position *positio
 	return position->at[0] <= ((struct mpi_link *)link)->done;
 }
 
-static void abandon(struct mpi *mpi, struct list *parcels)
+static void abandon(struct mpi *mpi, struct list *buffers)
 {
-	while (!list_empty(parcels))
-		list_append(&mpi->orphans, list_pop(parcels));
+	while (!list_empty(buffers))
+		list_append(&mpi->orphans, list_pop(buffers));
 }
 
 static void mpi_close(struct link *link)
@@ -146,8 +148,8 @@ static void mpi_close(struct link *link)
 	struct mpi_link *self = (struct mpi_link *)link;
 	struct mpi *mpi = self->mpi;
 
-	if (!self->parted)
-		mpi->plugin->hang_up(mpi->port, self->rank);
+	if (!self->said_goodbye)
+		mpi->plugin->hang_up(mpi->handle, self->rank);
 	abandon(mpi, &self->outgoing);
 	abandon(mpi, &self->incoming);
 	list_remove(&self->busy);
@@ -179,18 +181,18 @@ static void mpi_open(struct peer *peer)
 	peer->heard = true; /* so that the end of the link counts as a loss */
 }
 
-static void deliver(struct mpi_link *self, const struct parcel *parcel)
+static void deliver(struct mpi_link *self, const struct mpi_buffer *buffer)
 {
 	struct peer *peer = self->link.peer;
 	struct frame frame = {0};
 
-	memcpy(&frame, parcel->bytes, MIN(parcel->size, HEADER));
-	self->parted |= parcel->size == 0 || frame.type == FRAME_GOODBYE;
-	peer->dead |= parcel->size == 0; /* MPI has no partitions, so the peer is really gone */
-	if (parcel->size != (size_t)HEADER + frame.length)
-		peer_broken(peer, parcel->size ? LOSS_GARBAGE : LOSS_CLOSED);
+	memcpy(&frame, buffer->bytes, MIN(buffer->size, HEADER));
+	self->said_goodbye |= buffer->size == 0 || frame.type == FRAME_GOODBYE;
+	peer->dead |= buffer->size == 0; /* MPI has no partitions, so the peer is really gone */
+	if (buffer->size != (size_t)HEADER + frame.length)
+		peer_broken(peer, buffer->size ? LOSS_GARBAGE : LOSS_CLOSED);
 	else
-		peer_receive(peer, &frame, parcel->bytes + HEADER, NULL);
+		peer_receive(peer, &frame, buffer->bytes + HEADER, NULL);
 }
 
 /* Delivers at most one frame, since that may schedule a task that posts the next frame's
@@ -199,20 +201,20 @@ static bool serve(struct mpi_link *self)
 {
 	struct mpi *mpi = self->mpi;
 	size_t in_flight = self->in_flight;
-	struct parcel *parcel;
+	struct mpi_buffer *buffer;
 
-	while ((parcel = take_done(mpi, &self->outgoing))) {
+	while ((buffer = take_done(mpi, &self->outgoing))) {
 		self->done++;
-		self->in_flight -= cost_of(parcel);
-		parcel_free(mpi, parcel);
+		self->in_flight -= cost_of(buffer);
+		buffer_free(mpi, buffer);
 	}
 
 	bool busy = self->in_flight < in_flight;
 	if (self->link.peer && in_flight >= MPI_LINK_BYTES)
 		peer_flush(self->link.peer);
-	if (self->link.peer && (parcel = take_done(mpi, &self->incoming))) {
-		deliver(self, parcel);
-		parcel_free(mpi, parcel);
+	if (self->link.peer && (buffer = take_done(mpi, &self->incoming))) {
+		deliver(self, buffer);
+		buffer_free(mpi, buffer);
 		busy = true;
 	}
 	if (list_empty(&self->outgoing) && list_empty(&self->incoming))
@@ -221,24 +223,24 @@ static bool serve(struct mpi_link *self)
 }
 
 /* Starts to receive the next message from any rank. Returns false if there is none. */
-static bool admit(struct mpi *mpi)
+static bool receive_next(struct mpi *mpi)
 {
 	size_t size;
 	int rank;
 
-	if (!mpi->plugin->probe(mpi->port, &rank, &size))
+	if (!mpi->plugin->probe(mpi->handle, &rank, &size))
 		return false;
 
 	struct peer *peer = peer_of(mpi->net, rank);
-	struct parcel *parcel = peer ? parcel_new(mpi, size) : NULL;
-	if (!parcel)
+	struct mpi_buffer *buffer = peer ? buffer_new(mpi, size) : NULL;
+	if (!buffer)
 		return false;
 	if (peer->state < PEER_OPEN && !mpi->net->dropped_out.cause)
 		mpi_open(peer);
 
 	struct mpi_link *self = (struct mpi_link *)peer->link;
-	mpi->plugin->receive(mpi->port, parcel);
-	list_append(self ? &self->incoming : &mpi->orphans, &parcel->link);
+	mpi->plugin->receive(mpi->handle, buffer);
+	list_append(self ? &self->incoming : &mpi->orphans, &buffer->link);
 	if (self)
 		mark_busy(self);
 	return true;
@@ -247,32 +249,32 @@ static bool admit(struct mpi *mpi)
 static bool poll_links(struct mpi *mpi)
 {
 	struct net *net = mpi->net;
-	bool busy = admit(mpi);
+	bool busy = receive_next(mpi);
 
 	LIST_EACH(at, &mpi->busy)
 		busy |= serve(OWNER(at, struct mpi_link, busy));
-	for (struct parcel *parcel; (parcel = take_done(mpi, &mpi->orphans));)
-		parcel_free(mpi, parcel);
+	for (struct mpi_buffer *buffer; (buffer = take_done(mpi, &mpi->orphans));)
+		buffer_free(mpi, buffer);
 
-	const char *trouble = mpi->plugin->trouble(mpi->port);
-	if (trouble && !net->dropped_out.cause) {
+	const char *failure = mpi->plugin->failure(mpi->handle);
+	if (failure && !net->dropped_out.cause) {
 		log_write(&net->settings.log, TUTTI_LOG_WARNING, "rank %d drops out of the job: %s",
-			  net->rank, trouble);
+			  net->rank, failure);
 		net_fail(net, ECOMM);
 	}
 	return busy;
 }
 
 /* Converts the gathered entries to endpoints. Returns NULL on failure. */
-static struct endpoint *read_roster(const struct net *net, const struct mpi_endpoint *roster,
-				    struct error *error)
+static struct endpoint *read_endpoints(const struct net *net, const struct mpi_endpoint *entries,
+				       struct error *error)
 {
 	struct endpoint *endpoints = memory_zalloc((size_t)net->size, sizeof(*endpoints));
 
 	if (!endpoints)
 		error_system(error, ENOMEM, "init failed");
 	for (int rank = 0; endpoints && rank < net->size; rank++) {
-		const struct mpi_endpoint *entry = &roster[rank];
+		const struct mpi_endpoint *entry = &entries[rank];
 
 		if (entry->version != PROTOCOL_VERSION) {
 			version_refuse(error, entry->version, "rank %d (%.47s)", rank,
@@ -298,18 +300,18 @@ static void open_links(struct net *net)
 			peer_dial(net->peers[rank]);
 }
 
-static bool poll_meeting(struct mpi *mpi)
+static bool poll_bootstrap(struct mpi *mpi)
 {
 	struct net *net = mpi->net;
-	const struct mpi_endpoint *roster = mpi->plugin->roster(mpi->port);
-	const char *trouble = mpi->plugin->trouble(mpi->port);
+	const struct mpi_endpoint *entries = mpi->plugin->gathered(mpi->handle);
+	const char *failure = mpi->plugin->failure(mpi->handle);
 	struct endpoint *endpoints = NULL;
 	struct error error;
 
-	if (trouble)
-		error_set(&error, TUTTI_SYSTEM, "init failed: %s", trouble);
-	else if (roster)
-		endpoints = read_roster(net, roster, &error);
+	if (failure)
+		error_set(&error, TUTTI_SYSTEM, "init failed: %s", failure);
+	else if (entries)
+		endpoints = read_endpoints(net, entries, &error);
 	else if (loop_now(net->loop) >= net->deadline)
 		error_set(
 			&error, TUTTI_TIMEOUT,
@@ -329,17 +331,18 @@ static bool mpi_poll(struct source *source)
 {
 	struct mpi *mpi = (struct mpi *)source;
 	struct net *net = mpi->net;
-	bool busy = net->state == NET_MEETING ? poll_meeting(mpi) : net->world && poll_links(mpi);
+	bool busy = net->state == NET_BOOTSTRAPPING ? poll_bootstrap(mpi)
+						    : net->world && poll_links(mpi);
 
-	mpi->stirred |= busy;
+	mpi->active |= busy;
 	return busy;
 }
 
 /* Polls several times, since MPI may need a few calls to report a message that has arrived. */
-static void look(struct timer *timer)
+static void on_poll_timer(struct timer *timer)
 {
-	for (int i = 0; i < MPI_POLLS_PER_LOOK; i++)
-		if (mpi_poll(&OWNER(timer, struct mpi, look)->source))
+	for (int i = 0; i < MPI_POLLS_PER_WAKEUP; i++)
+		if (mpi_poll(&OWNER(timer, struct mpi, poll_timer)->source))
 			break;
 }
 
@@ -348,22 +351,23 @@ static bool mpi_arm(struct source *source, bool armed)
 	struct mpi *mpi = (struct mpi *)source;
 	struct loop *loop = mpi->net->loop;
 
-	if (!armed || (mpi->look.from && !mpi->stirred))
+	if (!armed || (mpi->poll_timer.from && !mpi->active))
 		return true;
 
 	int64_t now = loop_now(loop);
-	if (mpi->stirred)
-		mpi->stirred_at = now;
-	mpi->stirred = false;
+	if (mpi->active)
+		mpi->active_at = now;
+	mpi->active = false;
 
-	int64_t pause = (now - mpi->stirred_at) / MPI_PAUSE_SHARE;
-	timer_start(loop, &mpi->look, now + MIN(MAX(pause, MPI_PAUSE_SHORTEST), MPI_PAUSE_LONGEST),
-		    look);
+	int64_t pause = (now - mpi->active_at) / MPI_PAUSE_SHARE;
+	timer_start(loop, &mpi->poll_timer,
+		    now + MIN(MAX(pause, MPI_PAUSE_SHORTEST), MPI_PAUSE_LONGEST), on_poll_timer);
 	return true;
 }
 
-static tutti_status open_port(struct net *net, struct error *error)
+static tutti_status bootstrap(struct net *net, struct error *error)
 {
+	const struct mpi_plugin *plugin = net->settings.transport_data;
 	struct endpoint endpoint;
 
 	if (net->client.make_endpoint(&net->client, NULL, &endpoint, error) != TUTTI_OK)
@@ -373,15 +377,14 @@ static tutti_status open_port(struct net *net, struct error *error)
 				     endpoint.made_at, ""};
 	struct mpi *mpi = memory_zalloc(1, sizeof(*mpi));
 	memcpy(entry.hostname, endpoint.hostname, sizeof(entry.hostname));
-	if (!mpi ||
-	    !(mpi->port = net->settings.mpi->open(net->settings.mpi_comm, &entry, sizeof(entry)))) {
+	if (!mpi || !(mpi->handle = plugin->open(net->settings.mpi_comm, &entry, sizeof(entry)))) {
 		memory_free(mpi);
 		return error_system(error, ENOMEM, "init failed");
 	}
 	mpi->source = (struct source){.poll = mpi_poll, .arm = mpi_arm};
 	mpi->net = net;
-	mpi->plugin = net->settings.mpi;
-	mpi->stirred = true;
+	mpi->plugin = plugin;
+	mpi->active = true;
 	list_init(&mpi->busy);
 	list_init(&mpi->orphans);
 	list_append(&net->loop->sources, &mpi->source.link);
@@ -389,34 +392,46 @@ static tutti_status open_port(struct net *net, struct error *error)
 	return TUTTI_OK;
 }
 
-static bool bootstrap(struct net *net)
+/* A world of one needs no MPI, unless the program has passed a communicator. */
+static tutti_status claim(struct settings *settings, struct error *error)
 {
-	struct error error;
+	bool selected = settings->transport == TUTTI_TRANSPORT_MPI;
 
-	if (net->settings.mpi && open_port(net, &error) != TUTTI_OK)
-		net->client.done(&net->client, NULL, &error);
-	return net->settings.mpi;
+	if (selected && (settings->size != 1 || settings->mpi_comm))
+		settings->sole_transport = &mpi_transport;
+	else if (selected)
+		settings->transport = TUTTI_TRANSPORT_AUTO;
+	else if (settings->mpi_comm)
+		return error_set(
+			error, TUTTI_INVALID,
+			"config->mpi_comm is set, but the transport is not mpi; for Tutti's "
+			"own links between those ranks, use config->broadcast");
+	return TUTTI_OK;
 }
 
 static bool reaches(const struct net *net, int rank)
 {
 	(void)rank;
-	return net->settings.mpi;
+	return net->settings.sole_transport == &mpi_transport;
 }
 
 static void mpi_free(struct net *net)
 {
-	struct mpi *mpi = net->settings.mpi ? net->selected : NULL;
+	struct mpi *mpi = reaches(net, 0) ? net->selected : NULL;
 
 	if (!mpi)
 		return;
 	list_remove(&mpi->source.link);
-	timer_stop(mpi->net->loop, &mpi->look);
-	mpi->plugin->close(mpi->port, &mpi->orphans);
+	timer_stop(mpi->net->loop, &mpi->poll_timer);
+	mpi->plugin->close(mpi->handle, &mpi->orphans);
 	memory_free(mpi);
 }
 
-const struct transport mpi_transport = {.configure = mpi_start,
+const struct transport mpi_transport = {.name = "mpi",
+					.title = "MPI",
+					.claim = claim,
+					.prepare = mpi_start,
+					.examine = mpi_examine,
 					.bootstrap = bootstrap,
 					.reaches = reaches,
 					.dial = mpi_open,

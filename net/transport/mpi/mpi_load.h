@@ -2,19 +2,13 @@
 #ifndef NET_TRANSPORT_MPI_MPI_LOAD_H
 #define NET_TRANSPORT_MPI_MPI_LOAD_H
 
+#include "net/peer/transport.h"
 #include "net/transport/mpi/mpi_plugin.h"
-#include "runtime/config/settings.h"
 
-/* The plug-in to use: that of the settings, of an MPI in the process, or of the launcher. NULL if
- * there is none of these. */
-const char *mpi_choose(const struct settings *settings);
-
-bool mpi_is_installed(const char *name);
-
-/* Loads a plug-in, by its family or its path, for a moment, and tells which MPI it has. */
-tutti_status mpi_try(const char *name, char *text, size_t size, struct error *error);
-
-/* With TUTTI_TRANSPORT_MPI, starts MPI, and has it complete the settings. It may block. */
+/* Starts MPI, which supplies the rank and the size, and leaves the plug-in in `transport_data`. */
 tutti_status mpi_start(struct settings *settings, struct error *error);
+
+/* Reports which MPI library each plug-in loads. */
+void mpi_examine(const struct settings *settings, transport_report *report, void *arg);
 
 #endif

@@ -13,8 +13,16 @@ enum {
 	MPI_PLUGIN_VERSION = 1
 };
 
+/* What ranks exchange in the bootstrap over MPI. The layout is the same in every version. */
+struct mpi_endpoint {
+	uint32_t version;
+	int32_t pid;
+	uint64_t nonce, made_at;
+	char hostname[48];
+};
+
 /* One message, in memory from malloc. MPI owns `bytes` until `is_done` has returned true. */
-struct parcel {
+struct mpi_buffer {
 	struct list link;
 	uint64_t request; /* holds the plug-in's MPI_Request */
 	size_t size;
@@ -22,7 +30,7 @@ struct parcel {
 };
 
 /* This process's rank in a communicator, and what MPI's thread level allows. */
-struct mpi_seat {
+struct mpi_comm_info {
 	int rank, size;
 	bool any_thread;  /* any thread of Tutti may call MPI at any time */
 	bool this_thread; /* the calling thread may call MPI */
@@ -35,25 +43,25 @@ struct mpi_plugin {
 	/* Gets the name and version of the MPI library. */
 	void (*describe)(char *text, size_t size);
 	/* Initializes MPI if needed, and fills in `info`. Returns an error message, or NULL. */
-	const char *(*start)(const void *comm, struct mpi_seat *seat);
+	const char *(*start)(const void *comm, struct mpi_comm_info *info);
 
 	/* Starts an allgather of `size` bytes from every rank. NULL if memory has run out. */
-	struct port *(*open)(const void *comm, const void *own, size_t size);
+	struct mpi_handle *(*open)(const void *comm, const void *own, size_t size);
 	/* The result of that allgather, or NULL until it completes. Send nothing before then. */
-	const void *(*roster)(struct port *);
+	const void *(*gathered)(struct mpi_handle *);
 	/* Why the handle has failed, or NULL. After a failure, no buffer is ever done. */
-	const char *(*trouble)(struct port *);
+	const char *(*failure)(struct mpi_handle *);
 	/* Takes over the buffers that are not done. It does not wait for other ranks. */
-	void (*close)(struct port *, struct list *parcels);
+	void (*close)(struct mpi_handle *, struct list *buffers);
 
 	/* A `confirmed` send is synchronous: it is done only once its receive has started. */
-	void (*send)(struct port *, int rank, struct parcel *, bool confirmed);
+	void (*send)(struct mpi_handle *, int rank, struct mpi_buffer *, bool confirmed);
 	/* Sends an empty message, which tells the rank that no more will follow. */
-	void (*hang_up)(struct port *, int rank);
+	void (*hang_up)(struct mpi_handle *, int rank);
 	/* Whether a message has arrived. It reports the same one until `receive` is called. */
-	bool (*probe)(struct port *, int *rank, size_t *size);
-	void (*receive)(struct port *, struct parcel *);
-	bool (*is_done)(struct port *, struct parcel *);
+	bool (*probe)(struct mpi_handle *, int *rank, size_t *size);
+	void (*receive)(struct mpi_handle *, struct mpi_buffer *);
+	bool (*is_done)(struct mpi_handle *, struct mpi_buffer *);
 };
 
 #endif
