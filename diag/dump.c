@@ -1,4 +1,5 @@
-/* The dump: what is pending and whom it waits for, and what has ended lately. */
+/* Implements tutti_dump, which lists the pending operations, the ranks that each waits for, and the
+ * operations that have ended recently. */
 #include "diag/dump.h"
 
 #include "coll/run/accounting.h"
@@ -15,7 +16,7 @@ enum {
 _Static_assert((PENDING_SHOWN + JOURNAL_ENTRIES + 3) * (ERROR_TEXT_SIZE + 3) <= TUTTI_DUMP_MAX,
 	       "every line fits");
 
-/* A message that no peer has answered yet is as good as not called. */
+/* If no peer has matched a send or receive yet, the peer counts as not having called it. */
 static enum lateness lateness_of(const struct transfer *transfer)
 {
 	bool unanswered = transfer->state == RECEIVE_POSTED || transfer->state == SEND_OFFERED;
@@ -57,7 +58,7 @@ static const char *lateness_words(const struct op *op, enum lateness how)
 	return op->future.kind == TUTTI_KIND_RECV ? ", which has not sent it" : "";
 }
 
-/* In hundredths of a second, which is as well as `posted_at` is known. */
+/* The age is given in hundredths of a second, because `posted_at` comes from a coarse clock. */
 static void describe_age(const struct world *world, int64_t posted_at, struct error *text)
 {
 	int64_t age = MAX(loop_now(world->net.loop) - posted_at, 0) / (SECOND / 100);

@@ -1,4 +1,4 @@
-/* Starts and stops what lets a world be seen, and reads its counters. */
+/* Starts and stops the diagnostics of a world, and reads its counters. */
 #include "diag/observe.h"
 
 #include "diag/dump.h"
@@ -86,7 +86,7 @@ tutti_status observe_start(struct world *world, struct error *error)
 	if (journal->trace || log_wants(&net->settings.log, TUTTI_LOG_DEBUG))
 		journal->watcher = &watcher;
 
-	/* A job is worth running without it. */
+	/* The job can run without a status server, so a failure is only logged. */
 	world->status_server = memory_zalloc(1, sizeof(*world->status_server));
 
 	int code = world->status_server

@@ -1,10 +1,11 @@
-/* Tells `tutti doctor` where this rank stands. Only work that outlasts the enquiry's first moments
- * counts as waiting. For that work the rank queries for stragglers, which reaches other hosts too.
+/* Reports this rank's status to `tutti doctor`. Only an operation that is still pending after
+ * INQUIRY_SETTLE counts as waiting. For those the rank sends a straggler query, which reaches other
+ * hosts too.
  *
- * The answer is lines, each a word, some numbers and a text. tools/doctor/job.c reads them.
+ * Each line of the answer has a keyword, some numbers and a text. tools/doctor/job.c reads them.
  *
  *   self BLOCKED PENDING ENDED LAST   whether a thread waits; how many operations are pending, and
- *                                     how many ended during the enquiry; the last to end, if any
+ *                                     how many ended during the inquiry; the last to end, if any
  *   work TEXT                         an operation that waits
  *   wait RANK FIRM                    for that world rank: 1 for a call, 0 for data under way
  *   peer RANK STATE CALLED PID HOST   an enum presence, and the last collective of the world
@@ -17,10 +18,10 @@
 
 #include <inttypes.h>
 
-/* The doctor's enquiries. A rank answers within the sum of the first two. */
+/* A rank answers within the sum of the first two times. */
 #define INQUIRY_SETTLE (100 * MILLISECOND) /* work that ends sooner is not stuck */
 #define INQUIRY_QUERY_TIME (500 * MILLISECOND)
-#define INQUIRY_LOOK_PERIOD (10 * MILLISECOND)
+#define INQUIRY_POLL_PERIOD (10 * MILLISECOND)
 
 _Static_assert(TUTTI_DUMP_MAX <= ANSWER_BYTES, "a dump is an answer too");
 
@@ -82,7 +83,7 @@ static void add_self(const struct inquiry *inquiry, struct text *answer)
 		 count_pending(world), world->journal.ended - inquiry->ended_before, last.text);
 }
 
-static void add_work(const struct op *op, bool holds_up, struct text *answer)
+static void add_work(const struct op *op, bool blocks, struct text *answer)
 {
 	struct error line = {.text = ""};
 	struct error_info awaited;
@@ -90,39 +91,39 @@ static void add_work(const struct op *op, bool holds_up, struct text *answer)
 	awaited_by(op, op->group->query, &awaited);
 	describe_pending(op, &awaited, &line);
 	text_add(answer, "work %s\n", line.text);
-	for (uint32_t i = 0; holds_up && i < MIN(awaited.late_count, LATE_NAMED); i++) {
+	for (uint32_t i = 0; blocks && i < MIN(awaited.late_count, LATE_NAMED); i++) {
 		text_add(answer, "wait %d %d\n", awaited.late[i].rank,
 			 awaited.late[i].how == LATE_NOT_CALLED);
 		add_peer(op->group->world, awaited.late[i].rank, answer);
 	}
 }
 
-/* How much a pending operation tells, from 0, the most. A program may leave a recv pending for as
- * long as it runs, so that tells least. */
-static int rank_of_interest(const struct op *op)
+/* Ranks an operation by how likely it is to block this rank; 0 is the most likely. A receive comes
+ * last, because a program may leave one pending for as long as it runs. */
+static int priority_of(const struct op *op)
 {
 	return op->future.waiters ? 0 : op->drains ? 1 : 2;
 }
 
-/* Only the most telling kind of work is taken to hold this rank up. */
+/* Only the operations with the best priority are reported as blocking this rank. */
 static void add_all_work(const struct inquiry *inquiry, struct text *answer)
 {
 	int shown = 0;
 
-	for (int interest = 0; interest <= 2; interest++) {
-		bool holds_up = shown == 0;
+	for (int priority = 0; priority <= 2; priority++) {
+		bool blocks = shown == 0;
 
 		LIST_EACH(at, &world_of(inquiry)->runtime->pending) {
 			const struct op *op = op_of(OWNER(at, tutti_future, link));
 
 			if (op && was_pending_when_asked(op, inquiry) &&
-			    rank_of_interest(op) == interest && shown++ < WORK_SHOWN)
-				add_work(op, holds_up, answer);
+			    priority_of(op) == priority && shown++ < WORK_SHOWN)
+				add_work(op, blocks, answer);
 		}
 	}
 }
 
-static void add_standing(const struct inquiry *inquiry, struct text *answer)
+static void add_status(const struct inquiry *inquiry, struct text *answer)
 {
 	const struct world *world = world_of(inquiry);
 
@@ -140,31 +141,31 @@ static void reply(struct inquiry *inquiry)
 	if (answer.data && inquiry->question == QUESTION_DUMP)
 		dump_world(world_of(inquiry), &answer);
 	else if (answer.data)
-		add_standing(inquiry, &answer);
+		add_status(inquiry, &answer);
 	status_server_answer(inquiry, answer.data, MIN(answer.length, answer.size - 1));
 	memory_free(answer.data);
 }
 
-/* A round that another rank has just begun for the doctor will do. */
-static void call_query(tutti_group *group)
+/* A query that another rank has just started for the doctor is reused. */
+static void start_query(tutti_group *group)
 {
 	if (!group->query)
 		group->query = straggler_query(group->context, INQUIRY_SETTLE / 2);
 }
 
-static void call_queries(const struct inquiry *inquiry)
+static void start_queries(const struct inquiry *inquiry)
 {
 	struct world *world = world_of(inquiry);
 
 	LIST_EACH(at, &world->groups)
 		OWNER(at, tutti_group, link)->query = 0;
-	call_query(world->group);
+	start_query(world->group);
 	LIST_EACH(at, &world->runtime->pending) {
 		const struct op *op = op_of(OWNER(at, tutti_future, link));
 
 		if (op && (op->call.sequence || op_is_agreement(op)) &&
 		    was_pending_when_asked(op, inquiry))
-			call_query(op->group);
+			start_query(op->group);
 	}
 }
 
@@ -182,7 +183,7 @@ static bool all_have_answered(const struct world *world)
 	return true;
 }
 
-static void look(struct timer *timer)
+static void poll_answers(struct timer *timer)
 {
 	struct inquiry *inquiry = OWNER(timer, struct inquiry, timer);
 	struct loop *loop = inquiry->status_server->net->loop;
@@ -190,12 +191,12 @@ static void look(struct timer *timer)
 
 	if (!inquiry->queried_at) {
 		inquiry->queried_at = now;
-		call_queries(inquiry);
+		start_queries(inquiry);
 	}
 	if (now - inquiry->queried_at >= INQUIRY_QUERY_TIME || all_have_answered(world_of(inquiry)))
 		reply(inquiry);
 	else
-		timer_start(loop, timer, now + INQUIRY_LOOK_PERIOD, look);
+		timer_start(loop, timer, now + INQUIRY_POLL_PERIOD, poll_answers);
 }
 
 void answer_inquiry(struct inquiry *inquiry)
@@ -205,5 +206,5 @@ void answer_inquiry(struct inquiry *inquiry)
 		reply(inquiry);
 	else
 		timer_start(inquiry->status_server->net->loop, &inquiry->timer,
-			    inquiry->asked_at + INQUIRY_SETTLE, look);
+			    inquiry->asked_at + INQUIRY_SETTLE, poll_answers);
 }

@@ -49,7 +49,7 @@ struct trace {
 	struct trace_record ring[RING_RECORDS];
 	struct trace_template templates[TEMPLATES];
 	_Atomic uint64_t tail;
-	atomic_bool thread_is_due, closing;
+	atomic_bool drain_requested, closing;
 	sem_t wakeup;
 	pthread_t thread;
 
@@ -74,7 +74,7 @@ static void drain(struct trace *trace)
 	trace->tail = head;
 }
 
-/* The delay comes after `thread_is_due` is cleared. So a record whose producer still saw the flag
+/* The delay comes after `drain_requested` is cleared. So a record whose producer still saw the flag
  * set is visible by the time of the drain, and the producer needs no fence. */
 static void *thread_main(void *arg)
 {
@@ -82,7 +82,7 @@ static void *thread_main(void *arg)
 
 	pthread_setname_np(pthread_self(), "tutti-trace");
 	while (sem_wait(&trace->wakeup) < 0 || !trace->closing) {
-		trace->thread_is_due = false;
+		trace->drain_requested = false;
 		nanosleep(&(struct timespec){.tv_nsec = DRAIN_DELAY}, NULL);
 		pthread_mutex_lock(&trace->lock);
 		drain(trace);
@@ -108,14 +108,14 @@ COLD static void drain_now(struct trace *trace)
 	log_write(&trace->net->settings.log, TUTTI_LOG_WARNING, "%s", reason.text);
 }
 
-COLD static uint32_t add_template(struct trace *trace, uint32_t home, uint32_t slot,
+COLD static uint32_t add_template(struct trace *trace, uint32_t first_slot, uint32_t slot,
 				  const struct journal_entry *entry)
 {
 	if (++trace->template_count > TEMPLATES / 2) {
 		drain_now(trace);
 		memset(trace->used, 0, sizeof(trace->used));
 		trace->template_count = 1;
-		slot = home;
+		slot = first_slot;
 	}
 
 	struct journal_entry *key = &trace->keys[slot];
@@ -137,7 +137,7 @@ static uint32_t find_template(struct trace *trace, const struct journal_entry *e
 	for (const char *at = entry->name; *at; at++)
 		hash = hash * 33 + (unsigned char)*at;
 
-	uint32_t home = hash_mix(hash, entry->kind) % TEMPLATES, slot = home;
+	uint32_t first_slot = hash_mix(hash, entry->kind) % TEMPLATES, slot = first_slot;
 	for (; trace->used[slot]; slot = (slot + 1) % TEMPLATES) {
 		const struct journal_entry *key = &trace->keys[slot];
 
@@ -149,7 +149,7 @@ static uint32_t find_template(struct trace *trace, const struct journal_entry *e
 		    strcmp(key->group_name, entry->group) == 0)
 			return slot;
 	}
-	return add_template(trace, home, slot, entry);
+	return add_template(trace, first_slot, slot, entry);
 }
 
 static void record(struct trace *trace, const struct slice *slice,
@@ -169,8 +169,8 @@ static void record(struct trace *trace, const struct slice *slice,
 		drain_now(trace);
 	} else if (waiting + 1 == RING_RECORDS) {
 		drain_now(trace);
-	} else if (!trace->thread_is_due) {
-		trace->thread_is_due = true;
+	} else if (!trace->drain_requested) {
+		trace->drain_requested = true;
 		sem_post(&trace->wakeup);
 	}
 }

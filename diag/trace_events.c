@@ -1,5 +1,6 @@
-/* A pending operation is written as a slice without an end, and is overwritten when it ends, so the
- * file shows what a dead rank was doing. Slices are assembled without printf, which is too slow. */
+/* Formats trace events. A pending operation is written as a slice without an end, and is
+ * overwritten when it ends, so the file shows what a dead rank was doing. Slices are assembled
+ * without printf, which is too slow. */
 #include "diag/trace_events.h"
 
 #include "runtime/base/text.h"

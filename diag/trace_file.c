@@ -1,4 +1,4 @@
-/* Stretches are whole pages, because network file systems lose data if two hosts write to one page.
+/* Extents are whole pages, because network file systems lose data if two hosts write to one page.
  * No event crosses a page boundary, because a kill can cut a write short there. */
 #include "diag/trace_file.h"
 
@@ -19,7 +19,7 @@
 
 #define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
 #define TRACE_LOCK_TIME (250 * MILLISECOND) /* a rank that holds it longer is taken as stopped */
-/* Times that long at init, when all ranks want the lock. */
+/* At init all ranks want the lock, so a rank waits this many times as long. */
 #define TRACE_OPEN_WAITS 120
 
 /* The opening includes one event, so that every later event can begin with a comma. */
@@ -68,7 +68,7 @@ static int lock(struct trace_file *file)
 static int extend(int fd, off_t start, size_t pages)
 {
 	char blank[TRACE_PAGE];
-	struct iovec parts[TRACE_STRETCH_PAGES + 2] = {
+	struct iovec parts[TRACE_EXTENT_PAGES + 2] = {
 		{(void *)opening, start ? 0 : sizeof(opening) - 1}};
 	size_t bytes = pages * TRACE_PAGE + sizeof(closing) - 1;
 
@@ -90,7 +90,7 @@ static int extend(int fd, off_t start, size_t pages)
 	return code;
 }
 
-static int take_stretch(struct trace_file *file, size_t pages)
+static int take_extent(struct trace_file *file, size_t pages)
 {
 	struct stat status;
 	int code = lock(file);
@@ -123,7 +123,7 @@ int trace_file_open(struct trace_file *file, const char *path)
 	int code = EWOULDBLOCK;
 	for (int i = 0; i < TRACE_OPEN_WAITS && code == EWOULDBLOCK; i++) {
 		file->locked_out = false;
-		code = take_stretch(file, 1);
+		code = take_extent(file, 1);
 	}
 	if (code) {
 		close(file->fd);
@@ -159,9 +159,9 @@ int trace_file_append(struct trace_file *file, const char *event, size_t bytes, 
 	if (file->next == file->end) {
 		int code = trace_file_flush(file);
 
-		if (code || (code = take_stretch(file, file->pages)))
+		if (code || (code = take_extent(file, file->pages)))
 			return code;
-		file->pages = MIN(file->pages * 2, TRACE_STRETCH_PAGES);
+		file->pages = MIN(file->pages * 2, TRACE_EXTENT_PAGES);
 	}
 	memcpy(file->buffer + file->buffered, event, bytes);
 	*offset = file->next;
@@ -184,6 +184,6 @@ void trace_file_close(struct trace_file *file)
 {
 	if (file->fd < 0)
 		return;
-	take_stretch(file, 0); /* restores the closing brackets, if a killed rank has lost them */
+	take_extent(file, 0); /* restores the closing brackets, if a killed rank has lost them */
 	close(file->fd);
 }

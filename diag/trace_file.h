@@ -1,7 +1,7 @@
 /* A file of Chrome trace JSON that all ranks of a job write concurrently. It is valid JSON between
  * any two writes, so nothing has to be merged or repaired if a rank dies.
  *
- * Under a lock on the file, a rank reserves a stretch by moving the closing brackets further back
+ * Under a lock on the file, a rank reserves an extent by moving the closing brackets further back
  * and filling the gap with spaces. It then writes its events over those spaces. */
 #ifndef DIAG_TRACE_FILE_H
 #define DIAG_TRACE_FILE_H
@@ -11,17 +11,17 @@
 #include <sys/types.h>
 
 enum {
-	TRACE_PAGE = 4096,       /* bytes in the longest event */
-	TRACE_STRETCH_PAGES = 64 /* the file is locked once for about a thousand operations */
+	TRACE_PAGE = 4096,      /* bytes in the longest event */
+	TRACE_EXTENT_PAGES = 64 /* the file is locked once for about a thousand operations */
 };
 
 struct trace_file {
 	int fd;
-	off_t next, end; /* what is left of this rank's stretch */
-	size_t pages;    /* the size of its next stretch */
+	off_t next, end; /* what is left of this rank's extent */
+	size_t pages;    /* the size of its next extent */
 	bool locked_out; /* the last wait for the lock timed out */
 	size_t buffered; /* bytes before `next` that are only in `buffer` so far */
-	char buffer[TRACE_STRETCH_PAGES * TRACE_PAGE];
+	char buffer[TRACE_EXTENT_PAGES * TRACE_PAGE];
 };
 
 /* Creates the directory and its parents, and checks that it is writable. Like the functions below,

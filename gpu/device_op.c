@@ -96,8 +96,8 @@ static void on_fence(struct task *task)
 	release_if_free(work);
 }
 
-static void add_fence(struct device_op *work, struct event event, struct stream stream,
-		      struct waiter *waiter)
+void device_op_await(struct device_op *work, struct event event, struct stream stream,
+		     struct waiter *waiter)
 {
 	struct op_fence *fence = pool_take(&work->op->future.runtime->pool, sizeof(*fence));
 	struct error error;
@@ -122,14 +122,9 @@ void device_op_fence(struct device_op *work, struct stream stream, struct waiter
 	struct error error;
 
 	if (event_record(&event, stream, &error))
-		add_fence(work, event, stream, waiter);
+		device_op_await(work, event, stream, waiter);
 	else
 		fail_and_drain(work, stream, &error);
-}
-
-void device_op_await(struct device_op *work, struct event event, struct waiter *waiter)
-{
-	add_fence(work, event, (struct stream){0}, waiter);
 }
 
 void device_op_drop_hold(struct device_op *work)

@@ -48,7 +48,7 @@ struct op_fence {
 	struct list in_op;
 	struct device_op *work;
 	struct waiter *waiter;
-	/* No handle for a user's stream, whose fence does not keep the buffers. */
+	/* It has no handle for a user's stream, whose fence does not keep the buffers in use. */
 	struct stream stream;
 };
 
@@ -97,8 +97,10 @@ bool device_op_wait_ready(struct device_op *work, struct stream stream);
 /* Makes both `waiter` and the future wait for the work enqueued so far on one of Tutti's
  * streams. */
 void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter);
-/* Makes `waiter`, but not the future, wait for `event`. Takes ownership of the event. */
-void device_op_await(struct device_op *work, struct event event, struct waiter *waiter);
+/* Makes `waiter` wait for `event`, and takes ownership of the event. The future waits too if the
+ * event was recorded in one of Tutti's streams. For a user's stream, `stream` is all zero. */
+void device_op_await(struct device_op *work, struct event event, struct stream stream,
+		     struct waiter *waiter);
 
 void device_op_wake(struct device_op *work);
 /* For polling a condition that has no notification. `delay` is in nanoseconds. */
@@ -111,7 +113,7 @@ void device_op_drop_hold(struct device_op *work);
 /* Attaches a new device_op to `op`. Returns NULL, with the thread's last error set, on failure. */
 struct device_op *device_op_new(struct op *op, struct device_world *world);
 
-/* The `release` of coll/backend.h. */
+/* Implements `release` of coll/backend.h. */
 void device_op_end(struct op *op, tutti_status status, const char *message);
 
 #endif

@@ -6,10 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-struct tutti_call {
-	struct worker *worker;
-};
-
 static const tutti_function *find(const tutti_function *functions, size_t n, const char *name)
 {
 	for (size_t i = 0; i < n; i++)
@@ -68,15 +64,10 @@ void call_run(struct worker *worker)
 		error->status = status;
 }
 
-static tutti_status no_call(void)
-{
-	return error_set(error_last(), TUTTI_INVALID, "call is NULL");
-}
-
 tutti_status tutti_call_return(tutti_call *call, const void *result, size_t bytes)
 {
 	if (!call)
-		return no_call();
+		return error_set(error_last(), TUTTI_INVALID, "call is NULL");
 
 	struct worker *worker = call->worker;
 	if (!result && bytes > 0)
@@ -103,20 +94,10 @@ tutti_status tutti_call_return(tutti_call *call, const void *result, size_t byte
 tutti_status tutti_call_fail(tutti_call *call, tutti_status status, const char *message)
 {
 	if (!call)
-		return no_call();
+		return error_set(error_last(), TUTTI_INVALID, "call is NULL");
 	if (status == TUTTI_OK || !status_is_final(status))
 		return error_set(&call->worker->error, TUTTI_INVALID,
 				 "tutti_call_fail: status is %d, which is no failure", (int)status);
 	return error_set(&call->worker->error, status, "%s",
 			 message ? message : tutti_status_name(status));
-}
-
-void *tutti_call_buffer(tutti_call *call, tutti_handle buffer, size_t *bytes)
-{
-	size_t size = 0;
-	void *memory = call ? buffer_find(&call->worker->buffers, buffer, &size) : NULL;
-
-	if (bytes)
-		*bytes = size;
-	return memory;
 }

@@ -51,12 +51,11 @@ tutti_future *command_deliver(struct command *command, const void *result, const
 	return copy;
 }
 
-static void conclude(struct command *command, tutti_status status, const char *text)
+static void complete(struct command *command, tutti_status status, const char *text)
 {
 	if (has_failed(command->outcome))
 		return;
-	if (tutti_complete(command->outcome, status, text) == TUTTI_OK && status != TUTTI_OK &&
-	    command->delivery)
+	if (tutti_complete(command->outcome, status, text) == TUTTI_OK && status != TUTTI_OK)
 		tutti_abort(command->delivery);
 }
 
@@ -81,7 +80,7 @@ void command_answer(struct command *command, int worker, tutti_status status, co
 		error_set(&command->error, status, "%s on worker %d: %s", command->label, worker,
 			  text);
 	if (--command->unanswered == 0)
-		conclude(command, command->error.status, command->error.text);
+		complete(command, command->error.status, command->error.text);
 	command_free_if_unused(command);
 }
 
@@ -98,7 +97,7 @@ static void time_out(struct command *command)
 		error_append(&error, "%s %d", separator, command->replies[i].worker);
 		separator = ",";
 	}
-	conclude(command, error.status, error.text);
+	complete(command, error.status, error.text);
 }
 
 /* Runs when the `outcome` promise is done or the timeout has passed. */
@@ -110,12 +109,11 @@ static void on_ended(tutti_future *ended, void *arg)
 	master_resume(master);
 	if (tutti_test(command->outcome) == TUTTI_PENDING) {
 		if (has_failed(ended))
-			conclude(command, tutti_test(ended), tutti_future_error(ended));
+			complete(command, tutti_test(ended), tutti_future_error(ended));
 		else
 			time_out(command);
 	}
-	if (command->timer)
-		tutti_abort(command->timer);
+	tutti_abort(command->timer);
 	if (command->spec.verb == VERB_SHUTDOWN)
 		tutti_abort(master->lifetime);
 	command->watched = false;
@@ -136,7 +134,7 @@ static bool watch(struct command *command)
 		ended = tutti_retain(command->outcome);
 	}
 	command->watched = !has_failed(ended) && master_watch(master, ended, on_ended, command);
-	if (!command->watched && command->timer)
+	if (!command->watched)
 		tutti_abort(command->timer);
 	tutti_release(ended);
 	return command->watched;

@@ -21,8 +21,7 @@ struct tutti_master {
 	tutti_future *lifetime;           /* a promise, which shutdown or tutti_finalize aborts */
 	uint64_t deliveries, collectives; /* counters */
 	int size;
-	struct worker_proxy
-		*proxies; /* by rank, in the same allocation; the master's own is unused */
+	struct worker_proxy *proxies; /* by rank; the master's own is unused */
 };
 
 void master_lock(tutti_master *master);

@@ -52,11 +52,6 @@ static bool is_worker(const tutti_master *master, int rank)
 	return master && rank >= 0 && rank < master->size && rank != tutti_rank(master->control);
 }
 
-static bool is_handle(const tutti_master *master, tutti_handle handle)
-{
-	return handle != 0 && is_worker(master, handle_worker(handle));
-}
-
 static void require_worker(struct command_builder *builder, int worker)
 {
 	require(builder, is_worker(builder->master, worker),
@@ -65,7 +60,7 @@ static void require_worker(struct command_builder *builder, int worker)
 
 static void require_handle(struct command_builder *builder, tutti_handle buffer)
 {
-	require(builder, is_handle(builder->master, buffer),
+	require(builder, buffer && is_worker(builder->master, handle_worker(buffer)),
 		"buffer is %#" PRIx64 ", which is no handle from tutti_master_create", buffer);
 }
 
@@ -133,19 +128,17 @@ static void post(struct command *command, struct list *requests)
 	bool collective = command->spec.verb == VERB_COLLECTIVE;
 	uint64_t epoch = collective ? command->master->collectives++ / EPOCH_COLLECTIVES : 0;
 
-	command->unanswered = 1; /* keeps an early reply from completing the command */
-	for (struct expected_reply *expected = command->replies; !list_empty(requests);
-	     expected++) {
+	/* The extra one keeps an early reply from completing the command. */
+	command->unanswered = command->reply_count + 1;
+	for (size_t i = 0; i < command->reply_count; i++) {
 		struct outgoing_request *outgoing =
 			OWNER(list_pop(requests), struct outgoing_request, link);
 
-		command->unanswered++;
-		command->reply_count++;
-		expected->command = command;
-		expected->worker = outgoing->proxy->worker;
+		command->replies[i].command = command;
+		command->replies[i].worker = outgoing->proxy->worker;
 		if (collective)
 			outgoing->request.offset = epoch;
-		proxy_post(outgoing->proxy, outgoing, expected);
+		proxy_post(outgoing->proxy, outgoing, &command->replies[i]);
 	}
 	command_answer(command, TUTTI_NO_RANK, TUTTI_OK, "");
 }
@@ -162,10 +155,8 @@ static tutti_future *start(struct command *command, struct list *requests)
 		post(command, requests);
 		return future;
 	}
-	if (command->outcome)
-		tutti_abort(command->outcome);
-	if (command->delivery)
-		tutti_abort(command->delivery);
+	tutti_abort(command->outcome);
+	tutti_abort(command->delivery);
 	command_free_if_unused(command);
 	return future;
 }
@@ -186,6 +177,7 @@ static tutti_future *submit(struct command_builder *builder)
 	} else {
 		command->master = master;
 		command->spec = builder->spec;
+		command->reply_count = builder->count;
 		command->timeout_ms = builder->options.timeout_ms;
 		(void)snprintf(command->label, sizeof(command->label), name ? "%s '%s'" : "%s",
 			       what, name);
@@ -297,7 +289,7 @@ static void find_workers(struct command_builder *builder, const tutti_member *me
 		tutti_handle in = members[i].in, out = members[i].out;
 
 		workers[i] = handle_worker(in ? in : out);
-		require(builder, is_handle(builder->master, in ? in : out),
+		require(builder, (in || out) && is_worker(builder->master, workers[i]),
 			"members[%zu] has no handle from tutti_master_create", i);
 		if (!require(builder, !out || handle_worker(out) == workers[i],
 			     "members[%zu] has its in and out on different workers", i))
@@ -375,7 +367,7 @@ tutti_future *tutti_master_shutdown(tutti_master *master, const tutti_options *o
 	/* From here on a callback may free the master. */
 	tutti_future *lifetime = tutti_retain(master->lifetime);
 	tutti_future *future = submit(&builder);
-	if (*tutti_future_error(future))
+	if (has_failed(future))
 		tutti_abort(lifetime);
 	tutti_release(lifetime);
 	return future;
@@ -396,8 +388,14 @@ static void on_lifetime_ended(tutti_future *lifetime, void *arg)
 
 static tutti_status open_master(tutti_master *master, tutti_group *group, struct error *error)
 {
-	for (int rank = 0; rank < master->size; rank++)
-		proxy_init(&master->proxies[rank], master, rank);
+	for (int rank = 0; rank < master->size; rank++) {
+		struct worker_proxy *proxy = &master->proxies[rank];
+
+		proxy->master = master;
+		proxy->worker = rank;
+		list_init(&proxy->requests);
+		list_init(&proxy->replies);
+	}
 	if (protocol_join(group, &master->control, error) != TUTTI_OK)
 		return error->status;
 

@@ -7,14 +7,14 @@
 const struct collective_shape *collective_shape(uint32_t kind)
 {
 	static const struct collective_shape shapes[] = {
-		[TUTTI_KIND_ALLREDUCE] = {ONE_BLOCK, ONE_BLOCK, false, false, true},
-		[TUTTI_KIND_REDUCE] = {ONE_BLOCK, ONE_BLOCK, false, true, true},
-		[TUTTI_KIND_BROADCAST] = {ONE_BLOCK, ONE_BLOCK, true, false, false},
-		[TUTTI_KIND_ALLGATHER] = {ONE_BLOCK, ALL_BLOCKS, false, false, false},
-		[TUTTI_KIND_GATHER] = {ONE_BLOCK, ALL_BLOCKS, false, true, false},
-		[TUTTI_KIND_SCATTER] = {ALL_BLOCKS, ONE_BLOCK, true, false, false},
-		[TUTTI_KIND_REDUCE_SCATTER] = {ALL_BLOCKS, ONE_BLOCK, false, false, true},
-		[TUTTI_KIND_ALLTOALL] = {ALL_BLOCKS, ALL_BLOCKS, false, false, false},
+		[TUTTI_KIND_ALLREDUCE] = {.reduces = true},
+		[TUTTI_KIND_REDUCE] = {.out_at_root = true, .reduces = true},
+		[TUTTI_KIND_BROADCAST] = {.in_at_root = true},
+		[TUTTI_KIND_ALLGATHER] = {.out_cut = true},
+		[TUTTI_KIND_GATHER] = {.out_cut = true, .out_at_root = true},
+		[TUTTI_KIND_SCATTER] = {.in_cut = true, .in_at_root = true},
+		[TUTTI_KIND_REDUCE_SCATTER] = {.in_cut = true, .reduces = true},
+		[TUTTI_KIND_ALLTOALL] = {.in_cut = true, .out_cut = true},
 	};
 
 	return kind >= TUTTI_KIND_ALLREDUCE && kind < LENGTH(shapes) ? &shapes[kind] : NULL;

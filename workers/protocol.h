@@ -50,19 +50,13 @@ struct worker_request {
 struct worker_reply {
 	uint64_t payload; /* bytes */
 	uint32_t status;
-	/* Nonzero: not a reply, but notice that the worker has stopped. */
+	/* If this is set, the worker has stopped, and `status` and `text` say why. */
 	uint32_t leaving;
 	char text[ERROR_TEXT_SIZE]; /* only the used part is sent */
 };
 
-/* How many blocks of `count` elements a member's buffer holds. */
-enum blocks_used {
-	ONE_BLOCK,
-	ALL_BLOCKS
-};
-
 struct collective_shape {
-	enum blocks_used in, out;
+	bool in_cut, out_cut; /* the buffer has a block of `count` elements for each member */
 	bool in_at_root, out_at_root; /* the other members do not use that buffer */
 	bool reduces;
 };

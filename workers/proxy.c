@@ -2,17 +2,10 @@
  * reply has three steps: receive the header, receive the payload, and deliver it to the user. */
 #include "workers/proxy.h"
 
+#include "runtime/base/coroutine.h"
 #include "runtime/base/memory.h"
 
 static const char no_memory[] = "the master has no memory left to talk to it";
-
-void proxy_init(struct worker_proxy *proxy, tutti_master *master, int worker)
-{
-	proxy->master = master;
-	proxy->worker = worker;
-	list_init(&proxy->requests);
-	list_init(&proxy->replies);
-}
 
 static bool is_open(const struct worker_proxy *proxy)
 {
@@ -60,15 +53,19 @@ void proxy_hang_up(struct worker_proxy *proxy, tutti_status status, const char *
 				 TAG_HANG_UP, NULL));
 }
 
-static void hang_up_if_failed(struct worker_proxy *proxy, tutti_future *future)
+/* Returns whether the proxy is still open. */
+static bool hang_up_if_failed(struct worker_proxy *proxy, tutti_future *future)
 {
 	tutti_status status = tutti_test(future);
 
 	if (status != TUTTI_OK)
 		proxy_hang_up(proxy, status, tutti_future_error(future));
+	return is_open(proxy);
 }
 
 /* Replies. */
+
+static co_result take_replies(struct worker_proxy *proxy, tutti_future *done);
 
 static void on_step(tutti_future *step, void *arg)
 {
@@ -76,88 +73,33 @@ static void on_step(tutti_future *step, void *arg)
 	tutti_master *master = proxy->master;
 
 	master_resume(master);
+	proxy->step = NULL;
 	if (is_open(proxy))
-		proxy->after_step(proxy);
-	if (proxy->step == step)
-		proxy->step = NULL;
-	if (!is_open(proxy) && !proxy->step)
+		take_replies(proxy, step);
+	else
 		drop_payload(proxy);
 	tutti_release(step);
 	master_unlock(master);
 }
 
-static void take_step(struct worker_proxy *proxy, tutti_future *step,
-		      void (*after_step)(struct worker_proxy *proxy))
+/* Resumes take_replies when `step` is done, unless the proxy has been closed by then. */
+static void await_step(struct worker_proxy *proxy, tutti_future *step)
 {
 	if (master_watch(proxy->master, step, on_step, proxy)) {
 		proxy->step = step;
-		proxy->after_step = after_step;
 		return;
 	}
 	tutti_release(step);
 	proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
 }
 
-static void after_header(struct worker_proxy *proxy);
-
-/* The receive is posted only while a reply is due, so an idle master has no pending operation. */
-static void await_header(struct worker_proxy *proxy)
+static void receive(struct worker_proxy *proxy, uint64_t tag, void *memory, size_t bytes)
 {
-	take_step(proxy,
-		  tutti_recv(proxy->master->control, &proxy->reply, sizeof(proxy->reply) - 1,
-			     TUTTI_U8, proxy->worker, TAG_HEADER, NULL),
-		  after_header);
-}
-
-static void finish(struct worker_proxy *proxy, tutti_status status, const char *text)
-{
-	bool last = oldest(proxy)->spec.verb == VERB_SHUTDOWN;
-
-	drop_payload(proxy);
-	answer_oldest(proxy, status, text);
-	if (last)
-		proxy_close(proxy, TUTTI_ABORTED, "it was shut down");
-	else if (!list_empty(&proxy->replies))
-		await_header(proxy);
-}
-
-static void after_delivery(struct worker_proxy *proxy)
-{
-	finish(proxy, tutti_test(proxy->step), tutti_future_error(proxy->step));
-}
-
-static void deliver(struct worker_proxy *proxy)
-{
-	tutti_future *copy = command_deliver(oldest(proxy), proxy->payload, &proxy->reply.payload);
-
-	if (copy)
-		take_step(proxy, copy, after_delivery);
+	if (memory)
+		await_step(proxy, tutti_recv(proxy->master->control, memory, bytes, TUTTI_U8,
+					     proxy->worker, tag, NULL));
 	else
-		finish(proxy, TUTTI_OK, "");
-}
-
-static void after_payload(struct worker_proxy *proxy)
-{
-	hang_up_if_failed(proxy, proxy->step);
-	if (!is_open(proxy))
-		return;
-	if (tutti_future_count(proxy->step) == proxy->reply.payload)
-		deliver(proxy);
-	else
-		proxy_hang_up(proxy, TUTTI_MISMATCH, "its result is shorter than it said");
-}
-
-static void await_payload(struct worker_proxy *proxy)
-{
-	proxy->payload = memory_alloc(proxy->reply.payload);
-	if (!proxy->payload) {
 		proxy_hang_up(proxy, TUTTI_NO_MEMORY, no_memory);
-		return;
-	}
-	take_step(proxy,
-		  tutti_recv(proxy->master->control, proxy->payload, proxy->reply.payload, TUTTI_U8,
-			     proxy->worker, TAG_PAYLOAD, NULL),
-		  after_payload);
 }
 
 static bool reply_fits(const struct worker_reply *reply, size_t bytes,
@@ -173,25 +115,64 @@ static bool reply_fits(const struct worker_reply *reply, size_t bytes,
 				       : reply->payload <= spec->capacity;
 }
 
-static void after_header(struct worker_proxy *proxy)
+/* Returns whether the proxy is still open. */
+static bool check_header(struct worker_proxy *proxy, size_t bytes)
 {
 	struct worker_reply *reply = &proxy->reply;
-	size_t bytes = tutti_future_count(proxy->step);
 
-	hang_up_if_failed(proxy, proxy->step);
-	if (!is_open(proxy))
-		return;
 	((char *)reply)[bytes] = '\0';
 	if (!reply_fits(reply, bytes, &oldest(proxy)->spec))
 		proxy_hang_up(proxy, TUTTI_MISMATCH, "its reply does not fit the command");
 	else if (reply->leaving)
 		proxy_close(proxy, reply->status, reply->text);
-	else if (reply->status != TUTTI_OK)
-		finish(proxy, reply->status, reply->text);
-	else if (reply->payload > 0)
-		await_payload(proxy);
-	else
-		deliver(proxy);
+	return is_open(proxy);
+}
+
+static void finish(struct worker_proxy *proxy, tutti_status status, const char *text)
+{
+	bool last = oldest(proxy)->spec.verb == VERB_SHUTDOWN;
+
+	drop_payload(proxy);
+	answer_oldest(proxy, status, text);
+	if (last)
+		proxy_close(proxy, TUTTI_ABORTED, "it was shut down");
+}
+
+/* A coroutine, which runs only while a reply is due, so an idle master has no pending operation.
+ * `done` is the step that has resumed it. */
+static co_result take_replies(struct worker_proxy *proxy, tutti_future *done)
+{
+	struct worker_reply *reply = &proxy->reply;
+	tutti_future *copy;
+
+	CO_BEGIN(proxy);
+	while (!list_empty(&proxy->replies)) {
+		receive(proxy, TAG_HEADER, reply, sizeof(*reply) - 1);
+		CO_PAUSE(proxy);
+		if (!hang_up_if_failed(proxy, done) ||
+		    !check_header(proxy, tutti_future_count(done)))
+			break;
+		if (reply->payload > 0) {
+			proxy->payload = memory_alloc(reply->payload);
+			receive(proxy, TAG_PAYLOAD, proxy->payload, reply->payload);
+			CO_PAUSE(proxy);
+			if (hang_up_if_failed(proxy, done) &&
+			    tutti_future_count(done) != reply->payload)
+				proxy_hang_up(proxy, TUTTI_MISMATCH,
+					      "its result is shorter than it said");
+			if (!is_open(proxy))
+				break;
+		}
+		if (reply->status != TUTTI_OK ||
+		    !(copy = command_deliver(oldest(proxy), proxy->payload, &reply->payload))) {
+			finish(proxy, reply->status, reply->text);
+			continue;
+		}
+		await_step(proxy, copy);
+		CO_PAUSE(proxy);
+		finish(proxy, tutti_test(done), tutti_future_error(done));
+	}
+	CO_END(proxy);
 }
 
 /* Requests. */
@@ -239,8 +220,8 @@ void proxy_post(struct worker_proxy *proxy, struct outgoing_request *outgoing,
 	}
 	/* If the send has failed already, hang up now. Otherwise the reply to the next request
 	 * would be matched with this one. */
-	if (*tutti_future_error(outgoing->send) && tutti_test(outgoing->send) != TUTTI_PEER_LOST)
+	if (has_failed(outgoing->send) && tutti_test(outgoing->send) != TUTTI_PEER_LOST)
 		hang_up_if_failed(proxy, outgoing->send);
 	else if (idle)
-		await_header(proxy);
+		take_replies(proxy, NULL);
 }

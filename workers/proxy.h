@@ -18,15 +18,13 @@ struct worker_proxy {
 	tutti_master *master;
 	int worker;
 	struct list requests, replies; /* oldest first */
-	/* The receive or delivery in progress for the oldest reply. */
-	tutti_future *step;
-	void (*after_step)(struct worker_proxy *proxy);
+	int line;                      /* of the coroutine that takes the replies */
+	tutti_future *step; /* the receive or delivery in progress for the oldest reply */
 	struct worker_reply reply;
 	void *payload;
 	struct error failure; /* why the proxy is closed; TUTTI_OK while it is open */
 };
 
-void proxy_init(struct worker_proxy *proxy, tutti_master *master, int worker);
 /* Sends the request and takes ownership of it. command_answer is called exactly once for
  * `expected`, possibly during this call. */
 void proxy_post(struct worker_proxy *proxy, struct outgoing_request *outgoing,

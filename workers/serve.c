@@ -24,7 +24,7 @@ static bool receive(struct worker *worker, uint64_t tag, void *memory, size_t by
 	return arrived && (whole || refuse_request(worker));
 }
 
-static bool request_is_sound(const struct worker_request *request, int ranks)
+static bool request_is_valid(const struct worker_request *request, int ranks)
 {
 	if (request->verb >= VERBS || request->payload > TUTTI_COMMAND_MAX ||
 	    request->name[TUTTI_NAME_MAX] != '\0')
@@ -43,8 +43,8 @@ static bool receive_payload(struct worker *worker)
 	void *memory = NULL;
 
 	if (request->verb == VERB_WRITE)
-		memory = buffer_range(&worker->buffers, request->buffer, "buffer", request->offset,
-				      request->payload, &worker->error);
+		memory = buffer_range(worker, request->buffer, "buffer", request->offset,
+				      request->payload);
 	if (!memory)
 		memory = worker->payload = memory_alloc(request->payload);
 	if (!memory) {
@@ -59,7 +59,7 @@ static bool receive_request(struct worker *worker)
 {
 	if (!receive(worker, TAG_HEADER, &worker->request, sizeof(worker->request)))
 		return false;
-	if (!request_is_sound(&worker->request, tutti_size(worker->control)))
+	if (!request_is_valid(&worker->request, tutti_size(worker->control)))
 		return refuse_request(worker);
 	return receive_payload(worker);
 }
@@ -70,14 +70,14 @@ static void run(struct worker *worker)
 
 	switch (request->verb) {
 	case VERB_CREATE:
-		buffer_create(&worker->buffers, request->buffer, request->size, &worker->error);
+		buffer_create(worker, request->buffer, request->size);
 		break;
 	case VERB_FREE:
-		buffer_free(&worker->buffers, request->buffer, &worker->error);
+		buffer_free(worker, request->buffer);
 		break;
 	case VERB_READ:
-		worker->result = buffer_range(&worker->buffers, request->buffer, "buffer",
-					      request->offset, request->size, &worker->error);
+		worker->result = buffer_range(worker, request->buffer, "buffer", request->offset,
+					      request->size);
 		worker->result_bytes = request->size;
 		break;
 	case VERB_CALL:
@@ -91,36 +91,24 @@ static void run(struct worker *worker)
 	}
 }
 
-/* Fills in a reply's status and text, and returns the bytes to send. */
-static size_t describe(struct worker_reply *reply, const struct error *error)
-{
-	size_t length = error->status == TUTTI_OK ? 0 : strlen(error->text);
-
-	reply->status = error->status;
-	memcpy(reply->text, error->text, length);
-	return offsetof(struct worker_reply, text) + length;
-}
-
+/* Sends the reply to the current request or, after a fatal error, the reason why none will come. */
 static void send_reply(struct worker *worker)
 {
-	struct worker_reply reply = {.payload = worker->error.status ? 0 : worker->result_bytes};
-	size_t bytes = describe(&reply, &worker->error);
+	const struct error *error = is_serving(worker) ? &worker->error : &worker->fatal;
+	struct worker_reply reply = {.payload = error->status ? 0 : worker->result_bytes,
+				     .status = error->status,
+				     .leaving = !is_serving(worker)};
+	size_t length = error->status ? strlen(error->text) : 0;
 
-	worker_await(worker,
-		     protocol_send(worker->control, worker->master, &reply, bytes, worker->result,
-				   reply.payload),
-		     &worker->fatal);
-}
+	memcpy(reply.text, error->text, length);
 
-/* Tells the master, unless it has hung up, why no more replies will come. */
-static void report_exit(struct worker *worker)
-{
-	struct worker_reply reply = {.leaving = 1};
-	size_t bytes = describe(&reply, &worker->fatal);
-
-	if (!worker->hung_up)
-		tutti_await(tutti_send(worker->control, &reply, bytes, TUTTI_U8, worker->master,
-				       TAG_HEADER, NULL));
+	tutti_future *send = protocol_send(worker->control, worker->master, &reply,
+					   offsetof(struct worker_reply, text) + length,
+					   worker->result, reply.payload);
+	if (reply.leaving)
+		tutti_await(send);
+	else
+		worker_await(worker, send, &worker->fatal);
 }
 
 static void serve_one(struct worker *worker)
@@ -143,10 +131,10 @@ static void serve(struct worker *worker)
 	do
 		serve_one(worker);
 	while (is_serving(worker) && worker->request.verb != VERB_SHUTDOWN);
-	if (!is_serving(worker))
-		report_exit(worker);
+	if (!is_serving(worker) && !worker->hung_up)
+		send_reply(worker);
 	teams_release(worker);
-	buffer_free_all(&worker->buffers);
+	buffer_free_all(worker);
 	tutti_group_release(worker->control);
 }
 

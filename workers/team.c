@@ -64,7 +64,7 @@ static char *find_operand(struct worker *worker, tutti_handle handle, const char
 
 	if (__builtin_mul_overflow(blocks, block, &bytes))
 		bytes = SIZE_MAX;
-	return buffer_range(&worker->buffers, handle, name, 0, bytes, &worker->error);
+	return buffer_range(worker, handle, name, 0, bytes);
 }
 
 static struct operands find_operands(struct worker *worker, const tutti_group *team)
@@ -76,15 +76,15 @@ static struct operands find_operands(struct worker *worker, const tutti_group *t
 	struct operands found = {.block = request->size * tutti_type_size(request->type)};
 
 	if (root || !shape->in_at_root)
-		found.in = find_operand(worker, request->in, "in",
-					shape->in == ALL_BLOCKS ? size : 1, found.block);
+		found.in = find_operand(worker, request->in, "in", shape->in_cut ? size : 1,
+					found.block);
 	if (root || !shape->out_at_root)
-		found.out = find_operand(worker, request->buffer, "out",
-					 shape->out == ALL_BLOCKS ? size : 1, found.block);
+		found.out = find_operand(worker, request->buffer, "out", shape->out_cut ? size : 1,
+					 found.block);
 
 	/* In place, the smaller buffer is this member's block of the larger. */
-	if (found.in && found.in == found.out && shape->in != shape->out)
-		*(shape->in == ONE_BLOCK ? &found.in : &found.out) += rank * found.block;
+	if (found.in && found.in == found.out && shape->in_cut != shape->out_cut)
+		*(shape->out_cut ? &found.in : &found.out) += rank * found.block;
 	return found;
 }
 

@@ -11,42 +11,46 @@ struct worker_buffer {
 	_Alignas(max_align_t) char memory[];
 };
 
-char *buffer_find(const struct table *buffers, tutti_handle handle, size_t *bytes)
+void *tutti_call_buffer(tutti_call *call, tutti_handle buffer, size_t *bytes)
 {
-	struct worker_buffer *buffer = (struct worker_buffer *)table_find(buffers, handle, 0);
+	struct worker_buffer *found =
+		call ? (struct worker_buffer *)table_find(&call->worker->buffers, buffer, 0) : NULL;
 
-	*bytes = buffer ? buffer->bytes : 0;
-	return buffer ? buffer->memory : NULL;
+	if (bytes)
+		*bytes = found ? found->bytes : 0;
+	return found ? found->memory : NULL;
 }
 
-char *buffer_range(const struct table *buffers, tutti_handle handle, const char *name,
-		   size_t offset, size_t bytes, struct error *error)
+char *buffer_range(struct worker *worker, tutti_handle handle, const char *name, size_t offset,
+		   size_t bytes)
 {
 	size_t size;
-	char *memory = buffer_find(buffers, handle, &size);
+	char *memory = tutti_call_buffer(&(tutti_call){worker}, handle, &size);
 
 	if (memory && offset <= size && bytes <= size - offset)
 		return memory + offset;
 	if (memory)
-		error_set(error, TUTTI_INVALID, "%s has %zu bytes, too few for %zu at offset %zu",
-			  name, size, bytes, offset);
+		error_set(&worker->error, TUTTI_INVALID,
+			  "%s has %zu bytes, too few for %zu at offset %zu", name, size, bytes,
+			  offset);
 	else
-		error_set(error, TUTTI_INVALID,
+		error_set(&worker->error, TUTTI_INVALID,
 			  "%s is %#" PRIx64 ", which was freed or never created", name, handle);
 	return NULL;
 }
 
-void buffer_create(struct table *buffers, tutti_handle handle, size_t bytes, struct error *error)
+void buffer_create(struct worker *worker, tutti_handle handle, size_t bytes)
 {
 	struct worker_buffer *buffer =
 		bytes <= BUFFER_MAX ? memory_zalloc(1, sizeof(*buffer) + bytes) : NULL;
 
 	if (!buffer) {
-		error_set(error, TUTTI_NO_MEMORY, "no memory for a buffer of %zu bytes", bytes);
+		error_set(&worker->error, TUTTI_NO_MEMORY, "no memory for a buffer of %zu bytes",
+			  bytes);
 		return;
 	}
 	buffer->bytes = bytes;
-	table_add(buffers, &buffer->entry, handle, 0);
+	table_add(&worker->buffers, &buffer->entry, handle, 0);
 }
 
 static void remove_buffer(struct table_entry *entry, void *buffers)
@@ -55,22 +59,21 @@ static void remove_buffer(struct table_entry *entry, void *buffers)
 	memory_free(entry);
 }
 
-void buffer_free(struct table *buffers, tutti_handle handle, struct error *error)
+void buffer_free(struct worker *worker, tutti_handle handle)
 {
-	if (buffer_range(buffers, handle, "buffer", 0, 0, error))
-		remove_buffer(table_find(buffers, handle, 0), buffers);
+	if (buffer_range(worker, handle, "buffer", 0, 0))
+		remove_buffer(table_find(&worker->buffers, handle, 0), &worker->buffers);
 }
 
-void buffer_free_all(struct table *buffers)
+void buffer_free_all(struct worker *worker)
 {
-	table_visit(buffers, remove_buffer, buffers);
-	table_free(buffers);
+	table_visit(&worker->buffers, remove_buffer, &worker->buffers);
+	table_free(&worker->buffers);
 }
 
-/* Waits until `work` is done, and aborts it if the master is lost or hangs up. The receive that
- * watches the master is pending only in here, so a user's function sees no operations but its
- * own. */
-static void wait_watching_master(struct worker *worker, tutti_future *work)
+/* The receive that watches the master is pending only in here, so a user's function sees no
+ * operations but its own. */
+bool worker_await(struct worker *worker, tutti_future *work, struct error *error)
 {
 	tutti_future *watch =
 		tutti_recv(worker->control, NULL, 0, TUTTI_U8, worker->master, TAG_HANG_UP, NULL);
@@ -87,13 +90,7 @@ static void wait_watching_master(struct worker *worker, tutti_future *work)
 		worker->hung_up = true;
 		error_set(&worker->fatal, TUTTI_ABORTED, "the master gave up on this worker");
 	}
-}
-
-bool worker_await(struct worker *worker, tutti_future *work, struct error *error)
-{
-	wait_watching_master(worker, work);
-
-	tutti_status status = tutti_await(work);
+	status = tutti_await(work);
 	if (status != TUTTI_OK && is_serving(worker))
 		error_set(error, status, "%s", tutti_last_error());
 	return status == TUTTI_OK && is_serving(worker);

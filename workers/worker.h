@@ -6,6 +6,10 @@
 #include "runtime/base/table.h"
 #include "workers/protocol.h"
 
+struct tutti_call {
+	struct worker *worker;
+};
+
 struct worker {
 	tutti_group *control;
 	int master;
@@ -36,13 +40,12 @@ static inline bool is_serving(const struct worker *worker)
  * the master is lost or hangs up first, it aborts `work` and sets `fatal`. */
 bool worker_await(struct worker *worker, tutti_future *work, struct error *error);
 
-void buffer_create(struct table *buffers, tutti_handle handle, size_t bytes, struct error *error);
-void buffer_free(struct table *buffers, tutti_handle handle, struct error *error);
-/* Returns the buffer's memory and sets *bytes, or returns NULL. */
-char *buffer_find(const struct table *buffers, tutti_handle handle, size_t *bytes);
+/* These put a failure in worker->error. */
+void buffer_create(struct worker *worker, tutti_handle handle, size_t bytes);
+void buffer_free(struct worker *worker, tutti_handle handle);
 /* Returns a range of a buffer, or NULL with an error that refers to the buffer as `name`. */
-char *buffer_range(const struct table *buffers, tutti_handle handle, const char *name,
-		   size_t offset, size_t bytes, struct error *error);
-void buffer_free_all(struct table *buffers);
+char *buffer_range(struct worker *worker, tutti_handle handle, const char *name, size_t offset,
+		   size_t bytes);
+void buffer_free_all(struct worker *worker);
 
 #endif

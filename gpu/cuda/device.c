@@ -335,9 +335,7 @@ tutti_status tutti_device_synchronize(void)
 	struct error *error = error_last();
 	struct device *device = device_find(TUTTI_CURRENT_DEVICE, error);
 
-	return status_of(device && device_enter(device, error) &&
-			 device_leave_with(cuda_succeeded(cuda.cuCtxSynchronize(),
-							  "cuCtxSynchronize", error)));
+	return status_of(device && CUDA_ON(device, error, cuCtxSynchronize, ));
 }
 
 tutti_status tutti_stream_get(void **handle)

@@ -1,5 +1,5 @@
 /* Creates a group's communicator, as part of the negotiation of the first operation that needs one.
- * Until the last exchange, any rank may still concede, and then all ranks fall back to staging. */
+ * Until the last exchange, any rank may still decline, and then all ranks fall back to staging. */
 #include "gpu/nccl/launch_state.h"
 
 #include <stdlib.h>
@@ -44,7 +44,7 @@ static void remember_unusable(struct nccl_launch *launch)
 }
 
 /* Whether the communicator's job has succeeded. If it has failed, the launch logs that at `level`
- * and concedes. */
+ * and falls back. */
 static bool job_succeeded(struct nccl_launch *launch, tutti_log_level level)
 {
 	const struct communicator *communicator = launch->communicator;
@@ -61,24 +61,15 @@ static bool job_succeeded(struct nccl_launch *launch, tutti_log_level level)
 	log_write(&op->group->world->net.settings.log, level,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
 		  op->group->name, communicator->failure.text);
-	negotiation_concede(&op->call);
+	negotiation_fall_back(&op->call);
 	return false;
-}
-
-static bool begin_communicator(struct nccl_launch *launch)
-{
-	struct error error;
-
-	launch->communicator = communicator_new(op_in(launch)->group, launch->device, &error);
-	if (!launch->communicator)
-		device_op_fail(launch->work, &error);
-	return launch->communicator;
 }
 
 co_result launch_build(struct substep *co, struct nccl_launch *launch)
 {
 	struct op *op = op_in(launch);
 	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
+	struct error error;
 
 	CO_BEGIN(co);
 	communicator_drop(&launch->communicator);
@@ -91,12 +82,15 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 	look_for_sharing(launch);
 	if (launch->unusable.status != TUTTI_OK) {
 		remember_unusable(launch);
-		/* This barrier lets every rank record the reason before any concedes. */
+		/* This barrier lets every rank record the reason before any falls back. */
 		CO_CALL(co, negotiation_or(&launch->negotiation, NULL, 0));
-		negotiation_concede(&op->call);
+		negotiation_fall_back(&op->call);
 		return CO_WAITING;
 	}
-	if (call_failed(&op->call) || !begin_communicator(launch))
+	if (!call_failed(&op->call) &&
+	    !(launch->communicator = communicator_new(op->group, launch->device, &error)))
+		device_op_fail(launch->work, &error);
+	if (!launch->communicator)
 		return CO_WAITING;
 	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_INFO));
 	CO_CALL(co, negotiation_or(&launch->negotiation, &launch->communicator->id,

@@ -111,11 +111,11 @@ static bool settle_device(struct nccl_launch *launch)
 	return true;
 }
 
-/* Returns false if the launch has conceded instead. */
+/* Returns false if the launch has fallen back instead. */
 static bool propose(struct nccl_launch *launch)
 {
 	if (launch->group->unusable.status != TUTTI_OK || !settle_device(launch)) {
-		negotiation_concede(&op_in(launch)->call);
+		negotiation_fall_back(&op_in(launch)->call);
 		return false;
 	}
 
@@ -261,7 +261,7 @@ static void leave_queues(struct nccl_launch *launch)
 		communicator_drop(&launch->communicator);
 }
 
-static co_result concede(struct nccl_launch *launch)
+static co_result fall_back(struct nccl_launch *launch)
 {
 	const struct error *unusable =
 		launch->unusable.status != TUTTI_OK ? &launch->unusable : &launch->group->unusable;
@@ -291,7 +291,7 @@ static co_result launch_run(struct device_op *work)
 	if (!launch)
 		return CO_DONE;
 	if (!op_in(launch)->call.signature.negotiation)
-		return concede(launch);
+		return fall_back(launch);
 	CO_BEGIN(launch);
 	CO_AWAIT(launch, launch->group->uncommitted.next == &launch->in_group);
 	if (!propose(launch))
@@ -324,9 +324,9 @@ static co_result launch_run(struct device_op *work)
 
 /* Another rank has declined NCCL. A launch that has not started yet leaves the queues now, so that
  * it does not block later launches. */
-static void on_conceded(struct task *task)
+static void on_fallback(struct task *task)
 {
-	struct nccl_launch *launch = OWNER(task, struct nccl_launch, conceded);
+	struct nccl_launch *launch = OWNER(task, struct nccl_launch, fallback);
 
 	if (!launch->line)
 		leave_queues(launch);
@@ -365,7 +365,7 @@ static struct nccl_launch *launch_new(struct device_op *work, struct error *erro
 		.negotiation = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
-	task_init(&launch->conceded, on_conceded);
+	task_init(&launch->fallback, on_fallback);
 	return launch->device && translate(&launch->translation, work->op, error) ? launch : NULL;
 }
 
@@ -396,7 +396,7 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 		return false;
 	work->negotiating = true;
 	work->launch->demanded = demanded;
-	op->call.conceded = &work->launch->conceded;
+	op->call.fallback = &work->launch->fallback;
 	list_append(&work->launch->group->uncommitted, &work->launch->in_group);
 	list_append(&work->world->launches, &work->launch->in_world);
 	return true;
@@ -437,7 +437,7 @@ static void launch_stop(struct device_op *work)
 
 	if (!launch)
 		return;
-	task_cancel(&launch->conceded);
+	task_cancel(&launch->fallback);
 	task_cancel(&launch->kernel.task);
 	list_remove(&launch->in_communicator);
 

@@ -44,7 +44,7 @@ struct nccl_launch {
 	int64_t turn_came_at; /* when it became first in the world's queue */
 	struct timer abort_poll;
 	struct waiter kernel;
-	struct task conceded;
+	struct task fallback;
 };
 
 static inline struct op *op_in(const struct nccl_launch *launch)
@@ -53,7 +53,7 @@ static inline struct op *op_in(const struct nccl_launch *launch)
 }
 
 /* Creates a new communicator for the launch and its group, together with all other ranks, or
- * concedes. */
+ * falls back. */
 co_result launch_build(struct substep *co, struct nccl_launch *launch);
 
 #endif

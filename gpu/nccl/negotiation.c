@@ -26,7 +26,7 @@ static void decline_arrivals(struct call *call)
 	}
 }
 
-void negotiation_concede(struct call *call)
+void negotiation_fall_back(struct call *call)
 {
 	struct frame frame = refusal(context_id(call->context), call->sequence, call->signature);
 
@@ -36,7 +36,7 @@ void negotiation_concede(struct call *call)
 	if (call->mailbox)
 		decline_arrivals(call);
 	context_spread(call->context, &frame, NULL);
-	task_schedule(call->context->net->loop, call->conceded);
+	task_schedule(call->context->net->loop, call->fallback);
 }
 
 static struct message message_for(const struct negotiation *negotiation, int distance,
@@ -54,7 +54,7 @@ static struct message message_for(const struct negotiation *negotiation, int dis
 				.signature = op->call.signature};
 }
 
-/* Posting a message can itself fail the call or make it concede, so this is checked each time. */
+/* Posting a message can itself fail the call or make it fall back, so this is checked each time. */
 static bool still_negotiating(const struct negotiation *negotiation)
 {
 	const struct call *call = &negotiation->work->op->call;
@@ -123,7 +123,7 @@ static bool on_frame(struct peer *peer, const struct frame *frame, struct call *
 	if (!frame->signature.negotiation) {
 		if (!call || call_failed(call) || !ours->negotiation)
 			return false;
-		negotiation_concede(call);
+		negotiation_fall_back(call);
 		return true;
 	}
 	/* If the call has ended here and was negotiating, it has received all its messages, so only
@@ -145,7 +145,7 @@ static void catch_up(struct call *call)
 	if (!call->signature.negotiation)
 		decline_arrivals(call);
 	else if (opposed)
-		negotiation_concede(call);
+		negotiation_fall_back(call);
 }
 
 /* If the negotiation still lacks a message from that peer, the peer took no part in it. */
@@ -156,17 +156,17 @@ static void on_forgotten(struct call *call, const struct peer *peer)
 	LIST_EACH(at, &call->transfers)
 		awaited |= OWNER(at, struct transfer, in_call)->peer == peer;
 	if (awaited)
-		negotiation_concede(call);
+		negotiation_fall_back(call);
 }
 
-/* A rank that has finalized may have finished the call without negotiating. So the call concedes
+/* A rank that has finalized may have finished the call without negotiating. So the call falls back
  * instead of failing. */
 static bool outlives(struct call *call, const struct error_info *error_info)
 {
 	if (!call->sequence || !call->signature.negotiation || call->context->lost ||
 	    (error_info->cause != CAUSE_FINALIZED && error_info->cause != CAUSE_GONE))
 		return false;
-	negotiation_concede(call);
+	negotiation_fall_back(call);
 	return true;
 }
 

@@ -4,7 +4,7 @@
  *
  * A rank that wants NCCL sets the `negotiation` bit in its signature, and sends at least to the
  * next rank. A rank without the bit declines any such frame with a probe. A rank with the bit
- * concedes at the first frame without it: it clears the bit, tells its neighbours, and runs the
+ * falls back at the first frame without it: it clears the bit, tells its neighbours, and runs the
  * host algorithm. So a step that needs a message from every rank completes only if all have the
  * bit. */
 #ifndef GPU_NCCL_NEGOTIATION_H
@@ -31,8 +31,8 @@ co_result negotiation_or(struct negotiation *negotiation, void *data, size_t byt
 co_result negotiation_compare(struct negotiation *negotiation, const uint64_t *sent,
 			      const uint64_t *received);
 
-/* Gives up NCCL and schedules call->conceded. It does nothing if the call is not negotiating. */
-void negotiation_concede(struct call *call);
+/* Gives up NCCL and schedules call->fallback. It does nothing if the call is not negotiating. */
+void negotiation_fall_back(struct call *call);
 
 extern const struct negotiator nccl_negotiator;
 

@@ -71,7 +71,7 @@ static bool prepare(struct device_op *work, bool local, void *given, struct erro
 		return true;
 	if (!event_record_user(&event, given, work->only, error))
 		return false;
-	device_op_await(work, event, &work->wake);
+	device_op_await(work, event, (struct stream){0}, &work->wake);
 	return true;
 }
 

@@ -48,7 +48,7 @@ struct context {
 	struct agreements *agreements;
 };
 
-/* One operation. Its owner sets the fields from `signature` to `conceded` before opening it. */
+/* One operation. Its owner sets the fields from `signature` to `fallback` before opening it. */
 struct call {
 	struct context *context;
 	struct list link;        /* in the context's list, in the order of opening */
@@ -65,7 +65,7 @@ struct call {
 	struct signature signature;
 	struct task failed; /* scheduled when the call fails; it must close the call */
 	void (*describe)(const struct call *, struct details *);
-	struct task *conceded;        /* needed only with signature.negotiation */
+	struct task *fallback;        /* needed only with signature.negotiation */
 	struct error_info error_info; /* until the call fails, only `cause` is initialized */
 };
 

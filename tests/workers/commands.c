@@ -1,5 +1,5 @@
 /* What a master's commands do, and what they refuse. */
-#include "tests/workers/crew.h"
+#include "tests/workers/fixture.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -9,7 +9,7 @@ TestSuite(workers, .timeout = 300);
 
 #define I32 TUTTI_I32
 
-CREW_TEST(workers, buffers_are_zeroed_written_read_and_freed, 3, TUTTI_OK)
+MASTER_TEST(workers, buffers_are_zeroed_written_read_and_freed, 3, TUTTI_OK)
 {
 	static char large[5000011];
 	char text[] = "abc", got[4] = "";
@@ -18,7 +18,7 @@ CREW_TEST(workers, buffers_are_zeroed_written_read_and_freed, 3, TUTTI_OK)
 	tutti_release(tutti_master_create(master, 1, 6, &small, NULL));
 	tutti_release(tutti_master_write(master, small, 2, text, 3, NULL));
 	text[0] = 'x'; /* it was copied */
-	crew_check_buffer(master, small, "\0\0abc", 6);
+	fixture_check_buffer(master, small, "\0\0abc", 6);
 	CHECK_AWAIT(tutti_master_read(master, small, 3, got, 2, NULL));
 	CHECK(strcmp(got, "bc") == 0);
 
@@ -27,21 +27,21 @@ CREW_TEST(workers, buffers_are_zeroed_written_read_and_freed, 3, TUTTI_OK)
 	CHECK_AWAIT(tutti_master_read(master, empty, 0, NULL, 0, NULL));
 	for (size_t i = 0; i < sizeof(large); i++)
 		large[i] = (char)(i % 251);
-	crew_check_buffer(master, crew_buffer(master, 2, large, sizeof(large)), large,
-			  sizeof(large));
+	fixture_check_buffer(master, fixture_buffer(master, 2, large, sizeof(large)), large,
+			     sizeof(large));
 
 	for (size_t i = 0; i < LENGTH(many); i++)
-		many[i] = crew_buffer(master, 1, &i, sizeof(i));
+		many[i] = fixture_buffer(master, 1, &i, sizeof(i));
 	for (size_t i = 0; i < LENGTH(many); i += 2)
 		CHECK_AWAIT(tutti_master_free(master, many[i], NULL));
 	for (size_t i = 1; i < LENGTH(many); i += 2)
-		crew_check_buffer(master, many[i], &i, sizeof(i));
+		fixture_check_buffer(master, many[i], &i, sizeof(i));
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers, functions_take_and_return_bytes_and_reach_buffers, 3, TUTTI_OK)
+MASTER_TEST(workers, functions_take_and_return_bytes_and_reach_buffers, 3, TUTTI_OK)
 {
-	tutti_handle buffer = crew_buffer(master, 2, (int32_t[]){3, -4}, 8);
+	tutti_handle buffer = fixture_buffer(master, 2, (int32_t[]){3, -4}, 8);
 	char out[] = "........";
 	size_t size = 99;
 
@@ -52,17 +52,17 @@ CREW_TEST(workers, functions_take_and_return_bytes_and_reach_buffers, 3, TUTTI_O
 	CHECK_AWAIT(tutti_master_call(master, 1, "echo", "12345678", 8, out, 8, NULL, NULL));
 	CHECK(strcmp(out, "12345678") == 0);
 	CHECK_AWAIT(tutti_master_call(master, 2, "square", &buffer, 8, NULL, 0, NULL, NULL));
-	crew_check_buffer(master, buffer, (int32_t[]){9, 16}, 8);
+	fixture_check_buffer(master, buffer, (int32_t[]){9, 16}, 8);
 	CHECK_FAILS(tutti_master_call(master, 1, "square", &buffer, 8, NULL, 0, NULL, NULL),
 		    TUTTI_INVALID, "no such buffer here");
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers, commands_queue_in_order_behind_a_busy_worker, 3, TUTTI_OK)
+MASTER_TEST(workers, commands_queue_in_order_behind_a_busy_worker, 3, TUTTI_OK)
 {
 	char want[2000], log[sizeof(want)];
 
-	tutti_release(crew_call(master, 1, "block"));
+	tutti_release(fixture_call(master, 1, "block"));
 	for (size_t i = 0; i < sizeof(want); i++) {
 		want[i] = (char)(i % 127);
 		tutti_release(
@@ -71,21 +71,21 @@ CREW_TEST(workers, commands_queue_in_order_behind_a_busy_worker, 3, TUTTI_OK)
 
 	tutti_future *last =
 		tutti_master_call(master, 1, "append", NULL, 0, log, sizeof(log), NULL, NULL);
-	CHECK_AWAIT(crew_call(master, 2, "echo"));
+	CHECK_AWAIT(fixture_call(master, 2, "echo"));
 
 	tutti_future *shutdown = tutti_master_shutdown(master, NULL);
 	CHECK_STATUS(tutti_test(last), TUTTI_PENDING);
-	crew_unblock(world, 1);
+	fixture_unblock(world, 1);
 	CHECK_AWAIT(shutdown);
 	CHECK_AWAIT(last);
 	CHECK(memcmp(log, want, sizeof(want)) == 0);
 }
 
-CREW_TEST(workers, a_workers_error_fails_one_command, 2, TUTTI_OK)
+MASTER_TEST(workers, a_workers_error_fails_one_command, 2, TUTTI_OK)
 {
 	static char large[300000];
-	tutti_handle buffer = crew_buffer(master, 1, "abcd", 4),
-		     gone = crew_buffer(master, 1, "", 1);
+	tutti_handle buffer = fixture_buffer(master, 1, "abcd", 4),
+		     gone = fixture_buffer(master, 1, "", 1);
 	const tutti_status pending = TUTTI_PENDING;
 	char out[4] = "...";
 
@@ -98,7 +98,7 @@ CREW_TEST(workers, a_workers_error_fails_one_command, 2, TUTTI_OK)
 		    "4 bytes");
 	CHECK_FAILS(tutti_master_read(master, buffer, SIZE_MAX, out, 2, NULL), TUTTI_INVALID,
 		    "offset");
-	CHECK_FAILS(crew_call(master, 1, "ecko"), TUTTI_INVALID, "echo, append");
+	CHECK_FAILS(fixture_call(master, 1, "ecko"), TUTTI_INVALID, "echo, append");
 	CHECK_FAILS(tutti_master_call(master, 1, "echo", "hello", 5, out, 4, NULL, NULL),
 		    TUTTI_INVALID, "capacity");
 	CHECK_FAILS(tutti_master_call(master, 1, "fail", "100%s\nbad", 10, out, 4, NULL,
@@ -107,12 +107,12 @@ CREW_TEST(workers, a_workers_error_fails_one_command, 2, TUTTI_OK)
 	memset(large, 'x', 5000);
 	CHECK_FAILS(tutti_master_call(master, 1, "fail", large, 5001, NULL, 0, NULL, NULL),
 		    TUTTI_SYSTEM, "xxxx");
-	CHECK_FAILS(crew_call(master, 1, "shrug"), TUTTI_UNSUPPORTED, "unsupported");
+	CHECK_FAILS(fixture_call(master, 1, "shrug"), TUTTI_UNSUPPORTED, "unsupported");
 	CHECK_FAILS(tutti_master_call(master, 1, "shrug", &pending, sizeof(pending), NULL, 0, NULL,
 				      NULL),
 		    TUTTI_INVALID, "no outcome");
 	CHECK(strcmp(out, "...") == 0);
-	crew_check_buffer(master, buffer, "abcd", 4);
+	fixture_check_buffer(master, buffer, "abcd", 4);
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
@@ -128,10 +128,10 @@ static tutti_future *reduce(tutti_master *master, tutti_member first, tutti_memb
 				       2, 1, I32, TUTTI_SUM, root, NULL);
 }
 
-CREW_TEST(workers, bad_arguments_are_refused_at_once_by_name, 3, TUTTI_OK)
+MASTER_TEST(workers, bad_arguments_are_refused_at_once_by_name, 3, TUTTI_OK)
 {
-	tutti_handle a = crew_buffer(master, 1, "abcd", 4), b = crew_buffer(master, 2, "abcd", 4),
-		     made;
+	tutti_handle a = fixture_buffer(master, 1, "abcd", 4),
+		     b = fixture_buffer(master, 2, "abcd", 4), made;
 	const tutti_member one = {a, a}, two = {b, b};
 	const tutti_kind sum = TUTTI_KIND_ALLREDUCE;
 	char text[100] = "";
@@ -151,8 +151,8 @@ CREW_TEST(workers, bad_arguments_are_refused_at_once_by_name, 3, TUTTI_OK)
 	refused(tutti_master_read(master, a, 0, NULL, 1, NULL), "out is");
 	refused(tutti_master_call(master, 1, "echo", NULL, 0, text, SIZE_MAX, NULL, NULL),
 		"capacity is");
-	refused(crew_call(master, 1, NULL), "function is");
-	refused(crew_call(master, 1, memset(text, 'x', TUTTI_NAME_MAX + 1)), "function is");
+	refused(fixture_call(master, 1, NULL), "function is");
+	refused(fixture_call(master, 1, memset(text, 'x', TUTTI_NAME_MAX + 1)), "function is");
 	refused(tutti_master_free(master, a, TUTTI_OPTIONS(.timing = 1)), "timing");
 	refused(tutti_master_free(master, a, TUTTI_OPTIONS(.timeout_ms = -2)), "timeout_ms");
 	refused(tutti_master_free(master, a, &(tutti_options){0}), "options");
@@ -173,7 +173,7 @@ CREW_TEST(workers, bad_arguments_are_refused_at_once_by_name, 3, TUTTI_OK)
 		"type is");
 	refused(tutti_master_collective(master, sum, &one, 1, 1, I32, TUTTI_FIRST_USER_OP, 0, NULL),
 		"op is");
-	crew_check_buffer(master, a, "abcd", 4);
+	fixture_check_buffer(master, a, "abcd", 4);
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
@@ -236,7 +236,7 @@ static size_t bytes_of(const int32_t *out)
 	return out[1] == -1 ? 4 : 12;
 }
 
-CREW_TEST(workers, every_collective_runs_on_any_list_of_workers, 5, TUTTI_OK)
+MASTER_TEST(workers, every_collective_runs_on_any_list_of_workers, 5, TUTTI_OK)
 {
 	for (size_t k = 0; k < LENGTH(outcomes); k++) {
 		const struct outcome *want = &outcomes[k];
@@ -245,7 +245,7 @@ CREW_TEST(workers, every_collective_runs_on_any_list_of_workers, 5, TUTTI_OK)
 		for (size_t i = 0; i < 3; i++) {
 			int worker = 1 + (int)((k + 3 * i) % 4);
 
-			members[i].in = crew_buffer(master, worker, inputs[i], 12);
+			members[i].in = fixture_buffer(master, worker, inputs[i], 12);
 			if (want->out[i][0])
 				tutti_release(tutti_master_create(master, worker,
 								  bytes_of(want->out[i]),
@@ -254,27 +254,27 @@ CREW_TEST(workers, every_collective_runs_on_any_list_of_workers, 5, TUTTI_OK)
 		CHECK_AWAIT(tutti_master_collective(master, want->kind, members, 3, 1, I32,
 						    TUTTI_SUM, 1, NULL));
 		for (size_t i = 0; i < 3; i++) {
-			crew_check_buffer(master, members[i].in, inputs[i], 12);
+			fixture_check_buffer(master, members[i].in, inputs[i], 12);
 			if (members[i].out)
-				crew_check_buffer(master, members[i].out, want->out[i],
-						  bytes_of(want->out[i]));
+				fixture_check_buffer(master, members[i].out, want->out[i],
+						     bytes_of(want->out[i]));
 		}
 	}
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers, in_place_the_smaller_buffer_is_the_members_block, 4, TUTTI_OK)
+MASTER_TEST(workers, in_place_the_smaller_buffer_is_the_members_block, 4, TUTTI_OK)
 {
 	tutti_member members[3];
 
 	for (int i = 0; i < 3; i++)
-		members[i].in = members[i].out = crew_buffer(master, i + 1, inputs[i], 12);
+		members[i].in = members[i].out = fixture_buffer(master, i + 1, inputs[i], 12);
 	CHECK_AWAIT(tutti_master_collective(master, TUTTI_KIND_REDUCE_SCATTER, members, 3, 1, I32,
 					    TUTTI_SUM, 0, TUTTI_OPTIONS(.algorithm = "ring")));
 	CHECK_AWAIT(tutti_master_collective(master, TUTTI_KIND_ALLGATHER, members, 3, 1, I32, -1,
 					    -1, NULL));
 	for (int i = 0; i < 3; i++)
-		crew_check_buffer(master, members[i].out, (int32_t[]){63, 66, 69}, 12);
+		fixture_check_buffer(master, members[i].out, (int32_t[]){63, 66, 69}, 12);
 	CHECK_FAILS(tutti_master_collective(master, TUTTI_KIND_ALLREDUCE, members, 3, 1, I32,
 					    TUTTI_SUM, 0, TUTTI_OPTIONS(.algorithm = "magic")),
 		    TUTTI_INVALID, "algorithm");
@@ -289,7 +289,7 @@ static void leads_a_talk(tutti_group *world, tutti_master *master)
 
 	for (int i = 0; i < 2; i++) {
 		CHECK_AWAIT(tutti_send(world, &value, 1, I32, 2 * i, 0, NULL));
-		talks[i] = crew_call(master, 2 * i, "talk");
+		talks[i] = fixture_call(master, 2 * i, "talk");
 	}
 	CHECK_AWAIT(tutti_allreduce(world, &value, &value, 1, I32, TUTTI_SUM, NULL));
 	CHECK_EQ(value, 300);
@@ -303,13 +303,13 @@ static void leads_a_talk(tutti_group *world, tutti_master *master)
 
 static void twice(tutti_group *world)
 {
-	crew_run(world);
-	crew_run(world);
+	fixture_run(world);
+	fixture_run(world);
 }
 
 Test(workers, the_group_stays_the_users_and_may_be_served_again)
 {
-	crew = (struct crew){leads_a_talk, .master = 1};
+	fixture = (struct fixture){leads_a_talk, .master = 1};
 	RUN(3, twice, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 	RUN(3, twice, .threads = true);
 }
@@ -320,18 +320,18 @@ static void *double_up(void *master)
 	tutti_member members[4];
 
 	for (int i = 0; i < 3; i++)
-		members[i].in = members[i].out = crew_buffer(master, i + 1, &(int32_t){1}, 4);
+		members[i].in = members[i].out = fixture_buffer(master, i + 1, &(int32_t){1}, 4);
 	members[3] = members[0];
 	for (int i = 0; i < 30; i++)
 		tutti_release(tutti_master_collective(master, TUTTI_KIND_ALLREDUCE, members + i % 3,
 						      2, 1, I32, i < 3 ? TUTTI_SUM : TUTTI_MAX, 0,
 						      NULL));
 	for (int i = 0; i < 3; i++)
-		crew_check_buffer(master, members[i].out, &(int32_t){5}, 4);
+		fixture_check_buffer(master, members[i].out, &(int32_t){5}, 4);
 	return NULL;
 }
 
-CREW_TEST(workers, many_threads_may_command_at_once, 4, TUTTI_OK)
+MASTER_TEST(workers, many_threads_may_command_at_once, 4, TUTTI_OK)
 {
 	pthread_t threads[4];
 
@@ -342,21 +342,21 @@ CREW_TEST(workers, many_threads_may_command_at_once, 4, TUTTI_OK)
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers, a_master_without_workers_shuts_down, 1, TUTTI_OK)
+MASTER_TEST(workers, a_master_without_workers_shuts_down, 1, TUTTI_OK)
 {
-	refused(crew_call(master, 0, "echo"), "worker is");
+	refused(fixture_call(master, 0, "echo"), "worker is");
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
 /* Workers give up their teams every so often, and all members of one must do so together. */
-CREW_TEST(workers, teams_stay_in_step_through_many_collectives, 5, TUTTI_OK)
+MASTER_TEST(workers, teams_stay_in_step_through_many_collectives, 5, TUTTI_OK)
 {
 	uint32_t values[5] = {0};
 	tutti_handle buffers[5];
 
 	for (int worker = 1; worker < 5; worker++) {
 		values[worker] = (uint32_t)worker;
-		buffers[worker] = crew_buffer(master, worker, &values[worker], sizeof(*values));
+		buffers[worker] = fixture_buffer(master, worker, &values[worker], sizeof(*values));
 	}
 	for (unsigned turn = 0, seed = 1; turn < 800; turn++) {
 		int workers = turn / 300 == 1 ? 3 : 4; /* the last one misses a whole epoch */
@@ -369,7 +369,7 @@ CREW_TEST(workers, teams_stay_in_step_through_many_collectives, 5, TUTTI_OK)
 		values[a] = values[b] = values[a] + values[b];
 	}
 	for (int worker = 1; worker < 5; worker++)
-		crew_check_buffer(master, buffers[worker], &values[worker], sizeof(*values));
+		fixture_check_buffer(master, buffers[worker], &values[worker], sizeof(*values));
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 

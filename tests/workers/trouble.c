@@ -1,5 +1,5 @@
 /* Master and workers under aborts, timeouts, bad handles and losses. */
-#include "tests/workers/crew.h"
+#include "tests/workers/fixture.h"
 #include "workers/protocol.h"
 
 #include <stdlib.h>
@@ -10,7 +10,8 @@ TestSuite(workers_trouble, .timeout = 300);
 static void fill_members(tutti_master *master, tutti_member *members, int n)
 {
 	for (int i = 0; i < n; i++)
-		members[i].in = members[i].out = crew_buffer(master, i + 1, &(int32_t){i + 1}, 4);
+		members[i].in = members[i].out =
+			fixture_buffer(master, i + 1, &(int32_t){i + 1}, 4);
 }
 
 static tutti_future *sum(tutti_master *master, const tutti_member *members, size_t n)
@@ -19,7 +20,7 @@ static tutti_future *sum(tutti_master *master, const tutti_member *members, size
 				       TUTTI_SUM, 0, NULL);
 }
 
-CREW_TEST(workers_trouble, one_bad_handle_fails_a_collective_and_the_next_works, 4, TUTTI_OK)
+MASTER_TEST(workers_trouble, one_bad_handle_fails_a_collective_and_the_next_works, 4, TUTTI_OK)
 {
 	tutti_member members[3];
 
@@ -29,7 +30,7 @@ CREW_TEST(workers_trouble, one_bad_handle_fails_a_collective_and_the_next_works,
 		*strchr(culprit, '?') = (char)('1' + bad);
 		fill_members(master, members, 3);
 		members[bad].out =
-			bad == 0 ? 0 : crew_buffer(master, bad + 1, "abcd", 2 * (size_t)bad);
+			bad == 0 ? 0 : fixture_buffer(master, bad + 1, "abcd", 2 * (size_t)bad);
 		if (bad == 2)
 			tutti_release(tutti_master_free(master, members[bad].out, NULL));
 
@@ -37,12 +38,12 @@ CREW_TEST(workers_trouble, one_bad_handle_fails_a_collective_and_the_next_works,
 		fill_members(master, members, 3);
 		CHECK_AWAIT(sum(master, members, 3));
 		CHECK_FAILS(spoiled, TUTTI_INVALID, culprit);
-		crew_check_buffer(master, members[bad].out, &(int32_t){6}, 4);
+		fixture_check_buffer(master, members[bad].out, &(int32_t){6}, 4);
 	}
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers_trouble, an_aborted_command_frees_its_outputs_and_still_runs, 3, TUTTI_OK)
+MASTER_TEST(workers_trouble, an_aborted_command_frees_its_outputs_and_still_runs, 3, TUTTI_OK)
 {
 	static char large[3000000], out[sizeof(large)];
 	tutti_member members[2];
@@ -65,20 +66,20 @@ CREW_TEST(workers_trouble, an_aborted_command_frees_its_outputs_and_still_runs, 
 	}
 	CHECK_FAILS(tutti_master_read(master, buffer, 0, out, 8, TUTTI_OPTIONS(.timeout_ms = 10)),
 		    TUTTI_TIMEOUT, "read timed out after 10 ms: no answer from worker 1");
-	crew_unblock(world, 1);
-	crew_check_buffer(master, buffer, large, sizeof(large));
-	crew_check_buffer(master, members[1].out, &(int32_t){3}, 4);
+	fixture_unblock(world, 1);
+	fixture_check_buffer(master, buffer, large, sizeof(large));
+	fixture_check_buffer(master, members[1].out, &(int32_t){3}, 4);
 	CHECK(size == 99 && out[0] == 0 && memcmp(out, out + 1, sizeof(out) - 1) == 0);
 	CHECK_AWAIT(tutti_master_shutdown(master, TUTTI_OPTIONS(.timeout_ms = 600000)));
 }
 
-CREW_TEST(workers_trouble, an_abort_at_any_moment_of_a_read_leaves_the_next_right, 2, TUTTI_OK)
+MASTER_TEST(workers_trouble, an_abort_at_any_moment_of_a_read_leaves_the_next_right, 2, TUTTI_OK)
 {
 	static char data[400000];
 
 	memset(data, 7, sizeof(data));
 
-	tutti_handle buffer = crew_buffer(master, 1, data, sizeof(data));
+	tutti_handle buffer = fixture_buffer(master, 1, data, sizeof(data));
 	for (int polls = 0; polls < 60; polls++) {
 		char *out = malloc(sizeof(data));
 		tutti_future *read = tutti_master_read(master, buffer, 0, out, sizeof(data), NULL);
@@ -90,14 +91,14 @@ CREW_TEST(workers_trouble, an_abort_at_any_moment_of_a_read_leaves_the_next_righ
 		tutti_status status = tutti_await(read);
 		CHECK(status == TUTTI_ABORTED || (!status && !memcmp(out, data, sizeof(data))));
 		memset(out, 0, sizeof(data));
-		crew_check_buffer(master, buffer, data, 100);
+		fixture_check_buffer(master, buffer, data, 100);
 		CHECK(!memchr(out, 7, sizeof(data)));
 		free(out);
 	}
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
-CREW_TEST(workers_trouble, a_lost_worker_fails_its_commands_and_the_others_go_on, 4, TUTTI_OK)
+MASTER_TEST(workers_trouble, a_lost_worker_fails_its_commands_and_the_others_go_on, 4, TUTTI_OK)
 {
 	static char large[3000000];
 	tutti_member members[3];
@@ -105,18 +106,18 @@ CREW_TEST(workers_trouble, a_lost_worker_fails_its_commands_and_the_others_go_on
 	fill_members(master, members, 3);
 
 	tutti_future *commands[] = {
-		crew_call(master, 3, "die"),
+		fixture_call(master, 3, "die"),
 		sum(master, members, 3),
 		tutti_master_call(master, 3, "echo", large, sizeof(large), large, sizeof(large),
 				  NULL, NULL),
 	};
 	for (size_t i = 0; i < LENGTH(commands); i++)
 		CHECK_FAILS(commands[i], TUTTI_PEER_LOST, "rank ");
-	CHECK_FAILS(crew_call(master, 3, "echo"), TUTTI_PEER_LOST, "on worker 3");
+	CHECK_FAILS(fixture_call(master, 3, "echo"), TUTTI_PEER_LOST, "on worker 3");
 	CHECK_FAILS(sum(master, members, 3), TUTTI_PEER_LOST, "on worker 3");
 	fill_members(master, members, 2);
 	CHECK_AWAIT(sum(master, members, 2));
-	crew_check_buffer(master, members[0].out, &(int32_t){3}, 4);
+	fixture_check_buffer(master, members[0].out, &(int32_t){3}, 4);
 	CHECK_FAILS(tutti_master_shutdown(master, NULL), TUTTI_PEER_LOST, "on worker 3");
 }
 
@@ -127,25 +128,25 @@ static tutti_future *entangle(tutti_group *world, tutti_master *master)
 
 	fill_members(master, members, 2);
 	CHECK_AWAIT(sum(master, members, 2));
-	tutti_release(crew_call(master, 1, "block"));
+	tutti_release(fixture_call(master, 1, "block"));
 
 	tutti_future *stuck = sum(master, members, 2);
 	gate_wait_driving(world, GATE_ENTERED, 1);
 	return stuck;
 }
 
-CREW_TEST(workers_trouble, the_masters_death_ends_serve, 4, TUTTI_PEER_LOST)
+MASTER_TEST(workers_trouble, the_masters_death_ends_serve, 4, TUTTI_PEER_LOST)
 {
 	tutti_release(entangle(world, master));
 	kill_rank(0);
 }
 
-CREW_TEST(workers_trouble, a_master_that_finalizes_ends_serve, 3, TUTTI_PEER_LOST)
+MASTER_TEST(workers_trouble, a_master_that_finalizes_ends_serve, 3, TUTTI_PEER_LOST)
 {
-	CHECK_AWAIT(crew_call(master, 1, "echo"));
+	CHECK_AWAIT(fixture_call(master, 1, "echo"));
 }
 
-CREW_TEST(workers_trouble, a_shutdown_that_times_out_abandons_the_workers, 3, TUTTI_ABORTED)
+MASTER_TEST(workers_trouble, a_shutdown_that_times_out_abandons_the_workers, 3, TUTTI_ABORTED)
 {
 	tutti_future *stuck = entangle(world, master);
 
@@ -153,7 +154,7 @@ CREW_TEST(workers_trouble, a_shutdown_that_times_out_abandons_the_workers, 3, TU
 		    "worker 1, 2");
 	CHECK_FAILS(stuck, TUTTI_ABORTED, "stopped waiting");
 	gate_wait_driving(world, GATE_SERVED, 1);
-	crew_unblock(world, 1);
+	fixture_unblock(world, 1);
 	gate_wait_driving(world, GATE_SERVED, 2);
 }
 
@@ -176,7 +177,7 @@ static void call_a_careless_function(tutti_group *world)
 	CHECK_OK(tutti_master_open(world, &master));
 	CHECK_FAILS(tutti_master_call(master, 1, "misuse", "", 1, NULL, 0, NULL, NULL),
 		    TUTTI_INVALID, "result is NULL");
-	CHECK_FAILS(crew_call(master, 1, "misuse"), TUTTI_INVALID, "which is no failure");
+	CHECK_FAILS(fixture_call(master, 1, "misuse"), TUTTI_INVALID, "which is no failure");
 	CHECK_AWAIT(tutti_master_shutdown(master, NULL));
 }
 
@@ -187,13 +188,13 @@ Test(workers_trouble, a_functions_bad_arguments_fail_only_its_call)
 
 /* The rest plays one side by hand, and badly. */
 
-static tutti_group *line_of(tutti_group *world)
+static tutti_group *control_of(tutti_group *world)
 {
-	tutti_group *line;
+	tutti_group *control;
 	struct error error;
 
-	CHECK_OK(protocol_join(world, &line, &error));
-	return line;
+	CHECK_OK(protocol_join(world, &control, &error));
+	return control;
 }
 
 static void garbled_requests(tutti_group *world)
@@ -217,9 +218,10 @@ static void garbled_requests(tutti_group *world)
 			continue;
 		}
 
-		tutti_group *line = line_of(world);
-		CHECK_AWAIT(protocol_send(line, 1, &requests[i], bytes, NULL, 0));
-		CHECK_AWAIT(tutti_recv(line, &reply, sizeof(reply), TUTTI_U8, 1, TAG_HEADER, NULL));
+		tutti_group *control = control_of(world);
+		CHECK_AWAIT(protocol_send(control, 1, &requests[i], bytes, NULL, 0));
+		CHECK_AWAIT(
+			tutti_recv(control, &reply, sizeof(reply), TUTTI_U8, 1, TAG_HEADER, NULL));
 		CHECK(reply.leaving && reply.status == TUTTI_MISMATCH);
 	}
 }
@@ -246,7 +248,7 @@ static void garbled_replies(tutti_group *world)
 		char out[] = "....";
 
 		if (this_rank() == 1) {
-			CHECK_AWAIT(protocol_send(line_of(world), 0, &replies[i],
+			CHECK_AWAIT(protocol_send(control_of(world), 0, &replies[i],
 						  offsetof(struct worker_reply, text), NULL, 0));
 			continue;
 		}
@@ -260,7 +262,7 @@ static void garbled_replies(tutti_group *world)
 	CHECK_AWAIT(tutti_barrier(world, NULL));
 }
 
-Test(workers_trouble, a_reply_past_the_limits_closes_that_workers_channel)
+Test(workers_trouble, a_reply_past_the_limits_closes_that_workers_proxy)
 {
 	RUN(2, garbled_replies);
 }

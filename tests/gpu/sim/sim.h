@@ -17,7 +17,7 @@
 
 /* After `skip` more calls whose names start with `prefix`, one fails with `code`. */
 void sim_fail(const char *prefix, int skip, int code);
-/* Withdraws that. False if the call has failed already. */
+/* Cancels that. False if the call has failed already. */
 bool sim_spare(void);
 /* As after a kernel's fault: all work is dropped, host functions too, and all calls fail. */
 void sim_crash(void);

@@ -1,10 +1,10 @@
 /* The workers of the tests, and the master's shorthand. */
-#include "tests/workers/crew.h"
+#include "tests/workers/fixture.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct crew crew;
+struct fixture fixture;
 
 static tutti_status echo(tutti_call *call, const void *in, size_t bytes, void *arg)
 {
@@ -54,7 +54,8 @@ static tutti_status square(tutti_call *call, const void *in, size_t bytes, void 
 static tutti_status block(tutti_call *call, const void *in, size_t bytes, void *world)
 {
 	gate_open(GATE_ENTERED);
-	tutti_await(tutti_recv(world, NULL, 0, TUTTI_U8, crew.master, 1, NULL)); /* or it is lost */
+	tutti_await(
+		tutti_recv(world, NULL, 0, TUTTI_U8, fixture.master, 1, NULL)); /* or it is lost */
 	return tutti_call_return(call, in, bytes);
 }
 
@@ -71,11 +72,11 @@ static tutti_status talk(tutti_call *call, const void *in, size_t bytes, void *w
 
 	(void)call, (void)in, (void)bytes;
 	CHECK_EQ(tutti_pending(world, NULL, 0), 0);
-	CHECK_AWAIT(tutti_recv(world, &value, 1, TUTTI_I32, crew.master, 0, NULL));
+	CHECK_AWAIT(tutti_recv(world, &value, 1, TUTTI_I32, fixture.master, 0, NULL));
 	return tutti_await(tutti_allreduce(world, &value, &value, 1, TUTTI_I32, TUTTI_SUM, NULL));
 }
 
-void crew_run(tutti_group *world)
+void fixture_run(tutti_group *world)
 {
 	struct log log = {0};
 	const tutti_function functions[] = {
@@ -85,19 +86,20 @@ void crew_run(tutti_group *world)
 	};
 	tutti_master *master;
 
-	if (tutti_rank(world) == crew.master) {
+	if (tutti_rank(world) == fixture.master) {
 		CHECK_OK(tutti_master_open(world, &master));
-		crew.lead(world, master);
+		fixture.lead(world, master);
 		return;
 	}
-	CHECK_STATUS(tutti_serve(world, crew.master, functions, LENGTH(functions)), crew.served);
+	CHECK_STATUS(tutti_serve(world, fixture.master, functions, LENGTH(functions)),
+		     fixture.served);
 	gate_open(GATE_SERVED);
 	/* No worker's goodbye may be what frees another. */
-	if (crew.served != TUTTI_OK)
+	if (fixture.served != TUTTI_OK)
 		gate_wait_driving(world, GATE_SERVED, job_size() - 1);
 }
 
-tutti_handle crew_buffer(tutti_master *master, int worker, const void *data, size_t bytes)
+tutti_handle fixture_buffer(tutti_master *master, int worker, const void *data, size_t bytes)
 {
 	tutti_handle buffer;
 
@@ -106,17 +108,17 @@ tutti_handle crew_buffer(tutti_master *master, int worker, const void *data, siz
 	return buffer;
 }
 
-tutti_future *crew_call(tutti_master *master, int worker, const char *function)
+tutti_future *fixture_call(tutti_master *master, int worker, const char *function)
 {
 	return tutti_master_call(master, worker, function, NULL, 0, NULL, 0, NULL, NULL);
 }
 
-void crew_unblock(tutti_group *world, int worker)
+void fixture_unblock(tutti_group *world, int worker)
 {
 	CHECK_AWAIT(tutti_send(world, NULL, 0, TUTTI_U8, worker, 1, NULL));
 }
 
-void crew_check_buffer(tutti_master *master, tutti_handle buffer, const void *want, size_t bytes)
+void fixture_check_buffer(tutti_master *master, tutti_handle buffer, const void *want, size_t bytes)
 {
 	char *got = malloc(bytes);
 
