@@ -39,6 +39,7 @@ static void link_puppet(struct net *net, struct puppet *puppet, int rank)
 		CHECK_EQ(shm_link(net, rank, ends[1], dup(puppet->file), &link), 0);
 	} else {
 		CHECK_EQ(tcp_link(net, ends[1], &link), 0);
+		link->opening = false; /* init would wait for a liveness connection */
 	}
 	peer_open(peer_of(net, rank), link);
 }
