@@ -1,5 +1,6 @@
-/* A backend serves the operations whose buffers are not in host memory. coll/ knows it only through
- * this table, which init puts in the world. An operation that it has claimed has `op->device`. */
+/* A backend runs the operations whose buffers are not in host memory. coll/ knows it only through
+ * this table, which init stores in the world. An operation that the backend has claimed has a
+ * non-NULL `op->device`. */
 #ifndef COLL_BACKEND_H
 #define COLL_BACKEND_H
 
@@ -22,25 +23,26 @@ struct backend {
 	/* True only if `memory` is certainly host memory. It needs no lock, and is quick. */
 	bool (*is_host_memory)(const void *memory);
 
-	/* Looks at the buffers of an operation that has been checked. It may claim the operation,
-	 * wrap its script, and ask the other ranks to negotiate. False refuses it, with the
-	 * thread's last error set. */
+	/* Examines the buffers of an operation whose arguments have been checked. It may claim the
+	 * operation, wrap its script, and set *negotiates to start a backend negotiation. To refuse
+	 * the operation, it sets the thread's last error and returns false. */
 	bool (*claim)(struct op *op, bool local, void *stream, bool *negotiates);
 
-	/* Points the lane's `in`, `out` and `locals` at host memory. If that is not ready it
-	 * returns false, and later calls staging_convert and schedules the lane itself. */
+	/* Points the lane's `in`, `out` and `locals` at host memory. If the data is not there yet,
+	 * it returns false, and later calls staging_convert and schedules the lane. */
 	bool (*begin_window)(struct lane *lane);
-	/* True if it delivers the window, to every local buffer. */
+	/* Returns true if the backend copies the window's result to every local buffer. */
 	bool (*end_window)(struct lane *lane);
-	/* True if it has posted this message of a batch, which the first lane then waits for. */
+	/* Returns true if the backend has posted this message of a batch. The operation's first
+	 * lane then waits for the message. */
 	bool (*post)(struct op *op, const struct message *message);
 
-	/* The operation has ended. Calls op_release, now or when the device has let go of the
-	 * buffers. */
+	/* Called when the operation has ended. It calls op_release, at once or when the device has
+	 * stopped using the buffers. */
 	void (*release)(struct op *op, tutti_status status, const char *message);
 	bool (*is_releasing)(const struct op *op);
 
-	/* For a group or a world that has `device`, as it is freed. */
+	/* Called when a group, or a world, whose `device` is set is being freed. */
 	void (*forget)(tutti_group *group);
 	void (*stop)(struct world *world);
 };

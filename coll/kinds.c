@@ -1,4 +1,4 @@
-/* The kinds of operation. */
+/* The name and the buffers of each kind of operation. */
 #include "coll/kinds.h"
 
 #include "runtime/base/list.h"

@@ -1,4 +1,4 @@
-/* The table of the kinds of operation: what each is called, and what buffers it has. */
+/* The table that gives each kind of operation's name, and describes its buffers. */
 #ifndef COLL_KINDS_H
 #define COLL_KINDS_H
 
@@ -9,9 +9,9 @@ enum {
 };
 
 struct side_shape {
-	bool cut;       /* into a block for each rank */
+	bool cut;       /* the buffer is divided into a block for each rank */
 	bool root_only; /* the other ranks need no buffer */
-	bool not_first; /* rank 0 needs none */
+	bool not_first; /* rank 0 needs no buffer */
 };
 
 static inline bool side_is_needed(struct side_shape side, int rank, int root)
@@ -21,14 +21,14 @@ static inline bool side_is_needed(struct side_shape side, int rank, int root)
 
 struct shape {
 	const char *name;
-	bool dense; /* it is a collective on `in` and `out`, and the rest of this applies */
+	bool dense; /* a collective on `in` and `out`; the fields below apply only then */
 	bool reduces, rooted;
 	struct side_shape in, out;
 };
 
 extern const struct shape shapes[KINDS];
 
-/* NULL unless the kind is dense. It may be any number, such as one from a peer. */
+/* Returns NULL unless the kind is dense. `kind` may be out of range, as one from a peer can be. */
 const struct shape *dense_shape(tutti_kind kind);
 
 #endif

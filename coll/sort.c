@@ -1,9 +1,10 @@
-/* Bottom-up merge sort. */
+/* Implements both forms of the sort with one bottom-up merge. */
 #include "coll/sort.h"
 
 #include "runtime/base/span.h"
 
-/* Returns what is left of the budget, which is 0 if the merge is not finished. */
+/* Continues the current merge. Returns the remaining budget, which is 0 if the merge may be
+ * unfinished. */
 static size_t merge(struct sorter *sorter, size_t left_count, size_t right_count, size_t budget)
 {
 	const struct pair *left = sorter->pairs + sorter->start, *right = left + left_count;
@@ -50,7 +51,7 @@ static size_t run_length(const struct pair *pairs, size_t count)
 	return length;
 }
 
-/* It merges the runs that are there, since lists of buffers are mostly in order. */
+/* Merges the runs that are already sorted, since lists of buffers are mostly in order. */
 struct pair *sort_pairs(struct pair *pairs, size_t count)
 {
 	struct sorter sorter = {.pairs = pairs, .spare = pairs + count};

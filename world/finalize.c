@@ -196,7 +196,6 @@ static void world_free(struct world *world)
 {
 	LIST_EACH(at, &world->groups)
 		group_free(OWNER(at, tutti_group, link));
-	table_free(&world->join_counts);
 	failures_free(&world->failures);
 	if (world->device)
 		world->backend->stop(world);

@@ -111,8 +111,7 @@ static struct world *world_new(const struct settings *settings, struct error *er
 		world->runtime = runtime;
 		world->backend = &cuda_backend;
 		list_init(&world->groups);
-		table_init(&world->join_counts);
-		world->group = group_new_empty(world, "world", settings->timeout_ms);
+		world->group = group_new(world, "world", settings->timeout_ms);
 	}
 	if (world && world->group)
 		world->init = world_future_new(world, &class, "init");

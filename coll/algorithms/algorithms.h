@@ -1,4 +1,4 @@
-/* Every algorithm, and the parts that several are made of. */
+/* Declares every algorithm, and the coroutines that several algorithms share. */
 #ifndef COLL_ALGORITHMS_H
 #define COLL_ALGORITHMS_H
 
@@ -16,7 +16,7 @@ extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, re
 extern const struct algorithm alltoall_bruck, alltoall_direct;
 extern const struct algorithm scan_doubling, scan_chain;
 
-/* These are made of phases, for which they need the table in choice.c. */
+/* choice.c defines the struct algorithm of each of these, since its table picks their phases. */
 co_result hierarchy_barrier(struct co *co, struct lane *lane);
 co_result hierarchy_allreduce(struct co *co, struct lane *lane);
 co_result hierarchy_broadcast(struct co *co, struct lane *lane);
@@ -24,11 +24,11 @@ co_result hierarchy_reduce(struct co *co, struct lane *lane);
 co_result hierarchy_allgather(struct co *co, struct lane *lane);
 co_result hierarchy_reduce_scatter(struct co *co, struct lane *lane);
 
-/* Each leaves a finished result in `out`, which may be the same memory as its input. */
+/* Each of these leaves the final result in `out`, which may be the same memory as the input. */
 co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out);
 co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
 			      struct span out);
-/* With `whole`, every rank gets all of in's block 0, which makes it an allreduce. */
+/* If `whole` is true, every rank reduces block 0 of `in`, which makes this an allreduce. */
 co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
 				bool whole, struct span out);
 
@@ -40,20 +40,20 @@ co_result ring_allgather(struct co *co, struct lane *lane, struct span own,
 co_result direct_allgather(struct co *co, struct lane *lane, struct span own,
 			   const struct blocks *out);
 
-static inline int power_of_two_below(int number) /* or equal to it */
+static inline int power_of_two_below(int number) /* the result may equal `number` */
 {
 	return 1 << (31 - __builtin_clz((unsigned)number));
 }
 
-/* This rank's place in a binomial tree on any root, in which every subtree is a range of ranks. So
- * reductions keep rank order, and a subtree's blocks lie together. */
+/* This rank's place in a binomial tree with any root. Every subtree is a range of ranks, so
+ * reductions keep rank order, and a subtree's blocks are contiguous. */
 struct tree {
 	int parent;     /* -1 at the root */
 	int first, end; /* this rank's subtree */
 	int child_count;
 	struct branch {
 		int rank, first, end;
-	} children[17]; /* the largest, and the furthest, first */
+	} children[17]; /* the largest and most distant subtree comes first */
 };
 
 void tree_find(struct tree *tree, const struct lane *lane);

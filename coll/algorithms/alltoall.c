@@ -65,9 +65,8 @@ static co_result bruck(struct co *co, struct lane *lane)
 	for (co->step = 1; co->step < lane->size; co->step *= 2) {
 		struct span sent = shuffle(lane, &co->packed, co->step, co->spare, true);
 
-		co->sum =
-			/* At most half the blocks are sent. */
-			span_slice(co->spare, sent.size, sent.size);
+		/* At most half the blocks are sent, so the incoming ones fit after them. */
+		co->sum = span_slice(co->spare, sent.size, sent.size);
 		lane_send(lane, lane_peer(lane, co->step), sent);
 		lane_recv(lane, lane_peer(lane, -co->step), co->sum);
 		CO_STEP(co, lane);

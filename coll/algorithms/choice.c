@@ -1,4 +1,4 @@
-/* The one table that picks algorithms, from values that all ranks share. */
+/* The table that picks algorithms. It uses only values that are the same on all ranks. */
 #include "coll/algorithms/choice.h"
 
 #include "coll/algorithms/algorithms.h"
@@ -6,11 +6,11 @@
 
 #include <strings.h>
 
-/* The first rule that fits, and can serve the call, is taken. */
+/* The first rule that fits the call, and whose algorithm can run it, is taken. */
 struct rule {
 	const struct algorithm *algorithm;
-	int ranks;    /* at most this many */
-	size_t bytes; /* at most this many in a block, or in a buffer that is not cut */
+	int ranks;    /* the largest group */
+	size_t bytes; /* the largest block, or the largest buffer if it has no blocks */
 	unsigned terms;
 };
 
@@ -20,8 +20,8 @@ enum {
 	HOSTS = 2,    /* there are several hosts, and some have several ranks */
 	APART = 4,    /* each rank has a host to itself */
 	CUBE = 8,     /* the number of ranks is a power of two */
-	IN_ALL = 16,  /* the limit of bytes is for the blocks of all ranks together */
-	EACH = 32,    /* or for one rank's piece of the buffer */
+	IN_ALL = 16,  /* `bytes` limits the blocks of all ranks together */
+	EACH = 32,    /* `bytes` limits the buffer's size divided by the number of ranks */
 };
 
 static choose_phase_fn choose_phase;

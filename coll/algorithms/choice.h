@@ -1,4 +1,4 @@
-/* Which algorithm serves an operation. */
+/* Chooses the algorithm for an operation. */
 #ifndef COLL_ALGORITHMS_CHOICE_H
 #define COLL_ALGORITHMS_CHOICE_H
 
@@ -8,7 +8,8 @@
 const struct algorithm *choose_algorithm(const struct plan *plan, const tutti_group *group,
 					 tutti_kind kind, size_t bytes);
 
-/* Applies options.algorithm to a described operation. False after op_invalid. */
+/* Applies options.algorithm to an operation that has been described. If the name is unknown or the
+ * algorithm cannot run the operation, it calls op_invalid and returns false. */
 bool force_algorithm(struct op *op, const char *name);
 
 #endif

@@ -1,5 +1,6 @@
-/* Collectives over hosts that have several ranks. Each is made of plain ones: within every host,
- * through shared memory, and across the hosts' leaders, which alone use the network. */
+/* Hierarchical collectives, for hosts that have several ranks. Each runs ordinary algorithms in
+ * phases: within every host through shared memory, and across the hosts' leaders. Only the leaders
+ * use the network. */
 #include "coll/algorithms/algorithms.h"
 
 enum scope {
@@ -12,7 +13,7 @@ struct phase {
 	tutti_kind kind;
 	struct blocks in, out;
 	int root;
-	bool partial; /* its sum is not the whole */
+	bool partial; /* it sums only some of the ranks, so an average is not divided yet */
 };
 
 static const struct hosts *hosts_of(const struct lane *lane)
@@ -36,8 +37,8 @@ struct view {
 	struct phase phase;
 };
 
-/* Shows the lane a view, and returns the one that it had. */
-static struct view show(struct lane *lane, struct view view)
+/* Gives the lane the ranks and buffers of `view`, and returns its previous ones. */
+static struct view swap_view(struct lane *lane, struct view view)
 {
 	struct view before = {lane->members,
 			      lane->rank,
@@ -54,8 +55,8 @@ static struct view show(struct lane *lane, struct view view)
 	return before;
 }
 
-/* Runs a plain algorithm on the ranks in the phase's scope. No two phases send from one rank to the
- * same other, so each may count its steps from the same start. */
+/* Runs an ordinary algorithm on the ranks in the phase's scope. No two phases have the same sender
+ * and receiver, so all phases can number their steps from the same start. */
 static co_result run(struct co *co, struct lane *lane, struct phase phase)
 {
 	const struct hosts *hosts = hosts_of(lane);
@@ -68,12 +69,12 @@ static co_result run(struct co *co, struct lane *lane, struct phase phase)
 	if (!co[1].line)
 		co->first_step = lane->step;
 
-	struct view group = show(lane, phase.scope == WITHIN ? within : across);
+	struct view group = swap_view(lane, phase.scope == WITHIN ? within : across);
 	co_result result =
 		lane->op->plan.algorithm
 			->choose_phase(lane->op, phase.kind, lane->size, phase.scope == WITHIN)
 			->run(co + 1, lane);
-	show(lane, group);
+	swap_view(lane, group);
 	if (result == CO_DONE)
 		lane->step = co->first_step;
 	return result;
@@ -134,7 +135,8 @@ co_result hierarchy_reduce(struct co *co, struct lane *lane)
 	CO_END(co);
 }
 
-/* Room for every rank's block, packed host by host. The offsets of the hosts follow the ranks'. */
+/* Allocates room for every rank's block, packed host by host. The table of offsets has those of the
+ * ranks, followed by those of the hosts. */
 static bool pack_by_host(struct co *co, struct lane *lane, const struct blocks *like)
 {
 	const struct hosts *hosts = hosts_of(lane);
@@ -154,7 +156,7 @@ static bool pack_by_host(struct co *co, struct lane *lane, const struct blocks *
 	return lane_scratch(lane, &co->packed.all, offsets[lane->size]);
 }
 
-/* The packed blocks as a phase sees them: one for each host, or for each rank of this one. */
+/* Returns the packed blocks of a phase: one for each host, or one for each rank of this host. */
 static struct blocks packed_for(const struct co *co, const struct lane *lane, enum scope scope)
 {
 	struct blocks blocks = co->packed;

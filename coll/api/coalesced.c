@@ -1,5 +1,6 @@
-/* The coalesced forms. Their buffers become the segments of one span, in which each rank's block
- * holds its share of every part, so the algorithms see one plain operation. */
+/* The coalesced collectives. The buffers of all parts become the segments of one span, in which
+ * each rank's block holds that rank's share of every part. So the algorithms see one ordinary
+ * operation. */
 #include "coll/api/collectives.h"
 
 static bool describe_side(struct op *op, const tutti_part *parts, size_t n, bool out)

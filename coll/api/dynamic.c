@@ -1,4 +1,4 @@
-/* The allgather whose result the future owns. */
+/* tutti_allgather_dynamic, which allocates its result and gives it to the future. */
 #include "coll/api/dynamic.h"
 
 #include "coll/api/collectives.h"
@@ -9,7 +9,8 @@ enum {
 	RESULT_ALIGNMENT = 16
 };
 
-/* The counts come from peers, so their sum is checked. */
+/* Allocates the result and points op->out at it. The counts come from peers, so their sum is
+ * checked for overflow. */
 static bool lay_out(struct op *op, const size_t *counts, size_t item)
 {
 	size_t size = (size_t)op->group->size, total = 0, widest = 0;

@@ -1,5 +1,5 @@
-/* The forms with several local buffers. One of them takes part in the algorithm, and staging.c
- * brings in and fills the others. */
+/* The collectives with several local buffers. The algorithm runs on one of them, and
+ * coll/op/staging.c reduces the others into it and copies the result to them. */
 #include "coll/api/collectives.h"
 #include "coll/run/average.h"
 

@@ -1,5 +1,5 @@
-/* Finds the work on a range of memory: what is pending, by scanning, so that it costs a post
- * nothing, and what has failed without the program's knowledge. */
+/* Finds the operations that use a range of memory: those that are pending, and those whose failure
+ * the program has not seen. It scans the pending ones, so posting needs no index. */
 #include "coll/run/failures.h"
 #include "coll/run/run.h"
 #include "runtime/future/compose.h"

@@ -1,5 +1,6 @@
-/* Sparse allreduce: every rank gathers all entries, sorts them and adds up equal indices. The sort
- * is stable, so sums are in rank order and the same everywhere. Local work is done in slices. */
+/* Sparse allreduce: every rank gathers all entries, sorts them, and sums those with equal indices.
+ * The sort is stable, so every rank sums in rank order. Local work yields to the loop after each
+ * SLICE_BYTES. */
 #include "coll/api/collectives.h"
 #include "coll/api/dynamic.h"
 #include "coll/api/tuning.h"
@@ -15,21 +16,24 @@ struct result {
 	_Alignas(16) int64_t indices[];
 };
 
-/* On the wire an entry is its indices, then its values, padded to 8 bytes. */
+/* The state of one sparse allreduce. An entry is sent as its indices followed by its values, padded
+ * to a multiple of 8 bytes. */
 struct state {
 	int line;
+	const struct plan *plan;
 	tutti_sparse in;
-	const void *indices; /* where those of `in` are by the time that the script starts */
-	size_t dims[2 + 2 * TUTTI_DIMS_MAX]; /* how many of each kind, then the shape */
+	const void *indices; /* in.indices, or the copy that a backend has put in host memory */
+	/* The number of sparse dimensions, the number of dense dimensions, and then the shape. */
+	size_t dims[2 + 2 * TUTTI_DIMS_MAX];
 	size_t index_bytes, value_bytes, entry_bytes;
 	bool precise, unchecked;
 	char *packed;
 	struct gathering gathering;
-	const char *entries; /* everybody's */
+	const char *entries; /* the gathered entries of all ranks */
 	struct sorter sorter;
 	size_t at, first_dim, end_dim, unique;
 	struct result *result;
-	float *wide; /* a precise sum, and room for its next term */
+	float *wide; /* for options.precise: a sum in F32, followed by its next term */
 };
 
 static bool check_indices(const tutti_sparse *in)
@@ -47,11 +51,10 @@ static bool check_indices(const tutti_sparse *in)
 	return true;
 }
 
-static void pack(struct op *op, struct state *s, size_t entry)
+static void pack(struct state *s, size_t entry)
 {
 	char *to = s->packed + entry * s->entry_bytes;
 
-	(void)op;
 	memset(to + s->entry_bytes - 8, 0, 8);
 	for (size_t dim = 0; dim < s->in.sparse_dims; dim++)
 		((int64_t *)(void *)to)[dim] = s->in.indices[dim * s->in.entries + entry];
@@ -60,14 +63,15 @@ static void pack(struct op *op, struct state *s, size_t entry)
 		       s->value_bytes);
 }
 
-/* The entry that is at this place in the order so far. */
+/* Returns the entry at this position in the current order. */
 static const int64_t *entry_at(const struct state *s, size_t place)
 {
 	return (const int64_t *)(const void *)(s->entries +
 					       s->sorter.pairs[place].value * s->entry_bytes);
 }
 
-/* The sort takes as many dimensions at once as fit a key, the least significant first. */
+/* Each sorting pass takes as many dimensions as fit in a 64-bit key, the least significant first.
+ * This returns the first dimension of the pass that ends at `end_dim`. */
 static size_t first_dim_of_key(const struct state *s)
 {
 	size_t dim = s->end_dim, keys = 1;
@@ -77,11 +81,10 @@ static size_t first_dim_of_key(const struct state *s)
 	return dim;
 }
 
-static void set_key(struct op *op, struct state *s, size_t place)
+static void set_key(struct state *s, size_t place)
 {
 	struct pair *pair = &s->sorter.pairs[place];
 
-	(void)op;
 	if (s->end_dim == s->in.sparse_dims)
 		pair->value = place;
 	pair->key = 0;
@@ -95,26 +98,24 @@ static bool repeats(const struct state *s, size_t place)
 	       memcmp(entry_at(s, place - 1), entry_at(s, place), s->index_bytes) == 0;
 }
 
-static void count_unique(struct op *op, struct state *s, size_t place)
+static void count_unique(struct state *s, size_t place)
 {
-	(void)op;
 	s->unique += !repeats(s, place);
 }
 
-static void add_precisely(const struct op *op, struct state *s, size_t place, char *sum,
-			  const void *values)
+static void add_precisely(struct state *s, size_t place, char *sum, const void *values)
 {
-	size_t count = s->value_bytes / op->plan.element;
+	size_t count = s->value_bytes / s->plan->element;
 
-	kernel_widen(op->plan.type, s->wide + (repeats(s, place) ? count : 0), values, count);
+	kernel_widen(s->plan->type, s->wide + (repeats(s, place) ? count : 0), values, count);
 	if (repeats(s, place))
 		kernel_find(TUTTI_F32, TUTTI_SUM)(s->wide, s->wide, s->wide + count,
 						  count * sizeof(float));
 	if (!repeats(s, place + 1))
-		kernel_narrow(op->plan.type, sum, s->wide, count);
+		kernel_narrow(s->plan->type, sum, s->wide, count);
 }
 
-static void add(struct op *op, struct state *s, size_t place)
+static void add(struct state *s, size_t place)
 {
 	const tutti_sparse *out = &s->result->sparse;
 	const int64_t *entry = entry_at(s, place);
@@ -126,21 +127,21 @@ static void add(struct op *op, struct state *s, size_t place)
 	for (size_t dim = 0; is_new && dim < out->sparse_dims; dim++)
 		s->result->indices[dim * out->entries + slot] = entry[dim];
 	if (s->precise)
-		add_precisely(op, s, place, sum, values);
+		add_precisely(s, place, sum, values);
 	else if (is_new)
 		memcpy(sum, values, s->value_bytes);
 	else
-		op->plan.kernel(sum, sum, values, s->value_bytes);
+		s->plan->kernel(sum, sum, values, s->value_bytes);
 }
 
-/* One slice of a loop over `count` entries. True when the loop is finished. */
-static bool for_each(struct op *op, size_t count, void (*step)(struct op *, struct state *, size_t))
+/* Runs one slice of a loop over `count` entries. Returns true when the loop is finished. */
+static bool for_each(struct op *op, size_t count, void (*step)(struct state *, size_t))
 {
 	struct state *s = op->state;
 
 	for (size_t end = MIN(count, s->at + SLICE_BYTES / s->entry_bytes + 1); s->at < end;
 	     s->at++)
-		step(op, s, s->at);
+		step(s, s->at);
 	if (s->at < count)
 		op_yield(op);
 	else
@@ -198,7 +199,8 @@ static co_result script(struct op *op)
 		op_fail(op, TUTTI_INVALID, CAUSE_BAD_ARGUMENT, ": %s", tutti_last_error());
 		return CO_WAITING;
 	}
-	op->plan.precise = false; /* it has been signed, and the windows are only gathered */
+	/* The signature already has the flag, and the allgathers below must not convert data. */
+	op->plan.precise = false;
 	if (!(s->packed = op_alloc(op, s->in.entries, s->entry_bytes)))
 		return CO_WAITING;
 	CO_AWAIT(s, for_each(op, s->in.entries, pack));
@@ -220,7 +222,7 @@ static co_result script(struct op *op)
 	CO_END(s);
 }
 
-/* The gathered entries give way to the result. */
+/* Frees the gathered entries, and makes the sums the future's result. */
 static void on_end(struct op *op, tutti_status status)
 {
 	(void)status;
@@ -270,8 +272,10 @@ static bool describe(struct op *op, const struct request *request)
 		return false;
 	if (!in)
 		return op_invalid("in is NULL");
-	/* After another future the indices are not there yet, and a device may have them. */
-	*s = (struct state){.precise = op->plan.precise,
+	/* The script checks the indices if they cannot be read now: with options.after they may not
+	 * be written yet, and they may be in device memory. */
+	*s = (struct state){.plan = &op->plan,
+			    .precise = op->plan.precise,
 			    .indices = in->indices,
 			    .unchecked = op->gates > 0 || op->devices};
 	op->script = script;

@@ -1,5 +1,5 @@
-/* Create, split and join. A new group's id is a hash of what its members all know, so that making
- * it takes no message of its own. */
+/* Creates, splits and joins groups. A new group's context id is a hash of values that all its
+ * members know, so they need no message to agree on it. */
 #include "coll/api/subgroups.h"
 
 #include "coll/sort.h"
@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-/* Of the group that a create or a split makes. */
+/* Returns the context id of the group that a create or a split makes. */
 static uint64_t id_of_collective(const struct op *op)
 {
 	const struct making *making = op->state;
@@ -16,7 +16,8 @@ static uint64_t id_of_collective(const struct op *op)
 			     hash_mix(hash_mix(0, op->call.sequence), (uint64_t)making->color));
 }
 
-/* A create or a split may have succeeded on other ranks, which must not wait for this one. */
+/* A create or a split that fails here may have succeeded on other ranks. Declining the context
+ * tells them not to wait for this rank. */
 static void on_end(struct op *op, tutti_status status)
 {
 	const struct making *making = op->state;
@@ -67,18 +68,21 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 
 	struct context *context =
 		context_open(parent->context->net, id, making->members, making->count, rank);
-	if (context)
-		making->made = group_new(parent->world, context,
-					 op->future.name == op->name ? op->name : name,
-					 parent->timeout_ms);
-	if (making->made) {
-		making->made->needs_quorum = parent->needs_quorum;
-		making->made->launches_unchecked = parent->launches_unchecked;
-		making->made->backend = parent->backend;
-	} else {
-		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	tutti_group *made =
+		context ? group_new(parent->world, op->future.name == op->name ? op->name : name,
+				    parent->timeout_ms)
+			: NULL;
+	if (made && group_set_context(made, context)) {
+		made->needs_quorum = parent->needs_quorum;
+		made->launches_unchecked = parent->launches_unchecked;
+		made->backend = parent->backend;
+		making->made = made;
+		return;
 	}
-	if (context && !making->made)
+	if (made)
+		group_free(made);
+	call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+	if (context)
 		context_release(context);
 }
 
@@ -90,7 +94,7 @@ struct list_request {
 	size_t n;
 };
 
-/* The barrier is there to compare the lists. */
+/* The barrier's signature check compares the ranks' lists. */
 static co_result create(struct op *op)
 {
 	struct making *making = op->state;
@@ -102,17 +106,14 @@ static co_result create(struct op *op)
 	CO_END(making);
 }
 
-/* NULL if memory has run out. */
+/* Finds or adds the counter for one list of ranks and name. Returns NULL if memory has run out. */
 static struct join_count *joins_of(tutti_group *parent, uint64_t identity)
 {
-	struct table *table = &parent->world->join_counts;
-	uint64_t id = context_id(parent->context);
-	struct join_count *joins = (struct join_count *)table_find(table, id, identity);
+	struct join_count *joins =
+		(struct join_count *)table_find(&parent->join_counts, identity, 0);
 
-	if (!joins && (joins = memory_zalloc(1, sizeof(*joins)))) {
-		table_add(table, &joins->entry, id, identity);
-		list_append(&parent->joins, &joins->link);
-	}
+	if (!joins && (joins = memory_zalloc(1, sizeof(*joins))))
+		table_add(&parent->join_counts, &joins->entry, identity, 0);
 	return joins;
 }
 

@@ -1,16 +1,16 @@
-/* What the ways of making a group share. */
-#ifndef COLL_GROUP_SUBGROUPS_H
-#define COLL_GROUP_SUBGROUPS_H
+/* The code that create, join, split and shrink share to make a group. */
+#ifndef COLL_API_SUBGROUPS_H
+#define COLL_API_SUBGROUPS_H
 
 #include "coll/op/check.h"
 #include "coll/run/submit.h"
 
-/* The state of such an operation starts with this. */
+/* The state of an operation that makes a group starts with this struct. */
 struct making {
 	int line;
 	tutti_group **out;
 	tutti_group *made;
-	int *members; /* by the parent's ranks */
+	int *members; /* numbered as in the parent group */
 	int count;
 	int color; /* of a split */
 };
@@ -20,7 +20,8 @@ struct making_request {
 	tutti_group **out;
 };
 
-/* Starts the description, with a zeroed state of `bytes` and room for all the parent's ranks. */
+/* Starts to describe the operation. It allocates a zeroed state of `bytes`, and a `members` array
+ * that can hold all the parent's ranks. */
 bool making_begin(struct op *op, const struct making_request *request, size_t bytes);
 void making_refused(tutti_group *parent, const struct request *request);
 

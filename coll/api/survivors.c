@@ -23,7 +23,8 @@ static void prepare_vote(struct tally *vote, const tutti_group *group, tutti_kin
 			       .needs_quorum = group->needs_quorum};
 }
 
-/* A refused call still votes, so that the others do not pair with the next one. */
+/* A call with a bad argument still votes. Otherwise the other ranks would match their call with
+ * this rank's next one. */
 static void refused(tutti_group *group, const struct request *request)
 {
 	if (request->kind == TUTTI_KIND_GROUP_SHRINK)
@@ -37,7 +38,7 @@ static void refused(tutti_group *group, const struct request *request)
 	agreement_vote(group->context, &vote, NULL);
 }
 
-/* False if it has ended the operation. */
+/* Fails the operation and returns false, unless the outcome is a success. */
 static bool abide_by(struct op *op, const struct tally *outcome)
 {
 	const tutti_group *group = op->group;
@@ -111,7 +112,7 @@ static void on_end(struct op *op, tutti_status status)
 		*s->making.out = s->making.made;
 }
 
-/* A vote that was cast late could change places with a later call's. */
+/* options.after is refused, because a delayed vote could be cast after that of a later call. */
 static bool describe_vote(struct op *op)
 {
 	struct state *s = op->state;

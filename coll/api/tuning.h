@@ -4,6 +4,6 @@
 
 #include "runtime/base/units.h"
 
-#define SLICE_BYTES (128 * KIB) /* of local work, such as sorting, in one turn */
+#define SLICE_BYTES (128 * KIB) /* how much local work, such as sorting, runs between yields */
 
 #endif

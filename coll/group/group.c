@@ -1,11 +1,12 @@
-/* A group's life and what it tells, and the calls that take a group only to find its world. */
+/* Creates and frees groups, and implements their accessors. It also has the public functions that
+ * take a group only to find its world. */
 #include "coll/backend.h"
 #include "coll/group/world.h"
 #include "runtime/future/compose.h"
 
 #include <stdio.h>
 
-tutti_group *group_new_empty(struct world *world, const char *name, int64_t timeout_ms)
+tutti_group *group_new(struct world *world, const char *name, int64_t timeout_ms)
 {
 	tutti_group *group = memory_alloc(sizeof(*group));
 
@@ -19,7 +20,7 @@ tutti_group *group_new_empty(struct world *world, const char *name, int64_t time
 			       .timeout_ms = timeout_ms};
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
 	list_init(&group->collectives);
-	list_init(&group->joins);
+	table_init(&group->join_counts);
 	list_append(&world->groups, &group->link);
 	return group;
 }
@@ -31,34 +32,25 @@ bool group_set_context(tutti_group *group, struct context *context)
 		return false;
 	group->context = context;
 	group->one_host = group->hosts->count == 1;
-	/* The user has a world before it has ranks. These pair with the loads in tutti_rank and
-	 * tutti_size, which take no lock. */
+	/* During an asynchronous init, the user can read the world's rank and size. These stores
+	 * pair with the loads in tutti_rank and tutti_size, which take no lock. */
 	__atomic_store_n(&group->rank, context->rank, __ATOMIC_RELEASE);
 	__atomic_store_n(&group->size, context->size, __ATOMIC_RELEASE);
 	return true;
 }
 
-tutti_group *group_new(struct world *world, struct context *context, const char *name,
-		       int64_t timeout_ms)
+static void free_join_count(struct table_entry *entry, void *arg)
 {
-	tutti_group *group = group_new_empty(world, name, timeout_ms);
-
-	if (!group || group_set_context(group, context))
-		return group;
-	group_free(group);
-	return NULL;
+	(void)arg;
+	memory_free(entry);
 }
 
 NOINLINE void group_free(tutti_group *group)
 {
 	if (group->device)
 		group->world->backend->forget(group);
-	LIST_EACH(at, &group->joins) {
-		struct join_count *joins = OWNER(at, struct join_count, link);
-
-		table_remove(&group->world->join_counts, &joins->entry);
-		memory_free(joins);
-	}
+	table_visit(&group->join_counts, free_join_count, NULL);
+	table_free(&group->join_counts);
 	journal_forget(&group->world->journal, group->name);
 	if (group->context)
 		context_release(group->context);

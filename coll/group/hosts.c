@@ -3,8 +3,8 @@
 
 #include "coll/sort.h"
 
-/* Returns pairs of leader and rank, sorted. Hosts' own ids would give an order that changes from
- * run to run, and with it the order of sums. */
+/* Returns sorted pairs of leader and rank. Sorting by host id would not do: the ids change from run
+ * to run, and so would the order of sums. */
 static const struct pair *by_leader(const struct context *context, struct pair *pairs)
 {
 	size_t size = (size_t)context->size;

@@ -1,5 +1,5 @@
-/* The journal is a world's flight recorder: the last operations that have ended, and the totals of
- * all. It is always on, so the common case only copies a few words into it. */
+/* The journal is a world's flight recorder. It keeps the last operations that have ended, and
+ * totals for all operations. It is always on, so in the common case it only copies a few words. */
 #ifndef COLL_GROUP_JOURNAL_H
 #define COLL_GROUP_JOURNAL_H
 
@@ -14,32 +14,36 @@ enum {
 	JOURNAL_ENTRIES = 64
 };
 
-/* What is told of an operation. */
+/* The record of one operation. */
 struct journal_entry {
-	const char *group; /* its name; NULL once the group is freed, and `group_name` has a copy */
+	/* The group's name. It becomes NULL when the group is freed, and `group_name` then has a
+	 * copy. */
+	const char *group;
 	uint64_t sequence;
 	int64_t posted_at; /* 0 if it ended inside its call */
 	struct signature signature;
-	bool noted; /* without it the rest is stale: it was a collective, unnamed, and succeeded */
+	/* If this is false, the operation was an unnamed collective that succeeded, and the fields
+	 * below are stale. */
+	bool noted;
 
-	bool described; /* its arguments were sound, and the signature has them */
+	bool described; /* its arguments were valid, and are in `signature` */
 	tutti_kind kind;
 	tutti_status status;
-	int peer; /* of a send or a recv, as is the tag */
+	int peer; /* this and `tag` apply to a send or a recv */
 	uint64_t tag;
 	char *error; /* the journal's own copy, or NULL */
 	char name[TUTTI_NAME_MAX + 1];
 	char group_name[TUTTI_NAME_MAX + 1];
 };
 
-/* An operation that is being watched. */
+/* What the watcher keeps for one pending operation. */
 struct slice {
 	int64_t called_at;
 	unsigned row; /* for the watcher's own use; it starts as 0 */
 };
 
-/* The log and the trace see every operation through this. One that ends on the fast path is only
- * reported as ended. `error` is NULL on success. */
+/* The callbacks through which the log and the trace see every operation. An operation that ends on
+ * the fast path gets only `ended`. `error` is NULL on success. */
 struct watcher {
 	void (*called)(struct world *, struct slice *, const struct journal_entry *);
 	void (*ended)(struct world *, const struct slice *, const struct journal_entry *,
@@ -50,14 +54,17 @@ struct journal {
 	const struct watcher *watcher; /* or NULL */
 	uint64_t ended, failed;
 	int64_t elapsed_ns;
-	uint32_t skip, skipped; /* small operations until the next is timed, and since the last */
+	/* Only a sample of small operations is timed. These count the operations until the next
+	 * sample, and since the last one. */
+	uint32_t skip, skipped;
 	uint64_t timed;
-	int64_t last_ns;     /* what the last of those took */
+	int64_t last_ns;     /* the duration of the last sample */
 	struct trace *trace; /* or NULL */
 	struct journal_entry entries[JOURNAL_ENTRIES];
 };
 
-/* Enters an operation that has ended. That is all for an unnamed collective that has succeeded. */
+/* Records an operation that has ended. Unless it is an unnamed collective that has succeeded, call
+ * entry_annotate next. */
 static inline struct journal_entry *journal_add(struct journal *journal, const char *group,
 						uint64_t sequence,
 						const struct signature *signature,
@@ -77,11 +84,12 @@ static inline struct journal_entry *journal_add(struct journal *journal, const c
 void entry_annotate(struct journal_entry *entry, const tutti_future *future, const char *name,
 		    const tutti_message *message);
 
-/* The group with this `name` field is about to be freed. */
+/* Call this before freeing a group, with a pointer to the group's `name` field. */
 void journal_forget(struct journal *journal, const char *group);
 void journal_free(struct journal *journal);
 
-/* The operation that ended `back` before the last, or false if that is not known. */
+/* Gets the operation that ended `back` places before the last one. Returns false if the journal
+ * does not have it. */
 bool journal_recall(const struct journal *journal, uint64_t back, struct journal_entry *entry);
 
 /* Appends "allreduce #12 'gradients' on group 'world' (1024 f32, sum)". */

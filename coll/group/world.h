@@ -1,4 +1,4 @@
-/* A world, and the groups in it. */
+/* The state of a world, and of the groups in it. */
 #ifndef COLL_GROUP_WORLD_H
 #define COLL_GROUP_WORLD_H
 
@@ -15,31 +15,31 @@ struct tutti_group {
 	struct context *context;
 	int rank, size;
 	struct hosts *hosts;
-	bool one_host;             /* all its ranks share memory, which they all know */
+	bool one_host;             /* all its ranks share memory; the same on every rank */
 	struct cached_plan *plans; /* NULL until the first plain collective */
 	bool needs_quorum;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;
-	struct device_group *device; /* a back end's, or NULL */
+	struct device_group *device; /* the backend's state, or NULL */
 	unsigned references;         /* the user's, and one for each pending operation */
-	uint32_t query;              /* the round that the doctor's last enquiry called, or 0 */
+	uint32_t query;              /* the status server's last straggler query, or 0 */
 	int64_t timeout_ms;
 	struct list collectives; /* pending, in call order */
-	struct list joins;       /* its entries in the world's `join_counts` */
 	struct list link;        /* in the world's list */
 	char name[TUTTI_NAME_MAX + 1];
 	char description[TUTTI_DESCRIPTION_MAX + 1];
+	struct table join_counts; /* of struct join_count */
 };
 
 /* How many groups tutti_group_join has made from one parent with one list and name. */
 struct join_count {
 	struct table_entry entry;
-	struct list link;
 	uint64_t count;
 };
 
 enum {
-	/* Past this many, further ones are reported as the first, for all memory between them. */
+	/* Past this many, the two oldest failures are merged into one that covers the memory of
+	 * both. */
 	FAILURES_MAX = 256
 };
 
@@ -50,9 +50,11 @@ struct interval {
 struct failure {
 	tutti_future *future;
 	struct interval hull;
-	struct interval *intervals; /* the exact ones, or NULL if `hull` has to do */
+	struct interval *intervals; /* the exact ranges, or NULL if only `hull` is known */
 	size_t interval_count;
-	bool stands_for_more; /* so it is reported even if its own future has been seen */
+	/* Other failures were merged into this one, so it is reported even if the program has seen
+	 * its future. */
+	bool stands_for_more;
 };
 
 struct failures {
@@ -71,8 +73,8 @@ enum {
 
 enum world_state {
 	WORLD_JOINING,
-	WORLD_OPEN,   /* only now does it take operations */
-	WORLD_FAILED, /* to join, and its net is freed */
+	WORLD_OPEN,   /* the only state that accepts operations */
+	WORLD_FAILED, /* init has failed, and `net` is freed */
 	WORLD_LEAVING,
 };
 
@@ -80,31 +82,30 @@ struct world {
 	tutti_runtime *runtime;
 	enum world_state state;
 	struct net net;
-	/* The futures of init and finalize. The second is made with the first, so that finalize
-	 * cannot run out of memory, and is in no list until it starts. */
+	/* The futures of init and finalize. Both are allocated by init, so that finalize cannot run
+	 * out of memory. The second is in no list until finalize starts. */
 	struct world_future *init, *finalize;
 
 	tutti_group *group;
-	size_t cache_share; /* of this rank, in bytes. Results of more go past the cache. */
+	/* This rank's share of the last-level cache, in bytes. Larger results are written with
+	 * non-temporal stores. */
+	size_t cache_share;
 	struct list groups;
-	struct table join_counts;
 	struct failures failures;
 	const struct backend *backend;
-	struct device_world *device; /* a back end's, or NULL */
+	struct device_world *device; /* the backend's state, or NULL */
 	struct status_server *status_server;
 	struct journal journal;
 	struct user_op *user_ops[USER_OPS];
 };
 
-/* A group without ranks, or NULL. */
-tutti_group *group_new_empty(struct world *world, const char *name, int64_t timeout_ms);
-/* Both take over one use of the context, unless memory has run out. */
+/* Returns a group that has no ranks yet, or NULL if memory has run out. */
+tutti_group *group_new(struct world *world, const char *name, int64_t timeout_ms);
+/* Gives the group its ranks, and one use of the context. Returns false if memory has run out. */
 bool group_set_context(tutti_group *group, struct context *context);
-tutti_group *group_new(struct world *world, struct context *context, const char *name,
-		       int64_t timeout_ms);
 void group_free(tutti_group *group);
 
-/* What a world that is not open answers. */
+/* Returns the failed future for an operation on a world that is not open. */
 static inline tutti_future *world_refusal(const struct world *world)
 {
 	return future_constant(world->state == WORLD_LEAVING ? FAILURE_CLOSED : FAILURE_NOT_JOINED);

@@ -220,34 +220,29 @@ FLOAT_MIDPOINT(f64, F64, 64)
 	} \
 	FLOAT_DIVISION(t, sizeof(lane), t##v, lane)
 
+/* Defines a kernel for a 16-bit float type, which applies `function` to the operands in F32. */
+#define IN_F32(name, t, T, op, function) \
+	STEP vector name##_step(vector left, vector right) \
+	{ \
+		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
+\
+		return pack_##t(function(a.one, b.one), function(a.other, b.other)); \
+	} \
+	KERNEL(name, TUTTI_##T, op, sizeof(uint16_t))
+
+#define ADD(a, b) ((a) + (b))
+#define MULTIPLY(a, b) ((a) * (b))
+
 #define HALF_FLOAT_KERNELS(t, T) \
-	STEP vector sum_##t##_step(vector left, vector right) \
-	{ \
-		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
-\
-		return pack_##t(a.one + b.one, a.other + b.other); \
-	} \
-	STEP vector average_##t##_step(vector left, vector right) \
-	{ \
-		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
-\
-		return pack_##t(midpoint_f32(a.one, b.one), midpoint_f32(a.other, b.other)); \
-	} \
-	STEP vector product_##t##_step(vector left, vector right) \
-	{ \
-		struct f32_pair a = unpack_##t(left), b = unpack_##t(right); \
-\
-		return pack_##t(a.one * b.one, a.other * b.other); \
-	} \
+	IN_F32(sum_##t, t, T, TUTTI_SUM, ADD) \
+	IN_F32(product_##t, t, T, TUTTI_PRODUCT, MULTIPLY) \
+	IN_F32(average_##t, t, T, TUTTI_AVG, midpoint_f32) \
 	STEP vector divide_##t##_step(vector left, vector right) \
 	{ \
 		struct f32_pair a = unpack_##t(left); \
 \
 		return pack_##t(a.one / (f32v)right, a.other / (f32v)right); \
 	} \
-	KERNEL(sum_##t, TUTTI_##T, TUTTI_SUM, sizeof(uint16_t)) \
-	KERNEL(product_##t, TUTTI_##T, TUTTI_PRODUCT, sizeof(uint16_t)) \
-	KERNEL(average_##t, TUTTI_##T, TUTTI_AVG, sizeof(uint16_t)) \
 	FLOAT_DIVISION(t, sizeof(uint16_t), f32v, float)
 
 HALF_FLOAT_KERNELS(f16, F16)

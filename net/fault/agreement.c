@@ -29,9 +29,9 @@ enum {
 struct round {
 	struct list link;
 	struct voter *voter;
-	struct tally *vote;
-	bool shrinks; /* this rank called shrink */
-	bool retries; /* a shrink that follows one which this rank stopped waiting for */
+	struct tally *vote; /* follows this struct, in the same allocation */
+	bool shrinks;       /* this rank called shrink */
+	bool retries;       /* a shrink that follows one which this rank stopped waiting for */
 };
 
 struct agreements {
@@ -203,7 +203,6 @@ static void round_free(struct round *round)
 	if (round->voter)
 		round->voter->round = NULL;
 	list_remove(&round->link);
-	memory_free(round->vote);
 	memory_free(round);
 }
 
@@ -419,24 +418,21 @@ static struct agreements *agreements_of(struct context *context)
 void agreement_vote(struct context *context, const struct tally *vote, struct voter *voter)
 {
 	struct agreements *self = agreements_of(context);
-	struct round *round = self ? memory_alloc(sizeof(*round)) : NULL;
-	struct tally *copy = round ? memory_zalloc(1, self->bytes) : NULL;
+	struct round *round = self ? memory_zalloc(1, sizeof(*round) + self->bytes) : NULL;
 
-	if (!copy) {
-		memory_free(round);
+	if (!round) {
 		net_fail(context->net, ENOMEM);
 		return;
 	}
-	memcpy(copy, vote, sizeof(*vote));
 
-	const struct round *last =
-		list_empty(&self->rounds) ? NULL : OWNER(self->rounds.prev, struct round, link);
+	const struct round *last = OWNER(self->rounds.prev, struct round, link);
+	bool abandoned =
+		list_empty(&self->rounds) ? self->unclaimed : last->shrinks && !last->voter;
 	bool shrinks = voter && vote->called[FOR_SHRINK] != NOBODY;
-	*round = (struct round){
-		.voter = voter,
-		.vote = copy,
-		.shrinks = shrinks,
-		.retries = shrinks && (last ? last->shrinks && !last->voter : self->unclaimed)};
+	*round = (struct round){.voter = voter,
+				.vote = memcpy(round + 1, vote, sizeof(*vote)),
+				.shrinks = shrinks,
+				.retries = shrinks && abandoned};
 	if (voter)
 		voter->round = round;
 	list_append(&self->rounds, &round->link);

@@ -14,9 +14,8 @@ struct query {
 	uint32_t round;
 	int64_t began;
 	struct {
-		uint64_t sequence, votes;
-		uint32_t round;
-		bool fresh;
+		struct query_answer answer; /* the latest */
+		bool fresh;                 /* it has not been forwarded yet */
 	} ranks[];
 };
 
@@ -29,9 +28,7 @@ static void pass_on(struct task *task)
 
 	for (int rank = 0, size = query->context->size; rank < size; rank++) {
 		if (query->ranks[rank].fresh)
-			answers[count++] = (struct query_answer){
-				(uint32_t)rank, query->ranks[rank].round,
-				query->ranks[rank].sequence, query->ranks[rank].votes};
+			answers[count++] = query->ranks[rank].answer;
 		query->ranks[rank].fresh = false;
 		if (count == LENGTH(answers) || (count && rank == size - 1)) {
 			frame.length = (uint32_t)(count * sizeof(*answers));
@@ -57,11 +54,9 @@ static struct query *query_of(struct context *context)
 
 static void note(struct query *query, struct query_answer answer)
 {
-	if (answer.round <= query->ranks[answer.rank].round)
+	if (answer.round <= query->ranks[answer.rank].answer.round)
 		return;
-	query->ranks[answer.rank].round = answer.round;
-	query->ranks[answer.rank].sequence = answer.sequence;
-	query->ranks[answer.rank].votes = answer.votes;
+	query->ranks[answer.rank].answer = answer;
 	query->ranks[answer.rank].fresh = true;
 	task_schedule(query->context->net->loop, &query->pass_on);
 }
@@ -93,8 +88,8 @@ bool straggler_answer(const struct context *context, int rank, uint32_t round, u
 		*sequence = context->sequence;
 		return true;
 	}
-	*sequence = context->query ? context->query->ranks[rank].sequence : 0;
-	return context->query && context->query->ranks[rank].round >= round;
+	*sequence = context->query ? context->query->ranks[rank].answer.sequence : 0;
+	return context->query && context->query->ranks[rank].answer.round >= round;
 }
 
 /* Lists a rank as late if it has not called or not answered, unless it has ended. */
@@ -119,8 +114,8 @@ void stragglers_blame_voters(const struct context *context, uint32_t round, uint
 
 	for (int rank = 0; round && rank < context->size; rank++)
 		if (rank != context->rank)
-			blame(context, rank, query->ranks[rank].votes >= number,
-			      query->ranks[rank].round >= round, error_info);
+			blame(context, rank, query->ranks[rank].answer.votes >= number,
+			      query->ranks[rank].answer.round >= round, error_info);
 }
 
 void stragglers_blame(const struct call *call, uint32_t round, struct error_info *error_info)

@@ -9,13 +9,12 @@
 
 #define HEAP_PRIVATE UINT64_MAX /* the offset of an allocation that is not in the file */
 
-/* An allocation. A heap keeps its extents in a list, and in a treap ordered by address. */
+/* An allocation. A heap keeps its extents in a list, and in a tsearch tree by address. */
 struct extent {
 	char *base;
 	size_t size;
 	uint64_t offset;
 	char *snapshot; /* a private copy, during a fork */
-	struct extent *lower, *higher;
 	struct list in_heap;
 };
 
@@ -27,8 +26,8 @@ struct gap {
 struct heap {
 	int fd;               /* a memfd that can only grow, or -1 */
 	uint64_t first, size; /* where allocations start, and the size of the file */
-	struct extent *root;
-	struct list extents; /* initialized by the first allocation */
+	void *root;           /* of the tree; NULL when there is no allocation */
+	struct list extents;  /* initialized by the first allocation */
 	size_t count;
 	uint64_t end;     /* the offset at which the last allocation ends */
 	uint64_t used;    /* bytes of the allocations in the file */

@@ -5,10 +5,10 @@
 #include "runtime/base/error.h"
 #include "runtime/base/file_limit.h"
 #include "runtime/base/memory.h"
-#include "runtime/base/table.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -65,61 +65,22 @@ int heap_grow(struct heap *heap, uint64_t size)
 	return 0;
 }
 
-/* The extent with the highest base that is not above `address`, or NULL. */
-static struct extent *find(const struct heap *heap, const void *address)
+/* Compares an address with an extent's range. `key` points at the address. An extent can be a key
+ * too, since `base` is its first member. */
+static int compare_address(const void *key, const void *member)
 {
-	struct extent *found = NULL;
+	const struct extent *extent = member;
+	uintptr_t address = (uintptr_t)(*(char *const *)key), base = (uintptr_t)extent->base;
 
-	for (struct extent *at = heap->root; at;) {
-		bool before = (uintptr_t)at->base <= (uintptr_t)address;
-
-		found = before ? at : found;
-		at = before ? at->higher : at->lower;
-	}
-	return found;
+	return address < base ? -1 : address - base >= extent->size;
 }
 
-/* The treap's priority. It is pseudo-random, which keeps the tree balanced. */
-static uint64_t priority(const struct extent *extent)
+/* Returns the extent that contains `address`, or NULL. */
+static struct extent *find(const struct heap *heap, char *address)
 {
-	return hash_mix(0, (uintptr_t)extent->base);
-}
+	void *node = heap->root ? tfind((void *)&address, &heap->root, compare_address) : NULL;
 
-static struct extent **toward(struct extent *from, const struct extent *to)
-{
-	return (uintptr_t)to->base < (uintptr_t)from->base ? &from->lower : &from->higher;
-}
-
-static void tree_add(struct extent **place, struct extent *fresh)
-{
-	struct extent **lower = &fresh->lower, **higher = &fresh->higher;
-
-	while (*place && priority(*place) > priority(fresh))
-		place = toward(*place, fresh);
-	for (struct extent *rest = *place; rest; rest = *toward(rest, fresh)) {
-		struct extent ***side = toward(rest, fresh) == &rest->higher ? &lower : &higher;
-
-		**side = rest;
-		*side = toward(rest, fresh);
-	}
-	*lower = *higher = NULL;
-	*place = fresh;
-}
-
-static void tree_remove(struct extent **place, const struct extent *gone)
-{
-	struct extent *lower = gone->lower, *higher = gone->higher;
-
-	while (*place != gone)
-		place = toward(*place, gone);
-	while (lower && higher) {
-		struct extent **first = priority(lower) > priority(higher) ? &lower : &higher;
-
-		*place = *first;
-		place = toward(*first, gone);
-		*first = *place;
-	}
-	*place = lower ? lower : higher;
+	return node ? *(struct extent **)node : NULL;
 }
 
 static int by_falling_offset(const void *a, const void *b)
@@ -198,7 +159,10 @@ static bool insert(struct heap *heap, struct extent fresh)
 	if (!extent)
 		return false;
 	*extent = fresh;
-	tree_add(&heap->root, extent);
+	if (!tsearch(extent, &heap->root, compare_address)) {
+		memory_free(extent);
+		return false;
+	}
 	heap->count++;
 	heap_fork_lock(heap);
 	list_append(&heap->extents, &extent->in_heap);
@@ -244,7 +208,7 @@ bool heap_free(struct heap *heap, void *memory)
 	heap_fork_lock(heap);
 	list_remove(&extent->in_heap);
 	heap_fork_unlock();
-	tree_remove(&heap->root, extent);
+	tdelete(extent, &heap->root, compare_address);
 	heap->count--;
 
 	struct extent gone = *extent;
@@ -270,14 +234,13 @@ NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *o
 
 	size_t from = (uintptr_t)span.data - (uintptr_t)extent->base;
 	*offset = extent->offset + from;
-	return extent->offset != HEAP_PRIVATE && from <= extent->size &&
-	       span.size <= extent->size - from;
+	return extent->offset != HEAP_PRIVATE && span.size <= extent->size - from;
 }
 
 void heap_close(struct heap *heap)
 {
 	while (heap->root)
-		heap_free(heap, heap->root->base);
+		heap_free(heap, OWNER(heap->extents.next, struct extent, in_heap)->base);
 	heap_fork_forget(heap);
 	memory_free(heap->gaps);
 	if (heap->fd >= 0)

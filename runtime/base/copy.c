@@ -17,15 +17,16 @@ size_t cache_bytes(void)
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2")))
-
 enum {
 	LINE = 64
 };
 
-/* Copies the destination's whole cache lines with `copy_line`, and both ends with memcpy. */
-static inline __attribute__((always_inline)) void by_lines(void (*copy_line)(char *, const char *),
-							   char *to, const char *from, size_t bytes)
+/* Copies the destination's whole cache lines with vectors, and both ends with memcpy.
+ *
+ * Both loads of a line precede its stores, because a load waits for an earlier store to the same
+ * offset in another page (4K aliasing). On Ice Lake that made streaming 20 times slower. */
+__attribute__((target("avx2"))) static void copy_lines(char *to, const char *from, size_t bytes,
+						       bool streams)
 {
 	size_t at = -(uintptr_t)to % LINE;
 
@@ -35,40 +36,20 @@ static inline __attribute__((always_inline)) void by_lines(void (*copy_line)(cha
 	}
 	if (at)
 		memcpy(to, from, LINE);
-	for (; at + LINE <= bytes; at += LINE)
-		copy_line(to + at, from + at);
+	for (; at + LINE <= bytes; at += LINE) {
+		__m256i low = _mm256_loadu_si256((const void *)(from + at));
+		__m256i high = _mm256_loadu_si256((const void *)(from + at + 32));
+
+		if (streams) {
+			_mm256_stream_si256((void *)(to + at), low);
+			_mm256_stream_si256((void *)(to + at + 32), high);
+		} else {
+			_mm256_store_si256((void *)(to + at), low);
+			_mm256_store_si256((void *)(to + at + 32), high);
+		}
+	}
 	if (at < bytes)
 		memcpy(to + at, from + at, bytes - at);
-}
-
-static inline AVX2 void store_line(char *to, const char *from)
-{
-	__m256i low = _mm256_loadu_si256((const void *)from);
-	__m256i high = _mm256_loadu_si256((const void *)(from + 32));
-
-	_mm256_store_si256((void *)to, low);
-	_mm256_store_si256((void *)(to + 32), high);
-}
-
-/* Both loads precede the stores, because a load waits for an earlier store to the same offset in
- * another page (4K aliasing). On Ice Lake that made streaming 20 times slower. */
-static inline AVX2 void stream_line(char *to, const char *from)
-{
-	__m256i low = _mm256_loadu_si256((const void *)from);
-	__m256i high = _mm256_loadu_si256((const void *)(from + 32));
-
-	_mm256_stream_si256((void *)to, low);
-	_mm256_stream_si256((void *)(to + 32), high);
-}
-
-static AVX2 void copy_vectors(void *to, const void *from, size_t bytes)
-{
-	by_lines(store_line, to, from, bytes);
-}
-
-static AVX2 void stream_vectors(void *to, const void *from, size_t bytes)
-{
-	by_lines(stream_line, to, from, bytes);
 }
 
 /* glibc copies these sizes with `rep movsb`. On Zen 3 (family 19h, like Zen 4) that is up to five
@@ -77,7 +58,7 @@ static AVX2 void stream_vectors(void *to, const void *from, size_t bytes)
 NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 {
 	if (__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx2"))
-		copy_vectors(to, from, bytes);
+		copy_lines(to, from, bytes, false);
 	else
 		memcpy(to, from, bytes);
 }
@@ -85,7 +66,7 @@ NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 NOINLINE void copy_streaming(void *to, const void *from, size_t bytes)
 {
 	if (__builtin_cpu_supports("avx2"))
-		stream_vectors(to, from, bytes);
+		copy_lines(to, from, bytes, true);
 	else
 		memcpy(to, from, bytes);
 }

@@ -3,38 +3,35 @@
 
 #include "runtime/base/error.h"
 
-static bool holds(const struct layout *layout, size_t index, size_t offset)
+#include <stdlib.h>
+
+static int compare_offset(const void *key, const void *member)
 {
-	return index < layout->count && layout->segments[index].start <= offset &&
-	       offset < layout->segments[index + 1].start;
+	const struct segment *segment = member;
+	size_t offset = *(const size_t *)key;
+
+	return offset < segment->start ? -1 : offset >= segment[1].start;
 }
 
-static size_t find_segment(const struct layout *layout, size_t offset)
+/* Most lookups are for the segment after the last one found, or for the same one again. */
+static const struct segment *find_segment(const struct layout *layout, size_t offset)
 {
-	size_t low = 0, high = layout->count;
+	const struct segment *last = &layout->segments[layout->hint];
 
-	if (holds(layout, layout->hint + 1, offset))
-		return layout->hint + 1;
-	if (holds(layout, layout->hint, offset))
-		return layout->hint;
-	while (high - low > 1) {
-		size_t middle = (low + high) / 2;
-
-		if (layout->segments[middle].start <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
+	if (layout->hint + 1 < layout->count && !compare_offset(&offset, last + 1))
+		return last + 1;
+	if (!compare_offset(&offset, last))
+		return last;
+	return bsearch(&offset, layout->segments, layout->count, sizeof(*last), compare_offset);
 }
 
 NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t size)
 {
 	if (!size)
 		return span_of(NULL, 0);
-	layout->hint = find_segment(layout, offset);
 
-	const struct segment *segment = &layout->segments[layout->hint];
+	const struct segment *segment = find_segment(layout, offset);
+	layout->hint = (size_t)(segment - layout->segments);
 	return span_of(segment->base + (offset - segment->start),
 		       MIN(size, segment[1].start - offset));
 }

@@ -77,7 +77,7 @@ int watch_start(struct loop *loop, struct watch *watch, int fd, unsigned events,
 		return ENOMEM;
 
 	uint32_t slot = loop->first_free;
-	int code = loop->poller.class->add(&loop->poller, id_of(loop, slot), fd, events);
+	int code = loop->poller.class->update(&loop->poller, id_of(loop, slot), fd, 0, events);
 	if (code)
 		return code;
 	loop->first_free = loop->slots[slot].next_free;
@@ -88,17 +88,18 @@ int watch_start(struct loop *loop, struct watch *watch, int fd, unsigned events,
 
 void watch_change(struct loop *loop, struct watch *watch, unsigned events)
 {
-	if (watch->events == events)
-		return;
+	if (watch->events != events)
+		loop->poller.class->update(&loop->poller, id_of(loop, watch->slot), watch->fd,
+					   watch->events, events);
 	watch->events = events;
-	loop->poller.class->change(&loop->poller, id_of(loop, watch->slot), watch->fd, events);
 }
 
 void watch_stop(struct loop *loop, struct watch *watch)
 {
 	if (!watch->slot)
 		return;
-	loop->poller.class->remove(&loop->poller, id_of(loop, watch->slot), watch->fd);
+	loop->poller.class->update(&loop->poller, id_of(loop, watch->slot), watch->fd,
+				   watch->events, 0);
 	free_slot(loop, watch->slot);
 	watch->slot = 0;
 }

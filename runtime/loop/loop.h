@@ -21,7 +21,7 @@
  * non-blocking. All zero is a stopped watch. */
 struct watch {
 	int fd;
-	unsigned events; /* POLLIN, POLLOUT or both */
+	unsigned events; /* never 0; POLLERR alone watches only for errors */
 	uint32_t slot;   /* in the loop's table, from 1; 0 while stopped */
 	void (*ready)(struct watch *, unsigned events);
 };

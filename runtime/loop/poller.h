@@ -26,9 +26,9 @@ struct poller_class {
 	tutti_loop kind;
 	int (*open)(struct poller *, bool one_thread);
 	void (*close)(struct poller *);
-	int (*add)(struct poller *, watch_id id, int fd, unsigned events);
-	void (*change)(struct poller *, watch_id id, int fd, unsigned events);
-	void (*remove)(struct poller *, watch_id id, int fd);
+	/* Changes the events that a watch waits for. `before` is 0 for a new watch, which is the
+	 * only case that can fail. `events` is 0 for a watch that stops. */
+	int (*update)(struct poller *, watch_id id, int fd, unsigned before, unsigned events);
 	/* Fills in up to PASS_EVENTS events without blocking, and returns their number. */
 	size_t (*collect)(struct poller *, struct poller_event *events);
 	/* Optional: submits queued changes to the kernel. Returns false if some are still queued.

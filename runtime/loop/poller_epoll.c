@@ -20,26 +20,13 @@ static void epoll_close(struct poller *poller)
 	close(poller->fd);
 }
 
-static int control(struct poller *poller, int what, watch_id id, int fd, unsigned events)
+static int epoll_update(struct poller *poller, watch_id id, int fd, unsigned before,
+			unsigned events)
 {
 	struct epoll_event event = {.events = events, .data.u64 = id};
+	int what = !before ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
 
 	return epoll_ctl(poller->fd, what, fd, &event) < 0 ? errno : 0;
-}
-
-static int epoll_add(struct poller *poller, watch_id id, int fd, unsigned events)
-{
-	return control(poller, EPOLL_CTL_ADD, id, fd, events);
-}
-
-static void epoll_change(struct poller *poller, watch_id id, int fd, unsigned events)
-{
-	control(poller, EPOLL_CTL_MOD, id, fd, events);
-}
-
-static void epoll_remove(struct poller *poller, watch_id id, int fd)
-{
-	control(poller, EPOLL_CTL_DEL, id, fd, 0);
 }
 
 static size_t epoll_collect(struct poller *poller, struct poller_event *events)
@@ -56,8 +43,6 @@ const struct poller_class poller_epoll = {
 	.kind = TUTTI_LOOP_EPOLL,
 	.open = epoll_open,
 	.close = epoll_close,
-	.add = epoll_add,
-	.change = epoll_change,
-	.remove = epoll_remove,
+	.update = epoll_update,
 	.collect = epoll_collect,
 };

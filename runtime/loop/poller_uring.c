@@ -85,22 +85,12 @@ static void list_slot(struct uring *u, uint32_t slot)
 	u->first_listed = slot;
 }
 
-static void uring_change(struct poller *poller, watch_id id, int fd, unsigned events)
-{
-	struct uring *u = poller->state;
-	struct interest *interest = &u->interests[(uint32_t)id];
-
-	interest->id = id;
-	interest->fd = fd;
-	interest->events = events;
-	interest->stale = true;
-	list_slot(u, (uint32_t)id);
-}
-
-static int uring_add(struct poller *poller, watch_id id, int fd, unsigned events)
+static int uring_update(struct poller *poller, watch_id id, int fd, unsigned before,
+			unsigned events)
 {
 	struct uring *u = poller->state;
 
+	(void)before;
 	if ((uint32_t)id >= u->capacity) {
 		uint32_t capacity = 2 * (uint32_t)id + 16;
 		struct interest *grown = memory_resize(u->interests, capacity * sizeof(*grown));
@@ -111,13 +101,14 @@ static int uring_add(struct poller *poller, watch_id id, int fd, unsigned events
 		u->interests = grown;
 		u->capacity = capacity;
 	}
-	uring_change(poller, id, fd, events);
-	return 0;
-}
 
-static void uring_remove(struct poller *poller, watch_id id, int fd)
-{
-	uring_change(poller, id, fd, 0);
+	struct interest *interest = &u->interests[(uint32_t)id];
+	interest->id = id;
+	interest->fd = fd;
+	interest->events = events;
+	interest->stale = true;
+	list_slot(u, (uint32_t)id);
+	return 0;
 }
 
 /* Needs two free entries in the submission queue. */
@@ -213,9 +204,7 @@ const struct poller_class poller_uring = {
 	.kind = TUTTI_LOOP_URING,
 	.open = uring_open,
 	.close = uring_close,
-	.add = uring_add,
-	.change = uring_change,
-	.remove = uring_remove,
+	.update = uring_update,
 	.flush = uring_flush,
 	.collect = uring_collect,
 	.block = uring_block,

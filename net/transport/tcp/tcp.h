@@ -42,7 +42,7 @@ static inline struct loop *loop_of(const struct tcp_link *self)
 	return self->tcp->net->loop;
 }
 
-/* tcp_write.c */
+/* These functions are in tcp_write.c. */
 
 ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post);
 bool tcp_flushed(struct link *link);

@@ -3,11 +3,16 @@
 #include "tests/standalone/sim/files.h"
 
 #include <fcntl.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #define MEMFD_BYTES_MAX (1024 * MIB)
 #define JUNK_BYTES \
@@ -75,6 +80,19 @@ SIMULATED(void *, realloc, void *old, size_t bytes)
 		__wrap_free(old);
 	}
 	return memory;
+}
+
+__typeof__(tsearch) __real_tsearch;
+
+/* libc allocates a tree's nodes itself, so those of a killed process cannot be reclaimed. */
+SIMULATED(void *, tsearch, const void *key, void **root, int (*compare)(const void *, const void *))
+{
+	void *node = __real_tsearch(key, root, compare);
+
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_ignore_object(node);
+#endif
+	return node;
 }
 
 void memory_reclaim(struct process *process)
