@@ -168,24 +168,20 @@ static bool commit(struct nccl_launch *launch)
 	return true;
 }
 
-/* Resumes the launch soon, to poll a condition that has no notification. */
-static void poll_later(struct nccl_launch *launch)
+/* Returns `condition`, which has no notification. If it is false, the launch is resumed soon to
+ * test it again. */
+static bool poll_until(struct nccl_launch *launch, bool condition)
 {
+	if (condition)
+		return true;
+
 	int64_t waited = loop_now(launch->communicator->loop) - launch->turn_came_at;
 
 	if (waited < NCCL_POLL_SPIN)
 		op_yield(op_in(launch));
 	else
 		device_op_wake_after(launch->work, MIN(waited / 4, NCCL_POLL_LONGEST));
-}
-
-static bool no_free_is_under_way(struct nccl_launch *launch)
-{
-	bool freeing = pinned_is_freeing();
-
-	if (freeing)
-		poll_later(launch);
-	return !freeing;
+	return false;
 }
 
 /* Whether NCCL has enqueued the kernel. NCCL does that on its own thread, and may have to connect
@@ -194,21 +190,16 @@ static bool is_on_stream(struct nccl_launch *launch)
 {
 	tutti_status state = communicator_state(launch->communicator);
 
-	if (state == TUTTI_PENDING)
-		poll_later(launch);
-	return state == TUTTI_OK;
+	return poll_until(launch, state != TUTTI_PENDING) && state == TUTTI_OK;
 }
 
 /* NCCL must not be queried while the communicator's thread is making the calls of a later
  * launch. */
 static bool kernel_succeeded(struct nccl_launch *launch)
 {
-	if (launch->kernel.pending)
-		return false;
-	if (!communicator_is_busy(launch->communicator))
-		return communicator_state(launch->communicator) <= TUTTI_PENDING;
-	poll_later(launch);
-	return false;
+	return !launch->kernel.pending &&
+	       poll_until(launch, !communicator_is_busy(launch->communicator)) &&
+	       communicator_state(launch->communicator) <= TUTTI_PENDING;
 }
 
 /* Runs on the communicator's thread. */
@@ -226,7 +217,7 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 	pinned_hold(true);
 	launch->holds_frees = true;
 	launch->turn_came_at = loop_now(launch->communicator->loop);
-	CO_AWAIT(co, no_free_is_under_way(launch) &&
+	CO_AWAIT(co, poll_until(launch, !pinned_is_freeing()) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
 	if (!device_op_wait_ready(launch->work, launch->communicator->stream))
 		return CO_WAITING;

@@ -213,7 +213,7 @@ CASE(nccl, an_abort_before_the_launch_ends_one_operation, 2, OWN_GPUS)
 	int32_t *first = ramp_on_device(COUNT, 1, 1), *second = ramp_on_device(COUNT, 1, 1);
 
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
-	if (tutti_rank(world) == 1) /* this comes behind the news of the abort */
+	if (tutti_rank(world) == 1) /* this arrives after the report of the abort */
 		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL));
 
 	tutti_future *doomed = sum_of(world, first, COUNT, NULL);
