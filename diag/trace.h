@@ -13,7 +13,7 @@ void trace_close(struct trace *trace);
 /* Records the start of an operation. One that ends inside its call needs only trace_end. */
 void trace_call(struct trace *trace, struct slice *slice, const struct journal_entry *entry);
 /* `message` is NULL on success. */
-void trace_end(struct trace *trace, const struct slice *slice, const struct journal_entry *entry,
+void trace_end(struct trace *trace, const struct slice *started, const struct journal_entry *entry,
 	       const char *message, int64_t now);
 
 #endif

@@ -24,37 +24,40 @@ struct library {
 	const char *title;
 	const char *files[FILES_MAX]; /* the newest first */
 	void *calls;
-	const char *const *symbols; /* in the order of `calls`, up to a NULL */
-	void (*check_version)(
-		struct library *); /* optional; sets `version`, and may set `failure` */
+	const char *const *symbols;             /* in the order of `calls`, up to a NULL */
+	int (*check_version)(struct library *); /* optional; it may set `failure` */
 	pthread_mutex_t lock;
 	_Atomic int version; /* 0 if it is not known */
 	bool found; /* if not, each load retries, since the program may load its own copy */
 	struct error failure;
 };
 
-static void check_driver(struct library *library)
+static int check_driver(struct library *library)
 {
 	int version = 0;
 
-	if (cuda.cuDriverGetVersion(&version) != CUDA_SUCCESS || !version)
+	if (cuda.cuDriverGetVersion(&version) != CUDA_SUCCESS)
+		version = 0;
+	if (!version)
 		error_set(&library->failure, TUTTI_UNSUPPORTED,
 			  "libcuda.so.1 is the toolkit's stub, and no driver; see LD_LIBRARY_PATH");
-	else if ((library->version = version) < DRIVER_OLDEST)
+	else if (version < DRIVER_OLDEST)
 		error_set(&library->failure, TUTTI_UNSUPPORTED,
 			  "the driver is too old: it has CUDA %d.%d, and Tutti needs 11.4",
 			  version / 1000, version % 1000 / 10);
+	return version;
 }
 
-static void check_nccl(struct library *library)
+static int check_nccl(struct library *library)
 {
 	int version = 0;
 
 	if (nccl.ncclGetVersion(&version) != ncclSuccess)
 		error_set(&library->failure, TUTTI_UNSUPPORTED, "NCCL does not tell its version");
-	else if ((library->version = version) < NCCL_OLDEST)
+	else if (version < NCCL_OLDEST)
 		error_set(&library->failure, TUTTI_UNSUPPORTED,
 			  "NCCL is too old: its version code is %d, and Tutti needs 2.18", version);
+	return version;
 }
 
 #define CALL_NAME(result, name, ...) #name,
@@ -109,7 +112,7 @@ static void try_loading(struct library *library)
 		if (!call)
 			return;
 		if (i == 0 && library->check_version)
-			library->check_version(library);
+			library->version = library->check_version(library);
 	}
 }
 

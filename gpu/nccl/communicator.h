@@ -47,7 +47,7 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 				      struct error *error);
 
 /* The second job, whose argument is the communicator. It connects to the other ranks. */
-void communicator_init(void *communicator);
+void communicator_init(void *arg);
 
 /* Makes the thread run `job` in the device's context. The communicator must be idle and must not
  * have failed. `arg` must stay valid until it is no longer busy or has `exited`. */
