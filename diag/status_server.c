@@ -2,25 +2,21 @@
  * behind it, even if that rank is stopped. tools/doctor/find.c reads the name. */
 #include "diag/status_server.h"
 
-#include "net/transport/connect/tuning.h"
-#include "runtime/base/span.h"
-
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <sys/un.h>
+#include <string.h>
 #include <unistd.h>
 
 #define INQUIRIES_MAX 8
+#define ACCEPT_PAUSE (100 * MILLISECOND)
 
-static void dismiss(struct inquiry *inquiry)
+static void dismiss(struct accepted *accepted)
 {
-	struct status_server *status_server = inquiry->status_server;
+	struct inquiry *inquiry = OWNER(accepted, struct inquiry, accepted);
 
-	timer_stop(status_server->net->loop, &inquiry->timer);
-	watch_close(status_server->net->loop, &inquiry->watch);
-	list_remove(&inquiry->link);
-	status_server->count--;
+	timer_stop(accepted->acceptor->loop, &inquiry->timer);
+	watch_close(accepted->acceptor->loop, &inquiry->watch);
+	acceptor_untrack(accepted);
 	memory_free(inquiry);
 }
 
@@ -28,7 +24,7 @@ void status_server_answer(struct inquiry *inquiry, const char *answer, size_t by
 {
 	if (answer)
 		send(inquiry->watch.fd, answer, bytes, MSG_NOSIGNAL | MSG_DONTWAIT);
-	dismiss(inquiry);
+	dismiss(&inquiry->accepted);
 }
 
 static enum question question_of(const char *packet)
@@ -69,110 +65,43 @@ static void on_packet(struct watch *watch, unsigned events)
 	}
 	inquiry->question = question_of(packet);
 	inquiry->asked_at = loop_now(status_server->net->loop);
-	timer_stop(status_server->net->loop, &inquiry->timer);
+	timer_stop(status_server->net->loop, &inquiry->accepted.expiry);
 	status_server->asked(inquiry);
 }
 
-static void on_silent(struct timer *timer)
+static void on_accept(struct acceptor *acceptor, int fd, int listener)
 {
-	dismiss(OWNER(timer, struct inquiry, timer));
-}
+	struct inquiry *inquiry =
+		socket_check_user(fd, NULL) ? NULL : memory_zalloc(1, sizeof(*inquiry));
 
-static bool is_our_user(int fd)
-{
-	struct ucred other;
-	socklen_t size = sizeof(other);
-
-	return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &size) == 0 &&
-	       other.uid == geteuid();
-}
-
-static void receive(struct status_server *status_server, int fd)
-{
-	struct loop *loop = status_server->net->loop;
-	struct inquiry *inquiry = is_our_user(fd) ? memory_zalloc(1, sizeof(*inquiry)) : NULL;
-
-	if (!inquiry || watch_start(loop, &inquiry->watch, fd, POLLIN, on_packet)) {
+	(void)listener;
+	if (!inquiry || watch_start(acceptor->loop, &inquiry->watch, fd, POLLIN, on_packet)) {
 		memory_free(inquiry);
 		close(fd);
 		return;
 	}
-	if (status_server->count == INQUIRIES_MAX)
-		dismiss(OWNER(status_server->inquiries.next, struct inquiry, link));
-	inquiry->status_server = status_server;
-	list_append(&status_server->inquiries, &inquiry->link);
-	status_server->count++;
-	timer_start(loop, &inquiry->timer, loop_now(loop) + STRANGER_TIME, on_silent);
+	inquiry->status_server = OWNER(acceptor, struct status_server, acceptor);
+	acceptor_track(acceptor, &inquiry->accepted);
 }
 
-static void resume(struct timer *timer);
-
-static void pause_status_server(struct status_server *status_server)
-{
-	struct loop *loop = status_server->net->loop;
-
-	watch_stop(loop, &status_server->watch);
-	timer_start(loop, &status_server->pause, loop_now(loop) + REDIAL_LONGEST, resume);
-}
-
-static void on_connection(struct watch *watch, unsigned events)
-{
-	struct status_server *status_server = OWNER(watch, struct status_server, watch);
-	int fd = socket_accept(status_server->fd);
-
-	(void)events;
-	if (fd >= 0)
-		receive(status_server, fd);
-	else if (socket_stays_unaccepted(-fd))
-		pause_status_server(status_server);
-}
-
-static void resume(struct timer *timer)
-{
-	struct status_server *status_server = OWNER(timer, struct status_server, pause);
-
-	if (watch_start(status_server->net->loop, &status_server->watch, status_server->fd, POLLIN,
-			on_connection))
-		pause_status_server(status_server);
-}
-
-int status_server_open(struct status_server *status_server, struct net *net,
+int status_server_open(struct status_server *server, struct net *net,
 		       void (*asked)(struct inquiry *))
 {
-	struct sockaddr_un address = {.sun_family = AF_UNIX}; /* abstract: no file is made */
-	int length = snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1,
-			      "tutti-desk-%u-%" PRIu64 "-%d-%d-%d", geteuid(), net_job(net),
-			      net->size, net->rank, getpid());
-	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	static const struct acceptor_class class = {on_accept, dismiss, .pause = ACCEPT_PAUSE,
+						    .batch = 1};
+	int fd = socket_unix(SOCK_SEQPACKET, true, "tutti-desk-%u-%" PRIu64 "-%d-%d-%d", geteuid(),
+			     net_job(net), net->size, net->rank, getpid());
 
-	if (fd < 0)
-		return errno;
+	*server = (struct status_server){.net = net, .asked = asked};
+	acceptor_init(&server->acceptor, &class, net->loop, INQUIRIES_MAX);
 
-	int code =
-		bind(fd, (struct sockaddr *)&address, size) < 0 || listen(fd, SOMAXCONN) < 0
-			? errno
-			: watch_start(net->loop, &status_server->watch, fd, POLLIN, on_connection);
-	if (code) {
-		close(fd);
-		return code;
-	}
-	status_server->net = net;
-	status_server->asked = asked;
-	status_server->fd = fd;
-	list_init(&status_server->inquiries);
-	return 0;
+	int code = acceptor_add(&server->acceptor, fd);
+	if (code || (code = acceptor_start(&server->acceptor)))
+		status_server_close(server);
+	return code;
 }
 
-void status_server_close(struct status_server *status_server)
+void status_server_close(struct status_server *server)
 {
-	if (!status_server->net)
-		return;
-	LIST_EACH(at, &status_server->inquiries)
-		dismiss(OWNER(at, struct inquiry, link));
-	timer_stop(status_server->net->loop, &status_server->pause);
-	watch_stop(status_server->net->loop, &status_server->watch);
-	shutdown(status_server->fd, SHUT_RDWR); /* a forked child may hold it open */
-	close(status_server->fd);
-	status_server->net = NULL;
+	acceptor_close(&server->acceptor);
 }

@@ -8,6 +8,7 @@
 #define DIAG_STATUS_SERVER_H
 
 #include "net/net.h"
+#include "net/socket/acceptor.h"
 
 #define STATUS_SERVER_VERSION "1" /* tools/doctor/doctor.h has it too */
 
@@ -24,7 +25,7 @@ enum question {
 
 struct inquiry {
 	struct status_server *status_server;
-	struct list link;
+	struct accepted accepted;
 	struct watch watch;
 	enum question question;
 	int64_t asked_at;
@@ -34,21 +35,16 @@ struct inquiry {
 	uint64_t ended_before;
 };
 
-/* All zero is a closed status server. */
 struct status_server {
 	struct net *net;
 	void (*asked)(struct inquiry *);
-	int fd;
-	struct watch watch;
-	struct timer pause;
-	struct list inquiries; /* oldest first */
-	size_t count;
+	struct acceptor acceptor;
 };
 
-/* For a net that has joined. Returns 0 or an errno. */
-int status_server_open(struct status_server *status_server, struct net *net,
+/* For a net that has joined. Returns 0 or an errno. The server may be closed in either case. */
+int status_server_open(struct status_server *server, struct net *net,
 		       void (*asked)(struct inquiry *));
-void status_server_close(struct status_server *status_server);
+void status_server_close(struct status_server *server);
 
 /* Ends the enquiry. Without `answer` the enquirer gets none. */
 void status_server_answer(struct inquiry *inquiry, const char *answer, size_t bytes);

@@ -3,30 +3,6 @@
 
 #include "net/socket/interfaces.h"
 
-static void on_looked_up(struct connector *name)
-{
-	struct local_address *own = OWNER(name, struct local_address, name);
-
-	own->waiting = false;
-	if (own->found)
-		own->found(own);
-}
-
-void local_address_start(struct local_address *own, struct loop *loop,
-			 const struct settings *settings, void (*found)(struct local_address *))
-{
-	*own = (struct local_address){
-		.settings = settings, .waiting = settings->address[0], .found = found};
-	if (own->waiting)
-		connector_look_up(&own->name, loop, &settings->log, settings->address,
-				  on_looked_up);
-}
-
-void local_address_stop(struct local_address *own)
-{
-	connector_stop(&own->name);
-}
-
 /* Of a name's addresses, one that this host has, and then one in the family that leads to rank 0.
  * NULL if another host could use none. */
 static const union address *best_of(const struct address_list *list, int family)
@@ -47,9 +23,9 @@ static const union address *best_of(const struct address_list *list, int family)
 	return best;
 }
 
-static bool choose_by_setting(struct local_address *own, int family)
+static bool choose_by_setting(struct local_address *own, const struct settings *settings,
+			      int family)
 {
-	const struct settings *settings = own->settings;
 	const union address *best = best_of(&own->name.addresses, family);
 
 	if (best)
@@ -76,13 +52,13 @@ static bool must_listen_everywhere(const struct settings *settings, const union 
 		interfaces_have(master));
 }
 
-tutti_status local_address_choose(struct local_address *own, const union address *local,
-				  const union address *master, struct error *error)
+tutti_status local_address_choose(struct local_address *own, const struct settings *settings,
+				  const union address *local, const union address *master,
+				  struct error *error)
 {
-	const struct settings *settings = own->settings;
 	int family = local->any.sa_family;
 
-	if (choose_by_setting(own, family)) {
+	if (choose_by_setting(own, settings, family)) {
 		own->listener =
 			interfaces_have(&own->advertised) ? own->advertised : address_wildcard(0);
 		return TUTTI_OK;

@@ -12,54 +12,39 @@
 
 struct prediction {
 	const struct settings *settings;
-	struct loop loop;
-	struct timer deadline;
 	struct connector master;
 	struct local_address local_address;
-	bool awaits_master, overdue;
 };
-
-static void on_master(struct connector *master)
-{
-	OWNER(master, struct prediction, master)->awaits_master = false;
-}
-
-static void on_deadline(struct timer *timer)
-{
-	OWNER(timer, struct prediction, deadline)->overdue = true;
-}
 
 static tutti_status look_up_names(struct prediction *p, struct error *error)
 {
-	struct loop *loop = &p->loop;
+	const struct settings *settings = p->settings;
+	struct connector *master = &p->master, *own = &p->local_address.name;
+	struct loop loop;
 
-	if (loop_open(loop, TUTTI_LOOP_EPOLL, true, error) != TUTTI_OK)
+	if (loop_open(&loop, TUTTI_LOOP_EPOLL, true, error) != TUTTI_OK)
 		return error->status;
-	timer_start(loop, &p->deadline, loop_now(loop) + LOOKUP_TIMEOUT, on_deadline);
-	local_address_start(&p->local_address, loop, p->settings, NULL);
-	p->awaits_master = p->settings->master_addr[0] && !p->settings->kvs;
-	if (p->awaits_master)
-		connector_look_up(&p->master, loop, &p->settings->log, p->settings->master_addr,
-				  on_master);
-	slurm_extend_search(&p->master, p->settings);
-	while ((p->awaits_master || p->local_address.waiting) && !p->overdue) {
-		if (loop_arm(loop))
-			loop_block(loop, LOOKUP_TIMEOUT);
-		loop_disarm(loop);
-		loop_poll_events(loop);
-	}
 
-	bool found = !p->awaits_master && !p->local_address.waiting;
-	if (!found) {
+	int64_t deadline = loop_now(&loop) + LOOKUP_TIMEOUT;
+	connector_look_up(own, &loop, &settings->log, settings->address, NULL);
+	connector_look_up(master, &loop, &settings->log, settings->kvs ? "" : settings->master_addr,
+			  NULL);
+	slurm_extend_search(master, settings);
+	while ((connector_is_resolving(master) || connector_is_resolving(own)) &&
+	       loop_now(&loop) < deadline)
+		loop_run_once(&loop, deadline);
+
+	const struct connector *late = connector_is_resolving(master) ? master : own;
+	bool failed = connector_is_resolving(late);
+	if (failed) {
 		error_set(error, TUTTI_TIMEOUT,
-			  "%s: ", p->awaits_master ? "MASTER_ADDR" : "TUTTI_ADDRESS");
-		connector_explain(p->awaits_master ? &p->master : &p->local_address.name, error);
+			  "%s: ", late == master ? "MASTER_ADDR" : "TUTTI_ADDRESS");
+		connector_explain(late, error);
 	}
-	connector_stop(&p->master);
-	local_address_stop(&p->local_address);
-	timer_stop(loop, &p->deadline);
-	loop_close(loop);
-	return found ? TUTTI_OK : TUTTI_TIMEOUT;
+	connector_stop(master);
+	connector_stop(own);
+	loop_close(&loop);
+	return failed ? TUTTI_TIMEOUT : TUTTI_OK;
 }
 
 /* Leaves `rails` empty if only the meeting can tell. */
@@ -81,7 +66,7 @@ static tutti_status choose(struct prediction *p, union address rails[RAILS_MAX],
 	if (code)
 		return error_system(error, code, "there is no route to MASTER_ADDR, '%s'",
 				    settings->master_addr);
-	if (local_address_choose(&p->local_address, &local, &master, error) != TUTTI_OK)
+	if (local_address_choose(&p->local_address, settings, &local, &master, error) != TUTTI_OK)
 		return error->status;
 	if (!masters->count && address_is_wildcard(&p->local_address.advertised))
 		return TUTTI_OK;

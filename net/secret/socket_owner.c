@@ -144,11 +144,6 @@ static bool is_elsewhere(const union address *address)
 	       !interfaces_have(address);
 }
 
-static bool is_shortage(int code)
-{
-	return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
-}
-
 int socket_owner(int fd, enum socket_owner *owner)
 {
 	struct socket_pair ends;
@@ -164,12 +159,12 @@ int socket_owner(int fd, enum socket_owner *owner)
 	errno = 0;
 
 	bool found = find_by_sock_diag(&ends, &entry);
-	if (!found && !is_shortage(errno) && is_elsewhere(&ends.source)) {
+	if (!found && !socket_means_shortage(errno) && is_elsewhere(&ends.source)) {
 		*owner = OWNER_REMOTE;
 	} else if (found || find_in_table(&ends, false, &entry) ||
 		   find_in_table(&ends, true, &entry)) {
 		*owner = owner_of(&entry);
 		return 0;
 	}
-	return is_shortage(errno) ? errno : 0;
+	return socket_means_shortage(errno) ? errno : 0;
 }

@@ -9,6 +9,7 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #ifndef TCP_RTO_MAX_MS
@@ -33,15 +34,6 @@ int address_port(const union address *address)
 void address_set_port(union address *address, int port)
 {
 	*(is_v6(address) ? &address->v6.sin6_port : &address->v4.sin_port) = htons((uint16_t)port);
-}
-
-bool address_next_port(union address *address, struct port_range range)
-{
-	int port = address_port(address);
-
-	if (port < range.last)
-		address_set_port(address, port + 1);
-	return port < range.last;
 }
 
 struct address_text address_host_text(const union address *address)
@@ -196,6 +188,58 @@ int socket_listen(union address *address)
 	return fd;
 }
 
+int socket_listen_within(union address *address, struct port_range ports)
+{
+	int fd = -EADDRINUSE;
+
+	for (int port = ports.first; port <= ports.last && fd == -EADDRINUSE; port++) {
+		address_set_port(address, port);
+		fd = socket_listen(address);
+	}
+	return fd;
+}
+
+int socket_unix(int type, bool listens, const char *format, ...)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	va_list args;
+
+	va_start(args, format);
+	int length = vsnprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, format, args);
+	va_end(args);
+	standard_files_reserve();
+
+	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	if (listens ? bind(fd, (struct sockaddr *)&address, size) || listen(fd, SOMAXCONN)
+		    : connect(fd, (struct sockaddr *)&address, size))
+		return close_failed(fd);
+	return fd;
+}
+
+int socket_check_user(int fd, pid_t *pid)
+{
+	struct ucred other;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &other, &(socklen_t){sizeof(other)}))
+		return errno;
+	if (pid)
+		*pid = other.pid;
+	return other.uid == geteuid() ? 0 : EACCES;
+}
+
+int socket_watch(struct loop *loop, struct watch *watch, int fd, unsigned events,
+		 void (*ready)(struct watch *, unsigned events))
+{
+	int code = fd < 0 ? -fd : watch_start(loop, watch, fd, events, ready);
+
+	if (code && fd >= 0)
+		close(fd);
+	return code;
+}
+
 tutti_status socket_listen_error(struct port_range ports, int code, const union address *address,
 				 struct error *error)
 {
@@ -282,15 +326,14 @@ int socket_error(int fd)
 /* Probes are spread over the whole limit, so that no short gap can swallow them all. */
 void socket_keep_alive(int fd, int64_t limit_ms)
 {
-	int on = 1, interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
+	int interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
 	int probes = (int)MIN(MAX(limit_ms / 8 * 7 / 1000 / interval - 1, 1), 127);
-	int retry_ms = MIN(interval, 120) * 1000;
 
-	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &interval, sizeof(interval));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval, sizeof(interval));
-	setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
-	setsockopt(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, &retry_ms, sizeof(retry_ms));
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
+	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, MIN(interval, 120) * 1000);
 }
 
 /* Keepalive finds a dead host only while nothing is outstanding. TCP_USER_TIMEOUT would cover the
@@ -311,9 +354,7 @@ bool socket_means_silence(int code)
 	       code == EHOSTDOWN || code == ENETDOWN;
 }
 
-/* The last two are what a sandbox or a security module says. */
-bool socket_stays_unaccepted(int code)
+bool socket_means_shortage(int code)
 {
-	return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS ||
-	       code == EPERM || code == EACCES;
+	return code == EMFILE || code == ENFILE || code == ENOMEM || code == ENOBUFS;
 }

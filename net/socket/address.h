@@ -4,10 +4,9 @@
 #define NET_SOCKET_ADDRESS_H
 
 #include "runtime/config/settings.h"
+#include "runtime/loop/loop.h"
 
 #include <netinet/in.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 union address {
 	struct sockaddr any;
@@ -30,8 +29,6 @@ bool address_parse(union address *address, const char *text, int port);
 socklen_t address_size(const union address *address);
 int address_port(const union address *address);
 void address_set_port(union address *address, int port);
-/* False, with the port unchanged, at the end of the range. */
-bool address_next_port(union address *address, struct port_range range);
 
 /* Whether they differ at most in the port. */
 bool address_is_same_host(const union address *a, const union address *b);
@@ -51,6 +48,10 @@ union address address_wildcard(int port);
 
 /* A port of 0 takes a free one, which is written back. */
 int socket_listen(union address *address);
+/* Listens on the first free port of the range, which is written back. */
+int socket_listen_within(union address *address, struct port_range ports);
+/* Listens on or connects to an abstract Unix socket, which has a name but no file. */
+int socket_unix(int type, bool listens, const char *format, ...) PRINTF(3, 4);
 int socket_accept(int listener);
 /* Only starts to connect: once the socket is writable, socket_error tells the outcome. */
 int socket_connect(const union address *address);
@@ -70,14 +71,18 @@ void socket_keep_alive(int fd, int64_t limit_ms);
 bool socket_is_silent(int fd, int64_t limit_ms);
 /* Whether an errno says that the host did not answer, and not that it refused or hung up. */
 bool socket_means_silence(int code);
-/* Whether an errno of accept leaves the connection waiting, so that its listener stays readable and
- * would keep a loop spinning. */
-bool socket_stays_unaccepted(int code);
+/* Whether an errno says that descriptors or memory have run out. */
+bool socket_means_shortage(int code);
 
 /* These return 0 or an errno. */
 
 /* A socket that has connected to itself, as TCP allows, counts as refused. */
 int socket_error(int fd);
 int socket_ends(int fd, union address *local, union address *remote);
+/* EACCES means that another user owns the other end of this Unix socket. `pid` may be NULL. */
+int socket_check_user(int fd, pid_t *pid);
+/* Calls watch_start, and closes the socket if that fails. `fd` may be minus an errno. */
+int socket_watch(struct loop *loop, struct watch *watch, int fd, unsigned events,
+		 void (*ready)(struct watch *, unsigned events));
 
 #endif

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 /* A pause is a share of the time waited so far, which bounds what it adds to the start of a job. */
 #define PAUSE_SHARE 16
@@ -98,23 +97,20 @@ static void attempt(struct connector *connector)
 {
 	struct loop *loop = connector->loop;
 
-	if (connector->looked_up) {
-		connector->looked_up(connector);
+	if (!connector->connected) {
+		if (connector->looked_up)
+			connector->looked_up(connector);
 		return;
 	}
 
-	int fd = socket_connect(&connector->addresses.at[connector->next]);
-	int code = fd < 0 ? -fd
-			  : watch_start(loop, &connector->attempt, fd, POLLOUT, on_attempt_ended);
-
-	if (!code) {
+	int code = socket_watch(loop, &connector->attempt,
+				socket_connect(&connector->addresses.at[connector->next]), POLLOUT,
+				on_attempt_ended);
+	if (code)
+		connector_retry(connector, code);
+	else
 		timer_start(loop, &connector->timer, loop_now(loop) + ATTEMPT_LIMIT,
 			    on_attempt_overdue);
-		return;
-	}
-	if (fd >= 0)
-		close(fd);
-	connector_retry(connector, code);
 }
 
 /* When a look-up fails, the addresses from an earlier one are still the best there are. */
@@ -125,10 +121,10 @@ static void on_resolved(struct resolver *resolver)
 	int64_t directory_pause =
 		MAX(DIRECTORY_PAUSE_MIN, (now - connector->started_at) / DIRECTORY_PAUSE_SHARE);
 
-	if (resolver->found.count)
-		connector->addresses = resolver->found;
+	if (resolver->answer.found.count)
+		connector->addresses = resolver->answer.found;
 	if (!connector->addresses.count) {
-		connector->unresolved = resolver->reason;
+		connector->unresolved = resolver->answer.reason;
 		back_off(connector, connector->directory ? directory_pause : LOOKUP_PAUSE_MIN);
 		return;
 	}
@@ -221,8 +217,14 @@ void connector_start_at(struct connector *connector, struct loop *loop,
 void connector_look_up(struct connector *connector, struct loop *loop, const struct log *log,
 		       const char *host, void (*looked_up)(struct connector *))
 {
-	connector_start(connector, loop, log, host, 0, NULL);
+	if (host[0])
+		connector_start(connector, loop, log, host, 0, NULL);
 	connector->looked_up = looked_up;
+}
+
+bool connector_is_resolving(const struct connector *connector)
+{
+	return connector->loop && !connector->addresses.count;
 }
 
 void connector_explain(const struct connector *connector, struct error *error)

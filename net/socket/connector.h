@@ -12,7 +12,7 @@ struct connector {
 	const char *host;
 	int port;
 	void (*connected)(struct connector *, int fd);
-	void (*looked_up)(struct connector *); /* if set, that is as far as it goes */
+	void (*looked_up)(struct connector *);
 
 	/* For the owner to set after the start, if `host` is a node of Slurm's: a list of the nodes
 	 * on which to look as well, should `host` not answer. It outlives the connector. */
@@ -48,9 +48,12 @@ void connector_start_at(struct connector *connector, struct loop *loop,
 			const struct address_list *addresses,
 			void (*connected)(struct connector *, int fd));
 
-/* Only finds the host's `addresses`, as patiently, and then runs `looked_up` from the loop. */
+/* Only finds the host's `addresses`, with the same retries, and then runs `looked_up`, which may be
+ * NULL, from the loop. It does nothing if `host` is empty. */
 void connector_look_up(struct connector *connector, struct loop *loop, const struct log *log,
 		       const char *host, void (*looked_up)(struct connector *));
+
+bool connector_is_resolving(const struct connector *connector);
 
 /* Goes on after `connected`, because the connection was of no use. `code` is an errno. */
 void connector_retry(struct connector *connector, int code);

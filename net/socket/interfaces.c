@@ -9,31 +9,34 @@
 #define IFF_LOWER_UP 0x10000 /* IFF_RUNNING follows it up to a second later */
 #endif
 
-/* NULL unless the entry has an address that another host could use. */
-static const union address *address_in(const struct ifaddrs *entry)
-{
-	const union address *address = (const union address *)(void *)entry->ifa_addr;
+struct interface_entry {
+	char name[IF_NAMESIZE];
+	union address address;
+};
 
-	return address && address_can_be_shared(address) ? address : NULL;
-}
-
-/* NULL if no interface has the address. */
-static const char *name_of(const struct ifaddrs *all, const union address *address)
+/* Finds the first address that another host could use: of `family` on the interface `name`, or,
+ * if `name` is NULL, the one equal to `found->address`. Returns 0 or an errno. */
+static int search(struct interface_entry *found, const char *name, int family)
 {
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next)
-		if (address_in(at) && address_is_same_host(address_in(at), address))
-			return at->ifa_name;
-	return NULL;
-}
+	int code = EADDRNOTAVAIL;
+	struct ifaddrs *all;
 
-/* NULL if the interface has none in that family. */
-static const union address *first_address(const struct ifaddrs *all, const char *name, int family)
-{
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next)
-		if (address_in(at) && at->ifa_addr->sa_family == family &&
-		    strcmp(at->ifa_name, name) == 0)
-			return address_in(at);
-	return NULL;
+	if (getifaddrs(&all))
+		return errno;
+	for (const struct ifaddrs *at = all; at && code; at = at->ifa_next) {
+		const union address *address = (const union address *)(void *)at->ifa_addr;
+
+		if (!address || !address_can_be_shared(address) ||
+		    (name ? address->any.sa_family != family || strcmp(at->ifa_name, name) != 0
+			  : !address_is_same_host(address, &found->address)))
+			continue;
+		*found = (struct interface_entry){0};
+		memcpy(found->name, at->ifa_name, strnlen(at->ifa_name, IF_NAMESIZE - 1));
+		memcpy(&found->address, address, address_size(address));
+		code = 0;
+	}
+	freeifaddrs(all);
+	return code;
 }
 
 static int other_family(int family)
@@ -41,33 +44,13 @@ static int other_family(int family)
 	return family == AF_INET ? AF_INET6 : AF_INET;
 }
 
-static bool take(union address *address, const union address *found)
-{
-	memset(address, 0, sizeof(*address));
-	if (found)
-		memcpy(address, found, address_size(found));
-	return found;
-}
-
-/* Returns 0 or an errno. */
-static int find_address(union address *address, const char *name, int family)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		return errno;
-
-	bool found = take(address, first_address(all, name, family)) ||
-		     take(address, first_address(all, name, other_family(family)));
-	freeifaddrs(all);
-	return found ? 0 : EADDRNOTAVAIL;
-}
-
 tutti_status interface_address(union address *address, const char *name, int family,
 			       struct error *error)
 {
-	int code = find_address(address, name, family);
+	struct interface_entry found = {0};
+	int code = search(&found, name, family) ? search(&found, name, other_family(family)) : 0;
 
+	*address = found.address;
 	return code ? error_system(error, code,
 				   "TUTTI_IFNAME names '%s', which has no usable address", name)
 		    : TUTTI_OK;
@@ -97,30 +80,21 @@ tutti_status interfaces_find_rails(const struct interfaces *interfaces, const un
 /* Binding alone would not tell: ip_nonlocal_bind lets a host bind any address. */
 bool interfaces_have(const union address *address)
 {
-	struct ifaddrs *all;
+	struct interface_entry found = {.address = *address};
+	int code = address_is_loopback(address) ? 0 : search(&found, NULL, 0);
 
-	if (address_is_loopback(address))
-		return true;
-	if (getifaddrs(&all))
-		return address_can_be_bound(*address);
-
-	bool found = name_of(all, address);
-	freeifaddrs(all);
-	return found;
+	return !code || (code != EADDRNOTAVAIL && address_can_be_bound(*address));
 }
 
 bool interface_other_family(const union address *address, union address *other)
 {
-	struct ifaddrs *all;
+	struct interface_entry own = {.address = *address}, found = {0};
 
-	if (address_is_loopback(address) || address_is_wildcard(address) || getifaddrs(&all))
+	if (address_is_loopback(address) || address_is_wildcard(address) || search(&own, NULL, 0) ||
+	    search(&found, own.name, other_family(address->any.sa_family)))
 		return false;
-
-	const char *name = name_of(all, address);
-	bool found =
-		name && take(other, first_address(all, name, other_family(address->any.sa_family)));
-	freeifaddrs(all);
-	return found && !address_is_loopback(other);
+	*other = found.address;
+	return !address_is_loopback(other);
 }
 
 unsigned interfaces_connected(const struct interfaces *interfaces)

@@ -11,11 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-struct resolver_answer {
-	struct address_list found;
-	const char *reason;
-};
-
 /* The thread owns it. */
 struct lookup {
 	struct resolver_query query;
@@ -86,73 +81,44 @@ static void *look_up(void *arg)
 
 static void on_answer(struct watch *watch, unsigned events)
 {
-	struct resolver *resolver = OWNER(watch, struct resolver, answer);
-	struct resolver_answer answer;
-	ssize_t got = recv(watch->fd, &answer, sizeof(answer), 0);
+	struct resolver *resolver = OWNER(watch, struct resolver, watch);
 
 	(void)events;
-	if (got < 0)
+	if (recv(watch->fd, &resolver->answer, sizeof(resolver->answer), 0) < 0)
 		return;
-	if (got == sizeof(answer)) {
-		resolver->found = answer.found;
-		resolver->reason = answer.reason;
-	}
 	pthread_join(resolver->thread, NULL); /* it has nothing left to do that could block */
 	watch_close(resolver->loop, watch);
 	resolver->done(resolver);
 }
 
-static void on_failure(struct timer *timer)
-{
-	struct resolver *resolver = OWNER(timer, struct resolver, failure);
-
-	resolver->done(resolver);
-}
-
-static bool start_thread(struct resolver *resolver, struct lookup *lookup)
-{
-	int ends[2];
-
-	standard_files_reserve();
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
-		return false;
-	lookup->fd = ends[1];
-
-	int code = watch_start(resolver->loop, &resolver->answer, ends[0], POLLIN, on_answer);
-	if (!code)
-		code = thread_create(&resolver->thread, look_up, lookup);
-	if (code) {
-		watch_stop(resolver->loop, &resolver->answer);
-		close(ends[0]);
-		close(ends[1]);
-	}
-	return code == 0;
-}
-
 void resolver_start(struct resolver *resolver, struct loop *loop,
 		    const struct resolver_query *query, void (*done)(struct resolver *))
 {
-	struct lookup *lookup = memory_zalloc(1, sizeof(*lookup));
+	struct lookup *lookup = memory_alloc(sizeof(*lookup));
+	int ends[2];
 
-	*resolver = (struct resolver){.loop = loop,
-				      .done = done,
-				      .reason = "a look-up lacks memory, descriptors or a thread"};
-	if (lookup) {
-		lookup->query = *query;
-		lookup->answer.reason = NO_ANSWER;
+	*resolver = (struct resolver){.answer.reason =
+					      "a look-up lacks memory, descriptors or a thread",
+				      .loop = loop,
+				      .done = done};
+	standard_files_reserve();
+	if (lookup &&
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0) {
+		*lookup =
+			(struct lookup){.query = *query, .answer.reason = NO_ANSWER, .fd = ends[1]};
+		if (!socket_watch(loop, &resolver->watch, ends[0], POLLIN, on_answer) &&
+		    !thread_create(&resolver->thread, look_up, lookup))
+			return;
+		watch_close(loop, &resolver->watch);
+		close(ends[1]);
 	}
-	if (lookup && start_thread(resolver, lookup))
-		return;
 	memory_free(lookup);
-	timer_start(loop, &resolver->failure, loop_now(loop), on_failure);
+	done(resolver);
 }
 
 void resolver_stop(struct resolver *resolver)
 {
-	if (!resolver->loop)
-		return;
-	if (resolver->answer.slot)
+	if (resolver->watch.slot)
 		pthread_detach(resolver->thread);
-	watch_close(resolver->loop, &resolver->answer);
-	timer_stop(resolver->loop, &resolver->failure);
+	watch_close(resolver->loop, &resolver->watch);
 }

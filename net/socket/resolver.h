@@ -3,7 +3,6 @@
 #define NET_SOCKET_RESOLVER_H
 
 #include "net/socket/address.h"
-#include "runtime/loop/loop.h"
 
 #include <pthread.h>
 
@@ -37,20 +36,21 @@ struct resolver_query {
 	int port;                               /* for the addresses */
 };
 
+struct resolver_answer {
+	struct address_list found;
+	const char *reason; /* a static string that says why nothing was found */
+};
+
 /* All zero is a stopped resolver. */
 struct resolver {
-	/* The outcome. */
-	struct address_list found;
-	const char *reason; /* if nothing was found; it lives for ever */
-
+	struct resolver_answer answer;
 	struct loop *loop;
 	pthread_t thread;
-	struct watch answer; /* it is watched while the thread has not been joined or detached */
-	struct timer failure;
+	struct watch watch; /* runs until the thread has been joined or detached */
 	void (*done)(struct resolver *);
 };
 
-/* `done` runs once, from the loop, and finds the resolver stopped. */
+/* `done` runs once, with the resolver stopped: from the loop, or at once if no thread starts. */
 void resolver_start(struct resolver *resolver, struct loop *loop,
 		    const struct resolver_query *query, void (*done)(struct resolver *));
 

@@ -1,6 +1,5 @@
 /* The public store: checks the arguments, and makes every call of gets and swaps. */
-#include "net/store/store_file.h"
-#include "net/store/store_tcp.h"
+#include "net/store/store_backend.h"
 #include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/sized.h"
@@ -97,7 +96,7 @@ tutti_status tutti_store_open(const tutti_store_config *given, tutti_store **out
 	(void)snprintf(store->prefix, sizeof(store->prefix), "%s",
 		       config.prefix ? config.prefix : "");
 	if (class->open && class->open(store, error) != TUTTI_OK) {
-		tutti_store_close(store);
+		memory_free(store);
 		return error->status;
 	}
 	*out = store;

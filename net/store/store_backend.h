@@ -21,11 +21,14 @@ struct store_call {
 struct store_class {
 	size_t size; /* of its struct, which begins with a tutti_store and starts as zeros */
 	tutti_status (*open)(tutti_store *, struct error *); /* optional, like `close` */
-	void (*close)(tutti_store *);                        /* also after a failed `open` */
+	void (*close)(tutti_store *);                        /* not called after a failed `open` */
 	tutti_status (*get)(tutti_store *, struct store_call *);
 	tutti_status (*swap)(tutti_store *, struct store_call *, struct store_bytes expected,
 			     struct store_bytes value);
 };
+
+/* For a file:// URL, and for a tcp:// or env:// URL. */
+extern const struct store_class store_file, store_tcp;
 
 struct tutti_store {
 	const struct store_class *class;

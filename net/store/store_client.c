@@ -1,10 +1,11 @@
 /* The client's side of the store's handshake, and its queues of requests and replies. */
 #include "net/store/store_client.h"
 
+#include "net/socket/address.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 enum {
 	INPUT_MAX = STORE_VALUE_MAX + STORE_REQUEST_MAX
@@ -163,11 +164,8 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		(struct store_client){.loop = loop, .credentials = credentials, .changed = changed};
 	task_init(&client->flush, on_flush);
 
-	int code = store_hello_init(hello);
-	if (!code)
-		code = watch_start(loop, &client->watch, fd, POLLIN, on_ready);
-	if (code) {
-		close(fd);
+	int code = socket_watch(loop, &client->watch, fd, POLLIN, on_ready);
+	if (code || (code = store_hello_init(hello))) {
 		fail(client, STORE_BROKEN, code);
 		return;
 	}

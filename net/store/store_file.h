@@ -4,8 +4,6 @@
 
 #include "net/store/store_backend.h"
 
-extern const struct store_class store_file;
-
 /* Elects rank 0 among the processes of one job by a lock in the file. The winner gets a descriptor,
  * and holds the lock until it closes that. The others get -1. */
 tutti_status store_file_elect_root(const struct settings *settings, int *fd, struct error *error);

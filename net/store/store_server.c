@@ -2,7 +2,7 @@
 #include "net/store/store_server.h"
 
 #include "runtime/base/memory.h"
-#include "runtime/base/units.h"
+#include "runtime/base/span.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define HANDSHAKE_LIMIT (5 * SECOND)
+#define HANDSHAKE_BYTES (sizeof(struct store_hello) + sizeof(struct secret_request))
 #define SHORTAGE_LIMIT SECOND /* without descriptors or memory, before the owner is told */
 #define ACCEPT_PAUSE (20 * MILLISECOND) /* after accept has found no descriptor or memory */
 
@@ -185,6 +185,19 @@ static step_result serve_request(struct store_session *session)
 	return STEP_TAKEN;
 }
 
+/* A rank that is dropped for lack of a descriptor comes back, so the owner is told only of a
+ * shortage that lasts. `code` is an errno, or 0 after a success. */
+static void track_shortage(struct store_server *server, int64_t *since, int code)
+{
+	int64_t now = loop_now(server->loop);
+
+	*since = code ? MIN(*since, now) : NEVER;
+	if (code && now - *since >= SHORTAGE_LIMIT) {
+		server->trouble = code;
+		notify(server);
+	}
+}
+
 static step_result check_hello(struct store_session *session)
 {
 	struct store_server *server = session->server;
@@ -193,43 +206,9 @@ static step_result check_hello(struct store_session *session)
 
 	if (state == HELLO_OTHER_VERSION && server->other_version)
 		server->other_version(server, hello->version);
-	if (state != HELLO_VALID)
-		return state == HELLO_INCOMPLETE ? STEP_BLOCKED : STEP_FAILED;
-	store_buffer_drop(&session->input, sizeof(*hello));
-	session->has_hello = true;
-	return STEP_TAKEN;
-}
-
-static void admit(struct store_session *session)
-{
-	struct store_server *server = session->server;
-
-	timer_stop(server->loop, &session->expiry);
-	list_remove(&session->link);
-	list_append(&server->clients, &session->link);
-	server->handshake_count--;
-	server->client_count++;
-	session->admitted = true;
-}
-
-/* That takes a descriptor for a moment. A rank that is dropped for lack of one comes back, so the
- * owner is told only of a shortage that lasts. */
-static bool identify_peer(struct store_session *session)
-{
-	struct store_server *server = session->server;
-	int64_t now = loop_now(server->loop);
-	int code = secret_identify_peer(server->credentials, session->watch.fd,
-					&session->handshake.exchange);
-
-	if (!code) {
-		server->identify_failing_since = NEVER;
-	} else if (code != ENOTCONN && server->identify_failing_since == NEVER) {
-		server->identify_failing_since = now;
-	} else if (code != ENOTCONN && now - server->identify_failing_since >= SHORTAGE_LIMIT) {
-		server->trouble = code;
-		notify(server);
-	}
-	return code == 0;
+	if (state == HELLO_FOREIGN || state == HELLO_OTHER_VERSION)
+		return STEP_FAILED;
+	return session->input.size < HANDSHAKE_BYTES ? STEP_BLOCKED : STEP_TAKEN;
 }
 
 static step_result check_proof(struct store_session *session)
@@ -238,11 +217,14 @@ static step_result check_proof(struct store_session *session)
 	struct secret_exchange *exchange = store_handshake_bind(&session->handshake);
 	struct secret_reply answer;
 
-	if (session->input.size < sizeof(exchange->request))
-		return STEP_BLOCKED;
-	memcpy(&exchange->request, session->input.data, sizeof(exchange->request));
-	store_buffer_drop(&session->input, sizeof(exchange->request));
-	if (!identify_peer(session))
+	memcpy(&exchange->request, session->input.data + sizeof(struct store_hello),
+	       sizeof(exchange->request));
+	store_buffer_drop(&session->input, HANDSHAKE_BYTES);
+
+	int code = secret_identify_peer(server->credentials, session->watch.fd, exchange);
+	if (code != ENOTCONN)
+		track_shortage(server, &server->identify_failing_since, code);
+	if (code)
 		return STEP_FAILED;
 	secret_answer(server->credentials, exchange, server->secret, &answer);
 	if (exchange->failed)
@@ -254,9 +236,12 @@ static step_result check_proof(struct store_session *session)
 			server->refused(server, exchange, answer.refusal);
 		return STEP_FAILED;
 	}
-	if (server->client_count >= server->session_limit)
+	if (server->client_count >= server->acceptor.limit)
 		return STEP_FAILED;
-	admit(session);
+	acceptor_untrack(&session->accepted);
+	list_append(&server->clients, &session->link);
+	server->client_count++;
+	session->admitted = true;
 	return STEP_TAKEN;
 }
 
@@ -264,8 +249,11 @@ static step_result step(struct store_session *session)
 {
 	if (session->head_size)
 		return send_reply(session);
-	if (!session->admitted)
-		return session->has_hello ? check_proof(session) : check_hello(session);
+	if (!session->admitted) {
+		step_result result = check_hello(session);
+
+		return result == STEP_TAKEN ? check_proof(session) : result;
+	}
 	if (session->awaited && session->awaited->value) {
 		end_wait(session, STORE_WAIT_OVER);
 		return STEP_TAKEN;
@@ -277,14 +265,11 @@ void store_session_close(struct store_session *session)
 {
 	struct store_server *server = session->server;
 
-	if (session->admitted)
-		server->client_count--;
-	else
-		server->handshake_count--;
+	server->client_count -= session->admitted;
+	acceptor_untrack(&session->accepted);
 	list_remove(&session->link);
 	list_remove(&session->waiter);
 	task_cancel(&session->wake);
-	timer_stop(server->loop, &session->expiry);
 	watch_close(server->loop, &session->watch);
 	store_value_release(session->value);
 	store_buffer_free(&session->input);
@@ -324,9 +309,7 @@ static void advance(struct store_session *session)
 static void on_ready(struct watch *watch, unsigned events)
 {
 	struct store_session *session = OWNER(watch, struct store_session, watch);
-	size_t limit = session->admitted
-			       ? STORE_REQUEST_MAX
-			       : sizeof(struct store_hello) + sizeof(struct secret_request);
+	size_t limit = session->admitted ? STORE_REQUEST_MAX : HANDSHAKE_BYTES;
 
 	(void)events;
 	if (!session->head_size && store_buffer_receive(&session->input, watch->fd, limit))
@@ -340,143 +323,78 @@ static void on_wake(struct task *task)
 	advance(OWNER(task, struct store_session, wake));
 }
 
-static void on_expiry(struct timer *timer)
-{
-	store_session_close(OWNER(timer, struct store_session, expiry));
-}
-
 void store_session_open(struct store_server *server, int fd)
 {
 	struct store_session *session = memory_zalloc(1, sizeof(*session));
-	struct loop *loop = server->loop;
 
 	if (!session || store_hello_init(&session->handshake.server) ||
-	    watch_start(loop, &session->watch, fd, POLLIN, on_ready)) {
+	    watch_start(server->loop, &session->watch, fd, POLLIN, on_ready)) {
 		memory_free(session);
 		close(fd);
 		return;
 	}
 	session->server = server;
+	list_init(&session->link);
 	list_init(&session->waiter);
 	task_init(&session->wake, on_wake);
-	list_append(&server->handshakes, &session->link);
-	server->handshake_count++;
-	timer_start(loop, &session->expiry, loop_now(loop) + HANDSHAKE_LIMIT, on_expiry);
+	acceptor_track(&server->acceptor, &session->accepted);
 	reply(session, &session->handshake.server, sizeof(session->handshake.server));
 	advance(session);
 }
 
-static void resume(struct timer *timer);
-
-static void drop_oldest_handshake(struct store_server *server)
+static void on_accept(struct acceptor *acceptor, int fd, int listener)
 {
-	store_session_close(OWNER(server->handshakes.next, struct store_session, link));
-}
+	struct store_server *server = OWNER(acceptor, struct store_server, acceptor);
 
-/* The listener stays readable, so watching it would spin. */
-static void pause_accepting(struct store_server *server, int code)
-{
-	int64_t now = loop_now(server->loop);
-
-	watch_stop(server->loop, &server->listener);
-	timer_start(server->loop, &server->pause, now + ACCEPT_PAUSE, resume);
-	if (server->accept_failing_since == NEVER)
-		server->accept_failing_since = now;
-	if (now - server->accept_failing_since >= SHORTAGE_LIMIT) {
-		server->trouble = code;
-		notify(server);
-	}
-}
-
-static void on_connection(struct watch *watch, unsigned events)
-{
-	struct store_server *server = OWNER(watch, struct store_server, listener);
-	int fd = socket_accept(watch->fd);
-
-	(void)events;
-	if (socket_stays_unaccepted(-fd))
-		pause_accepting(server, -fd);
-	if (fd < 0)
-		return;
+	(void)listener;
 	server->accept_failing_since = NEVER;
-	if (server->handshake_count >= server->session_limit)
-		drop_oldest_handshake(server);
 	store_session_open(server, fd);
 }
 
-/* A rank would have proved itself during the pause, and comes back if it is dropped. */
-static void resume(struct timer *timer)
+static void on_drop(struct accepted *accepted)
 {
-	struct store_server *server = OWNER(timer, struct store_server, pause);
+	store_session_close(OWNER(accepted, struct store_session, accepted));
+}
 
-	while (server->handshake_count)
-		drop_oldest_handshake(server);
+static void on_paused(struct acceptor *acceptor, int code)
+{
+	struct store_server *server = OWNER(acceptor, struct store_server, acceptor);
 
-	int code = watch_start(server->loop, &server->listener, server->listener.fd, POLLIN,
-			       on_connection);
-	if (code)
-		pause_accepting(server, code);
+	track_shortage(server, &server->accept_failing_since, code);
 }
 
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
-		      struct credentials *credentials, size_t expected_clients,
-		      void (*changed)(struct store_server *))
+		      struct port_range ports, struct credentials *credentials,
+		      size_t expected_clients, void (*changed)(struct store_server *))
 {
-	int fd = socket_listen(address);
+	/* A rank would have authenticated during a pause, and comes back if it is dropped. */
+	static const struct acceptor_class class = {on_accept,    on_drop,    on_paused,
+						    ACCEPT_PAUSE, .batch = 1, .sheds = true};
 
-	if (fd < 0)
-		return -fd;
 	*server = (struct store_server){
+		.serving = true,
 		.loop = loop,
 		.credentials = credentials,
 		.changed = changed,
 		.accept_failing_since = NEVER,
 		.identify_failing_since = NEVER,
-		.session_limit = expected_clients + STORE_SPARE_SESSIONS,
 	};
-	list_init(&server->handshakes);
 	list_init(&server->clients);
+	acceptor_init(&server->acceptor, &class, loop, expected_clients + STORE_SPARE_SESSIONS);
 
-	int code = auth_random(server->secret, sizeof(server->secret));
-	if (!code)
-		code = watch_start(loop, &server->listener, fd, POLLIN, on_connection);
-	if (code)
-		close(fd);
+	int code = acceptor_add(&server->acceptor, socket_listen_within(address, ports));
+	if (code || (code = auth_random(server->secret, sizeof(server->secret))) ||
+	    (code = acceptor_start(&server->acceptor)))
+		store_server_close(server);
 	return code;
-}
-
-int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
-			     struct port_range ports, struct credentials *credentials,
-			     size_t expected_clients, void (*changed)(struct store_server *))
-{
-	int code;
-
-	address_set_port(address, ports.first);
-	do
-		code = store_server_open(server, loop, address, credentials, expected_clients,
-					 changed);
-	while (code == EADDRINUSE && address_next_port(address, ports));
-	return code;
-}
-
-void store_server_stop_listening(struct store_server *server)
-{
-	int fd = server->listener.fd;
-
-	if (fd < 0)
-		return;
-	timer_stop(server->loop, &server->pause);
-	watch_stop(server->loop, &server->listener);
-	shutdown(fd, SHUT_RDWR); /* a poll in the ring would keep it listening past its close */
-	close(fd);
-	server->listener.fd = -1;
-	while (server->handshake_count)
-		drop_oldest_handshake(server);
 }
 
 void store_server_close(struct store_server *server)
 {
-	store_server_stop_listening(server);
+	if (!server->serving)
+		return;
+	server->serving = false;
+	acceptor_close(&server->acceptor);
 	LIST_EACH(at, &server->clients)
 		store_session_close(OWNER(at, struct store_session, link));
 	store_table_free(&server->table);

@@ -3,9 +3,8 @@
 #ifndef NET_STORE_STORE_SERVER_H
 #define NET_STORE_STORE_SERVER_H
 
-#include "net/socket/address.h"
+#include "net/socket/acceptor.h"
 #include "net/store/store_table.h"
-#include "runtime/loop/loop.h"
 
 enum {
 	STORE_SPARE_SESSIONS = 64 /* of each kind, beyond the expected clients */
@@ -13,6 +12,7 @@ enum {
 
 struct store_server {
 	/* For the owner to read. */
+	bool serving;
 	size_t client_count; /* admitted, and still connected */
 	int trouble;         /* an errno, once it has failed to serve a client */
 	/* For the owner to set, once it is open, to hear of who is turned away. */
@@ -24,21 +24,19 @@ struct store_server {
 	uint8_t secret[SECRET_SIZE]; /* drawn when it opens, and given to every client it admits */
 	void (*changed)(struct store_server *);
 	struct store_table table;
-	struct watch listener;
-	struct timer pause;              /* while it runs, the listener is not watched */
-	int64_t accept_failing_since;    /* when accept began to fail, or NEVER */
-	int64_t identify_failing_since;  /* likewise for the look-up of a client's user */
-	struct list handshakes, clients; /* sessions before and after admission, oldest first */
-	size_t handshake_count, session_limit;
+	struct acceptor acceptor; /* closing it frees the port, and the clients are still served */
+	int64_t accept_failing_since;   /* when accept began to fail, or NEVER */
+	int64_t identify_failing_since; /* likewise for the look-up of a client's user */
+	struct list clients;            /* the admitted sessions */
 };
 
 struct store_session {
-	struct list link; /* in the server's strangers or clients */
+	struct list link; /* in the server's clients, once admitted */
+	struct accepted accepted;
 	struct store_server *server;
 	struct watch watch;
-	struct timer expiry; /* of the handshake */
 	struct task wake;
-	bool has_hello, admitted, validated;
+	bool admitted, validated;
 	struct store_handshake handshake;
 	struct store_buffer input;
 
@@ -59,22 +57,16 @@ void store_session_open(struct store_server *server, int fd);
 /* Frees it without telling anybody. */
 void store_session_close(struct store_session *session);
 
-/* Returns 0 or an errno. A port of 0 is replaced with a free one. `credentials` outlive it.
+/* Listens on a port of the range, which it writes to `address`. Returns 0 or an errno.
+ * `credentials` must outlive the server.
  *
  * `changed` runs when a key has come to exist, before any client hears of that; when a client has
  * left; and on trouble. It may call anything here except store_server_close. */
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
-		      struct credentials *credentials, size_t expected_clients,
-		      void (*changed)(struct store_server *));
+		      struct port_range ports, struct credentials *credentials,
+		      size_t expected_clients, void (*changed)(struct store_server *));
 
-/* Likewise on the first free port of a range. */
-int store_server_open_within(struct store_server *server, struct loop *loop, union address *address,
-			     struct port_range ports, struct credentials *credentials,
-			     size_t expected_clients, void (*changed)(struct store_server *));
-
-/* Frees the port and drops the strangers. The clients are still served. */
-void store_server_stop_listening(struct store_server *server);
-
+/* Harmless on a server that is closed or all zero. */
 void store_server_close(struct store_server *server);
 
 /* The owner's own access. The bytes last until the loop next runs. */

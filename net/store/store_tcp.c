@@ -1,8 +1,7 @@
 /* The store on a TCP server. A call runs the client's loop itself, until the reply is there. The
  * server, if this process is it, has a loop and a thread of its own. */
-#include "net/store/store_tcp.h"
-
 #include "net/socket/connector.h"
+#include "net/store/store_backend.h"
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
 #include "net/wire/version.h"
@@ -10,88 +9,62 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 enum {
 	EXPECTED_CLIENTS = 4096
 };
 
-struct server_thread {
-	pthread_mutex_t lock; /* of the loop */
-	pthread_t thread;
-	struct loop loop;
-	struct credentials credentials;
-	struct store_server server;
-	bool has_loop, listens, runs, ends;
-};
-
 struct tcp_store {
 	tutti_store store;
-	struct server_thread host;
 	struct loop loop;
-	bool has_loop;
 	struct connector connector;
 	struct credentials credentials;
 	struct store_client client;
+
+	/* While the server is serving, only its thread uses these. */
+	struct loop server_loop;
+	struct credentials server_credentials;
+	struct store_server server;
+	pthread_t thread;
+	atomic_bool stops;
 };
 
 static void *serve(void *arg)
 {
-	struct server_thread *host = arg;
+	struct tcp_store *tcp = arg;
 
-	pthread_mutex_lock(&host->lock);
-	while (!host->ends) {
-		if (loop_arm(&host->loop)) {
-			pthread_mutex_unlock(&host->lock);
-			loop_block(&host->loop, -1);
-			pthread_mutex_lock(&host->lock);
-		}
-		loop_disarm(&host->loop);
-		loop_poll_events(&host->loop);
-		loop_poll(&host->loop);
-	}
-	pthread_mutex_unlock(&host->lock);
+	while (!tcp->stops)
+		loop_run_once(&tcp->server_loop, NEVER);
 	return NULL;
 }
 
-static tutti_status start_server_thread(struct server_thread *host, const struct settings *settings,
-					struct error *error)
+static tutti_status start_server(struct tcp_store *tcp, struct error *error)
 {
+	int port = tcp->store.settings.master_port;
 	union address address;
 
-	if (!host_is_literal(settings->master_addr, settings->master_port, &address) ||
-	    !address_is_loopback(&address))
-		address = address_wildcard(settings->master_port);
-	credentials_init(&host->credentials, settings, ID_NONE);
-	pthread_mutex_init(&host->lock, NULL);
-	host->has_loop = loop_open(&host->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
-	if (!host->has_loop)
+	if (!host_is_loopback(tcp->store.settings.master_addr, &address))
+		address = address_wildcard(port);
+	tcp->server_credentials = tcp->credentials;
+	if (loop_open(&tcp->server_loop, TUTTI_LOOP_EPOLL, false, error) != TUTTI_OK)
 		return error->status;
 
-	int code = store_server_open(&host->server, &host->loop, &address, &host->credentials,
+	int code = store_server_open(&tcp->server, &tcp->server_loop, &address,
+				     (struct port_range){port, port}, &tcp->server_credentials,
 				     EXPECTED_CLIENTS, NULL);
-	host->listens = code == 0;
 	if (code)
-		return error_system(error, code, "the store cannot listen on %s",
-				    address_text(&address).text);
-	code = thread_create(&host->thread, serve, host);
-	host->runs = code == 0;
-	return code ? error_system(error, code, "cannot start the store's thread") : TUTTI_OK;
-}
-
-static void stop_server_thread(struct server_thread *host)
-{
-	if (host->runs) {
-		pthread_mutex_lock(&host->lock);
-		host->ends = true;
-		loop_wake(&host->loop);
-		pthread_mutex_unlock(&host->lock);
-		pthread_join(host->thread, NULL);
-	}
-	if (host->listens)
-		store_server_close(&host->server);
-	if (host->has_loop)
-		loop_close(&host->loop);
+		error_system(error, code, "the store cannot listen on %s",
+			     address_text(&address).text);
+	else if ((code = thread_create(&tcp->thread, serve, tcp)))
+		error_system(error, code, "cannot start the store's thread");
+	else
+		return TUTTI_OK;
+	store_server_close(&tcp->server);
+	loop_close(&tcp->server_loop);
+	return error->status;
 }
 
 /* With epoll, any thread may make the next call. */
@@ -100,11 +73,12 @@ static tutti_status tcp_open(tutti_store *store, struct error *error)
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
 	credentials_init(&tcp->credentials, &store->settings, ID_NONE);
-	tcp->has_loop = loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) == TUTTI_OK;
-	if (!tcp->has_loop)
+	if (loop_open(&tcp->loop, TUTTI_LOOP_EPOLL, false, error) != TUTTI_OK)
 		return error->status;
-	return store->config.serve ? start_server_thread(&tcp->host, &store->settings, error)
-				   : TUTTI_OK;
+	if (!store->config.serve || start_server(tcp, error) == TUTTI_OK)
+		return TUTTI_OK;
+	loop_close(&tcp->loop);
+	return error->status;
 }
 
 static void disconnect(struct tcp_store *tcp)
@@ -118,9 +92,14 @@ static void tcp_close(tutti_store *store)
 	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
 
 	disconnect(tcp);
-	stop_server_thread(&tcp->host);
-	if (tcp->has_loop)
-		loop_close(&tcp->loop);
+	loop_close(&tcp->loop);
+	if (!store->config.serve)
+		return;
+	tcp->stops = true;
+	eventfd_write(tcp->server_loop.wake.fd, 1); /* loop_wake would need a lock */
+	pthread_join(tcp->thread, NULL);
+	store_server_close(&tcp->server);
+	loop_close(&tcp->server_loop);
 }
 
 /* Before the admission no request has gone out, so it is safe to start over. */
@@ -144,15 +123,9 @@ static void on_connected(struct connector *connector, int fd)
 /* False once there is no point in going on. */
 static bool run_loop_once(struct tcp_store *tcp, const struct store_call *call)
 {
-	int64_t now = store_clock();
-
-	if (tcp->client.fault || now >= call->deadline)
+	if (tcp->client.fault || store_clock() >= call->deadline)
 		return false;
-	if (loop_arm(&tcp->loop))
-		loop_block(&tcp->loop, call->deadline == NEVER ? -1 : call->deadline - now);
-	loop_disarm(&tcp->loop);
-	loop_poll_events(&tcp->loop);
-	loop_poll(&tcp->loop);
+	loop_run_once(&tcp->loop, call->deadline);
 	return true;
 }
 

@@ -232,6 +232,17 @@ void loop_disarm(struct loop *loop)
 		arm_sources(loop, false);
 }
 
+void loop_run_once(struct loop *loop, int64_t deadline)
+{
+	int64_t left = deadline - loop_now(loop);
+
+	if (loop_arm(loop) && left > 0)
+		loop_block(loop, deadline == NEVER ? -1 : left);
+	loop_disarm(loop);
+	loop_poll_events(loop);
+	loop_poll(loop);
+}
+
 void loop_wake(struct loop *loop)
 {
 	if (!loop->woken)

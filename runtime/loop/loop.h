@@ -132,6 +132,9 @@ bool loop_arm(struct loop *loop);
 void loop_block(struct loop *loop, int64_t timeout_ns);
 void loop_disarm(struct loop *loop);
 
+/* For a loop that needs no lock: sleeps until there is work or until `deadline`, and runs it. */
+void loop_run_once(struct loop *loop, int64_t deadline);
+
 /* Ends the present or the next loop_block. */
 void loop_wake(struct loop *loop);
 

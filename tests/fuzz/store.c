@@ -135,8 +135,8 @@ void play(struct input *input)
 
 	CHECK(address_parse(&loopback, "127.0.0.1", 0));
 	CHECK_EQ(loop_open(&play.loop, TUTTI_LOOP_EPOLL, true, &error), TUTTI_OK);
-	CHECK_EQ(store_server_open(&play.server, &play.loop, &loopback, &play.credentials,
-				   ACT_RANKS, ignore_server),
+	CHECK_EQ(store_server_open(&play.server, &play.loop, &loopback, (struct port_range){0},
+				   &play.credentials, ACT_RANKS, ignore_server),
 		 0);
 	while (next_move(input))
 		make_move(&play, input, &opened);

@@ -55,20 +55,20 @@ static struct table_tree *start_a_world_with_a_parent(void)
 	for (int rank = 0; rank < 19; rank++)
 		ARRIVE(&guests[rank], rank, 20);
 	await_claims(19);
-	RUN_UNTIL(guests[16].rendezvous->tree.serving);
+	RUN_UNTIL(guests[16].rendezvous->tree.server.serving);
 	return &guests[16].rendezvous->tree;
 }
 
 Test(rendezvous, ranks_whose_parent_refuses_them_read_from_rank_0)
 {
-	store_server_stop_listening(&start_a_world_with_a_parent()->server);
+	acceptor_close(&start_a_world_with_a_parent()->server.acceptor);
 	ARRIVE(&guests[19], 19, 20);
 	assert_joins(guests, 20);
 }
 
 Test(rendezvous, so_do_ranks_whose_parent_is_silent)
 {
-	watch_stop(&stage, &start_a_world_with_a_parent()->server.listener);
+	watch_stop(&stage, &start_a_world_with_a_parent()->server.acceptor.sockets[0].watch);
 	ARRIVE(&guests[19], 19, 20);
 	assert_joins(guests, 20);
 }
@@ -116,8 +116,8 @@ Test(rendezvous, localhost_means_loopback_only_with_the_programs_own_broadcast_t
 
 	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost.localdomain", .broadcast = keep_text,
 	       .broadcast_arg = id);
-	cr_assert_eq(getsockname(guests[0].rendezvous->server.store.listener.fd, &listener.any,
-				 &(socklen_t){sizeof(listener)}),
+	cr_assert_eq(getsockname(guests[0].rendezvous->server.store.acceptor.sockets[0].watch.fd,
+				 &listener.any, &(socklen_t){sizeof(listener)}),
 		     0);
 	cr_assert(address_is_loopback(&listener));
 	cr_assert_str_eq(strrchr(id, ','), ",127.0.0.1");

@@ -27,7 +27,9 @@ static void open_store(void)
 	stage_open();
 
 	union address address = address_of("127.0.0.1", stage_port);
-	cr_assert_eq(store_server_open(&server, &stage, &address, &credentials, 2, server_changed),
+	cr_assert_eq(store_server_open(&server, &stage, &address,
+				       (struct port_range){stage_port, stage_port}, &credentials, 2,
+				       server_changed),
 		     0);
 }
 
@@ -284,7 +286,7 @@ Test(store, silent_connections_are_bounded_and_keep_no_client_out)
 	for (size_t i = 0; i < LENGTH(strangers); i++)
 		strangers[i] = plain_connect(stage_port);
 	join(0);
-	cr_assert_leq(server.handshake_count, 2 + STORE_SPARE_SESSIONS);
+	cr_assert_leq(server.acceptor.tracked_count, 2 + STORE_SPARE_SESSIONS);
 	cr_assert(plain_is_closed(strangers[0]));
 	for (size_t i = 0; i < LENGTH(strangers); i++)
 		close(strangers[i]);

@@ -224,9 +224,9 @@ static void suffer_a_oversubscription(tutti_group *world)
 {
 	bool waits_for_all = full_run() || (in_mode(MODE_TCP) && in_mode(MODE_EPOLL));
 
-	suffer(world, come_and_say_nothing, STRANGERS_MAX);
+	suffer(world, come_and_say_nothing, HANDSHAKES_MAX);
 	for (int i = 0; this_rank() == 1 &&
-			i < (waits_for_all ? OVERSUBSCRIPTION : OVERSUBSCRIPTION - STRANGERS_MAX);
+			i < (waits_for_all ? OVERSUBSCRIPTION : OVERSUBSCRIPTION - HANDSHAKES_MAX);
 	     i++)
 		check_dropped(oversubscription[i]);
 	CHECK_WORKS(world);

@@ -134,9 +134,8 @@ static int start_fence(struct pmix *pmix)
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends))
 		return errno;
 
-	int code = watch_start(pmix->kvs.loop, &pmix->fence, ends[0], POLLIN, on_fence_end);
+	int code = socket_watch(pmix->kvs.loop, &pmix->fence, ends[0], POLLIN, on_fence_end);
 	if (code) {
-		close(ends[0]);
 		close(ends[1]);
 		return code;
 	}

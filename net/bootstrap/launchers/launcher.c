@@ -39,13 +39,6 @@ static bool agent_has_the_port(const struct settings *settings)
 	       settings->master_addr[0] && settings->master_port == env_number("MASTER_PORT");
 }
 
-static tutti_status complete_torchrun(struct settings *settings, struct error *error)
-{
-	(void)error;
-	settings->kvs = &kvs_torchrun;
-	return TUTTI_OK;
-}
-
 static bool is_not_slurms_pmi(const struct settings *settings)
 {
 	(void)settings;
@@ -81,7 +74,7 @@ static void name_by_pmix(char name[JOB_NAME_SIZE])
 /* Launchers nest, and a process inherits the variables of all. The usual inner ones come first. */
 static const struct launcher launchers[] = {
 	{"torchrun", "RANK", "WORLD_SIZE", agent_has_the_port, "LOCAL_WORLD_SIZE",
-	 .complete = complete_torchrun},
+	 .kvs = &kvs_torchrun},
 	{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
 	 .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .kvs = &kvs_pmix, .mpi = "openmpi",
 	 .name_job = name_by_pmix},
@@ -158,7 +151,7 @@ static tutti_status follow(const struct launcher *launcher, struct settings *set
 	/* The program's own store or broadcast may bring in ranks of another launcher. */
 	settings->one_host = settings->launched_here && !settings->interfaces.count &&
 			     !settings->store && !settings->broadcast;
-	if (!settings->master_addr[0] || !settings->master_port)
+	if (!settings->master_addr[0] || !settings->master_port || launcher->kvs == &kvs_torchrun)
 		settings->kvs = launcher->kvs;
 	return launcher->complete ? launcher->complete(settings, error) : TUTTI_OK;
 }

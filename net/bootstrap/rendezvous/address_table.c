@@ -49,7 +49,7 @@ tutti_status address_entry_read(struct address_entry *entry, struct store_bytes 
 	if (!memchr(endpoint->hostname, '\0', sizeof(endpoint->hostname)))
 		return malformed(error, "an address whose host name has no end");
 	if (!is_of_known_kind(&endpoint->tcp) || !is_of_known_kind(&endpoint->tcp_other))
-		return malformed(error, "an address of an unknown family");
+		return malformed(error, "an unknown kind of address");
 	return TUTTI_OK;
 }
 

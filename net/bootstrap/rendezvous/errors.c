@@ -84,7 +84,7 @@ void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error)
 			     "another program",
 			     settings->master_addr, settings->master_port);
 	} else {
-		if (r->connector.addresses.count && !r->server.serving)
+		if (r->connector.addresses.count && !r->server.store.serving)
 			error_append(error, "rank 0 never arrived: ");
 		connector_explain(&r->connector, error);
 		error_append(error, "; check MASTER_ADDR and MASTER_PORT");

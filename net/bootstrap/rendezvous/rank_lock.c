@@ -3,17 +3,14 @@
 
 #include "net/bootstrap/kvs/kvs.h"
 #include "runtime/base/fork.h"
-#include "runtime/base/standard_files.h"
 #include "runtime/base/table.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 /* Returns a new socket, or -1. Other users can list the name, so the token is left out of it. Only
  * a port or a file is a meeting place that a second process can find by its settings alone. */
-static int open_socket(const struct settings *settings, int rank, struct sockaddr_un *name)
+static int open_socket(const struct settings *settings, int rank, bool listens)
 {
 	uint64_t hash = hash_mix(hash_mix(geteuid(), (uint64_t)settings->size),
 				 (uint64_t)settings->master_port);
@@ -22,24 +19,16 @@ static int open_socket(const struct settings *settings, int rank, struct sockadd
 	    (settings->kvs && settings->kvs->secrecy == ID_PRIVATE))
 		return -1;
 	hash = hash_text(hash_text(hash, settings->master_addr), settings->path);
-	*name = (struct sockaddr_un){.sun_family = AF_UNIX};
-	(void)snprintf(name->sun_path + 1, sizeof(name->sun_path) - 1,
-		       "tutti-rank-%016" PRIx64 "-%d", hash_text(hash, settings->job), rank);
-	standard_files_reserve();
-	return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	return socket_unix(SOCK_STREAM, listens, "tutti-rank-%016" PRIx64 "-%d",
+			   hash_text(hash, settings->job), rank);
 }
 
 int rank_lock_take(const struct settings *settings, int rank)
 {
-	struct sockaddr_un name;
-	int fd = open_socket(settings, rank, &name);
+	int fd = open_socket(settings, rank, true);
 
 	if (fd < 0)
 		return -1;
-	if (bind(fd, (struct sockaddr *)&name, sizeof(name)) || listen(fd, SOMAXCONN)) {
-		close(fd);
-		return -1;
-	}
 	fork_withhold(fd);
 	return fd;
 }
@@ -47,14 +36,13 @@ int rank_lock_take(const struct settings *settings, int rank)
 /* The holder never accepts: connecting is enough for the kernel to name it. */
 pid_t rank_lock_holder(const struct settings *settings)
 {
-	struct sockaddr_un name;
-	struct ucred holder = {0};
-	int fd = open_socket(settings, settings->rank, &name);
+	int fd = open_socket(settings, settings->rank, false);
+	pid_t holder = 0;
 
 	if (fd < 0)
 		return 0;
-	if (connect(fd, (struct sockaddr *)&name, sizeof(name)) == 0)
-		getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &holder, &(socklen_t){sizeof(holder)});
+
+	int code = socket_check_user(fd, &holder);
 	close(fd);
-	return holder.uid == geteuid() && holder.pid != getpid() ? holder.pid : 0;
+	return !code && holder != getpid() ? holder : 0;
 }

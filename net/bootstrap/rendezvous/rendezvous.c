@@ -38,7 +38,7 @@ static void disconnect(struct rendezvous *r)
 static void stop_exchange(struct rendezvous *r)
 {
 	close_kvs(r);
-	local_address_stop(&r->local_address);
+	connector_stop(&r->local_address.name);
 	connector_stop(&r->connector);
 	disconnect(r);
 	timer_stop(r->loop, &r->transient_timer);
@@ -106,7 +106,7 @@ static void on_port_tried(struct rendezvous_server *server)
 	struct rendezvous *r = OWNER(server, struct rendezvous, server);
 	struct error error;
 
-	if (server->serving) {
+	if (server->store.serving) {
 		clear_transient_error(r);
 	} else if (!r->transient.status && r->settings->rank == 0) {
 		rendezvous_explain_busy_port(r, "another program", &error);
@@ -127,8 +127,8 @@ static tutti_status make_endpoint(struct rendezvous *r, union address local, str
 	address_set_port(&local, 0);
 	if (r->loopback_only)
 		local_address->listener = local_address->advertised = local;
-	else if (local_address_choose(local_address, &local, &r->exchange.master, error) !=
-		 TUTTI_OK)
+	else if (local_address_choose(local_address, r->settings, &local, &r->exchange.master,
+				      error) != TUTTI_OK)
 		return error->status;
 	r->has_endpoint = true;
 	if (r->client->make_endpoint(r->client, &local_address->listener, &r->self.endpoint,
@@ -146,7 +146,7 @@ static void elect_root(struct rendezvous *r)
 {
 	if (!interfaces_have(&r->exchange.master))
 		rendezvous_server_close(&r->server);
-	else if (r->server.serving)
+	else if (r->server.store.serving)
 		r->self.rank = 0;
 }
 
@@ -170,7 +170,8 @@ static void prepare_exchange(struct rendezvous *r)
 		error_system(error, code, "cannot read the address of the connection to rank 0");
 	} else if (!r->has_endpoint) {
 		error->status = make_endpoint(r, local, error);
-		r->self.on_root_host = r->server.serving || interfaces_have(&exchange->master);
+		r->self.on_root_host =
+			r->server.store.serving || interfaces_have(&exchange->master);
 	}
 	if (error->status && r->self.rank != NO_RANK)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
@@ -235,7 +236,7 @@ static void on_store_changed(struct store_client *store)
 
 	if (store->admitted && !store->fault && !exchange->store) {
 		timer_stop(r->loop, &r->hello_timer);
-		if (!r->local_address.waiting || r->loopback_only)
+		if (!connector_is_resolving(&r->local_address.name) || r->loopback_only)
 			prepare_exchange(r);
 	}
 
@@ -257,9 +258,9 @@ static void on_store_changed(struct store_client *store)
 	}
 }
 
-static void on_local_address(struct local_address *local_address)
+static void on_local_address(struct connector *name)
 {
-	struct rendezvous *r = OWNER(local_address, struct rendezvous, local_address);
+	struct rendezvous *r = OWNER(name, struct rendezvous, local_address.name);
 
 	if (r->store.admitted)
 		on_store_changed(&r->store);
@@ -296,7 +297,7 @@ static void on_id(void *owner, const struct unique_id *id, const struct error *e
 		conclude(r, error);
 		return;
 	}
-	if (r->server.serving)
+	if (r->server.store.serving)
 		close_kvs(r);
 	connector_stop(&r->connector);
 	disconnect(r);
@@ -323,7 +324,7 @@ static bool open_kvs(struct rendezvous *r)
 	if (r->self.rank == 0)
 		rendezvous_server_listen_any(&r->server, &root);
 	r->kvs = kvs_open(r->loop, r->settings, r->self.rank == 0 ? &root : NULL, on_id, r);
-	if (r->kvs && r->server.serving && !r->kvs->root_error.status)
+	if (r->kvs && r->server.store.serving && !r->kvs->root_error.status)
 		r->credentials.id_key = r->kvs->id.key;
 	return r->kvs;
 }
@@ -352,7 +353,7 @@ static void check_lock(struct timer *timer)
 {
 	struct rendezvous *r = OWNER(timer, struct rendezvous, lock_check);
 	bool is_alone =
-		r->server.serving ? r->server.store.client_count <= 1 : !r->exchange.current;
+		r->server.store.serving ? r->server.store.client_count <= 1 : !r->exchange.current;
 	pid_t holder = is_alone ? rank_lock_holder(r->settings) : 0;
 	struct error error;
 
@@ -392,7 +393,8 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 			 settings->kvs ? settings->kvs->secrecy : ID_NONE);
 	if (settings->rank != NO_RANK)
 		timer_start(loop, &r->lock_check, loop_now(loop) + LOCK_CHECK_PAUSE, check_lock);
-	local_address_start(&r->local_address, loop, settings, on_local_address);
+	connector_look_up(&r->local_address.name, loop, &settings->log, settings->address,
+			  on_local_address);
 	if (settings->kvs) {
 		if (open_kvs(r))
 			return r;

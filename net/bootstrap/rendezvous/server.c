@@ -22,16 +22,14 @@ void rendezvous_server_close(struct rendezvous_server *server)
 	timer_stop(server->loop, &server->listen_again);
 	timer_stop(server->loop, &server->linger);
 	timer_stop(server->loop, &server->missed.grace);
-	if (server->serving)
-		store_server_close(&server->store);
-	server->serving = false;
+	store_server_close(&server->store);
 }
 
 /* Rank 0 leaves last, so that the others can read the error info. */
 static void finish_if_alone(struct rendezvous_server *server)
 {
 	if (server->draining &&
-	    (!server->serving || (!server->awaits_latecomers && !server->store.client_count)))
+	    (!server->store.serving || (!server->awaits_latecomers && !server->store.client_count)))
 		task_schedule(server->loop, server->finish);
 }
 
@@ -71,9 +69,9 @@ void rendezvous_server_drain(struct rendezvous_server *server, struct error *out
 	server->draining = true;
 	timer_stop(server->loop, &server->listen_again);
 	timer_stop(server->loop, &server->missed.grace);
-	if (server->serving && outcome->status == TUTTI_TIMEOUT)
+	if (server->store.serving && outcome->status == TUTTI_TIMEOUT)
 		explain_absence(server, outcome);
-	if (server->serving && outcome->status) {
+	if (server->store.serving && outcome->status) {
 		server->awaits_latecomers = outcome->status != TUTTI_TIMEOUT;
 		timer_start(server->loop, &server->linger,
 			    loop_now(server->loop) + (server->awaits_latecomers
@@ -82,7 +80,8 @@ void rendezvous_server_drain(struct rendezvous_server *server, struct error *out
 			    on_linger_end);
 		store_server_set_if_missing(&server->store, OUTCOME_KEY,
 					    outcome_encode(&encoded, outcome));
-	} else if (server->serving) { /* a reader whose host has fallen silent never hangs up */
+	} else if (server->store
+			   .serving) { /* a reader whose host has fallen silent never hangs up */
 		timer_start(server->loop, &server->linger,
 			    loop_deadline(server->loop, server->settings->host_timeout_ms),
 			    on_linger_end);
@@ -99,7 +98,7 @@ static void on_server_changed(struct store_server *store)
 	struct error error;
 
 	if (encoded.size && *(const uint8_t *)encoded.data == TUTTI_OK) {
-		store_server_stop_listening(store);
+		acceptor_close(&store->acceptor);
 	} else if (store->trouble && !server->draining) {
 		error_system(&error, store->trouble, "rank 0 cannot serve all %d ranks during init",
 			     server->settings->size);
@@ -179,11 +178,10 @@ static void on_refused(struct store_server *store, const struct secret_exchange 
 static int open_store(struct rendezvous_server *server, union address *address,
 		      struct port_range ports)
 {
-	int code = store_server_open_within(&server->store, server->loop, address, ports,
-					    server->credentials, (size_t)server->settings->size,
-					    on_server_changed);
+	int code =
+		store_server_open(&server->store, server->loop, address, ports, server->credentials,
+				  (size_t)server->settings->size, on_server_changed);
 
-	server->serving = code == 0;
 	server->store.other_version = on_other_version;
 	server->store.refused = on_refused;
 	return code;
@@ -199,12 +197,11 @@ static void try_port(struct timer *timer)
 
 	if (!host_is_loopback(settings->master_addr, &address))
 		address = address_wildcard(port);
-	address_set_port(&address, port);
 
 	int code = open_store(server, &address, (struct port_range){port, port});
 	if (code == EADDRINUSE)
 		timer_start(server->loop, timer, loop_now(server->loop) + LISTEN_PAUSE, try_port);
-	if (server->serving || code == EADDRINUSE) {
+	if (server->store.serving || code == EADDRINUSE) {
 		server->tried_port(server);
 	} else {
 		error_system(&error, code, "rank 0 cannot listen on %s",

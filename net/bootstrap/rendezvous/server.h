@@ -11,12 +11,13 @@ struct rendezvous_server {
 	struct loop *loop;
 	const struct settings *settings;
 	struct credentials *credentials;
-	void (*tried_port)(struct rendezvous_server *); /* `serving` tells whether it was free */
+	void (*tried_port)(
+		struct rendezvous_server *); /* `store.serving` tells whether it was free */
 	void (*failed)(struct rendezvous_server *, const struct error *);
 	struct task
 		*finish; /* scheduled after rendezvous_server_drain, when no rank needs this one */
 
-	bool serving, draining, awaits_latecomers, warned_of_version;
+	bool draining, awaits_latecomers, warned_of_version;
 	struct store_server store;
 	struct timer listen_again, linger;
 	struct error refusal; /* why the last refused process was refused */

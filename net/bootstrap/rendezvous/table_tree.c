@@ -4,6 +4,7 @@
 #include "net/bootstrap/rendezvous/table_tree.h"
 
 #include "net/bootstrap/tuning.h"
+#include "runtime/base/coroutine.h"
 
 /* What the last digit that is not zero counts in. */
 static int last_place(int rank)
@@ -44,11 +45,11 @@ static void start_timer(struct table_tree *tree)
 int table_tree_listen(struct table_tree *tree)
 {
 	union address address = tree->listener;
-	int code = store_server_open_within(&tree->server, tree->loop, &address, tree->ports,
-					    &tree->credentials, TABLE_TREE_RADIX, NULL);
 
-	tree->serving = code == 0;
-	return tree->serving ? address_port(&address) : 0;
+	return store_server_open(&tree->server, tree->loop, &address, tree->ports,
+				 &tree->credentials, TABLE_TREE_RADIX, NULL)
+		       ? 0
+		       : address_port(&address);
 }
 
 void table_tree_serve(struct table_tree *tree, uint64_t nonce, struct store_bytes table)
@@ -67,43 +68,34 @@ static void on_parent_changed(struct store_client *parent)
 
 void table_tree_fetch(struct table_tree *tree, const union address *parent, uint64_t nonce)
 {
-	int fd = socket_connect(parent);
-
 	tree->parents_nonce = nonce;
-	tree->asked = tree->waited = false;
+	tree->line = 0;
 	start_timer(tree);
-	if (fd >= 0)
-		store_client_open(&tree->parent, tree->loop, fd, &tree->credentials,
-				  on_parent_changed);
-	else
-		tree->overdue = true;
+	store_client_open(&tree->parent, tree->loop, socket_connect(parent), &tree->credentials,
+			  on_parent_changed);
 }
 
-static void ask(struct table_tree *tree, enum store_verb verb)
+static co_result fetch(struct table_tree *tree, struct store_bytes *table)
 {
 	struct store_bytes key = {&tree->parents_nonce, sizeof(tree->parents_nonce)};
+	uint8_t how;
 
-	store_post(&tree->parent, (struct store_request){.verb = verb, .key = key});
+	CO_BEGIN(tree);
+	CO_AWAIT(tree, tree->parent.admitted);
+	store_post(&tree->parent, (struct store_request){.verb = STORE_WAIT, .key = key});
+	CO_AWAIT(tree, store_take_byte(&tree->parent, &how));
+	store_post(&tree->parent, (struct store_request){.verb = STORE_GET, .key = key});
+	CO_AWAIT(tree, store_take_value(&tree->parent, table));
+	CO_END(tree);
 }
 
 bool table_tree_fetched(struct table_tree *tree, struct store_bytes *table)
 {
-	struct store_client *parent = &tree->parent;
-	uint8_t how;
-
-	if (parent->admitted && !tree->asked) {
-		tree->asked = true;
-		ask(tree, STORE_WAIT);
-	}
-	if (tree->asked && !tree->waited && store_take_byte(parent, &how)) {
-		tree->waited = true;
-		ask(tree, STORE_GET);
-	}
-	if (tree->waited && store_take_value(parent, table))
+	if (fetch(tree, table) == CO_DONE)
 		return true;
-	if (!tree->overdue && !parent->fault)
+	if (!tree->overdue && !tree->parent.fault)
 		return false;
-	store_client_close(parent);
+	store_client_close(&tree->parent);
 	*table = (struct store_bytes){"", 0};
 	return true;
 }
@@ -114,7 +106,5 @@ void table_tree_close(struct table_tree *tree)
 		return;
 	timer_stop(tree->loop, &tree->timer);
 	store_client_close(&tree->parent);
-	if (tree->serving)
-		store_server_close(&tree->server);
-	tree->serving = false;
+	store_server_close(&tree->server);
 }

@@ -19,9 +19,8 @@ struct table_tree {
 	struct timer timer;
 	struct store_client parent;
 	uint64_t parents_nonce;
-	bool asked, waited;
+	int line;
 	struct store_server server;
-	bool serving;
 };
 
 /* The rank that passes the roster to this one. For 0 and its children that is 0. */

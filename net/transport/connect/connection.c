@@ -4,39 +4,14 @@
 #include "net/transport/shm/shm_link.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "runtime/base/fork.h"
-#include "runtime/base/standard_files.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <sys/un.h>
+#include <inttypes.h>
 #include <unistd.h>
-
-static socklen_t local_address(struct sockaddr_un *address, const struct endpoint *endpoint)
-{
-	*address = (struct sockaddr_un){.sun_family = AF_UNIX}; /* abstract: no file is made */
-
-	int length = snprintf(address->sun_path + 1, sizeof(address->sun_path) - 1,
-			      "tutti-link-%016llx", (unsigned long long)endpoint->nonce);
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
 
 int local_socket(const struct endpoint *endpoint, bool listens)
 {
-	struct sockaddr_un address;
-	socklen_t size = local_address(&address, endpoint);
-
-	standard_files_reserve();
-
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0)
-		return -errno;
-	if (listens ? bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, SOMAXCONN) == 0
-		    : connect(fd, (struct sockaddr *)&address, size) == 0)
-		return fd;
-
-	int code = errno;
-	close(fd);
-	return -code;
+	return socket_unix(SOCK_STREAM, listens, "tutti-link-%016" PRIx64, endpoint->nonce);
 }
 
 void connection_detach(struct connection *connection)
@@ -48,6 +23,7 @@ void connection_detach(struct connection *connection)
 
 void connection_free(struct connection *connection)
 {
+	acceptor_untrack(&connection->accepted);
 	connection_detach(connection);
 	memory_free(connection);
 }

@@ -3,12 +3,13 @@
 #define NET_TRANSPORT_CONNECT_CONNECTION_H
 
 #include "net/peer/peer.h"
+#include "net/socket/acceptor.h"
 #include "net/transport/connect/handshake.h"
 
 struct connection {
 	struct net *net;
 	struct peer *peer; /* the peer being dialled; NULL for an accepted connection */
-	struct list link;  /* in the listener's list, for an accepted connection */
+	struct accepted accepted;
 	struct watch watch;
 	struct timer timer;
 	struct handshake handshake;

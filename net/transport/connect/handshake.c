@@ -34,8 +34,7 @@ static struct claim claim_of(const struct hello *hello, const uint8_t challenge[
 int handshake_begin(struct handshake *handshake, struct net *net, int socket, bool local,
 		    bool dialler, uint64_t nonce)
 {
-	struct ucred other;
-	socklen_t size = sizeof(other);
+	int code = local ? socket_check_user(socket, NULL) : 0;
 
 	*handshake = (struct handshake){.net = net,
 					.socket = socket,
@@ -43,11 +42,7 @@ int handshake_begin(struct handshake *handshake, struct net *net, int socket, bo
 					.dialler = dialler,
 					.nonce = nonce,
 					.file = -1};
-	if (local && getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &other, &size) < 0)
-		return errno;
-	if (local && other.uid != geteuid())
-		return EACCES;
-	return auth_random(handshake->challenge, sizeof(handshake->challenge));
+	return code ? code : auth_random(handshake->challenge, sizeof(handshake->challenge));
 }
 
 int handshake_send(struct handshake *handshake, enum answer answer)

@@ -14,29 +14,6 @@
 
 #define ACCEPTS_PER_TURN 16
 
-struct entrance {
-	struct listener *listener;
-	int fd;
-	bool local;
-	struct watch watch;
-	struct timer pause;
-};
-
-struct listener {
-	struct net *net;
-	struct entrance entrances[RAILS_MAX + 2]; /* 2 more: Unix and the other IP family */
-	size_t entrance_count;
-	struct list strangers; /* accepted connections, oldest first */
-	size_t stranger_count;
-};
-
-static void stranger_free(struct connection *connection)
-{
-	list_remove(&connection->link);
-	connection->net->listener->stranger_count--;
-	connection_free(connection);
-}
-
 static void answer_rail(struct connection *connection, struct peer *peer)
 {
 	struct handshake *handshake = &connection->handshake;
@@ -78,7 +55,7 @@ static void answer(struct connection *connection)
 	}
 }
 
-static void on_stranger(struct watch *watch, unsigned events)
+static void on_hello(struct watch *watch, unsigned events)
 {
 	struct connection *connection = OWNER(watch, struct connection, watch);
 	int code = handshake_receive(&connection->handshake, false);
@@ -87,74 +64,36 @@ static void on_stranger(struct watch *watch, unsigned events)
 	if (!code)
 		answer(connection);
 	if (code != EAGAIN)
-		stranger_free(connection);
+		connection_free(connection);
 }
 
-static void on_stranger_silent(struct timer *timer)
+static void on_accept(struct acceptor *acceptor, int fd, int from)
 {
-	stranger_free(OWNER(timer, struct connection, timer));
-}
-
-static void meet_stranger(struct entrance *entrance, int fd)
-{
-	struct listener *listener = entrance->listener;
+	struct listener *listener = OWNER(acceptor, struct listener, acceptor);
 	struct net *net = listener->net;
-	struct connection *connection = connection_new(net, NULL, entrance->local);
+	struct connection *connection = connection_new(net, NULL, from == listener->unix_fd);
 
 	if (!connection) {
 		close(fd);
 		return;
 	}
-	if (listener->stranger_count >= STRANGERS_MAX)
-		stranger_free(OWNER(listener->strangers.next, struct connection, link));
-	list_append(&listener->strangers, &connection->link);
-	listener->stranger_count++;
-	timer_start(net->loop, &connection->timer, loop_now(net->loop) + STRANGER_TIME,
-		    on_stranger_silent);
-	if (connection_attach(connection, fd, &net->endpoints[net->rank], on_stranger) ||
+	acceptor_track(acceptor, &connection->accepted);
+	if (connection_attach(connection, fd, &net->endpoints[net->rank], on_hello) ||
 	    handshake_send(&connection->handshake, ANSWER_NONE))
-		stranger_free(connection);
+		connection_free(connection);
 }
 
-static void on_entrance(struct watch *watch, unsigned events);
-
-static void pause_entrance(struct entrance *entrance, void (*resume)(struct timer *))
+static void on_drop(struct accepted *accepted)
 {
-	struct loop *loop = entrance->listener->net->loop;
-
-	watch_stop(loop, &entrance->watch);
-	timer_start(loop, &entrance->pause, loop_now(loop) + REDIAL_LONGEST, resume);
+	connection_free(OWNER(accepted, struct connection, accepted));
 }
 
-static void resume_entrance(struct timer *timer)
+static void on_paused(struct acceptor *acceptor, int code)
 {
-	struct entrance *entrance = OWNER(timer, struct entrance, pause);
+	struct net *net = OWNER(acceptor, struct listener, acceptor)->net;
 
-	if (watch_start(entrance->listener->net->loop, &entrance->watch, entrance->fd, POLLIN,
-			on_entrance))
-		pause_entrance(entrance, resume_entrance);
-}
-
-static void on_entrance(struct watch *watch, unsigned events)
-{
-	struct entrance *entrance = OWNER(watch, struct entrance, watch);
-	struct net *net = entrance->listener->net;
-
-	(void)events;
-	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int fd = socket_accept(entrance->fd);
-
-		if (fd >= 0) {
-			meet_stranger(entrance, fd);
-		} else if (socket_stays_unaccepted(-fd)) {
-			if (net->state == NET_LINKING) /* init needs this link */
-				net_fail(net, -fd);
-			pause_entrance(entrance, resume_entrance);
-			return;
-		} else {
-			return;
-		}
-	}
+	if (net->state == NET_LINKING) /* init needs this link */
+		net_fail(net, code);
 }
 
 /* Computes the host id. Ranks can pass each other a file if they share a kernel, a user and a
@@ -178,40 +117,25 @@ static void identify_host(struct endpoint *endpoint, bool shares_memory)
 		endpoint->pid_namespace = hash_text(pids.st_ino, boot) | 1;
 }
 
-static void add_entrance(struct listener *listener, int fd, bool local)
-{
-	listener->entrances[listener->entrance_count++] =
-		(struct entrance){.listener = listener, .fd = fd, .local = local};
-}
-
 static int open_local(struct listener *listener, struct endpoint *endpoint)
 {
-	struct net *net = listener->net;
-	int code = heap_open(&net->heap);
-	int fd = code ? -code : local_socket(endpoint, true);
+	struct heap *heap = &listener->net->heap;
+	int code = heap_open(heap);
 
-	if (fd < 0) {
-		heap_close(&net->heap);
-		return -fd;
-	}
-	add_entrance(listener, fd, true);
-	return 0;
+	if (!code)
+		code = acceptor_add(&listener->acceptor,
+				    listener->unix_fd = local_socket(endpoint, true));
+	if (code)
+		heap_close(heap);
+	return code;
 }
 
 /* Listens on a free port of the allowed range, and stores it in `address`. Returns 0 or an
  * errno. */
 static int listen_at(struct listener *listener, union address *address)
 {
-	struct port_range ports = listener->net->settings.ports;
-	int fd;
-
-	address_set_port(address, ports.first);
-	do
-		fd = socket_listen(address);
-	while (fd == -EADDRINUSE && address_next_port(address, ports));
-	if (fd >= 0)
-		add_entrance(listener, fd, false);
-	return fd < 0 ? -fd : 0;
+	return acceptor_add(&listener->acceptor,
+			    socket_listen_within(address, listener->net->settings.ports));
 }
 
 /* Listens on both IPv4 and IPv6 where possible, for peers that have only one of them. */
@@ -261,13 +185,16 @@ static tutti_status open_tcp(struct listener *listener, const union address *loc
 tutti_status listener_open(struct net *net, const union address *local, struct endpoint *endpoint,
 			   struct error *error)
 {
+	static const struct acceptor_class class = {on_accept, on_drop, on_paused, REDIAL_LONGEST,
+						    .batch = ACCEPTS_PER_TURN};
 	tutti_transport transport = net->settings.transport;
 	struct listener *listener = net->listener = memory_zalloc(1, sizeof(*listener));
 
 	if (!listener)
 		return error_system(error, ENOMEM, "init failed");
 	listener->net = net;
-	list_init(&listener->strangers);
+	listener->unix_fd = -1;
+	acceptor_init(&listener->acceptor, &class, net->loop, HANDSHAKES_MAX);
 
 	int code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(listener, endpoint);
 	identify_host(endpoint, transport != TUTTI_TRANSPORT_TCP && !code);
@@ -276,33 +203,4 @@ tutti_status listener_open(struct net *net, const union address *local, struct e
 				    "TUTTI_TRANSPORT is shm, and there is no shared memory");
 	return transport == TUTTI_TRANSPORT_SHM ? TUTTI_OK
 						: open_tcp(listener, local, endpoint, error);
-}
-
-int listener_admit(struct listener *listener)
-{
-	int code = 0;
-
-	for (size_t i = 0; i < listener->entrance_count && !code; i++) {
-		struct entrance *at = &listener->entrances[i];
-
-		code = watch_start(listener->net->loop, &at->watch, at->fd, POLLIN, on_entrance);
-	}
-	return code;
-}
-
-void listener_shut(struct net *net)
-{
-	struct listener *listener = net->listener;
-
-	if (!listener)
-		return;
-	while (listener->entrance_count) {
-		struct entrance *at = &listener->entrances[--listener->entrance_count];
-
-		timer_stop(listener->net->loop, &at->pause);
-		watch_stop(listener->net->loop, &at->watch);
-		socket_close(at->fd);
-	}
-	LIST_EACH(at, &listener->strangers)
-		stranger_free(OWNER(at, struct connection, link));
 }

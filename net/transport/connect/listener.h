@@ -3,15 +3,16 @@
 #define NET_TRANSPORT_CONNECT_LISTENER_H
 
 #include "net/peer/peer.h"
+#include "net/socket/acceptor.h"
+
+struct listener {
+	struct net *net;
+	struct acceptor acceptor; /* started once the endpoints are known */
+	int unix_fd;              /* the listening Unix socket; negative if there is none */
+};
 
 /* Creates the heap and the listening sockets that the settings allow, and fills in the endpoint. */
 tutti_status listener_open(struct net *net, const union address *local, struct endpoint *endpoint,
 			   struct error *error);
-
-/* Starts to accept, once the endpoints are known. Returns 0 or an errno. */
-int listener_admit(struct listener *listener);
-
-/* Closes the listening sockets, if there are any, and the unauthenticated connections. */
-void listener_shut(struct net *net);
 
 #endif

@@ -41,7 +41,7 @@ static tutti_status start(struct net *net, struct error *error)
 
 	int code = shm_prepare(net);
 	if (!code)
-		code = listener_admit(net->listener);
+		code = acceptor_start(&net->listener->acceptor);
 	return code ? error_system(error, code, "init cannot prepare for links") : TUTTI_OK;
 }
 
@@ -52,9 +52,15 @@ static bool reaches(const struct net *net, int rank)
 		net->endpoints[rank].tcp.any.sa_family != AF_UNSPEC);
 }
 
+static void stop_listening(struct net *net)
+{
+	if (net->listener)
+		acceptor_close(&net->listener->acceptor);
+}
+
 static void free_all(struct net *net)
 {
-	listener_shut(net);
+	stop_listening(net);
 	memory_free(net->listener);
 	shm_free(net->shm);
 	tcp_free(net->tcp);
@@ -66,5 +72,5 @@ const struct transport socket_transport = {.listen = listener_open,
 					   .dial = dial_start,
 					   .stop_dial = dial_stop,
 					   .flush = tcp_send_batches,
-					   .stop_listening = listener_shut,
+					   .stop_listening = stop_listening,
 					   .free = free_all};

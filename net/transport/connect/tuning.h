@@ -5,8 +5,7 @@
 
 #include "runtime/base/units.h"
 
-#define STRANGERS_MAX 256          /* accepted connections whose handshake is unfinished */
-#define STRANGER_TIME (5 * SECOND) /* a real peer that takes longer dials again */
+#define HANDSHAKES_MAX 256 /* accepted connections whose handshake is unfinished */
 #define REDIAL_LONGEST (100 * MILLISECOND)
 
 #endif
