@@ -54,6 +54,8 @@ static void find_ranges(void)
 			heap_start = strtoul(line, NULL, 16);
 	if (maps)
 		(void)fclose(maps);
+	if (heap_start == UINTPTR_MAX) /* an empty heap is not listed, and starts at the break */
+		heap_start = (uintptr_t)sbrk(0);
 	dl_iterate_phdr(find_program_data, NULL);
 }
 
