@@ -1,5 +1,5 @@
-/* Listens for enquiries, and drops whatever is not one. The socket's name tells the doctor who is
- * behind it, even if that rank is stopped. tools/doctor/find.c reads the name. */
+/* Accepts inquiries, and drops every other connection. The socket's name identifies the rank to the
+ * doctor, even if the rank is stopped. tools/doctor/find.c parses that name. */
 #include "diag/status_server.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
-/* The status server: a Unix socket at which `tutti doctor` asks a rank about itself. An enquiry is
+/* The status server: a Unix socket at which `tutti doctor` asks a rank about itself. An inquiry is
  * one packet with a question, and one with the answer. Only the rank's own user may ask.
  *
- * A doctor may be of any release, so the socket's name never changes, and a question is always a
- * word, a space and STATUS SERVER_VERSION. One of another version gets the line "version" with
- * ours. */
+ * The doctor may be from any release, so the socket's name never changes, and a question is always
+ * a word, a space and STATUS_SERVER_VERSION. A question of another version is answered with the
+ * word "version" and this release's number. */
 #ifndef DIAG_STATUS_SERVER_H
 #define DIAG_STATUS_SERVER_H
 
@@ -29,7 +29,7 @@ struct inquiry {
 	struct watch watch;
 	enum question question;
 	int64_t asked_at;
-	/* The owner's, once the question has come. The timer stops if the enquirer leaves. */
+	/* For the owner, once the question has come. The timer stops if the client leaves. */
 	struct timer timer;
 	int64_t queried_at;
 	uint64_t ended_before;
@@ -46,7 +46,7 @@ int status_server_open(struct status_server *server, struct net *net,
 		       void (*asked)(struct inquiry *));
 void status_server_close(struct status_server *server);
 
-/* Ends the enquiry. Without `answer` the enquirer gets none. */
+/* Ends the inquiry. If `answer` is NULL, the client gets no reply. */
 void status_server_answer(struct inquiry *inquiry, const char *answer, size_t bytes);
 
 #endif

@@ -146,7 +146,7 @@ static tutti_status start_transports(struct net *net, struct error *error)
 
 /* A neighbour that should have dialled this rank may have died since the bootstrap. Dialling it is
  * the only way to find that out. */
-static void dial_latecomers(struct timer *timer)
+static void dial_late_neighbours(struct timer *timer)
 {
 	struct net *net = OWNER(timer, struct net, timer);
 	struct neighbours walk = {0};
@@ -170,7 +170,7 @@ static tutti_status start_linking(struct net *net, struct error *error)
 
 	net->state = NET_LINKING;
 	timer_start(net->loop, &net->timer, MIN(loop_now(net->loop) + PROBE_AFTER, net->deadline),
-		    dial_latecomers);
+		    dial_late_neighbours);
 	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
 		struct peer *peer = peer_of(net, rank);
 

@@ -24,7 +24,7 @@ if(TUTTI_COVERAGE)
 endif()
 
 # An archive, so that any choice of test files gets the parts that it needs.
-set(harness job.c payload.c process.c rank.c seats.c)
+set(harness job.c payload.c process.c rank.c stand_ins.c)
 list(REMOVE_ITEM sources ${harness} coverage.c)
 add_library(tutti_harness STATIC ${harness})
 target_include_directories(tutti_harness PRIVATE ../include ..)

@@ -2,7 +2,7 @@
  * first thing that went wrong. */
 #include "tests/job.h"
 
-#include "tests/seats.h"
+#include "tests/stand_ins.h"
 
 #include <errno.h>
 #include <linux/io_uring.h>
@@ -204,20 +204,20 @@ static void run_mode(struct launch *launch, unsigned mode)
 	launch->board = shared_memory(sizeof(struct scoreboard));
 	launch->processes = 0;
 	fflush(NULL);
-	if (job_has_seats(job))
-		seats_open(job->ranks);
+	if (job_has_stand_ins(job))
+		stand_ins_open(job->ranks);
 	while (launch->processes < (job->threads ? 1 : job->ranks) && !launch->problem[0])
 		start_process(launch, mode, port, reservation);
 	counter_add(&launch->board->started, 1);
 	watch(launch);
 	kill_the_rest(launch);
-	if (job_has_seats(job) && !seats_close(!launch->problem[0]) && !launch->problem[0])
+	if (job_has_stand_ins(job) && !stand_ins_close(!launch->problem[0]) && !launch->problem[0])
 		report(launch, "the MPI launcher has failed");
 	close(reservation);
 	munmap(launch->board, sizeof(struct scoreboard));
 	if (launch->problem[0])
 		report(launch, "\nwith %d ranks, transport %s, loop %s, progress %s", job->ranks,
-		       job_has_seats(job) ? "mpi" : choice(mode, MODE_SHM, "shm", "tcp"),
+		       job_has_stand_ins(job) ? "mpi" : choice(mode, MODE_SHM, "shm", "tcp"),
 		       choice(mode, MODE_URING, "uring", "epoll"),
 		       choice(mode, MODE_THREAD, "thread", "caller"));
 }
@@ -243,7 +243,7 @@ const char *try_job(const struct job *job)
 		fputs("io_uring is refused here, so a job runs on epoll in its place\n", stderr);
 		modes = (modes & ~(unsigned)MODE_URING) | MODE_EPOLL;
 	}
-	if (job_has_seats(job)) /* like TCP, it treats every rank as a host */
+	if (job_has_stand_ins(job)) /* like TCP, it treats every rank as a host */
 		modes = (modes & ~(unsigned)MODE_SHM) | MODE_TCP;
 	for (unsigned mode = 0; mode <= EVERY_MODE && !launch.problem[0]; mode++)
 		if (is_one_of(mode, modes))

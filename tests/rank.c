@@ -2,7 +2,7 @@
  * status. */
 #include "tests/rank.h"
 
-#include "tests/seats.h"
+#include "tests/stand_ins.h"
 
 #include <limits.h>
 #include <linux/filter.h>
@@ -366,15 +366,15 @@ void rank_main(const struct job *job, struct scoreboard *board, unsigned mode, i
 	self.rank = job->threads ? -1 : rank;
 	signal(SIGPIPE, SIG_DFL); /* as in a user's program, whatever started the tests */
 	set_environment(port);
-	if (job_has_seats(job))
-		seat_take(rank);
+	if (job_has_stand_ins(job))
+		stand_in_replace(rank);
 	counter_wait(&board->started, 1, NULL);
 	if (job->threads)
 		run_ranks_as_threads();
 	else
 		run_rank(&board->ranks[rank]);
-	if (job_has_seats(job))
-		seat_leave(); /* MPI keeps memory to the end */
+	if (job_has_stand_ins(job))
+		stand_in_leave(); /* MPI keeps memory to the end */
 	else
 		check_for_leaks();
 	fflush(stdout);

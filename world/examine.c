@@ -47,7 +47,7 @@ static void note(const struct examiner *e, const char *topic, const char *advice
 	e->report(&(tutti_finding){topic, fact.text, advice, -1}, e->arg);
 }
 
-/* An error's sentence may end in its own advice, after a semicolon. */
+/* Without `advice`, the part of the error's text after a semicolon is the advice. */
 static tutti_status note_error(const struct examiner *e, const char *topic, const char *advice,
 			       const struct error *error)
 {

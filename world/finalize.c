@@ -58,7 +58,7 @@ void finalize_conclude(struct world *world)
 			      status == TUTTI_OK ? NULL : error.text);
 }
 
-/* The futures that it passes over go to the end of the list, so that the next search is short. */
+/* Finds a pending operation. Skipped futures move to the end, so that the next search is short. */
 static tutti_future *first_op(tutti_runtime *runtime, bool draining)
 {
 	LIST_EACH(at, &runtime->pending) {
@@ -73,8 +73,9 @@ static tutti_future *first_op(tutti_runtime *runtime, bool draining)
 	return NULL;
 }
 
-/* Callbacks and tasks may start more work, so it goes on only once it is behind them all. After the
- * last operation one round of callbacks is enough: one that keeps re-arming must not hold it up. */
+/* Callbacks and tasks may start more work, so finalize advances only after they have all run. After
+ * the last operation, one round of callbacks is enough: a callback that keeps registering itself
+ * again must not delay finalize. */
 static void step(struct task *task)
 {
 	struct world_future *finalize = OWNER(task, struct world_future, step.task);
@@ -191,7 +192,7 @@ static void warn_of_forgotten(const struct world *world)
 			  world->net.rank, count, count > 1 ? "s" : "", names.text);
 }
 
-/* Gives up the lock. */
+/* It also releases the runtime's lock. */
 static void world_free(struct world *world)
 {
 	LIST_EACH(at, &world->groups)

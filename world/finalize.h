@@ -1,4 +1,4 @@
-/* What init needs of finalize. */
+/* The parts of finalize that init uses. */
 #ifndef WORLD_FINALIZE_H
 #define WORLD_FINALIZE_H
 
@@ -19,16 +19,17 @@ world_future_new(struct world *world, const struct future_class *class, const ch
 		(struct world_future *)future_new(world->runtime, class, sizeof(*made), name);
 
 	if (made) {
-		made->future.observed = true; /* nobody forgets these by mistake */
+		made->future.observed =
+			true; /* finalize does not warn if these are never awaited */
 		made->world = world;
 		made->step.future = NULL;
 	}
 	return made;
 }
 
-/* The finalize future, or NULL. */
+/* Makes the finalize future. Returns NULL if memory has run out. */
 struct world_future *finalize_prepare(struct world *world);
-/* The net has said its goodbye. */
+/* Completes the finalize future, once the net has sent its goodbyes. */
 void finalize_conclude(struct world *world);
 
 #endif

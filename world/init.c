@@ -15,7 +15,7 @@
 
 #include <errno.h>
 
-/* The net goes at once, not with the world, so that the other ranks do not wait for this one. */
+/* Frees the net now, and not with the world, so that the other ranks do not wait for this one. */
 static void fail(struct world *world, const struct error *error)
 {
 	log_write(&world->net.settings.log, TUTTI_LOG_INFO, "rank %d: %s", world->net.settings.rank,
@@ -43,7 +43,7 @@ static size_t cache_share(const struct hosts *hosts)
 	return share ? MIN(share, CACHE_SHARE_MOST_BYTES) : CACHE_SHARE_MOST_BYTES;
 }
 
-/* By name, since ranks that talk over TCP share their host's cores too. */
+/* Compares host names, since ranks that talk over TCP share their host's cores too. */
 static int ranks_on_host(const struct net *net)
 {
 	int ranks = 0;
@@ -82,7 +82,7 @@ static void conclude(struct task *task)
 		fail(init->world, &init->failure);
 }
 
-/* The net may be deep in its own work, so a task does the rest. */
+/* This is called from inside the net, which `fail` would free, so a task does the rest. */
 static void on_net_done(struct net *net, const struct error *error)
 {
 	struct world *world = OWNER(net, struct world, net);
@@ -95,7 +95,7 @@ static void on_net_done(struct net *net, const struct error *error)
 	future_follow(world->runtime, NULL, &world->init->step, conclude, false);
 }
 
-/* With its runtime locked, or NULL. */
+/* Returns a world whose runtime is locked, or NULL. */
 static struct world *world_new(const struct settings *settings, struct error *error)
 {
 	static const struct future_class class = {.abort = abort_init};
@@ -130,7 +130,7 @@ static struct world *world_new(const struct settings *settings, struct error *er
 	return NULL;
 }
 
-/* False with the thread's last error set. */
+/* On failure, returns false and sets the thread's last error. */
 static bool prepare(const tutti_config *config, struct settings *settings, tutti_group **world)
 {
 	struct error *error = error_last();
@@ -146,7 +146,7 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 	       net_prepare(settings, error) == TUTTI_OK;
 }
 
-/* NULL, with the thread's last error set, if there is not even a world. */
+/* If no world can be made, returns NULL and sets the thread's last error. */
 static tutti_future *start(const struct settings *settings, tutti_group **out)
 {
 	struct world *world = world_new(settings, error_last());
@@ -155,7 +155,8 @@ static tutti_future *start(const struct settings *settings, tutti_group **out)
 		return NULL;
 
 	tutti_runtime *runtime = world->runtime;
-	tutti_future *init = future_hold(&world->init->future); /* the world keeps the first */
+	tutti_future *init =
+		future_hold(&world->init->future); /* the world keeps its own reference */
 	*out = world->group;
 	net_join(&world->net, &runtime->loop, &runtime->pool, settings, &nccl_negotiator,
 		 on_net_done);

@@ -4,7 +4,7 @@
 
 #include "net/socket/address.h"
 
-/* What the others need to know of a rank. It travels as it is. */
+/* It is sent to the other ranks byte for byte. */
 struct endpoint {
 	uint64_t nonce; /* random; it names the Unix socket, and a dialling peer must quote it */
 	uint64_t host;  /* the same for ranks that can share memory; 0 if this one will not */

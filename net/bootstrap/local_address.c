@@ -1,10 +1,10 @@
-/* Chooses the address. */
+/* Chooses the address on which a rank listens, and the one that it advertises. */
 #include "net/bootstrap/local_address.h"
 
 #include "net/socket/interfaces.h"
 
-/* Of a name's addresses, one that this host has, and then one in the family that leads to rank 0.
- * NULL if another host could use none. */
+/* Picks one of a name's addresses. It prefers one that this host has, and then one in the family
+ * that leads to rank 0. Returns NULL if another host could use none of them. */
 static const union address *best_of(const struct address_list *list, int family)
 {
 	const union address *best = NULL;
@@ -40,8 +40,9 @@ static bool choose_by_setting(struct local_address *own, const struct settings *
 	return false;
 }
 
-/* A rank on rank 0's host cannot tell by which address the others know that host, unless it was
- * given in numbers: its own name may lead to loopback, and a notice to a container bridge. */
+/* A rank on rank 0's host cannot tell by which address the others know that host, unless
+ * MASTER_ADDR is numeric: the host's own name may resolve to loopback, and an address from the
+ * unique id may belong to a container bridge. */
 static bool must_listen_everywhere(const struct settings *settings, const union address *local,
 				   const union address *master)
 {

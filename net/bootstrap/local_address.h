@@ -1,4 +1,4 @@
-/* A rank's own address: by TUTTI_ADDRESS, by TUTTI_IFNAME, or else by its way to rank 0. */
+/* A rank's own address comes from TUTTI_ADDRESS, from TUTTI_IFNAME, or from its route to rank 0. */
 #ifndef NET_BOOTSTRAP_LOCAL_ADDRESS_H
 #define NET_BOOTSTRAP_LOCAL_ADDRESS_H
 
@@ -10,8 +10,8 @@ struct local_address {
 	union address listener, advertised;
 };
 
-/* Chooses, once it is not `waiting`, from the two ends of a connection to rank 0. A wildcard is for
- * each peer to replace by the address at which it has reached rank 0. */
+/* Call it once `name` has been resolved, with the two ends of the connection to rank 0. If the
+ * result is the wildcard, each peer replaces it by the address at which it has reached rank 0. */
 tutti_status local_address_choose(struct local_address *own, const struct settings *settings,
 				  const union address *local, const union address *master,
 				  struct error *error);

@@ -47,7 +47,7 @@ static tutti_status look_up_names(struct prediction *p, struct error *error)
 	return failed ? TUTTI_TIMEOUT : TUTTI_OK;
 }
 
-/* Leaves `rails` empty if only the meeting can tell. */
+/* Leaves `rails` empty if only a real bootstrap can tell. */
 static tutti_status choose(struct prediction *p, union address rails[RAILS_MAX],
 			   struct error *error)
 {

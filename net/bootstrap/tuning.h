@@ -4,7 +4,7 @@
 
 #include "runtime/base/units.h"
 
-/* Passing on the roster. Rank 0 sends it 15 times for each digit of the size. */
+/* Rank 0 sends the address table 15 times for each base-16 digit of the world's size. */
 #define TABLE_TREE_RADIX 16
 
 #endif

@@ -106,7 +106,7 @@ static enum user_key choose_user_key(struct credentials *own, enum socket_owner 
 void credentials_init(struct credentials *credentials, const struct settings *settings,
 		      enum id_secrecy secrecy)
 {
-	/* If the job seems to be on this host, a notice that anybody can read lets in no other. */
+	/* If the job seems to be on this host, a public unique id must not admit another host. */
 	if (secrecy == ID_PUBLIC && settings->launched_here)
 		secrecy = ID_NONE;
 	*credentials = (struct credentials){

@@ -1,13 +1,12 @@
 /* The job's secret, and who is given it.
  *
- * The secret is 32 random bytes that rank 0 draws for each job. Every link proves it, and nothing
- * else. A process gets it from rank 0 in one exchange, in which both show their credentials:
+ * The secret is 32 random bytes that rank 0 draws for each job. It alone authenticates the links. A
+ * process gets it from rank 0 in one exchange, in which both prove their credentials. If either
+ * side has a token, both need the same token. Otherwise, within one host, the kernel must say that
+ * both belong to one user. Otherwise both need the same key file, or the random number in rank 0's
+ * unique id.
  *
- *   - With a token on either side, both need the same token, and nothing can replace it.
- *   - Otherwise, within one host, the kernel must say that both belong to one user.
- *   - Otherwise both need the same key file, or the random number in rank 0's notice.
- *
- * Both always need the same job name and, if there is one, the same notice. The secret travels
+ * Both always need the same job name and, if there is one, the same unique id. The secret travels
  * masked with a key that is derived from the strongest credential that the two share. */
 #ifndef NET_SECRET_SECRET_H
 #define NET_SECRET_SECRET_H
@@ -21,21 +20,21 @@ enum {
 	SECRET_NONCE_SIZE = 16
 };
 
-/* What has carried rank 0's notice. */
+/* Who can read the channel that has carried rank 0's unique id. */
 enum id_secrecy {
-	ID_NONE,   /* there is none, or it vouches for nobody */
-	ID_PUBLIC, /* strangers may be able to read it, as with PyTorch's TCP store */
+	ID_NONE,   /* there is no id, or knowing it proves nothing */
+	ID_PUBLIC, /* other users may be able to, as with PyTorch's TCP store */
 	ID_PRIVATE /* only the job's processes can, as with PMIx */
 };
 
-/* What a process can show. All zero is a process with no token, job name or notice. */
+/* What a process can prove. All zero is a process with no token, job name or unique id. */
 struct credentials {
 	bool has_token;
 	struct auth_key token;
 	const char *job; /* its name, or NULL */
 	enum id_secrecy secrecy;
-	struct auth_key id_key; /* made from the random number in the notice */
-	int32_t rank, size;     /* what it means to join as, for rank 0's messages */
+	struct auth_key id_key; /* made from the random number in the unique id */
+	int32_t rank, size;     /* what it will claim, for rank 0's messages */
 
 	/* The key file is read only when a peer is not on this host. */
 	bool has_key_file;
@@ -54,7 +53,7 @@ enum user_key {
  */
 struct secret_request {
 	int32_t rank, size;
-	uint32_t uid;      /* its own word, which guards against mistakes and not against attacks */
+	uint32_t uid;      /* unverified, so it guards only against mistakes */
 	uint32_t user_key; /* an enum user_key */
 	uint8_t id_proof[AUTH_PROOF_SIZE], job_proof[AUTH_PROOF_SIZE];
 	uint8_t user_proof[AUTH_PROOF_SIZE];
@@ -71,8 +70,7 @@ enum refusal {
 	REFUSAL_OTHER_KEY_FILE
 };
 
-/* The server's answer. After a refusal the rest is zeros, so a stranger has nothing to guess from.
- */
+/* The server's answer. After a refusal the rest is zeros, which helps nobody to guess a key. */
 struct secret_reply {
 	uint32_t refusal;
 	uint32_t user_key; /* the one that masks and signs it */

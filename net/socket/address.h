@@ -34,7 +34,7 @@ void address_set_port(union address *address, int port);
 bool address_is_same_host(const union address *a, const union address *b);
 bool address_is_loopback(const union address *address);
 bool address_is_wildcard(const union address *address);
-/* Not if it is link-local: that needs an interface number, which means nothing on another host. */
+/* False for a link-local address, whose interface number means nothing on another host. */
 bool address_can_be_shared(const union address *address);
 bool address_can_be_bound(union address address);
 
@@ -62,7 +62,7 @@ int socket_connect_from(const union address *source, const union address *addres
 tutti_status socket_listen_error(struct port_range ports, int code, const union address *address,
 				 struct error *error);
 
-/* Also disconnects it, which a poll in the ring or a forked child would put off. */
+/* Shuts the socket down first, since an io_uring poll or a forked child would keep it open. */
 void socket_close(int fd);
 
 /* Has the kernel end the connection once it is idle and its host has been silent for `limit_ms`. */

@@ -60,7 +60,7 @@ static void back_off(struct connector *connector, int64_t at_least)
 void connector_retry(struct connector *connector, int code)
 {
 	watch_close(connector->loop, &connector->attempt);
-	/* That one family has no route says less than what the other met. */
+	/* "No route" in one address family is less telling than the other family's error. */
 	if (!connector->code || (code != ENETUNREACH && code != EADDRNOTAVAIL)) {
 		connector->failed = connector->addresses.at[connector->next];
 		connector->code = code;

@@ -26,8 +26,8 @@ struct connector {
 	size_t next; /* the address to try next */
 	struct watch attempt;
 	struct timer timer, warning;
-	int64_t started_at, fresh_until; /* the latter of `addresses` */
-	const char *unresolved;          /* why there are none */
+	int64_t started_at, fresh_until; /* `addresses` expire at `fresh_until` */
+	const char *unresolved;          /* why `addresses` is empty */
 	union address failed;            /* the last attempt, and its errno */
 	int code;
 };
@@ -55,10 +55,10 @@ void connector_look_up(struct connector *connector, struct loop *loop, const str
 
 bool connector_is_resolving(const struct connector *connector);
 
-/* Goes on after `connected`, because the connection was of no use. `code` is an errno. */
+/* Tries again after `connected`, because the connection was of no use. `code` is an errno. */
 void connector_retry(struct connector *connector, int code);
 
-/* Appends to the error what has stood in the way so far. */
+/* Appends to the error why there is no connection yet. */
 void connector_explain(const struct connector *connector, struct error *error);
 
 /* Harmless on a connector that is all zero. */

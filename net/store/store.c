@@ -1,4 +1,5 @@
-/* The public store: checks the arguments, and makes every call of gets and swaps. */
+/* The public store. It checks the arguments, and builds every call from get and
+ * compare-and-swap. */
 #include "net/store/store_backend.h"
 #include "runtime/base/list.h"
 #include "runtime/base/memory.h"
@@ -49,7 +50,7 @@ static tutti_status callback_swap(tutti_store *store, struct store_call *call,
 static const struct store_class store_callbacks = {sizeof(tutti_store), .get = callback_get,
 						   .swap = callback_swap};
 
-/* A world of one is not affected by a launcher. */
+/* The settings ask for a world of one, so that no launcher's variables affect them. */
 static tutti_status read_config(tutti_store_config *config, struct settings *settings,
 				const tutti_store_config *given, struct error *error)
 {

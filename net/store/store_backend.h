@@ -1,4 +1,4 @@
-/* What a public store is made of. Each kind has two operations, and store.c builds on them. */
+/* The interface of a store's back end. It has two operations, on which store.c builds the rest. */
 #ifndef NET_STORE_STORE_BACKEND_H
 #define NET_STORE_STORE_BACKEND_H
 

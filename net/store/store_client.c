@@ -11,7 +11,7 @@ enum {
 	INPUT_MAX = STORE_VALUE_MAX + STORE_REQUEST_MAX
 };
 
-/* The first fault stands. The owner hears of it from the loop. */
+/* Only the first fault is kept. The owner is told later, from the loop. */
 static void fail(struct store_client *client, enum store_fault fault, int code)
 {
 	if (client->fault)

@@ -30,12 +30,12 @@ struct store_client {
 	bool has_hello;
 	struct store_handshake handshake;
 	struct store_buffer input, output;
-	size_t taken; /* bytes of `input` that the owner has had */
+	size_t taken; /* bytes of `input` that have been consumed */
 };
 
-/* Takes over a connected socket. `changed` runs from the loop whenever there may be news: the
- * admission, a reply, or a fault, after which nothing more happens. It may close the client.
- * Without credentials, the other side is PyTorch's store, which admits at once. */
+/* Takes over a socket, or minus an errno. `changed` runs from the loop after the admission, a reply
+ * or a fault, and may close the client. Nothing happens after a fault. Without credentials, the
+ * server is PyTorch's store, which has no handshake. */
 void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		       struct credentials *credentials, void (*changed)(struct store_client *));
 

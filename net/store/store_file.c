@@ -24,7 +24,7 @@
 enum {
 	FIRST_LINE_SIZE = sizeof(FIRST_LINE) - 1,
 	FILE_MAX = 64 << 20,
-	DATA_LOCK = 0 /* the byte whose lock stands for the records; those of leaders come after */
+	DATA_LOCK = 0 /* the byte locked for the records; later bytes elect each job's rank 0 */
 };
 
 /* The key and the value follow. */

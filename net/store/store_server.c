@@ -1,4 +1,4 @@
-/* Serves one connection of the store. Whatever breaks the protocol or a limit ends it. */
+/* The store's server. A connection that breaks the protocol or exceeds a limit is closed. */
 #include "net/store/store_server.h"
 
 #include "runtime/base/memory.h"
@@ -177,8 +177,8 @@ static step_result serve_request(struct store_session *session)
 	} else if (request.verb == STORE_CANCEL_WAIT) {
 		end_wait(session, STORE_WAIT_CANCELLED);
 	} else if (!execute_on_key(session, &request)) {
-		session->server->trouble = ENOMEM;
-		notify(session->server); /* before the will blames the client */
+		session->server->failure = ENOMEM;
+		notify(session->server); /* before STORE_SET_ON_CLOSE blames the client */
 		return STEP_FAILED;
 	}
 	store_buffer_drop(&session->input, (size_t)size);
@@ -193,7 +193,7 @@ static void track_shortage(struct store_server *server, int64_t *since, int code
 
 	*since = code ? MIN(*since, now) : NEVER;
 	if (code && now - *since >= SHORTAGE_LIMIT) {
-		server->trouble = code;
+		server->failure = code;
 		notify(server);
 	}
 }
@@ -286,7 +286,7 @@ static void end(struct store_session *session)
 
 	if (session->on_close_entry && !session->on_close_entry->value &&
 	    !store_write(server, session->on_close_entry, 0, on_close_value))
-		server->trouble = ENOMEM;
+		server->failure = ENOMEM;
 	store_session_close(session);
 	if (admitted)
 		notify(server);
@@ -413,5 +413,5 @@ void store_server_set_if_missing(struct store_server *server, struct store_bytes
 	struct store_entry *entry = store_table_entry(&server->table, key);
 
 	if (!entry || (!entry->value && !store_write(server, entry, 0, value)))
-		server->trouble = ENOMEM;
+		server->failure = ENOMEM;
 }

@@ -14,8 +14,8 @@ struct store_server {
 	/* For the owner to read. */
 	bool serving;
 	size_t client_count; /* admitted, and still connected */
-	int trouble;         /* an errno, once it has failed to serve a client */
-	/* For the owner to set, once it is open, to hear of who is turned away. */
+	int failure;         /* an errno, once it has failed to serve a client */
+	/* The owner may set these after opening, to be told of refused connections. */
 	void (*other_version)(struct store_server *, uint64_t version);
 	void (*refused)(struct store_server *, const struct secret_exchange *, enum refusal);
 
@@ -40,28 +40,28 @@ struct store_session {
 	struct store_handshake handshake;
 	struct store_buffer input;
 
-	/* The one reply in hand: a head, then perhaps a value. Requests wait until it has gone. */
+	/* The reply being sent: a header, and perhaps a value. Further requests wait for it. */
 	uint8_t head[sizeof(struct secret_reply)];
 	size_t head_size, sent;
 	struct store_value *value;
 
 	struct store_entry *awaited;        /* by a WAIT that has no reply yet */
 	struct list waiter;                 /* in its waiters */
-	struct store_entry *on_close_entry; /* the key that gets `will` */
+	struct store_entry *on_close_entry; /* the key of a STORE_SET_ON_CLOSE */
 	struct store_buffer on_close_value;
 };
 
 /* Takes over the socket, and closes it on any failure: a rank connects again. */
 void store_session_open(struct store_server *server, int fd);
 
-/* Frees it without telling anybody. */
+/* Frees the session without notifying the owner or applying STORE_SET_ON_CLOSE. */
 void store_session_close(struct store_session *session);
 
 /* Listens on a port of the range, which it writes to `address`. Returns 0 or an errno.
  * `credentials` must outlive the server.
  *
  * `changed` runs when a key has come to exist, before any client hears of that; when a client has
- * left; and on trouble. It may call anything here except store_server_close. */
+ * left; and on a failure. It may call anything here except store_server_close. */
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
 		      struct port_range ports, struct credentials *credentials,
 		      size_t expected_clients, void (*changed)(struct store_server *));
@@ -69,7 +69,7 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 /* Harmless on a server that is closed or all zero. */
 void store_server_close(struct store_server *server);
 
-/* The owner's own access. The bytes last until the loop next runs. */
+/* Direct access for the server's owner. The bytes are valid until the loop next runs. */
 struct store_bytes store_server_get(struct store_server *server, struct store_bytes key);
 void store_server_set_if_missing(struct store_server *server, struct store_bytes key,
 				 struct store_bytes value);

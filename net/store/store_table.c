@@ -1,4 +1,4 @@
-/* A chained hash table that never shrinks: a store has few keys, most for one rendezvous. */
+/* A search tree from libc that never shrinks: a store has few keys, most for one rendezvous. */
 #include "net/store/store_table.h"
 
 #include "runtime/base/memory.h"

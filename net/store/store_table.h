@@ -1,4 +1,4 @@
-/* The store's keys and values, in a hash table of bounded size. */
+/* The store's keys and values, in a table of bounded size. */
 #ifndef NET_STORE_STORE_TABLE_H
 #define NET_STORE_STORE_TABLE_H
 
@@ -27,7 +27,7 @@ struct store_table {
 	size_t bytes;
 };
 
-/* Everything that returns false or NULL has met a limit or the end of memory. */
+/* A result of false or NULL means that a limit was reached or that memory has run out. */
 
 void store_table_free(struct store_table *table);
 

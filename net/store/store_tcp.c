@@ -120,7 +120,7 @@ static void on_connected(struct connector *connector, int fd)
 	store_client_open(&tcp->client, &tcp->loop, fd, &tcp->credentials, on_client_changed);
 }
 
-/* False once there is no point in going on. */
+/* Returns false after a fault or the deadline. */
 static bool run_loop_once(struct tcp_store *tcp, const struct store_call *call)
 {
 	if (tcp->client.fault || store_clock() >= call->deadline)
@@ -129,7 +129,7 @@ static bool run_loop_once(struct tcp_store *tcp, const struct store_call *call)
 	return true;
 }
 
-/* A late reply must not be taken for the next call's, so that one connects anew. */
+/* Describes the failure, and disconnects so that the next call cannot get this one's reply. */
 static tutti_status give_up(struct tcp_store *tcp, struct error *error)
 {
 	const struct settings *settings = &tcp->store.settings;

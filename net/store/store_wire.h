@@ -44,7 +44,7 @@ enum hello_state {
 	HELLO_VALID
 };
 
-/* Judges as much as has come, for a stranger may send no more than a few bytes. */
+/* Checks even a partial hello, because another program may send only a few bytes. */
 enum hello_state store_hello_read(struct store_hello *hello, const void *bytes, size_t size);
 
 enum store_verb {
@@ -56,10 +56,10 @@ enum store_verb {
 	STORE_WAIT = 6,        /* a list of one key; replies STORE_WAIT_OVER once it exists */
 	STORE_APPEND = 9,      /* key, value; no reply */
 	STORE_CANCEL_WAIT = 12,
-	/* Ours alone: key, value; no reply. If the key is missing when the connection ends, it is
-	 * set. That is how a client's death becomes known. */
+	/* Not in PyTorch: key, value; no reply. If the key is missing when the connection ends, it
+	 * is set. That is how a client's death becomes known. */
 	STORE_SET_ON_CLOSE = 128,
-	/* Ours too: like STORE_COMPARE_SET, but it replies with a byte, 1 if it has set the key. */
+	/* Not in PyTorch: like STORE_COMPARE_SET, but the reply is a byte, 1 if the key was set. */
 	STORE_SWAP = 129
 };
 

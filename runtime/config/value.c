@@ -14,7 +14,7 @@
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_."
 
-/* Starts the sentence, and the caller says what would be accepted. */
+/* Sets the error for a bad value. `advice` says what would be accepted. */
 static tutti_status refuse(const struct value *value, const char *advice)
 {
 	return error_set(value->error, TUTTI_INVALID, "%s is '%.80s'; %s", value->source,
@@ -101,7 +101,7 @@ tutti_status value_as_choice(struct value *value, void *out)
 	return TUTTI_INVALID;
 }
 
-/* 0 for what is no unit. */
+/* Returns 0 if the text is not a unit. */
 static double unit_in_ms(const char *text)
 {
 	static const struct {
@@ -221,7 +221,7 @@ tutti_status value_as_ports(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-/* The one that is spelt so, or else one that differs only in letter case. NULL if there is none. */
+/* Prefers an exact match to one that differs only in letter case. NULL if there is neither. */
 static const char *find_interface(const struct if_nameindex *all, const char *name)
 {
 	const char *found = NULL;
@@ -282,7 +282,7 @@ tutti_status value_as_token(struct value *value, void *out)
 	return value_as_text(value, out);
 }
 
-/* Other programs' words for the same levels. */
+/* Also accepts the words that other programs use for the same levels. */
 tutti_status value_as_log_level(struct value *value, void *out)
 {
 	static const struct {

@@ -1,11 +1,11 @@
-/* A row of the table in settings.c, and the readers that a row may name. */
+/* A row of the table in variables.c, and the readers that a row may name. */
 #ifndef RUNTIME_CONFIG_VALUE_H
 #define RUNTIME_CONFIG_VALUE_H
 
 #include "runtime/config/parse.h"
 #include "runtime/config/settings.h"
 
-/* A value on its way into the settings. */
+/* The text of a setting that is being read. */
 struct value {
 	const struct setting *setting;
 	const char *source; /* the variable or field that it came from */

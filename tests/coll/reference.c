@@ -11,7 +11,7 @@
 #include "tests/coll/kernels_reference.h"
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"
-#include "tests/seats.h"
+#include "tests/stand_ins.h"
 
 TestSuite(reference, .timeout = 3600);
 

@@ -11,13 +11,13 @@
 
 enum {
 	FILES_MAX = 3,
-	GREETINGS = 2, /* connections: the one that the subject accepts, and the one it dials */
+	CONNECTIONS = 2, /* the one that the subject accepts, and the one it dials */
 };
 
 struct play {
 	struct fixture fixture;
 	struct net puppet; /* as much of one as a handshake reads */
-	struct handshake greetings[GREETINGS];
+	struct handshake connections[CONNECTIONS];
 	int listener;
 	tutti_future *recv;
 	bool has_used_token;
@@ -101,7 +101,7 @@ static void send_with_files(int fd, struct iovec bytes, unsigned manner)
 }
 
 /* The move's bytes flip bits of the hello, and any that are left over follow it. */
-static void greet(struct play *play, struct handshake *connection, const struct input *input)
+static void send_hello(struct play *play, struct handshake *connection, const struct input *input)
 {
 	const struct move *move = &input->move;
 	struct hello hello = compose(play, *connection, move);
@@ -123,10 +123,10 @@ static void greet(struct play *play, struct handshake *connection, const struct 
 static void make_move(struct play *play, const struct input *input)
 {
 	const struct move *move = &input->move;
-	struct handshake *connection = &play->greetings[move->who % GREETINGS];
+	struct handshake *connection = &play->connections[move->who % CONNECTIONS];
 
-	if (move->action == MOVE_SAY && catch_up(play, connection, connection == play->greetings))
-		greet(play, connection, input);
+	if (move->action == MOVE_SAY && catch_up(play, connection, connection == play->connections))
+		send_hello(play, connection, input);
 	else if (move->action == MOVE_BEGIN && !play->recv)
 		play->recv = tutti_recv(play->fixture.world, NULL, 0, TUTTI_U8, NEWCOMER, 0, NULL);
 	else if (move->action == MOVE_HANG_UP)
@@ -138,8 +138,9 @@ static void make_move(struct play *play, const struct input *input)
 
 void play(struct input *input)
 {
-	struct play play = {.puppet = {.size = PUPPETS_MAX},
-			    .greetings = {{.socket = -1, .file = -1}, {.socket = -1, .file = -1}}};
+	struct play play = {
+		.puppet = {.size = PUPPETS_MAX},
+		.connections = {{.socket = -1, .file = -1}, {.socket = -1, .file = -1}}};
 
 	fixture_open(&play.fixture, PUPPETS_MAX, TUTTI_TRANSPORT_SHM);
 	play.listener = listener_socket(&play.fixture.net->endpoints[NEWCOMER], true);
@@ -152,8 +153,8 @@ void play(struct input *input)
 	CHECK_THAT(play.has_used_token ||
 			   (!(newcomer && newcomer->linked) && !net->dropped_out.cause),
 		   "somebody without the token has had an effect");
-	for (int i = 0; i < GREETINGS; i++)
-		end_connection(&play.greetings[i]);
+	for (int i = 0; i < CONNECTIONS; i++)
+		end_connection(&play.connections[i]);
 	hang_up(&play.listener);
 	tutti_abort(play.recv);
 	tutti_release(play.recv);

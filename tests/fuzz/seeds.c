@@ -139,7 +139,7 @@ static void run(struct job job)
 }
 
 /* The subject dials the newcomer's listener, or the newcomer dials the subject's. */
-static void write_greetings(void)
+static void write_handshakes(void)
 {
 	begin_seed("handshake", 0);
 	record((struct move){MOVE_SAY, .who = 0, .number = NEWCOMER}, NULL);
@@ -160,6 +160,6 @@ int main(void)
 		run((struct job){ACT_RANKS, play_act, .modes = modes});
 	run((struct job){ACT_RANKS, play_goodbye, .modes = modes});
 	run((struct job){ACT_RANKS, .raw = play_exchange, .modes = MODE_CALLER});
-	write_greetings();
+	write_handshakes();
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* Fuzzes both sides of the store: what clients say to the server, and what a server says to a rank
- * that is in the meeting. Each side is fuzzed with the token and without it. */
+ * that is in the rendezvous. Each side is fuzzed with the token and without it. */
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/store/store_server.h"
 #include "runtime/base/memory.h"

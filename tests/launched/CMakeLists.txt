@@ -1,8 +1,8 @@
 # The programs that tests/net/launchers.c and mpi.c give to real launchers: plain, and with each MPI
 # there is.
 
-add_executable(seat seat.c)
-set(programs seat)
+add_executable(stand_in stand_in.c)
+set(programs stand_in)
 
 function(add_launched suffix)
 	add_executable(launched${suffix} program.c)

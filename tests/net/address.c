@@ -1,12 +1,12 @@
 /* Addresses are read, printed and classed, and sockets are made as promised. */
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-TestSuite(address, .init = stage_open, .fini = stage_close, .timeout = 60);
+TestSuite(address, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
 Test(address, is_read_printed_and_classed)
 {
@@ -57,7 +57,7 @@ Test(address, sockets_are_non_blocking_closed_on_exec_and_undelayed)
 
 Test(address, a_refused_connection_shows_as_the_socket_error)
 {
-	union address address = address_of("127.0.0.1", stage_port);
+	union address address = address_of("127.0.0.1", test_port);
 	struct pollfd attempt = {.fd = socket_connect(&address), .events = POLLOUT};
 
 	RUN_UNTIL(poll(&attempt, 1, 0) == 1);

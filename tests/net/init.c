@@ -1,7 +1,7 @@
 /* tutti_init in real processes: bad input is named on every rank, and nothing is left open. The
  * timeout is the default ten minutes unless a test is about it. */
+#include "tests/net/fixture.h"
 #include "tests/net/hosts.h"
-#include "tests/net/stage.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -107,15 +107,15 @@ Test(init, a_timeout_names_the_missing_rank)
 
 static void port_in_use(void)
 {
-	init_fails(TUTTI_CONFIG(.master_port = stage_port, .timeout_ms = this_rank() ? 1000 : 0),
+	init_fails(TUTTI_CONFIG(.master_port = test_port, .timeout_ms = this_rank() ? 1000 : 0),
 		   this_rank() ? TUTTI_TIMEOUT : TUTTI_SYSTEM, "in use by another program");
 }
 
 Test(init, a_port_in_use_is_named)
 {
-	stage_port = free_port();
+	test_port = free_port();
 
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 	RUN(2, NULL, .raw = port_in_use);
 	close(listener);
 }
@@ -173,7 +173,7 @@ static void move_to_host(void)
 	CHECK(host_set_names(host ? "10.1.0.1 master" : "127.0.1.1 master"));
 }
 
-static void greet_everybody(tutti_group *world)
+static void send_to_everybody(tutti_group *world)
 {
 	for (int step = 1; step < job_size(); step++) {
 		int32_t self = this_rank(), got = -1, from = (self + step) % job_size();
@@ -189,8 +189,9 @@ static void greet_everybody(tutti_group *world)
 Test(init, two_hosts_meet_although_the_master_takes_its_name_for_loopback)
 {
 	hosts_new_pair(hosts);
-	RUN(4, greet_everybody, .before = move_to_host, .master_addr = "master", .modes = MODE_TCP);
-	RUN(4, greet_everybody, .before = move_to_host, .master_addr = "master");
+	RUN(4, send_to_everybody, .before = move_to_host, .master_addr = "master",
+	    .modes = MODE_TCP);
+	RUN(4, send_to_everybody, .before = move_to_host, .master_addr = "master");
 }
 
 static void loopback_interface(void)

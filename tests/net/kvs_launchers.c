@@ -1,25 +1,25 @@
-/* The boards of torchrun and of PMI, against stand-ins on the stage that also go wrong. launchers.c
- * has the real ones. */
+/* The KVS of torchrun and that of PMI, against stand-ins on the test's loop that also go wrong.
+ * launchers.c has the real ones. */
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/store/store_wire.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-TestSuite(kvs_launchers, .init = stage_open, .fini = stage_close, .timeout = 60);
+TestSuite(kvs_launchers, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct guest guests[2];
+static struct member members[2];
 
 static void arrive(const struct kvs_class *kvs, int rank, int64_t timeout_ms)
 {
-	guest_prepare(&guests[rank],
-		      *TUTTI_CONFIG(.rank = rank, .world_size = 2, .timeout_ms = timeout_ms));
-	guests[rank].settings.launcher = "the launcher";
-	guests[rank].settings.one_host = true;
-	guests[rank].settings.kvs = kvs;
-	guest_start(&guests[rank]);
+	member_prepare(&members[rank],
+		       *TUTTI_CONFIG(.rank = rank, .world_size = 2, .timeout_ms = timeout_ms));
+	members[rank].settings.launcher = "the launcher";
+	members[rank].settings.one_host = true;
+	members[rank].settings.kvs = kvs;
+	member_start(&members[rank]);
 }
 
 /* torchrun's store, with one key, which an earlier round has set. */
@@ -61,15 +61,15 @@ static void serve(int fd)
 
 Test(kvs_launchers, ranks_read_torchruns_store_until_the_new_rank_0_has_written)
 {
-	int listener = plain_listen(stage_port), fds[2];
+	int listener = plain_listen(test_port), fds[2];
 
 	arrive(&kvs_torchrun, 1, 0);
 	fds[1] = plain_accept(listener);
 	RUN_UNTIL((serve(fds[1]), readings >= 3));
 	arrive(&kvs_torchrun, 0, 0);
 	fds[0] = plain_accept(listener);
-	RUN_UNTIL((serve(fds[0]), serve(fds[1]), guests[0].done && guests[1].done));
-	assert_joins(guests, 2);
+	RUN_UNTIL((serve(fds[0]), serve(fds[1]), members[0].done && members[1].done));
+	assert_joins(members, 2);
 	close(fds[0]);
 	close(fds[1]);
 	close(listener);
@@ -78,15 +78,15 @@ Test(kvs_launchers, ranks_read_torchruns_store_until_the_new_rank_0_has_written)
 Test(kvs_launchers, a_store_of_torchruns_that_is_missing_empty_or_lost_is_named)
 {
 	arrive(&kvs_torchrun, 1, 100);
-	assert_fails(&guests[1], 1, TUTTI_TIMEOUT, "unset TORCHELASTIC_USE_AGENT_STORE");
+	assert_fails(&members[1], 1, TUTTI_TIMEOUT, "unset TORCHELASTIC_USE_AGENT_STORE");
 
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 	arrive(&kvs_torchrun, 1, 0);
 	close(plain_accept(listener));
-	assert_fails(&guests[1], 1, TUTTI_SYSTEM, "lost torchrun's store at 127.0.0.1");
+	assert_fails(&members[1], 1, TUTTI_SYSTEM, "lost torchrun's store at 127.0.0.1");
 
 	arrive(&kvs_torchrun, 1, 1000);
-	assert_fails(&guests[1], 1, TUTTI_TIMEOUT, "no address in torchrun's store");
+	assert_fails(&members[1], 1, TUTTI_TIMEOUT, "no address in torchrun's store");
 	close(listener);
 }
 
@@ -108,7 +108,7 @@ static void assert_pmi_fails(const char *const *replies, int64_t timeout_ms, tut
 		else
 			shutdown(ends[1], SHUT_RDWR);
 	}
-	assert_fails(&guests[1], 1, status, part);
+	assert_fails(&members[1], 1, status, part);
 	close(ends[0]);
 	close(ends[1]);
 }

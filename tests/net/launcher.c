@@ -2,7 +2,7 @@
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/bootstrap/launchers/slurm.h"
 #include "net/join.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <stdlib.h>
 

@@ -174,7 +174,7 @@ Test(launchers, torchrun_starts_one_world_after_another)
 		      2, 1);
 }
 
-/* In the second life rank 0 comes last, so the other reads the first life's notice. */
+/* In the second life rank 0 comes last, so the other reads the first life's unique id. */
 Test(launchers, torchrun_restarts_the_ranks)
 {
 	need_torchrun();

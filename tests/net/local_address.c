@@ -305,7 +305,7 @@ Test(local_address, ranks_share_memory_when_they_can_whatever_their_host_names_s
 	RUN_ON("aba", NULL, .raw = live_in_a_container);
 }
 
-static void check_preview(const tutti_config *config, tutti_status status, const char *wanted)
+static void check_prediction(const tutti_config *config, tutti_status status, const char *wanted)
 {
 	char text[TUTTI_ADDRESS_MAX];
 	struct settings settings;
@@ -319,25 +319,25 @@ static void check_preview(const tutti_config *config, tutti_status status, const
 		CHECK_CONTAINS(error.text, wanted);
 }
 
-static void preview_addresses(void)
+static void predict_addresses(void)
 {
 	captured_stderr();
-	check_preview(NULL, TUTTI_OK, "10.1.0.2");
-	check_preview(TUTTI_CONFIG(.master_addr = "head"), TUTTI_OK, "10.2.0.2");
-	check_preview(TUTTI_CONFIG(.master_addr = "localhost", .ifname = "eth1"), TUTTI_OK,
-		      "127.0.0.1");
-	check_preview(TUTTI_CONFIG(.ifname = "eth1,eth0"), TUTTI_OK, "10.2.0.2,10.1.0.2");
-	check_preview(TUTTI_CONFIG(.address = "10.2.0.2"), TUTTI_OK, "10.2.0.2");
-	check_preview(TUTTI_CONFIG(.broadcast = broadcast), TUTTI_OK, "");
-	check_preview(TUTTI_CONFIG(.master_addr = "10.9.0.1"), TUTTI_SYSTEM,
-		      "no route to MASTER_ADDR");
-	check_preview(TUTTI_CONFIG(.address = "nobody"), TUTTI_TIMEOUT,
-		      "TUTTI_ADDRESS: the name 'nobody'");
+	check_prediction(NULL, TUTTI_OK, "10.1.0.2");
+	check_prediction(TUTTI_CONFIG(.master_addr = "head"), TUTTI_OK, "10.2.0.2");
+	check_prediction(TUTTI_CONFIG(.master_addr = "localhost", .ifname = "eth1"), TUTTI_OK,
+			 "127.0.0.1");
+	check_prediction(TUTTI_CONFIG(.ifname = "eth1,eth0"), TUTTI_OK, "10.2.0.2,10.1.0.2");
+	check_prediction(TUTTI_CONFIG(.address = "10.2.0.2"), TUTTI_OK, "10.2.0.2");
+	check_prediction(TUTTI_CONFIG(.broadcast = broadcast), TUTTI_OK, "");
+	check_prediction(TUTTI_CONFIG(.master_addr = "10.9.0.1"), TUTTI_SYSTEM,
+			 "no route to MASTER_ADDR");
+	check_prediction(TUTTI_CONFIG(.address = "nobody"), TUTTI_TIMEOUT,
+			 "TUTTI_ADDRESS: the name 'nobody'");
 }
 
 Test(local_address, the_choice_can_be_seen_without_a_job)
 {
 	new_hosts(2, 2);
 	names[1] = "10.9.0.1 head\n10.2.0.1 head";
-	RUN_ON("b", NULL, .raw = preview_addresses);
+	RUN_ON("b", NULL, .raw = predict_addresses);
 }

@@ -50,7 +50,7 @@ static void assert_quiet_worlds(const struct shell *shell, int size, int times)
 	cr_assert(!*shell->err && !strstr(shell->out, "UCX"), "%s%s", shell->out, shell->err);
 }
 
-/* Runs other tests of this executable, with their jobs over MPI: see tests/seats.h. */
+/* Runs other tests of this executable, with their jobs over MPI: see tests/stand_ins.h. */
 static void run_over(const struct mpi *mpi, const char *filter)
 {
 	char line[256];

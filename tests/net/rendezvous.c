@@ -1,14 +1,14 @@
 /* Ranks find each other, or all learn why they cannot. The default timeout is ten minutes, so a
  * test that ends has also shown that the failure did not wait for it. */
 #include "net/bootstrap/rendezvous/state.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-TestSuite(rendezvous, .init = stage_open, .fini = stage_close, .timeout = 60);
+TestSuite(rendezvous, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct guest guests[200];
+static struct member members[200];
 
 static void turn_for(int ms)
 {
@@ -21,16 +21,16 @@ static void turn_for(int ms)
 static void await_claims(int count)
 {
 	for (int i = 0; i < count; i++)
-		RUN_UNTIL(guests[i].endpoints_made);
+		RUN_UNTIL(members[i].endpoints_made);
 	for (int turn = 0; turn < 20; turn++)
-		stage_turn();
+		run_test_loop();
 }
 
 Test(rendezvous, every_rank_gets_every_endpoint)
 {
 	for (int rank = 0; rank < 200; rank++)
-		ARRIVE(&guests[rank], rank, 200);
-	assert_joins(guests, 200);
+		ARRIVE(&members[rank], rank, 200);
+	assert_joins(members, 200);
 }
 
 Test(rendezvous, every_rank_but_0_is_the_child_of_one_tree)
@@ -49,57 +49,57 @@ Test(rendezvous, every_rank_but_0_is_the_child_of_one_tree)
 	cr_assert_eq(of_rank_0, 4 * 15);
 }
 
-/* Rank 16 is the relay of the three after it. */
+/* Rank 16 is the parent of the three after it. */
 static struct table_tree *start_a_world_with_a_parent(void)
 {
 	for (int rank = 0; rank < 19; rank++)
-		ARRIVE(&guests[rank], rank, 20);
+		ARRIVE(&members[rank], rank, 20);
 	await_claims(19);
-	RUN_UNTIL(guests[16].rendezvous->tree.server.serving);
-	return &guests[16].rendezvous->tree;
+	RUN_UNTIL(members[16].rendezvous->tree.server.serving);
+	return &members[16].rendezvous->tree;
 }
 
 Test(rendezvous, ranks_whose_parent_refuses_them_read_from_rank_0)
 {
 	acceptor_close(&start_a_world_with_a_parent()->server.acceptor);
-	ARRIVE(&guests[19], 19, 20);
-	assert_joins(guests, 20);
+	ARRIVE(&members[19], 19, 20);
+	assert_joins(members, 20);
 }
 
 Test(rendezvous, so_do_ranks_whose_parent_is_silent)
 {
-	watch_stop(&stage, &start_a_world_with_a_parent()->server.acceptor.sockets[0].watch);
-	ARRIVE(&guests[19], 19, 20);
-	assert_joins(guests, 20);
+	watch_stop(&test_loop, &start_a_world_with_a_parent()->server.acceptor.sockets[0].watch);
+	ARRIVE(&members[19], 19, 20);
+	assert_joins(members, 20);
 }
 
 Test(rendezvous, rank_0_may_start_last)
 {
-	ARRIVE(&guests[2], 2, 3);
-	ARRIVE(&guests[1], 1, 3, .timeout_ms = TUTTI_FOREVER);
+	ARRIVE(&members[2], 2, 3);
+	ARRIVE(&members[1], 1, 3, .timeout_ms = TUTTI_FOREVER);
 	turn_for(50);
-	ARRIVE(&guests[0], 0, 3);
-	assert_joins(guests, 3);
+	ARRIVE(&members[0], 0, 3);
+	assert_joins(members, 3);
 }
 
 Test(rendezvous, localhost_means_loopback_only)
 {
-	union address other = address_of("127.0.0.2", stage_port);
+	union address other = address_of("127.0.0.2", test_port);
 
-	ARRIVE(&guests[0], 0, 2, .master_addr = "LocalHost");
+	ARRIVE(&members[0], 0, 2, .master_addr = "LocalHost");
 
 	int fd = socket_listen(&other);
 	cr_assert_geq(fd, 0, "the store holds the port on other addresses too");
 	close(fd);
-	ARRIVE(&guests[1], 1, 2, .master_addr = "localhost");
-	assert_joins(guests, 2);
-	cr_assert_str_eq(address_text(&guests[1].local).text, "127.0.0.1:0");
+	ARRIVE(&members[1], 1, 2, .master_addr = "localhost");
+	assert_joins(members, 2);
+	cr_assert_str_eq(address_text(&members[1].local).text, "127.0.0.1:0");
 }
 
 Test(rendezvous, a_rank_0_that_was_told_localhost_says_so_at_its_timeout)
 {
-	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost", .timeout_ms = 200);
-	assert_fails(guests, 1, TUTTI_TIMEOUT,
+	ARRIVE(&members[0], 0, 2, .master_addr = "localhost", .timeout_ms = 200);
+	assert_fails(members, 1, TUTTI_TIMEOUT,
 		     "only on loopback, because MASTER_ADDR is 'localhost'");
 }
 
@@ -114,14 +114,14 @@ Test(rendezvous, localhost_means_loopback_only_with_the_programs_own_broadcast_t
 	char id[UNIQUE_ID_SIZE];
 	union address listener;
 
-	ARRIVE(&guests[0], 0, 2, .master_addr = "localhost.localdomain", .broadcast = keep_text,
+	ARRIVE(&members[0], 0, 2, .master_addr = "localhost.localdomain", .broadcast = keep_text,
 	       .broadcast_arg = id);
-	cr_assert_eq(getsockname(guests[0].rendezvous->server.store.acceptor.sockets[0].watch.fd,
+	cr_assert_eq(getsockname(members[0].rendezvous->server.store.acceptor.sockets[0].watch.fd,
 				 &listener.any, &(socklen_t){sizeof(listener)}),
 		     0);
 	cr_assert(address_is_loopback(&listener));
 	cr_assert_str_eq(strrchr(id, ','), ",127.0.0.1");
-	guest_leave(&guests[0]);
+	member_leave(&members[0]);
 }
 
 Test(rendezvous, works_over_ipv6)
@@ -132,10 +132,10 @@ Test(rendezvous, works_over_ipv6)
 	if (fd < 0)
 		cr_skip_test("this host has no IPv6 loopback");
 	close(fd);
-	ARRIVE(&guests[0], 0, 2, .master_addr = "[::1]");
-	ARRIVE(&guests[1], 1, 2, .master_addr = "::1");
-	assert_joins(guests, 2);
-	cr_assert_str_eq(address_text(&guests[1].local).text, "[::1]:0");
+	ARRIVE(&members[0], 0, 2, .master_addr = "[::1]");
+	ARRIVE(&members[1], 1, 2, .master_addr = "::1");
+	assert_joins(members, 2);
+	cr_assert_str_eq(address_text(&members[1].local).text, "[::1]:0");
 }
 
 Test(rendezvous, each_rank_may_come_straight_back_for_another_round)
@@ -143,110 +143,110 @@ Test(rendezvous, each_rank_may_come_straight_back_for_another_round)
 	int rounds[3] = {0}, left = 3 * 200;
 
 	for (int rank = 0; rank < 3; rank++)
-		ARRIVE(&guests[rank], rank, 3);
-	for (; left; stage_turn())
+		ARRIVE(&members[rank], rank, 3);
+	for (; left; run_test_loop())
 		for (int rank = 0; rank < 3; rank++) {
-			if (!guests[rank].done || rounds[rank] == 200)
+			if (!members[rank].done || rounds[rank] == 200)
 				continue;
-			assert_joins(&guests[rank], 1);
+			assert_joins(&members[rank], 1);
 			left--;
 			if (++rounds[rank] < 200)
-				ARRIVE(&guests[rank], rank, 3);
+				ARRIVE(&members[rank], rank, 3);
 		}
 }
 
 Test(rendezvous, two_processes_with_one_rank_fail_everyone)
 {
-	ARRIVE(&guests[0], 0, 3);
-	ARRIVE(&guests[1], 1, 3);
-	ARRIVE(&guests[2], 1, 3);
-	assert_fails(guests, 3, TUTTI_INVALID, "two processes claim rank 1");
+	ARRIVE(&members[0], 0, 3);
+	ARRIVE(&members[1], 1, 3);
+	ARRIVE(&members[2], 1, 3);
+	assert_fails(members, 3, TUTTI_INVALID, "two processes claim rank 1");
 }
 
 Test(rendezvous, two_rank_0s_fail_everyone)
 {
-	ARRIVE(&guests[0], 1, 3);
-	ARRIVE(&guests[1], 0, 3);
-	ARRIVE(&guests[2], 0, 3);
-	assert_fails(guests, 3, TUTTI_INVALID, "two processes claim rank 0");
+	ARRIVE(&members[0], 1, 3);
+	ARRIVE(&members[1], 0, 3);
+	ARRIVE(&members[2], 0, 3);
+	assert_fails(members, 3, TUTTI_INVALID, "two processes claim rank 0");
 }
 
 Test(rendezvous, disagreement_on_the_size_spells_out_both)
 {
-	ARRIVE(&guests[0], 0, 2);
+	ARRIVE(&members[0], 0, 2);
 	await_claims(1);
-	ARRIVE(&guests[1], 1, 3);
-	assert_fails(guests, 2, TUTTI_INVALID,
+	ARRIVE(&members[1], 1, 3);
+	assert_fails(members, 2, TUTTI_INVALID,
 		     "WORLD_SIZE is 2 on rank 0 (node, pid 100) and 3 on rank 1 (node, pid 101)");
 }
 
 Test(rendezvous, a_rank_that_comes_just_after_a_failure_is_told_of_it)
 {
-	ARRIVE(&guests[0], 0, 3);
-	ARRIVE(&guests[1], 1, 4);
-	RUN_UNTIL(guests[1].done);
-	ARRIVE(&guests[2], 2, 3);
-	assert_fails(guests, 3, TUTTI_INVALID, "disagree on the world size");
+	ARRIVE(&members[0], 0, 3);
+	ARRIVE(&members[1], 1, 4);
+	RUN_UNTIL(members[1].done);
+	ARRIVE(&members[2], 2, 3);
+	assert_fails(members, 3, TUTTI_INVALID, "disagree on the world size");
 }
 
 Test(rendezvous, a_failed_round_does_not_spoil_the_next)
 {
-	ARRIVE(&guests[0], 0, 2);
-	ARRIVE(&guests[1], 1, 3);
-	assert_fails(&guests[1], 1, TUTTI_INVALID, "disagree");
-	ARRIVE(&guests[1], 1, 2);
-	assert_fails(&guests[0], 1, TUTTI_INVALID, "disagree");
-	ARRIVE(&guests[0], 0, 2);
-	assert_joins(guests, 2);
+	ARRIVE(&members[0], 0, 2);
+	ARRIVE(&members[1], 1, 3);
+	assert_fails(&members[1], 1, TUTTI_INVALID, "disagree");
+	ARRIVE(&members[1], 1, 2);
+	assert_fails(&members[0], 1, TUTTI_INVALID, "disagree");
+	ARRIVE(&members[0], 0, 2);
+	assert_joins(members, 2);
 }
 
 Test(rendezvous, a_timeout_lists_the_ranks_that_never_arrived)
 {
-	ARRIVE(&guests[0], 0, 6);
-	ARRIVE(&guests[1], 2, 6);
+	ARRIVE(&members[0], 0, 6);
+	ARRIVE(&members[1], 2, 6);
 	await_claims(2);
-	ARRIVE(&guests[2], 4, 6, .timeout_ms = 1000);
-	assert_fails(guests, 3, TUTTI_TIMEOUT,
+	ARRIVE(&members[2], 4, 6, .timeout_ms = 1000);
+	assert_fails(members, 3, TUTTI_TIMEOUT,
 		     "init timed out after 1000 ms: rank 1, rank 3 and rank 5 never arrived");
 }
 
 Test(rendezvous, a_timeout_in_a_large_world_counts_the_rest)
 {
-	ARRIVE(&guests[0], 0, WORLD_SIZE_MAX, .timeout_ms = 1000);
-	assert_fails(guests, 1, TUTTI_TIMEOUT, "rank 31, rank 32 and 65503 more never arrived");
+	ARRIVE(&members[0], 0, WORLD_SIZE_MAX, .timeout_ms = 1000);
+	assert_fails(members, 1, TUTTI_TIMEOUT, "rank 31, rank 32 and 65503 more never arrived");
 }
 
 Test(rendezvous, a_timeout_without_rank_0_says_so)
 {
-	ARRIVE(&guests[0], 1, 2, .timeout_ms = 100);
-	assert_fails(guests, 1, TUTTI_TIMEOUT,
+	ARRIVE(&members[0], 1, 2, .timeout_ms = 100);
+	assert_fails(members, 1, TUTTI_TIMEOUT,
 		     "rank 0 never arrived: cannot connect to 127.0.0.1:");
 }
 
 Test(rendezvous, a_rank_that_dies_is_named)
 {
 	for (int rank = 0; rank < 3; rank++)
-		ARRIVE(&guests[rank], rank, 4);
+		ARRIVE(&members[rank], rank, 4);
 	await_claims(3);
-	guest_leave(&guests[2]);
-	assert_fails(guests, 2, TUTTI_PEER_LOST, "rank 2 (node, pid 102) was lost");
+	member_leave(&members[2]);
+	assert_fails(members, 2, TUTTI_PEER_LOST, "rank 2 (node, pid 102) was lost");
 }
 
 Test(rendezvous, a_rank_0_that_dies_is_named)
 {
 	for (int rank = 0; rank < 3; rank++)
-		ARRIVE(&guests[rank], rank, 4);
+		ARRIVE(&members[rank], rank, 4);
 	await_claims(3);
-	guest_leave(&guests[0]);
-	assert_fails(guests + 1, 2, TUTTI_PEER_LOST, "rank 0 (at 127.0.0.1 port");
+	member_leave(&members[0]);
+	assert_fails(members + 1, 2, TUTTI_PEER_LOST, "rank 0 (at 127.0.0.1 port");
 }
 
 Test(rendezvous, a_rank_that_cannot_make_its_endpoint_tells_the_others)
 {
-	ARRIVE(&guests[0], 0, 2);
-	ARRIVE(&guests[1], 1, 2);
-	guests[1].fails_to_make_endpoint = true;
-	assert_fails(guests, 2, TUTTI_SYSTEM, "rank 1 cannot join: no endpoint today");
+	ARRIVE(&members[0], 0, 2);
+	ARRIVE(&members[1], 1, 2);
+	members[1].fails_to_make_endpoint = true;
+	assert_fails(members, 2, TUTTI_SYSTEM, "rank 1 cannot join: no endpoint today");
 }
 
 Test(rendezvous, may_be_freed_at_any_point)
@@ -254,26 +254,26 @@ Test(rendezvous, may_be_freed_at_any_point)
 	bool finished = false;
 
 	for (int turns = 0; !finished; turns++) {
-		ARRIVE(&guests[0], 0, 2);
-		ARRIVE(&guests[1], 1, 2);
+		ARRIVE(&members[0], 0, 2);
+		ARRIVE(&members[1], 1, 2);
 		for (int turn = 0; turn < turns; turn++)
-			stage_turn();
-		finished = guests[0].endpoints && guests[1].endpoints;
-		guest_leave(&guests[0]);
-		guest_leave(&guests[1]);
-		cr_assert_null(stage.timers.first);
-		cr_assert(list_empty(&stage.tasks));
+			run_test_loop();
+		finished = members[0].endpoints && members[1].endpoints;
+		member_leave(&members[0]);
+		member_leave(&members[1]);
+		cr_assert_null(test_loop.timers.first);
+		cr_assert(list_empty(&test_loop.tasks));
 	}
 }
 
 Test(rendezvous, a_port_held_by_a_silent_program_is_named)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
-	ARRIVE(&guests[0], 0, 2);
-	ARRIVE(&guests[1], 1, 2, .timeout_ms = 1000);
-	assert_fails(&guests[0], 1, TUTTI_SYSTEM, "already in use by another program");
-	assert_fails(&guests[1], 1, TUTTI_TIMEOUT, "in use by another program");
+	ARRIVE(&members[0], 0, 2);
+	ARRIVE(&members[1], 1, 2, .timeout_ms = 1000);
+	assert_fails(&members[0], 1, TUTTI_SYSTEM, "already in use by another program");
+	assert_fails(&members[1], 1, TUTTI_TIMEOUT, "in use by another program");
 	close(listener);
 }
 
@@ -281,33 +281,33 @@ Test(rendezvous, no_rank_waits_out_its_timeout_on_a_silent_program)
 {
 	ONLY_IN_FULL_RUN("it takes ten seconds");
 
-	int listener = plain_listen(stage_port);
-	ARRIVE(&guests[0], 1, 2);
-	assert_fails(guests, 1, TUTTI_SYSTEM, "in use by a program that does not answer");
+	int listener = plain_listen(test_port);
+	ARRIVE(&members[0], 1, 2);
+	assert_fails(members, 1, TUTTI_SYSTEM, "in use by a program that does not answer");
 	close(listener);
 }
 
 Test(rendezvous, a_port_that_comes_free_in_a_moment_is_taken)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
-	ARRIVE(&guests[0], 0, 2);
-	ARRIVE(&guests[1], 1, 2);
+	ARRIVE(&members[0], 0, 2);
+	ARRIVE(&members[1], 1, 2);
 	close(plain_accept(listener));
 	close(listener);
-	assert_joins(guests, 2);
+	assert_joins(members, 2);
 }
 
 static void expect_answer_to_fail(const void *answer, size_t size, const char *part)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
 	for (int rank = 0; rank < 2; rank++) {
-		ARRIVE(&guests[0], rank, 2);
+		ARRIVE(&members[0], rank, 2);
 
 		int fd = plain_accept(listener);
 		plain_send(fd, answer, size);
-		assert_fails(guests, 1, TUTTI_SYSTEM, part);
+		assert_fails(members, 1, TUTTI_SYSTEM, part);
 		close(fd);
 	}
 	close(listener);
@@ -320,31 +320,31 @@ Test(rendezvous, a_port_held_by_another_protocol_is_named)
 
 Test(rendezvous, a_wrong_token_fails_only_its_own_process)
 {
-	ARRIVE(&guests[0], 0, 2, .token = "right");
-	ARRIVE(&guests[1], 1, 2, .token = "wrong");
-	ARRIVE(&guests[2], 1, 2);
-	ARRIVE(&guests[3], 0, 2, .token = "wrong");
-	assert_fails(&guests[1], 2, TUTTI_INVALID, "same TUTTI_TOKEN");
-	assert_fails(&guests[3], 1, TUTTI_SYSTEM, "in use by a rank 0 that has another token");
-	ARRIVE(&guests[1], 1, 2, .token = "right");
-	assert_joins(guests, 2);
+	ARRIVE(&members[0], 0, 2, .token = "right");
+	ARRIVE(&members[1], 1, 2, .token = "wrong");
+	ARRIVE(&members[2], 1, 2);
+	ARRIVE(&members[3], 0, 2, .token = "wrong");
+	assert_fails(&members[1], 2, TUTTI_INVALID, "same TUTTI_TOKEN");
+	assert_fails(&members[3], 1, TUTTI_SYSTEM, "in use by a rank 0 that has another token");
+	ARRIVE(&members[1], 1, 2, .token = "right");
+	assert_joins(members, 2);
 }
 
-Test(rendezvous, strangers_do_not_disturb_the_job)
+Test(rendezvous, other_programs_do_not_disturb_the_job)
 {
 	static const char garbage[] = "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n";
-	int strangers[100];
+	int outsiders[100];
 
-	ARRIVE(&guests[0], 0, 2);
-	for (size_t i = 0; i < LENGTH(strangers); i++) {
-		strangers[i] = plain_connect(stage_port);
+	ARRIVE(&members[0], 0, 2);
+	for (size_t i = 0; i < LENGTH(outsiders); i++) {
+		outsiders[i] = plain_connect(test_port);
 		if (i % 10 == 0)
-			plain_send(strangers[i], garbage, sizeof(garbage));
+			plain_send(outsiders[i], garbage, sizeof(garbage));
 	}
-	ARRIVE(&guests[1], 1, 2);
-	assert_joins(guests, 2);
-	for (size_t i = 0; i < LENGTH(strangers); i++) {
-		RUN_UNTIL(plain_is_closed(strangers[i]));
-		close(strangers[i]);
+	ARRIVE(&members[1], 1, 2);
+	assert_joins(members, 2);
+	for (size_t i = 0; i < LENGTH(outsiders); i++) {
+		RUN_UNTIL(plain_is_closed(outsiders[i]));
+		close(outsiders[i]);
 	}
 }

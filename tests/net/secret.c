@@ -3,8 +3,8 @@
 #include "net/secret/secret.h"
 #include "coll/group/world.h"
 #include "net/secret/key_file.h"
+#include "tests/net/fixture.h"
 #include "tests/net/hosts.h"
-#include "tests/net/stage.h"
 #include "tests/tools/run_shell.h"
 
 #include <errno.h>
@@ -21,7 +21,7 @@
 enum {
 	NOBODY = 65534,
 	OUTSIDER = 2, /* a process */
-	GATE_NOTICE = 0,
+	GATE_UNIQUE_ID = 0,
 	GATE_REFUSED = 1
 };
 
@@ -80,9 +80,9 @@ static int broadcast(void *data, size_t bytes, void *arg)
 	(void)arg;
 	if (this_rank() == 0) {
 		memcpy(job_scratch(), data, bytes);
-		gate_open(GATE_NOTICE);
+		gate_open(GATE_UNIQUE_ID);
 	}
-	gate_wait(GATE_NOTICE, 1);
+	gate_wait(GATE_UNIQUE_ID, 1);
 	memcpy(data, job_scratch(), bytes);
 	return 0;
 }

@@ -1,6 +1,6 @@
 /* Settings are taken as people type them, and a bad one is named. */
 #include "net/join.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <stdlib.h>
 

@@ -107,25 +107,25 @@ Test(shortage, the_loop_does_not_sleep_on_polls_that_the_ring_has_refused)
 	RUN(1, NULL, .raw = arm_in_vain);
 }
 
-static void knock_at_a_forbidden_listener(tutti_group *world)
+static void connect_to_a_forbidden_listener(tutti_group *world)
 {
 	tutti_runtime *runtime = tutti_group_runtime(world);
 	struct pollfd work = {.fd = tutti_runtime_fd(runtime), .events = POLLIN};
-	struct pollfd knock = {.events = POLLOUT};
+	struct pollfd attempt = {.events = POLLOUT};
 
 	CHECK_WORKS(world);
 	refuse_syscall(SYS_accept4, EPERM);
-	knock.fd = socket_connect(&world->world->net.endpoints[this_rank()].tcp);
-	CHECK_EQ(poll(&knock, 1, -1), 1);
+	attempt.fd = socket_connect(&world->world->net.endpoints[this_rank()].tcp);
+	CHECK_EQ(poll(&attempt, 1, -1), 1);
 	for (int turns = 0; poll(&work, 1, 0) == 1; turns++) {
 		CHECK_THAT(turns < 1000, "the loop does not come to rest");
 		tutti_runtime_dispatch(runtime);
 	}
-	close(knock.fd);
+	close(attempt.fd);
 	CHECK_WORKS(world);
 }
 
 Test(shortage, a_connection_that_may_not_be_accepted_does_not_make_the_loop_spin)
 {
-	RUN(2, knock_at_a_forbidden_listener, .modes = MODE_TCP | MODE_EPOLL | MODE_CALLER);
+	RUN(2, connect_to_a_forbidden_listener, .modes = MODE_TCP | MODE_EPOLL | MODE_CALLER);
 }

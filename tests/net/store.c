@@ -1,10 +1,11 @@
-/* The store's server and client together, and the server among strangers. */
+/* The store's server and client together, and the server with unauthenticated connections. */
 #include "net/store/store_client.h"
 #include "net/store/store_server.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/evp.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -24,11 +25,11 @@ static void client_changed(struct store_client *changed)
 
 static void open_store(void)
 {
-	stage_open();
+	fixture_open();
 
-	union address address = address_of("127.0.0.1", stage_port);
-	cr_assert_eq(store_server_open(&server, &stage, &address,
-				       (struct port_range){stage_port, stage_port}, &credentials, 2,
+	union address address = address_of("127.0.0.1", test_port);
+	cr_assert_eq(store_server_open(&server, &test_loop, &address,
+				       (struct port_range){test_port, test_port}, &credentials, 2,
 				       server_changed),
 		     0);
 }
@@ -38,7 +39,7 @@ static void close_store(void)
 	store_client_close(&clients[0]);
 	store_client_close(&clients[1]);
 	store_server_close(&server);
-	stage_close();
+	fixture_close();
 }
 
 TestSuite(store, .init = open_store, .fini = close_store, .timeout = 60);
@@ -47,7 +48,7 @@ static struct store_client *admit(int index, int fd)
 {
 	struct store_client *client = &clients[index];
 
-	store_client_open(client, &stage, fd, &credentials, client_changed);
+	store_client_open(client, &test_loop, fd, &credentials, client_changed);
 	RUN_UNTIL(client->admitted || client->fault);
 	cr_assert(client->admitted);
 	return client;
@@ -55,7 +56,7 @@ static struct store_client *admit(int index, int fd)
 
 static struct store_client *join(int index)
 {
-	return admit(index, plain_connect(stage_port));
+	return admit(index, plain_connect(test_port));
 }
 
 static struct store_bytes text(const char *string)
@@ -129,9 +130,9 @@ Test(store, a_wait_ends_when_the_key_exists_or_it_is_cancelled)
 	cr_assert_eq(next_byte(waiter), STORE_WAIT_OVER);
 }
 
-Test(store, a_will_sets_only_a_missing_key)
+Test(store, set_on_close_sets_only_a_missing_key)
 {
-	struct store_client *heir = join(0);
+	struct store_client *reader = join(0);
 
 	for (int i = 0; i < 2; i++) {
 		struct store_client *dying = join(1);
@@ -142,8 +143,8 @@ Test(store, a_will_sets_only_a_missing_key)
 		store_client_close(dying);
 		RUN_UNTIL(server.client_count == 1);
 	}
-	POST(heir, STORE_GET, text("k"));
-	assert_value(heir, "first");
+	POST(reader, STORE_GET, text("k"));
+	assert_value(reader, "first");
 }
 
 static void append_blocks(struct store_client *client, size_t count)
@@ -164,12 +165,12 @@ Test(store, a_reader_that_stalls_blocks_nobody_and_gets_the_value_that_it_asked_
 	append_blocks(reader, STORE_VALUE_MAX / STORE_FIELD_MAX);
 	POST(reader, STORE_GET, text("big"));
 	RUN_UNTIL(reader->input.size > reader->taken);
-	watch_change(&stage, &reader->watch, POLLPRI);
+	watch_change(&test_loop, &reader->watch, POLLPRI);
 	POST(writer, STORE_SET, text("big"), .value = text("small"));
 	POST(writer, STORE_GET, text("big"));
 	assert_value(writer, "small");
 
-	watch_change(&stage, &reader->watch, POLLIN);
+	watch_change(&test_loop, &reader->watch, POLLIN);
 	struct store_bytes value = next_value(reader);
 	cr_assert_eq(value.size, STORE_VALUE_MAX);
 	for (size_t i = 0; i < value.size; i++)
@@ -190,10 +191,10 @@ Test(store, the_table_cannot_grow_past_its_limit)
 {
 	static uint8_t block[STORE_FIELD_MAX];
 
-	for (int i = 0; i <= STORE_TABLE_MAX / STORE_FIELD_MAX && !server.trouble; i++)
+	for (int i = 0; i <= STORE_TABLE_MAX / STORE_FIELD_MAX && !server.failure; i++)
 		store_server_set_if_missing(&server, (struct store_bytes){&i, sizeof(i)},
 					    (struct store_bytes){block, sizeof(block)});
-	cr_assert_eq(server.trouble, ENOMEM);
+	cr_assert_eq(server.failure, ENOMEM);
 }
 
 Test(store, a_client_that_breaks_the_protocol_is_dropped_alone)
@@ -205,7 +206,7 @@ Test(store, a_client_that_breaks_the_protocol_is_dropped_alone)
 	RUN_UNTIL(bad->fault);
 	POST(good, STORE_COMPARE_SET, text("a"), .value = text("still here"));
 	assert_value(good, "still here");
-	cr_assert_eq(server.trouble, 0);
+	cr_assert_eq(server.failure, 0);
 }
 
 static void receive_exactly(int fd, void *bytes, size_t size)
@@ -221,7 +222,7 @@ Test(store, a_proof_is_good_for_one_connection_only)
 
 	cr_assert_eq(store_hello_init(&handshake.client), 0);
 	for (int replay = 0; replay < 2; replay++) {
-		int fd = plain_connect(stage_port);
+		int fd = plain_connect(test_port);
 
 		receive_exactly(fd, &handshake.server, sizeof(handshake.server));
 		if (!replay)
@@ -234,13 +235,34 @@ Test(store, a_proof_is_good_for_one_connection_only)
 	}
 }
 
+Test(store, nobody_is_admitted_while_libcrypto_fails)
+{
+	int fd = plain_connect(test_port);
+	struct store_handshake handshake = {0};
+
+	cr_assert_eq(store_hello_init(&handshake.client), 0);
+	receive_exactly(fd, &handshake.server, sizeof(handshake.server));
+	secret_ask(&credentials, store_handshake_bind(&handshake));
+	cr_assert(EVP_set_default_properties(NULL, "provider=missing"));
+	plain_send(fd, &handshake.client, sizeof(handshake.client));
+	plain_send(fd, &handshake.exchange.request, sizeof(struct secret_request));
+	await_close(fd);
+
+	store_client_open(&clients[0], &test_loop, plain_connect(test_port), &credentials,
+			  client_changed);
+	RUN_UNTIL(clients[0].fault || clients[0].admitted);
+	cr_assert(clients[0].fault == STORE_BROKEN && clients[0].code == ENOMEM);
+	cr_assert_eq(server.client_count, 0);
+}
+
 Test(store, a_server_that_only_echoes_is_not_believed)
 {
 	int port = free_port(), listener = plain_listen(port);
 	const size_t sizes[] = {sizeof(struct store_hello), sizeof(struct secret_request)};
 	uint8_t bytes[sizeof(struct secret_request)];
 
-	store_client_open(&clients[0], &stage, plain_connect(port), &credentials, client_changed);
+	store_client_open(&clients[0], &test_loop, plain_connect(port), &credentials,
+			  client_changed);
 
 	int fd = plain_accept(listener);
 	for (int message = 0; message < 2; message++) {
@@ -262,7 +284,7 @@ Test(store, garbage_and_other_versions_are_dropped_at_once)
 	cr_assert_eq(store_hello_init(&hellos[1]), 0);
 	hellos[1].version++;
 	for (size_t i = 0; i < LENGTH(hellos); i++) {
-		int silent = plain_connect(stage_port), fd = plain_connect(stage_port);
+		int silent = plain_connect(test_port), fd = plain_connect(test_port);
 
 		plain_send(fd, &hellos[i], sizeof(hellos[i]));
 		await_close(fd);
@@ -275,21 +297,21 @@ Test(store, a_silent_connection_is_dropped_in_the_end)
 {
 	ONLY_IN_FULL_RUN("it takes five seconds");
 	join(0);
-	await_close(plain_connect(stage_port));
+	await_close(plain_connect(test_port));
 	cr_assert_eq(server.client_count, 1);
 }
 
 Test(store, silent_connections_are_bounded_and_keep_no_client_out)
 {
-	int strangers[3 * STORE_SPARE_SESSIONS];
+	int silent[3 * STORE_SPARE_SESSIONS];
 
-	for (size_t i = 0; i < LENGTH(strangers); i++)
-		strangers[i] = plain_connect(stage_port);
+	for (size_t i = 0; i < LENGTH(silent); i++)
+		silent[i] = plain_connect(test_port);
 	join(0);
 	cr_assert_leq(server.acceptor.tracked_count, 2 + STORE_SPARE_SESSIONS);
-	cr_assert(plain_is_closed(strangers[0]));
-	for (size_t i = 0; i < LENGTH(strangers); i++)
-		close(strangers[i]);
+	cr_assert(plain_is_closed(silent[0]));
+	for (size_t i = 0; i < LENGTH(silent); i++)
+		close(silent[i]);
 }
 
 /* Leaves this process one descriptor, or none, and returns the limit as it was. */
@@ -308,24 +330,24 @@ static struct rlimit leave_descriptors(int count)
 
 Test(store, without_descriptors_it_sleeps_reports_and_recovers)
 {
-	int fd = plain_connect(stage_port), turns = 0;
+	int fd = plain_connect(test_port), turns = 0;
 	struct rlimit before = leave_descriptors(0);
 
-	for (; !server.trouble; turns++)
-		stage_turn();
+	for (; !server.failure; turns++)
+		run_test_loop();
 	cr_assert_eq(setrlimit(RLIMIT_NOFILE, &before), 0);
-	cr_assert_eq(server.trouble, EMFILE);
+	cr_assert_eq(server.failure, EMFILE);
 	cr_assert_lt(turns, 2000, "it spun");
 	admit(0, fd);
 }
 
-Test(store, a_stranger_gives_up_the_last_descriptor_to_a_client)
+Test(store, a_silent_connection_gives_up_the_last_descriptor_to_a_client)
 {
-	int stranger = plain_connect(stage_port), fd = plain_connect(stage_port);
+	int silent = plain_connect(test_port), fd = plain_connect(test_port);
 	struct rlimit before = leave_descriptors(1);
 
 	admit(0, fd);
 	cr_assert_eq(setrlimit(RLIMIT_NOFILE, &before), 0);
-	cr_assert_eq(server.trouble, 0);
-	await_close(stranger);
+	cr_assert_eq(server.failure, 0);
+	await_close(silent);
 }

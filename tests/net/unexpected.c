@@ -5,7 +5,7 @@
 #include "tests/harness.h"
 #include "tests/payload.h"
 #include "tests/process.h"
-#include "tests/seats.h"
+#include "tests/stand_ins.h"
 
 #include <stdlib.h>
 

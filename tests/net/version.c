@@ -4,7 +4,7 @@
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/store/store_wire.h"
 #include "net/transport/mpi/mpi_plugin.h"
-#include "tests/net/stage.h"
+#include "tests/net/fixture.h"
 #include "world/init.h"
 
 #include <pthread.h>
@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-TestSuite(version, .init = stage_open, .fini = stage_close, .timeout = 60);
+TestSuite(version, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
 enum {
 	OTHER = 77,
@@ -20,7 +20,7 @@ enum {
 };
 
 static const struct store_hello other_hello = {STORE_MAGIC, OTHER, {0}};
-static struct guest guests[2];
+static struct member members[2];
 
 static const char *both_versions(void)
 {
@@ -37,16 +37,16 @@ static void assert_refuses(int listener, struct store_hello hello, const char *p
 	int fd = plain_accept(listener);
 
 	plain_send(fd, &hello, HELLO_START);
-	assert_fails(guests, 1, TUTTI_UNSUPPORTED, part);
+	assert_fails(members, 1, TUTTI_UNSUPPORTED, part);
 	close(fd);
 }
 
 Test(version, a_rank_refuses_a_rank_0_of_another)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
 	for (int rank = 0; rank < 2; rank++) {
-		ARRIVE(guests, rank, 2);
+		ARRIVE(members, rank, 2);
 		assert_refuses(listener, other_hello, both_versions());
 	}
 	close(listener);
@@ -55,9 +55,9 @@ Test(version, a_rank_refuses_a_rank_0_of_another)
 Test(version, another_byte_order_is_told_apart)
 {
 	struct store_hello swapped = {STORE_MAGIC, __builtin_bswap64(PROTOCOL_VERSION), {0}};
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
-	ARRIVE(guests, 1, 2);
+	ARRIVE(members, 1, 2);
 	assert_refuses(listener, swapped, "has another byte order");
 	close(listener);
 }
@@ -74,9 +74,9 @@ static void keep_warning(tutti_log_level level, const char *line, void *arg)
 
 Test(version, rank_0_tells_another_its_own_warns_once_and_goes_on)
 {
-	ARRIVE(&guests[0], 0, 2, .log_callback = keep_warning);
+	ARRIVE(&members[0], 0, 2, .log_callback = keep_warning);
 	for (int i = 0; i < 2; i++) {
-		int fd = plain_connect(stage_port);
+		int fd = plain_connect(test_port);
 		struct store_hello heard;
 
 		plain_send(fd, &other_hello, HELLO_START);
@@ -87,17 +87,17 @@ Test(version, rank_0_tells_another_its_own_warns_once_and_goes_on)
 	}
 	cr_assert_eq(warnings, 1);
 	ASSERT_HAS(warning, both_versions());
-	ARRIVE(&guests[1], 1, 2);
-	assert_joins(guests, 2);
+	ARRIVE(&members[1], 1, 2);
+	assert_joins(members, 2);
 }
 
-/* A board that holds the notice of a rank 0 of that version, at the stage's port. */
+/* A KVS that holds the unique id of a rank 0 of that version, at the test's port. */
 static int id_version;
 
 static void open_stale(struct kvs *kvs)
 {
 	(void)snprintf(kvs->text, sizeof(kvs->text), "tutti%d,00,%d,127.0.0.1", id_version,
-		       stage_port);
+		       test_port);
 	kvs_report(kvs);
 }
 
@@ -106,14 +106,14 @@ static void arrive_by_id(int version)
 	static const struct kvs_class stale = {sizeof(struct kvs), true, .open = open_stale};
 
 	id_version = version;
-	guest_prepare(guests, *TUTTI_CONFIG(.rank = 1, .world_size = 2));
-	guests->settings.kvs = &stale;
-	guest_start(guests);
+	member_prepare(members, *TUTTI_CONFIG(.rank = 1, .world_size = 2));
+	members->settings.kvs = &stale;
+	member_start(members);
 }
 
 Test(version, an_id_of_another_is_refused_once_its_writer_answers)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
 	arrive_by_id(OTHER);
 	close(plain_accept(listener)); /* so far it may be what an earlier job has left */
@@ -123,15 +123,15 @@ Test(version, an_id_of_another_is_refused_once_its_writer_answers)
 
 Test(version, an_old_id_that_leads_to_a_job_of_another_fails_nothing)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 
 	arrive_by_id(PROTOCOL_VERSION);
 
 	int fd = plain_accept(listener);
 	plain_send(fd, &other_hello, sizeof(other_hello));
 	close(plain_accept(listener)); /* it tries again */
-	cr_assert_not(guests->done);
-	guest_leave(guests);
+	cr_assert_not(members->done);
+	member_leave(members);
 	close(fd);
 	close(listener);
 }
@@ -159,11 +159,11 @@ static void assert_store_refuses(const char *url, const char *part)
 
 Test(version, a_store_refuses_a_server_of_another)
 {
-	int listener = plain_listen(stage_port);
+	int listener = plain_listen(test_port);
 	pthread_t server;
 	char url[64];
 
-	(void)snprintf(url, sizeof(url), "tcp://127.0.0.1:%d", stage_port);
+	(void)snprintf(url, sizeof(url), "tcp://127.0.0.1:%d", test_port);
 	cr_assert_eq(pthread_create(&server, NULL, serve_as_another, &listener), 0);
 	assert_store_refuses(url, both_versions());
 	pthread_join(server, NULL);
@@ -235,9 +235,9 @@ Test(version, ranks_that_meet_through_mpi_refuse_another)
 						 .close = close_handle};
 	tutti_group *world;
 
-	guest_prepare(guests, *TUTTI_CONFIG(.world_size = 2, .transport = TUTTI_TRANSPORT_MPI));
-	guests->settings.transport_data = &plugin;
-	cr_assert_eq(init_with(&guests->settings, &world), TUTTI_UNSUPPORTED);
+	member_prepare(members, *TUTTI_CONFIG(.world_size = 2, .transport = TUTTI_TRANSPORT_MPI));
+	members->settings.transport_data = &plugin;
+	cr_assert_eq(init_with(&members->settings, &world), TUTTI_UNSUPPORTED);
 	ASSERT_HAS(tutti_last_error(), "rank 1 (node7) ");
 	ASSERT_HAS(tutti_last_error(), both_versions());
 }

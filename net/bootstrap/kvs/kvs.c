@@ -1,4 +1,4 @@
-/* What all boards share, and the simplest of them: the program's own broadcast. */
+/* The code that all kinds of KVS share, and the simplest kind: the program's own broadcast. */
 #include "net/bootstrap/kvs/kvs.h"
 
 #include "runtime/base/memory.h"
@@ -103,5 +103,5 @@ static void broadcast_id(struct kvs *kvs)
 	kvs_report(kvs);
 }
 
-/* The program may pass the notice through anything, such as PyTorch's TCP store. */
+/* The id counts as public, because the program may pass it through PyTorch's TCP store. */
 const struct kvs_class kvs_broadcast = {sizeof(struct kvs), ID_PUBLIC, .open = broadcast_id};

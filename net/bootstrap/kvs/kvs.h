@@ -1,13 +1,13 @@
-/* A store that somebody else runs, cut down to what the rendezvous needs of it: rank 0 pins up one
- * notice, which says where it listens, and the other ranks read it. The ranks then meet at rank 0,
- * in the same way under every launcher. */
+/* A key-value store (KVS) that a launcher or the program provides. Rank 0 publishes one value
+ * there, its unique id, which says where it listens. The other ranks read that and connect to rank
+ * 0, so the rest of the rendezvous is the same under every launcher. */
 #ifndef NET_BOOTSTRAP_KVS_KVS_H
 #define NET_BOOTSTRAP_KVS_KVS_H
 
 #include "net/bootstrap/kvs/unique_id.h"
 #include "runtime/loop/loop.h"
 
-/* Runs from the loop, on every rank, with either a notice that is new or an error. */
+/* Runs from the loop, on every rank, with either a new unique id or an error. */
 typedef void kvs_changed(void *owner, const struct unique_id *id, const struct error *error);
 
 /* Each kind's own struct begins with this one. */
@@ -16,20 +16,20 @@ struct kvs {
 	struct loop *loop;
 	const struct settings *settings;
 	bool is_root;              /* this is rank 0 */
-	char text[UNIQUE_ID_SIZE]; /* the notice to pin up, or as it was read; terminated */
+	char text[UNIQUE_ID_SIZE]; /* the id to publish, or as it was read; terminated */
 	struct error error;
 
 	kvs_changed *changed;
 	void *owner;
-	char known[UNIQUE_ID_SIZE]; /* the last notice that the owner has had */
+	char known[UNIQUE_ID_SIZE]; /* the last id that was reported to the owner */
 	struct unique_id id;        /* rank 0's own */
-	struct error root_error;    /* why rank 0 has none */
+	struct error root_error;    /* why rank 0 has no id */
 	struct task report;
 	struct timer pause;
 	int64_t opened_at;
 };
 
-/* Where rank 0 listens, or why it cannot: even then it takes its turn, so that nobody waits. */
+/* Where rank 0 listens, or why it cannot. Even then it uses the KVS, so that no rank waits. */
 struct root_listener {
 	union address listener;
 	struct error error;
@@ -38,7 +38,7 @@ struct root_listener {
 struct kvs_class {
 	size_t size; /* of its struct, which starts as zeros */
 	enum id_secrecy secrecy;
-	/* It may still hold an earlier round's notice, so it reports again until it is closed. */
+	/* It may still hold an earlier round's id, so it is read repeatedly until it is closed. */
 	bool may_be_stale;
 	void (*open)(struct kvs *);  /* runs on the thread that has called tutti_init */
 	void (*close)(struct kvs *); /* optional */
@@ -48,26 +48,26 @@ struct kvs_class {
 
 extern const struct kvs_class kvs_torchrun, kvs_pmi, kvs_pmix, kvs_user_store, kvs_broadcast;
 
-/* Opens settings->board. Only rank 0 has an `offer`. `changed` may close the board. NULL if memory
- * has run out. */
+/* Opens settings->kvs. `root` is NULL except on rank 0. `changed` may close the KVS. Returns NULL
+ * if memory has run out. */
 struct kvs *kvs_open(struct loop *loop, const struct settings *settings,
 		     const struct root_listener *root, kvs_changed *changed, void *owner);
 
 /* Frees it, at any point. NULL is ignored. */
 void kvs_close(struct kvs *kvs);
 
-/* For the kinds of board. */
+/* For the implementations of kvs_class. */
 
-/* Keeps what was read. Something too long to be a notice becomes an empty one. */
+/* Stores what was read. Text that is too long for a unique id is stored as empty. */
 void kvs_set_text(struct kvs *kvs, const void *text, size_t size);
 void kvs_report(struct kvs *kvs);
 /* Calls `read` after a pause, which grows with the time waited. */
 void kvs_read_later(struct kvs *kvs, void (*read)(struct timer *));
 
-/* Whether PMI_FD is open, and neither an earlier init nor an MPI library has had it. */
+/* Whether PMI_FD is open, and neither an earlier init nor an MPI library has used it. */
 bool pmi_is_unused(void);
 
-/* Writes a name for the job of mpiexec, without a word to its PMI server. "" if there is none. */
+/* Writes a name for mpiexec's job, or "", without contacting its PMI server. */
 void pmi_name_job(char name[JOB_NAME_SIZE]);
 
 #endif

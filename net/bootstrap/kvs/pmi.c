@@ -1,8 +1,8 @@
-/* The board of PMI-1, which MPICH's mpiexec and Slurm's pmi2 plug-in serve on the socket PMI_FD.
+/* The KVS of PMI-1, which MPICH's mpiexec and Slurm's pmi2 plug-in serve on the socket PMI_FD.
  *
- * The launcher takes an exit without "finalize" for a crash, and hangs up after one, so a process
- * has one conversation. If that is MPI's, this board borrows the socket and leaves it open. The
- * descriptor is never closed, so that its number cannot come to mean something else. */
+ * The launcher treats an exit without "finalize" as a crash, and hangs up after "finalize", so a
+ * process has only one PMI session. If MPI has opened that session, this file borrows the socket
+ * and leaves it open. The descriptor is never closed, so that its number is never reused. */
 #include "net/bootstrap/kvs/kvs.h"
 #include "runtime/base/coroutine.h"
 #include "runtime/config/parse.h"
@@ -43,7 +43,7 @@ static bool mpi_flag(const char *function)
 	return ask && ask(&answer) == 0 && answer;
 }
 
-/* -1 unless it is a socket that is still connected. */
+/* Returns PMI_FD if it is a socket that is still connected, or else -1. */
 static int find_socket(void)
 {
 	int fd = (int)parse_number(getenv("PMI_FD"), 0, INT_MAX);
@@ -59,9 +59,8 @@ bool pmi_is_unused(void)
 	return !mpi_flag("MPI_Initialized") && find_socket() >= 0;
 }
 
-/* Asking for the kvsname would use up the one conversation. mpiexec makes that name from its own
- * host and process, and the address of its control port identifies it as well. The proxy at the
- * other end of PMI_FD has it as an argument. */
+/* Asking for the kvsname would use up the only session. The address of mpiexec's control port
+ * identifies the job as well, and the proxy at the other end of PMI_FD has it as an argument. */
 void pmi_name_job(char name[JOB_NAME_SIZE])
 {
 	static const char option[] = "--control-port";
@@ -159,7 +158,8 @@ static void request_id(struct pmi *pmi)
 		pmi->round);
 }
 
-/* Rank 0 counts the earlier rounds before the barrier, and the others, after it, keep the last. */
+/* Returns true if this round's key exists and the next must be tried. Before the barrier, rank 0
+ * looks for the first free key; after it, the other ranks keep the value of the last key. */
 static bool passes_round(struct pmi *pmi)
 {
 	size_t size;

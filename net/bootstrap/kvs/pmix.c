@@ -1,6 +1,5 @@
-/* The board of PMIx, which Open MPI's mpirun and Slurm's pmix plug-in serve. Its library is loaded
- * on first use and stays. The few types here are part of the standard's fixed binary interface, so
- * no header is needed to build. */
+/* The KVS of PMIx, which Open MPI's mpirun and Slurm's pmix plug-in serve. Its library is loaded on
+ * first use, and is never unloaded. */
 #include "net/bootstrap/kvs/kvs.h"
 
 #if __has_include(<pmix.h>)
@@ -103,7 +102,7 @@ static void close_pmix(struct kvs *kvs)
 	pmix->connected = false;
 }
 
-/* Runs on a thread of PMIx's, perhaps after the board is gone, so all it has is a descriptor. */
+/* Runs on a PMIx thread, perhaps after the KVS has been freed, so it gets only a descriptor. */
 static void on_fence_done(int status, void *descriptor)
 {
 	int fd = (int)(intptr_t)descriptor;
@@ -126,7 +125,7 @@ static void on_fence_end(struct watch *watch, unsigned events)
 	kvs_report(&pmix->kvs);
 }
 
-/* The blocking fence would not keep to the deadline. Returns 0 or an errno. */
+/* Starts a non-blocking fence, so that init's deadline holds. Returns 0 or an errno. */
 static int start_fence(struct pmix *pmix)
 {
 	int ends[2];

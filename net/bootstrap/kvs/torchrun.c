@@ -1,8 +1,8 @@
-/* The board in the TCP store of torchrun's agent, at MASTER_ADDR and MASTER_PORT.
+/* The KVS in the TCP store of torchrun's agent, at MASTER_ADDR and MASTER_PORT.
  *
- * That store outlives the ranks, and nodes can disagree on how often those have been restarted. So
- * there is one key, which each new rank 0 overwrites, and the others read until its notice works.
- */
+ * That store outlives the ranks, and nodes can disagree on how often the ranks have been restarted.
+ * So there is one key, which each new rank 0 overwrites, and the other ranks read it again until
+ * the unique id in it works. */
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/socket/connector.h"
 #include "net/store/store_client.h"

@@ -1,4 +1,4 @@
-/* Writes and reads notices. */
+/* Formats and parses unique ids. */
 #include "net/bootstrap/kvs/unique_id.h"
 
 #include "net/wire/version.h"
@@ -12,7 +12,7 @@
 
 #define TITLE "tutti"
 
-/* One that does not fit is left out. */
+/* An address that does not fit is left out. */
 static void add_address(char text[UNIQUE_ID_SIZE], const union address *address)
 {
 	struct address_text host = address_host_text(address);
@@ -31,7 +31,7 @@ static bool is_published(const struct ifaddrs *at, const char *ifname)
 	return ifname[0] ? strcmp(at->ifa_name, ifname) == 0 : !address_is_loopback(address);
 }
 
-/* Which of them the others can reach is for them to find out. Returns 0 or an errno. */
+/* Adds every candidate, since the other ranks try each in turn. Returns 0 or an errno. */
 static int add_interfaces(char text[UNIQUE_ID_SIZE], const char *ifname)
 {
 	struct ifaddrs *all;

@@ -1,9 +1,9 @@
-/* What rank 0 pins up on a board: where it listens, and a random number that is new in every round.
- * The number keeps out all who have not read this notice, and so tells a rank that it holds an old
- * one.
+/* The unique id, which rank 0 publishes in a KVS: where it listens, and a random number that is new
+ * in every round. Rank 0 refuses a process that does not know the number, which also tells a rank
+ * that its id is stale.
  *
- * The text is "tuttiVERSION,RANDOM,PORT,ADDRESS,ADDRESS...", in every version. It has nothing that
- * PMI would trip on. */
+ * The text is "tuttiVERSION,RANDOM,PORT,ADDRESS,ADDRESS...", in every version. It has no character
+ * that is special in PMI. */
 #ifndef NET_BOOTSTRAP_KVS_UNIQUE_ID_H
 #define NET_BOOTSTRAP_KVS_UNIQUE_ID_H
 
@@ -25,7 +25,7 @@ struct unique_id {
 tutti_status unique_id_write(char text[UNIQUE_ID_SIZE], const union address *listener,
 			     const struct settings *settings, struct error *error);
 
-/* False if the text is no notice. */
+/* Returns false if the text is not a unique id. */
 bool unique_id_read(struct unique_id *id, const char text[UNIQUE_ID_SIZE]);
 
 #endif

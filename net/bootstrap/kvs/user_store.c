@@ -1,4 +1,4 @@
-/* The board in a public store: the user's, or the file that the URL names. A job has one key there,
+/* The KVS in a tutti_store: the user's, or the file that the URL names. A job has one key there,
  * which each new rank 0 overwrites. */
 #include "net/bootstrap/kvs/kvs.h"
 
@@ -21,7 +21,7 @@ static void report(struct kvs *kvs, tutti_status status)
 	kvs_report(kvs);
 }
 
-/* Something too long for a notice is as good as none. */
+/* A value that is too long for a unique id counts as missing. */
 static void read_id(struct timer *timer)
 {
 	struct user_store *user = OWNER(timer, struct user_store, kvs.pause);

@@ -1,4 +1,4 @@
-/* The table of launchers, and what has to be worked out for Slurm when it offers no board. */
+/* The table of launchers, each recognized by the variables that it sets. */
 #include "net/bootstrap/launchers/launcher.h"
 
 #include "net/bootstrap/kvs/kvs.h"
@@ -32,7 +32,7 @@ static tutti_status read_number(int *out, const char *name, int min, int max, st
 	return TUTTI_OK;
 }
 
-/* A config with a port of its own means a meeting apart from torchrun's. */
+/* If the config names a port of its own, the ranks do not use torchrun's store. */
 static bool agent_has_the_port(const struct settings *settings)
 {
 	return strncasecmp(env_text("TORCHELASTIC_USE_AGENT_STORE"), "true", 4) == 0 &&
@@ -92,7 +92,7 @@ static const struct launcher launchers[] = {
 	{"Kubernetes", .rank = "JOB_COMPLETION_INDEX"},
 };
 
-/* A rank that is given already rules out every launcher that would give another. */
+/* If the rank is already set, only a launcher that sets RANK itself can match. */
 static const struct launcher *find_launcher(const struct settings *settings)
 {
 	for (const struct launcher *at = launchers; at < launchers + LENGTH(launchers); at++)
@@ -201,8 +201,7 @@ static tutti_status check_alone(const struct launcher *launcher, const struct se
 				error, TUTTI_INVALID,
 				"%s is %lld, so a launcher has started several ranks, but %s; set "
 				"RANK and WORLD_SIZE for each, or only WORLD_SIZE=1 for processes "
-				"that "
-				"work alone",
+				"that work alone",
 				at->variable, env_number(at->variable),
 				launcher || !settings->size ? "this process would be a world of one"
 							    : "RANK and WORLD_SIZE make this "

@@ -1,4 +1,6 @@
-/* Expands Slurm's lists of nodes, and asks Slurm for their addresses. */
+/* Finds rank 0 under plain srun, which offers no KVS. The ranks derive a port from the job and step
+ * numbers, and guess that rank 0 is on the first node of the step's list. If it is not, they try
+ * the other nodes. scontrol supplies the address of a node that is not in DNS. */
 #include "net/bootstrap/launchers/slurm.h"
 
 #include "runtime/base/standard_files.h"
@@ -201,7 +203,7 @@ static bool guess_master_node(struct settings *settings, const char *nodes)
 	return slurm_node_at(nodes, 0, settings->master_addr);
 }
 
-/* The job's name keeps two steps apart that happen on the same port. */
+/* If two steps get the same port, the job's name still tells them apart. */
 tutti_status slurm_complete(struct settings *settings, struct error *error)
 {
 	unsigned job = (unsigned)env_number("SLURM_JOB_ID");

@@ -1,4 +1,4 @@
-/* Checks arrivals, and turns them into endpoints. */
+/* Validates the entries of the address table, and turns them into endpoints. */
 #include "net/bootstrap/rendezvous/address_table.h"
 
 #include "runtime/base/memory.h"
@@ -12,7 +12,7 @@ enum {
 };
 
 _Static_assert(sizeof(struct address_entry) * WORLD_SIZE_MAX <= STORE_VALUE_MAX,
-	       "a roster is one value");
+	       "the address table fits one value");
 
 struct address_entry_text address_entry_text(const struct address_entry *entry)
 {

@@ -1,5 +1,5 @@
-/* The list of arrivals that the store collects, and the endpoints that a rank makes of it. Whatever
- * comes from the store is checked here. */
+/* The address table, to which each rank appends its entry in rank 0's store. Everything that is
+ * read back from the store is validated here. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_ADDRESS_TABLE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_ADDRESS_TABLE_H
 
@@ -25,7 +25,7 @@ struct address_entry_text address_entry_text(const struct address_entry *entry);
 tutti_status address_entry_read(struct address_entry *entry, struct store_bytes bytes,
 				struct error *error);
 
-/* Where the arrival listens on that port, for a rank that has reached rank 0 at `master`. */
+/* The entry's address with that port, as seen by a rank that has reached rank 0 at `master`. */
 union address address_entry_address(const struct address_entry *entry, const union address *master,
 				    int port);
 
@@ -34,7 +34,7 @@ union address address_entry_address(const struct address_entry *entry, const uni
 struct endpoint *address_table_read(struct store_bytes table, int size, const union address *master,
 				    struct error *error);
 
-/* Appends to the error the ranks that are not on the roster. */
+/* Appends to the error the ranks that are not in the table. */
 void address_table_name_missing(struct store_bytes table, int size, struct error *error);
 
 #endif

@@ -1,4 +1,4 @@
-/* Puts into words why a rank has not got to the meeting, and what to try. */
+/* Explains why the rendezvous has failed, and what to try. */
 #include "net/bootstrap/rendezvous/errors.h"
 
 #include "net/wire/version.h"

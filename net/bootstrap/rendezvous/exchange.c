@@ -1,11 +1,11 @@
-/* The meeting, in a few round trips with rank 0 whatever the size of the world. */
+/* Exchanges the addresses in a few round trips with rank 0, whatever the size of the world. */
 #include "net/bootstrap/rendezvous/exchange.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#define FIRST_KEY EXCHANGE_KEY("first") /* the first arrival, which sets the size */
+#define FIRST_KEY EXCHANGE_KEY("first") /* the first rank's entry, which sets the size */
 #define TABLE_KEY EXCHANGE_KEY("table")
 #define LAST_RANK_KEY EXCHANGE_KEY("last_rank") /* the last rank that was handed out */
 #define COUNT_KEY EXCHANGE_KEY("count")
@@ -58,7 +58,7 @@ struct store_bytes exchange_rank_key(struct rank_key *key, const char *what, int
 	return (struct store_bytes){key->text, (size_t)size};
 }
 
-/* Posts a request with this rank's arrival as its value. */
+/* Posts a request on a rank's key, with this rank's entry as the value. */
 static void post_on_rank(struct address_exchange *x, enum store_verb verb, const char *what,
 			 int rank)
 {
@@ -156,7 +156,7 @@ static bool wait_has_ended(struct address_exchange *x, uint8_t how)
 	return false;
 }
 
-/* Ends when there is error info, or when this rank has one to propose. */
+/* Ends when the outcome is set, or when this rank has one to propose. */
 static co_result await_others(struct address_exchange *x)
 {
 	struct store_bytes table;
@@ -184,7 +184,7 @@ static co_result await_others(struct address_exchange *x)
 	CO_END(&x->step);
 }
 
-/* This rank's hanging up tells its relay that it is served. */
+/* When this rank disconnects, its "gone" key tells its parent that it has the table. */
 static void ask_for_table(struct address_exchange *x)
 {
 	int parent = table_tree_parent(x->self.rank);
@@ -262,7 +262,7 @@ co_result exchange_run(struct address_exchange *x)
 	if (!x->error.status)
 		CO_CALL(x, await_others(x));
 
-	/* Every rank proposes what it knows, and is told what stands. */
+	/* Every rank proposes an outcome, and the store replies with the first that it has got. */
 	post_outcome(x, STORE_COMPARE_SET, &x->error);
 	if (x->in_table)
 		ask_for_table(x);

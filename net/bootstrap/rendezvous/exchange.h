@@ -1,9 +1,9 @@
-/* What every rank, rank 0 too, says to the store in order to meet the others.
+/* The requests with which every rank, including rank 0, exchanges addresses through the store.
  *
- * A rank claims its number, adds its endpoint to the roster, and waits for the error info. The
- * error info is written once, by whoever first knows it: the last rank to arrive, one that finds a
- * conflict or runs out of time, or the store on behalf of one that has died. So all ranks get the
- * same one. Each then reads the roster, from its relay or from the store. */
+ * A rank claims its number, appends its endpoint to the address table, and waits for the outcome.
+ * The outcome is written once, by whoever knows it first: the last rank to arrive, a rank that
+ * finds a conflict or times out, or the store on behalf of a rank that has died. So all ranks get
+ * the same outcome. Each then reads the table, from its parent in the tree or from the store. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_EXCHANGE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_EXCHANGE_H
 
@@ -25,35 +25,34 @@ struct rank_key {
 	char text[sizeof("tutti/rank/-2147483648")];
 };
 
-/* "tutti/rank/N" holds the arrival that has claimed rank N, and "tutti/gone/N" says that it has
- * hung up. `what` is "rank" or "gone". */
+/* "tutti/rank/N" holds the entry of the process that has claimed rank N, and "tutti/gone/N" exists
+ * once that process has disconnected. `what` is "rank" or "gone". */
 struct store_bytes exchange_rank_key(struct rank_key *key, const char *what, int rank);
 
 struct address_exchange {
 	/* Set by the owner. */
 	struct store_client *store; /* admitted */
 	struct table_tree *tree;    /* closed; the owner closes it again afterwards */
-	struct address_entry
-		self;         /* with NO_RANK, the meeting fills in the next free one after 0 */
-	union address master; /* the far end of the store's connection */
-	int64_t timeout_ms;   /* for messages */
-	bool overdue;         /* the deadline has passed */
+	struct address_entry self;  /* NO_RANK is replaced by the next free rank */
+	union address master;       /* the far end of the store's connection */
+	int64_t timeout_ms;         /* for messages */
+	bool overdue;               /* the deadline has passed */
 
 	/* The outcome. An error that the owner sets beforehand is reported to the others. */
 	struct error error;
-	struct endpoint *endpoints; /* once it has them, nothing that follows is a failure */
+	struct endpoint *endpoints; /* once they are set, no later error counts */
 	bool current;               /* the store was still waiting for ranks when this one came */
 
 	int line;
 	struct {
 		int line;
 	} step;        /* of the coroutine that is being called */
-	bool in_table; /* it is on the roster */
-	int child;     /* that it waits for as a relay */
+	bool in_table; /* this rank's entry has been appended */
+	int child;     /* the child in the tree that this rank is waiting for */
 };
 
-/* To be called whenever the store, the relay or `overdue` has changed. If it ends and is not
- * `current`, the error is that of a meeting which was over already. */
+/* Call it whenever the store, the tree or `overdue` has changed. If it ends without `current`, the
+ * error belongs to an earlier round, which was already over. */
 co_result exchange_run(struct address_exchange *exchange);
 
 #endif

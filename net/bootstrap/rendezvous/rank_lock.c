@@ -8,8 +8,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* Returns a new socket, or -1. Other users can list the name, so the token is left out of it. Only
- * a port or a file is a meeting place that a second process can find by its settings alone. */
+/* Returns the socket, or a negative number. Other users can list its name, so the token is left
+ * out. There is a lock only if the meeting address is a port or a file, since a second process can
+ * find no other kind from its settings alone. */
 static int open_socket(const struct settings *settings, int rank, bool listens)
 {
 	uint64_t hash = hash_mix(hash_mix(geteuid(), (uint64_t)settings->size),

@@ -1,5 +1,5 @@
-/* Gets a rank to rank 0's store, and holds the meeting there. What can go wrong on the way is dealt
- * with here: strangers, earlier rounds, old notices, the deadline. */
+/* Connects a rank to rank 0's store, and runs the address exchange there. It handles what can go
+ * wrong on the way: other programs on the port, earlier rounds, stale ids and the deadline. */
 #include "net/bootstrap/rendezvous/rendezvous.h"
 
 #include "net/bootstrap/launchers/slurm.h"
@@ -19,7 +19,7 @@
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
 #define TRANSIENT_LIMIT (2 * SECOND)
 #define LOCK_CHECK_PAUSE (3 * SECOND)
-/* Rank 0 greets a connection at once, unless a whole world connects together. */
+/* Rank 0 sends its hello at once, unless a whole world connects at the same time. */
 #define HELLO_TIMEOUT(size) (10 * SECOND + (size)*MILLISECOND)
 
 static void close_kvs(struct rendezvous *r)
@@ -141,7 +141,7 @@ static tutti_status make_endpoint(struct rendezvous *r, union address local, str
 	return TUTTI_OK;
 }
 
-/* Without numbers, all try for the port. Rank 0 is the one that has it on the host they call. */
+/* Without RANK, all processes try to listen. Rank 0 is the one that succeeds on MASTER_ADDR. */
 static void elect_root(struct rendezvous *r)
 {
 	if (!interfaces_have(&r->exchange.master))
@@ -196,9 +196,9 @@ static void connect_again(struct rendezvous *r, int code)
 	connector_retry(&r->connector, code);
 }
 
-/* A notice may be old, and some of its addresses may lead to another host from here, as do most of
- * those in a search of Slurm's nodes. But a store is the right one if it knows the notice and the
- * job's name, or if it has the notice's own version, where that is not ours. */
+/* A unique id may be stale, and some of its addresses may lead to another host from here, as do
+ * most addresses in a search of Slurm's nodes. But a store is the right one if it knows the id and
+ * the job's name, or if it has the id's protocol version where that differs from ours. */
 static bool may_be_wrong_server(const struct rendezvous *r)
 {
 	const struct store_client *store = &r->store;

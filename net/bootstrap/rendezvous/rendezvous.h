@@ -1,5 +1,5 @@
-/* How the ranks of a job find each other: each hands in an endpoint, and gets everybody's. Nothing
- * of it, the store on rank 0 included, outlives it. */
+/* The rendezvous, in which each rank contributes its endpoint and gets those of all ranks. Its
+ * sockets, including the store on rank 0, are closed when it ends. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
 #define NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
 

@@ -1,5 +1,4 @@
-/* Rank 0's own part in a rendezvous: it opens the store, and keeps it until the others have read
- * their error info. */
+/* Opens rank 0's store, reports the processes that it refuses, and decides when to close it. */
 #include "net/bootstrap/rendezvous/server.h"
 
 #include "net/bootstrap/rendezvous/exchange.h"
@@ -12,9 +11,9 @@
 
 #define LISTEN_PAUSE (20 * MILLISECOND)
 /* After a failure, rank 0 stays for ranks that are still starting, then for slow readers. */
-#define LINGER_FOR_LATECOMERS (500 * MILLISECOND)
+#define LINGER_FOR_LATE_RANKS (500 * MILLISECOND)
 #define LINGER_FOR_READERS SECOND
-/* For the real rank to come, after a process that claimed to be it had the wrong secret. */
+/* How long to wait for the real rank, after a process that claimed it had the wrong secret. */
 #define REFUSAL_GRACE (6 * SECOND)
 
 void rendezvous_server_close(struct rendezvous_server *server)
@@ -25,11 +24,11 @@ void rendezvous_server_close(struct rendezvous_server *server)
 	store_server_close(&server->store);
 }
 
-/* Rank 0 leaves last, so that the others can read the error info. */
+/* Rank 0 leaves last, so that the other ranks can read the outcome. */
 static void finish_if_alone(struct rendezvous_server *server)
 {
 	if (server->draining &&
-	    (!server->store.serving || (!server->awaits_latecomers && !server->store.client_count)))
+	    (!server->store.serving || (!server->awaits_late_ranks && !server->store.client_count)))
 		task_schedule(server->loop, server->finish);
 }
 
@@ -37,11 +36,11 @@ static void on_linger_end(struct timer *timer)
 {
 	struct rendezvous_server *server = OWNER(timer, struct rendezvous_server, linger);
 
-	if (!server->awaits_latecomers) {
+	if (!server->awaits_late_ranks) {
 		task_schedule(server->loop, server->finish);
 		return;
 	}
-	server->awaits_latecomers = false;
+	server->awaits_late_ranks = false;
 	timer_start(server->loop, timer, loop_now(server->loop) + LINGER_FOR_READERS,
 		    on_linger_end);
 	finish_if_alone(server);
@@ -72,10 +71,10 @@ void rendezvous_server_drain(struct rendezvous_server *server, struct error *out
 	if (server->store.serving && outcome->status == TUTTI_TIMEOUT)
 		explain_absence(server, outcome);
 	if (server->store.serving && outcome->status) {
-		server->awaits_latecomers = outcome->status != TUTTI_TIMEOUT;
+		server->awaits_late_ranks = outcome->status != TUTTI_TIMEOUT;
 		timer_start(server->loop, &server->linger,
-			    loop_now(server->loop) + (server->awaits_latecomers
-							      ? LINGER_FOR_LATECOMERS
+			    loop_now(server->loop) + (server->awaits_late_ranks
+							      ? LINGER_FOR_LATE_RANKS
 							      : LINGER_FOR_READERS),
 			    on_linger_end);
 		store_server_set_if_missing(&server->store, OUTCOME_KEY,
@@ -99,17 +98,17 @@ static void on_server_changed(struct store_server *store)
 
 	if (encoded.size && *(const uint8_t *)encoded.data == TUTTI_OK) {
 		acceptor_close(&store->acceptor);
-	} else if (store->trouble && !server->draining) {
-		error_system(&error, store->trouble, "rank 0 cannot serve all %d ranks during init",
+	} else if (store->failure && !server->draining) {
+		error_system(&error, store->failure, "rank 0 cannot serve all %d ranks during init",
 			     server->settings->size);
-		if (store->trouble == EMFILE)
+		if (store->failure == EMFILE)
 			error_append(&error, "; raise its limit with ulimit -n");
 		server->failed(server, &error);
 	}
 	finish_if_alone(server);
 }
 
-/* It has proved nothing, so it cannot fail the job. But it may be a rank that will be missed. */
+/* The process is unauthenticated, so it must not fail the job. But it may be a missing rank. */
 static void on_other_version(struct store_server *store, uint64_t version)
 {
 	struct rendezvous_server *server = OWNER(store, struct rendezvous_server, store);
@@ -138,7 +137,7 @@ static void on_grace_end(struct timer *timer)
 	server->missed.error.status = TUTTI_OK;
 }
 
-/* Whether all that the process says of itself fits this job, but for its token or key file. */
+/* Whether the refused request fits this job in everything but its token or key file. */
 static bool seems_ours(const struct rendezvous_server *server, const struct secret_request *request,
 		       enum refusal refusal)
 {

@@ -17,7 +17,7 @@ struct rendezvous_server {
 	struct task
 		*finish; /* scheduled after rendezvous_server_drain, when no rank needs this one */
 
-	bool draining, awaits_latecomers, warned_of_version;
+	bool draining, awaits_late_ranks, warned_of_version;
 	struct store_server store;
 	struct timer listen_again, linger;
 	struct error refusal; /* why the last refused process was refused */

@@ -1,4 +1,4 @@
-/* What the parts of a rendezvous share. */
+/* The state that rendezvous.c and errors.c share. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 
@@ -14,11 +14,11 @@ struct rendezvous {
 	bool loopback_only;
 	struct timer deadline;
 
-	/* With a board, rank 0 takes any port, and its notice says which. */
+	/* With a KVS, rank 0 listens on any port, and its unique id says which. */
 	struct kvs *kvs;
 	int root_lock; /* holds the lock in a file that has made this process rank 0; else -1 */
 	struct credentials credentials;
-	uint64_t id_version; /* of the notice that it follows */
+	uint64_t id_version; /* the protocol version in the unique id that is being tried */
 
 	struct local_address local_address;
 	struct connector connector;
@@ -29,7 +29,7 @@ struct rendezvous {
 	struct address_entry self;
 	bool has_endpoint;
 
-	/* Something that an earlier round may be the cause of, and that may therefore pass. */
+	/* An error that an earlier round may have caused. It counts only if it lasts. */
 	struct error transient;
 	struct timer transient_timer;
 

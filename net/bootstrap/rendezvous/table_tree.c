@@ -1,12 +1,12 @@
-/* A relay is a small store with one key. A rank's parent is the rank less its last digit that is
- * not zero, in base RELAY_RADIX, so most ranks read from one that is on their own host or near it.
- */
+/* A rank with children runs a small store with one key. A rank's parent is the rank with its last
+ * non-zero digit cleared, in base TABLE_TREE_RADIX, so most ranks read from their own host or from
+ * one nearby. */
 #include "net/bootstrap/rendezvous/table_tree.h"
 
 #include "net/bootstrap/tuning.h"
 #include "runtime/base/coroutine.h"
 
-/* What the last digit that is not zero counts in. */
+/* The place value of the rank's last non-zero digit. */
 static int last_place(int rank)
 {
 	int place = 1;

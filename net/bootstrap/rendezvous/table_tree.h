@@ -1,5 +1,5 @@
-/* Passes the roster down a tree, so that what rank 0 sends does not grow with the square of the
- * size. Relays are only a saving: a rank whose relay fails it reads the roster from rank 0. */
+/* Passes the address table down a tree, so that what rank 0 sends does not grow with the square of
+ * the size. The tree is only an optimization: a rank whose parent fails reads from rank 0. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_TABLE_TREE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_TABLE_TREE_H
 
@@ -7,7 +7,7 @@
 #include "net/store/store_server.h"
 
 struct table_tree {
-	/* Set by the owner. `changed` runs from the loop, and may close the relay. */
+	/* Set by the owner. `changed` runs from the loop, and may close the tree. */
 	struct loop *loop;
 	struct credentials credentials; /* the job's secret, as a token */
 	union address listener;         /* without a port */
@@ -15,7 +15,7 @@ struct table_tree {
 	int64_t timeout; /* with a parent, and again with the children */
 	void (*changed)(struct table_tree *);
 
-	bool overdue; /* since the last relay_fetch or relay_serve */
+	bool overdue; /* the last fetch or serve has timed out */
 	struct timer timer;
 	struct store_client parent;
 	uint64_t parents_nonce;
@@ -23,7 +23,7 @@ struct table_tree {
 	struct store_server server;
 };
 
-/* The rank that passes the roster to this one. For 0 and its children that is 0. */
+/* The rank that passes the table to this one. For rank 0 and its children that is 0. */
 int table_tree_parent(int rank);
 /* The first child of `rank` after `child`, which starts as the rank itself. -1 after the last. */
 int table_tree_next_child(int rank, int child, int size);
@@ -35,11 +35,11 @@ int table_tree_listen(struct table_tree *tree);
 void table_tree_serve(struct table_tree *tree, uint64_t nonce, struct store_bytes table);
 
 void table_tree_fetch(struct table_tree *tree, const union address *parent, uint64_t nonce);
-/* True once the fetch is over. The roster is empty after a failure, and else lasts until the loop
- * next runs. */
+/* Returns true once the fetch is over. The table is empty after a failure, and otherwise is valid
+ * until the loop next runs. */
 bool table_tree_fetched(struct table_tree *tree, struct store_bytes *table);
 
-/* It can then be used again. Harmless on a relay that is all zero. */
+/* The tree can be used again afterwards. Harmless on a tree that is all zero. */
 void table_tree_close(struct table_tree *tree);
 
 #endif

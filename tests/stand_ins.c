@@ -1,5 +1,5 @@
-/* Starts the launcher, and seats each rank in the place of its stand-in. */
-#include "tests/seats.h"
+/* Starts the launcher, and puts each rank in the place of its stand-in. */
+#include "tests/stand_ins.h"
 
 #include <dlfcn.h>
 #include <poll.h>
@@ -17,13 +17,13 @@
 	"mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 " \
 	"--mca mpi_yield_when_idle 1 --mca orte_tmpdir_base \"$1\""
 #define MPIEXEC "mpiexec.mpich"
-#define STAND_INS " -n \"$2\" \"$0\" \"$1/seats\" </dev/null"
+#define STAND_INS " -n \"$2\" \"$0\" \"$1/socket\" </dev/null"
 
 static struct {
 	pid_t launcher;
 	char folder[32];
 	int count, sockets[JOB_RANKS];
-} seats;
+} stand_ins;
 
 const char *mpi_under_test(void)
 {
@@ -36,7 +36,7 @@ const char *mpi_under_test(void)
 	return name;
 }
 
-bool job_has_seats(const struct job *job)
+bool job_has_stand_ins(const struct job *job)
 {
 	return mpi_under_test() && job->ranks > 1 && !job->threads;
 }
@@ -46,58 +46,58 @@ static void start_launcher(void)
 	bool open_mpi = strcmp(mpi_under_test(), "openmpi") == 0;
 	char count[16];
 
-	snprintf(count, sizeof(count), "%d", seats.count);
-	seats.launcher = fork();
-	CHECK(seats.launcher >= 0);
-	if (seats.launcher)
+	snprintf(count, sizeof(count), "%d", stand_ins.count);
+	stand_ins.launcher = fork();
+	CHECK(stand_ins.launcher >= 0);
+	if (stand_ins.launcher)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	setenv("OMPI_MCA_btl", "self,vader", 0);
 	setenv("UCX_TLS", "self,sm", 0);
 	execl("/bin/sh", "sh", "-c",
 	      open_mpi ? "exec " MPIRUN STAND_INS : "exec " MPIEXEC STAND_INS,
-	      TUTTI_BUILD_DIR "/tests/launched/seat", seats.folder, count, NULL);
+	      TUTTI_BUILD_DIR "/tests/launched/stand_in", stand_ins.folder, count, NULL);
 	_exit(127);
 }
 
-void seats_open(int ranks)
+void stand_ins_open(int ranks)
 {
 	struct sockaddr_un address = {.sun_family = AF_UNIX};
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	seats.count = ranks;
-	CHECK(mkdtemp(strcpy(seats.folder, "/tmp/tutti-seats-XXXXXX")));
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s/seats", seats.folder);
+	stand_ins.count = ranks;
+	CHECK(mkdtemp(strcpy(stand_ins.folder, "/tmp/tutti-mpi-XXXXXX")));
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/socket", stand_ins.folder);
 	CHECK(!bind(listener, (struct sockaddr *)&address, sizeof(address)) &&
 	      !listen(listener, JOB_RANKS));
 	start_launcher();
 	for (int i = 0, rank; i < ranks; i++) {
 		while (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 100) != 1)
-			CHECK_THAT(!waitpid(seats.launcher, NULL, WNOHANG),
+			CHECK_THAT(!waitpid(stand_ins.launcher, NULL, WNOHANG),
 				   "the launcher has ended");
 
 		int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 		CHECK(read(fd, &rank, sizeof(rank)) == sizeof(rank) && rank >= 0 && rank < ranks);
-		seats.sockets[rank] = fd;
+		stand_ins.sockets[rank] = fd;
 	}
 	unlink(address.sun_path);
 	close(listener);
 }
 
-bool seats_close(bool finished)
+bool stand_ins_close(bool finished)
 {
 	int status = -1;
 
 	if (!finished)
-		kill(seats.launcher, SIGTERM);
-	for (int rank = 0; rank < seats.count; rank++)
-		close(seats.sockets[rank]);
-	waitpid(seats.launcher, &status, 0);
-	rmdir(seats.folder);
+		kill(stand_ins.launcher, SIGTERM);
+	for (int rank = 0; rank < stand_ins.count; rank++)
+		close(stand_ins.sockets[rank]);
+	waitpid(stand_ins.launcher, &status, 0);
+	rmdir(stand_ins.folder);
 	return status == 0;
 }
 
-void seat_take(int rank)
+void stand_in_replace(int rank)
 {
 	static char variables[256 * 1024];
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -108,7 +108,8 @@ void seat_take(int rank)
 	char text[512];
 	int pmi;
 
-	CHECK(recvmsg(seats.sockets[rank], &message, 0) > 0 && !(message.msg_flags & MSG_TRUNC));
+	CHECK(recvmsg(stand_ins.sockets[rank], &message, 0) > 0 &&
+	      !(message.msg_flags & MSG_TRUNC));
 	for (char *at = variables; *at; at += strlen(at) + 1)
 		putenv(at);
 	if (message.msg_controllen) {
@@ -123,7 +124,7 @@ void seat_take(int rank)
 }
 
 /* A rank runs no exit handler. The symbol is there only if it has used the plug-in. */
-void seat_leave(void)
+void stand_in_leave(void)
 {
 	int (*finalize)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "MPI_Finalize");
 

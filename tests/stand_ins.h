@@ -1,10 +1,10 @@
 /* Any job of the harness over the MPI link: TUTTI_TEST_MPI=openmpi or mpich.
  *
  * Ranks are forked from the test, so no launcher can start them. The real mpirun or mpiexec starts
- * a stand-in for each, tests/launched/seat.c, which hands over its variables and its connection to
- * the launcher, and lasts as long as the rank does. */
-#ifndef TESTS_SEATS_H
-#define TESTS_SEATS_H
+ * a stand-in for each, tests/launched/stand_in.c, which hands over its variables and its connection
+ * to the launcher, and lasts as long as the rank does. */
+#ifndef TESTS_STAND_INS_H
+#define TESTS_STAND_INS_H
 
 #include "tests/rank.h"
 
@@ -12,15 +12,15 @@
 const char *mpi_under_test(void);
 
 /* Whether this job runs over MPI. A rank that is alone, or a thread, has no use for it. */
-bool job_has_seats(const struct job *job);
+bool job_has_stand_ins(const struct job *job);
 
 /* In the test, around the ranks' lives. The second is true if the launcher has succeeded; it ends
  * the launcher unless the ranks have `finished`. */
-void seats_open(int ranks);
-bool seats_close(bool finished);
+void stand_ins_open(int ranks);
+bool stand_ins_close(bool finished);
 
 /* In a rank, first and last. */
-void seat_take(int rank);
-void seat_leave(void);
+void stand_in_replace(int rank);
+void stand_in_leave(void);
 
 #endif

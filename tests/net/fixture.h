@@ -1,30 +1,31 @@
-/* One loop in the test's own process, on which stores, strangers and any number of ranks meet. */
-#ifndef TESTS_NET_STAGE_H
-#define TESTS_NET_STAGE_H
+/* One loop in the test's own process, on which stores, plain sockets and any number of ranks run.
+ */
+#ifndef TESTS_NET_FIXTURE_H
+#define TESTS_NET_FIXTURE_H
 
 #include "net/bootstrap/rendezvous/rendezvous.h"
 #include "tests/harness.h"
 
 #include <string.h>
 
-extern struct loop stage;
-extern int stage_port; /* free, and the default MASTER_PORT */
+extern struct loop test_loop;
+extern int test_port; /* free, and the default MASTER_PORT */
 
 /* A suite's .init and .fini. Closing checks that no timer, task or watch is left. */
-void stage_open(void);
-void stage_close(void);
+void fixture_open(void);
+void fixture_close(void);
 
 /* Sleeps until something happens, or for a few milliseconds, and runs it. */
-void stage_turn(void);
+void run_test_loop(void);
 
 #define RUN_UNTIL(condition) \
 	while (!(condition)) \
-	stage_turn()
+	run_test_loop()
 
 #define ASSERT_HAS(text, part) cr_assert(strstr(text, part), "'%s' lacks '%s'", text, part)
 
 /* A rank in a rendezvous. */
-struct guest {
+struct member {
 	struct rendezvous_client client;
 	struct settings settings;
 	struct rendezvous *rendezvous;
@@ -38,19 +39,19 @@ struct guest {
 
 /* The rank, the size, and then any other fields of tutti_config. The endpoint has port 1000 + rank.
  */
-#define ARRIVE(guest, number, ...) \
-	guest_arrive(guest, *TUTTI_CONFIG(.rank = (number), .world_size = __VA_ARGS__))
-void guest_arrive(struct guest *guest, tutti_config config);
+#define ARRIVE(member, number, ...) \
+	member_arrive(member, *TUTTI_CONFIG(.rank = (number), .world_size = __VA_ARGS__))
+void member_arrive(struct member *member, tutti_config config);
 /* Its two halves, between which a test may change the settings. */
-void guest_prepare(struct guest *guest, tutti_config config);
-void guest_start(struct guest *guest);
+void member_prepare(struct member *member, tutti_config config);
+void member_start(struct member *member);
 
 /* Leaves at once, as a process does that dies. */
-void guest_leave(struct guest *guest);
+void member_leave(struct member *member);
 
 /* Both wait for the end, check it, and leave. */
-void assert_joins(struct guest *guests, int count);
-void assert_fails(struct guest *guests, int count, tutti_status status, const char *part);
+void assert_joins(struct member *members, int count);
+void assert_fails(struct member *members, int count, tutti_status status, const char *part);
 
 union address address_of(const char *text, int port);
 

@@ -1,4 +1,5 @@
-/* Stands in for a rank under an MPI launcher: see tests/seats.h. Its argument is the test's socket.
+/* Stands in for a rank under an MPI launcher: see tests/stand_ins.h. Its argument is the test's
+ * socket.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,7 +49,7 @@ int main(int argc, char **argv)
 	snprintf(address.sun_path, sizeof(address.sun_path), "%s", argv[argc - 1]);
 	if (connect(test, (struct sockaddr *)&address, sizeof(address)) ||
 	    write(test, &rank, sizeof(rank)) < 0 || hand_over(test) < 0) {
-		perror("seat");
+		perror("stand_in");
 		return EXIT_FAILURE;
 	}
 	return read(test, &rank, sizeof(rank)) != 0;

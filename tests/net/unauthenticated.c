@@ -1,7 +1,6 @@
-/* Strangers at a running job's own link sockets. Rank 0 says where it listens, and rank 1 plays the
- * stranger there. Of eight ranks, 3 and 5 have no link to rank 0, so a stranger can claim to be
- * one.
- */
+/* Unauthenticated connections to a running job's own link sockets. Rank 0 says where it listens,
+ * and rank 1 connects there as an outsider. Of eight ranks, 3 and 5 have no link to rank 0, so an
+ * outsider can claim to be one. */
 #include "coll/group/world.h"
 #include "net/transport/connect/handshake.h"
 #include "net/transport/connect/tuning.h"
@@ -17,14 +16,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-TestSuite(strangers, .timeout = 300);
+TestSuite(unauthenticated, .timeout = 300);
 
 #define TOKEN "correct horse battery staple"
 
 enum {
 	RANKS = 9,      /* too many for direct algorithms, so rank 0 has no link to 3 or 6 */
 	NOBODY = 65534, /* a user */
-	OVERSUBSCRIPTION = 700,
+	FLOOD = 700,
 };
 
 struct place {
@@ -61,7 +60,7 @@ static void publish_place(void)
 	CHECK_EQ(published->tcp.any.sa_family, in_mode(MODE_SHM) ? AF_UNIX : AF_INET);
 }
 
-static int knock(void)
+static int connect_to_rank_0(void)
 {
 	const struct place *place = job_scratch();
 	int fd = socket(place->tcp.any.sa_family, SOCK_STREAM, 0);
@@ -107,7 +106,7 @@ static bool is_answered(struct pose pose)
 	} claim = {.from_dialler = 1};
 	struct auth_key key = secret;
 	struct hello hello;
-	int fd = knock();
+	int fd = connect_to_rank_0();
 
 	CHECK(hear(fd, &hello));
 	if (!pose.replays)
@@ -133,7 +132,7 @@ static void send_garbage(unsigned seed)
 	static char bytes[100000];
 	size_t size = seed % 2 ? sizeof(bytes) : 1 + (size_t)rand_r(&seed) % 200;
 	struct hello hello;
-	int fd = knock();
+	int fd = connect_to_rank_0();
 
 	for (size_t i = 0; i < 200; i++)
 		bytes[i] = (char)rand_r(&seed);
@@ -175,7 +174,7 @@ static void open_a_new_link(tutti_group *world)
 }
 
 /* Rank 0 may keep that many descriptors afterwards, and a kilobyte for each and for a few more. */
-static void suffer(tutti_group *world, void (*stranger)(void), int kept)
+static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 {
 	CHECK_AWAIT(tutti_barrier(world, NULL));
 
@@ -185,7 +184,7 @@ static void suffer(tutti_group *world, void (*stranger)(void), int kept)
 		publish_place();
 	meet_driving(world);
 	if (this_rank() == 1)
-		stranger();
+		outsider();
 	CHECK_AWAIT(tutti_barrier(world, NULL));
 	if (this_rank() == 0) {
 		CHECK(process_descriptors("") <= descriptors + kept);
@@ -205,37 +204,35 @@ static void suffer_impostors(tutti_group *world)
 	meet_driving(world);
 }
 
-Test(strangers, garbage_other_jobs_tokens_and_versions_are_dropped_and_leave_nothing)
+Test(unauthenticated, garbage_other_jobs_tokens_and_versions_are_dropped_and_leave_nothing)
 {
 	RUN(RANKS, suffer_impostors, .before = set_token, .modes = EVERY_MODE);
 }
 
-static int oversubscription[OVERSUBSCRIPTION];
+static int flood[FLOOD];
 
 static void come_and_say_nothing(void)
 {
 	struct hello hello;
 
-	for (int i = 0; i < OVERSUBSCRIPTION; i++)
-		CHECK(hear(oversubscription[i] = knock(), &hello));
+	for (int i = 0; i < FLOOD; i++)
+		CHECK(hear(flood[i] = connect_to_rank_0(), &hello));
 }
 
-static void suffer_a_oversubscription(tutti_group *world)
+static void suffer_a_flood(tutti_group *world)
 {
 	bool waits_for_all = full_run() || (in_mode(MODE_TCP) && in_mode(MODE_EPOLL));
 
 	suffer(world, come_and_say_nothing, HANDSHAKES_MAX);
-	for (int i = 0; this_rank() == 1 &&
-			i < (waits_for_all ? OVERSUBSCRIPTION : OVERSUBSCRIPTION - HANDSHAKES_MAX);
+	for (int i = 0; this_rank() == 1 && i < (waits_for_all ? FLOOD : FLOOD - HANDSHAKES_MAX);
 	     i++)
-		check_dropped(oversubscription[i]);
+		check_dropped(flood[i]);
 	CHECK_WORKS(world);
 }
 
-Test(strangers, silent_connections_are_bounded_keep_no_peer_out_and_are_dropped_in_the_end)
+Test(unauthenticated, silent_connections_are_bounded_keep_no_peer_out_and_are_dropped_in_the_end)
 {
-	RUN(RANKS, suffer_a_oversubscription, .before = set_token,
-	    .modes = BOTH_TRANSPORTS | BOTH_LOOPS);
+	RUN(RANKS, suffer_a_flood, .before = set_token, .modes = BOTH_TRANSPORTS | BOTH_LOOPS);
 }
 
 static bool succeeds_as_nobody(void (*act)(void))
@@ -257,7 +254,7 @@ static bool succeeds_as_nobody(void (*act)(void))
 
 static void hear_nothing(void)
 {
-	check_dropped(knock());
+	check_dropped(connect_to_rank_0());
 }
 
 static void come_as_nobody(void)
@@ -270,7 +267,7 @@ static void suffer_another_user(tutti_group *world)
 	suffer(world, come_as_nobody, 0);
 }
 
-Test(strangers, another_user_is_not_even_greeted_on_a_unix_socket)
+Test(unauthenticated, another_user_gets_no_hello_on_a_unix_socket)
 {
 	if (geteuid() == NOBODY || !succeeds_as_nobody(NULL))
 		cr_skip_test("only root can become another user");
@@ -282,7 +279,7 @@ static void work(tutti_group *world)
 	CHECK_SUM(sum_start(world, SMALL, 0, NULL));
 }
 
-Test(strangers, the_token_is_never_on_the_wire)
+Test(unauthenticated, the_token_is_never_on_the_wire)
 {
 	static char packet[1 << 16];
 	int hellos = 0;
@@ -321,13 +318,13 @@ static void look_at_listeners(tutti_group *world)
 	work(world);
 }
 
-Test(strangers, a_loopback_job_listens_on_loopback_only)
+Test(unauthenticated, a_loopback_job_listens_on_loopback_only)
 {
 	RUN(3, look_at_listeners, .master_addr = "localhost");
 	RUN(3, look_at_listeners, .master_addr = "127.0.0.1", .modes = MODE_TCP);
 }
 
-Test(strangers, it_does_so_even_if_another_interface_is_named)
+Test(unauthenticated, it_does_so_even_if_another_interface_is_named)
 {
 	int hosts[2];
 
