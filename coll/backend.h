@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-struct lane;
+struct chunk;
 struct message;
 struct op;
 struct world;
@@ -28,13 +28,13 @@ struct backend {
 	 * the operation, it sets the thread's last error and returns false. */
 	bool (*claim)(struct op *op, bool local, void *stream, bool *negotiates);
 
-	/* Points the lane's `in`, `out` and `locals` at host memory. If the data is not there yet,
-	 * it returns false, and later calls staging_convert and schedules the lane. */
-	bool (*begin_window)(struct lane *lane);
-	/* Returns true if the backend copies the window's result to every local buffer. */
-	bool (*end_window)(struct lane *lane);
+	/* Points the chunk's `in`, `out` and `locals` at host memory. If the data is not there yet,
+	 * it returns false, and later calls staging_convert and schedules the chunk. */
+	bool (*begin_chunk)(struct chunk *chunk);
+	/* Returns true if the backend copies the chunk's result to every local buffer. */
+	bool (*end_chunk)(struct chunk *chunk);
 	/* Returns true if the backend has posted this message of a batch. The operation's first
-	 * lane then waits for the message. */
+	 * chunk then waits for the message. */
 	bool (*post)(struct op *op, const struct message *message);
 
 	/* Called when the operation has ended. It calls op_release, at once or when the device has

@@ -74,7 +74,7 @@ struct device_op {
 
 	struct nccl_launch *launch;       /* NULL unless NCCL may run it */
 	struct copy_stream *copy_streams; /* a list, with one for each device and direction */
-	struct windows *windows;          /* the staging state of a dense collective */
+	struct staged *staged;            /* the staging state of a dense collective */
 	struct fetch *fetch;              /* the staging state of a script's inputs */
 	struct list pipelines;
 

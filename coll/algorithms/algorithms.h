@@ -2,7 +2,7 @@
 #ifndef COLL_ALGORITHMS_H
 #define COLL_ALGORITHMS_H
 
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 
 extern const struct algorithm barrier_dissemination, barrier_direct;
 extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split,
@@ -17,27 +17,27 @@ extern const struct algorithm alltoall_bruck, alltoall_direct;
 extern const struct algorithm scan_doubling, scan_chain;
 
 /* choice.c defines the struct algorithm of each of these, since its table picks their phases. */
-co_result hierarchy_barrier(struct co *co, struct lane *lane);
-co_result hierarchy_allreduce(struct co *co, struct lane *lane);
-co_result hierarchy_broadcast(struct co *co, struct lane *lane);
-co_result hierarchy_reduce(struct co *co, struct lane *lane);
-co_result hierarchy_allgather(struct co *co, struct lane *lane);
-co_result hierarchy_reduce_scatter(struct co *co, struct lane *lane);
+co_result hierarchy_barrier(struct co *co, struct chunk *chunk);
+co_result hierarchy_allreduce(struct co *co, struct chunk *chunk);
+co_result hierarchy_broadcast(struct co *co, struct chunk *chunk);
+co_result hierarchy_reduce(struct co *co, struct chunk *chunk);
+co_result hierarchy_allgather(struct co *co, struct chunk *chunk);
+co_result hierarchy_reduce_scatter(struct co *co, struct chunk *chunk);
 
 /* Each of these leaves the final result in `out`, which may be the same memory as the input. */
-co_result doubling_allreduce(struct co *co, struct lane *lane, struct span in, struct span out);
-co_result ring_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
+co_result doubling_allreduce(struct co *co, struct chunk *chunk, struct span in, struct span out);
+co_result ring_reduce_scatter(struct co *co, struct chunk *chunk, const struct blocks *in,
 			      struct span out);
 /* If `whole` is true, every rank reduces block 0 of `in`, which makes this an allreduce. */
-co_result direct_reduce_scatter(struct co *co, struct lane *lane, const struct blocks *in,
+co_result direct_reduce_scatter(struct co *co, struct chunk *chunk, const struct blocks *in,
 				bool whole, struct span out);
 
-co_result halving_allreduce(struct co *co, struct lane *lane);
+co_result halving_allreduce(struct co *co, struct chunk *chunk);
 
 /* `own` may be this rank's block of `out`. */
-co_result ring_allgather(struct co *co, struct lane *lane, struct span own,
+co_result ring_allgather(struct co *co, struct chunk *chunk, struct span own,
 			 const struct blocks *out);
-co_result direct_allgather(struct co *co, struct lane *lane, struct span own,
+co_result direct_allgather(struct co *co, struct chunk *chunk, struct span own,
 			   const struct blocks *out);
 
 static inline int power_of_two_below(int number) /* the result may equal `number` */
@@ -56,6 +56,6 @@ struct tree {
 	} children[17]; /* the largest and most distant subtree comes first */
 };
 
-void tree_find(struct tree *tree, const struct lane *lane);
+void tree_find(struct tree *tree, const struct chunk *chunk);
 
 #endif

@@ -4,25 +4,25 @@
 #include "coll/op/thresholds.h"
 
 /* After the step at distance d, each rank knows that the 2d - 1 ranks before it have arrived. */
-static co_result dissemination(struct co *co, struct lane *lane)
+static co_result dissemination(struct co *co, struct chunk *chunk)
 {
 	CO_BEGIN(co);
-	for (co->step = 1; co->step < lane->size; co->step *= 2) {
-		lane_send(lane, lane_peer(lane, co->step), span_of(NULL, 0));
-		lane_recv(lane, lane_peer(lane, -co->step), span_of(NULL, 0));
-		CO_STEP(co, lane);
+	for (co->step = 1; co->step < chunk->size; co->step *= 2) {
+		chunk_send(chunk, chunk_peer(chunk, co->step), span_of(NULL, 0));
+		chunk_recv(chunk, chunk_peer(chunk, -co->step), span_of(NULL, 0));
+		CO_STEP(co, chunk);
 	}
 	CO_END(co);
 }
 
-static co_result direct(struct co *co, struct lane *lane)
+static co_result direct(struct co *co, struct chunk *chunk)
 {
 	CO_BEGIN(co);
-	for (int distance = 1; distance < lane->size; distance++)
-		lane_send(lane, lane_peer(lane, distance), span_of(NULL, 0));
-	for (int distance = 1; distance < lane->size; distance++)
-		lane_recv(lane, lane_peer(lane, -distance), span_of(NULL, 0));
-	CO_FLUSH(co, lane);
+	for (int distance = 1; distance < chunk->size; distance++)
+		chunk_send(chunk, chunk_peer(chunk, distance), span_of(NULL, 0));
+	for (int distance = 1; distance < chunk->size; distance++)
+		chunk_recv(chunk, chunk_peer(chunk, -distance), span_of(NULL, 0));
+	CO_FLUSH(co, chunk);
 	CO_END(co);
 }
 

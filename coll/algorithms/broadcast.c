@@ -2,51 +2,52 @@
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
-static co_result tree(struct co *co, struct lane *lane)
+static co_result tree(struct co *co, struct chunk *chunk)
 {
-	struct span data = window(&lane->out);
+	struct span data = visible(&chunk->out);
 	struct tree tree;
 
-	tree_find(&tree, lane);
+	tree_find(&tree, chunk);
 	CO_BEGIN(co);
 	if (tree.parent >= 0) {
-		lane_recv_result(lane, tree.parent, data, !tree.child_count);
-		CO_FLUSH(co, lane);
+		chunk_recv_result(chunk, tree.parent, data, !tree.child_count);
+		CO_FLUSH(co, chunk);
 	}
 	for (int i = 0; i < tree.child_count; i++)
-		lane_send_again(lane, tree.children[i].rank, data, i > 0);
-	CO_FLUSH(co, lane);
+		chunk_send_again(chunk, tree.children[i].rank, data, i > 0);
+	CO_FLUSH(co, chunk);
 	CO_END(co);
 }
 
-/* Each rank forwards the data to the next. Successive windows are pipelined along the chain. */
-static co_result chain(struct co *co, struct lane *lane)
+/* Each rank forwards the data to the next. Successive chunks are pipelined along the chain. */
+static co_result chain(struct co *co, struct chunk *chunk)
 {
-	struct span data = window(&lane->out);
+	struct span data = visible(&chunk->out);
 
 	CO_BEGIN(co);
-	if (lane->rank != lane->root) {
-		lane_recv_result(lane, lane_peer(lane, -1), data, lane_peer(lane, 1) == lane->root);
-		CO_FLUSH(co, lane);
+	if (chunk->rank != chunk->root) {
+		chunk_recv_result(chunk, chunk_peer(chunk, -1), data,
+				  chunk_peer(chunk, 1) == chunk->root);
+		CO_FLUSH(co, chunk);
 	}
-	if (lane_peer(lane, 1) != lane->root) {
-		lane_send(lane, lane_peer(lane, 1), data);
-		CO_FLUSH(co, lane);
+	if (chunk_peer(chunk, 1) != chunk->root) {
+		chunk_send(chunk, chunk_peer(chunk, 1), data);
+		CO_FLUSH(co, chunk);
 	}
 	CO_END(co);
 }
 
 /* On one host the root writes the data once, and all the others read it. */
-static co_result direct(struct co *co, struct lane *lane)
+static co_result direct(struct co *co, struct chunk *chunk)
 {
-	struct span data = window(&lane->out);
+	struct span data = visible(&chunk->out);
 
 	CO_BEGIN(co);
-	if (lane->rank != lane->root)
-		lane_recv_result(lane, lane->root, data, true);
-	for (int distance = 1; lane->rank == lane->root && distance < lane->size; distance++)
-		lane_send_again(lane, lane_peer(lane, distance), data, distance > 1);
-	CO_FLUSH(co, lane);
+	if (chunk->rank != chunk->root)
+		chunk_recv_result(chunk, chunk->root, data, true);
+	for (int distance = 1; chunk->rank == chunk->root && distance < chunk->size; distance++)
+		chunk_send_again(chunk, chunk_peer(chunk, distance), data, distance > 1);
+	CO_FLUSH(co, chunk);
 	CO_END(co);
 }
 

@@ -30,12 +30,12 @@ static choose_phase_fn choose_phase;
 	static const struct algorithm kind##_hierarchy = {"hierarchy", hierarchy_##kind, \
 							  choose_phase, __VA_ARGS__}
 
-HIERARCHY(barrier, .shape = WINDOW_PLAIN);
-HIERARCHY(broadcast, .shape = WINDOW_PLAIN);
-HIERARCHY(reduce, .shape = WINDOW_PLAIN, .reorders = true);
-HIERARCHY(allreduce, .shape = WINDOW_SPLIT, .reorders = true);
-HIERARCHY(allgather, .shape = WINDOW_PACKED);
-HIERARCHY(reduce_scatter, .shape = WINDOW_PACKED, .reorders = true);
+HIERARCHY(barrier, .shape = CHUNK_PLAIN);
+HIERARCHY(broadcast, .shape = CHUNK_PLAIN);
+HIERARCHY(reduce, .shape = CHUNK_PLAIN, .reorders = true);
+HIERARCHY(allreduce, .shape = CHUNK_SPLIT, .reorders = true);
+HIERARCHY(allgather, .shape = CHUNK_PACKED);
+HIERARCHY(reduce_scatter, .shape = CHUNK_PACKED, .reorders = true);
 
 #define RULES(...) ((const struct rule[]){__VA_ARGS__, {0}})
 
@@ -195,7 +195,7 @@ NOINLINE bool force_algorithm(struct op *op, const char *name)
 			continue;
 		op->plan.forced = true;
 		op->plan.algorithm = algorithm;
-		op->plan.windows = 0;
+		op->plan.chunks = 0;
 		return can_serve(algorithm, &op->plan) ||
 		       op_invalid("options.algorithm is '%s', which needs %s", algorithm->name,
 				  algorithm->reorders ? "a commutative reduction" : "even counts");

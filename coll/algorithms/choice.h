@@ -2,7 +2,7 @@
 #ifndef COLL_ALGORITHMS_CHOICE_H
 #define COLL_ALGORITHMS_CHOICE_H
 
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 
 /* `bytes` is the size of the largest block. Every rank of the group gets the same answer. */
 const struct algorithm *choose_algorithm(const struct plan *plan, const tutti_group *group,

@@ -3,46 +3,46 @@
 
 /* Adds what each source sends to this rank's data, the last source first, and passes the sum on to
  * `parent`, or keeps it if there is none. */
-static co_result relay(struct co *co, struct lane *lane, const struct branch *sources, int count,
+static co_result relay(struct co *co, struct chunk *chunk, const struct branch *sources, int count,
 		       int parent)
 {
 	CO_BEGIN(co);
-	co->sum = window(&lane->in);
-	co->spare = window(&lane->out);
-	if (parent >= 0 && count && !lane_scratch(lane, &co->spare, co->sum.size))
+	co->sum = visible(&chunk->in);
+	co->spare = visible(&chunk->out);
+	if (parent >= 0 && count && !chunk_scratch(chunk, &co->spare, co->sum.size))
 		return CO_WAITING;
 	for (co->step = count - 1; co->step >= 0; co->step--) {
-		lane_recv_reduce(lane, sources[co->step].rank, co->spare, co->sum);
+		chunk_recv_reduce(chunk, sources[co->step].rank, co->spare, co->sum);
 		co->sum = co->spare;
-		CO_FLUSH(co, lane);
+		CO_FLUSH(co, chunk);
 	}
 	if (parent >= 0) {
-		lane_send(lane, parent, co->sum);
-		CO_FLUSH(co, lane);
+		chunk_send(chunk, parent, co->sum);
+		CO_FLUSH(co, chunk);
 	} else {
 		span_copy(co->spare, co->sum);
-		lane_finish(lane, co->spare);
+		chunk_finish(chunk, co->spare);
 	}
 	CO_END(co);
 }
 
-static co_result tree(struct co *co, struct lane *lane)
+static co_result tree(struct co *co, struct chunk *chunk)
 {
 	struct tree tree;
 
-	tree_find(&tree, lane);
-	return relay(co, lane, tree.children, tree.child_count, tree.parent);
+	tree_find(&tree, chunk);
+	return relay(co, chunk, tree.children, tree.child_count, tree.parent);
 }
 
 /* The sum travels along the ring, starting after the root. Each rank receives the data only
  * once. */
-static co_result chain(struct co *co, struct lane *lane)
+static co_result chain(struct co *co, struct chunk *chunk)
 {
-	struct branch before = {.rank = lane_peer(lane, -1)};
-	int root = lane->root;
+	struct branch before = {.rank = chunk_peer(chunk, -1)};
+	int root = chunk->root;
 
-	return relay(co, lane, &before, before.rank != root,
-		     lane->rank == root ? -1 : lane_peer(lane, 1));
+	return relay(co, chunk, &before, before.rank != root,
+		     chunk->rank == root ? -1 : chunk_peer(chunk, 1));
 }
 
 const struct algorithm reduce_tree = {"tree", .run = tree, .direct_ranks = 2};

@@ -4,13 +4,13 @@
 /* Splits the range of ranks repeatedly, and follows the half that contains this rank. The half
  * without the range's root gets its first rank as its own root, which becomes a child of the old
  * root. */
-void tree_find(struct tree *tree, const struct lane *lane)
+void tree_find(struct tree *tree, const struct chunk *chunk)
 {
-	struct branch range = {lane->root, 0, lane->size};
+	struct branch range = {chunk->root, 0, chunk->size};
 
 	tree->parent = -1;
 	tree->first = 0;
-	tree->end = lane->size;
+	tree->end = chunk->size;
 	tree->child_count = 0;
 	while (range.end - range.first > 1) {
 		int middle = range.first + power_of_two_below(range.end - range.first - 1);
@@ -22,14 +22,14 @@ void tree_find(struct tree *tree, const struct lane *lane)
 			other = (struct branch){range.first, range.first, middle};
 			range.first = middle;
 		}
-		if (range.rank == lane->rank)
+		if (range.rank == chunk->rank)
 			tree->children[tree->child_count++] = other;
-		if (other.rank == lane->rank) {
+		if (other.rank == chunk->rank) {
 			tree->parent = range.rank;
 			tree->first = other.first;
 			tree->end = other.end;
 		}
-		if (other.first <= lane->rank && lane->rank < other.end)
+		if (other.first <= chunk->rank && chunk->rank < other.end)
 			range = other;
 	}
 }

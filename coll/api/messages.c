@@ -16,7 +16,7 @@ static void post(struct op *op, const tutti_message *given)
 {
 	struct message message = {
 		.call = &op->call,
-		.waiter = &op->lane.waiter,
+		.waiter = &op->chunk.waiter,
 		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
 		.key = given->tag,
 		.rank = given->peer,
@@ -37,17 +37,17 @@ static void post(struct op *op, const tutti_message *given)
 static co_result exchange(struct op *op)
 {
 	const struct batch *batch = op->state;
-	struct lane *lane = &op->lane;
+	struct chunk *chunk = &op->chunk;
 
-	CO_BEGIN(lane->co);
+	CO_BEGIN(chunk->co);
 	for (size_t i = 0; i < batch->n; i++)
 		post(op, &batch->messages[i]);
-	CO_AWAIT(lane->co, lane->waiter.pending == 0);
+	CO_AWAIT(chunk->co, chunk->waiter.pending == 0);
 	if (op->future.kind == TUTTI_KIND_RECV && !call_failed(&op->call)) {
 		op->future.source = op->call.source;
 		op->future.count = op->call.count;
 	}
-	CO_END(lane->co);
+	CO_END(chunk->co);
 }
 
 /* Names a field of messages[index] in a batch, and else the argument itself. */

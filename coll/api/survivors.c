@@ -117,7 +117,7 @@ static bool describe_vote(struct op *op)
 {
 	struct state *s = op->state;
 
-	s->voter.decided = &op->lane.waiter.task;
+	s->voter.decided = &op->chunk.waiter.task;
 	s->voter.outcome = op_alloc(op, 1, tally_size(op->group->context));
 	op->script = script;
 	op->on_end = on_end;

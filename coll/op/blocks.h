@@ -1,4 +1,4 @@
-/* Blocks: a span cut into one piece for each rank, seen through a window. A buffer that is not cut
+/* Blocks: a span cut into one piece for each rank, seen through a chunk. A buffer that is not cut
  * is block 0 of 1. Sizes are in bytes. */
 #ifndef COLL_OP_BLOCKS_H
 #define COLL_OP_BLOCKS_H
@@ -10,7 +10,7 @@ struct blocks {
 	const size_t
 		*offsets;  /* where each block starts, and the last ends; NULL if they are even */
 	size_t widest;     /* even blocks all have this size, until `all` runs out */
-	size_t from, most; /* the window: the same range of every block */
+	size_t from, most; /* the chunk: the same range of every block */
 };
 
 static inline struct blocks blocks_even(struct span all, size_t each)
@@ -32,7 +32,7 @@ static inline size_t block_start(const struct blocks *blocks, int index)
 			       : MIN((size_t)index * blocks->widest, blocks->all.size);
 }
 
-/* A block's whole size, whatever the window. */
+/* A block's whole size, whatever the chunk. */
 static inline size_t block_size(const struct blocks *blocks, int index)
 {
 	return block_start(blocks, index + 1) - block_start(blocks, index);
@@ -47,14 +47,14 @@ static inline struct span block(const struct blocks *blocks, int index)
 }
 
 /* What is seen of a buffer that is not cut. */
-static inline struct span window(const struct blocks *blocks)
+static inline struct span visible(const struct blocks *blocks)
 {
 	size_t start = MIN(blocks->from, blocks->all.size);
 
 	return span_slice(blocks->all, start, MIN(blocks->most, blocks->all.size - start));
 }
 
-/* The blocks from `first` up to `end`, where there is no window. */
+/* The blocks from `first` up to `end`, where there is no chunk. */
 static inline struct span blocks_range(const struct blocks *blocks, int first, int end)
 {
 	size_t start = block_start(blocks, first);

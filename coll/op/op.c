@@ -3,16 +3,17 @@
 
 #include <errno.h>
 
-void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes)
+void *scratch_take(struct pool *pool, struct scratch **list, size_t bytes)
 {
-	struct chunk *chunk = bytes > SIZE_MAX / 2 ? NULL : pool_take(pool, sizeof(*chunk) + bytes);
+	struct scratch *memory =
+		bytes > SIZE_MAX / 2 ? NULL : pool_take(pool, sizeof(*memory) + bytes);
 
-	if (!chunk)
+	if (!memory)
 		return NULL;
-	chunk->next = *chunks;
-	chunk->bytes = sizeof(*chunk) + bytes;
-	*chunks = chunk;
-	return chunk->data;
+	memory->next = *list;
+	memory->bytes = sizeof(*memory) + bytes;
+	*list = memory;
+	return memory->data;
 }
 
 bool op_invalid(const char *format, ...)
@@ -30,7 +31,7 @@ void *op_alloc(struct op *op, size_t count, size_t size)
 	size_t bytes;
 	void *memory = __builtin_mul_overflow(count, size, &bytes)
 			       ? NULL
-			       : chunk_take(&op->future.runtime->pool, &op->memory, bytes);
+			       : scratch_take(&op->future.runtime->pool, &op->memory, bytes);
 
 	if (!memory && op->call.context)
 		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);

@@ -23,31 +23,31 @@ struct co {
 };
 
 /* Memory that is freed together. */
-struct chunk {
-	struct chunk *next;
+struct scratch {
+	struct scratch *next;
 	size_t bytes;
 	_Alignas(16) char data[];
 };
 
-/* A large operation is cut into windows, and a lane runs the algorithm on one window after another.
- * Several lanes make a pipeline. */
-struct lane {
+/* A large operation is cut into chunks, and a chunk runs the algorithm on one chunk after another.
+ * Several chunks make a pipeline. */
+struct chunk {
 	struct waiter waiter;
 	struct op *op;
 	/* The ranks that the algorithm sees: the group's, or those of one phase of a hierarchy. */
 	const int *members; /* their ranks in the group; NULL for all of it */
 	int rank, size, root;
 	bool partial;  /* they are not all that contribute to a sum */
-	bool busy;     /* with a window */
+	bool busy;     /* with a chunk */
 	bool defers;   /* `deferred` is due */
-	bool wide;     /* the window holds wide terms: see average.h */
+	bool wide;     /* the chunk holds wide terms: see average.h */
 	uint32_t step; /* of its next messages */
-	size_t from;   /* where the window starts in each block */
+	size_t from;   /* where the chunk starts in each block */
 	struct blocks in, out;
 	/* Only where the operation is staged: */
 	struct blocks result; /* `out` as it was before a conversion */
 	void *const *locals;  /* the operation's, or their copies */
-	struct chunk *scratch;
+	struct scratch *scratch;
 	union {
 		struct {
 			struct span out, left, right;
@@ -109,16 +109,16 @@ struct op {
 	struct timer timer;
 	int64_t timeout_ms, posted_at, deadline, next_probe;
 
-	size_t next_window;
+	size_t next_chunk;
 	uint32_t first_step;
-	unsigned busy_lanes; /* 0 unless an algorithm is running */
-	struct lane *more_lanes;
-	struct chunk *memory;
+	unsigned busy_chunks; /* 0 unless an algorithm is running */
+	struct chunk *more_chunks;
+	struct scratch *memory;
 	int64_t timed_from;  /* 0 unless the journal times it */
 	uint32_t stands_for; /* other operations, which it did not */
 	uint32_t query;
 	struct slice slice; /* if the journal has a watcher */
-	struct lane lane;
+	struct chunk chunk;
 	char name[TUTTI_NAME_MAX + 1];
 };
 
@@ -145,13 +145,13 @@ COLD bool op_invalid(const char *format, ...) PRINTF(1, 2);
 /* Memory that lives until the operation ends. NULL, with the failure noted, if there is none. */
 void *op_alloc(struct op *op, size_t count, size_t size);
 
-void *chunk_take(struct pool *pool, struct chunk **chunks, size_t bytes);
+void *scratch_take(struct pool *pool, struct scratch **list, size_t bytes);
 
-static inline void chunks_return(struct pool *pool, struct chunk **chunks)
+static inline void scratch_return(struct pool *pool, struct scratch **list)
 {
-	for (struct chunk *chunk; (chunk = *chunks);) {
-		*chunks = chunk->next;
-		pool_return(pool, chunk, chunk->bytes);
+	for (struct scratch *memory; (memory = *list);) {
+		*list = memory->next;
+		pool_return(pool, memory, memory->bytes);
 	}
 }
 

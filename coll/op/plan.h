@@ -35,12 +35,12 @@ struct plan {
 	struct particulars particulars;
 	bool pairwise; /* each count is known only to the two ranks of its pair */
 	bool precise;  /* it computes in F32 */
-	bool staged;   /* its windows may have to be converted or copied: see staging.h */
+	bool staged;   /* its chunks may have to be converted or copied: see staging.h */
 	bool forced;   /* options.algorithm has chosen the algorithm */
 
 	const struct algorithm *algorithm; /* NULL until it is chosen */
-	size_t window; /* bytes of each block that the algorithm sees at a time */
-	size_t windows;
+	size_t chunk_bytes; /* bytes of each block that the algorithm sees at a time */
+	size_t chunks;
 };
 
 /* The type that the kernel computes in. */

@@ -1,9 +1,9 @@
-/* Stages windows through scratch memory. */
+/* Stages chunks through scratch memory. */
 #include "coll/op/staging.h"
 
 #include "coll/backend.h"
 #include "coll/kernels/kernels.h"
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 
 static void widen(const struct op *op, struct span to, struct span from)
 {
@@ -53,18 +53,18 @@ static void average_wide(const struct op *op, struct span to, struct span from)
 }
 
 /* Copies an input into the form that the algorithm computes in. */
-static void load(const struct lane *lane, struct span to, struct span from)
+static void load(const struct chunk *chunk, struct span to, struct span from)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 
-	if (op->plan.precise && lane->wide) {
-		struct span floats = span_slice(lane->average.floats, 0, 2 * from.size);
+	if (op->plan.precise && chunk->wide) {
+		struct span floats = span_slice(chunk->average.floats, 0, 2 * from.size);
 
 		widen(op, floats, from);
 		make_wide(op, to, floats);
 	} else if (op->plan.precise) {
 		widen(op, to, from);
-	} else if (lane->wide) {
+	} else if (chunk->wide) {
 		make_wide(op, to, from);
 	} else {
 		span_copy(to, from);
@@ -72,12 +72,12 @@ static void load(const struct lane *lane, struct span to, struct span from)
 }
 
 /* The reverse, for the result. */
-static void store(const struct lane *lane, struct span to, struct span from)
+static void store(const struct chunk *chunk, struct span to, struct span from)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 
-	if (op->plan.precise && lane->wide) {
-		struct span floats = span_slice(lane->average.floats, 0, 2 * to.size);
+	if (op->plan.precise && chunk->wide) {
+		struct span floats = span_slice(chunk->average.floats, 0, 2 * to.size);
 
 		average_wide(op, floats, from);
 		narrow(op, to, floats);
@@ -88,86 +88,86 @@ static void store(const struct lane *lane, struct span to, struct span from)
 	}
 }
 
-static bool converts(const struct lane *lane)
+static bool converts(const struct chunk *chunk)
 {
-	return lane->op->plan.precise || lane->wide;
+	return chunk->op->plan.precise || chunk->wide;
 }
 
-static bool add_locals(struct lane *lane, struct span sum)
+static bool add_locals(struct chunk *chunk, struct span sum)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 	struct span converted;
 
-	if (converts(lane) && op->local_count > 1 && !lane_scratch(lane, &converted, sum.size))
+	if (converts(chunk) && op->local_count > 1 && !chunk_scratch(chunk, &converted, sum.size))
 		return false;
 	for (size_t i = 1; i < op->local_count; i++) {
-		struct span next = staging_local(lane, &lane->in, i, 0);
+		struct span next = staging_local(chunk, &chunk->in, i, 0);
 
-		if (converts(lane))
-			load(lane, converted, next);
-		if (!lane_combine(lane, sum, sum, converts(lane) ? converted : next))
+		if (converts(chunk))
+			load(chunk, converted, next);
+		if (!chunk_combine(chunk, sum, sum, converts(chunk) ? converted : next))
 			return false;
 	}
 	return true;
 }
 
-bool staging_load(struct lane *lane)
+bool staging_load(struct chunk *chunk)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 	struct blocks staged;
 	struct span out;
 
-	if ((!op->plan.kernel && !op->plan.user) || (!converts(lane) && op->local_count <= 1))
+	if ((!op->plan.kernel && !op->plan.user) || (!converts(chunk) && op->local_count <= 1))
 		return true;
 
-	size_t scale = lane_element(lane) / op->plan.element;
-	if (!lane_pack(lane, &staged, &lane->in, 0, staging_inputs(lane), scale) ||
-	    (op->plan.precise && lane->wide &&
-	     !lane_scratch(lane, &lane->average.floats, staged.all.size / 2)))
+	size_t scale = chunk_element(chunk) / op->plan.element;
+	if (!chunk_pack(chunk, &staged, &chunk->in, 0, staging_inputs(chunk), scale) ||
+	    (op->plan.precise && chunk->wide &&
+	     !chunk_scratch(chunk, &chunk->average.floats, staged.all.size / 2)))
 		return false;
-	for (int i = 0; i < staging_inputs(lane); i++)
-		load(lane, block(&staged, i), block(&lane->in, i));
-	if (!add_locals(lane, staged.all))
+	for (int i = 0; i < staging_inputs(chunk); i++)
+		load(chunk, block(&staged, i), block(&chunk->in, i));
+	if (!add_locals(chunk, staged.all))
 		return false;
-	lane->in = staged;
-	if (!converts(lane))
+	chunk->in = staged;
+	if (!converts(chunk))
 		return true;
-	if (!lane_scratch(lane, &out, scale * block(&lane->out, 0).size))
+	if (!chunk_scratch(chunk, &out, scale * block(&chunk->out, 0).size))
 		return false;
-	lane->out = blocks_even(out, out.size);
+	chunk->out = blocks_even(out, out.size);
 	return true;
 }
 
-bool staging_convert(struct lane *lane)
+bool staging_convert(struct chunk *chunk)
 {
-	lane->result = lane->out;
-	return lane->op->plan.divisor > 1 || staging_load(lane);
+	chunk->result = chunk->out;
+	return chunk->op->plan.divisor > 1 || staging_load(chunk);
 }
 
-NOINLINE bool staging_before(struct lane *lane)
+NOINLINE bool staging_before(struct chunk *chunk)
 {
-	lane->locals = lane->op->locals;
-	return (!lane->op->device || op_backend(lane->op)->begin_window(lane)) &&
-	       staging_convert(lane);
+	chunk->locals = chunk->op->locals;
+	return (!chunk->op->device || op_backend(chunk->op)->begin_chunk(chunk)) &&
+	       staging_convert(chunk);
 }
 
-static void fill_locals(const struct lane *lane)
+static void fill_locals(const struct chunk *chunk)
 {
-	const struct op *op = lane->op;
-	int count = op->future.kind == TUTTI_KIND_ALLGATHER ? lane->size : 1;
+	const struct op *op = chunk->op;
+	int count = op->future.kind == TUTTI_KIND_ALLGATHER ? chunk->size : 1;
 
 	for (size_t i = 0; i < op->local_count && op->future.kind != TUTTI_KIND_REDUCE; i++)
 		for (int index = 0; index < count; index++)
-			span_copy(staging_local(lane, &lane->result, i, index),
-				  block(&lane->result, index));
+			span_copy(staging_local(chunk, &chunk->result, i, index),
+				  block(&chunk->result, index));
 }
 
-NOINLINE void staging_after(struct lane *lane)
+NOINLINE void staging_after(struct chunk *chunk)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 
-	if (converts(lane) && blocks_present(&lane->result))
-		store(lane, block(&lane->result, 0), block(&lane->out, 0));
-	if (!op->device || !op_backend(op)->end_window(lane))
-		fill_locals(lane);
+	if (converts(chunk) && blocks_present(&chunk->result))
+		store(chunk, block(&chunk->result, 0), block(&chunk->out, 0));
+	if (!op->device || !op_backend(op)->end_chunk(chunk))
+		fill_locals(chunk);
 }

@@ -1,16 +1,16 @@
-/* How operations are cut into windows, and where the choice of algorithm changes. All ranks have to
+/* How operations are cut into chunks, and where the choice of algorithm changes. All ranks have to
  * decide alike, so these are part of the wire format. */
 #ifndef COLL_OP_THRESHOLDS_H
 #define COLL_OP_THRESHOLDS_H
 
 #include "runtime/base/units.h"
 
-/* Windows. From 32 to 128 KiB on a host, and from 128 to 512 KiB over TCP, speeds are level. */
-#define LANES 4
-#define WINDOW_HOST_BYTES (64 * KIB)
-#define WINDOW_LEAST_BYTES (16 * KIB) /* takes a fifth off a broadcast of 70 KB; 8 KiB, less */
-#define WINDOW_NETWORK_BYTES (256 * KIB)
-#define WINDOW_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
+/* Chunks. From 32 to 128 KiB on a host, and from 128 to 512 KiB over TCP, speeds are level. */
+#define PIPELINE_DEPTH 4
+#define CHUNK_HOST_BYTES (64 * KIB)
+#define CHUNK_LEAST_BYTES (16 * KIB) /* takes a fifth off a broadcast of 70 KB; 8 KiB, less */
+#define CHUNK_NETWORK_BYTES (256 * KIB)
+#define CHUNK_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
 
 /* Where coll/algorithms/choice.c changes algorithm. The first six are measured, with 2, 4 and 8
  * ranks. The rest are where the extra copies should cost about as much as the steps that they save.
@@ -31,7 +31,7 @@
 #define DOUBLING_NETWORK_BYTES (64 * KIB) /* it leads at 32 KiB, and no longer at 128 */
 #define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is level or ahead from 21 KiB a rank */
 #define HALVING_CUBE_BYTES (4 * MIB)      /* level with the ring from 2 MiB on */
-#define RING_RANKS 64                     /* a window still gives each a piece of 32 KiB */
-#define RING_BULK_RANKS 192 /* and here the lanes still fill the wire: 96 ranks gain 1.7 times */
+#define RING_RANKS 64                     /* a chunk still gives each a piece of 32 KiB */
+#define RING_BULK_RANKS 192 /* and here the chunks still fill the wire: 96 ranks gain 1.7 times */
 
 #endif

@@ -15,7 +15,7 @@ static bool can_overflow(const struct op *op)
 	return !op->plan.precise || op->plan.type != TUTTI_F16;
 }
 
-/* In a reduce or a scan the windows flow one way, and asking would stall that pipeline. */
+/* In a reduce or a scan the chunks flow one way, and asking would stall that pipeline. */
 static bool asks(const struct op *op)
 {
 	tutti_kind kind = op->future.kind;
@@ -35,36 +35,36 @@ static bool has_large_value(const struct op *op, struct span data)
 	return false;
 }
 
-static bool window_has_large_value(const struct lane *lane)
+static bool chunk_has_large_value(const struct chunk *chunk)
 {
-	const struct op *op = lane->op;
+	const struct op *op = chunk->op;
 
-	for (int i = 0; i < staging_inputs(lane); i++)
-		if (has_large_value(op, block(&lane->in, i)))
+	for (int i = 0; i < staging_inputs(chunk); i++)
+		if (has_large_value(op, block(&chunk->in, i)))
 			return true;
 	for (size_t i = 1; i < op->local_count; i++)
-		if (has_large_value(op, staging_local(lane, &lane->in, i, 0)))
+		if (has_large_value(op, staging_local(chunk, &chunk->in, i, 0)))
 			return true;
 	return false;
 }
 
 /* A rank says yes with all ones, which is NaN in every type, and so survives the sum. */
-NOINLINE co_result average_run(struct lane *lane)
+NOINLINE co_result average_run(struct chunk *chunk)
 {
-	struct average_state *co = &lane->average;
+	struct average_state *co = &chunk->average;
 	struct span answer = span_of(&co->answer, sizeof(co->answer));
 
 	CO_BEGIN(co);
-	lane->wide = false;
-	co->answer = can_overflow(lane->op);
-	if (asks(lane->op)) {
-		co->answer = window_has_large_value(lane) ? UINT64_MAX : 0;
-		CO_CALL(co, doubling_allreduce(lane->co, lane, answer, answer));
-		lane->step++;
+	chunk->wide = false;
+	co->answer = can_overflow(chunk->op);
+	if (asks(chunk->op)) {
+		co->answer = chunk_has_large_value(chunk) ? UINT64_MAX : 0;
+		CO_CALL(co, doubling_allreduce(chunk->co, chunk, answer, answer));
+		chunk->step++;
 	}
-	lane->wide = co->answer != 0;
-	if (!staging_load(lane))
+	chunk->wide = co->answer != 0;
+	if (!staging_load(chunk))
 		return CO_WAITING;
-	CO_CALL(co, lane->op->plan.algorithm->run(lane->co, lane));
+	CO_CALL(co, chunk->op->plan.algorithm->run(chunk->co, chunk));
 	CO_END(co);
 }

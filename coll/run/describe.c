@@ -1,7 +1,7 @@
 /* Puts operations, ranks and errors into words. */
 #include "coll/run/describe.h"
 
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 #include "net/fault/loss.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* Chooses the algorithm and the windows of a plan, and fills a group's cache of plans. */
+/* Chooses the algorithm and the chunks of a plan, and fills a group's cache of plans. */
 #include "coll/run/planner.h"
 
 #include "coll/algorithms/choice.h"
@@ -24,38 +24,38 @@ NOINLINE uint32_t plan_digest(const struct plan *plan)
 	return (uint32_t)hash_mix(hash, 0) | 1;
 }
 
-/* How many bytes of each block a window has. It follows from values that all ranks share. */
-static size_t window_bytes(const struct plan *plan, const tutti_group *group, tutti_kind kind,
-			   size_t extent)
+/* How many bytes of each block a chunk has. It follows from values that all ranks share. */
+static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group, tutti_kind kind,
+			      size_t extent)
 {
 	size_t size = (size_t)group->size, element = MAX(plan->element, 1);
-	size_t bytes = group->one_host ? WINDOW_HOST_BYTES : WINDOW_NETWORK_BYTES;
+	size_t bytes = group->one_host ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
 
 	/* Ranks of a host share caches, and were a tenth quicker with pieces of half the size. */
-	if (plan->algorithm->shape == WINDOW_SPLIT)
-		bytes = MIN(bytes * size / (group->one_host ? 2 : 1), WINDOW_MOST_BYTES);
-	else if (plan->algorithm->shape == WINDOW_PACKED)
-		bytes = MIN(bytes, WINDOW_MOST_BYTES / size);
-	/* Where data flows one way, the reader idles until the first window is written. */
+	if (plan->algorithm->shape == CHUNK_SPLIT)
+		bytes = MIN(bytes * size / (group->one_host ? 2 : 1), CHUNK_MOST_BYTES);
+	else if (plan->algorithm->shape == CHUNK_PACKED)
+		bytes = MIN(bytes, CHUNK_MOST_BYTES / size);
+	/* Where data flows one way, the reader idles until the first chunk is written. */
 	if (group->one_host && shapes[kind].rooted)
-		while (bytes > WINDOW_LEAST_BYTES && extent < LANES * bytes)
+		while (bytes > CHUNK_LEAST_BYTES && extent < PIPELINE_DEPTH * bytes)
 			bytes /= 2;
 	bytes /= plan->precise ? 2 : 1;
 	if (plan->divisor > 1 &&
-	    plan->type > TUTTI_F64) /* the windows of integers are always wide */
+	    plan->type > TUTTI_F64) /* the chunks of integers are always wide */
 		bytes /= wide_scale(plan->type);
 	return MAX(bytes - bytes % element, element);
 }
 
 void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, size_t extent)
 {
-	/* No window is smaller than this, so a tiny operation is spared the divisions. */
-	bool tiny = extent <= WINDOW_MOST_BYTES / 2 / WORLD_SIZE_MAX && !plan->pairwise;
+	/* No chunk is smaller than this, so a tiny operation is spared the divisions. */
+	bool tiny = extent <= CHUNK_MOST_BYTES / 2 / WORLD_SIZE_MAX && !plan->pairwise;
 
 	if (!plan->forced)
 		plan->algorithm = choose_algorithm(plan, group, kind, extent);
-	plan->window = tiny ? extent : window_bytes(plan, group, kind, extent);
-	plan->windows = extent <= plan->window ? 1 : (extent - 1) / plan->window + 1;
+	plan->chunk_bytes = tiny ? extent : chunk_bytes_for(plan, group, kind, extent);
+	plan->chunks = extent <= plan->chunk_bytes ? 1 : (extent - 1) / plan->chunk_bytes + 1;
 }
 
 /* Describes the one step of a direct algorithm, so that the fast path sends the same frames. */
@@ -66,7 +66,7 @@ static void plan_fast_path(struct cached_plan *cached, const tutti_group *group)
 	size_t most = shape->reduces && group->size > 2 ? DIRECT_BYTES : FAST_PATH_BYTES;
 
 	cached->fast = group->one_host && group->size > 1 &&
-		       group->size <= plan->algorithm->direct_ranks && plan->windows == 1 &&
+		       group->size <= plan->algorithm->direct_ranks && plan->chunks == 1 &&
 		       cached->block_bytes <= most && !plan->staged && !plan->user;
 	if (!cached->fast)
 		return;

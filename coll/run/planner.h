@@ -3,7 +3,7 @@
 #ifndef COLL_RUN_PLANNER_H
 #define COLL_RUN_PLANNER_H
 
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 
 enum {
 	PLAN_BITS = 4 /* a group keeps up to 16 plans */
@@ -23,7 +23,7 @@ struct cached_plan {
 	struct plan plan;
 };
 
-/* Sets the algorithm and the windows, for blocks of up to `extent` bytes. */
+/* Sets the algorithm and the chunks, for blocks of up to `extent` bytes. */
 void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, size_t extent);
 
 const struct cached_plan *plan_make(tutti_group *group, size_t slot, struct plan_key key);

@@ -1,4 +1,4 @@
-/* Drives an operation. Its lanes run the algorithm on one window after another, and it ends when
+/* Drives an operation. Its chunks run the algorithm on one chunk after another, and it ends when
  * the last has finished, or when it fails or is aborted. */
 #include "coll/run/run.h"
 
@@ -11,118 +11,119 @@
 
 #include <errno.h>
 
-/* Steps are numbered through the whole operation, and may wrap: windows that far apart are never in
+/* Steps are numbered through the whole operation, and may wrap: chunks that far apart are never in
  * flight together. No algorithm takes more steps than twice round the ring, and an average takes
  * one before those. */
-static uint32_t steps_per_window(const struct op *op)
+static uint32_t steps_per_chunk(const struct op *op)
 {
 	return 2 * (uint32_t)op->group->size + 2;
 }
 
-static inline bool begin_window(struct lane *lane)
+static inline bool begin_chunk(struct chunk *chunk)
 {
-	struct op *op = lane->op;
-	size_t index = op->next_window++;
+	struct op *op = chunk->op;
+	size_t index = op->next_chunk++;
 
-	lane->busy = true;
-	lane->root = op->plan.root;
-	lane->from = index * op->plan.window;
-	lane->step = op->first_step + (uint32_t)index * steps_per_window(op);
-	look_through(&lane->in, &op->in, lane->from, op->plan.window);
-	look_through(&lane->out, &op->out, lane->from, op->plan.window);
-	return !op->plan.staged || staging_before(lane);
+	chunk->busy = true;
+	chunk->root = op->plan.root;
+	chunk->from = index * op->plan.chunk_bytes;
+	chunk->step = op->first_step + (uint32_t)index * steps_per_chunk(op);
+	look_through(&chunk->in, &op->in, chunk->from, op->plan.chunk_bytes);
+	look_through(&chunk->out, &op->out, chunk->from, op->plan.chunk_bytes);
+	return !op->plan.staged || staging_before(chunk);
 }
 
-static inline void end_window(struct lane *lane)
+static inline void end_chunk(struct chunk *chunk)
 {
-	if (lane->op->plan.staged)
-		staging_after(lane);
-	chunks_return(&lane->op->future.runtime->pool, &lane->scratch);
-	lane->busy = false;
+	if (chunk->op->plan.staged)
+		staging_after(chunk);
+	scratch_return(&chunk->op->future.runtime->pool, &chunk->scratch);
+	chunk->busy = false;
 }
 
 static inline void retire(struct op *op)
 {
-	if (--op->busy_lanes)
+	if (--op->busy_chunks)
 		return;
-	op->first_step = (op->first_step + (uint32_t)op->plan.windows * steps_per_window(op)) | 1;
+	op->first_step = (op->first_step + (uint32_t)op->plan.chunks * steps_per_chunk(op)) | 1;
 	op_proceed(op);
 }
 
-HOT void lane_run(struct task *task)
+HOT void chunk_run(struct task *task)
 {
-	struct lane *lane = OWNER(task, struct lane, waiter.task);
-	struct op *op = lane->op;
+	struct chunk *chunk = OWNER(task, struct chunk, waiter.task);
+	struct op *op = chunk->op;
 	struct net *net = &op->group->world->net;
 
 	if (call_failed(&op->call))
 		return;
-	if (!op->busy_lanes) {
+	if (!op->busy_chunks) {
 		op_proceed(op);
 		return;
 	}
-	if (lane->busy || op->next_window < op->plan.windows) {
-		if (!lane->busy && !begin_window(lane))
+	if (chunk->busy || op->next_chunk < op->plan.chunks) {
+		if (!chunk->busy && !begin_chunk(chunk))
 			return;
-		lane->waiter.pending++;
-		op->call.post_flags |= lane->size > 2 ? POST_MORE : 0;
+		chunk->waiter.pending++;
+		op->call.post_flags |= chunk->size > 2 ? POST_MORE : 0;
 
 		co_result result = UNLIKELY(op->plan.divisor > 1)
-					   ? average_run(lane)
-					   : op->plan.algorithm->run(lane->co, lane);
+					   ? average_run(chunk)
+					   : op->plan.algorithm->run(chunk->co, chunk);
 		op->call.post_flags = 0;
 		net_push(net);
-		lane->waiter.pending--;
+		chunk->waiter.pending--;
 		if (result == CO_WAITING)
 			return;
-		end_window(lane);
+		end_chunk(chunk);
 	}
-	if (op->next_window < op->plan.windows) /* after others have had their turn */
+	if (op->next_chunk < op->plan.chunks) /* after others have had their turn */
 		task_schedule(op_loop(op), task);
 	else
 		retire(op);
 }
 
-NOINLINE static void start_more_lanes(struct op *op)
+NOINLINE static void start_more_chunks(struct op *op)
 {
-	if (!op->more_lanes) {
-		op->more_lanes = op_alloc(op, LANES - 1, sizeof(struct lane));
-		for (int i = 0; op->more_lanes && i < LANES - 1; i++)
-			lane_init(&op->more_lanes[i], op);
+	if (!op->more_chunks) {
+		op->more_chunks = op_alloc(op, PIPELINE_DEPTH - 1, sizeof(struct chunk));
+		for (int i = 0; op->more_chunks && i < PIPELINE_DEPTH - 1; i++)
+			chunk_init(&op->more_chunks[i], op);
 	}
-	for (; op->more_lanes && op->busy_lanes < MIN(op->plan.windows, LANES); op->busy_lanes++)
-		task_schedule(op_loop(op), &op->more_lanes[op->busy_lanes - 1].waiter.task);
+	for (; op->more_chunks && op->busy_chunks < MIN(op->plan.chunks, PIPELINE_DEPTH);
+	     op->busy_chunks++)
+		task_schedule(op_loop(op), &op->more_chunks[op->busy_chunks - 1].waiter.task);
 }
 
-/* Runs the plan's algorithm over all windows, and then calls op_proceed. With `at_once` the first
- * window starts inside this call, and the operation may have ended when it returns. */
-static void lanes_start(struct op *op, bool at_once)
+/* Runs the plan's algorithm over all chunks, and then calls op_proceed. With `at_once` the first
+ * chunk starts inside this call, and the operation may have ended when it returns. */
+static void chunks_start(struct op *op, bool at_once)
 {
-	op->next_window = 0;
-	op->busy_lanes = 1;
+	op->next_chunk = 0;
+	op->busy_chunks = 1;
 	if (!at_once)
 		op_yield(op);
-	if (op->plan.windows > 1) {
+	if (op->plan.chunks > 1) {
 		/* An output that is also the input has just been read, and so is in the cache. */
 		op->streams = !op->plan.staged && op->in.all.data != op->out.all.data &&
 			      op->in.all.size + op->out.all.size >= op->group->world->cache_share;
-		start_more_lanes(op);
+		start_more_chunks(op);
 	}
 	if (at_once)
-		lane_run(&op->lane.waiter.task);
+		chunk_run(&op->chunk.waiter.task);
 }
 
-static inline void lane_stop(struct lane *lane)
+static inline void chunk_stop(struct chunk *chunk)
 {
-	task_cancel(&lane->waiter.task);
-	chunks_return(&lane->op->future.runtime->pool, &lane->scratch);
+	task_cancel(&chunk->waiter.task);
+	scratch_return(&chunk->op->future.runtime->pool, &chunk->scratch);
 }
 
-static void lanes_stop(struct op *op)
+static void chunks_stop(struct op *op)
 {
-	lane_stop(&op->lane);
-	for (int i = 0; op->more_lanes && i < LANES - 1; i++)
-		lane_stop(&op->more_lanes[i]);
+	chunk_stop(&op->chunk);
+	for (int i = 0; op->more_chunks && i < PIPELINE_DEPTH - 1; i++)
+		chunk_stop(&op->more_chunks[i]);
 }
 
 static void open_gate(struct op *op)
@@ -155,7 +156,7 @@ static inline void finish(struct op *op, tutti_status status, const char *messag
 	observe_end(op, status, message);
 	if (UNLIKELY(status != TUTTI_OK))
 		failures_add(&op->group->world->failures, op);
-	chunks_return(&future->runtime->pool, &op->memory);
+	scratch_return(&future->runtime->pool, &op->memory);
 	leave_order(op);
 	group_drop(op->group);
 	future_finish(future, status, message);
@@ -171,7 +172,7 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 	timer_stop(op_loop(op), &op->timer);
 	call_close(&op->call);
 	if (status != TUTTI_OK || op->script)
-		lanes_stop(op);
+		chunks_stop(op);
 	if (op->on_end)
 		op->on_end(op, status);
 	if (op->after.future)
@@ -217,7 +218,7 @@ void op_fail(struct op *op, tutti_status status, enum cause cause, const char *f
 
 bool op_finish_if_due(struct op *op)
 {
-	struct task *resume = &op->lane.waiter.task;
+	struct task *resume = &op->chunk.waiter.task;
 
 	if (op->call.sequence || op->device || call_failed(&op->call) || list_empty(&resume->link))
 		return false;
@@ -258,12 +259,12 @@ struct op *op_of(const tutti_future *future)
 void op_run(struct op *op, tutti_kind kind)
 {
 	plan_choose(&op->plan, op->group, kind, MAX(op->in.widest, op->out.widest));
-	lanes_start(op, false);
+	chunks_start(op, false);
 }
 
 void op_yield(struct op *op)
 {
-	task_schedule(op_loop(op), &op->lane.waiter.task);
+	task_schedule(op_loop(op), &op->chunk.waiter.task);
 }
 
 void op_proceed(struct op *op)
@@ -273,10 +274,10 @@ void op_proceed(struct op *op)
 	if (op->timing && op->future.started_ns < 0)
 		op->future.started_ns = loop_now(op_loop(op));
 	if (!op->script && begins) {
-		if (!op->plan.windows) /* the group had no plan for this call */
+		if (!op->plan.chunks) /* the group had no plan for this call */
 			plan_choose(&op->plan, op->group, op->future.kind,
 				    MAX(op->in.widest, op->out.widest));
-		lanes_start(op, true);
+		chunks_start(op, true);
 	} else if ((!op->script || op->script(op) == CO_DONE) && !call_failed(&op->call)) {
 		end(op, TUTTI_OK, NULL);
 	}

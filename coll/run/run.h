@@ -2,7 +2,7 @@
 #ifndef COLL_RUN_RUN_H
 #define COLL_RUN_RUN_H
 
-#include "coll/op/lane.h"
+#include "coll/op/chunk.h"
 #include "coll/run/describe.h"
 
 /* NULL if the future is no operation. */
@@ -31,22 +31,22 @@ extern const struct future_class op_class;
 
 /* Starts the operation, or goes on after an algorithm has finished or a script has yielded. */
 void op_proceed(struct op *op);
-/* The tasks of the operation's call, of options.after and of a lane. */
+/* The tasks of the operation's call, of options.after and of a chunk. */
 void op_on_failed(struct task *task);
 void op_on_after(struct task *task);
-void lane_run(struct task *task);
+void chunk_run(struct task *task);
 
-static inline void lane_init(struct lane *lane, struct op *op)
+static inline void chunk_init(struct chunk *chunk, struct op *op)
 {
-	task_init(&lane->waiter.task, lane_run);
-	lane->waiter.pending = 0;
-	lane->op = op;
-	lane->rank = op->group->rank;
-	lane->size = op->group->size;
-	lane->members = NULL;
-	lane->partial = lane->busy = lane->defers = lane->wide = false;
-	lane->scratch = NULL;
-	lane->co[0].line = lane->co[1].line = lane->co[2].line = lane->average.line = 0;
+	task_init(&chunk->waiter.task, chunk_run);
+	chunk->waiter.pending = 0;
+	chunk->op = op;
+	chunk->rank = op->group->rank;
+	chunk->size = op->group->size;
+	chunk->members = NULL;
+	chunk->partial = chunk->busy = chunk->defers = chunk->wide = false;
+	chunk->scratch = NULL;
+	chunk->co[0].line = chunk->co[1].line = chunk->co[2].line = chunk->average.line = 0;
 }
 
 #endif

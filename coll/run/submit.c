@@ -53,7 +53,7 @@ static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 
 	if (!op)
 		return NULL;
-	clear(&op->plan, offsetof(struct op, lane) - offsetof(struct op, plan));
+	clear(&op->plan, offsetof(struct op, chunk) - offsetof(struct op, plan));
 	op->future.kind = kind;
 	op->group = group;
 	op->plan.divisor = 1;
@@ -63,7 +63,7 @@ static inline struct op *op_new(tutti_group *group, tutti_kind kind)
 	op->call.describe = describe_details;
 	task_init(&op->call.failed, op_on_failed);
 	list_init(&op->in_group);
-	lane_init(&op->lane, op);
+	chunk_init(&op->chunk, op);
 	group->references++;
 	return op;
 }

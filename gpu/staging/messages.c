@@ -1,5 +1,5 @@
 /* Stages a point-to-point message. The message is posted at once, to keep its place in the matching
- * order, with a buffer whose chunks cycle through the pipeline's stages. Its `pace` stops the
+ * order, with a buffer whose slabs cycle through the pipeline's stages. Its `pace` stops the
  * transfer from running ahead of the stages that are ready. */
 #include "gpu/cuda/pointers.h"
 #include "gpu/staging/copy.h"
@@ -13,21 +13,21 @@ struct staged_message {
 	struct pipeline pipeline;
 	struct pace pace;
 	struct message message;
-	size_t opened, released; /* chunks */
+	size_t opened, released; /* slabs */
 	bool finished;
 };
 
 /* A message may be shorter than its receive. */
-static void store(struct pipeline *pipeline, size_t chunk)
+static void store(struct pipeline *pipeline, size_t slab)
 {
 	const struct staged_message *staged = OWNER(pipeline, struct staged_message, pipeline);
 	struct span filled = span_slice(pipeline->buffer, 0, staged->pace.moved);
 
-	copy_enqueue(pipeline->work, STORE, pipeline_part(pipeline, filled, chunk),
-		     pipeline_memory(pipeline, chunk));
+	copy_enqueue(pipeline->work, STORE, pipeline_part(pipeline, filled, slab),
+		     pipeline_memory(pipeline, slab));
 }
 
-/* A failed receive must leave its message for another receive. The chunks that were already stored
+/* A failed receive must leave its message for another receive. The slabs that were already stored
  * exist only on the device, so they are copied back. */
 static void restore(struct pipeline *pipeline)
 {
@@ -38,12 +38,12 @@ static void restore(struct pipeline *pipeline)
 
 	if (!to)
 		return;
-	for (size_t chunk = 0; intact && chunk * pipeline->chunk_bytes < stored; chunk++) {
+	for (size_t slab = 0; intact && slab * pipeline->slab_bytes < stored; slab++) {
 		struct span from =
-			pipeline_part(pipeline, span_slice(pipeline->buffer, 0, stored), chunk);
+			pipeline_part(pipeline, span_slice(pipeline->buffer, 0, stored), slab);
 
 		intact = copy_back(pipeline->work, pipeline_memory(pipeline, 0), from);
-		memcpy(to + chunk * pipeline->chunk_bytes, pipeline_memory(pipeline, 0), from.size);
+		memcpy(to + slab * pipeline->slab_bytes, pipeline_memory(pipeline, 0), from.size);
 	}
 	match_restored(&staged->pace, &staged->message, intact);
 }
@@ -52,9 +52,9 @@ static size_t limit_of(struct staged_message *staged)
 {
 	struct pipeline *pipeline = &staged->pipeline;
 
-	while (staged->opened < pipeline->chunks && pipeline_ready(pipeline, staged->opened))
+	while (staged->opened < pipeline->slabs && pipeline_ready(pipeline, staged->opened))
 		staged->opened++;
-	return MIN(staged->opened * pipeline->chunk_bytes, pipeline->buffer.size);
+	return MIN(staged->opened * pipeline->slab_bytes, pipeline->buffer.size);
 }
 
 static void advance(struct task *task)
@@ -62,7 +62,7 @@ static void advance(struct task *task)
 	struct staged_message *staged = OWNER(task, struct staged_message, pace.waiter.task);
 	struct op *op = staged->pipeline.work->op;
 	bool whole = !staged->pace.waiter.pending;
-	size_t bytes = staged->pipeline.chunk_bytes;
+	size_t bytes = staged->pipeline.slab_bytes;
 	size_t passed = (staged->pace.moved + (whole ? bytes - 1 : 0)) / bytes;
 
 	if (staged->finished || call_failed(&op->call))
@@ -73,17 +73,17 @@ static void advance(struct task *task)
 	staged->finished = whole;
 	if (!whole && !call_failed(&op->call))
 		pace_raise(&staged->pace, limit_of(staged));
-	if (whole && --op->lane.waiter.pending == 0)
+	if (whole && --op->chunk.waiter.pending == 0)
 		op_yield(op);
 }
 
 static bool map_onto_stages(const struct pipeline *pipeline, struct span *span)
 {
-	if (!layout_begin(pipeline->work->op, span, pipeline->chunks))
+	if (!layout_begin(pipeline->work->op, span, pipeline->slabs))
 		return false;
-	for (size_t chunk = 0; chunk < pipeline->chunks; chunk++)
-		layout_add(span, pipeline_memory(pipeline, chunk),
-			   pipeline_part(pipeline, pipeline->buffer, chunk).size);
+	for (size_t slab = 0; slab < pipeline->slabs; slab++)
+		layout_add(span, pipeline_memory(pipeline, slab),
+			   pipeline_part(pipeline, pipeline->buffer, slab).size);
 	return true;
 }
 
@@ -105,7 +105,7 @@ static void post(struct device_op *work, struct message message)
 		return;
 	message.waiter = &staged->pace.waiter;
 	staged->pace.limit = limit_of(staged);
-	op->lane.waiter.pending++;
+	op->chunk.waiter.pending++;
 	if (sends)
 		transfer_send_paced(&message, &staged->pace);
 	else

@@ -4,14 +4,14 @@
 #include "gpu/staging/copy.h"
 #include "runtime/base/units.h"
 
-#define CHUNK_LEAST_BYTES (256 * KIB)
-#define CHUNK_MOST_BYTES (2 * MIB)
+#define SLAB_LEAST_BYTES (256 * KIB)
+#define SLAB_MOST_BYTES (2 * MIB)
 
-size_t pipeline_chunk_bytes(size_t total)
+size_t pipeline_slab_bytes(size_t total)
 {
-	size_t bytes = CHUNK_LEAST_BYTES;
+	size_t bytes = SLAB_LEAST_BYTES;
 
-	while (bytes < CHUNK_MOST_BYTES && bytes * 4 * PIPELINE_STAGES <= total)
+	while (bytes < SLAB_MOST_BYTES && bytes * 4 * PIPELINE_STAGES <= total)
 		bytes *= 2;
 	return bytes;
 }
@@ -21,7 +21,7 @@ static void load(struct stage *stage)
 	struct pipeline *pipeline = stage->pipeline;
 
 	if (pipeline->load)
-		pipeline->load(pipeline, stage->chunk);
+		pipeline->load(pipeline, stage->slab);
 	copies_fence(pipeline->work, &stage->copies);
 	stage->state = stage->copies.pending ? STAGE_LOADING : STAGE_READY;
 }
@@ -33,7 +33,7 @@ static void on_copies(struct task *task)
 
 	if (stage->state == STAGE_LOADING)
 		stage->state = STAGE_READY;
-	else if ((stage->chunk += PIPELINE_STAGES) < pipeline->chunks)
+	else if ((stage->slab += PIPELINE_STAGES) < pipeline->slabs)
 		load(stage);
 	if (stage->state == STAGE_READY)
 		task_schedule(op_loop(pipeline->work->op), pipeline->client);
@@ -41,14 +41,14 @@ static void on_copies(struct task *task)
 
 bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t stage_bytes)
 {
-	size_t used = MIN(pipeline->chunks, PIPELINE_STAGES);
+	size_t used = MIN(pipeline->slabs, PIPELINE_STAGES);
 	struct error error;
 	struct device *device = device_find(__builtin_ctzll(work->devices), &error);
 
 	pipeline->work = work;
 	list_append(&work->pipelines, &pipeline->link);
 	for (size_t i = 0; i < PIPELINE_STAGES; i++) {
-		pipeline->stages[i] = (struct stage){.pipeline = pipeline, .chunk = i};
+		pipeline->stages[i] = (struct stage){.pipeline = pipeline, .slab = i};
 		task_init(&pipeline->stages[i].copies.task, on_copies);
 	}
 	for (size_t i = 0; i < used; i++) {
@@ -61,36 +61,36 @@ bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t st
 	return !call_failed(&work->op->call);
 }
 
-static void load_buffer(struct pipeline *pipeline, size_t chunk)
+static void load_buffer(struct pipeline *pipeline, size_t slab)
 {
-	copy_enqueue(pipeline->work, LOAD, pipeline_part(pipeline, pipeline->buffer, chunk),
-		     pipeline_memory(pipeline, chunk));
+	copy_enqueue(pipeline->work, LOAD, pipeline_part(pipeline, pipeline->buffer, slab),
+		     pipeline_memory(pipeline, slab));
 }
 
 bool pipeline_start_buffer(struct pipeline *pipeline, struct device_op *work, struct span buffer)
 {
 	pipeline->buffer = buffer;
-	pipeline->chunk_bytes = pipeline_chunk_bytes(buffer.size);
-	pipeline->chunks = (buffer.size + pipeline->chunk_bytes - 1) / pipeline->chunk_bytes;
+	pipeline->slab_bytes = pipeline_slab_bytes(buffer.size);
+	pipeline->slabs = (buffer.size + pipeline->slab_bytes - 1) / pipeline->slab_bytes;
 	pipeline->load = pipeline->store ? NULL : load_buffer;
-	return pipeline_start(pipeline, work, MIN(pipeline->chunk_bytes, buffer.size));
+	return pipeline_start(pipeline, work, MIN(pipeline->slab_bytes, buffer.size));
 }
 
-bool pipeline_ready(const struct pipeline *pipeline, size_t chunk)
+bool pipeline_ready(const struct pipeline *pipeline, size_t slab)
 {
-	const struct stage *stage = &pipeline->stages[chunk % PIPELINE_STAGES];
+	const struct stage *stage = &pipeline->stages[slab % PIPELINE_STAGES];
 
-	return stage->chunk == chunk && stage->state == STAGE_READY &&
+	return stage->slab == slab && stage->state == STAGE_READY &&
 	       !call_failed(&pipeline->work->op->call);
 }
 
-void pipeline_release(struct pipeline *pipeline, size_t chunk)
+void pipeline_release(struct pipeline *pipeline, size_t slab)
 {
-	struct stage *stage = &pipeline->stages[chunk % PIPELINE_STAGES];
+	struct stage *stage = &pipeline->stages[slab % PIPELINE_STAGES];
 
 	stage->state = STAGE_STORING;
 	if (pipeline->store)
-		pipeline->store(pipeline, chunk);
+		pipeline->store(pipeline, slab);
 	copies_fence(pipeline->work, &stage->copies);
 	if (!stage->copies.pending)
 		task_schedule(op_loop(pipeline->work->op), &stage->copies.task);

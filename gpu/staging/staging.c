@@ -9,7 +9,7 @@
 struct fetch {
 	struct pipeline pipeline;
 	struct span copies; /* a list of buffers, one for each input */
-	size_t fetched;     /* chunks */
+	size_t fetched;     /* slabs */
 };
 
 static bool start(struct device_op *work)
@@ -50,13 +50,13 @@ static co_result fetch_inputs(struct device_op *work)
 
 	struct fetch *fetch = work->fetch;
 	struct pipeline *pipeline = &fetch->pipeline;
-	while (fetch->fetched < pipeline->chunks && pipeline_ready(pipeline, fetch->fetched)) {
+	while (fetch->fetched < pipeline->slabs && pipeline_ready(pipeline, fetch->fetched)) {
 		struct span to = pipeline_part(pipeline, fetch->copies, fetch->fetched);
 
 		span_copy(to, span_of(pipeline_memory(pipeline, fetch->fetched), to.size));
 		pipeline_release(pipeline, fetch->fetched++);
 	}
-	return fetch->fetched == pipeline->chunks ? CO_DONE : CO_WAITING;
+	return fetch->fetched == pipeline->slabs ? CO_DONE : CO_WAITING;
 }
 
 /* Copy streams wait for the user's stream on the device. Host buffers have no copy stream, so the
@@ -83,7 +83,7 @@ static co_result run(struct device_op *work)
 	CO_AWAIT(&work->staging, !work->wake.pending);
 	CO_CALL(&work->staging, fetch_inputs(work));
 	work->resumable = false;
-	task_cancel(&op->lane.waiter.task); /* the operation's script must not be resumed early */
+	task_cancel(&op->chunk.waiter.task); /* the operation's script must not be resumed early */
 	if (work->script) {
 		CO_CALL(&work->staging, work->script(op));
 	} else {

@@ -7,8 +7,8 @@
 
 extern const struct device_backend staging_backend;
 
-bool staging_begin_window(struct lane *lane);
-bool staging_end_window(struct lane *lane);
+bool staging_begin_chunk(struct chunk *chunk);
+bool staging_end_chunk(struct chunk *chunk);
 bool staging_post(struct op *op, const struct message *message);
 
 #endif

@@ -11,7 +11,7 @@ TestSuite(average, .timeout = 300);
 
 enum {
 	LOCALS = 3,
-	SPACING = 50021 /* elements, so that some windows have a large value and some have none */
+	SPACING = 50021 /* elements, so that some chunks have a large value and some have none */
 };
 
 /* Each of these is exactly the average of up to 16 like it. */

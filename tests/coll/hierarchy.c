@@ -40,7 +40,7 @@ static void matches_the_model(tutti_group *world)
 			call.root = round % size;
 			if (round % size == (int)v % size && call.user == BUILT_IN &&
 			    call.form != COALESCED && call.form != MULTI)
-				call.count = WINDOW_MOST_BYTES / size / element_size(&call) + 77;
+				call.count = CHUNK_MOST_BYTES / size / element_size(&call) + 77;
 			trial_finish(trial_start(world, &call, &user, NULL));
 		}
 	}

@@ -25,7 +25,7 @@ enum {
 static const size_t thresholds[] = {
 	BRUCK_BYTES, DIRECT_BYTES, DOUBLING_BYTES, SPLIT_BYTES, PACKED_BYTES, TREE_BYTES,
 	PAIR_EXCHANGE_HOST_BYTES, PAIR_EXCHANGE_NETWORK_BYTES, HALVING_CUBE_BYTES,
-	WINDOW_LEAST_BYTES, WINDOW_HOST_BYTES, WINDOW_NETWORK_BYTES, WINDOW_MOST_BYTES,
+	CHUNK_LEAST_BYTES, CHUNK_HOST_BYTES, CHUNK_NETWORK_BYTES, CHUNK_MOST_BYTES,
 	FAST_PATH_BYTES, SHM_CELL_BYTES, SHM_SLOT_BYTES, BULK_COPY_BYTES, SLICE_BYTES,
 	TCP_GATHER_BYTES, TCP_LAND_BYTES, TCP_FRAME_BYTES,
 	RUN_AHEAD_SMALL, SHM_ZERO_COPY_BYTES, EAGER_TAGGED_BYTES, EAGER_COLLECTIVE_BYTES,
@@ -173,10 +173,10 @@ static size_t count_for(const struct sweep *sweep, const struct call *call, size
 	return bytes / element_size(call) / (whole ? 1 : sweep->size);
 }
 
-/* The count that fills the widest window that any algorithm may use. */
-static size_t window_count(const struct sweep *sweep, const struct call *call)
+/* The count that fills the widest chunk that any algorithm may use. */
+static size_t chunk_count(const struct sweep *sweep, const struct call *call)
 {
-	size_t block = in_mode(MODE_TCP) ? WINDOW_NETWORK_BYTES : WINDOW_HOST_BYTES;
+	size_t block = in_mode(MODE_TCP) ? CHUNK_NETWORK_BYTES : CHUNK_HOST_BYTES;
 
 	return count_for(sweep, call, block * sweep->size);
 }
@@ -191,7 +191,7 @@ static void precise_calls(struct sweep *sweep, struct variant variant, const cha
 		call.precise = true;
 		call_set_reduction(&call, i % 2 ? TUTTI_F16 : TUTTI_BF16, ops[i / 2], BUILT_IN);
 		if (draw(&sweep->random, 8) == 0)
-			call.count = window_count(sweep, &call) + 77;
+			call.count = chunk_count(sweep, &call) + 77;
 		try(sweep, &call);
 	}
 }
@@ -210,7 +210,7 @@ static void user_calls(struct sweep *sweep, struct variant variant, const char *
 		if (user >= WIDE_RECORD)
 			call.count = 1 + call.count % (user == WIDE_RECORD ? 9 : 2);
 		else if (user != TOP_K && draw(&sweep->random, 6) == 0)
-			call.count = window_count(sweep, &call) + 77;
+			call.count = chunk_count(sweep, &call) + 77;
 		if (user != WIDEST_RECORD || sweep->size <= 3)
 			try(sweep, &call);
 	}
@@ -264,23 +264,23 @@ Test(reference, both_sides_of_every_threshold)
 	run_cases(threshold_calls, 400);
 }
 
-/* Two windows and a part of a third. Uneven blocks then end in different windows. */
-static void windowed_calls(struct sweep *sweep, struct variant variant, const char *algorithm)
+/* Two chunks and a part of a third. Uneven blocks then end in different chunks. */
+static void chunked_calls(struct sweep *sweep, struct variant variant, const char *algorithm)
 {
 	for (int i = 0; i < 2 && variant.kind != TUTTI_KIND_BARRIER; i++) {
 		struct call call = bulk_call(sweep, variant, algorithm);
 
 		call.in_place = i;
 		call.spread = draw(&sweep->random, 2) ? RISING : SCATTERED;
-		call.count = 2 * window_count(sweep, &call) + 1 +
-			     draw(&sweep->random, window_count(sweep, &call));
+		call.count = 2 * chunk_count(sweep, &call) + 1 +
+			     draw(&sweep->random, chunk_count(sweep, &call));
 		try(sweep, &call);
 	}
 }
 
-Test(reference, several_windows_with_a_ragged_end)
+Test(reference, several_chunks_with_a_ragged_end)
 {
-	run_cases(windowed_calls, 60);
+	run_cases(chunked_calls, 60);
 }
 
 static void many_part_calls(struct sweep *sweep, struct variant variant, const char *algorithm)

@@ -61,7 +61,7 @@ static void try_small(struct sweep *sweep, int rounds)
 	land(sweep);
 }
 
-/* More chunks than a pipeline has stages, by each algorithm in turn. */
+/* More slabs than a pipeline has stages, by each algorithm in turn. */
 static void try_large(struct sweep *sweep)
 {
 	for (size_t variant = 0; variant < variant_count; variant++) {

@@ -8,7 +8,7 @@
 
 enum {
 	BLOCK = 5,
-	BULK = 100003, /* several windows, and too much for an eager message */
+	BULK = 100003, /* several chunks, and too much for an eager message */
 	RECOVERIES = 4,
 };
 

@@ -5,7 +5,7 @@
 #include "tests/standalone/sim/scenario.h"
 
 #define MESSAGE_BYTES_MAX (4 * EAGER_TAGGED_BYTES)
-#define BLOCK_BYTES_MAX (6 * WINDOW_NETWORK_BYTES)
+#define BLOCK_BYTES_MAX (6 * CHUNK_NETWORK_BYTES)
 #define STOP_LONGEST (8 * SECOND) /* beyond the time after which a silent host is lost */
 
 struct scenario scenario;

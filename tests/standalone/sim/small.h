@@ -1,5 +1,5 @@
 /* Goes in front of every file of the simulator's copy of the library. With these constants a few
- * kilobytes fill windows, exhaust credit and slots, and have to be offered, and a few
+ * kilobytes fill chunks, exhaust credit and slots, and have to be offered, and a few
  * failures overflow what a rank remembers. */
 #ifndef TESTS_SIM_SMALL_H
 #define TESTS_SIM_SMALL_H
@@ -70,12 +70,12 @@
 #define RAIL_STRIPE_BYTES 512
 #undef TABLE_TREE_RADIX
 #define TABLE_TREE_RADIX 2
-#undef WINDOW_HOST_BYTES
-#define WINDOW_HOST_BYTES 512
-#undef WINDOW_NETWORK_BYTES
-#define WINDOW_NETWORK_BYTES KIB
-#undef WINDOW_MOST_BYTES
-#define WINDOW_MOST_BYTES (4 * KIB)
+#undef CHUNK_HOST_BYTES
+#define CHUNK_HOST_BYTES 512
+#undef CHUNK_NETWORK_BYTES
+#define CHUNK_NETWORK_BYTES KIB
+#undef CHUNK_MOST_BYTES
+#define CHUNK_MOST_BYTES (4 * KIB)
 #undef CACHE_SHARE_MOST_BYTES
 #define CACHE_SHARE_MOST_BYTES (4 * KIB)
 #undef SLICE_BYTES
