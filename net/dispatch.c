@@ -59,7 +59,7 @@ const struct net_handlers net_handlers = {
 			[FRAME_AGREE] = agreement_on_step,
 			[FRAME_DEAD] = loss_on_dead,
 		},
-	.landing = receive_landing,
+	.destination = receive_destination,
 	.completed = send_on_completed,
 	.broken = loss_on_broken,
 	.fail_transfers = calls_fail_transfers,

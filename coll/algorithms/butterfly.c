@@ -25,8 +25,8 @@ static int partner_of(const struct cube *cube, int bit)
 }
 
 /* The even rank of a pair hands its input to the odd one, and gets the result from it. */
-static co_result sit_out(struct co *co, struct chunk *chunk, struct span in, struct span out,
-			 uint32_t steps_between)
+static co_result delegate(struct co *co, struct chunk *chunk, struct span in, struct span out,
+			  uint32_t steps_between)
 {
 	CO_BEGIN(co);
 	chunk_send(chunk, chunk->rank + 1, in);
@@ -42,7 +42,7 @@ co_result doubling_allreduce(struct co *co, struct chunk *chunk, struct span in,
 	struct cube cube = cube_of(chunk);
 
 	if (cube.paired && chunk->rank % 2 == 0)
-		return sit_out(co, chunk, in, out, 0);
+		return delegate(co, chunk, in, out, 0);
 	CO_BEGIN(co);
 	co->sum = cube.paired ? out : in;
 	co->apart = !cube.paired && !chunk->op->in_place && in.data != out.data;
@@ -94,7 +94,7 @@ co_result halving_allreduce(struct co *co, struct chunk *chunk)
 	int own = cube.place;
 
 	if (cube.paired && chunk->rank % 2 == 0)
-		return sit_out(co, chunk, in, out, 1);
+		return delegate(co, chunk, in, out, 1);
 	CO_BEGIN(co);
 	co->sum = cube.paired ? out : in;
 	if (cube.paired)

@@ -48,7 +48,7 @@ static bool describe_parts(struct op *op, const struct request *request)
 		return false;
 	for (size_t i = 0; i < n; i++)
 		counts[i] = parts[i].count;
-	op->plan.particulars = (struct particulars){"parts with counts", counts, n};
+	op->plan.extras = (struct extras){"parts with counts", counts, n};
 	op->call.signature.count = op->in.widest / op->plan.element;
 	if (describe_overlap(op))
 		return true;

@@ -1,5 +1,5 @@
-/* The public collectives in their plain, uneven and list forms: each says what its two sides are,
- * and one function turns that into a description. */
+/* The public collectives in their plain, uneven and list forms: a `describe` function checks the
+ * arguments of each form, and fills in the operation's input and output blocks. */
 #include "coll/api/collectives.h"
 
 #include "coll/run/fast_path.h"
@@ -120,7 +120,7 @@ static bool link_up(struct op *op, struct blocks *side, const struct uneven_side
 	return true;
 }
 
-/* Counts that are all equal are signed as the plain form's, so that the two match. */
+/* If all counts are equal, the signature is that of the plain form, so that the two forms match. */
 static void sign_counts(struct op *op, struct blocks *side, const size_t *counts)
 {
 	size_t size = (size_t)op->group->size;
@@ -130,7 +130,7 @@ static void sign_counts(struct op *op, struct blocks *side, const size_t *counts
 		side->offsets = NULL;
 	} else {
 		op->call.signature.count = side->all.size / op->plan.element;
-		op->plan.particulars = (struct particulars){"counts", counts, size};
+		op->plan.extras = (struct extras){"counts", counts, size};
 	}
 }
 

@@ -1,4 +1,4 @@
-/* What the forms of the dense collectives share. */
+/* The request and the checks that all forms of the dense collectives share. */
 #ifndef COLL_API_COLLECTIVES_H
 #define COLL_API_COLLECTIVES_H
 

@@ -24,7 +24,7 @@ static bool describe_locals(struct op *op, const struct multi *multi, const char
 		return false;
 	*n = op->local_count = multi->n;
 	op->plan.staged = true;
-	op->plan.particulars = (struct particulars){"n", n, 1};
+	op->plan.extras = (struct extras){"n", n, 1};
 	op->call.signature.count = multi->call.count;
 	for (size_t i = 0; i < multi->n; i++) {
 		op->locals[i] = multi->buffers[i];

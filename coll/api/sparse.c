@@ -251,8 +251,8 @@ static bool describe_shape(struct op *op, struct state *s, const tutti_sparse *i
 	s->dims[1] = in->dense_dims;
 	s->in = *in;
 	s->in.shape = memcpy(s->dims + 2, in->shape, dims * sizeof(size_t));
-	op->plan.particulars = (struct particulars){"sparse dimensions, dense dimensions and shape",
-						    s->dims, dims + 2};
+	op->plan.extras =
+		(struct extras){"sparse dimensions, dense dimensions and shape", s->dims, dims + 2};
 	if (!check_count(op, ARGUMENT("the dense part of in->shape"), dense, 1, &s->value_bytes))
 		return false;
 	s->index_bytes = in->sparse_dims * sizeof(int64_t);

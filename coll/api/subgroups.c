@@ -164,7 +164,7 @@ static bool describe_list(struct op *op, const struct request *request)
 		ranks[i] = (size_t)rank;
 		making->members[making->count++] = rank;
 	}
-	op->plan.particulars = (struct particulars){"ranks", ranks, list->n};
+	op->plan.extras = (struct extras){"ranks", ranks, list->n};
 	op->script = request->local ? join : create;
 	return !request->local || listed[op->group->rank] ||
 	       op_invalid("ranks does not list this rank, %d; only members join", op->group->rank);

@@ -2,7 +2,7 @@
 #include "coll/api/subgroups.h"
 #include "net/fault/agreement.h"
 
-struct state {
+struct agreeing {
 	struct making making; /* an agree uses only its coroutine's line */
 	bool *flag;
 	struct voter voter;
@@ -85,7 +85,7 @@ static void shrink_to(struct op *op, struct making *making, const struct tally *
 
 static co_result script(struct op *op)
 {
-	struct state *s = op->state;
+	struct agreeing *s = op->state;
 	struct tally vote;
 
 	CO_BEGIN(&s->making);
@@ -104,7 +104,7 @@ static co_result script(struct op *op)
 
 static void on_end(struct op *op, tutti_status status)
 {
-	struct state *s = op->state;
+	struct agreeing *s = op->state;
 
 	(void)status;
 	agreement_leave(op->group->context, &s->voter);
@@ -115,7 +115,7 @@ static void on_end(struct op *op, tutti_status status)
 /* options.after is refused, because a delayed vote could be cast after that of a later call. */
 static bool describe_vote(struct op *op)
 {
-	struct state *s = op->state;
+	struct agreeing *s = op->state;
 
 	s->voter.decided = &op->chunk.waiter.task;
 	s->voter.outcome = op_alloc(op, 1, tally_size(op->group->context));
@@ -128,18 +128,18 @@ static bool describe_vote(struct op *op)
 static bool describe_agree(struct op *op, const struct request *request)
 {
 	bool *flag = ((const struct agree_request *)request)->flag;
-	struct state *s = op->state = op_alloc(op, 1, sizeof(*s));
+	struct agreeing *s = op->state = op_alloc(op, 1, sizeof(*s));
 
 	if (!s)
 		return false;
-	*s = (struct state){.flag = flag};
+	*s = (struct agreeing){.flag = flag};
 	op->out = blocks_even(span_of(flag, sizeof(*flag)), sizeof(*flag));
 	return (flag || op_invalid("flag is NULL")) && describe_vote(op);
 }
 
 static bool describe_shrink(struct op *op, const struct request *request)
 {
-	return making_begin(op, (const struct making_request *)request, sizeof(struct state)) &&
+	return making_begin(op, (const struct making_request *)request, sizeof(struct agreeing)) &&
 	       describe_vote(op);
 }
 

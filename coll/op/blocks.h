@@ -1,5 +1,5 @@
-/* Blocks: a span cut into one piece for each rank, seen through a chunk. A buffer that is not cut
- * is block 0 of 1. Sizes are in bytes. */
+/* A struct blocks is a span that is cut into one block for each rank. Only one chunk of each block
+ * is visible. A buffer that is not cut is a single block. Sizes are in bytes. */
 #ifndef COLL_OP_BLOCKS_H
 #define COLL_OP_BLOCKS_H
 
@@ -10,7 +10,7 @@ struct blocks {
 	const size_t
 		*offsets;  /* where each block starts, and the last ends; NULL if they are even */
 	size_t widest;     /* even blocks all have this size, until `all` runs out */
-	size_t from, most; /* the chunk: the same range of every block */
+	size_t from, most; /* the visible range, which is the same in every block */
 };
 
 static inline struct blocks blocks_even(struct span all, size_t each)
@@ -18,8 +18,8 @@ static inline struct blocks blocks_even(struct span all, size_t each)
 	return (struct blocks){{all.layout, all.data, all.size}, NULL, each, 0, each};
 }
 
-static inline void look_through(struct blocks *seen, const struct blocks *blocks, size_t from,
-				size_t most)
+static inline void blocks_view(struct blocks *seen, const struct blocks *blocks, size_t from,
+			       size_t most)
 {
 	*seen = *blocks;
 	seen->from = from;
@@ -32,7 +32,7 @@ static inline size_t block_start(const struct blocks *blocks, int index)
 			       : MIN((size_t)index * blocks->widest, blocks->all.size);
 }
 
-/* A block's whole size, whatever the chunk. */
+/* The size of a whole block, not only of its visible part. */
 static inline size_t block_size(const struct blocks *blocks, int index)
 {
 	return block_start(blocks, index + 1) - block_start(blocks, index);
@@ -46,7 +46,7 @@ static inline struct span block(const struct blocks *blocks, int index)
 	return span_slice(blocks->all, start, MIN(blocks->most, end - start));
 }
 
-/* What is seen of a buffer that is not cut. */
+/* The visible part of a buffer that is not cut. */
 static inline struct span visible(const struct blocks *blocks)
 {
 	size_t start = MIN(blocks->from, blocks->all.size);
@@ -54,7 +54,7 @@ static inline struct span visible(const struct blocks *blocks)
 	return span_slice(blocks->all, start, MIN(blocks->most, blocks->all.size - start));
 }
 
-/* The blocks from `first` up to `end`, where there is no chunk. */
+/* The whole blocks from `first` up to `end`, as one span. */
 static inline struct span blocks_range(const struct blocks *blocks, int first, int end)
 {
 	size_t start = block_start(blocks, first);

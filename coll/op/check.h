@@ -1,5 +1,5 @@
-/* Checks of arguments, which fill in an operation's description as they go. Each returns false
- * after op_invalid, with the argument named, or when memory has run out. */
+/* These functions check arguments, and fill in the operation's fields as they go. Each returns
+ * false after op_invalid, with the argument named, or when memory has run out. */
 #ifndef COLL_OP_CHECK_H
 #define COLL_OP_CHECK_H
 
@@ -10,7 +10,7 @@ enum {
 }; /* in an array of parts or messages */
 
 bool check_type(struct plan *plan, tutti_type type);
-/* Checks the type too. */
+/* Checks the type and the reduction. */
 bool check_reduction(struct plan *plan, const tutti_group *group, tutti_type type,
 		     tutti_op reduction);
 /* Checks the type, and the reduction and the root if the kind has them. */
@@ -33,7 +33,8 @@ struct argument {
 COLD bool refuse_argument(struct argument argument, const char *format, ...) PRINTF(2, 3);
 COLD bool refuse_buffer(struct argument argument, const void *data, size_t bytes);
 
-/* The size of `times` blocks of `count` elements. */
+/* Computes the size of `times` blocks of `count` elements, and checks that it is within the limit.
+ */
 static inline bool check_count(const struct op *op, struct argument argument, size_t count,
 			       size_t times, size_t *bytes)
 {
@@ -58,7 +59,8 @@ static inline bool check_buffer(const struct op *op, struct argument argument, c
 	       refuse_buffer(argument, data, bytes);
 }
 
-/* Building a span from many buffers: room for `most` of them, and then each in turn. */
+/* To build a span from many buffers, layout_begin makes room for `most` of them, and layout_add
+ * appends each. */
 bool layout_begin(struct op *op, struct span *span, size_t most);
 
 static inline void layout_add(struct span *span, const void *data, size_t bytes)
@@ -71,8 +73,9 @@ static inline void layout_add(struct span *span, const void *data, size_t bytes)
 	layout->segments[layout->count].start = span->size += bytes;
 }
 
-/* Listing the memory that an operation touches, where `in` and `out` do not tell: room for `most`
- * ranges, then each in turn, and then the check that nothing written overlaps anything else. */
+/* An operation with buffers other than `in` and `out` lists them. ranges_begin makes room for
+ * `most`, ranges_add appends each, and check_ranges checks that no output overlaps another buffer.
+ */
 bool ranges_begin(struct op *op, size_t most);
 void ranges_add(struct op *op, const char *name, struct span span, bool written);
 /* For an input that a script reads through `*cursor`. */

@@ -1,6 +1,6 @@
-/* What algorithms are written with. An algorithm is a coroutine over one chunk of `chunk->in` and
- * `chunk->out`. It knows ranks and spans, and nothing of links, deadlines or aborts: when its
- * operation fails, it is simply not resumed. */
+/* The functions that algorithms are written with. An algorithm is a coroutine that turns
+ * `chunk->in` into `chunk->out`. It knows ranks and spans, and nothing of links, deadlines or
+ * aborts: when its operation fails, it is simply not resumed. */
 #ifndef COLL_OP_CHUNK_H
 #define COLL_OP_CHUNK_H
 
@@ -8,9 +8,9 @@
 #include "coll/op/op.h"
 
 enum chunk_shape {
-	CHUNK_PLAIN,  /* a message is a chunk of one block */
+	CHUNK_PLAIN,  /* a message is one block's chunk */
 	CHUNK_SPLIT,  /* the algorithm cuts the chunk into a piece for each rank */
-	CHUNK_PACKED, /* it holds a chunk of every rank's at once */
+	CHUNK_PACKED, /* the algorithm holds the chunks of all ranks at once */
 };
 
 /* Picks the algorithm for one phase of a hierarchy, among this many ranks. */
@@ -22,9 +22,9 @@ struct algorithm {
 	co_result (*run)(struct co *, struct chunk *);
 	choose_phase_fn *choose_phase; /* NULL unless it is a hierarchy */
 	enum chunk_shape shape;
-	bool reorders;    /* so its reduction must be commutative */
+	bool reorders;    /* it swaps operands, so the reduction must be commutative */
 	bool needs_even;  /* it cannot serve pairwise counts */
-	int direct_ranks; /* up to this many, it is one step that the fast path can take */
+	int direct_ranks; /* up to this many ranks, it is a single step that suits the fast path */
 };
 
 static inline void chunk_address(struct message *message, struct chunk *chunk, int rank,
@@ -45,8 +45,8 @@ static inline void chunk_address(struct message *message, struct chunk *chunk, i
 		message->signature.count = block_size(side, rank) / op->plan.element;
 }
 
-/* At most one message goes from one rank to another in a step. With `again`, the data is that of
- * the send just before, and the ranks of a host read it from one copy. */
+/* At most one message goes from one rank to another in a step. `again` says that the previous send
+ * had the same data, so that the ranks of a host can read it from one copy. */
 static inline void chunk_send_again(struct chunk *chunk, int to, struct span data, bool again)
 {
 	struct message message;
@@ -92,12 +92,14 @@ static inline void chunk_copy_result(const struct chunk *chunk, struct span to, 
 		span_copy(to, from);
 }
 
-/* Whether the peers on this host read the data in place, so that this rank never does. */
+/* Whether the peers on this host read the data in place, so that this rank need not read it to send
+ * it. */
 bool chunk_is_zero_copy(const struct chunk *chunk, struct span data);
 
 void chunk_recv_reduce_later(struct chunk *chunk, int from, struct span out, struct span own);
 
-/* out = the incoming data and `own` combined, the lower rank's first. One at a time. */
+/* Receives data and reduces it with `own` into `out`, with the lower rank's operand on the left. A
+ * chunk may have only one such receive pending. */
 static inline void chunk_recv_reduce(struct chunk *chunk, int from, struct span out,
 				     struct span own)
 {
@@ -114,10 +116,10 @@ static inline void chunk_recv_reduce(struct chunk *chunk, int from, struct span 
 	transfer_receive(&message);
 }
 
-/* Waits for every message so far. */
+/* Waits until all of the chunk's sends and receives have finished. */
 #define CO_FLUSH(co, chunk) CO_AWAIT(co, chunk_idle(chunk))
 
-/* Likewise, and goes on to the next step. All ranks take the same number of steps. */
+/* Does the same, and goes on to the next step. All ranks take the same number of steps. */
 #define CO_STEP(co, chunk) \
 	do { \
 		(chunk)->step++; \
@@ -128,7 +130,7 @@ bool chunk_settle(struct chunk *chunk);
 
 static inline bool chunk_idle(struct chunk *chunk)
 {
-	/* The chunk counts as pending itself while it runs. */
+	/* chunk_run adds 1 to `pending` while the algorithm runs. */
 	return chunk->waiter.pending == 1 && !call_failed(&chunk->op->call) &&
 	       (!chunk->defers || chunk_settle(chunk));
 }
@@ -142,7 +144,8 @@ static inline size_t chunk_element(const struct chunk *chunk)
 	       (chunk->wide ? wide_scale(plan_working_type(&op->plan)) : 1);
 }
 
-/* The rank `distance` places on, round the ring; it may be negative, down to -size. */
+/* The rank that is `distance` places after this one in the ring. `distance` may be as low as -size.
+ */
 static inline int chunk_peer(const struct chunk *chunk, int distance)
 {
 	int rank = chunk->rank + distance;
@@ -154,15 +157,16 @@ static inline int chunk_peer(const struct chunk *chunk, int distance)
  * memory lasts until the end of the chunk. */
 
 bool chunk_scratch(struct chunk *chunk, struct span *scratch, size_t bytes);
-/* Room for `count` of the blocks, from `first` on round the ring, packed and `scale` times as wide.
+/* Allocates packed copies of `count` blocks of `like`, starting at block `first` and wrapping
+ * around. Each is `scale` times as large as its original.
  */
 bool chunk_pack(struct chunk *chunk, struct blocks *packed, const struct blocks *like, int first,
 		int count, size_t scale);
 /* out = left op right, where `out` may be either. */
 bool chunk_combine(struct chunk *chunk, struct span out, struct span left, struct span right);
 
-/* Turns a complete sum into the result, which matters only for an average. A wide sum is left
- * to staging. */
+/* Turns a complete sum into the result, which matters only for an average. staging.c does that for
+ * a sum of wide terms. */
 void chunk_average(struct chunk *chunk, struct span sum, uint32_t terms);
 
 static inline void chunk_finish(struct chunk *chunk, struct span sum)

@@ -12,39 +12,39 @@
 
 #define BUFFER_BYTES_MAX ((size_t)1 << 47)
 
-/* The state of one of an algorithm's coroutines. One that calls another passes it the next. */
+/* The state of one coroutine of an algorithm. A coroutine that calls another passes it `co + 1`. */
 struct co {
 	int line;
 	int step;
-	uint32_t first_step; /* of a hierarchy's phases */
-	bool apart;          /* `sum` is other memory than the output */
+	uint32_t first_step; /* the step at which each phase of a hierarchy starts */
+	bool apart;          /* `sum` does not overlap the output */
 	struct span sum, spare;
 	struct blocks packed;
 };
 
-/* Memory that is freed together. */
+/* A block of scratch memory, in a list whose blocks are all freed at once. */
 struct scratch {
 	struct scratch *next;
 	size_t bytes;
 	_Alignas(16) char data[];
 };
 
-/* A large operation is cut into chunks, and a chunk runs the algorithm on one chunk after another.
- * Several chunks make a pipeline. */
+/* A large operation is cut into chunks, and up to PIPELINE_DEPTH of them are in flight. This is the
+ * state of the algorithm on one chunk. When that chunk is finished, it is reused for the next. */
 struct chunk {
 	struct waiter waiter;
 	struct op *op;
 	/* The ranks that the algorithm sees: the group's, or those of one phase of a hierarchy. */
 	const int *members; /* their ranks in the group; NULL for all of it */
 	int rank, size, root;
-	bool partial;  /* they are not all that contribute to a sum */
-	bool busy;     /* with a chunk */
-	bool defers;   /* `deferred` is due */
+	bool partial;  /* other ranks also contribute to the sum */
+	bool busy;     /* the algorithm has started and not finished */
+	bool defers;   /* the reduction in `deferred` has yet to run */
 	bool wide;     /* the chunk holds wide terms: see average.h */
-	uint32_t step; /* of its next messages */
+	uint32_t step; /* the number that its next messages carry */
 	size_t from;   /* where the chunk starts in each block */
 	struct blocks in, out;
-	/* Only where the operation is staged: */
+	/* These two are used only if the plan is staged. */
 	struct blocks result; /* `out` as it was before a conversion */
 	void *const *locals;  /* the operation's, or their copies */
 	struct scratch *scratch;
@@ -61,12 +61,12 @@ struct chunk {
 	struct co co[3];
 };
 
-/* Memory of the user's that an operation reads or writes. */
+/* A range of the user's memory that an operation reads or writes. */
 struct range {
 	uintptr_t start, end;
 	const char *name; /* of the argument */
 	bool written;
-	const void **cursor; /* if a script reads it, through this; a back end may move it */
+	const void **cursor; /* a script reads the range through this; a backend may change it */
 };
 
 struct op {
@@ -81,30 +81,29 @@ struct op {
 	bool streams;  /* its buffers are too large for the cache */
 	bool timing;
 	bool devices; /* its buffers may be in device memory */
-	bool refused; /* for a bad argument or for want of memory, with its description unfinished
+	bool refused; /* an argument was bad or memory ran out, so fields may be unset
 		       */
 	bool drains;  /* finalize waits for it */
 	uint8_t sent; /* see op_submit_locked */
 
 	void **locals; /* several local buffers, each shaped like `out` */
 	size_t local_count;
-	struct range
-		*ranges; /* if not NULL, these are what it touches, in place of `in` and `out` */
+	struct range *ranges; /* if not NULL, these replace `in` and `out` */
 	size_t range_count;
 	const tutti_message *message; /* of a send or a recv */
 
-	/* Where one run of one algorithm does not do it all: a coroutine that is resumed at the
-	 * start, after each op_run and after each op_yield. `state` is its own. */
+	/* An operation that is more than one run of one algorithm has a script. That is a coroutine
+	 * which runs at the start, and after each op_run and op_yield. It owns `state`. */
 	co_result (*script)(struct op *);
-	void (*on_end)(struct op *, tutti_status); /* optional; before the future is done */
+	void (*on_end)(struct op *, tutti_status); /* optional; runs before the future is done */
 	void *state;
-	void *result; /* the future's, freed with it */
+	void *result; /* belongs to the future, and is freed with it */
 
-	struct device_op *device; /* while a back end has a part in it: see backend.h */
-	tutti_backend backend;    /* once that has chosen */
+	struct device_op *device; /* set while a backend has claimed it: see backend.h */
+	tutti_backend backend;    /* set once the backend is chosen */
 
-	/* The run. */
-	unsigned gates; /* things that it waits for before it starts */
+	/* The state of the run. */
+	unsigned gates; /* how many things it waits for before it starts */
 	struct future_listener after;
 	struct timer timer;
 	int64_t timeout_ms, posted_at, deadline, next_probe;
@@ -115,7 +114,7 @@ struct op {
 	struct chunk *more_chunks;
 	struct scratch *memory;
 	int64_t timed_from;  /* 0 unless the journal times it */
-	uint32_t stands_for; /* other operations, which it did not */
+	uint32_t stands_for; /* how many untimed operations this sample represents */
 	uint32_t query;
 	struct slice slice; /* if the journal has a watcher */
 	struct chunk chunk;
@@ -139,10 +138,11 @@ static inline bool op_is_agreement(const struct op *op)
 	return op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK;
 }
 
-/* For `describe`: notes why the call is refused, and returns false. */
+/* Sets the thread's last error to the reason for refusing a call, and returns false. */
 COLD bool op_invalid(const char *format, ...) PRINTF(1, 2);
 
-/* Memory that lives until the operation ends. NULL, with the failure noted, if there is none. */
+/* Allocates memory that lives until the operation ends. On failure it sets the thread's last error
+ * and returns NULL. */
 void *op_alloc(struct op *op, size_t count, size_t size);
 
 void *scratch_take(struct pool *pool, struct scratch **list, size_t bytes);

@@ -9,7 +9,7 @@
 #include <tutti/base.h>
 
 /* Values that all ranks must share, beyond the signature's own fields. */
-struct particulars {
+struct extras {
 	const char *label;
 	const size_t *values;
 	size_t count;
@@ -32,7 +32,7 @@ struct plan {
 	size_t element;             /* bytes */
 	combine_fn *kernel;         /* of a built-in reduction */
 	const struct user_op *user; /* of a registered one */
-	struct particulars particulars;
+	struct extras extras;
 	bool pairwise; /* each count is known only to the two ranks of its pair */
 	bool precise;  /* it computes in F32 */
 	bool staged;   /* its chunks may have to be converted or copied: see staging.h */

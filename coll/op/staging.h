@@ -1,15 +1,15 @@
-/* What happens to a chunk of a staged operation before and after the algorithm: device memory is
- * replaced by a copy, several local buffers become one, with options.precise halves become floats,
- * and the terms of an average become wide. */
+/* Converts each chunk of a staged operation before and after the algorithm. Device memory is
+ * replaced by a copy, and several local buffers are summed into one. With options.precise, 16-bit
+ * floats become F32. The terms of an average become wide. */
 #ifndef COLL_OP_STAGING_H
 #define COLL_OP_STAGING_H
 
 #include "coll/op/op.h"
 
-/* Points the chunk's `in` and `out` at other memory where needed. False without memory, and when a
- * back end keeps the chunk waiting. */
+/* Points the chunk's `in` and `out` at other memory where needed. Returns false if memory has run
+ * out, or if the chunk must wait for a backend. */
 bool staging_before(struct chunk *chunk);
-/* The part of that which follows the back end's. */
+/* The second half of staging_before, which a backend calls once the data is in host memory. */
 bool staging_convert(struct chunk *chunk);
 /* The conversion itself, which average_run calls once it knows whether the chunk is wide. */
 bool staging_load(struct chunk *chunk);

@@ -5,7 +5,8 @@
 
 #include "runtime/base/units.h"
 
-/* Chunks. From 32 to 128 KiB on a host, and from 128 to 512 KiB over TCP, speeds are level. */
+/* The speed hardly depends on the size of a chunk from 32 to 128 KiB on a host, and from 128 to 512
+ * KiB over TCP. */
 #define PIPELINE_DEPTH 4
 #define CHUNK_HOST_BYTES (64 * KIB)
 #define CHUNK_LEAST_BYTES (16 * KIB) /* takes a fifth off a broadcast of 70 KB; 8 KiB, less */
@@ -16,22 +17,22 @@
  * ranks. The rest are where the extra copies should cost about as much as the steps that they save.
  */
 #define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */
-#define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* level from 64 KiB to here */
+#define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* equal from 64 KiB to here */
 #define DIRECT_RANKS 8
-#define DIRECT_BYTES KIB /* a third quicker than doubling with 4 ranks, and level with 8 */
+#define DIRECT_BYTES KIB /* a third quicker than doubling with 4 ranks, and equal with 8 */
 #define FAST_PATH_BYTES \
 	(8 * KIB) /* the general path costs 0.2 us more, which past this hardly shows */
-#define DOUBLING_BYTES (24 * KIB) /* it leads at 16 KiB, and no longer at 32 */
-#define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and level at 256 KiB */
+#define DOUBLING_BYTES (24 * KIB) /* doubling is fastest at 16 KiB, but not at 32 */
+#define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and equal at 256 KiB */
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
 
 /* These are from `tutti_sim speed`, with 3 to 192 ranks. */
-#define DOUBLING_NETWORK_BYTES (64 * KIB) /* it leads at 32 KiB, and no longer at 128 */
-#define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is level or ahead from 21 KiB a rank */
-#define HALVING_CUBE_BYTES (4 * MIB)      /* level with the ring from 2 MiB on */
+#define DOUBLING_NETWORK_BYTES (64 * KIB) /* doubling is fastest at 32 KiB, but not at 128 */
+#define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is equal or ahead from 21 KiB a rank */
+#define HALVING_CUBE_BYTES (4 * MIB)      /* equal with the ring from 2 MiB on */
 #define RING_RANKS 64                     /* a chunk still gives each a piece of 32 KiB */
-#define RING_BULK_RANKS 192 /* and here the chunks still fill the wire: 96 ranks gain 1.7 times */
+#define RING_BULK_RANKS 192 /* the ring still fills the link; 96 ranks gain 1.7 times */
 
 #endif

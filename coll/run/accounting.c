@@ -48,7 +48,7 @@ void journal_note(struct op *op, struct journal_entry *entry, tutti_status statu
 }
 
 /* A sample stands for the operations that were skipped before it. The gaps are irregular, so that
- * no rhythm of the program's can keep step with them. */
+ * a periodic program cannot bias the sample. */
 NOINLINE void journal_start_timing(struct journal *journal, struct op *op, bool sampled)
 {
 	op->timed_from = loop_now(&op->future.runtime->loop);
@@ -60,8 +60,9 @@ NOINLINE void journal_start_timing(struct journal *journal, struct op *op, bool 
 	journal->skip = journal->skipped = affordable ? 0 : hash_mix(0, journal->ended) % TIMED_GAP;
 }
 
-/* Every operation has a rough `posted_at`, which is a little late. One that is seen to outlast it
- * counts its time from there, so a sample makes up only for the time before. */
+/* Every operation has a rough `posted_at`, which is a little late. An untimed operation that is
+ * known to have ended after that counts its time from `posted_at`. So a sample is scaled up only
+ * for the time before `posted_at`. */
 NOINLINE void journal_stop_timing(struct journal *journal, const struct op *op)
 {
 	int64_t now = loop_now(&op->future.runtime->loop);

@@ -5,7 +5,7 @@
 #include "coll/op/op.h"
 #include "runtime/base/units.h"
 
-/* Counting time. A clock reading costs about 20 ns, so small operations are sampled. */
+/* A clock reading costs about 20 ns, so only a sample of smaller operations is timed. */
 #define TIMED_BYTES (16 * KIB) /* from this size on, an operation takes microseconds */
 
 /* The entry of an operation that has not ended. */
@@ -18,15 +18,15 @@ void journal_note(struct op *op, struct journal_entry *entry, tutti_status statu
 void journal_start_timing(struct journal *journal, struct op *op, bool sampled);
 void journal_stop_timing(struct journal *journal, const struct op *op);
 
-/* It has its place in the call order, and has not started. */
+/* Called when the operation has its sequence number, before it starts. */
 static inline void observe_call(struct op *op)
 {
 	if (op->group->world->journal.watcher)
 		journal_watch(op);
 }
 
-/* It is still pending as its call returns. Reading the clock twice would cost a small operation a
- * tenth of its time, so only some of those are timed. */
+/* Called if the operation is still pending when its call returns. Reading the clock twice would
+ * cost a small operation a tenth of its time, so only some of those are timed. */
 static inline void observe_pending(struct op *op)
 {
 	struct journal *journal = &op->group->world->journal;

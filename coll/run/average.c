@@ -48,7 +48,8 @@ static bool chunk_has_large_value(const struct chunk *chunk)
 	return false;
 }
 
-/* A rank says yes with all ones, which is NaN in every type, and so survives the sum. */
+/* A rank that needs wide terms contributes all ones. That is NaN in every float type, so it
+ * survives the sum. */
 NOINLINE co_result average_run(struct chunk *chunk)
 {
 	struct average_state *co = &chunk->average;

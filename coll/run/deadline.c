@@ -10,7 +10,7 @@
 
 #include <errno.h>
 
-#define ROUGH_TIMEOUT_MS 5000          /* from here on that is under 1%, and saves 15 ns */
+#define ROUGH_TIMEOUT_MS 5000          /* a longer timeout uses loop_soon, which saves 15 ns */
 #define QUERY_LEAD (250 * MILLISECOND) /* before a deadline; at most half the timeout */
 
 static int64_t query_time(const struct op *op)
@@ -30,7 +30,7 @@ static void time_out(struct op *op)
 	else
 		stragglers_blame(&op->call, op->query, &error_info);
 	call_fail(&op->call, &error_info);
-	task_schedule(op_loop(op), &op->call.failed); /* a mismatch waits no longer for details */
+	task_schedule(op_loop(op), &op->call.failed); /* a mismatch stops waiting for details */
 }
 
 static void on_timer(struct timer *timer);
@@ -65,11 +65,11 @@ static void on_timer(struct timer *timer)
 		if (!op->query)
 			call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
 	}
-	if (op->query || now < query_time(op)) /* else it is about to end */
+	if (op->query || now < query_time(op)) /* otherwise the call has just failed */
 		watch(op);
 }
 
-void op_start_clock(struct op *op)
+void op_start_timer(struct op *op)
 {
 	bool finite = op->timeout_ms > 0 && op->timeout_ms < NEVER / 2 / MILLISECOND;
 	bool roughly = !finite || op->timeout_ms >= ROUGH_TIMEOUT_MS;

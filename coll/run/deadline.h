@@ -4,7 +4,7 @@
 
 #include "coll/op/op.h"
 
-/* For an operation that is still pending as its call returns. */
-void op_start_clock(struct op *op);
+/* Starts the timer of an operation that is still pending when its call returns. */
+void op_start_timer(struct op *op);
 
 #endif

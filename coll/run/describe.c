@@ -53,16 +53,16 @@ void describe_op(const struct op *op, struct error *text)
 void describe_details(const struct call *call, struct details *details)
 {
 	const struct op *op = OWNER(call, struct op, call);
-	const struct particulars *particulars = &op->plan.particulars;
+	const struct extras *extras = &op->plan.extras;
 
 	details->reduction = op->plan.user ? op->plan.user->name : NULL;
 	details->algorithm = op->plan.forced ? op->plan.algorithm->name : NULL;
 	details->element = op->plan.element;
 	details->ordered = op->plan.user && !op->plan.user->reduction.commutative;
-	details->label = particulars->label;
-	details->count = particulars->count;
-	for (size_t i = 0; i < MIN(particulars->count, DETAILS_VALUES); i++)
-		details->values[i] = particulars->values[i];
+	details->label = extras->label;
+	details->count = extras->count;
+	for (size_t i = 0; i < MIN(extras->count, DETAILS_VALUES); i++)
+		details->values[i] = extras->values[i];
 }
 
 static void describe_side(const struct op *op, const struct side *side, struct error *text)

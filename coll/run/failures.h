@@ -7,7 +7,7 @@
 
 bool op_touches(const struct op *op, const void *memory, size_t bytes);
 
-/* For an operation that is about to finish with a failure. */
+/* Records an operation that is about to finish with a failure. */
 COLD void failures_add(struct failures *failures, struct op *op);
 /* Lists the failures that the program has not seen and that touch the memory, or any if that is
  * NULL. Returns how many there are. */

@@ -87,7 +87,7 @@ static inline struct peer *member(const tutti_group *group, int rank)
 }
 
 /* One run of a plan. `size` is a constant in the copy of this code for two ranks. */
-struct exchange {
+struct fast_run {
 	tutti_group *group;
 	const struct cached_plan *plan;
 	int size;
@@ -95,25 +95,25 @@ struct exchange {
 };
 
 /* The rank `distance` places after this one, round the ring. */
-static inline int rank_at(const struct exchange *self, int distance)
+static inline int rank_at(const struct fast_run *self, int distance)
 {
 	int rank = self->group->rank + distance;
 
 	return rank < self->size ? rank : rank - self->size;
 }
 
-static inline struct span block_for(const struct exchange *self, int to)
+static inline struct span block_for(const struct fast_run *self, int to)
 {
 	return span_slice(self->in, (size_t)to * self->plan->in_stride, self->plan->block_bytes);
 }
 
-static inline struct span block_from(const struct exchange *self, int from)
+static inline struct span block_from(const struct fast_run *self, int from)
 {
 	return span_slice(self->out, (size_t)from * self->plan->out_stride,
 			  self->plan->block_bytes);
 }
 
-static inline bool has_sound_buffers(const struct exchange *self)
+static inline bool has_sound_buffers(const struct fast_run *self)
 {
 	size_t in = span_offset(self->in), out = span_offset(self->out);
 	int rank = self->group->rank;
@@ -125,7 +125,7 @@ static inline bool has_sound_buffers(const struct exchange *self)
 		block_for(self, rank).data == block_from(self, rank).data);
 }
 
-static inline bool send_all(const struct exchange *self, struct frame *frame, unsigned *sent)
+static inline bool send_all(const struct fast_run *self, struct frame *frame, unsigned *sent)
 {
 	bool repeats = false;
 
@@ -159,7 +159,7 @@ static inline unsigned spins_for(const tutti_group *group)
 }
 
 /* `seen` is indexed by distance, here and below. */
-static inline bool peek_all(const struct exchange *self, const struct frame *like,
+static inline bool peek_all(const struct fast_run *self, const struct frame *like,
 			    struct peeked *seen, unsigned spins)
 {
 	seen[0].payload = block_for(self, self->group->rank).data;
@@ -176,7 +176,7 @@ static inline bool peek_all(const struct exchange *self, const struct frame *lik
 
 /* Sums in rank order, which does not matter for two operands. Only the last addition writes `out`,
  * because that may be this rank's own input. */
-static inline void reduce_all(const struct exchange *self, const struct peeked *seen)
+static inline void reduce_all(const struct fast_run *self, const struct peeked *seen)
 {
 	_Alignas(16) char partial[DIRECT_BYTES];
 	int rank = self->group->rank,
@@ -192,7 +192,7 @@ static inline void reduce_all(const struct exchange *self, const struct peeked *
 	}
 }
 
-static inline void consume_all(const struct exchange *self, const struct peeked *seen)
+static inline void consume_all(const struct fast_run *self, const struct peeked *seen)
 {
 	const struct cached_plan *plan = self->plan;
 	bool keeps_own = plan->receives >> self->group->rank & 1, reduces = plan->plan.kernel;
@@ -220,12 +220,12 @@ static inline bool may_start(tutti_group *group, tutti_kind kind)
 	const struct list *pending = &group->collectives;
 
 	if (!list_empty(pending) && OWNER(pending->prev, struct op, in_group)->sent)
-		group_work_off(group, CATCH_UP_PASSES);
+		group_drain(group, CATCH_UP_PASSES);
 	return (kind != TUTTI_KIND_BARRIER || list_empty(pending)) &&
 	       context_is_quiet(group->context);
 }
 
-static inline tutti_future *run_exchange(const struct exchange *self, const tutti_options *options,
+static inline tutti_future *run_exchange(const struct fast_run *self, const tutti_options *options,
 					 unsigned *sent)
 {
 	tutti_group *group = self->group;
@@ -273,8 +273,8 @@ HOT tutti_future *fast_collective(tutti_group *group, const struct cached_plan *
 	    !(is_on_host(group, from.data, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
 	if (group->size == 2)
-		return run_exchange(&(struct exchange){group, plan, 2, from, to}, options, sent);
-	return run_exchange(&(struct exchange){group, plan, group->size, from, to}, options, sent);
+		return run_exchange(&(struct fast_run){group, plan, 2, from, to}, options, sent);
+	return run_exchange(&(struct fast_run){group, plan, group->size, from, to}, options, sent);
 }
 
 /* Finds a recv's message, if it is next in its link and no earlier message or recv goes first. */

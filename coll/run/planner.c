@@ -11,10 +11,10 @@ NOINLINE uint32_t plan_digest(const struct plan *plan)
 {
 	uint64_t hash = 0;
 
-	if (plan->particulars.label)
-		hash = hash_text(hash_mix(hash, plan->particulars.count), plan->particulars.label);
-	for (size_t i = 0; i < plan->particulars.count; i++)
-		hash = (hash ^ plan->particulars.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
+	if (plan->extras.label)
+		hash = hash_text(hash_mix(hash, plan->extras.count), plan->extras.label);
+	for (size_t i = 0; i < plan->extras.count; i++)
+		hash = (hash ^ plan->extras.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
 	if (plan->user)
 		hash = hash_text(
 			hash_mix(hash, plan->element * 2 + !plan->user->reduction.commutative),
@@ -31,7 +31,7 @@ static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group,
 	size_t size = (size_t)group->size, element = MAX(plan->element, 1);
 	size_t bytes = group->one_host ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
 
-	/* Ranks of a host share caches, and were a tenth quicker with pieces of half the size. */
+	/* The ranks of a host share caches, so pieces of half the size measured 10% faster. */
 	if (plan->algorithm->shape == CHUNK_SPLIT)
 		bytes = MIN(bytes * size / (group->one_host ? 2 : 1), CHUNK_MOST_BYTES);
 	else if (plan->algorithm->shape == CHUNK_PACKED)

@@ -48,7 +48,7 @@ uint32_t plan_digest(const struct plan *plan);
 static inline struct signature plan_signature(const struct plan *plan, tutti_kind kind,
 					      uint64_t count)
 {
-	bool has_digest = plan->particulars.label || plan->user || plan->forced;
+	bool has_digest = plan->extras.label || plan->user || plan->forced;
 
 	return (struct signature){.count = count,
 				  .digest = has_digest ? plan_digest(plan) : 0,

@@ -1,5 +1,5 @@
-/* Drives an operation. Its chunks run the algorithm on one chunk after another, and it ends when
- * the last has finished, or when it fails or is aborted. */
+/* Drives an operation: runs the algorithm on each of its chunks, and ends it when the last chunk
+ * has finished, or when it fails or is aborted. */
 #include "coll/run/run.h"
 
 #include "coll/op/staging.h"
@@ -28,8 +28,8 @@ static inline bool begin_chunk(struct chunk *chunk)
 	chunk->root = op->plan.root;
 	chunk->from = index * op->plan.chunk_bytes;
 	chunk->step = op->first_step + (uint32_t)index * steps_per_chunk(op);
-	look_through(&chunk->in, &op->in, chunk->from, op->plan.chunk_bytes);
-	look_through(&chunk->out, &op->out, chunk->from, op->plan.chunk_bytes);
+	blocks_view(&chunk->in, &op->in, chunk->from, op->plan.chunk_bytes);
+	blocks_view(&chunk->out, &op->out, chunk->from, op->plan.chunk_bytes);
 	return !op->plan.staged || staging_before(chunk);
 }
 
@@ -77,13 +77,13 @@ HOT void chunk_run(struct task *task)
 			return;
 		end_chunk(chunk);
 	}
-	if (op->next_chunk < op->plan.chunks) /* after others have had their turn */
+	if (op->next_chunk < op->plan.chunks) /* the next chunk starts after other tasks have run */
 		task_schedule(op_loop(op), task);
 	else
 		retire(op);
 }
 
-NOINLINE static void start_more_chunks(struct op *op)
+NOINLINE static void fill_pipeline(struct op *op)
 {
 	if (!op->more_chunks) {
 		op->more_chunks = op_alloc(op, PIPELINE_DEPTH - 1, sizeof(struct chunk));
@@ -107,7 +107,7 @@ static void chunks_start(struct op *op, bool at_once)
 		/* An output that is also the input has just been read, and so is in the cache. */
 		op->streams = !op->plan.staged && op->in.all.data != op->out.all.data &&
 			      op->in.all.size + op->out.all.size >= op->group->world->cache_share;
-		start_more_chunks(op);
+		fill_pipeline(op);
 	}
 	if (at_once)
 		chunk_run(&op->chunk.waiter.task);
@@ -183,8 +183,8 @@ static inline void end(struct op *op, tutti_status status, const char *message)
 		finish(op, status, message);
 }
 
-/* The other ranks should hear of it even if nobody drives this one for a while. */
-COLD static void end_badly(struct op *op, const struct error *error)
+/* Flushes the error to the other ranks now, since nobody may drive this rank for a while. */
+COLD static void end_with_error(struct op *op, const struct error *error)
 {
 	struct net *net = &op->group->world->net;
 
@@ -198,7 +198,7 @@ void op_on_failed(struct task *task)
 	struct error error;
 
 	describe_failure(op, &error);
-	end_badly(op, &error);
+	end_with_error(op, &error);
 }
 
 void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
@@ -213,7 +213,7 @@ void op_fail(struct op *op, tutti_status status, enum cause cause, const char *f
 	error_append(&error, "%s", reason.text);
 	error.status = status;
 	call_fail_here(&op->call, cause, ENOMEM);
-	end_badly(op, &error);
+	end_with_error(op, &error);
 }
 
 bool op_finish_if_due(struct op *op)

@@ -8,17 +8,18 @@
 /* NULL if the future is no operation. */
 struct op *op_of(const tutti_future *future);
 
-/* For scripts, each of which pauses after these: the first runs an algorithm of `kind` on `in` and
- * `out`, and the second only lets other work have a turn. */
+/* A script calls one of these and then pauses. op_run runs an algorithm of `kind` on `in` and
+ * `out`, and op_yield only lets other tasks run. */
 void op_run(struct op *op, tutti_kind kind);
 void op_yield(struct op *op);
 
-/* Ends it with a message of its own. The other ranks are told `cause`. */
+/* Ends the operation with this message. The other ranks are told `cause`. */
 COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
 	PRINTF(4, 5);
 
-/* A message or an agreement may have its outcome, and only wait for its turn in the loop. This
- * gives it that turn, so that no abort or timeout throws the outcome away. True if it is done then.
+/* A message or an agreement may already have its outcome, with its task scheduled but not run. This
+ * runs that task, so that no abort or timeout discards the outcome. Returns true if the future is
+ * then done.
  */
 bool op_finish_if_due(struct op *op);
 

@@ -9,8 +9,8 @@
 #include "runtime/base/sized.h"
 #include "runtime/tuning.h"
 
-#define BACKLOG_BYTES (4 * KIB) /* larger ones are posted to be overlapped */
-#define BACKLOG_STRIDE 64       /* posts between two such drives, which over TCP share a batch */
+#define BACKLOG_BYTES (4 * KIB) /* larger operations are meant to overlap with computation */
+#define BACKLOG_STRIDE 64       /* posts between two calls of group_drain; TCP batches them */
 
 NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
 				   tutti_options *options)
@@ -38,7 +38,8 @@ NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
 	return true;
 }
 
-/* In pieces, since gcc would use `rep stos`, which takes longer to start than this does to end. */
+/* Clears memory in pieces. For a single memset, gcc would use `rep stos`, which is slow to start.
+ */
 static inline void clear(void *memory, size_t bytes)
 {
 #pragma GCC unroll 16
@@ -87,8 +88,9 @@ COLD static void refuse(struct op *op, const struct request *request)
 	error_set(error_last(), reason.status, "%s", tutti_future_error(&op->future));
 }
 
-/* Its frames may be held back for a batch only if somebody is sure to poll soon: the caller, for an
- * operation that awaits its peers, or else the progress thread, while the peers are ahead anyway.
+/* TCP may delay the operation's frames to batch them, but only if somebody is sure to poll soon.
+ * The caller will if the operation waits for its peers. The progress thread's poll is soon enough
+ * if the peers are ahead anyway.
  */
 static inline void start(struct op *op)
 {
@@ -135,29 +137,31 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (!list_empty(&op->call.link)) {
 		if (op->call.sequence)
 			call_register(&op->call);
-		op_start_clock(op);
+		op_start_timer(op);
 	}
 }
 
-NOINLINE void group_work_off(tutti_group *group, int passes)
+NOINLINE void group_drain(tutti_group *group, int passes)
 {
 	while (passes-- > 0 && !list_empty(&group->collectives) && loop_poll(&group->runtime->loop))
 		continue;
 }
 
-/* A flood of small posts ends earlier ones as it goes, while they are still in the cache. */
-static inline void meet_flood(const struct op *op)
+/* During a long series of small posts, this finishes earlier operations while they are still in the
+ * cache. */
+static inline void drain_backlog(const struct op *op)
 {
 	tutti_runtime *runtime = op->future.runtime;
 
 	pool_warm(&runtime->pool, sizeof(*op));
 	if (runtime->posts % BACKLOG_STRIDE == 0 && future_pending(&op->future) &&
 	    (op->in.all.size | op->out.all.size) <= BACKLOG_BYTES)
-		group_work_off(op->group, 2 * BACKLOG_STRIDE);
+		group_drain(op->group, 2 * BACKLOG_STRIDE);
 }
 
-/* What is left to do for a call that gets no record. */
-COLD static tutti_future *turn_away(tutti_group *group, const struct request *request)
+/* Fails a call for which there is no struct op, because the group is unusable or memory has run
+ * out. */
+COLD static tutti_future *refuse_without_op(tutti_group *group, const struct request *request)
 {
 	bool open = group && group->world->state == WORLD_OPEN;
 
@@ -182,7 +186,7 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 	tutti_options options;
 
 	if (!op)
-		return turn_away(group, request);
+		return refuse_without_op(group, request);
 	options.after = NULL;
 	options.algorithm = NULL;
 	options.stream = NULL;
@@ -201,14 +205,14 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
 	if (runtime->posts > FLOOD_POSTS)
-		meet_flood(op);
+		drain_backlog(op);
 	return &op->future;
 }
 
 NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *request)
 {
 	if (!group)
-		return turn_away(NULL, request);
+		return refuse_without_op(NULL, request);
 
 	tutti_runtime *runtime = group->runtime;
 	bool devices = backend_is_present(group->world->backend);

@@ -26,6 +26,6 @@ tutti_future *op_submit_locked(tutti_group *group, const struct request *request
 
 /* Polls the loop up to `passes` times. It stops when the group has no pending collective, since any
  * frame that it read beyond those would have to be copied and kept. */
-void group_work_off(tutti_group *group, int passes);
+void group_drain(tutti_group *group, int passes);
 
 #endif

@@ -20,7 +20,7 @@ static void decline_arrivals(struct call *call)
 		struct arrival *arrival = OWNER(at, struct arrival, link);
 
 		if (arrival->signature.negotiation) {
-			peer_gossip(arrival->peer, &frame, NULL);
+			peer_try_notify(arrival->peer, &frame, NULL);
 			arrival_free(arrival);
 		}
 	}
@@ -131,7 +131,7 @@ static bool on_frame(struct peer *peer, const struct frame *frame, struct call *
 	if (ours ? !ours->negotiation : frame->type != FRAME_PROBE) {
 		struct frame answer = refusal(frame->context, frame->key, frame->signature);
 
-		peer_gossip(peer, &answer, NULL);
+		peer_try_notify(peer, &answer, NULL);
 	}
 	return false;
 }

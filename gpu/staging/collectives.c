@@ -51,7 +51,7 @@ static struct span part_of(const struct staged *staged, const struct area *area,
 {
 	struct blocks blocks;
 
-	look_through(&blocks, area->blocks, slab * staged->width, staged->width);
+	blocks_view(&blocks, area->blocks, slab * staged->width, staged->width);
 	if (local)
 		blocks.all.data = local;
 	return block(&blocks, index);
@@ -139,9 +139,9 @@ static bool try_to_begin(struct staged *staged, struct chunk *chunk)
 	if (!pipeline_ready(&staged->pipeline, slab))
 		return false;
 	if (staged->in.blocks)
-		look_through(&chunk->in, &view->in, from, staged->op->plan.chunk_bytes);
+		blocks_view(&chunk->in, &view->in, from, staged->op->plan.chunk_bytes);
 	if (staged->out.blocks)
-		look_through(&chunk->out, &view->out, from, staged->op->plan.chunk_bytes);
+		blocks_view(&chunk->out, &view->out, from, staged->op->plan.chunk_bytes);
 	chunk->locals = view->locals;
 	return true;
 }

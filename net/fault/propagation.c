@@ -14,7 +14,7 @@ void probe_peers(struct call *call)
 		struct frame frame = message_frame(&transfer->message, FRAME_PROBE);
 
 		if (transfer->peer != last)
-			peer_gossip(transfer->peer, &frame, NULL);
+			peer_try_notify(transfer->peer, &frame, NULL);
 		last = transfer->peer;
 	}
 }

@@ -37,7 +37,7 @@ NOINLINE void arrival_free(struct arrival *arrival)
 	struct pool *pool = arrival->peer->net->pool;
 
 	if (arrival->on_credit)
-		peer_repay(arrival->peer, eager_cost(arrival->total));
+		peer_return_credit(arrival->peer, eager_cost(arrival->total));
 	if (arrival->restorer)
 		*arrival->restorer = NULL;
 	list_remove(&arrival->link);

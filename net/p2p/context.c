@@ -134,7 +134,7 @@ static void context_empty(struct context *context)
 {
 	LIST_EACH(at, &context->mailboxes)
 		mailbox_clear(context->net, OWNER(at, struct mailbox, in_context));
-	timer_stop(context->net->loop, &context->patience);
+	timer_stop(context->net->loop, &context->details_timer);
 	list_remove(&context->link);
 	memory_free(context->members);
 	memory_free(context->history);
@@ -217,7 +217,7 @@ void context_spread(struct context *context, const struct frame *frame, const vo
 	if (context->state != CONTEXT_OPEN || context->net->state > NET_RUNNING)
 		return;
 	for (int rank; (rank = context_neighbour(context, &walk)) >= 0;)
-		peer_gossip(peer_of(context->net, rank), frame, payload);
+		peer_try_notify(peer_of(context->net, rank), frame, payload);
 }
 
 static struct frame error_info_frame(uint64_t context, uint64_t sequence,
@@ -244,7 +244,7 @@ void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
 {
 	struct frame frame = error_info_frame(context, sequence, error_info);
 
-	peer_gossip(peer, &frame, error_info);
+	peer_try_notify(peer, &frame, error_info);
 }
 
 void contexts_free(struct net *net)

@@ -41,9 +41,9 @@ struct context {
 	/* Indexed like `history`; allocated for the first call with a digest. */
 	struct details *details;
 
-	struct peer *lost;         /* the first member to be lost */
-	struct error_info *broken; /* a mismatch, which fails that collective and all later ones */
-	struct timer patience;     /* runs while `broken` lacks the other side's details */
+	struct peer *lost;          /* the first member to be lost */
+	struct error_info *broken;  /* a mismatch, which fails that collective and all later ones */
+	struct timer details_timer; /* runs while `broken` lacks the other side's details */
 	struct query *query;
 	struct agreements *agreements;
 };

@@ -420,7 +420,7 @@ bool match_on_eager(struct peer *peer, const struct frame *frame, const void *pa
 		return false;
 	if (!receive)
 		return keep(envelope, frame, payload);
-	peer_repay(peer, eager_cost(frame->total));
+	peer_return_credit(peer, eager_cost(frame->total));
 	if (!bind_to(receive, peer, frame->step, &frame->signature))
 		return true;
 	if (!transfer_take(receive, frame, payload))

@@ -24,13 +24,13 @@ void mismatch_fail(struct call *call)
 	    (call_failed(call) && call->error_info.cause != CAUSE_MISMATCH))
 		return;
 	call->error_info = *context->broken;
-	if (!context->patience.from)
+	if (!context->details_timer.from)
 		task_schedule(context->net->loop, &call->failed);
 }
 
 static void fail_all_broken(struct timer *timer)
 {
-	LIST_EACH(at, &OWNER(timer, struct context, patience)->calls)
+	LIST_EACH(at, &OWNER(timer, struct context, details_timer)->calls)
 		mismatch_fail(OWNER(at, struct call, link));
 }
 
@@ -83,9 +83,9 @@ void mismatch_break(struct context *context, struct error_info error_info)
 	tell_directly(context, &error_info);
 
 	bool waits = details_missing(&error_info) && context->state != CONTEXT_CLOSED;
-	timer_start(net->loop, &context->patience,
+	timer_start(net->loop, &context->details_timer,
 		    waits ? loop_now(net->loop) + DETAILS_TIME : NEVER, fail_all_broken);
-	fail_all_broken(&context->patience);
+	fail_all_broken(&context->details_timer);
 }
 
 void mismatch_report(struct context *context, uint64_t sequence, const struct peer *peer,

@@ -78,16 +78,16 @@ bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *se
 	       peer->link->class->peek(peer->link, like->total, seen, spins) &&
 	       is_like(&seen->frame, like) &&
 	       eager_cost(seen->frame.length) <= peer->net->allowance - peer->held &&
-	       peer_believes(peer, &seen->frame);
+	       peer_credit_is_valid(peer, &seen->frame);
 }
 
 void receive_consume(struct peer *peer, const struct peeked *seen)
 {
 	size_t cost = eager_cost(seen->frame.length);
 
-	peer_hear(peer, &seen->frame);
+	peer_apply_header(peer, &seen->frame);
 	peer->held += cost;
-	peer_repay(peer, cost);
+	peer_return_credit(peer, cost);
 	peer->link->class->consume(peer->link, seen);
 }
 
@@ -258,7 +258,7 @@ static inline bool on_eager(struct peer *peer, const struct frame *frame, const 
 		return false;
 	peer->held += cost;
 	if (!wanted(peer, frame, mailbox)) {
-		peer_repay(peer, cost);
+		peer_return_credit(peer, cost);
 		return true;
 	}
 	if (frame->tagged)
@@ -267,7 +267,7 @@ static inline bool on_eager(struct peer *peer, const struct frame *frame, const 
 	struct transfer *receive = find_receive(mailbox, peer, frame);
 	if (!receive)
 		return keep(peer, mailbox, frame, payload);
-	peer_repay(peer, cost);
+	peer_return_credit(peer, cost);
 	return !match(receive, frame) || (frame->total == receive->message.data.size &&
 					  deliver(receive, frame, payload, NULL));
 }
@@ -295,7 +295,7 @@ bool receive_on_data(struct peer *peer, const struct frame *frame, const void *p
 	return !arrival || (!cancelled && arrival_fill(arrival, frame, payload));
 }
 
-struct span receive_landing(struct peer *peer, const struct frame *frame)
+struct span receive_destination(struct peer *peer, const struct frame *frame)
 {
 	struct transfer *receive =
 		frame->tagged ? match_find(peer, frame)

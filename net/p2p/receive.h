@@ -19,7 +19,7 @@ void receive_consume(struct peer *peer, const struct peeked *seen);
 /* False if every other member runs on another core or has a frame waiting: no need to yield. */
 bool receive_needs_core(const struct context *context);
 
-struct span receive_landing(struct peer *peer, const struct frame *frame);
+struct span receive_destination(struct peer *peer, const struct frame *frame);
 bool receive_on_data(struct peer *peer, const struct frame *frame, const void *payload,
 		     const _Atomic uint16_t *cancelled);
 bool receive_on_offer(struct peer *peer, const struct frame *frame, const void *payload);

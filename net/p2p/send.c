@@ -381,7 +381,7 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 	return true;
 }
 
-struct question {
+struct ask {
 	struct peer *peer;
 	uint64_t offers_seen;
 };
@@ -389,12 +389,12 @@ struct question {
 /* Repeats an offer only if the peer had seen it before asking. A newer one is still on its way. */
 static void offer_again(struct table_entry *entry, void *arg)
 {
-	const struct question *question = arg;
+	const struct ask *ask = arg;
 	const struct mailbox *mailbox = (struct mailbox *)entry;
 	struct transfer *send =
-		mailbox && mailbox->peer == question->peer ? next_to_offer(mailbox) : NULL;
+		mailbox && mailbox->peer == ask->peer ? next_to_offer(mailbox) : NULL;
 
-	if (send && send->state == SEND_OFFERED && send->mark <= question->offers_seen) {
+	if (send && send->state == SEND_OFFERED && send->mark <= ask->offers_seen) {
 		send->state = SEND_OFFER;
 		enqueue(send);
 	}
@@ -402,13 +402,13 @@ static void offer_again(struct table_entry *entry, void *arg)
 
 bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	struct question question = {peer, frame->signature.count};
+	struct ask ask = {peer, frame->signature.count};
 
 	(void)payload;
 	if (frame->total)
-		table_visit(&peer->net->mailboxes, offer_again, &question);
+		table_visit(&peer->net->mailboxes, offer_again, &ask);
 	else
-		offer_again((struct table_entry *)mailbox_of(peer, frame), &question);
+		offer_again((struct table_entry *)mailbox_of(peer, frame), &ask);
 	return frame->tagged;
 }
 
@@ -423,10 +423,10 @@ bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *pa
 
 	struct transfer *send = find_send(mailbox_of(peer, frame), peer, frame->step);
 	LIST_EACH(at, &peer->kept) {
-		struct transfer *lent = OWNER(at, struct transfer, outgoing.link);
+		struct transfer *kept = OWNER(at, struct transfer, outgoing.link);
 
-		if (message_tagged(&lent->message) && lent->message.step == frame->step)
-			send = lent;
+		if (message_tagged(&kept->message) && kept->message.step == frame->step)
+			send = kept;
 	}
 	if (send)
 		transfer_fail(send,

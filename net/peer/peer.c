@@ -5,8 +5,8 @@
 
 #include <errno.h>
 
-#define REPAY_BYTES (1 * MIB) /* this much owed credit gets a FRAME_CREDIT */
-#define GOSSIP_QUEUED 4096    /* peer_try_notify drops frames beyond this many */
+#define CREDIT_FRAME_BYTES (1 * MIB) /* this much owed credit gets a FRAME_CREDIT */
+#define CONTROL_QUEUED_MAX 4096      /* peer_try_notify drops frames beyond this many */
 
 struct control_frame {
 	struct outgoing outgoing;
@@ -184,16 +184,16 @@ NOINLINE void peer_notify(struct peer *peer, const struct frame *frame, const vo
 	peer_enqueue(peer, &control->outgoing);
 }
 
-void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload)
+void peer_try_notify(struct peer *peer, const struct frame *frame, const void *payload)
 {
-	if (peer && peer->controls < GOSSIP_QUEUED)
+	if (peer && peer->controls < CONTROL_QUEUED_MAX)
 		peer_notify(peer, frame, payload);
 }
 
-void peer_repay(struct peer *peer, size_t cost)
+void peer_return_credit(struct peer *peer, size_t cost)
 {
 	peer->owed += cost;
-	if (peer->owed < MIN(peer->net->allowance / 4, REPAY_BYTES) || peer->credit_queued)
+	if (peer->owed < MIN(peer->net->allowance / 4, CREDIT_FRAME_BYTES) || peer->credit_queued)
 		return; /* the next frame will carry the credit */
 	peer->credit_queued = true;
 	peer_notify(peer, &(struct frame){.type = FRAME_CREDIT}, NULL);
@@ -247,10 +247,10 @@ void peer_receive(struct peer *peer, const struct frame *frame, const void *payl
 		  const _Atomic uint16_t *cancelled)
 {
 	const struct net_handlers *handlers = peer->net->handlers;
-	bool sound = peer_believes(peer, frame);
+	bool sound = peer_credit_is_valid(peer, frame);
 
 	if (sound)
-		peer_hear(peer, frame);
+		peer_apply_header(peer, frame);
 	if (sound && frame_is_data(frame))
 		sound = handlers->data(peer, frame, payload, cancelled);
 	else if (sound)

@@ -31,7 +31,7 @@ struct net_handlers {
 		     const _Atomic uint16_t *cancelled);
 	bool (*control[FRAME_TYPES])(struct peer *, const struct frame *, const void *payload);
 	/* See peer_destination, peer_completed and peer_broken below. */
-	struct span (*landing)(struct peer *, const struct frame *);
+	struct span (*destination)(struct peer *, const struct frame *);
 	bool (*completed)(struct peer *, uint64_t ticket);
 	void (*broken)(struct peer *, enum loss why);
 	/* Fails the transfers that wait for the peer. */
@@ -124,7 +124,7 @@ void peer_enqueue(struct peer *peer, struct outgoing *outgoing);
 /* Queues a copy of a control frame. `peer` may be NULL. */
 void peer_notify(struct peer *peer, const struct frame *frame, const void *payload);
 /* Like peer_notify, but drops the frame if the queue is long. A FRAME_PROBE recovers from that. */
-void peer_gossip(struct peer *peer, const struct frame *frame, const void *payload);
+void peer_try_notify(struct peer *peer, const struct frame *frame, const void *payload);
 
 /* Posts one frame on the open link, bypassing the queue. */
 static inline ssize_t peer_post(struct peer *peer, struct frame *frame, struct post *post)
@@ -151,13 +151,13 @@ static inline ssize_t peer_post_header(struct peer *peer, struct frame frame)
 	return peer_post(peer, &frame, &(struct post){0});
 }
 
-static inline bool peer_believes(const struct peer *peer, const struct frame *frame)
+static inline bool peer_credit_is_valid(const struct peer *peer, const struct frame *frame)
 {
 	return frame->credit <= peer->net->allowance - peer->credit;
 }
 
 /* Applies the header fields that every frame carries, and counts the received bytes. */
-static inline void peer_hear(struct peer *peer, const struct frame *frame)
+static inline void peer_apply_header(struct peer *peer, const struct frame *frame)
 {
 	peer->heard = true;
 	peer->holding = frame->holding;
@@ -192,7 +192,7 @@ static inline size_t eager_cost(size_t bytes)
 }
 
 /* Returns the credit of an eager message to its sender, once the message's memory is free. */
-void peer_repay(struct peer *peer, size_t cost);
+void peer_return_credit(struct peer *peer, size_t cost);
 
 /* Whether closing the peer's link now could lose data of a successful operation. */
 bool peer_has_undelivered(struct peer *peer);
@@ -206,9 +206,9 @@ void peer_receive(struct peer *peer, const struct frame *frame, const void *payl
 
 /* Returns the buffer into which the next bytes of a data frame would be copied, or an empty span. A
  * link may read them directly into it, and then passes that address to peer_receive. */
-static inline struct span peer_landing(struct peer *peer, const struct frame *frame)
+static inline struct span peer_destination(struct peer *peer, const struct frame *frame)
 {
-	return peer->net->handlers->landing(peer, frame);
+	return peer->net->handlers->destination(peer, frame);
 }
 
 /* The link has room again. Returns true if any queued frame was posted. */

@@ -75,7 +75,7 @@ struct shm_link {
 	uint64_t answered;     /* the value of `written` at the last successful peek */
 	uint64_t last_ticket;  /* of the last zero-copy payload */
 	bool full;             /* a post returned LINK_FULL, so peer_flush must be called */
-	uint32_t rung;         /* the peer's `sleep` when we last woke it */
+	uint32_t woken;        /* the peer's `sleep` when we last woke it */
 
 	/* A queue in `slots`, of those that the peer has not read. */
 	unsigned first_slot, slot_count;
@@ -87,7 +87,7 @@ struct shm_link {
 	struct filling filling;
 
 	struct watch socket, process;
-	struct timer ring_again;
+	struct timer wake_again;
 	int file;
 	const char *heap; /* the peer's whole file, mapped at its first zero-copy send */
 	size_t heap_size;
@@ -117,18 +117,18 @@ static inline void claim_next_cell(const struct shm_link *self, size_t lines)
 	}
 }
 
-void shm_ring(struct timer *again);
+void shm_wake(struct timer *again);
 
 /* Wakes the peer if it sleeps with the flag `reason`. The fence pairs with the one in shm_arm:
  * either the peer sees what was published before this call, or this rank sees that it sleeps. */
-static inline void ring_if(struct shm_link *self, uint32_t reason)
+static inline void wake_if(struct shm_link *self, uint32_t reason)
 {
 	atomic_thread_fence(memory_order_seq_cst);
 
 	uint32_t sleep = atomic_load_explicit(&self->theirs->sleep, memory_order_relaxed);
-	if (sleep & reason && sleep != self->rung) {
-		self->rung = sleep;
-		shm_ring(&self->ring_again);
+	if (sleep & reason && sleep != self->woken) {
+		self->woken = sleep;
+		shm_wake(&self->wake_again);
 	}
 }
 

@@ -16,8 +16,8 @@ static void fill(bool streams, char *to, struct span payload)
 		span_copy(span_of(to, payload.size), payload);
 }
 
-static void hold_trial(struct filling *filling, const struct loop *loop, char *slot,
-		       struct span payload)
+static void run_trial(struct filling *filling, const struct loop *loop, char *slot,
+		      struct span payload)
 {
 	size_t half = payload.size / 2 / 64 * 64;
 	bool first = filling->trials++ % 2; /* alternate, as the second half is prefetched better */
@@ -32,10 +32,10 @@ static void hold_trial(struct filling *filling, const struct loop *loop, char *s
 	took[!first] = loop_now(loop) - start - took[first];
 
 	if (filling->streams == (took[false] * 100 > took[true] * SHM_STREAM_GAIN)) {
-		filling->dissent -= filling->dissent > 0;
-	} else if (++filling->dissent == SHM_TRIAL_VOTES) {
+		filling->votes -= filling->votes > 0;
+	} else if (++filling->votes == SHM_TRIAL_VOTES) {
 		filling->streams = !filling->streams;
-		filling->dissent = 0;
+		filling->votes = 0;
 	}
 }
 
@@ -45,9 +45,9 @@ void shm_fill(struct filling *filling, const struct loop *loop, char *slot, stru
 	 * trial that favours the other method, the next trials follow at once. */
 	filling->longest =
 		MAX(filling->longest - filling->longest / SHM_TRIAL_PERIOD, payload.size);
-	if ((++filling->slots >= SHM_TRIAL_PERIOD || filling->dissent) &&
+	if ((++filling->slots >= SHM_TRIAL_PERIOD || filling->votes) &&
 	    payload.size > filling->longest / 2)
-		hold_trial(filling, loop, slot, payload);
+		run_trial(filling, loop, slot, payload);
 	else
 		fill(filling->streams, slot, payload);
 }

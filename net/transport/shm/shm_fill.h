@@ -11,7 +11,7 @@
 /* Zero it before use. */
 struct filling {
 	bool streams;
-	uint8_t dissent; /* the lead of the other method in recent trials */
+	uint8_t votes; /* the lead of the other method in recent trials */
 	unsigned trials;
 	unsigned slots; /* filled since the last trial */
 	size_t longest; /* the longest recent payload; it decays */

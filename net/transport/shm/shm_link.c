@@ -14,8 +14,8 @@
 
 static void on_socket(struct watch *watch, unsigned events)
 {
-	char bells[256];
-	ssize_t got = recv(watch->fd, bells, sizeof(bells), MSG_DONTWAIT);
+	char wake_ups[256];
+	ssize_t got = recv(watch->fd, wake_ups, sizeof(wake_ups), MSG_DONTWAIT);
 
 	(void)events;
 	if (got == 0 || (got < 0 && errno == ECONNRESET))
@@ -57,7 +57,7 @@ static void shm_close(struct link *link)
 	 * reused. */
 	shm_reclaim(self, their_position(self));
 	list_remove(&self->in_shm);
-	timer_stop(self->shm->net->loop, &self->ring_again);
+	timer_stop(self->shm->net->loop, &self->wake_again);
 	watch_close(self->shm->net->loop, &self->socket);
 	watch_close(self->shm->net->loop, &self->process);
 	munmap((void *)self->theirs, self->shm->size);

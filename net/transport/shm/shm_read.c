@@ -35,7 +35,7 @@ static inline bool is_mapped(const struct shm_link *self, uint64_t offset, size_
 }
 
 /* The address of a zero-copy payload, or NULL if it is outside the peer's file or mmap fails. */
-NOINLINE static const char *borrow(struct shm_link *self, uint64_t offset, size_t length)
+NOINLINE static const char *heap_address(struct shm_link *self, uint64_t offset, size_t length)
 {
 	if (!is_mapped(self, offset, length) && !map_heap(self))
 		net_fail(self->shm->net, errno);
@@ -53,7 +53,7 @@ static inline const char *payload_of(struct shm_link *self, const struct cell *c
 		return where < SHM_SLOTS && length <= SHM_SLOT_BYTES ? self->theirs->slots[where]
 								     : NULL;
 	memcpy(&offset, cell->payload, sizeof(offset));
-	return borrow(self, offset, length);
+	return heap_address(self, offset, length);
 }
 
 static inline const struct cell *next_cell(const struct shm_link *self)
@@ -104,7 +104,7 @@ static inline void prefetch_in_stream(struct shm_link *self, size_t lines)
 	self->answered = self->written;
 }
 
-static inline void pass(struct shm_link *self, uint16_t where, size_t length)
+static inline void advance(struct shm_link *self, uint16_t where, size_t length)
 {
 	uint64_t before = self->read;
 
@@ -114,7 +114,7 @@ static inline void pass(struct shm_link *self, uint16_t where, size_t length)
 
 	/* A blocked writer has over half a ring unread, so a check every quarter ring is enough. */
 	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
-		ring_if(self, WANTS_ROOM);
+		wake_if(self, WANTS_ROOM);
 }
 
 /* Delivers one cell. Returns the frame's length + 1, which is never 0. */
@@ -133,7 +133,7 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 		peer_completed(self->link.peer, their_position(self));
 	prefetch_around(self, payload, frame.length);
 	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->cancelled : NULL);
-	pass(self, where, frame.length);
+	advance(self, where, frame.length);
 	return frame.length + 1;
 }
 
@@ -163,7 +163,7 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned
 
 HOT void shm_consume(struct link *link, const struct peeked *seen)
 {
-	pass((struct shm_link *)link, seen->where, seen->frame.length);
+	advance((struct shm_link *)link, seen->where, seen->frame.length);
 }
 
 /* `core` is only a hint, so relaxed. It is stored only on a change, as every sender reads its

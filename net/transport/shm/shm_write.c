@@ -6,14 +6,14 @@
 #include <errno.h>
 
 /* Sends the wake-up byte. If the kernel has no memory for it, retries after a millisecond. */
-COLD void shm_ring(struct timer *again)
+COLD void shm_wake(struct timer *again)
 {
-	struct shm_link *self = OWNER(again, struct shm_link, ring_again);
+	struct shm_link *self = OWNER(again, struct shm_link, wake_again);
 	struct loop *loop = self->shm->net->loop;
 
 	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
 	    (errno == ENOBUFS || errno == ENOMEM))
-		timer_start(loop, again, loop_deadline(loop, 1), shm_ring);
+		timer_start(loop, again, loop_deadline(loop, 1), shm_wake);
 }
 
 void shm_reclaim(struct shm_link *self, uint64_t position)
@@ -32,8 +32,8 @@ void shm_reclaim(struct shm_link *self, uint64_t position)
 /* Two lines stay free: one for the next stamp, and one for a final GOODBYE or LOST frame. */
 static inline bool has_room(struct shm_link *self, size_t lines, const struct frame *frame)
 {
-	bool last_word = frame->type == FRAME_GOODBYE || frame->type == FRAME_LOST;
-	uint64_t end = self->written + lines + (last_word ? 1 : 2);
+	bool is_final = frame->type == FRAME_GOODBYE || frame->type == FRAME_LOST;
+	uint64_t end = self->written + lines + (is_final ? 1 : 2);
 
 	if (end - self->acknowledged > RING_LINES)
 		shm_reclaim(self, their_position(self));
@@ -154,13 +154,13 @@ HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
 	else if (post->flags & POST_MORE)
 		link_defer(self->shm->net, link);
 	else
-		ring_if(self, ASLEEP);
+		wake_if(self, ASLEEP);
 	return sent;
 }
 
 void shm_push(struct link *link)
 {
-	ring_if((struct shm_link *)link, ASLEEP);
+	wake_if((struct shm_link *)link, ASLEEP);
 }
 
 bool shm_can_keep(struct link *link, struct span payload)

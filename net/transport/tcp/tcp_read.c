@@ -58,7 +58,7 @@ static struct span landing(struct tcp_link *self)
 {
 	size_t left = self->in_frame ? self->frame.length : 0;
 	struct span to = left >= TCP_LAND_BYTES && frame_is_data(&self->frame)
-				 ? peer_landing(self->link.peer, &self->frame)
+				 ? peer_destination(self->link.peer, &self->frame)
 				 : span_of(NULL, 0);
 
 	to.size = to.size < TCP_LAND_BYTES ? 0 : MIN(to.size, left);
