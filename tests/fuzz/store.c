@@ -128,7 +128,8 @@ static void check_endpoints(const struct endpoint *endpoints)
 
 void play(struct input *input)
 {
-	struct play play = {.credentials = {.has_token = true, .token = {"the job's token"}}};
+	struct play play = {
+		.credentials = {.has_token = true, .token = {.block = "the job's token"}}};
 	union address loopback;
 	struct error error;
 	unsigned opened = 0;

@@ -11,7 +11,7 @@
 
 static struct store_server server;
 static struct store_client clients[2];
-static struct credentials credentials = {.has_token = true, .token = {"secret"}};
+static struct credentials credentials = {.has_token = true, .token = {.block = "secret"}};
 
 static void server_changed(struct store_server *changed)
 {

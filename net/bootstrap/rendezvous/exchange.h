@@ -53,6 +53,6 @@ struct address_exchange {
 
 /* Call it whenever the store, the tree or `overdue` has changed. If it ends without `current`, the
  * error belongs to an earlier round, which was already over. */
-co_result exchange_run(struct address_exchange *exchange);
+co_result exchange_run(struct address_exchange *x);
 
 #endif

@@ -5,7 +5,7 @@ file(GLOB simulator CONFIGURE_DEPENDS *.c)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${simulator})
 foreach(file ${simulator})
 	file(STRINGS ${file} lines REGEX "^SIMULATED\\(")
-	list(TRANSFORM lines REPLACE "^[^,]*, ([a-z0-9_]+).*" "LINKER:--wrap=\\1")
+	list(TRANSFORM lines REPLACE "^[^,]*, ([A-Za-z0-9_]+).*" "LINKER:--wrap=\\1")
 	list(APPEND wraps ${lines})
 endforeach()
 

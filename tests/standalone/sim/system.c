@@ -1,12 +1,16 @@
 /* What a process learns of its machine: the time, chance, and who and where it is. */
 #include "tests/standalone/sim/sim.h"
 
+#include "runtime/base/table.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <openssl/hmac.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -52,6 +56,28 @@ SIMULATED(ssize_t, getrandom, void *bytes, size_t size, unsigned flags)
 	for (size_t i = 0; i < size; i++)
 		((unsigned char *)bytes)[i] = (unsigned char)draw(&sim.chance, 256);
 	return (ssize_t)size;
+}
+
+static uint64_t hash_bytes(uint64_t hash, const unsigned char *bytes, size_t size)
+{
+	for (size_t at = 0; at < size; at += sizeof(hash)) {
+		uint64_t word = 0;
+
+		memcpy(&word, bytes + at, size - at < sizeof(word) ? size - at : sizeof(word));
+		hash = hash_mix(hash, word);
+	}
+	return hash_mix(hash, size);
+}
+
+/* A plain keyed hash, since the real HMAC would take a third of the time of a short run. */
+SIMULATED(unsigned char *, HMAC, const EVP_MD *digest, const void *key, int key_size,
+	  const unsigned char *message, size_t size, unsigned char *proof, unsigned *proof_size)
+{
+	uint64_t hash = hash_bytes(hash_bytes(0, key, (size_t)key_size), message, size);
+	uint64_t words[] = {hash, hash_mix(hash, 1), hash_mix(hash, 2), hash_mix(hash, 3)};
+
+	(void)digest, (void)proof_size;
+	return memcpy(proof, words, sizeof(words));
 }
 
 SIMULATED(pid_t, getpid, void)
