@@ -232,6 +232,16 @@ NOINLINE void progress_poll_idle(tutti_runtime *runtime)
 	loop_poll(&runtime->loop);
 }
 
+bool progress_yield(tutti_runtime *runtime)
+{
+	int64_t now = runtime->oversubscription.present ? loop_now(&runtime->loop) : 0;
+
+	if (!now || now < runtime->oversubscription.no_yield_until)
+		return false;
+	yield(runtime, now);
+	return true;
+}
+
 /* The embedder. */
 
 /* Polls until the loop is idle or the time slice is over. Returns true if work may be left. */

@@ -47,6 +47,9 @@ void progress_test(tutti_runtime *runtime, const tutti_future *future);
  * whose operations all finish inside their posts. */
 void progress_poll_idle(tutti_runtime *runtime);
 
+/* Yields with the lock released and returns true, if the host is oversubscribed. */
+bool progress_yield(tutti_runtime *runtime);
+
 /* Drives for a bounded time on behalf of the embedder. It runs no callbacks. */
 void progress_dispatch(tutti_runtime *runtime);
 

@@ -208,7 +208,7 @@ static inline tutti_future *plain(tutti_group *group, tutti_kind kind, const voi
 	tutti_runtime *runtime = group->runtime;
 	bool devices = backend_is_present(group->world->backend);
 	unsigned sent = 0;
-	runtime_lock(runtime);
+	group_lock(group);
 
 	const struct cached_plan *plan =
 		group->world->state == WORLD_OPEN

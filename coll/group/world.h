@@ -7,6 +7,7 @@
 #include "coll/group/journal.h"
 #include "runtime/future/future.h"
 
+#include <sched.h>
 #include <tutti/tutti.h>
 
 struct tutti_group {
@@ -17,6 +18,7 @@ struct tutti_group {
 	struct hosts *hosts;
 	bool one_host;             /* all its ranks share memory; the same on every rank */
 	struct cached_plan *plans; /* NULL until the first plain collective */
+	bool yielding;             /* see group_lock */
 	bool needs_quorum;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;
@@ -109,6 +111,18 @@ void group_free(tutti_group *group);
 static inline tutti_future *world_refusal(const struct world *world)
 {
 	return future_constant(world->state == WORLD_LEAVING ? FAILURE_CLOSED : FAILURE_NOT_JOINED);
+}
+
+/* Takes the runtime's lock for a call that may need the group's next sequence number. The fast path
+ * releases the lock to yield after it has sent frames with that number, so other calls wait for it.
+ */
+static inline void group_lock(tutti_group *group)
+{
+	for (runtime_lock(group->runtime); UNLIKELY(group->yielding);
+	     runtime_lock(group->runtime)) {
+		runtime_unlock(group->runtime);
+		sched_yield();
+	}
 }
 
 static inline void group_drop(tutti_group *group)

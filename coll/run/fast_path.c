@@ -5,8 +5,10 @@
 #include "coll/op/thresholds.h"
 #include "coll/run/submit.h"
 #include "net/p2p/match.h"
+#include "runtime/progress.h"
 
-#define CATCH_UP_PASSES 8        /* more than one, or a backlog would never shrink */
+#define CATCH_UP_PASSES 8 /* more than one, or a backlog would never shrink */
+#define POST_YIELDS 4     /* they take a quarter off small allreduces of 4 or 8 ranks on 2 cores */
 #define PREFETCH_BYTES (2 * KIB) /* larger buffers gain nothing from a prefetch */
 
 struct named_future {
@@ -158,6 +160,19 @@ static inline unsigned spins_for(const tutti_group *group)
 	return runtime_spin_in_post(runtime);
 }
 
+/* Lets the ranks that share this core run, if the caller would do the same in its wait. Returns
+ * false if it has not, or if the fast path is no longer possible. */
+NOINLINE static bool yield_to_peers(tutti_group *group)
+{
+	if (!list_empty(&group->collectives) || !runtime_awaits_each(group->runtime))
+		return false;
+	group->yielding = true;
+
+	bool yielded = progress_yield(group->runtime);
+	group->yielding = false;
+	return yielded && group->world->state == WORLD_OPEN && context_is_quiet(group->context);
+}
+
 /* `seen` is indexed by distance, here and below. */
 static inline bool peek_all(const struct fast_run *self, const struct frame *like,
 			    struct peeked *seen, unsigned spins)
@@ -249,8 +264,12 @@ static inline tutti_future *run_exchange(const struct fast_run *self, const tutt
 			      .key = group->context->sequence + 1,
 			      .signature = plan->signature};
 	unsigned spins = spins_for(group);
-	bool complete = send_all(self, &frame, sent) && peek_all(self, &frame, seen, spins);
+	bool all_sent = send_all(self, &frame, sent);
+	bool complete = all_sent && peek_all(self, &frame, seen, spins);
 	net_push(&group->world->net);
+	for (int i = 0; UNLIKELY(!complete) && all_sent && i < POST_YIELDS && yield_to_peers(group);
+	     i++)
+		complete = peek_all(self, &frame, seen, spins_for(group));
 
 	tutti_future *future =
 		complete ? future_for(group->runtime, plan->key.kind, options) : NULL;

@@ -23,7 +23,7 @@ COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const ch
  */
 bool op_finish_if_due(struct op *op);
 
-/* Finishes one that has ended, once its backend has released the buffers. */
+/* Finishes an operation that has ended, once its backend has released the buffers. */
 void op_release(struct op *op, tutti_status status, const char *message);
 
 /* The rest is for submit.c. */

@@ -216,7 +216,7 @@ NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *reque
 
 	tutti_runtime *runtime = group->runtime;
 	bool devices = backend_is_present(group->world->backend);
-	runtime_lock(runtime);
+	group_lock(group);
 
 	tutti_future *future = op_submit_locked(group, request, devices, 0);
 	runtime_leave(runtime);

@@ -1,10 +1,15 @@
-/* The fast path that small collectives take inside their call, and the hand-over to a record. With
- * TUTTI_PROGRESS=caller nobody reads a link unasked, so the order of the calls decides which it is.
+/* The fast path that small collectives take inside their call, and the hand-over to the general
+ * path. With TUTTI_PROGRESS=caller nobody reads a link unasked, so the order of the calls decides
+ * which it is.
  */
 #include "coll/op/thresholds.h"
 #include "tests/coll/model/model.h"
 #include "tests/harness.h"
+#include "tests/tools/run_shell.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -39,7 +44,7 @@ static uint64_t call_in_turn(tutti_group *world, const struct call *call, int la
 		meet();
 	}
 	CHECK(trial);
-	CHECK_THAT(this_rank() != last || took_fast_path(trial->future), "%s: made a record",
+	CHECK_THAT(this_rank() != last || took_fast_path(trial->future), "%s: missed the fast path",
 		   call_text(call, job_size()));
 
 	uint64_t digest = trial_finish(trial);
@@ -75,7 +80,7 @@ static void try_every_kind(tutti_group *world)
 	}
 }
 
-Test(fast_path, the_last_rank_to_call_needs_no_record_and_all_get_the_right_result)
+Test(fast_path, the_last_rank_to_call_takes_it_and_all_get_the_right_result)
 {
 	for (int ranks = 2; ranks <= DIRECT_RANKS; ranks += 3)
 		RUN(ranks, try_every_kind, .modes = MODES);
@@ -100,7 +105,7 @@ static void vary_the_order(tutti_group *world)
 	}
 }
 
-Test(fast_path, it_gives_the_bits_that_a_record_gives)
+Test(fast_path, it_gives_the_bits_that_the_general_path_gives)
 {
 	RUN(2, vary_the_order, .modes = MODES);
 	RUN(5, vary_the_order, .modes = MODES);
@@ -150,7 +155,7 @@ static void differ(tutti_group *world)
 	CHECK(value == 1);
 }
 
-Test(fast_path, a_frame_of_another_call_is_left_to_the_record)
+Test(fast_path, a_frame_of_another_call_is_left_to_the_general_path)
 {
 	RUN(2, differ, .modes = MODES);
 }
@@ -190,7 +195,7 @@ static void overflow_one_link(tutti_group *world)
 	CHECK(this_rank() == 0 || link.bytes_received == sizeof(values));
 }
 
-Test(fast_path, a_record_sends_only_what_it_has_not)
+Test(fast_path, the_general_path_sends_only_what_it_has_not)
 {
 	RUN(3, overflow_one_link, .modes = MODES);
 }
@@ -231,4 +236,74 @@ static void pass_messages(tutti_group *world)
 Test(fast_path, a_message_takes_it_unless_it_would_overtake_another)
 {
 	RUN(2, pass_messages, .modes = MODES);
+}
+
+static char trace_directory[] = "/tmp/tutti-fast-path-XXXXXX";
+
+static void call_with_a_name(tutti_group *world)
+{
+	float value = 1;
+	tutti_future *future = NULL;
+	char dump[4096];
+
+	settle(world);
+	for (int turn = 0; turn < 2; turn++) {
+		if (turn == this_rank())
+			future = tutti_allreduce(world, &value, &value, 1, TUTTI_F32, TUTTI_SUM,
+						 TUTTI_OPTIONS(.name = "loss"));
+		meet();
+	}
+	CHECK_EQ(took_fast_path(future), this_rank() == 1);
+	CHECK_CONTAINS(tutti_future_name(future), "loss");
+	CHECK_AWAIT(future);
+	CHECK(value == 2);
+	tutti_dump(world, dump, sizeof(dump));
+	CHECK_CONTAINS(dump, "allreduce #2 'loss'");
+}
+
+Test(fast_path, a_named_call_takes_it_and_so_does_a_traced_one)
+{
+	RUN(2, call_with_a_name, .modes = MODES);
+	cr_assert(mkdtemp(trace_directory) && setenv("TUTTI_TRACE", trace_directory, 1) == 0);
+	RUN(2, call_with_a_name, .modes = MODES);
+	cr_assert_str_eq(
+		shell_run("cat \"$SCRIPT\"/* | grep -c loss; rm -r \"$SCRIPT\"", trace_directory)
+			->out,
+		"2\n");
+	shell_clean();
+}
+
+enum {
+	CALLS = 2000
+};
+
+static void *sum_ones(void *world)
+{
+	for (int i = 0; i < CALLS; i++) {
+		int32_t value = 1;
+
+		CHECK_AWAIT(tutti_allreduce(world, &value, &value, 1, TUTTI_I32, TUTTI_SUM, NULL));
+		CHECK_EQ(value, tutti_size(world));
+	}
+	return NULL;
+}
+
+/* All calls are alike, so it does not matter how those of the two threads interleave. */
+static void post_from_two_threads(tutti_group *world)
+{
+	pthread_t thread;
+
+	CHECK_EQ(pthread_create(&thread, NULL, sum_ones, world), 0);
+	sum_ones(world);
+	pthread_join(thread, NULL);
+}
+
+Test(fast_path, another_thread_cannot_take_the_sequence_number_while_it_yields)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	cr_assert_eq(sched_setaffinity(0, sizeof(one), &one), 0);
+	RUN(3, post_from_two_threads, .modes = MODE_SHM | BOTH_PROGRESS);
 }
