@@ -240,6 +240,11 @@ Test(fast_path, a_message_takes_it_unless_it_would_overtake_another)
 
 static char trace_directory[] = "/tmp/tutti-fast-path-XXXXXX";
 
+static void set_trace(void)
+{
+	setenv("TUTTI_TRACE", trace_directory, 1);
+}
+
 static void call_with_a_name(tutti_group *world)
 {
 	float value = 1;
@@ -264,8 +269,8 @@ static void call_with_a_name(tutti_group *world)
 Test(fast_path, a_named_call_takes_it_and_so_does_a_traced_one)
 {
 	RUN(2, call_with_a_name, .modes = MODES);
-	cr_assert(mkdtemp(trace_directory) && setenv("TUTTI_TRACE", trace_directory, 1) == 0);
-	RUN(2, call_with_a_name, .modes = MODES);
+	cr_assert(mkdtemp(trace_directory));
+	RUN(2, call_with_a_name, .before = set_trace, .modes = MODES);
 	cr_assert_str_eq(
 		shell_run("cat \"$SCRIPT\"/* | grep -c loss; rm -r \"$SCRIPT\"", trace_directory)
 			->out,
