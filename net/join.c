@@ -1,7 +1,7 @@
 /* Joins a job by bootstrapping and opening the first links, and leaves it by sending goodbyes. */
 #include "net/join.h"
 
-#include "net/bootstrap/configure.h"
+#include "net/bootstrap/launchers/launcher.h"
 #include "net/dispatch.h"
 #include "net/fault/loss.h"
 #include "net/p2p/context.h"
@@ -9,7 +9,7 @@
 #include "net/transport/table.h"
 #include "net/tuning.h"
 #include "net/wire/credit.h"
-#include "runtime/config/variables.h"
+#include "runtime/config/settings.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -2,8 +2,6 @@
 #ifndef NET_BOOTSTRAP_TUNING_H
 #define NET_BOOTSTRAP_TUNING_H
 
-#include "runtime/base/units.h"
-
 /* Rank 0 sends the address table 15 times for each base-16 digit of the world's size. */
 #define TABLE_TREE_RADIX 16
 

@@ -24,10 +24,28 @@ struct socket_pair {
 	union address source, destination;
 };
 
+static bool all_users_are_mapped(void)
+{
+	FILE *map = fopen("/proc/self/uid_map", "re");
+	char line[TABLE_LINE_SIZE];
+
+	if (!map)
+		return true; /* the kernel has no user namespaces */
+
+	bool all = fgets(line, sizeof(line), map) && strstr(line, " 4294967295");
+	(void)fclose(map);
+	return all;
+}
+
 /* A socket that its process has closed has no inode, and is listed as root's. */
-struct socket_record {
-	unsigned long uid, inode;
-};
+static enum socket_owner owner_of(unsigned long uid, unsigned long inode)
+{
+	if (!inode)
+		return OWNER_UNKNOWN;
+	if (uid != geteuid())
+		return OWNER_OTHER_USER;
+	return uid != OVERFLOW_UID || all_users_are_mapped() ? OWNER_SAME_USER : OWNER_UNKNOWN;
+}
 
 static void unmap_ipv4(union address *address)
 {
@@ -44,7 +62,7 @@ static size_t copy_host(uint32_t words[4], const union address *address)
 }
 
 /* Where there is no such connection, the kernel may answer with a listener on the same port. */
-static bool find_by_sock_diag(const struct socket_pair *ends, struct socket_record *entry)
+static bool find_by_sock_diag(const struct socket_pair *ends, enum socket_owner *owner)
 {
 	struct {
 		struct nlmsghdr header;
@@ -72,7 +90,8 @@ static bool find_by_sock_diag(const struct socket_pair *ends, struct socket_reco
 		     reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
 		     reply.body.id.idiag_dport == request.body.id.idiag_dport;
 	close(fd);
-	*entry = (struct socket_record){reply.body.idiag_uid, reply.body.idiag_inode};
+	if (found)
+		*owner = owner_of(reply.body.idiag_uid, reply.body.idiag_inode);
 	return found;
 }
 
@@ -91,7 +110,7 @@ static char *spell_end(char *at, const union address *address, bool in_tcp6)
 
 /* After the addresses come the state, the queues, the timer, the retransmissions, the user, the
  * timeout and the inode. */
-static bool find_in_table(const struct socket_pair *ends, bool in_tcp6, struct socket_record *entry)
+static bool find_in_table(const struct socket_pair *ends, bool in_tcp6, enum socket_owner *owner)
 {
 	FILE *table =
 		fopen(in_tcp6 ? "/proc/thread-self/net/tcp6" : "/proc/thread-self/net/tcp", "re");
@@ -109,31 +128,8 @@ static bool find_in_table(const struct socket_pair *ends, bool in_tcp6, struct s
 	}
 	(void)fclose(table);
 	if (found)
-		*entry = (struct socket_record){strtoul(uid, NULL, 10), strtoul(inode, NULL, 10)};
+		*owner = owner_of(strtoul(uid, NULL, 10), strtoul(inode, NULL, 10));
 	return found;
-}
-
-static bool all_users_are_mapped(void)
-{
-	FILE *map = fopen("/proc/self/uid_map", "re");
-	char line[TABLE_LINE_SIZE];
-
-	if (!map)
-		return true; /* the kernel has no user namespaces */
-
-	bool all = fgets(line, sizeof(line), map) && strstr(line, " 4294967295");
-	(void)fclose(map);
-	return all;
-}
-
-static enum socket_owner owner_of(const struct socket_record *entry)
-{
-	if (!entry->inode)
-		return OWNER_UNKNOWN;
-	if (entry->uid != geteuid())
-		return OWNER_OTHER_USER;
-	return entry->uid != OVERFLOW_UID || all_users_are_mapped() ? OWNER_SAME_USER
-								    : OWNER_UNKNOWN;
 }
 
 /* Rank 0 asks this for every remote rank, and a bind is much quicker than listing the interfaces.
@@ -147,7 +143,6 @@ static bool is_elsewhere(const union address *address)
 int socket_owner(int fd, enum socket_owner *owner)
 {
 	struct socket_pair ends;
-	struct socket_record entry;
 	int code = socket_ends(fd, &ends.destination, &ends.source);
 
 	*owner = OWNER_UNKNOWN;
@@ -157,14 +152,11 @@ int socket_owner(int fd, enum socket_owner *owner)
 	unmap_ipv4(&ends.destination);
 	standard_files_reserve();
 	errno = 0;
-
-	bool found = find_by_sock_diag(&ends, &entry);
-	if (!found && !socket_means_shortage(errno) && is_elsewhere(&ends.source)) {
-		*owner = OWNER_REMOTE;
-	} else if (found || find_in_table(&ends, false, &entry) ||
-		   find_in_table(&ends, true, &entry)) {
-		*owner = owner_of(&entry);
+	if (find_by_sock_diag(&ends, owner))
 		return 0;
-	}
+	if (!socket_means_shortage(errno) && is_elsewhere(&ends.source))
+		*owner = OWNER_REMOTE;
+	else if (find_in_table(&ends, false, owner) || find_in_table(&ends, true, owner))
+		return 0;
 	return socket_means_shortage(errno) ? errno : 0;
 }

@@ -178,28 +178,6 @@ static void warn_unresolved(struct timer *timer)
 	log_write(connector->log, TUTTI_LOG_WARNING, "%s; still trying", reason.text);
 }
 
-void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
-		     const char *host, int port, void (*connected)(struct connector *, int fd))
-{
-	*connector = (struct connector){
-		.loop = loop,
-		.log = log,
-		.host = host,
-		.port = port,
-		.connected = connected,
-		.started_at = loop_now(loop),
-		.unresolved = NO_ANSWER,
-	};
-	if (host_is_literal(host, port, &connector->addresses.at[0])) {
-		connector->addresses.count = 1;
-		connector->fresh_until = NEVER;
-	} else {
-		timer_start(loop, &connector->warning, connector->started_at + WARN_UNRESOLVED,
-			    warn_unresolved);
-	}
-	try_after(connector, 0);
-}
-
 void connector_start_at(struct connector *connector, struct loop *loop,
 			const struct address_list *addresses,
 			void (*connected)(struct connector *, int fd))
@@ -212,6 +190,22 @@ void connector_start_at(struct connector *connector, struct loop *loop,
 		.fresh_until = NEVER,
 	};
 	try_after(connector, 0);
+}
+
+void connector_start(struct connector *connector, struct loop *loop, const struct log *log,
+		     const char *host, int port, void (*connected)(struct connector *, int fd))
+{
+	connector_start_at(connector, loop, &(struct address_list){0}, connected);
+	connector->log = log;
+	connector->host = host;
+	connector->port = port;
+	connector->addresses.count = host_is_literal(host, port, &connector->addresses.at[0]);
+	if (connector->addresses.count)
+		return;
+	connector->fresh_until = 0;
+	connector->unresolved = NO_ANSWER;
+	timer_start(loop, &connector->warning, connector->started_at + WARN_UNRESOLVED,
+		    warn_unresolved);
 }
 
 void connector_look_up(struct connector *connector, struct loop *loop, const struct log *log,

@@ -1,12 +1,9 @@
 /* The public store. It checks the arguments, and builds every call from get and
  * compare-and-swap. */
 #include "net/store/store_backend.h"
-#include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/sized.h"
-#include "runtime/base/units.h"
-#include "runtime/config/variables.h"
-#include "runtime/loop/timers.h"
+#include "runtime/loop/loop.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,37 +15,35 @@
 
 _Static_assert(TUTTI_STORE_VALUE_MAX <= STORE_FIELD_MAX, "a value fits a request");
 
-static tutti_status callback_status(struct store_call *call, const char *name, tutti_status status)
+static tutti_status execute_callback(tutti_store *store, struct store_call *call,
+				     struct store_request request)
 {
-	if (status == TUTTI_OK)
+	const tutti_store_config *config = &store->config;
+	bool swaps = request.verb == STORE_SWAP;
+	tutti_status status;
+
+	if (swaps) {
+		status =
+			config->compare_set(call->key, request.expected.data, request.expected.size,
+					    request.value.data, request.value.size, config->arg);
+	} else {
+		call->size = 0;
+		status = config->get(call->key, call->value, sizeof(call->value), &call->size,
+				     config->arg);
+		if (status == TUTTI_OK && call->size > sizeof(call->value))
+			status = TUTTI_INVALID;
+	}
+	if (status == TUTTI_OK || (swaps && status == TUTTI_MISMATCH))
 		return status;
 	return error_set(&call->error,
 			 status == TUTTI_PENDING || status == TUTTI_MISMATCH ? TUTTI_SYSTEM
 									     : status,
-			 "the store's own %s has returned '%s'", name, tutti_status_name(status));
+			 "the store's own %s has returned '%s'", swaps ? "compare_set" : "get",
+			 tutti_status_name(status));
 }
 
-static tutti_status callback_get(tutti_store *store, struct store_call *call)
-{
-	call->size = 0;
-
-	tutti_status status = store->config.get(call->key, call->value, sizeof(call->value),
-						&call->size, store->config.arg);
-	return callback_status(
-		call, "get", !status && call->size > sizeof(call->value) ? TUTTI_INVALID : status);
-}
-
-static tutti_status callback_swap(tutti_store *store, struct store_call *call,
-				  struct store_bytes expected, struct store_bytes value)
-{
-	tutti_status status = store->config.compare_set(call->key, expected.data, expected.size,
-							value.data, value.size, store->config.arg);
-
-	return status == TUTTI_MISMATCH ? status : callback_status(call, "compare_set", status);
-}
-
-static const struct store_class store_callbacks = {sizeof(tutti_store), .get = callback_get,
-						   .swap = callback_swap};
+static const struct store_class store_callbacks = {sizeof(tutti_store),
+						   .execute = execute_callback};
 
 /* The settings ask for a world of one, so that no launcher's variables affect them. */
 static tutti_status read_config(tutti_store_config *config, struct settings *settings,
@@ -120,12 +115,8 @@ static tutti_status begin(const tutti_store *store, struct store_call *call, con
 				 "a key has at most %d bytes, with the prefix",
 				 TUTTI_STORE_KEY_MAX);
 	memcpy(stpcpy(call->key, store->prefix), key, strlen(key) + 1);
-
-	int64_t ms = store->settings.timeout_ms;
-	call->started_at = store_clock();
-	call->deadline = ms < 0 || ms > (NEVER - call->started_at) / MILLISECOND
-				 ? NEVER
-				 : call->started_at + ms * MILLISECOND;
+	call->started_at = loop_now(NULL);
+	call->deadline = loop_deadline(NULL, store->settings.timeout_ms);
 	return TUTTI_OK;
 }
 
@@ -154,7 +145,8 @@ static tutti_status get(tutti_store *store, struct store_call *call)
 {
 	pthread_mutex_lock(&store->lock);
 
-	tutti_status status = store->class->get(store, call);
+	tutti_status status =
+		store->class->execute(store, call, (struct store_request){.verb = STORE_GET});
 	pthread_mutex_unlock(&store->lock);
 	return status;
 }
@@ -162,11 +154,13 @@ static tutti_status get(tutti_store *store, struct store_call *call)
 static tutti_status swap(tutti_store *store, struct store_call *call, const void *expected,
 			 size_t expected_size, const void *value, size_t size)
 {
+	struct store_request request = {STORE_SWAP,
+					.expected = {expected_size ? expected : "", expected_size},
+					.value = {size ? value : "", size}};
+
 	pthread_mutex_lock(&store->lock);
 
-	tutti_status status = store->class->swap(
-		store, call, (struct store_bytes){expected_size ? expected : "", expected_size},
-		(struct store_bytes){size ? value : "", size});
+	tutti_status status = store->class->execute(store, call, request);
 	pthread_mutex_unlock(&store->lock);
 	return status;
 }
@@ -277,7 +271,7 @@ tutti_status tutti_store_wait(tutti_store *store, const char *key)
 	tutti_status status = begin(store, &call, key);
 
 	while (!status && !(status = get(store, &call)) && !call.size)
-		if (!store_pause(&call) || store_clock() >= call.deadline)
+		if (!store_pause(&call) || loop_now(NULL) >= call.deadline)
 			status = error_set(&call.error, TUTTI_TIMEOUT,
 					   "nobody has set it in %" PRId64 " ms",
 					   store->settings.timeout_ms);

@@ -1,7 +1,7 @@
-/* The clock and the back-off that the kinds of public store share. */
+/* The back-off that the kinds of public store share. */
 #include "net/store/store_backend.h"
 
-#include "runtime/base/units.h"
+#include "runtime/loop/loop.h"
 
 #include <time.h>
 
@@ -9,17 +9,9 @@
 #define PAUSE_MIN (100 * MICROSECOND)
 #define PAUSE_MAX (100 * MILLISECOND)
 
-int64_t store_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 bool store_pause(const struct store_call *call)
 {
-	int64_t now = store_clock(), pause = PAUSE_MIN + (now - call->started_at) / PAUSE_SHARE;
+	int64_t now = loop_now(NULL), pause = PAUSE_MIN + (now - call->started_at) / PAUSE_SHARE;
 
 	if (now >= call->deadline)
 		return false;

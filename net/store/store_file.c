@@ -2,8 +2,7 @@
  * last one counts. Each operation opens the file anew under a lock, which is what makes NFS show
  * the others' writes. Locks end with their process, and a record that a crash has cut short is
  * dropped, so nothing is left to clean up. */
-#include "net/store/store_file.h"
-
+#include "net/store/store_backend.h"
 #include "runtime/base/file_limit.h"
 #include "runtime/base/span.h"
 #include "runtime/base/standard_files.h"
@@ -108,16 +107,6 @@ static tutti_status open_locked(struct locked_file *f, struct store_call *call, 
 		error_system(&call->error, code ? code : errno, "cannot lock %s", f->path);
 	close(fd);
 	return call->error.status;
-}
-
-/* A child that was forked meanwhile would keep the lock past the close. */
-static tutti_status close_locked(struct locked_file *f, tutti_status status)
-{
-	if (f->file) {
-		try_lock(fileno(f->file), F_UNLCK, DATA_LOCK);
-		(void)fclose(f->file);
-	}
-	return status;
 }
 
 static tutti_status refuse_file(const struct locked_file *f, struct store_call *call)
@@ -230,26 +219,28 @@ static tutti_status append(struct locked_file *f, struct store_call *call, struc
 	return TUTTI_OK;
 }
 
-static tutti_status file_get(tutti_store *store, struct store_call *call)
+static tutti_status file_execute(tutti_store *store, struct store_call *call,
+				 struct store_request request)
 {
 	struct locked_file f = {.path = store->settings.path};
+	bool swaps = request.verb == STORE_SWAP;
+	char expected[TUTTI_STORE_VALUE_MAX]; /* the request's may be the call's own value */
 
-	return close_locked(&f, open_locked(&f, call, F_RDLCK) ? call->error.status
-							       : find_value(&f, call));
+	if (swaps)
+		memcpy(expected, request.expected.data, request.expected.size);
+	if (open_locked(&f, call, swaps ? F_WRLCK : F_RDLCK) != TUTTI_OK)
+		return call->error.status;
+
+	tutti_status status = find_value(&f, call);
+	if (status == TUTTI_OK && swaps)
+		status = call->size == request.expected.size &&
+					 memcmp(call->value, expected, call->size) == 0
+				 ? append(&f, call, request.value)
+				 : TUTTI_MISMATCH;
+	/* A child that was forked meanwhile would keep the lock past the close. */
+	try_lock(fileno(f.file), F_UNLCK, DATA_LOCK);
+	(void)fclose(f.file);
+	return status;
 }
 
-static tutti_status file_swap(tutti_store *store, struct store_call *call,
-			      struct store_bytes expected, struct store_bytes value)
-{
-	struct locked_file f = {.path = store->settings.path};
-	char wanted[TUTTI_STORE_VALUE_MAX]; /* `expected` may be the call's own value */
-
-	memcpy(wanted, expected.data, expected.size);
-	if (open_locked(&f, call, F_WRLCK) || find_value(&f, call))
-		return close_locked(&f, call->error.status);
-	if (call->size != expected.size || memcmp(call->value, wanted, call->size) != 0)
-		return close_locked(&f, TUTTI_MISMATCH);
-	return close_locked(&f, append(&f, call, value));
-}
-
-const struct store_class store_file = {sizeof(tutti_store), .get = file_get, .swap = file_swap};
+const struct store_class store_file = {sizeof(tutti_store), .execute = file_execute};

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,19 @@
 #define HANDSHAKE_BYTES (sizeof(struct store_hello) + sizeof(struct secret_request))
 #define SHORTAGE_LIMIT SECOND /* without descriptors or memory, before the owner is told */
 #define ACCEPT_PAUSE (20 * MILLISECOND) /* after accept has found no descriptor or memory */
+
+/* Replies refer to a value, so that a large one is not copied for each of its readers. It changes
+ * only while the table alone holds it. */
+struct store_value {
+	size_t references, size;
+	uint8_t bytes[];
+};
+
+struct store_entry {
+	struct store_bytes key;    /* must be first, for tsearch; the bytes follow this struct */
+	struct store_value *value; /* NULL while the key is missing */
+	struct list waiters;       /* the sessions that wait for the key */
+};
 
 typedef enum {
 	STEP_TAKEN,
@@ -29,14 +43,83 @@ static void notify(struct store_server *server)
 		server->changed(server);
 }
 
-/* Calls store_table_write, and wakes the sessions that wait for the key. */
+/* For both, NULL is an empty value. */
+static struct store_bytes value_bytes(const struct store_value *value)
+{
+	return value ? (struct store_bytes){value->bytes, value->size}
+		     : (struct store_bytes){"", 0};
+}
+
+static void value_release(struct store_value *value)
+{
+	if (value && !--value->references)
+		memory_free(value);
+}
+
+static void free_entry(void *entry)
+{
+	value_release(((struct store_entry *)entry)->value);
+	memory_free(entry);
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	const struct store_bytes *a = left, *b = right;
+
+	if (a->size != b->size)
+		return a->size < b->size ? -1 : 1;
+	return memcmp(a->data, b->data, a->size);
+}
+
+/* Finds the key's entry, or makes one without a value. An entry lives as long as the server: a
+ * store has few keys, most for one rendezvous. Returns NULL at the limit, or when memory has run
+ * out. */
+static struct store_entry *find_entry(struct store_server *server, struct store_bytes key)
+{
+	struct store_entry **found = tfind(&key, &server->table, compare_keys);
+
+	if (found)
+		return *found;
+
+	size_t bytes = sizeof(struct store_entry) + key.size;
+	struct store_entry *entry =
+		server->table_bytes + bytes <= STORE_TABLE_MAX ? memory_alloc(bytes) : NULL;
+	if (!entry)
+		return NULL;
+	*entry = (struct store_entry){.key = {memcpy(entry + 1, key.data, key.size), key.size}};
+	list_init(&entry->waiters);
+	if (!tsearch(entry, &server->table, compare_keys)) {
+		memory_free(entry);
+		return NULL;
+	}
+	server->table_bytes += bytes;
+	return entry;
+}
+
+/* Keeps the first `keep` bytes of the value, puts `bytes` behind them, and wakes the sessions that
+ * wait for the key. Returns false at a limit, or when memory has run out. */
 static bool store_write(struct store_server *server, struct store_entry *entry, size_t keep,
 			struct store_bytes bytes)
 {
-	bool was_missing = !entry->value;
+	struct store_value *old = entry->value;
+	size_t size = keep + bytes.size, total = server->table_bytes - value_bytes(old).size + size;
+	bool was_missing = !old, shared = old && old->references > 1;
 
-	if (!store_table_write(&server->table, entry, keep, bytes))
+	if (size > STORE_VALUE_MAX || total > STORE_TABLE_MAX)
 		return false;
+
+	struct store_value *value = memory_resize(shared ? NULL : old, sizeof(*value) + size);
+	if (!value)
+		return false;
+	if (shared) { /* the old value is left to the replies that still hold it */
+		memcpy(value->bytes, old->bytes, keep);
+		old->references--;
+	}
+	*value = (struct store_value){.references = 1, .size = size};
+	if (bytes.size)
+		memcpy(value->bytes + keep, bytes.data, bytes.size);
+	entry->value = value;
+	server->table_bytes = total;
 	if (was_missing)
 		notify(server);
 	while (!list_empty(&entry->waiters))
@@ -54,7 +137,7 @@ static void reply(struct store_session *session, const void *bytes, size_t size)
 
 static void reply_value(struct store_session *session, struct store_value *value)
 {
-	uint64_t size = store_value_bytes(value).size;
+	uint64_t size = value_bytes(value).size;
 
 	reply(session, &size, sizeof(size));
 	session->value = value;
@@ -71,7 +154,7 @@ static void end_wait(struct store_session *session, uint8_t how)
 
 static step_result send_reply(struct store_session *session)
 {
-	struct store_bytes value = store_value_bytes(session->value);
+	struct store_bytes value = value_bytes(session->value);
 	size_t of_head = session->sent < session->head_size ? session->sent : session->head_size;
 	size_t of_value = session->sent - of_head;
 	struct iovec parts[] = {
@@ -86,7 +169,7 @@ static step_result send_reply(struct store_session *session)
 	session->sent += (size_t)sent;
 	if (session->sent < session->head_size + value.size)
 		return STEP_BLOCKED;
-	store_value_release(session->value);
+	value_release(session->value);
 	session->value = NULL;
 	session->head_size = session->sent = 0;
 	return STEP_TAKEN;
@@ -95,7 +178,7 @@ static step_result send_reply(struct store_session *session)
 static bool compare_set(struct store_session *session, struct store_entry *entry,
 			const struct store_request *request)
 {
-	struct store_bytes held = store_value_bytes(entry->value);
+	struct store_bytes held = value_bytes(entry->value);
 	uint8_t matches = held.size == request->expected.size &&
 			  memcmp(held.data, request->expected.data, held.size) == 0;
 
@@ -111,7 +194,7 @@ static bool compare_set(struct store_session *session, struct store_entry *entry
 /* A counter is kept as decimal text, and wraps. Any other value counts as 0. */
 static bool add(struct store_session *session, struct store_entry *entry, int64_t amount)
 {
-	struct store_bytes held = store_value_bytes(entry->value);
+	struct store_bytes held = value_bytes(entry->value);
 	char text[sizeof("-9223372036854775808")] = "";
 
 	memcpy(text, held.data, held.size < sizeof(text) ? held.size : 0);
@@ -136,7 +219,7 @@ static bool set_on_close(struct store_session *session, struct store_entry *on_c
 static bool execute_on_key(struct store_session *session, const struct store_request *request)
 {
 	struct store_server *server = session->server;
-	struct store_entry *entry = store_table_entry(&server->table, request->key);
+	struct store_entry *entry = find_entry(server, request->key);
 
 	if (!entry)
 		return false;
@@ -144,8 +227,7 @@ static bool execute_on_key(struct store_session *session, const struct store_req
 	case STORE_SET:
 		return store_write(server, entry, 0, request->value);
 	case STORE_APPEND:
-		return store_write(server, entry, store_value_bytes(entry->value).size,
-				   request->value);
+		return store_write(server, entry, value_bytes(entry->value).size, request->value);
 	case STORE_COMPARE_SET:
 	case STORE_SWAP:
 		return compare_set(session, entry, request);
@@ -271,7 +353,7 @@ void store_session_close(struct store_session *session)
 	list_remove(&session->waiter);
 	task_cancel(&session->wake);
 	watch_close(server->loop, &session->watch);
-	store_value_release(session->value);
+	value_release(session->value);
 	store_buffer_free(&session->input);
 	store_buffer_free(&session->on_close_value);
 	memory_free(session);
@@ -397,20 +479,20 @@ void store_server_close(struct store_server *server)
 	acceptor_close(&server->acceptor);
 	LIST_EACH(at, &server->clients)
 		store_session_close(OWNER(at, struct store_session, link));
-	store_table_free(&server->table);
+	tdestroy(server->table, free_entry);
 }
 
 struct store_bytes store_server_get(struct store_server *server, struct store_bytes key)
 {
-	const struct store_entry *entry = store_table_entry(&server->table, key);
+	const struct store_entry *entry = find_entry(server, key);
 
-	return store_value_bytes(entry ? entry->value : NULL);
+	return value_bytes(entry ? entry->value : NULL);
 }
 
 void store_server_set_if_missing(struct store_server *server, struct store_bytes key,
 				 struct store_bytes value)
 {
-	struct store_entry *entry = store_table_entry(&server->table, key);
+	struct store_entry *entry = find_entry(server, key);
 
 	if (!entry || (!entry->value && !store_write(server, entry, 0, value)))
 		server->failure = ENOMEM;

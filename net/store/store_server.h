@@ -4,10 +4,11 @@
 #define NET_STORE_STORE_SERVER_H
 
 #include "net/socket/acceptor.h"
-#include "net/store/store_table.h"
+#include "net/store/store_wire.h"
 
 enum {
-	STORE_SPARE_SESSIONS = 64 /* of each kind, beyond the expected clients */
+	STORE_TABLE_MAX = 64 << 20, /* bytes of keys and values, entries included */
+	STORE_SPARE_SESSIONS = 64   /* of each kind, beyond the expected clients */
 };
 
 struct store_server {
@@ -23,7 +24,8 @@ struct store_server {
 	struct credentials *credentials;
 	uint8_t secret[SECRET_SIZE]; /* drawn when it opens, and given to every client it admits */
 	void (*changed)(struct store_server *);
-	struct store_table table;
+	void *table; /* the entries, for tsearch */
+	size_t table_bytes;
 	struct acceptor acceptor; /* closing it frees the port, and the clients are still served */
 	int64_t accept_failing_since;   /* when accept began to fail, or NEVER */
 	int64_t identify_failing_since; /* likewise for the look-up of a client's user */

@@ -123,7 +123,7 @@ static void on_connected(struct connector *connector, int fd)
 /* Returns false after a fault or the deadline. */
 static bool run_loop_once(struct tcp_store *tcp, const struct store_call *call)
 {
-	if (tcp->client.fault || store_clock() >= call->deadline)
+	if (tcp->client.fault || loop_now(&tcp->loop) >= call->deadline)
 		return false;
 	loop_run_once(&tcp->loop, call->deadline);
 	return true;
@@ -160,32 +160,29 @@ static tutti_status give_up(struct tcp_store *tcp, struct error *error)
 	return error->status;
 }
 
-static bool send_request(struct tcp_store *tcp, struct store_call *call,
-			 struct store_request request)
+static tutti_status tcp_execute(tutti_store *store, struct store_call *call,
+				struct store_request request)
 {
-	const struct settings *settings = &tcp->store.settings;
+	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
+	const struct settings *settings = &store->settings;
+	bool swaps = request.verb == STORE_SWAP;
+	struct store_bytes value = {0};
+	uint8_t swapped = 0;
 
 	if (!tcp->client.admitted)
 		connector_start(&tcp->connector, &tcp->loop, &settings->log, settings->master_addr,
 				settings->master_port, on_connected);
 	while (!tcp->client.admitted)
 		if (!run_loop_once(tcp, call))
-			return false;
+			return give_up(tcp, &call->error);
 	request.key = (struct store_bytes){call->key, strlen(call->key)};
 	store_post(&tcp->client, request);
-	return true;
-}
-
-static tutti_status tcp_get(tutti_store *store, struct store_call *call)
-{
-	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
-	struct store_bytes value;
-	bool waiting = send_request(tcp, call, (struct store_request){.verb = STORE_GET});
-
-	while (waiting && !store_take_value(&tcp->client, &value))
-		waiting = run_loop_once(tcp, call);
-	if (!waiting)
-		return give_up(tcp, &call->error);
+	while (swaps ? !store_take_byte(&tcp->client, &swapped)
+		     : !store_take_value(&tcp->client, &value))
+		if (!run_loop_once(tcp, call))
+			return give_up(tcp, &call->error);
+	if (swaps)
+		return swapped ? TUTTI_OK : TUTTI_MISMATCH;
 	if (value.size > sizeof(call->value))
 		return error_set(&call->error, TUTTI_INVALID, "its value is over the limit");
 	call->size = value.size;
@@ -193,20 +190,4 @@ static tutti_status tcp_get(tutti_store *store, struct store_call *call)
 	return TUTTI_OK;
 }
 
-static tutti_status tcp_swap(tutti_store *store, struct store_call *call,
-			     struct store_bytes expected, struct store_bytes value)
-{
-	struct tcp_store *tcp = OWNER(store, struct tcp_store, store);
-	struct store_request request = {.verb = STORE_SWAP, .expected = expected, .value = value};
-	bool waiting = send_request(tcp, call, request);
-	uint8_t swapped;
-
-	while (waiting && !store_take_byte(&tcp->client, &swapped))
-		waiting = run_loop_once(tcp, call);
-	if (!waiting)
-		return give_up(tcp, &call->error);
-	return swapped ? TUTTI_OK : TUTTI_MISMATCH;
-}
-
-const struct store_class store_tcp = {sizeof(struct tcp_store), tcp_open, tcp_close, tcp_get,
-				      tcp_swap};
+const struct store_class store_tcp = {sizeof(struct tcp_store), tcp_open, tcp_close, tcp_execute};

@@ -2,6 +2,7 @@
 #include "net/store/store_wire.h"
 
 #include "net/wire/version.h"
+#include "runtime/base/list.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
 
@@ -13,32 +14,29 @@ enum {
 	RECEIVE_STEP = 1024 /* bytes of room, at least, for one read */
 };
 
-/* In the order in which they travel. */
+/* In the order in which they travel. The first three are strings. */
 enum request_field {
-	KNOWN = 1 << 0, /* no field: it tells a request without fields from an unknown one */
-	MAGIC = 1 << 1,
-	KEY_COUNT = 1 << 2,
-	KEY = 1 << 3,
-	EXPECTED = 1 << 4,
-	VALUE = 1 << 5,
-	NUMBER = 1 << 6
+	KEY = 1 << 0,
+	EXPECTED = 1 << 1,
+	VALUE = 1 << 2,
+	NUMBER = 1 << 3
 };
 
-static const uint8_t fields_of[UINT8_MAX + 1] = {
-	[STORE_VALIDATE] = MAGIC,
-	[STORE_SET] = KEY | VALUE,
-	[STORE_COMPARE_SET] = KEY | EXPECTED | VALUE,
-	[STORE_GET] = KEY,
-	[STORE_ADD] = KEY | NUMBER,
-	[STORE_WAIT] = KEY_COUNT | KEY,
-	[STORE_APPEND] = KEY | VALUE,
-	[STORE_CANCEL_WAIT] = KNOWN,
-	[STORE_SET_ON_CLOSE] = KEY | VALUE,
-	[STORE_SWAP] = KEY | EXPECTED | VALUE,
+static const struct request_format {
+	unsigned fields;
+	struct store_bytes constant; /* follows the verb; its data is NULL for an unknown verb */
+} formats[STORE_SWAP + 1] = {
+	[STORE_VALIDATE] = {0, {&(const uint32_t){STORE_VALIDATE_MAGIC}, sizeof(uint32_t)}},
+	[STORE_SET] = {KEY | VALUE, {"", 0}},
+	[STORE_COMPARE_SET] = {KEY | EXPECTED | VALUE, {"", 0}},
+	[STORE_GET] = {KEY, {"", 0}},
+	[STORE_ADD] = {KEY | NUMBER, {"", 0}},
+	[STORE_WAIT] = {KEY, {&(const uint64_t){1}, sizeof(uint64_t)}}, /* the number of keys */
+	[STORE_APPEND] = {KEY | VALUE, {"", 0}},
+	[STORE_CANCEL_WAIT] = {0, {"", 0}},
+	[STORE_SET_ON_CLOSE] = {KEY | VALUE, {"", 0}},
+	[STORE_SWAP] = {KEY | EXPECTED | VALUE, {"", 0}},
 };
-
-static const uint32_t validate_magic = STORE_VALIDATE_MAGIC;
-static const uint64_t one_key = 1;
 
 int store_hello_init(struct store_hello *hello)
 {
@@ -66,102 +64,55 @@ enum hello_state store_hello_read(struct store_hello *hello, const void *bytes, 
 	return size < sizeof(*hello) ? HELLO_INCOMPLETE : HELLO_VALID;
 }
 
-/* Once it is incomplete or invalid, further reads do nothing. */
-struct request_reader {
-	const uint8_t *at;
-	size_t left;
-	bool incomplete, invalid;
-};
-
-static const void *take(struct request_reader *reader, size_t size)
+ssize_t store_parse(const void *data, size_t size, struct store_request *request)
 {
-	if (reader->invalid)
-		return NULL;
-	reader->incomplete |= size > reader->left;
-	if (reader->incomplete)
-		return NULL;
-	reader->at += size;
-	reader->left -= size;
-	return reader->at - size;
-}
+	struct store_bytes *strings[] = {&request->key, &request->expected, &request->value};
+	const uint8_t *bytes = data;
 
-static void take_constant(struct request_reader *reader, const void *constant, size_t size)
-{
-	const void *bytes = take(reader, size);
-
-	reader->invalid |= bytes && memcmp(bytes, constant, size) != 0;
-}
-
-static uint64_t take_number(struct request_reader *reader)
-{
-	uint64_t number = 0;
-	const void *bytes = take(reader, sizeof(number));
-
-	if (bytes)
-		memcpy(&number, bytes, sizeof(number));
-	return number;
-}
-
-static struct store_bytes take_string(struct request_reader *reader, size_t limit)
-{
-	uint64_t size = take_number(reader);
-
-	reader->invalid |= size > limit;
-	return (struct store_bytes){take(reader, size), size};
-}
-
-ssize_t store_parse(const void *bytes, size_t size, struct store_request *request)
-{
-	struct request_reader reader = {.at = bytes, .left = size};
-	const uint8_t *verb = take(&reader, 1);
-
-	if (!verb)
+	if (!size)
 		return 0;
-
-	unsigned fields = fields_of[*verb];
-	*request = (struct store_request){.verb = *verb};
-	if (fields & MAGIC)
-		take_constant(&reader, &validate_magic, sizeof(validate_magic));
-	if (fields & KEY_COUNT)
-		take_constant(&reader, &one_key, sizeof(one_key));
-	if (fields & KEY)
-		request->key = take_string(&reader, STORE_KEY_MAX);
-	if (fields & EXPECTED)
-		request->expected = take_string(&reader, STORE_FIELD_MAX);
-	if (fields & VALUE)
-		request->value = take_string(&reader, STORE_FIELD_MAX);
-	if (fields & NUMBER)
-		request->number = (int64_t)take_number(&reader);
-	if (!fields || reader.invalid)
+	if (bytes[0] >= LENGTH(formats) || !formats[bytes[0]].constant.data)
 		return -1;
-	return reader.incomplete ? 0 : (ssize_t)(size - reader.left);
-}
 
-static bool add_string(struct store_buffer *buffer, struct store_bytes string)
-{
-	uint64_t size = string.size;
+	const struct request_format *format = &formats[bytes[0]];
+	size_t end = 1 + format->constant.size;
+	if (size >= end && memcmp(bytes + 1, format->constant.data, format->constant.size) != 0)
+		return -1;
+	*request = (struct store_request){.verb = bytes[0]};
+	for (unsigned i = 0, field = KEY; field <= NUMBER; i++, field <<= 1) {
+		uint64_t number; /* the field itself, or the length of a string */
 
-	return store_buffer_add(buffer, &size, sizeof(size)) &&
-	       store_buffer_add(buffer, string.data, string.size);
+		if (!(format->fields & field))
+			continue;
+		if (size < end + sizeof(number))
+			return 0;
+		memcpy(&number, bytes + end, sizeof(number));
+		end += sizeof(number);
+		if (field == NUMBER) {
+			request->number = (int64_t)number;
+		} else if (number > (field == KEY ? STORE_KEY_MAX : STORE_FIELD_MAX)) {
+			return -1;
+		} else {
+			*strings[i] = (struct store_bytes){bytes + end, number};
+			end += number;
+		}
+	}
+	return size < end ? 0 : (ssize_t)end;
 }
 
 bool store_encode(struct store_buffer *buffer, const struct store_request *request)
 {
-	uint8_t verb = request->verb;
-	unsigned fields = fields_of[verb];
-	bool ok = store_buffer_add(buffer, &verb, sizeof(verb));
+	const struct store_bytes strings[] = {request->key, request->expected, request->value};
+	const struct request_format *format = &formats[request->verb];
+	bool ok = store_buffer_add(buffer, &(uint8_t){request->verb}, 1) &&
+		  store_buffer_add(buffer, format->constant.data, format->constant.size);
 
-	if (fields & MAGIC)
-		ok &= store_buffer_add(buffer, &validate_magic, sizeof(validate_magic));
-	if (fields & KEY_COUNT)
-		ok &= store_buffer_add(buffer, &one_key, sizeof(one_key));
-	if (fields & KEY)
-		ok &= add_string(buffer, request->key);
-	if (fields & EXPECTED)
-		ok &= add_string(buffer, request->expected);
-	if (fields & VALUE)
-		ok &= add_string(buffer, request->value);
-	if (fields & NUMBER)
+	for (size_t i = 0; i < LENGTH(strings); i++)
+		if (format->fields & KEY << i)
+			ok &= store_buffer_add(buffer, &(uint64_t){strings[i].size},
+					       sizeof(uint64_t)) &&
+			      store_buffer_add(buffer, strings[i].data, strings[i].size);
+	if (format->fields & NUMBER)
 		ok &= store_buffer_add(buffer, &request->number, sizeof(request->number));
 	return ok;
 }

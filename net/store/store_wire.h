@@ -81,9 +81,9 @@ struct store_request {
 	int64_t number;
 };
 
-/* Reads one request, which then points into `bytes`. Returns its size, 0 if it is incomplete, or -1
+/* Reads one request, which then points into `data`. Returns its size, 0 if it is incomplete, or -1
  * if no further bytes could make it valid. */
-ssize_t store_parse(const void *bytes, size_t size, struct store_request *request);
+ssize_t store_parse(const void *data, size_t size, struct store_request *request);
 
 /* A queue of bytes. All zero is an empty one. */
 struct store_buffer {

@@ -72,4 +72,9 @@ struct settings {
 	struct connectivity *connectivity; /* the doctor's probes, which init runs, or NULL */
 };
 
+/* A field of `config`, which may be NULL, overrides its variable, and that overrides the default.
+ * The launcher's variables are not read here: see net_configure. */
+tutti_status settings_read(struct settings *settings, const tutti_config *config,
+			   struct error *error);
+
 #endif

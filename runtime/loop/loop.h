@@ -64,7 +64,7 @@ struct loop {
 tutti_status loop_open(struct loop *loop, tutti_loop kind, bool one_thread, struct error *error);
 void loop_close(struct loop *loop);
 
-/* Nanoseconds on a clock that only moves forward. */
+/* Nanoseconds on a clock that only moves forward. `loop` may be NULL, as for loop_deadline. */
 int64_t loop_now(const struct loop *loop);
 /* A cheaper clock. Its time is at least loop_now, and at most COARSE_CLOCK_LAG later. */
 int64_t loop_soon(const struct loop *loop);

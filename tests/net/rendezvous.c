@@ -50,25 +50,25 @@ Test(rendezvous, every_rank_but_0_is_the_child_of_one_tree)
 }
 
 /* Rank 16 is the parent of the three after it. */
-static struct table_tree *start_a_world_with_a_parent(void)
+static struct store_server *start_a_world_with_a_parent(void)
 {
 	for (int rank = 0; rank < 19; rank++)
 		ARRIVE(&members[rank], rank, 20);
 	await_claims(19);
-	RUN_UNTIL(members[16].rendezvous->tree.server.serving);
-	return &members[16].rendezvous->tree;
+	RUN_UNTIL(members[16].rendezvous->exchange.children.serving);
+	return &members[16].rendezvous->exchange.children;
 }
 
 Test(rendezvous, ranks_whose_parent_refuses_them_read_from_rank_0)
 {
-	acceptor_close(&start_a_world_with_a_parent()->server.acceptor);
+	acceptor_close(&start_a_world_with_a_parent()->acceptor);
 	ARRIVE(&members[19], 19, 20);
 	assert_joins(members, 20);
 }
 
 Test(rendezvous, so_do_ranks_whose_parent_is_silent)
 {
-	watch_stop(&test_loop, &start_a_world_with_a_parent()->server.acceptor.sockets[0].watch);
+	watch_stop(&test_loop, &start_a_world_with_a_parent()->acceptor.sockets[0].watch);
 	ARRIVE(&members[19], 19, 20);
 	assert_joins(members, 20);
 }

@@ -1,4 +1,5 @@
-/* The table of launchers, each recognized by the variables that it sets. */
+/* Determines the rank, the size and the way to rank 0, from the settings and from a table of
+ * launchers, each recognized by the variables that it sets. */
 #include "net/bootstrap/launchers/launcher.h"
 
 #include "net/bootstrap/kvs/kvs.h"
@@ -12,8 +13,8 @@
 struct launcher {
 	const char *name;
 	const char *rank, *size; /* variables; it has started this process if those are set... */
-	bool (*applies)(const struct settings *); /* ...and this, if there is one, agrees */
-	const char *local_size;                   /* equal to the size if there is one host */
+	bool (*applies)(void);   /* ...and this, if there is one, agrees */
+	const char *local_size;  /* equal to the size if there is one host */
 	const struct kvs_class *kvs;
 	tutti_status (*complete)(struct settings *, struct error *);
 	const char *mpi; /* the family of MPIs that usually runs under it, or NULL */
@@ -33,36 +34,28 @@ static tutti_status read_number(int *out, const char *name, int min, int max, st
 }
 
 /* If the config names a port of its own, the ranks do not use torchrun's store. */
-static bool agent_has_the_port(const struct settings *settings)
+static bool uses_torchruns_store(const struct settings *settings)
 {
-	return strncasecmp(env_text("TORCHELASTIC_USE_AGENT_STORE"), "true", 4) == 0 &&
+	return env_text("RANK")[0] && env_text("WORLD_SIZE")[0] &&
+	       strncasecmp(env_text("TORCHELASTIC_USE_AGENT_STORE"), "true", 4) == 0 &&
 	       settings->master_addr[0] && settings->master_port == env_number("MASTER_PORT");
 }
 
-static bool is_not_slurms_pmi(const struct settings *settings)
+static bool is_not_slurms_pmi(void)
 {
-	(void)settings;
 	return env_text("MPI_LOCALRANKID")[0] || !env_text("SLURM_STEP_NUM_TASKS")[0];
 }
 
-static bool has_unused_pmi(const struct settings *settings)
-{
-	(void)settings;
-	return pmi_is_unused();
-}
-
 /* Another PMIx server, such as prterun's, may run inside a step. */
-static bool has_slurms_pmix(const struct settings *settings)
+static bool has_slurms_pmix(void)
 {
 	const char *namespace = env_text("PMIX_NAMESPACE");
 
-	(void)settings;
 	return !namespace[0] || strncmp(namespace, "slurm.", strlen("slurm.")) == 0;
 }
 
-static bool has_pmi_port(const struct settings *settings)
+static bool has_pmi_port(void)
 {
-	(void)settings;
 	return env_text("PMI_PORT")[0];
 }
 
@@ -71,17 +64,18 @@ static void name_by_pmix(char name[JOB_NAME_SIZE])
 	(void)snprintf(name, JOB_NAME_SIZE, "%s", env_text("PMIX_NAMESPACE"));
 }
 
+static const struct launcher torchrun = {"torchrun", "RANK", "WORLD_SIZE",
+					 .local_size = "LOCAL_WORLD_SIZE", .kvs = &kvs_torchrun};
+
 /* Launchers nest, and a process inherits the variables of all. The usual inner ones come first. */
 static const struct launcher launchers[] = {
-	{"torchrun", "RANK", "WORLD_SIZE", agent_has_the_port, "LOCAL_WORLD_SIZE",
-	 .kvs = &kvs_torchrun},
 	{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
 	 .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE", .kvs = &kvs_pmix, .mpi = "openmpi",
 	 .name_job = name_by_pmix},
 	{"mpiexec", "PMI_RANK", "PMI_SIZE", is_not_slurms_pmi, "MPI_LOCALNRANKS", .kvs = &kvs_pmi,
 	 .mpi = "mpich", .name_job = pmi_name_job},
 	{"mpiexec -pmi-port", "PMI_ID", .applies = has_pmi_port},
-	{"srun --mpi=pmi2", "PMI_RANK", "PMI_SIZE", has_unused_pmi, "SLURM_STEP_TASKS_PER_NODE",
+	{"srun --mpi=pmi2", "PMI_RANK", "PMI_SIZE", pmi_is_unused, "SLURM_STEP_TASKS_PER_NODE",
 	 .kvs = &kvs_pmi, .mpi = "mpich", .name_job = slurm_name_job},
 	{"srun --mpi=pmix", "PMIX_RANK", "SLURM_STEP_NUM_TASKS", has_slurms_pmix,
 	 "SLURM_STEP_TASKS_PER_NODE", .kvs = &kvs_pmix, .mpi = "openmpi",
@@ -92,20 +86,18 @@ static const struct launcher launchers[] = {
 	{"Kubernetes", .rank = "JOB_COMPLETION_INDEX"},
 };
 
-/* If the rank is already set, only a launcher that sets RANK itself can match. */
-static const struct launcher *find_launcher(const struct settings *settings)
+static const struct launcher *find_launcher(void)
 {
 	for (const struct launcher *at = launchers; at < launchers + LENGTH(launchers); at++)
 		if (env_text(at->rank)[0] && (!at->size || env_text(at->size)[0]) &&
-		    (settings->rank == NO_RANK || strcmp(at->rank, "RANK") == 0) &&
-		    (!at->applies || at->applies(settings)))
+		    (!at->applies || at->applies()))
 			return at;
 	return NULL;
 }
 
 struct mpi_launcher launcher_for_mpi(void)
 {
-	const struct launcher *found = find_launcher(&(struct settings){.rank = NO_RANK});
+	const struct launcher *found = find_launcher();
 
 	if (!found || !found->mpi)
 		return (struct mpi_launcher){0};
@@ -132,7 +124,7 @@ static tutti_status read_world(const struct launcher *launcher, struct settings 
 /* The innermost launcher names the job, whether or not the rank and the size are its own. */
 static void name_job(struct settings *settings)
 {
-	const struct launcher *launcher = find_launcher(&(struct settings){.rank = NO_RANK});
+	const struct launcher *launcher = find_launcher();
 
 	(void)snprintf(settings->job, sizeof(settings->job), "%s", env_text("TORCHELASTIC_RUN_ID"));
 	if (!settings->job[0])
@@ -186,7 +178,7 @@ static tutti_status check_alone(const struct launcher *launcher, const struct se
 		{"SLURM_PROCID", 1, true},
 	};
 	bool under_mpi = launcher && launcher->name_job && launcher->name_job != slurm_name_job;
-	const struct launcher *found = find_launcher(&(struct settings){.rank = NO_RANK});
+	const struct launcher *found = find_launcher();
 
 	if (found && !found->size)
 		return error_set(
@@ -210,12 +202,16 @@ static tutti_status check_alone(const struct launcher *launcher, const struct se
 	return TUTTI_OK;
 }
 
-tutti_status launcher_complete(struct settings *settings, struct error *error)
+static tutti_status complete_settings(struct settings *settings, struct error *error)
 {
 	if (settings->alone)
 		return TUTTI_OK;
 
-	const struct launcher *launcher = settings->size == 1 ? NULL : find_launcher(settings);
+	/* If the rank is already set, only torchrun can match, since it sets RANK itself. */
+	const struct launcher *launcher = settings->size == 1              ? NULL
+					  : uses_torchruns_store(settings) ? &torchrun
+					  : settings->rank == NO_RANK      ? find_launcher()
+									   : NULL;
 	if (launcher && follow(launcher, settings, error) != TUTTI_OK)
 		return error->status;
 	if (settings->size == 1 || (!settings->size && settings->rank == NO_RANK))
@@ -226,4 +222,57 @@ tutti_status launcher_complete(struct settings *settings, struct error *error)
 	if (settings->master_addr[0])
 		slurm_note_master(settings);
 	return TUTTI_OK;
+}
+
+/* Finds mistakes that involve several settings, such as a RANK without a WORLD_SIZE. */
+static tutti_status check_world(struct settings *settings, struct error *error)
+{
+	if (settings->rank != NO_RANK && !settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "RANK is %d but WORLD_SIZE is not set; set both, or neither for a "
+				 "world of one",
+				 settings->rank);
+	if (settings->rank == NO_RANK && settings->size > 1 &&
+	    (!settings->has_url || settings->store || settings->broadcast))
+		return error_set(error, TUTTI_INVALID,
+				 "WORLD_SIZE is %d but RANK is not set; give each process its own, "
+				 "from 0 to %d",
+				 settings->size, settings->size - 1);
+	if (settings->has_url && !settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "TUTTI_URL is set but WORLD_SIZE is not; set it to the number of "
+				 "ranks");
+	if (settings->rank == NO_RANK && settings->size <= 1) {
+		settings->rank = 0;
+		settings->size = 1;
+	}
+	if (settings->rank >= settings->size)
+		return error_set(error, TUTTI_INVALID,
+				 "rank %d is outside the world: WORLD_SIZE is %d, so RANK must be "
+				 "from 0 to %d",
+				 settings->rank, settings->size, settings->size - 1);
+	if (settings->kvs)
+		return TUTTI_OK;
+	if (settings->size > 1 && !settings->master_addr[0])
+		return error_set(error, TUTTI_INVALID,
+				 "MASTER_ADDR is not set; a world of %d needs the name or address "
+				 "of rank 0's host",
+				 settings->size);
+	if (settings->size > 1 && !settings->master_port)
+		return error_set(error, TUTTI_INVALID,
+				 "MASTER_PORT is not set; a world of %d needs a free port on "
+				 "rank 0's host",
+				 settings->size);
+	return TUTTI_OK;
+}
+
+tutti_status bootstrap_configure(struct settings *settings, struct error *error)
+{
+	if (complete_settings(settings, error) != TUTTI_OK)
+		return error->status;
+	if (settings->store || settings->path[0])
+		settings->kvs = &kvs_user_store;
+	if (settings->broadcast)
+		settings->kvs = &kvs_broadcast;
+	return check_world(settings, error);
 }

@@ -5,8 +5,9 @@
 #include "runtime/config/settings.h"
 
 /* Fills in what the user has left open: the rank, the size, the job's name and the way to rank 0.
- * It refuses a world of one where a launcher has started several ranks. */
-tutti_status launcher_complete(struct settings *settings, struct error *error);
+ * It refuses settings that describe no world, and a world of one where a launcher has started
+ * several ranks. */
+tutti_status bootstrap_configure(struct settings *settings, struct error *error);
 
 /* The launcher of this process, if an MPI can start under it; else all zero. */
 struct mpi_launcher {

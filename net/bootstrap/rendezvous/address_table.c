@@ -1,6 +1,8 @@
-/* Validates the entries of the address table, and turns them into endpoints. */
+/* Validates the entries of the address table, turns them into endpoints, and says who passes the
+ * table to whom. */
 #include "net/bootstrap/rendezvous/address_table.h"
 
+#include "net/bootstrap/tuning.h"
 #include "runtime/base/memory.h"
 
 #include <limits.h>
@@ -153,4 +155,26 @@ void address_table_name_missing(struct store_bytes table, int size, struct error
 	if (named < missing)
 		error_append(error, " and %d more", missing - named);
 	error_append(error, missing ? " never arrived" : "the last rank arrived just too late");
+}
+
+/* The place value of the rank's last non-zero digit. */
+static int last_place(int rank)
+{
+	int place = 1;
+
+	while (rank / place % TABLE_TREE_RADIX == 0)
+		place *= TABLE_TREE_RADIX;
+	return place;
+}
+
+int table_tree_parent(int rank)
+{
+	return rank ? rank - rank % (last_place(rank) * TABLE_TREE_RADIX) : 0;
+}
+
+int table_tree_next_child(int rank, int child, int size)
+{
+	int next = child + (child == rank ? 1 : last_place(child));
+
+	return next < size && table_tree_parent(next) == rank ? next : -1;
 }

@@ -37,4 +37,11 @@ struct endpoint *address_table_read(struct store_bytes table, int size, const un
 /* Appends to the error the ranks that are not in the table. */
 void address_table_name_missing(struct store_bytes table, int size, struct error *error);
 
+/* The table is passed down a tree, so that what rank 0 sends does not grow with the square of the
+ * size. A rank's parent is the rank with its last non-zero digit cleared, in base TABLE_TREE_RADIX,
+ * so most ranks read from their own host or from one nearby. Rank 0 is its own parent. */
+int table_tree_parent(int rank);
+/* The first child of `rank` after `child`, which starts as the rank itself. -1 after the last. */
+int table_tree_next_child(int rank, int child, int size);
+
 #endif

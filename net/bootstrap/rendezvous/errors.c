@@ -1,6 +1,5 @@
 /* Explains why the rendezvous has failed, and what to try. */
-#include "net/bootstrap/rendezvous/errors.h"
-
+#include "net/bootstrap/rendezvous/state.h"
 #include "net/wire/version.h"
 
 #include <errno.h>

@@ -1,54 +1,49 @@
 /* Exchanges the addresses in a few round trips with rank 0, whatever the size of the world. */
 #include "net/bootstrap/rendezvous/exchange.h"
 
+#include "net/bootstrap/tuning.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define FIRST_KEY EXCHANGE_KEY("first") /* the first rank's entry, which sets the size */
 #define TABLE_KEY EXCHANGE_KEY("table")
 #define LAST_RANK_KEY EXCHANGE_KEY("last_rank") /* the last rank that was handed out */
 #define COUNT_KEY EXCHANGE_KEY("count")
 
-struct store_bytes outcome_encode(struct outcome_bytes *outcome, const struct error *error)
-{
-	size_t size = strlen(error->text);
+#define TREE_TIMEOUT(size) (2 * SECOND + (size)*100 * MICROSECOND) /* 45 copies at 1 Gbit/s */
 
-	outcome->bytes[0] = (char)error->status;
-	memcpy(outcome->bytes + 1, error->text, size);
-	return (struct store_bytes){outcome->bytes, 1 + size};
+struct store_bytes outcome_encode(const struct error *error)
+{
+	return (struct store_bytes){error, offsetof(struct error, text) + strlen(error->text)};
 }
 
 static void outcome_decode(struct store_bytes outcome, struct error *error)
 {
-	const uint8_t *bytes = outcome.data;
+	struct error sent = {.status = TUTTI_PENDING};
 
-	if (outcome.size == 0 || bytes[0] == TUTTI_PENDING || bytes[0] > TUTTI_SYSTEM)
+	if (outcome.size >= offsetof(struct error, text))
+		memcpy(&sent, outcome.data, MIN(outcome.size, sizeof(sent) - 1));
+	if (sent.status == TUTTI_PENDING || (unsigned)sent.status > TUTTI_SYSTEM)
 		error_set(error, TUTTI_INVALID, "the store holds an outcome that makes no sense");
 	else
-		error_set(error, bytes[0], "%.*s", (int)outcome.size - 1, (const char *)bytes + 1);
+		error_set(error, sent.status, "%s", sent.text);
 }
 
+/* A verb that takes a value gets this rank's entry, and STORE_ADD adds 1. */
 static void post(struct address_exchange *x, enum store_verb verb, struct store_bytes key)
 {
-	store_post(x->store, (struct store_request){.verb = verb, .key = key, .number = 1});
-}
-
-static void post_self(struct address_exchange *x, enum store_verb verb, struct store_bytes key)
-{
-	struct store_bytes self = {&x->self, sizeof(x->self)};
-
-	store_post(x->store, (struct store_request){.verb = verb, .key = key, .value = self});
+	store_post(x->store, (struct store_request){verb, key, .value = {&x->self, sizeof(x->self)},
+						    .number = 1});
 }
 
 static void post_outcome(struct address_exchange *x, enum store_verb verb,
 			 const struct error *error)
 {
-	struct outcome_bytes outcome;
-
-	store_post(x->store, (struct store_request){.verb = verb,
-						    .key = OUTCOME_KEY,
-						    .value = outcome_encode(&outcome, error)});
+	store_post(x->store,
+		   (struct store_request){verb, OUTCOME_KEY, .value = outcome_encode(error)});
 }
 
 struct store_bytes exchange_rank_key(struct rank_key *key, const char *what, int rank)
@@ -58,13 +53,12 @@ struct store_bytes exchange_rank_key(struct rank_key *key, const char *what, int
 	return (struct store_bytes){key->text, (size_t)size};
 }
 
-/* Posts a request on a rank's key, with this rank's entry as the value. */
 static void post_on_rank(struct address_exchange *x, enum store_verb verb, const char *what,
 			 int rank)
 {
 	struct rank_key key;
 
-	post_self(x, verb, exchange_rank_key(&key, what, rank));
+	post(x, verb, exchange_rank_key(&key, what, rank));
 }
 
 static void post_claims(struct address_exchange *x)
@@ -75,7 +69,7 @@ static void post_claims(struct address_exchange *x)
 		  address_entry_text(&x->self).text);
 	post_outcome(x, STORE_SET_ON_CLOSE, &lost);
 	post(x, STORE_GET, OUTCOME_KEY);
-	post_self(x, STORE_COMPARE_SET, FIRST_KEY);
+	post(x, STORE_COMPARE_SET, FIRST_KEY);
 	post_on_rank(x, STORE_COMPARE_SET, "rank", x->self.rank);
 }
 
@@ -130,8 +124,10 @@ static co_result claim_rank(struct address_exchange *x)
 
 	CO_BEGIN(&x->step);
 	if (x->self.rank && x->self.endpoint.tcp.any.sa_family != AF_UNSPEC &&
-	    table_tree_next_child(x->self.rank, x->self.rank, x->self.size) >= 0)
-		x->self.tree_port = (uint32_t)table_tree_listen(x->tree);
+	    table_tree_next_child(x->self.rank, x->self.rank, x->self.size) >= 0 &&
+	    store_server_open(&x->children, x->store->loop, &x->listener, x->ports,
+			      &x->tree_credentials, TABLE_TREE_RADIX, NULL) == 0)
+		x->self.tree_port = (uint32_t)address_port(&x->listener);
 	post_claims(x);
 	CO_AWAIT(&x->step, store_take_value(x->store, &value));
 	x->current = value.size == 0;
@@ -163,7 +159,7 @@ static co_result await_others(struct address_exchange *x)
 	int64_t count;
 
 	CO_BEGIN(&x->step);
-	post_self(x, STORE_APPEND, TABLE_KEY);
+	post(x, STORE_APPEND, TABLE_KEY);
 	post(x, STORE_ADD, COUNT_KEY);
 	x->in_table = true;
 	CO_AWAIT(&x->step, store_take_number(x->store, &count));
@@ -175,7 +171,7 @@ static co_result await_others(struct address_exchange *x)
 	if (!x->overdue)
 		CO_RETURN(&x->step);
 
-	store_post(x->store, (struct store_request){.verb = STORE_CANCEL_WAIT});
+	post(x, STORE_CANCEL_WAIT, OUTCOME_KEY);
 	post(x, STORE_GET, TABLE_KEY);
 	CO_AWAIT(&x->step, wait_has_ended(x, STORE_WAIT_CANCELLED));
 	CO_AWAIT(&x->step, store_take_value(x->store, &table));
@@ -197,7 +193,31 @@ static void ask_for_table(struct address_exchange *x)
 	post_on_rank(x, STORE_GET, "rank", parent);
 }
 
-static bool start_fetching(struct address_exchange *x, struct store_bytes claim)
+static void on_tree_timeout(struct timer *timer)
+{
+	struct address_exchange *x = OWNER(timer, struct address_exchange, tree_timer);
+
+	x->tree_overdue = true;
+	x->store->changed(x->store);
+}
+
+static void start_tree_timer(struct address_exchange *x)
+{
+	struct loop *loop = x->store->loop;
+
+	x->tree_overdue = false;
+	timer_start(loop, &x->tree_timer, loop_now(loop) + TREE_TIMEOUT(x->self.size),
+		    on_tree_timeout);
+}
+
+static void on_parent_changed(struct store_client *parent)
+{
+	struct store_client *store = OWNER(parent, struct address_exchange, parent)->store;
+
+	store->changed(store);
+}
+
+static bool connect_to_parent(struct address_exchange *x, struct store_bytes claim)
 {
 	struct address_entry parent;
 	struct error ignored;
@@ -208,41 +228,59 @@ static bool start_fetching(struct address_exchange *x, struct store_bytes claim)
 	union address address = address_entry_address(&parent, &x->master, (int)parent.tree_port);
 	if (address_is_loopback(&address) && !x->self.on_root_host)
 		return false;
-	table_tree_fetch(x->tree, &address, parent.endpoint.nonce);
+	x->parents_nonce = parent.endpoint.nonce;
+	start_tree_timer(x);
+	store_client_open(&x->parent, x->store->loop, socket_connect(&address),
+			  &x->tree_credentials, on_parent_changed);
 	return true;
 }
 
-static co_result read_table(struct address_exchange *x)
+/* The table is valid until the loop next runs. */
+static co_result fetch_from_parent(struct address_exchange *x, struct store_bytes *table)
 {
-	struct store_bytes value;
+	struct store_bytes key = {&x->parents_nonce, sizeof(x->parents_nonce)};
+	uint8_t how;
 
-	CO_BEGIN(&x->step);
-	CO_AWAIT(&x->step, store_take_value(x->store, &value));
-	if (table_tree_parent(x->self.rank)) {
-		if (start_fetching(x, value))
-			CO_AWAIT(&x->step, table_tree_fetched(x->tree, &value));
-		else
-			value.size = 0;
-		if (!value.size) {
-			post(x, STORE_GET, TABLE_KEY);
-			CO_AWAIT(&x->step, store_take_value(x->store, &value));
-		}
-	}
-	x->endpoints = address_table_read(value, x->self.size, &x->master, &x->error);
-	if (x->endpoints && x->self.tree_port)
-		table_tree_serve(x->tree, x->self.endpoint.nonce, value);
-	CO_END(&x->step);
+	CO_BEGIN(&x->fetch);
+	CO_AWAIT(&x->fetch, x->parent.admitted);
+	store_post(&x->parent, (struct store_request){.verb = STORE_WAIT, .key = key});
+	CO_AWAIT(&x->fetch, store_take_byte(&x->parent, &how));
+	store_post(&x->parent, (struct store_request){.verb = STORE_GET, .key = key});
+	CO_AWAIT(&x->fetch, store_take_value(&x->parent, table));
+	CO_END(&x->fetch);
 }
 
-static co_result await_children(struct address_exchange *x)
+/* The tree is only an optimization: a rank whose parent fails reads from rank 0. */
+static co_result read_and_forward_table(struct address_exchange *x)
 {
+	struct store_bytes value, table = {0};
+
 	CO_BEGIN(&x->step);
+	if (table_tree_parent(x->self.rank)) {
+		CO_AWAIT(&x->step, store_take_value(x->store, &value));
+		if (connect_to_parent(x, value))
+			CO_AWAIT(&x->step, fetch_from_parent(x, &table) == CO_DONE ||
+						   x->tree_overdue || x->parent.fault);
+		if (!table.size) {
+			store_client_close(&x->parent);
+			post(x, STORE_GET, TABLE_KEY);
+		}
+	}
+	CO_AWAIT(&x->step, table.size || store_take_value(x->store, &table));
+	x->endpoints = address_table_read(table, x->self.size, &x->master, &x->error);
+	if (!x->endpoints || !x->self.tree_port)
+		CO_RETURN(&x->step);
+
+	store_server_set_if_missing(&x->children,
+				    (struct store_bytes){&x->self.endpoint.nonce, sizeof(uint64_t)},
+				    table);
+	start_tree_timer(x);
 	x->child = x->self.rank;
-	while (!x->overdue && !x->tree->overdue &&
+	while (!x->overdue && !x->tree_overdue &&
 	       (x->child = table_tree_next_child(x->self.rank, x->child, x->self.size)) >= 0) {
 		post_on_rank(x, STORE_WAIT, "gone", x->child);
 		CO_AWAIT(&x->step,
-			 x->overdue || x->tree->overdue || wait_has_ended(x, STORE_WAIT_OVER));
+			 x->overdue || x->tree_overdue || wait_has_ended(x, STORE_WAIT_OVER));
 	}
 	CO_END(&x->step);
 }
@@ -252,6 +290,7 @@ co_result exchange_run(struct address_exchange *x)
 	struct store_bytes value;
 
 	CO_BEGIN(x);
+	x->tree_credentials = (struct credentials){.has_token = true, .token = x->store->secret};
 	x->current = x->error.status != TUTTI_OK;
 	if (!x->error.status && x->self.rank == NO_RANK)
 		CO_CALL(x, allocate_rank(x));
@@ -272,8 +311,13 @@ co_result exchange_run(struct address_exchange *x)
 	outcome_decode(value, &x->error);
 	if (x->error.status)
 		CO_RETURN(x);
-	CO_CALL(x, read_table(x));
-	if (x->endpoints && x->self.tree_port)
-		CO_CALL(x, await_children(x));
+	CO_CALL(x, read_and_forward_table(x));
 	CO_END(x);
+}
+
+void exchange_close(struct address_exchange *x, struct loop *loop)
+{
+	timer_stop(loop, &x->tree_timer);
+	store_client_close(&x->parent);
+	store_server_close(&x->children);
 }

@@ -8,18 +8,15 @@
 #define NET_BOOTSTRAP_RENDEZVOUS_EXCHANGE_H
 
 #include "net/bootstrap/rendezvous/address_table.h"
-#include "net/bootstrap/rendezvous/table_tree.h"
+#include "net/store/store_client.h"
+#include "net/store/store_server.h"
 #include "runtime/base/coroutine.h"
 
 #define EXCHANGE_KEY(name) ((struct store_bytes){"tutti/" name, sizeof("tutti/" name) - 1})
 #define OUTCOME_KEY EXCHANGE_KEY("outcome")
 
-/* A status byte, then the sentence. */
-struct outcome_bytes {
-	char bytes[1 + ERROR_TEXT_SIZE];
-};
-
-struct store_bytes outcome_encode(struct outcome_bytes *outcome, const struct error *error);
+/* An outcome is the start of a struct error, up to the end of its text. */
+struct store_bytes outcome_encode(const struct error *error);
 
 struct rank_key {
 	char text[sizeof("tutti/rank/-2147483648")];
@@ -31,12 +28,13 @@ struct store_bytes exchange_rank_key(struct rank_key *key, const char *what, int
 
 struct address_exchange {
 	/* Set by the owner. */
-	struct store_client *store; /* admitted */
-	struct table_tree *tree;    /* closed; the owner closes it again afterwards */
-	struct address_entry self;  /* NO_RANK is replaced by the next free rank */
-	union address master;       /* the far end of the store's connection */
-	int64_t timeout_ms;         /* for messages */
-	bool overdue;               /* the deadline has passed */
+	struct store_client *store; /* admitted; its `changed` also reports events of the tree */
+	union address listener;     /* where to listen for children in the tree, without a port */
+	struct port_range ports;
+	struct address_entry self; /* NO_RANK is replaced by the next free rank */
+	union address master;      /* the far end of the store's connection */
+	int64_t timeout_ms;        /* for messages */
+	bool overdue;              /* the deadline has passed */
 
 	/* The outcome. An error that the owner sets beforehand is reported to the others. */
 	struct error error;
@@ -46,13 +44,24 @@ struct address_exchange {
 	int line;
 	struct {
 		int line;
-	} step;        /* of the coroutine that is being called */
+	} step, fetch; /* of the coroutine that is being called, and of one that it calls */
 	bool in_table; /* this rank's entry has been appended */
-	int child;     /* the child in the tree that this rank is waiting for */
+
+	/* A rank with children runs a small store whose only key is the nonce of its endpoint. That
+	 * keeps out the children of an earlier holder of the port. */
+	struct store_server children;
+	struct store_client parent;
+	struct credentials tree_credentials; /* the job's secret, as a token */
+	struct timer tree_timer; /* limits the wait for the parent, and then for the children */
+	bool tree_overdue;
+	uint64_t parents_nonce;
+	int child; /* the child that this rank is waiting for */
 };
 
-/* Call it whenever the store, the tree or `overdue` has changed. If it ends without `current`, the
+/* Call it whenever the store or `overdue` has changed. If it ends without `current`, the
  * error belongs to an earlier round, which was already over. */
 co_result exchange_run(struct address_exchange *x);
+/* Closes the connections of the tree. Harmless on an exchange that is all zero. */
+void exchange_close(struct address_exchange *x, struct loop *loop);
 
 #endif

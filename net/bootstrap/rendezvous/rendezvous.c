@@ -3,18 +3,15 @@
 #include "net/bootstrap/rendezvous/rendezvous.h"
 
 #include "net/bootstrap/launchers/slurm.h"
-#include "net/bootstrap/rendezvous/errors.h"
 #include "net/bootstrap/rendezvous/rank_lock.h"
+#include "net/bootstrap/rendezvous/state.h"
 #include "net/socket/interfaces.h"
-#include "net/store/store_file.h"
+#include "net/store/store_backend.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
-
-#define TREE_TIMEOUT(size) (2 * SECOND + (size)*100 * MICROSECOND) /* 45 copies at 1 Gbit/s */
 
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
 #define TRANSIENT_LIMIT (2 * SECOND)
@@ -31,7 +28,7 @@ static void close_kvs(struct rendezvous *r)
 static void disconnect(struct rendezvous *r)
 {
 	store_client_close(&r->store);
-	table_tree_close(&r->tree);
+	exchange_close(&r->exchange, r->loop);
 	timer_stop(r->loop, &r->hello_timer);
 }
 
@@ -150,13 +147,6 @@ static void elect_root(struct rendezvous *r)
 		r->self.rank = 0;
 }
 
-static void on_store_changed(struct store_client *store);
-
-static void on_tree_changed(struct table_tree *tree)
-{
-	on_store_changed(&OWNER(tree, struct rendezvous, tree)->store);
-}
-
 static void prepare_exchange(struct rendezvous *r)
 {
 	struct address_exchange *exchange = &r->exchange;
@@ -177,13 +167,8 @@ static void prepare_exchange(struct rendezvous *r)
 		error_set(error, error->status, "rank %d cannot join: %s", r->self.rank,
 			  error->text);
 	r->client->secret = r->store.secret;
-	r->tree = (struct table_tree){.loop = r->loop,
-				      .credentials = {.has_token = true, .token = r->store.secret},
-				      .listener = r->local_address.listener,
-				      .ports = r->settings->ports,
-				      .timeout = TREE_TIMEOUT(r->settings->size),
-				      .changed = on_tree_changed};
-	exchange->tree = &r->tree;
+	exchange->listener = r->local_address.listener;
+	exchange->ports = r->settings->ports;
 	exchange->store = &r->store;
 	exchange->self = r->self;
 	exchange->timeout_ms = r->settings->timeout_ms;

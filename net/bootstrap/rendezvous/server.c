@@ -7,6 +7,7 @@
 #include "runtime/base/units.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 #define LISTEN_PAUSE (20 * MILLISECOND)
@@ -63,8 +64,6 @@ static void explain_absence(const struct rendezvous_server *server, struct error
 
 void rendezvous_server_drain(struct rendezvous_server *server, struct error *outcome)
 {
-	struct outcome_bytes encoded;
-
 	server->draining = true;
 	timer_stop(server->loop, &server->listen_again);
 	timer_stop(server->loop, &server->missed.grace);
@@ -77,10 +76,9 @@ void rendezvous_server_drain(struct rendezvous_server *server, struct error *out
 							      ? LINGER_FOR_LATE_RANKS
 							      : LINGER_FOR_READERS),
 			    on_linger_end);
-		store_server_set_if_missing(&server->store, OUTCOME_KEY,
-					    outcome_encode(&encoded, outcome));
-	} else if (server->store
-			   .serving) { /* a reader whose host has fallen silent never hangs up */
+		store_server_set_if_missing(&server->store, OUTCOME_KEY, outcome_encode(outcome));
+	} else if (server->store.serving) {
+		/* A reader whose host has fallen silent never hangs up. */
 		timer_start(server->loop, &server->linger,
 			    loop_deadline(server->loop, server->settings->host_timeout_ms),
 			    on_linger_end);
@@ -96,7 +94,8 @@ static void on_server_changed(struct store_server *store)
 	struct store_bytes encoded = store_server_get(store, OUTCOME_KEY);
 	struct error error;
 
-	if (encoded.size && *(const uint8_t *)encoded.data == TUTTI_OK) {
+	if (encoded.size >= sizeof(tutti_status) &&
+	    memcmp(encoded.data, &(tutti_status){TUTTI_OK}, sizeof(tutti_status)) == 0) {
 		acceptor_close(&store->acceptor);
 	} else if (store->failure && !server->draining) {
 		error_system(&error, store->failure, "rank 0 cannot serve all %d ranks during init",

@@ -11,11 +11,11 @@ struct rendezvous_server {
 	struct loop *loop;
 	const struct settings *settings;
 	struct credentials *credentials;
-	void (*tried_port)(
-		struct rendezvous_server *); /* `store.serving` tells whether it was free */
+	/* `store.serving` tells whether the port was free. */
+	void (*tried_port)(struct rendezvous_server *);
 	void (*failed)(struct rendezvous_server *, const struct error *);
-	struct task
-		*finish; /* scheduled after rendezvous_server_drain, when no rank needs this one */
+	/* It is scheduled after rendezvous_server_drain, when no rank needs this one. */
+	struct task *finish;
 
 	bool draining, awaits_late_ranks, warned_of_version;
 	struct store_server store;

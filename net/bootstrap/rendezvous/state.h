@@ -2,7 +2,6 @@
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 
-#include "net/bootstrap/kvs/kvs.h"
 #include "net/bootstrap/local_address.h"
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/bootstrap/rendezvous/server.h"
@@ -25,7 +24,6 @@ struct rendezvous {
 	struct store_client store;
 	struct timer hello_timer;
 	struct address_exchange exchange;
-	struct table_tree tree;
 	struct address_entry self;
 	bool has_endpoint;
 
@@ -41,5 +39,10 @@ struct rendezvous {
 	struct error outcome;
 	struct task finish;
 };
+
+/* These fill in `error`. `by` describes the program that is using MASTER_PORT. */
+void rendezvous_explain_busy_port(const struct rendezvous *r, const char *by, struct error *error);
+void rendezvous_explain_fault(const struct rendezvous *r, struct error *error);
+void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error);
 
 #endif

@@ -1,10 +1,15 @@
-/* One reader for each kind of value, with the sentence that refuses a bad one. */
-#include "runtime/config/value.h"
+/* Reads the settings: one reader for each kind of value, and then the table of all settings. A
+ * config field is turned into the text that its variable would hold, so that both pass the same
+ * checks. */
+#include "runtime/config/settings.h"
 
 #include "runtime/base/list.h"
+#include "runtime/base/sized.h"
+#include "runtime/config/parse.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +18,36 @@
 
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_."
+
+enum {
+	DEFAULT_TIMEOUT_MS = 10 * 60 * 1000,
+	DEFAULT_HOST_TIMEOUT_MS = 30 * 1000
+};
+
+/* The text of a setting that is being read. */
+struct value {
+	const struct setting *setting;
+	const char *source; /* the variable or field that it came from */
+	char text[SETTING_MAX + 1];
+	struct error *error;
+};
+
+enum field_type {
+	FIELD_INT, /* enums too */
+	FIELD_MILLISECONDS,
+	FIELD_STRING
+};
+
+struct setting {
+	const char *variable, *field;
+	size_t in_config, in_settings;
+	enum field_type type;
+	/* Checks the text, which is trimmed and not empty, and fills in the field of the settings.
+	 */
+	tutti_status (*read)(struct value *, void *out);
+	int min, max;         /* of a number */
+	const char *words[5]; /* of a choice: the names of the values from 1 */
+};
 
 /* Sets the error for a bad value. `advice` says what would be accepted. */
 static tutti_status refuse(const struct value *value, const char *advice)
@@ -70,7 +105,7 @@ static tutti_status value_as_path(const struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-tutti_status value_as_number(struct value *value, void *out)
+static tutti_status value_as_number(struct value *value, void *out)
 {
 	const struct setting *setting = value->setting;
 	long long number = parse_number(value->text, setting->min, setting->max);
@@ -84,7 +119,7 @@ tutti_status value_as_number(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-tutti_status value_as_choice(struct value *value, void *out)
+static tutti_status value_as_choice(struct value *value, void *out)
 {
 	const char *const *words = value->setting->words;
 
@@ -121,7 +156,7 @@ static double unit_in_ms(const char *text)
 	return 0;
 }
 
-tutti_status value_as_duration(struct value *value, void *out)
+static tutti_status value_as_duration(struct value *value, void *out)
 {
 	locale_t c_locale = newlocale(LC_ALL_MASK, "C", NULL); /* the program's may use a comma */
 	char *unit;
@@ -146,7 +181,7 @@ tutti_status value_as_duration(struct value *value, void *out)
 }
 
 /* The kernel counts keepalive in seconds, up to about nine hours. */
-tutti_status value_as_host_timeout(struct value *value, void *out)
+static tutti_status value_as_host_timeout(struct value *value, void *out)
 {
 	const int64_t *ms = out;
 
@@ -184,7 +219,7 @@ static tutti_status value_as_host(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-tutti_status value_as_master(struct value *value, void *out)
+static tutti_status value_as_master(struct value *value, void *out)
 {
 	if (value_as_host(value, out) == TUTTI_OK)
 		return TUTTI_OK;
@@ -193,7 +228,7 @@ tutti_status value_as_master(struct value *value, void *out)
 	return TUTTI_INVALID;
 }
 
-tutti_status value_as_own_address(struct value *value, void *out)
+static tutti_status value_as_own_address(struct value *value, void *out)
 {
 	struct in6_addr ip;
 
@@ -207,7 +242,7 @@ tutti_status value_as_own_address(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-tutti_status value_as_ports(struct value *value, void *out)
+static tutti_status value_as_ports(struct value *value, void *out)
 {
 	struct port_range *ports = out;
 	struct value copy = *value;
@@ -253,7 +288,7 @@ static tutti_status add_interface(struct value *value, struct interfaces *interf
 	return TUTTI_INVALID;
 }
 
-tutti_status value_as_interfaces(struct value *value, void *out)
+static tutti_status value_as_interfaces(struct value *value, void *out)
 {
 	struct if_nameindex *all = if_nameindex();
 	struct value list = *value;
@@ -270,7 +305,7 @@ tutti_status value_as_interfaces(struct value *value, void *out)
 }
 
 /* A word that anybody might type would let in every user who has typed it too. */
-tutti_status value_as_token(struct value *value, void *out)
+static tutti_status value_as_token(struct value *value, void *out)
 {
 	if (means_off(value) || means_on(value) || is_unexpanded(value))
 		return error_set(
@@ -283,28 +318,22 @@ tutti_status value_as_token(struct value *value, void *out)
 }
 
 /* Also accepts the words that other programs use for the same levels. */
-tutti_status value_as_log_level(struct value *value, void *out)
+static tutti_status value_as_log_level(struct value *value, void *out)
 {
-	static const struct {
-		const char *word;
-		tutti_log_level level;
-	} synonyms[] = {{"error", TUTTI_LOG_WARNING},
-			{"warn", TUTTI_LOG_WARNING},
-			{"trace", TUTTI_LOG_DEBUG}};
+	tutti_log_level *level = out;
 
-	if (means_off(value)) {
-		*(tutti_log_level *)out = TUTTI_LOG_OFF;
-		return TUTTI_OK;
-	}
-	for (size_t i = 0; i < LENGTH(synonyms); i++)
-		if (strcasecmp(value->text, synonyms[i].word) == 0) {
-			*(tutti_log_level *)out = synonyms[i].level;
-			return TUTTI_OK;
-		}
-	return value_as_choice(value, out);
+	if (means_off(value))
+		*level = TUTTI_LOG_OFF;
+	else if (is_one_of(value, (const char *const[]){"error", "warn", NULL}))
+		*level = TUTTI_LOG_WARNING;
+	else if (strcasecmp(value->text, "trace") == 0)
+		*level = TUTTI_LOG_DEBUG;
+	else
+		return value_as_choice(value, out);
+	return TUTTI_OK;
 }
 
-tutti_status value_as_trace(struct value *value, void *out)
+static tutti_status value_as_trace(struct value *value, void *out)
 {
 	if (means_on(value))
 		return refuse(value,
@@ -312,7 +341,7 @@ tutti_status value_as_trace(struct value *value, void *out)
 	return means_off(value) ? TUTTI_OK : value_as_path(value, out);
 }
 
-tutti_status value_as_job(struct value *value, void *out)
+static tutti_status value_as_job(struct value *value, void *out)
 {
 	if (strlen(value->text) >= JOB_NAME_SIZE)
 		return refuse(value, "a job's name has at most 128 bytes");
@@ -321,13 +350,13 @@ tutti_status value_as_job(struct value *value, void *out)
 	return value_as_text(value, out);
 }
 
-tutti_status value_as_progress(struct value *value, void *out)
+static tutti_status value_as_progress(struct value *value, void *out)
 {
 	OWNER(out, struct settings, progress)->progress_chosen = true;
 	return value_as_choice(value, out);
 }
 
-tutti_status value_as_plugin(struct value *value, void *out)
+static tutti_status value_as_plugin(struct value *value, void *out)
 {
 	static const char *const families[] = {MPI_FAMILIES};
 
@@ -384,7 +413,7 @@ static tutti_status read_query(const struct value *url, char *query, struct sett
 }
 
 /* It comes after MASTER_ADDR and MASTER_PORT in the table, and so replaces them. */
-tutti_status value_as_url(struct value *value, void *out)
+static tutti_status value_as_url(struct value *value, void *out)
 {
 	struct settings *settings = OWNER(out, struct settings, has_url);
 	struct value rest = *value;
@@ -403,4 +432,120 @@ tutti_status value_as_url(struct value *value, void *out)
 		       ? TUTTI_OK
 		       : refuse(value,
 				"it must be env://, tcp://host:port or file:///absolute/path");
+}
+
+#define FIELD(from, to) \
+	"config->" #from, offsetof(tutti_config, from), offsetof(struct settings, to)
+
+static const struct setting table[] = {
+	{"WORLD_SIZE", FIELD(world_size, size), FIELD_INT, .read = value_as_number, .min = 1,
+	 .max = WORLD_SIZE_MAX},
+	{"RANK", FIELD(rank, rank), FIELD_INT, .read = value_as_number, .max = WORLD_SIZE_MAX - 1},
+	{"MASTER_ADDR", FIELD(master_addr, master_addr), FIELD_STRING, .read = value_as_master},
+	{"MASTER_PORT", FIELD(master_port, master_port), FIELD_INT, .read = value_as_number,
+	 .min = 1, .max = UINT16_MAX},
+	{"TUTTI_TRANSPORT", FIELD(transport, transport), FIELD_INT, .read = value_as_choice,
+	 .words = {"auto", "shm", "tcp", "mpi"}},
+	{"TUTTI_LOOP", FIELD(loop, loop), FIELD_INT, .read = value_as_choice,
+	 .words = {"auto", "uring", "epoll"}},
+	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .read = value_as_progress,
+	 .words = {"thread", "caller"}},
+	{"TUTTI_IFNAME", FIELD(ifname, interfaces), FIELD_STRING, .read = value_as_interfaces},
+	{"TUTTI_ADDRESS", FIELD(address, address), FIELD_STRING, .read = value_as_own_address},
+	{"TUTTI_PORTS", FIELD(ports, ports), FIELD_STRING, .read = value_as_ports},
+	{"TUTTI_TIMEOUT", FIELD(timeout_ms, timeout_ms), FIELD_MILLISECONDS,
+	 .read = value_as_duration},
+	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
+	 .read = value_as_host_timeout},
+	{"TUTTI_TOKEN", FIELD(token, token), FIELD_STRING, .read = value_as_token},
+	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .read = value_as_log_level,
+	 .words = {"off", "warning", "info", "debug"}},
+	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .read = value_as_trace},
+	{"TUTTI_JOB", FIELD(job, job), FIELD_STRING, .read = value_as_job},
+	{"TUTTI_URL", FIELD(url, has_url), FIELD_STRING, .read = value_as_url},
+	{"TUTTI_MPI_PLUGIN", FIELD(mpi_plugin, mpi_plugin), FIELD_STRING, .read = value_as_plugin},
+};
+
+/* NULL if the field is not set. A number is spelt in `value`. */
+static const char *field_as_text(struct value *value, const tutti_config *config)
+{
+	const struct setting *setting = value->setting;
+	const void *field = (const char *)config + setting->in_config;
+
+	if (setting->type == FIELD_STRING)
+		return *(const char *const *)field;
+
+	bool is_time = setting->type == FIELD_MILLISECONDS;
+	int64_t number = is_time ? *(const int64_t *)field : *(const int *)field;
+	if (number == 0 && !(field == &config->rank && config->world_size))
+		return NULL;
+	if (field == &config->rank && number == TUTTI_NO_RANK)
+		return NULL;
+	if (is_time && number == TUTTI_FOREVER)
+		return "forever";
+	if (number > 0 && number <= (int64_t)LENGTH(setting->words) && setting->words[number - 1])
+		return setting->words[number - 1];
+	(void)snprintf(value->text, sizeof(value->text), "%" PRId64 "%s", number,
+		       is_time ? "ms" : "");
+	return value->text;
+}
+
+/* Leaves out spaces, and the quotes that an env file passes on as they stand. Returns the size. */
+static size_t trim(const char **text)
+{
+	size_t size = *text ? trim_spaces(text, strlen(*text)) : 0;
+
+	if (size < 2 || !strchr("\"'", **text) || (*text)[size - 1] != **text)
+		return size;
+	++*text;
+	return trim_spaces(text, size - 2);
+}
+
+static tutti_status read_one(const struct setting *setting, const tutti_config *config,
+			     struct settings *settings, struct error *error)
+{
+	struct value value = {.setting = setting, .source = setting->field, .error = error};
+	const char *text = field_as_text(&value, config);
+	size_t size = trim(&text);
+
+	if (!size) {
+		value.source = setting->variable;
+		text = getenv(setting->variable);
+		size = trim(&text);
+	}
+	if (!size)
+		return TUTTI_OK;
+	if (size > SETTING_MAX)
+		return error_set(error, TUTTI_INVALID, "%s has %zu characters; the limit is %d",
+				 value.source, size, SETTING_MAX);
+	memmove(value.text, text, size);
+	value.text[size] = '\0';
+	return setting->read(&value, (char *)settings + setting->in_settings);
+}
+
+tutti_status settings_read(struct settings *settings, const tutti_config *config,
+			   struct error *error)
+{
+	tutti_config given;
+	tutti_status status = sized_read(&given, sizeof(given), config, "config", error);
+
+	*settings = (struct settings){
+		.rank = NO_RANK,
+		.store = given.store,
+		.broadcast = given.broadcast,
+		.broadcast_arg = given.broadcast_arg,
+		.mpi_comm = given.mpi_comm,
+		.transport = TUTTI_TRANSPORT_AUTO,
+		.loop = TUTTI_LOOP_AUTO,
+		.progress = TUTTI_PROGRESS_THREAD,
+		.timeout_ms = DEFAULT_TIMEOUT_MS,
+		.host_timeout_ms = DEFAULT_HOST_TIMEOUT_MS,
+		.log = {TUTTI_LOG_WARNING, given.log_callback, given.log_arg},
+	};
+	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
+		status = read_one(&table[i], &given, settings, error);
+	/* RANK=0 beside WORLD_SIZE=1 may be inherited, as in a pod in which mpirun runs. */
+	settings->alone =
+		settings->size == 1 && (given.world_size == 1 || settings->rank == NO_RANK);
+	return status;
 }
