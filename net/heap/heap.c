@@ -1,19 +1,35 @@
 /* Allocates ranges of the shared file, and finds the allocation that contains an address. */
 #include "net/heap/heap.h"
 
-#include "net/heap/heap_fork.h"
 #include "runtime/base/error.h"
 #include "runtime/base/file_limit.h"
 #include "runtime/base/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
+
+#define HEAP_PRIVATE UINT64_MAX /* the offset of an allocation that is not in the file */
+
+/* An allocation. A heap keeps its extents in a list, and in a tsearch tree by address. */
+struct extent {
+	char *base;
+	size_t size;
+	uint64_t offset;
+	char *snapshot; /* a private copy, during a fork */
+	struct list in_heap;
+};
+
+/* A free range of the file. */
+struct gap {
+	uint64_t offset, size;
+};
 
 enum {
 	INDEX_PAGE_BYTES = 4096,
@@ -152,22 +168,115 @@ static bool could_fit(size_t bytes)
 	       bytes / machine.mem_unit <= machine.totalram + machine.totalswap;
 }
 
-static bool insert(struct heap *heap, struct extent fresh)
-{
-	struct extent *extent = memory_alloc(sizeof(*extent));
+/* A forked child gets a private copy of the allocations, like any other memory. The kernel does not
+ * copy a shared mapping on write. A private mapping of the same file would keep the child's writes
+ * from the parent, but would show the child the parent's later writes, and zeros after tutti_free.
+ * So the parent copies the pages that are in use before it forks, and the child moves the copy into
+ * place. */
 
-	if (!extent)
-		return false;
-	*extent = fresh;
-	if (!tsearch(extent, &heap->root, compare_address)) {
-		memory_free(extent);
-		return false;
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER; /* for `heaps` and their `extents` */
+static struct list heaps = {&heaps, &heaps};
+
+/* Skips the holes that lseek reports, since reading a hole would make the kernel allocate it. */
+static void take_snapshot(int fd, struct extent *extent)
+{
+	off_t start = (off_t)extent->offset, end = start + (off_t)extent->size;
+
+	extent->snapshot = mmap(NULL, extent->size, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	for (off_t at = start; at < end && extent->snapshot != MAP_FAILED;) {
+		off_t data = lseek(fd, at, SEEK_DATA);
+
+		if (data >= end || (data < 0 && errno == ENXIO))
+			return;
+		data = MAX(data, at);
+
+		/* SEEK_HOLE scans beyond the allocation, which costs more than copying a small
+		 * one. */
+		off_t hole = end - data > (off_t)(64 * KIB) ? lseek(fd, data, SEEK_HOLE) : end;
+		at = hole > data ? MIN(hole, end) : end;
+		memcpy(extent->snapshot + (data - start), extent->base + (data - start),
+		       (size_t)(at - data));
 	}
-	heap->count++;
-	heap_fork_lock(heap);
-	list_append(&heap->extents, &extent->in_heap);
-	heap_fork_unlock();
-	return true;
+}
+
+static void drop_snapshot(int fd, struct extent *extent)
+{
+	(void)fd;
+	if (extent->snapshot != MAP_FAILED)
+		munmap(extent->snapshot, extent->size);
+}
+
+/* Without a snapshot, the child maps the file privately, so that it cannot write to the parent. */
+static void adopt_snapshot(int fd, struct extent *extent)
+{
+	if (extent->snapshot == MAP_FAILED ||
+	    mremap(extent->snapshot, extent->size, extent->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+		   extent->base) == MAP_FAILED)
+		if (mmap(extent->base, extent->size, PROT_READ | PROT_WRITE,
+			 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+			 (off_t)extent->offset) == MAP_FAILED)
+			munmap(extent->base, extent->size);
+	extent->offset = HEAP_PRIVATE;
+}
+
+static void for_each_shared(void (*visit)(int fd, struct extent *extent))
+{
+	int code = errno;
+
+	LIST_EACH(at, &heaps) {
+		struct heap *heap = OWNER(at, struct heap, in_process);
+
+		LIST_EACH(link, &heap->extents) {
+			struct extent *extent = OWNER(link, struct extent, in_heap);
+
+			if (extent->offset != HEAP_PRIVATE)
+				visit(heap->fd, extent);
+		}
+	}
+	errno = code;
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&fork_lock);
+	for_each_shared(take_snapshot);
+}
+
+static void in_parent(void)
+{
+	for_each_shared(drop_snapshot);
+	pthread_mutex_unlock(&fork_lock);
+}
+
+static void in_child(void)
+{
+	for_each_shared(adopt_snapshot);
+	LIST_EACH(at, &heaps) {
+		struct heap *heap = OWNER(at, struct heap, in_process);
+
+		if (heap->fd >= 0)
+			close(heap->fd);
+		heap->fd = -1;
+		heap->gap_count = heap->freed = heap->used = 0;
+	}
+	pthread_mutex_unlock(&fork_lock);
+}
+
+static void install_fork_handlers(void)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+static void register_for_fork(struct heap *heap)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, install_fork_handlers);
+	list_init(&heap->extents);
+	pthread_mutex_lock(&fork_lock);
+	list_append(&heaps, &heap->in_process);
+	pthread_mutex_unlock(&fork_lock);
 }
 
 int heap_alloc(struct heap *heap, size_t bytes, void **memory)
@@ -177,25 +286,33 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 	if (bytes > SIZE_MAX / 2 || !could_fit(bytes))
 		return ENOMEM;
 	if (!heap->extents.next)
-		list_init(&heap->extents);
+		register_for_fork(heap);
 
-	struct extent fresh = {.size = (MAX(bytes, 1) + page - 1) / page * page};
-	fresh.offset = take_room(heap, fresh.size);
+	struct extent *extent = memory_zalloc(1, sizeof(*extent));
+	if (!extent)
+		return ENOMEM;
+	extent->size = (MAX(bytes, 1) + page - 1) / page * page;
+	extent->offset = take_room(heap, extent->size);
 
-	bool shared = fresh.offset != HEAP_PRIVATE;
-	fresh.base = mmap(NULL, fresh.size, PROT_READ | PROT_WRITE,
-			  shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, shared ? heap->fd : -1,
-			  shared ? (off_t)fresh.offset : 0);
-	if (fresh.base == MAP_FAILED || !insert(heap, fresh)) {
-		if (fresh.base != MAP_FAILED)
-			munmap(fresh.base, fresh.size);
-		heap->freed += fresh.size;
+	bool shared = extent->offset != HEAP_PRIVATE;
+	extent->base = mmap(NULL, extent->size, PROT_READ | PROT_WRITE,
+			    shared ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
+			    shared ? heap->fd : -1, shared ? (off_t)extent->offset : 0);
+	if (extent->base == MAP_FAILED || !tsearch(extent, &heap->root, compare_address)) {
+		if (extent->base != MAP_FAILED)
+			munmap(extent->base, extent->size);
+		heap->freed += extent->size;
+		memory_free(extent);
 		return ENOMEM;
 	}
-	madvise(fresh.base, fresh.size, MADV_HUGEPAGE);
-	index_pages(&fresh, true);
-	heap->used += shared ? fresh.size : 0;
-	*memory = fresh.base;
+	pthread_mutex_lock(&fork_lock);
+	list_append(&heap->extents, &extent->in_heap);
+	pthread_mutex_unlock(&fork_lock);
+	madvise(extent->base, extent->size, MADV_HUGEPAGE);
+	index_pages(extent, true);
+	heap->count++;
+	heap->used += shared ? extent->size : 0;
+	*memory = extent->base;
 	return 0;
 }
 
@@ -205,23 +322,21 @@ bool heap_free(struct heap *heap, void *memory)
 
 	if (!extent || extent->base != memory)
 		return false;
-	heap_fork_lock(heap);
+	pthread_mutex_lock(&fork_lock);
 	list_remove(&extent->in_heap);
-	heap_fork_unlock();
+	pthread_mutex_unlock(&fork_lock);
 	tdelete(extent, &heap->root, compare_address);
 	heap->count--;
-
-	struct extent gone = *extent;
-	memory_free(extent);
-	if (gone.offset != HEAP_PRIVATE) {
+	if (extent->offset != HEAP_PRIVATE) {
 		if (fallocate(heap->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			      (off_t)gone.offset, (off_t)gone.size) < 0)
-			memset(gone.base, 0, gone.size); /* allocations must be zero-filled */
-		heap->used -= gone.size;
-		heap->freed += gone.size;
+			      (off_t)extent->offset, (off_t)extent->size) < 0)
+			memset(extent->base, 0, extent->size); /* allocations must be zero-filled */
+		heap->used -= extent->size;
+		heap->freed += extent->size;
 	}
-	index_pages(&gone, false);
-	munmap(gone.base, gone.size);
+	index_pages(extent, false);
+	munmap(extent->base, extent->size);
+	memory_free(extent);
 	return true;
 }
 
@@ -241,7 +356,11 @@ void heap_close(struct heap *heap)
 {
 	while (heap->root)
 		heap_free(heap, OWNER(heap->extents.next, struct extent, in_heap)->base);
-	heap_fork_forget(heap);
+	if (heap->extents.next) {
+		pthread_mutex_lock(&fork_lock);
+		list_remove(&heap->in_process);
+		pthread_mutex_unlock(&fork_lock);
+	}
 	memory_free(heap->gaps);
 	if (heap->fd >= 0)
 		close(heap->fd);

@@ -3,7 +3,22 @@
 #ifndef NET_HEAP_HEAP_H
 #define NET_HEAP_HEAP_H
 
-#include "net/heap/extent.h"
+#include "runtime/base/list.h"
+#include "runtime/base/span.h"
+
+struct heap {
+	int fd;               /* a memfd that can only grow, or -1 */
+	uint64_t first, size; /* where allocations start, and the size of the file */
+	void *root;           /* of the tree; NULL when there is no allocation */
+	struct list extents;  /* initialized by the first allocation */
+	size_t count;
+	uint64_t end;     /* the offset at which the last allocation ends */
+	uint64_t used;    /* bytes of the allocations in the file */
+	uint64_t freed;   /* bytes freed since `gaps` was computed */
+	struct gap *gaps; /* sorted by falling offset */
+	size_t gap_count;
+	struct list in_process; /* in the list of all heaps, from the first allocation on */
+};
 
 /* These return 0 or an errno. If the file could not be created or cannot grow, heap_alloc uses
  * private memory, which is copied when it is sent. */
