@@ -17,7 +17,7 @@
 static void conclude(struct net *net, enum net_state state, const struct error *error)
 {
 	timer_stop(net->loop, &net->timer);
-	net->state = error ? NET_LEFT : state;
+	net->state = state;
 	net->done(net, error);
 }
 
@@ -127,21 +127,13 @@ static tutti_status make_endpoint(struct rendezvous_client *client, const union 
 	return TUTTI_OK;
 }
 
-static tutti_status start_transports(struct net *net, struct error *error)
+static void dial_neighbours_below(struct net *net, int limit)
 {
-	for (int rank = 0; rank < net->size; rank++)
-		if (!transport_to(net, rank))
-			return error_set(error, TUTTI_UNSUPPORTED,
-					 "rank %d (%s) and rank %d (%s) share no memory, and one "
-					 "of them has "
-					 "TUTTI_TRANSPORT=shm; set it to auto",
-					 net->rank, net->endpoints[net->rank].hostname, rank,
-					 net->endpoints[rank].hostname);
-	TRANSPORTS_EACH(row, transports, start) {
-		if ((*row)->start(net, error) != TUTTI_OK)
-			return error->status;
-	}
-	return TUTTI_OK;
+	struct neighbours walk = {0};
+
+	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;)
+		if (peer_of(net, rank) && rank < limit)
+			peer_dial(net->peers[rank]);
 }
 
 /* A neighbour that should have dialled this rank may have died since the bootstrap. Dialling it is
@@ -149,35 +141,34 @@ static tutti_status start_transports(struct net *net, struct error *error)
 static void dial_late_neighbours(struct timer *timer)
 {
 	struct net *net = OWNER(timer, struct net, timer);
-	struct neighbours walk = {0};
 
-	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;)
-		if (net->peers[rank])
-			peer_dial(net->peers[rank]);
+	dial_neighbours_below(net, net->size);
 	timer_start(net->loop, timer, net->deadline, on_timer);
 }
 
 static tutti_status start_linking(struct net *net, struct error *error)
 {
-	struct neighbours walk = {0};
-
 	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
 	net->world = context_open(net, 0, NULL, net->size, net->rank);
 	if (!net->peers || !net->world)
 		return error_system(error, ENOMEM, "init cannot prepare for links");
-	if (start_transports(net, error) != TUTTI_OK)
-		return error->status;
+	for (int rank = 0; rank < net->size; rank++)
+		if (!transport_to(net, rank))
+			return error_set(error, TUTTI_UNSUPPORTED,
+					 "rank %d (%s) and rank %d (%s) share no memory, and one "
+					 "of them has TUTTI_TRANSPORT=shm; set it to auto",
+					 net->rank, net->endpoints[net->rank].hostname, rank,
+					 net->endpoints[rank].hostname);
+	TRANSPORTS_EACH(row, transports, start) {
+		if ((*row)->start(net, error) != TUTTI_OK)
+			return error->status;
+	}
 
 	net->state = NET_LINKING;
 	timer_start(net->loop, &net->timer, MIN(loop_now(net->loop) + PROBE_AFTER, net->deadline),
 		    dial_late_neighbours);
-	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
-		struct peer *peer = peer_of(net, rank);
-
-		/* Only the higher rank dials, so dials do not cross. */
-		if (peer && rank < net->rank)
-			peer_dial(peer);
-	}
+	/* Only the higher rank dials, so dials do not cross. */
+	dial_neighbours_below(net, net->rank);
 	net_review(net);
 	return TUTTI_OK;
 }

@@ -2,8 +2,7 @@
  * and rank 1 connects there as an outsider. Of eight ranks, 3 and 5 have no link to rank 0, so an
  * outsider can claim to be one. */
 #include "coll/group/world.h"
-#include "net/transport/connect/handshake.h"
-#include "net/transport/connect/tuning.h"
+#include "net/transport/connect/connection.h"
 #include "tests/harness.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"

@@ -6,6 +6,9 @@
 #include "net/socket/acceptor.h"
 #include "net/transport/connect/handshake.h"
 
+#define HANDSHAKES_MAX 256 /* accepted connections whose handshake is unfinished */
+#define REDIAL_LONGEST (100 * MILLISECOND)
+
 struct connection {
 	struct net *net;
 	struct peer *peer; /* the peer being dialled; NULL for an accepted connection */

@@ -4,7 +4,6 @@
 #include "net/transport/connect/dial.h"
 
 #include "net/transport/connect/connection.h"
-#include "net/transport/connect/tuning.h"
 #include "net/transport/tcp/liveness.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "net/tuning.h"

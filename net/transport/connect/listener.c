@@ -1,10 +1,12 @@
-/* Listens for and accepts connections. If two ranks dial each other at once, the lower rank's dial
- * wins: it closes the incoming connection, and the higher rank abandons its own dial. */
-#include "net/transport/connect/listener.h"
-
+/* The default transport's table and its listener. A link opens by a handshake on a socket, which
+ * then either carries the frames (tcp/) or hands over shared memory for them (shm/).
+ *
+ * If two ranks dial each other at once, the lower rank's dial wins: it closes the incoming
+ * connection, and the higher rank abandons its own dial. */
 #include "net/socket/interfaces.h"
 #include "net/transport/connect/connection.h"
-#include "net/transport/connect/tuning.h"
+#include "net/transport/connect/dial.h"
+#include "net/transport/shm/shm_link.h"
 #include "net/transport/tcp/tcp_link.h"
 
 #include <errno.h>
@@ -13,6 +15,12 @@
 #include <unistd.h>
 
 #define ACCEPTS_PER_TURN 16
+
+struct listener {
+	struct net *net;
+	struct acceptor acceptor; /* started once the endpoints are known */
+	int unix_fd;              /* the listening Unix socket; negative if there is none */
+};
 
 static void answer_rail(struct connection *connection, struct peer *peer)
 {
@@ -138,30 +146,17 @@ static int listen_at(struct listener *listener, union address *address)
 			    socket_listen_within(address, listener->net->settings.ports));
 }
 
-/* Listens on both IPv4 and IPv6 where possible, for peers that have only one of them. */
-static void open_other_family(struct listener *listener, struct endpoint *endpoint)
-{
-	union address other;
-
-	if (!address_parse(&other, listener->net->settings.address, 0) &&
-	    interface_other_family(&endpoint->tcp, &other) && listen_at(listener, &other) == 0)
-		endpoint->tcp_other = other;
-}
-
-/* Rails with the same address share one listening socket. */
-static tutti_status open_rail(struct listener *listener, unsigned rail, struct error *error)
+/* Rails with the same address share one listening socket. Returns 0 or an errno. */
+static int open_rail(struct listener *listener, unsigned rail)
 {
 	union address *rails = listener->net->rails;
 
 	for (unsigned earlier = 0; earlier < rail; earlier++)
 		if (address_is_same_host(&rails[earlier], &rails[rail])) {
 			rails[rail] = rails[earlier];
-			return TUTTI_OK;
+			return 0;
 		}
-
-	int code = listen_at(listener, &rails[rail]);
-	return code ? socket_listen_error(listener->net->settings.ports, code, &rails[rail], error)
-		    : TUTTI_OK;
+	return listen_at(listener, &rails[rail]);
 }
 
 static tutti_status open_tcp(struct listener *listener, const union address *local,
@@ -169,21 +164,28 @@ static tutti_status open_tcp(struct listener *listener, const union address *loc
 {
 	struct net *net = listener->net;
 	const struct interfaces *interfaces = &net->settings.interfaces;
+	union address other;
+	int code;
 
 	if (interfaces_find_rails(interfaces, local, net->rails, error) != TUTTI_OK)
 		return error->status;
 	for (unsigned rail = 0; rail < MAX(interfaces->count, 1); rail++)
-		if (open_rail(listener, rail, error) != TUTTI_OK)
-			return error->status;
+		if ((code = open_rail(listener, rail)))
+			return socket_listen_error(net->settings.ports, code, &net->rails[rail],
+						   error);
 	if (interfaces->count > 1 && !address_is_loopback(local))
 		net->connected = interfaces_connected(interfaces);
 	endpoint->tcp = net->rails[0];
-	open_other_family(listener, endpoint);
+	/* Listen on both IPv4 and IPv6 where possible, for peers that have only one of them. */
+	if (!address_parse(&other, net->settings.address, 0) &&
+	    interface_other_family(&endpoint->tcp, &other) && listen_at(listener, &other) == 0)
+		endpoint->tcp_other = other;
 	return TUTTI_OK;
 }
 
-tutti_status listener_open(struct net *net, const union address *local, struct endpoint *endpoint,
-			   struct error *error)
+/* Creates the heap and the listening sockets that the settings allow, and fills in the endpoint. */
+static tutti_status listener_open(struct net *net, const union address *local,
+				  struct endpoint *endpoint, struct error *error)
 {
 	static const struct acceptor_class class = {on_accept, on_drop, on_paused, REDIAL_LONGEST,
 						    .batch = ACCEPTS_PER_TURN};
@@ -204,3 +206,73 @@ tutti_status listener_open(struct net *net, const union address *local, struct e
 	return transport == TUTTI_TRANSPORT_SHM ? TUTTI_OK
 						: open_tcp(listener, local, endpoint, error);
 }
+
+/* Fails init if this rank has only IPv4 and a peer only IPv6, or the reverse, with no route. Links
+ * open on first use, which would find that out too late. Checking one such peer is enough. */
+static tutti_status check_families(const struct net *net, struct error *error)
+{
+	const struct endpoint *own = &net->endpoints[net->rank];
+	union address from;
+
+	for (int rank = 0; rank < net->size && own->tcp_other.any.sa_family == AF_UNSPEC; rank++) {
+		const struct endpoint *endpoint = &net->endpoints[rank];
+
+		if (net_same_host(net, net->rank, rank) ||
+		    endpoint->tcp_other.any.sa_family != AF_UNSPEC ||
+		    endpoint->tcp.any.sa_family == own->tcp.any.sa_family)
+			continue;
+
+		int code = address_route(&endpoint->tcp, &from);
+		if (!code)
+			break;
+		return error_system(error, code,
+				    "all hosts need IPv4 or all need IPv6: rank %d (%s) has no way "
+				    "to rank %d (%s) at %s",
+				    net->rank, own->hostname, rank, endpoint->hostname,
+				    address_text(&endpoint->tcp).text);
+	}
+	return TUTTI_OK;
+}
+
+static tutti_status start(struct net *net, struct error *error)
+{
+	if (!net->listener)
+		return TUTTI_OK;
+	if (check_families(net, error) != TUTTI_OK)
+		return error->status;
+
+	int code = shm_prepare(net);
+	if (!code)
+		code = acceptor_start(&net->listener->acceptor);
+	return code ? error_system(error, code, "init cannot prepare for links") : TUTTI_OK;
+}
+
+static bool reaches(const struct net *net, int rank)
+{
+	return net_same_host(net, net->rank, rank) ||
+	       (net->endpoints[net->rank].tcp.any.sa_family != AF_UNSPEC &&
+		net->endpoints[rank].tcp.any.sa_family != AF_UNSPEC);
+}
+
+static void stop_listening(struct net *net)
+{
+	if (net->listener)
+		acceptor_close(&net->listener->acceptor);
+}
+
+static void free_all(struct net *net)
+{
+	stop_listening(net);
+	memory_free(net->listener);
+	shm_free(net->shm);
+	tcp_free(net->tcp);
+}
+
+const struct transport socket_transport = {.listen = listener_open,
+					   .start = start,
+					   .reaches = reaches,
+					   .dial = dial_start,
+					   .stop_dial = dial_stop,
+					   .flush = tcp_send_batches,
+					   .stop_listening = stop_listening,
+					   .free = free_all};

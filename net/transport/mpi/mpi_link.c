@@ -121,9 +121,7 @@ static ssize_t mpi_post(struct link *link, struct frame *frame, struct post *pos
 
 static bool mpi_flushed(struct link *link)
 {
-	const struct mpi_link *self = (struct mpi_link *)link;
-
-	return list_empty(&self->outgoing);
+	return list_empty(&((struct mpi_link *)link)->outgoing);
 }
 
 static void mpi_position(struct link *link, struct link_position *position)

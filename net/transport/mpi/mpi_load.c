@@ -63,20 +63,14 @@ static const char *choose_plugin(const struct settings *settings)
 	return family ? family : launcher_for_mpi().family;
 }
 
-/* "" if the library is linked into the program, so that the loader searches for the plug-in. */
-static const char *own_file(void)
+/* A library that is linked into the program has the name "", so the loader searches for the file.
+ */
+static void locate(char path[PATH_MAX], const char *name)
 {
 	struct link_map *object;
 	Dl_info info;
-
-	return dladdr1((const void *)own_file, &info, (void **)&object, RTLD_DL_LINKMAP)
-		       ? object->l_name
-		       : "";
-}
-
-static void locate(char path[PATH_MAX], const char *name)
-{
-	const char *library = own_file();
+	bool found = dladdr1((const void *)locate, &info, (void **)&object, RTLD_DL_LINKMAP);
+	const char *library = found ? object->l_name : "";
 
 	if (strchr(name, '/'))
 		(void)snprintf(path, PATH_MAX, "%s", name);
@@ -85,27 +79,12 @@ static void locate(char path[PATH_MAX], const char *name)
 			       (int)(basename(library) - library), library, name);
 }
 
-static tutti_status check(void *handle, const char *path, const void *loaded, struct error *error)
-{
-	const struct mpi_plugin *plugin = dlsym(handle, MPI_PLUGIN_SYMBOL);
-	const void *own = dlsym(handle, MARKER_SYMBOL);
-
-	if (!plugin || plugin->version != MPI_PLUGIN_VERSION)
-		return error_set(
-			error, TUTTI_UNSUPPORTED,
-			"%s is no MPI plug-in of this release of Tutti; install Tutti again", path);
-	if (loaded && own != loaded)
-		return error_set(error, TUTTI_UNSUPPORTED,
-				 "the program uses %s, but %s is built for %s; " REBUILD,
-				 file_of(loaded), path, file_of(own));
-	return TUTTI_OK;
-}
-
 /* Opens the plug-in with local symbols. Returns NULL on failure. */
 static void *load(const char *path, struct error *error)
 {
 	const void *loaded = find_loaded_mpi().marker;
 	void *handle = dlopen(path, RTLD_NOW);
+	const struct mpi_plugin *plugin = handle ? dlsym(handle, MPI_PLUGIN_SYMBOL) : NULL;
 
 	if (!handle && access(path, F_OK) != 0)
 		error_set(error, TUTTI_UNSUPPORTED, "there is no MPI plug-in %s; " REBUILD, path);
@@ -114,7 +93,15 @@ static void *load(const char *path, struct error *error)
 			  "the MPI plug-in %s cannot be loaded (%s); add its MPI's folder to "
 			  "LD_LIBRARY_PATH",
 			  path, dlerror());
-	else if (check(handle, path, loaded, error) == TUTTI_OK)
+	else if (!plugin || plugin->version != MPI_PLUGIN_VERSION)
+		error_set(error, TUTTI_UNSUPPORTED,
+			  "%s is no MPI plug-in of this release of Tutti; install Tutti again",
+			  path);
+	else if (loaded && dlsym(handle, MARKER_SYMBOL) != loaded)
+		error_set(error, TUTTI_UNSUPPORTED,
+			  "the program uses %s, but %s is built for %s; " REBUILD, file_of(loaded),
+			  path, file_of(dlsym(handle, MARKER_SYMBOL)));
+	else
 		return handle;
 	if (handle)
 		dlclose(handle);

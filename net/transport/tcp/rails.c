@@ -2,12 +2,9 @@
  * The others are watched only for errors, and their data waits in the kernel. */
 #include "net/transport/tcp/rails.h"
 
-#include "net/transport/tcp/tuning.h"
-
 #include <errno.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 _Static_assert(RAILS_MAX <= 1 << FRAME_RAIL_BITS, "a header can name every rail");
 
@@ -47,46 +44,33 @@ static void on_ready(struct watch *watch, unsigned events)
 	rail->rails->ready(rail->rails, events);
 }
 
-static int attach(struct rails *rails, unsigned number, int fd, unsigned events)
+int rails_add(struct rails *rails, unsigned number, int fd, bool dialled)
 {
-	struct rail *rail = memory_alloc(sizeof(*rail));
+	if (number >= RAILS_MAX || rails->all[number])
+		return EINVAL;
 
+	struct rail *rail = memory_alloc(sizeof(*rail));
 	if (!rail)
 		return ENOMEM;
 	memset(rail, 0, offsetof(struct rail, buffer));
 	rail->rails = rails;
 	rail->number = number;
 
-	int code = watch_start(rails->net->loop, &rail->watch, fd, events, on_ready);
+	int code = watch_start(rails->net->loop, &rail->watch, fd, number ? POLLERR : POLLIN,
+			       on_ready);
 	if (code) {
 		memory_free(rail);
 		return code;
 	}
 	socket_keep_alive(fd, rails->net->settings.host_timeout_ms);
 	rails->all[number] = rail;
-	return 0;
-}
-
-int rails_open(struct rails *rails, struct net *net, struct link *link, int fd,
-	       void (*ready)(struct rails *, unsigned events))
-{
-	*rails = (struct rails){.net = net, .link = link, .ready = ready, .usable = 1};
-
-	int code = attach(rails, 0, fd, POLLIN);
-	rails->in = rails->out = rails->all[0];
-	return code;
-}
-
-int rails_add(struct rails *rails, unsigned number, int fd, bool dialled)
-{
-	int code = number >= RAILS_MAX || rails->all[number] ? EINVAL
-							     : attach(rails, number, fd, POLLERR);
-
-	if (!code && dialled) {
+	if (number == 0)
+		rails->in = rails->out = rail;
+	if (dialled) {
 		rails->usable |= 1U << number;
 		rails->unnamed |= 1U << number;
 	}
-	return code;
+	return 0;
 }
 
 void rails_close(struct rails *rails)

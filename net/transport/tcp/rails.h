@@ -32,10 +32,9 @@ struct rails {
 	struct rail *all[RAILS_MAX];
 };
 
-/* Both take over a connected socket and return 0, or return an errno and leave the socket open. If
- * this end has `dialled` the rail, it must send a frame afterwards. */
-int rails_open(struct rails *rails, struct net *net, struct link *link, int fd,
-	       void (*ready)(struct rails *, unsigned events));
+/* Takes over a connected socket and returns 0, or returns an errno and leaves the socket open. Rail
+ * 0 comes first, and is usable from the start. If this end has `dialled` a further rail, it must
+ * send a frame afterwards. */
 int rails_add(struct rails *rails, unsigned number, int fd, bool dialled);
 void rails_close(struct rails *rails);
 

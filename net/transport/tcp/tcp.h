@@ -13,9 +13,9 @@ enum {
 struct tcp {
 	struct source source;
 	struct net *net;
-	size_t count, capacity;
+	size_t count;
 	struct tcp_link **links;
-	struct pollfd *polls;
+	struct pollfd *polls; /* one for each link */
 };
 
 struct tcp_link {

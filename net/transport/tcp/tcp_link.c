@@ -94,16 +94,14 @@ static bool make_room(struct net *net)
 	}
 
 	struct tcp *tcp = net->tcp;
-	if (!tcp || tcp->count < tcp->capacity)
-		return tcp;
+	if (!tcp)
+		return false;
 
-	size_t capacity = tcp->capacity * 2 + 8;
-	struct tcp_link **links = memory_resize(tcp->links, capacity * sizeof(struct tcp_link *));
-	struct pollfd *polls = memory_resize(tcp->polls, capacity * sizeof(*polls));
+	struct tcp_link **links =
+		memory_resize(tcp->links, (tcp->count + 1) * sizeof(struct tcp_link *));
+	struct pollfd *polls = memory_resize(tcp->polls, (tcp->count + 1) * sizeof(*polls));
 	tcp->links = links ? links : tcp->links;
 	tcp->polls = polls ? polls : tcp->polls;
-	if (links && polls)
-		tcp->capacity = capacity;
 	return links && polls;
 }
 
@@ -125,8 +123,10 @@ int tcp_link(struct net *net, int fd, struct link **link)
 	self->link.opening = true;
 	self->tcp = net->tcp;
 	self->liveness = (struct liveness){.net = net, .link = &self->link};
+	self->rails =
+		(struct rails){.net = net, .link = &self->link, .ready = on_ready, .usable = 1};
 
-	int code = rails_open(&self->rails, net, &self->link, fd, on_ready);
+	int code = rails_add(&self->rails, 0, fd, false);
 	if (code) {
 		memory_free(self);
 		return code;
