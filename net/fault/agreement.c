@@ -45,7 +45,7 @@ struct agreements {
 	/* Counts that root's proposals: it repeats one when more ranks go silent. */
 	uint32_t attempt;
 	int voted_to, acknowledged_to;
-	uint8_t *marks; /* by rank */
+	uint8_t *marks; /* by rank; it follows `proposal`, in the same allocation */
 
 	int gone_when_proposed; /* how many ranks were gone then; used by the root */
 	struct timer proof;     /* runs while a root without a quorum waits for proof of deaths */
@@ -398,21 +398,20 @@ static struct agreements *agreements_of(struct context *context)
 	if (context->agreements)
 		return context->agreements;
 
-	struct agreements *self = context->agreements = memory_zalloc(1, sizeof(*self));
-	if (!self)
+	size_t bytes = tally_size(context);
+	struct agreements *self = memory_zalloc(1, sizeof(*self) + bytes);
+	if (!self || !(self->proposal = memory_alloc(bytes + (size_t)context->size))) {
+		memory_free(self);
 		return NULL;
+	}
 	self->context = context;
-	self->bytes = tally_size(context);
-	self->proposal = memory_alloc(self->bytes);
-	self->decision = memory_alloc(self->bytes);
-	self->marks = memory_alloc((size_t)context->size);
+	self->bytes = bytes;
+	self->decision = (struct tally *)(self + 1);
+	self->marks = (uint8_t *)self->proposal + bytes;
 	task_init(&self->task, advance);
 	list_init(&self->rounds);
-	if (self->proposal && self->decision && self->marks)
-		reset(self);
-	else
-		agreements_free(context);
-	return context->agreements;
+	reset(self);
+	return context->agreements = self;
 }
 
 void agreement_vote(struct context *context, const struct tally *vote, struct voter *voter)
@@ -458,9 +457,12 @@ void agreement_blame(const struct context *context, uint32_t query, struct error
 	const struct agreements *self = context->agreements;
 	int parent = parent_of(context);
 
-	if (self)
-		stragglers_blame_voters(context, query, self->decided + 1, error_info);
-	if (!self || error_info->late_count)
+	if (!self)
+		return;
+	stragglers_blame_behind(context,
+				(struct query_answer){.round = query, .votes = self->decided + 1},
+				error_info);
+	if (error_info->late_count)
 		return;
 
 	uint8_t reply = self->proposer == NOBODY ? VOTED : ACKNOWLEDGED;
@@ -488,7 +490,6 @@ void agreements_close(struct context *context)
 	if (!self)
 		return;
 	memory_free(self->proposal);
-	memory_free(self->marks);
 	self->proposal = NULL;
 	self->marks = NULL;
 	decline_unclaimed(self);
@@ -505,8 +506,6 @@ void agreements_free(struct context *context)
 	task_cancel(&self->task);
 	timer_stop(context->net->loop, &self->proof);
 	memory_free(self->proposal);
-	memory_free(self->decision);
-	memory_free(self->marks);
 	memory_free(self);
 	context->agreements = NULL;
 }

@@ -148,14 +148,6 @@ void loss_on_broken(struct peer *peer, enum loss why)
 	cut_off(peer);
 }
 
-static void hear(struct peer *peer, enum loss why, bool dead)
-{
-	peer->dead |= dead;
-	declare(peer, why);
-	if (peer->state == PEER_IDLE)
-		peer_end(peer, CAUSE_LOST);
-}
-
 bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct net *net = peer->net;
@@ -167,10 +159,14 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 		return true;
 
 	struct peer *lost = peer_of(net, (int)frame->key);
-	if (frame->key == (uint64_t)net->rank)
+	if (frame->key == (uint64_t)net->rank) {
 		net_drop_out(net, CAUSE_EXPELLED, peer->rank, 0);
-	else if (lost)
-		hear(lost, frame->step, frame->total);
+	} else if (lost) {
+		lost->dead |= frame->total != 0;
+		declare(lost, frame->step);
+		if (lost->state == PEER_IDLE)
+			peer_end(lost, CAUSE_LOST);
+	}
 	return true;
 }
 

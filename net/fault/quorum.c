@@ -46,17 +46,6 @@ static bool has_exited(const struct peer *peer)
 	return exited;
 }
 
-/* When most ranks of a host are killed, some had no link to any survivor, so nothing proves them
- * dead. They cannot have continued alone: a partition would have left a rank lost but not dead. */
-static bool all_silent_have_exited(const struct context *context, const struct tally *tally)
-{
-	for (int rank = 0; rank < context->size; rank++)
-		if (is_silent(context, tally, rank) &&
-		    !(member(context, rank) && has_exited(member(context, rank))))
-			return false;
-	return true;
-}
-
 bool quorum_holds(const struct context *context, const struct tally *tally)
 {
 	int present = 0, silent = 0;
@@ -67,8 +56,16 @@ bool quorum_holds(const struct context *context, const struct tally *tally)
 		present += !tally_gone(tally, rank);
 		silent += is_silent(context, tally, rank);
 	}
-	return present > silent || (present == silent && has_lowest) ||
-	       all_silent_have_exited(context, tally);
+	if (present > silent || (present == silent && has_lowest))
+		return true;
+	/* When most ranks of a host are killed, some had no link to any survivor, so nothing proves
+	 * them dead. They cannot have continued alone: a partition would have left a rank lost but
+	 * not dead. */
+	for (int rank = 0; rank < context->size; rank++)
+		if (is_silent(context, tally, rank) &&
+		    !(member(context, rank) && has_exited(member(context, rank))))
+			return false;
+	return true;
 }
 
 void quorum_disown_silent(struct context *context, const struct tally *tally)

@@ -92,42 +92,30 @@ bool straggler_answer(const struct context *context, int rank, uint32_t round, u
 	return context->query && context->query->ranks[rank].answer.round >= round;
 }
 
-/* Lists a rank as late if it has not called or not answered, unless it has ended. */
-static void blame(const struct context *context, int rank, bool called, bool answered,
-		  struct error_info *error_info)
-{
-	int member = context_member(context, rank);
-	const struct peer *peer = context->net->peers[member];
-
-	if (peer && peer->state == PEER_ENDED)
-		return;
-	if (!called)
-		error_info_blame(error_info, member, answered ? LATE_NOT_CALLED : LATE_UNKNOWN);
-	else if (!answered)
-		error_info_blame(error_info, member, LATE_SILENT);
-}
-
-void stragglers_blame_voters(const struct context *context, uint32_t round, uint64_t number,
+void stragglers_blame_behind(const struct context *context, struct query_answer expected,
 			     struct error_info *error_info)
 {
-	const struct query *query = context->query;
+	for (int rank = 0; expected.round && context->query && rank < context->size; rank++) {
+		const struct query_answer *answer = &context->query->ranks[rank].answer;
+		int member = context_member(context, rank);
+		const struct peer *peer = context->net->peers[member];
+		bool answered = answer->round >= expected.round;
 
-	for (int rank = 0; round && rank < context->size; rank++)
-		if (rank != context->rank)
-			blame(context, rank, query->ranks[rank].answer.votes >= number,
-			      query->ranks[rank].answer.round >= round, error_info);
+		if (rank == context->rank || (peer && peer->state == PEER_ENDED))
+			continue;
+		if (answer->sequence < expected.sequence || answer->votes < expected.votes)
+			error_info_blame(error_info, member,
+					 answered ? LATE_NOT_CALLED : LATE_UNKNOWN);
+		else if (!answered)
+			error_info_blame(error_info, member, LATE_SILENT);
+	}
 }
 
 void stragglers_blame(const struct call *call, uint32_t round, struct error_info *error_info)
 {
-	const struct context *context = call->context;
+	struct query_answer expected = {.round = round, .sequence = call->sequence};
 
-	for (int rank = 0; round && rank < context->size; rank++) {
-		uint64_t sequence;
-		bool answered = straggler_answer(context, rank, round, &sequence);
-
-		blame(context, rank, sequence >= call->sequence, answered, error_info);
-	}
+	stragglers_blame_behind(call->context, expected, error_info);
 	if (error_info->late_count)
 		return;
 	LIST_EACH(at, &call->transfers) {

@@ -22,8 +22,8 @@ bool straggler_answer(const struct context *context, int rank, uint32_t round, u
 /* Lists in `error_info` the ranks that delay a call, from the answers since `round` (0 for
  * none). */
 void stragglers_blame(const struct call *call, uint32_t round, struct error_info *error_info);
-/* The same for the agreement with this `number`. */
-void stragglers_blame_voters(const struct context *context, uint32_t round, uint64_t number,
+/* Lists the other ranks whose last answer is behind `expected`, unless they have ended. */
+void stragglers_blame_behind(const struct context *context, struct query_answer expected,
 			     struct error_info *error_info);
 
 bool stragglers_on_answers(struct peer *peer, const struct frame *frame, const void *payload);
