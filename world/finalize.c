@@ -87,13 +87,13 @@ static void step(struct task *task)
 
 	future_unlisten(&finalize->step);
 	if (next || (!had_round && (calling || !list_empty(&runtime->loop.tasks)))) {
-		future_follow(runtime, next, &finalize->step, step, !next && calling);
+		future_listen(runtime, next, &finalize->step, step, !next && calling);
 		if (next && world->state == WORLD_LEAVING)
 			future_abort(next);
 	} else if (world->state == WORLD_OPEN) {
 		world->state = WORLD_LEAVING;
 		world->net.discards_messages = true;
-		future_follow(runtime, NULL, &finalize->step, step, false);
+		future_listen(runtime, NULL, &finalize->step, step, false);
 	} else {
 		log_write(&world->net.settings.log, TUTTI_LOG_INFO,
 			  "rank %d finalizes; operations: %" PRIu64 " ended, %" PRIu64 " failed",
@@ -116,7 +116,7 @@ static tutti_future *start(struct world *world)
 	if (world->state == WORLD_FAILED)
 		finalize_conclude(world);
 	else
-		future_follow(runtime, NULL, &world->finalize->step, step, false);
+		future_listen(runtime, NULL, &world->finalize->step, step, false);
 	return future;
 }
 

@@ -92,7 +92,7 @@ static void on_net_done(struct net *net, const struct error *error)
 		return;
 	}
 	world->init->failure = error ? *error : (struct error){TUTTI_OK, ""};
-	future_follow(world->runtime, NULL, &world->init->step, conclude, false);
+	future_listen(world->runtime, NULL, &world->init->step, conclude, false);
 }
 
 /* Returns a world whose runtime is locked, or NULL. */

@@ -130,7 +130,8 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	}
 	observe_call(op);
 	if (after)
-		future_listen(group->runtime, after, &op->after, op_on_after, false);
+		future_listen(group->runtime, future_observe(after), &op->after, op_on_after,
+			      false);
 	if (!op->gates && !call_failed(&op->call))
 		start(op);
 	/* Last, so that the clock is read while the first frames are on their way. */

@@ -87,7 +87,7 @@ static tutti_status add_callback(tutti_future *future, void (*function)(tutti_fu
 	callback->function = function;
 	callback->arg = arg;
 	future->callbacks++;
-	future_listen(runtime, future, &callback->listener, run_callback, true);
+	future_listen(runtime, future_observe(future), &callback->listener, run_callback, true);
 	if (future_pending(future))
 		runtime_expect(runtime);
 	return TUTTI_OK;

@@ -169,7 +169,8 @@ tutti_future *compose_join(tutti_runtime *runtime, tutti_future *const *inputs, 
 	join->any = any;
 	for (size_t i = 0; i < n; i++) {
 		join->inputs[i].join = join;
-		future_listen(runtime, inputs[i], &join->inputs[i].listener, on_input, false);
+		future_listen(runtime, future_observe(inputs[i]), &join->inputs[i].listener,
+			      on_input, false);
 		if (!future_pending(inputs[i]) && done++ == 0)
 			first = i;
 	}
@@ -192,12 +193,7 @@ static void abort_then(tutti_future *future)
 	abort_input(&((struct then *)future)->input);
 }
 
-static void end_then(tutti_future *future);
-
-static void on_aborted(struct task *task)
-{
-	end_then(&OWNER(task, struct then, input.task)->future);
-}
+static void on_second(struct task *task);
 
 static void end_then(tutti_future *future)
 {
@@ -208,15 +204,20 @@ static void end_then(tutti_future *future)
 	if (drop_if_done(future, input)) {
 		fail_aborted(future);
 	} else {
-		input->task.run = on_aborted;
+		input->task.run = on_second;
 		input->callback = false;
 	}
 }
 
+/* Also runs when an input ends that could not be aborted at once. */
 static void on_second(struct task *task)
 {
 	struct then *then = OWNER(task, struct then, input.task);
 
+	if (then->future.aborting) {
+		end_then(&then->future);
+		return;
+	}
 	then->future.source = then->input.future->source;
 	then->future.count = then->input.future->count;
 	finish_as(&then->future, &then->input);
@@ -228,17 +229,15 @@ static void await_second(struct then *then, tutti_future *second, bool is_foreig
 {
 	tutti_future *future = &then->future;
 
+	if (second)
+		future_listen(future->runtime, future_observe(second), &then->input, on_second,
+			      false);
 	if (future->aborting) {
-		if (second) {
-			future_listen(future->runtime, second, &then->input, on_aborted, false);
-			future_abort(second);
-		}
+		abort_then(future);
 		end_then(future);
 	} else if (is_foreign) {
 		future_fail(future, TUTTI_INVALID, "then: next returned a future of another world");
-	} else if (second) {
-		future_listen(future->runtime, second, &then->input, on_second, false);
-	} else {
+	} else if (!second) {
 		future_finish(future, TUTTI_OK, NULL);
 	}
 }
@@ -292,7 +291,7 @@ tutti_future *tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future
 
 		then->next = next;
 		then->arg = arg;
-		future_listen(runtime, first, &then->input, on_first, true);
+		future_listen(runtime, future_observe(first), &then->input, on_first, true);
 		runtime_expect(runtime);
 	}
 	runtime_leave(runtime);

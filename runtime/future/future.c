@@ -192,7 +192,7 @@ void future_abort(tutti_future *future)
 		list_append(&runtime->pending, list_pop(&runtime->aborting));
 }
 
-void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
+void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback)
 {
 	task_init(&listener->task, run);
@@ -202,13 +202,6 @@ void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_l
 		list_append(&listener->future->listeners, &listener->task.link);
 	else
 		schedule(runtime, listener);
-}
-
-void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
-		   void (*run)(struct task *), bool callback)
-{
-	future_observe(future);
-	future_follow(runtime, future, listener, run, callback);
 }
 
 void future_unlisten(struct future_listener *listener)

@@ -85,21 +85,19 @@ static inline tutti_status future_status(const tutti_future *future)
 	return atomic_load_explicit(&future->status, memory_order_acquire);
 }
 
-static inline void future_observe(tutti_future *future)
+static inline tutti_future *future_observe(tutti_future *future)
 {
 	/* Relaxed: the flag is read only for finalize's warning. */
 	if (future->runtime)
 		atomic_store_explicit(&future->observed, true, memory_order_relaxed);
+	return future;
 }
 
 /* Returns the status, and makes a failure this thread's last error. It needs no lock. */
 tutti_status future_report(tutti_future *future);
 
-/* Schedules the listener's task when the future is done, or now if it is. */
+/* Schedules the listener's task when the future is done, or now if it is done or NULL. */
 void future_listen(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
-		   void (*run)(struct task *), bool callback);
-/* Like future_listen, but does not mark the future as observed. A NULL future counts as done. */
-void future_follow(tutti_runtime *runtime, tutti_future *future, struct future_listener *listener,
 		   void (*run)(struct task *), bool callback);
 /* Cancels the task if it has not run, and drops the reference. It may be called repeatedly. */
 void future_unlisten(struct future_listener *listener);
