@@ -1,10 +1,10 @@
 /* Implements both forms of the sort with one bottom-up merge. */
 #include "coll/sort.h"
 
-#include "runtime/base/span.h"
+#include <sys/param.h>
 
-/* Continues the current merge. Returns the remaining budget, which is 0 if the merge may be
- * unfinished. */
+/* Continues the current merge, and returns the remaining budget. If any remains, the merge is
+ * finished and `start` has moved past it. */
 static size_t merge(struct sorter *sorter, size_t left_count, size_t right_count, size_t budget)
 {
 	const struct pair *left = sorter->pairs + sorter->start, *right = left + left_count;
@@ -19,8 +19,9 @@ static size_t merge(struct sorter *sorter, size_t left_count, size_t right_count
 		j += takes_right;
 		i += !takes_right;
 	}
-	sorter->left = i;
-	sorter->right = j;
+	sorter->start += budget ? i + j : 0;
+	sorter->left = budget ? 0 : i;
+	sorter->right = budget ? 0 : j;
 	return budget;
 }
 
@@ -33,8 +34,6 @@ bool sorter_step(struct sorter *sorter, size_t budget)
 
 		if (!(budget = merge(sorter, left, right, budget)))
 			return false;
-		sorter->start += left + right;
-		sorter->left = sorter->right = 0;
 		if (sorter->start == sorter->count)
 			*sorter = (struct sorter){sorter->spare, sorter->pairs, sorter->count,
 						  .width = 2 * sorter->width};
@@ -63,8 +62,6 @@ struct pair *sort_pairs(struct pair *pairs, size_t count)
 			size_t right = run_length(rest + left, count - sorter.start - left);
 
 			merge(&sorter, left, right, SIZE_MAX);
-			sorter.start += left + right;
-			sorter.left = sorter.right = 0;
 		}
 		sorter = (struct sorter){.pairs = sorter.spare, .spare = sorter.pairs};
 	}

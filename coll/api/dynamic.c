@@ -42,12 +42,12 @@ static bool lay_out(struct op *op, const size_t *counts, size_t item)
 	return true;
 }
 
-co_result gather_dynamic(struct gathering *co, struct op *op, struct span own, size_t item)
+co_result gather_dynamic(struct op *op)
 {
+	struct gathering *co = op->state;
 	size_t size = (size_t)op->group->size;
 
 	CO_BEGIN(co);
-	co->count = own.size / item;
 	if (!(co->counts = op_alloc(op, size, sizeof(size_t))))
 		return CO_WAITING;
 	op->in = blocks_even(span_of(&co->count, sizeof(size_t)), sizeof(size_t));
@@ -55,41 +55,27 @@ co_result gather_dynamic(struct gathering *co, struct op *op, struct span own, s
 	op_run(op, TUTTI_KIND_ALLGATHER);
 	CO_PAUSE(co);
 
-	if (!lay_out(op, co->counts, item))
+	if (!lay_out(op, co->counts, co->item))
 		return CO_WAITING;
-	op->in = blocks_even(own, own.size);
+	op->in = blocks_even(span_of(co->in, co->count * co->item), co->count * co->item);
 	op_run(op, TUTTI_KIND_ALLGATHER);
 	CO_PAUSE(co);
 	CO_END(co);
 }
 
-struct dynamic {
-	struct gathering gathering;
-	const void *in;
-	size_t bytes;
-};
-
-static co_result script(struct op *op)
-{
-	struct dynamic *state = op->state;
-
-	return gather_dynamic(&state->gathering, op, span_of(state->in, state->bytes),
-			      op->plan.element);
-}
-
 static bool describe(struct op *op, const struct request *request)
 {
 	const struct collective *call = (const struct collective *)request;
-	struct dynamic *state = op->state = op_alloc(op, 1, sizeof(*state));
+	struct gathering *state = op->state = op_alloc(op, 1, sizeof(*state));
 	size_t bytes;
 
 	if (!state || !check_type(&op->plan, call->type) ||
 	    !check_count(op, ARGUMENT("count"), call->count, 1, &bytes) ||
 	    !check_buffer(op, ARGUMENT("in"), call->in, bytes) || !ranges_begin(op, 1))
 		return false;
-	*state = (struct dynamic){.in = call->in, .bytes = bytes};
+	*state = (struct gathering){.in = call->in, .count = call->count, .item = op->plan.element};
 	ranges_add_input(op, "in", &state->in, bytes);
-	op->script = script;
+	op->script = gather_dynamic;
 	return true;
 }
 

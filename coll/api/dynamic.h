@@ -6,13 +6,14 @@
 
 struct gathering {
 	int line;
-	size_t count; /* this rank's number of items */
+	const void *in;     /* this rank's items */
+	size_t count, item; /* their number, and the size of each */
 	size_t *counts;
 };
 
-/* A coroutine for an operation's script. It gathers `own`, which holds whole items of `item` bytes,
- * from all ranks. It leaves a tutti_gathered in op->result, whose counts are in items. */
-co_result gather_dynamic(struct gathering *co, struct op *op, struct span own, size_t item);
+/* A script, or a coroutine for one, whose op->state starts with a struct gathering. It gathers the
+ * items of all ranks, and leaves a tutti_gathered in op->result, whose counts are in items. */
+co_result gather_dynamic(struct op *op);
 
 /* Returns the operation's result, or NULL unless the future is of this kind and has succeeded. */
 const void *result_of(const tutti_future *future, tutti_kind kind);

@@ -1,7 +1,6 @@
 /* The collectives with several local buffers. The algorithm runs on one of them, and
  * coll/op/staging.c reduces the others into it and copies the result to them. */
 #include "coll/api/collectives.h"
-#include "coll/run/average.h"
 
 enum {
 	LOCALS_MAX = 1024

@@ -19,6 +19,7 @@ struct result {
 /* The state of one sparse allreduce. An entry is sent as its indices followed by its values, padded
  * to a multiple of 8 bytes. */
 struct state {
+	struct gathering gathering;
 	int line;
 	const struct plan *plan;
 	tutti_sparse in;
@@ -28,7 +29,6 @@ struct state {
 	size_t index_bytes, value_bytes, entry_bytes;
 	bool precise, unchecked;
 	char *packed;
-	struct gathering gathering;
 	const char *entries; /* the gathered entries of all ranks */
 	struct sorter sorter;
 	size_t at, first_dim, end_dim, unique;
@@ -204,9 +204,9 @@ static co_result script(struct op *op)
 	if (!(s->packed = op_alloc(op, s->in.entries, s->entry_bytes)))
 		return CO_WAITING;
 	CO_AWAIT(s, for_each(op, s->in.entries, pack));
-	CO_CALL(s,
-		gather_dynamic(&s->gathering, op,
-			       span_of(s->packed, s->in.entries * s->entry_bytes), s->entry_bytes));
+	s->gathering =
+		(struct gathering){.in = s->packed, .count = s->in.entries, .item = s->entry_bytes};
+	CO_CALL(s, gather_dynamic(op));
 	if (!begin_sort(op, s))
 		return CO_WAITING;
 	for (s->end_dim = s->in.sparse_dims; s->end_dim > 0; s->end_dim = s->first_dim) {

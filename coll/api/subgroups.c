@@ -36,16 +36,18 @@ void making_refused(tutti_group *parent, const struct request *request)
 		*out = NULL;
 }
 
-bool making_begin(struct op *op, const struct making_request *request, size_t bytes)
+bool making_begin(struct op *op, const struct request *request, size_t bytes)
 {
-	if (!request->out)
+	tutti_group **out = ((const struct making_request *)request)->out;
+
+	if (!out)
 		return op_invalid("out is NULL");
 
 	struct making *making = op->state = op_alloc(op, 1, bytes);
 	if (!making)
 		return false;
 	memset(making, 0, bytes);
-	making->out = request->out;
+	making->out = out;
 	making->members = op_alloc(op, (size_t)op->group->size, sizeof(int));
 	op->on_end = on_end;
 	return making->members && check_type(&op->plan, TUTTI_U8) && ranges_begin(op, 0);
@@ -87,12 +89,6 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 }
 
 /* Create and join. */
-
-struct list_request {
-	struct making_request making;
-	const int *ranks;
-	size_t n;
-};
 
 /* The barrier's signature check compares the ranks' lists. */
 static co_result create(struct op *op)
@@ -139,10 +135,10 @@ static co_result join(struct op *op)
 
 static bool describe_list(struct op *op, const struct request *request)
 {
-	const struct list_request *list = (const struct list_request *)request;
+	const struct making_request *list = (const struct making_request *)request;
 	size_t size = (size_t)op->group->size;
 
-	if (!making_begin(op, &list->making, sizeof(struct making)) ||
+	if (!making_begin(op, request, sizeof(struct making)) ||
 	    !check_entries("ranks", list->ranks, list->n, 1, WORLD_SIZE_MAX))
 		return false;
 
@@ -173,12 +169,13 @@ static bool describe_list(struct op *op, const struct request *request)
 static tutti_future *from_list(tutti_group *parent, bool local, const int *ranks, size_t n,
 			       tutti_group **out, const tutti_options *options)
 {
-	struct list_request list = {
-		{{TUTTI_KIND_GROUP_CREATE, local, describe_list, making_refused, options}, out},
-		ranks,
-		n};
+	struct making_request list = {
+		{TUTTI_KIND_GROUP_CREATE, local, describe_list, making_refused, options},
+		out,
+		.ranks = ranks,
+		.n = n};
 
-	return op_submit(parent, &list.making.request);
+	return op_submit(parent, &list.request);
 }
 
 tutti_future *tutti_group_create(tutti_group *parent, const int *ranks, size_t n, tutti_group **out,
@@ -197,11 +194,6 @@ tutti_future *tutti_group_join(tutti_group *parent, const int *ranks, size_t n, 
 
 struct choice {
 	int32_t color, key;
-};
-
-struct split_request {
-	struct making_request making;
-	struct choice choice;
 };
 
 struct split {
@@ -240,18 +232,18 @@ static co_result split(struct op *op)
 
 static bool describe_split(struct op *op, const struct request *request)
 {
-	const struct split_request *given = (const struct split_request *)request;
+	const struct making_request *given = (const struct making_request *)request;
 	size_t size = (size_t)op->group->size, each = sizeof(struct choice);
 
-	if (!making_begin(op, &given->making, sizeof(struct split)))
+	if (!making_begin(op, request, sizeof(struct split)))
 		return false;
-	if (given->choice.color < TUTTI_NO_COLOR)
+	if (given->color < TUTTI_NO_COLOR)
 		return op_invalid("color is %d; it must be 0 or more, or TUTTI_NO_COLOR",
-				  given->choice.color);
+				  given->color);
 
 	struct split *state = op->state;
-	state->own = given->choice;
-	state->making.color = given->choice.color;
+	state->own = (struct choice){given->color, given->key};
+	state->making.color = given->color;
 	state->all = op_alloc(op, size, each);
 	state->order = op_alloc(op, 2 * size, sizeof(struct pair));
 	op->in = blocks_even(span_of(&state->own, each), each);
@@ -263,9 +255,11 @@ static bool describe_split(struct op *op, const struct request *request)
 tutti_future *tutti_group_split(tutti_group *parent, int color, int key, tutti_group **out,
 				const tutti_options *options)
 {
-	struct split_request request = {
-		{{TUTTI_KIND_GROUP_SPLIT, false, describe_split, making_refused, options}, out},
-		{color, key}};
+	struct making_request call = {
+		{TUTTI_KIND_GROUP_SPLIT, false, describe_split, making_refused, options},
+		out,
+		.color = color,
+		.key = key};
 
-	return op_submit(parent, &request.making.request);
+	return op_submit(parent, &call.request);
 }

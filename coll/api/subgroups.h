@@ -15,14 +15,18 @@ struct making {
 	int color; /* of a split */
 };
 
+/* The arguments of all the calls that make a group. */
 struct making_request {
 	struct request request;
 	tutti_group **out;
+	const int *ranks; /* of a create or a join */
+	size_t n;
+	int color, key; /* of a split */
 };
 
 /* Starts to describe the operation. It allocates a zeroed state of `bytes`, and a `members` array
  * that can hold all the parent's ranks. */
-bool making_begin(struct op *op, const struct making_request *request, size_t bytes);
+bool making_begin(struct op *op, const struct request *request, size_t bytes);
 void making_refused(tutti_group *parent, const struct request *request);
 
 /* Makes the group with this context id, if this rank is a member. `number` goes into the default

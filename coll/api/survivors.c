@@ -139,8 +139,7 @@ static bool describe_agree(struct op *op, const struct request *request)
 
 static bool describe_shrink(struct op *op, const struct request *request)
 {
-	return making_begin(op, (const struct making_request *)request, sizeof(struct agreeing)) &&
-	       describe_vote(op);
+	return making_begin(op, request, sizeof(struct agreeing)) && describe_vote(op);
 }
 
 tutti_future *tutti_agree(tutti_group *group, bool *flag, const tutti_options *options)
@@ -155,7 +154,7 @@ tutti_future *tutti_group_shrink(tutti_group *group, tutti_group **out,
 				 const tutti_options *options)
 {
 	struct making_request shrink = {
-		{TUTTI_KIND_GROUP_SHRINK, true, describe_shrink, refused, options}, out};
+		{TUTTI_KIND_GROUP_SHRINK, true, describe_shrink, refused, options}, .out = out};
 
 	return op_submit(group, &shrink.request);
 }

@@ -2,50 +2,33 @@
 #include "coll/kernels/kernels.h"
 
 #include "coll/kernels/float_mode.h"
-#include "runtime/base/list.h"
 
 #include <stdatomic.h>
 
 #ifdef __x86_64__
 #include <cpuid.h>
-
-/* __builtin_cpu_supports also checks that the operating system saves the registers. Not every
- * compiler's version knows F16C, so CPUID is asked for that. */
-static bool has_avx2(void)
-{
-	unsigned eax, ebx, ecx, edx;
-
-	__builtin_cpu_init();
-	return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
-	       (ecx & bit_F16C);
-}
-
-static bool has_avx512(void)
-{
-	return has_avx2() && __builtin_cpu_supports("avx512f") &&
-	       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-}
 #endif
-
-static const struct {
-	const struct kernel_set *set;
-	bool (*usable)(void); /* NULL: on every CPU of the architecture */
-} candidates[] = {
-#if defined(__x86_64__)
-	{&kernels_avx512, has_avx512},
-	{&kernels_avx2, has_avx2},
-#elif defined(__aarch64__)
-	{&kernels_neon, NULL},
-#endif
-	{&kernels_portable, NULL},
-};
 
 const struct kernel_set *kernel_set_at(size_t index)
 {
-	for (size_t i = 0; i < LENGTH(candidates); i++)
-		if ((!candidates[i].usable || candidates[i].usable()) && index-- == 0)
-			return candidates[i].set;
-	return NULL;
+#if defined(__x86_64__)
+	unsigned eax, ebx, ecx, edx;
+
+	/* __builtin_cpu_supports also checks that the operating system saves the registers. Not
+	 * every compiler's version knows F16C, so CPUID is asked for that. */
+	__builtin_cpu_init();
+	bool avx2 = __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+		    (ecx & bit_F16C);
+	if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+	    __builtin_cpu_supports("avx512dq") && index-- == 0)
+		return &kernels_avx512;
+	if (avx2 && index-- == 0)
+		return &kernels_avx2;
+#elif defined(__aarch64__)
+	if (index-- == 0)
+		return &kernels_neon;
+#endif
+	return index == 0 ? &kernels_portable : NULL;
 }
 
 /* Asking the CPU takes microseconds under a hypervisor, so the answer is kept. The relaxed accesses

@@ -51,45 +51,34 @@ __attribute__((target("avx2"))) static void copy_lines(char *to, const char *fro
 	if (at < bytes)
 		memcpy(to + at, from + at, bytes - at);
 }
+#endif
 
 /* glibc copies these sizes with `rep movsb`. On Zen 3 (family 19h, like Zen 4) that is up to five
  * times slower than a vector loop when the destination lies just past the source within a page. On
  * Zen 5, `rep movsb` is the faster of the two. */
 NOINLINE void copy_bulk(void *to, const void *from, size_t bytes)
 {
+#ifdef __x86_64__
 	if (__builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx2"))
 		copy_lines(to, from, bytes, false);
 	else
+#endif
 		memcpy(to, from, bytes);
 }
 
 NOINLINE void copy_streaming(void *to, const void *from, size_t bytes)
 {
+#ifdef __x86_64__
 	if (__builtin_cpu_supports("avx2"))
 		copy_lines(to, from, bytes, true);
 	else
+#endif
 		memcpy(to, from, bytes);
 }
 
 void copy_fence(void)
 {
+#ifdef __x86_64__
 	_mm_sfence();
-}
-
-#else
-
-void copy_bulk(void *to, const void *from, size_t bytes)
-{
-	memcpy(to, from, bytes);
-}
-
-void copy_streaming(void *to, const void *from, size_t bytes)
-{
-	memcpy(to, from, bytes);
-}
-
-void copy_fence(void)
-{
-}
-
 #endif
+}

@@ -1,7 +1,9 @@
 /* Appends formatted text and JSON strings to a buffer. */
 #include "runtime/base/text.h"
 
+#include <openssl/asn1.h>
 #include <stdio.h>
+#include <string.h>
 
 void text_add(struct text *text, const char *format, ...)
 {
@@ -18,23 +20,13 @@ void text_add(struct text *text, const char *format, ...)
 /* The length of the first UTF-8 character, or 0 if it is invalid or JSON needs it escaped. */
 static int plain_length(const unsigned char *at)
 {
-	static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000}; /* by length */
+	unsigned long code;
 
 	if (*at < 0x80)
 		return *at >= ' ' && *at != '"' && *at != '\\';
-	if (*at < 0xc0 || *at >= 0xf8)
-		return 0;
 
-	int length = *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
-	uint32_t code = *at & (0x7fU >> length);
-	for (int i = 1; i < length; i++) {
-		if ((at[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (at[i] & 0x3f);
-	}
-
-	bool surrogate = code >= 0xd800 && code <= 0xdfff;
-	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
+	int length = UTF8_getc(at, (int)strnlen((const char *)at, 4), &code);
+	return length < 0 || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
 }
 
 void text_add_json(struct text *text, const char *string)
