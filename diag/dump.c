@@ -5,7 +5,6 @@
 #include "coll/run/accounting.h"
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
-#include "runtime/base/units.h"
 
 #include <inttypes.h>
 
@@ -24,7 +23,7 @@ static enum lateness lateness_of(const struct transfer *transfer)
 	return unanswered && message_tagged(&transfer->message) ? LATE_NOT_CALLED : LATE_SLOW;
 }
 
-void awaited_by(const struct op *op, uint32_t round, struct error_info *awaited)
+static void awaited_by(const struct op *op, uint32_t round, struct error_info *awaited)
 {
 	awaited->late_count = 0;
 	if (op_is_agreement(op)) {
@@ -66,9 +65,9 @@ static void describe_age(const struct world *world, int64_t posted_at, struct er
 	error_append(text, "%" PRId64 ".%02d s", age / 100, (int)(age % 100));
 }
 
-void describe_pending(const struct op *op, const struct error_info *awaited, struct error *text)
+void describe_pending(const struct op *op, uint32_t round, struct error_info *awaited,
+		      struct error *text)
 {
-	uint32_t named = MIN(awaited->late_count, LATE_NAMED);
 	struct journal_entry entry;
 
 	entry_of(op, &entry);
@@ -78,13 +77,14 @@ void describe_pending(const struct op *op, const struct error_info *awaited, str
 	if (op->gates)
 		error_append(text, ", behind %s",
 			     op->after.future ? "options.after" : "earlier collectives");
-	for (uint32_t i = 0; i < named; i++) {
+	awaited_by(op, round, awaited);
+	for (uint32_t i = 0; i < MIN(awaited->late_count, LATE_NAMED); i++) {
 		error_append(text, i ? "; for " : ", and waits for ");
 		describe_rank(op->group, awaited->late[i].rank, text);
 		error_append(text, "%s", lateness_words(op, awaited->late[i].how));
 	}
-	if (awaited->late_count > named)
-		error_append(text, "; and for %u more", awaited->late_count - named);
+	if (awaited->late_count > LATE_NAMED)
+		error_append(text, "; and for %u more", awaited->late_count - LATE_NAMED);
 }
 
 void describe_ended(const struct world *world, const struct journal_entry *entry,
@@ -126,8 +126,7 @@ static void dump_pending(const struct world *world, size_t count, struct text *t
 
 		struct error line = {.text = ""};
 		struct error_info awaited;
-		awaited_by(op, 0, &awaited);
-		describe_pending(op, &awaited, &line);
+		describe_pending(op, 0, &awaited, &line);
 		text_add(text, "  %s\n", line.text);
 	}
 }

@@ -5,11 +5,11 @@
 #include "coll/run/run.h"
 #include "runtime/base/text.h"
 
-/* Finds the ranks that a pending operation waits for. With the `round` of a straggler query, it can
- * tell who has not called a collective. With 0, it names the peers whose data is outstanding. */
-void awaited_by(const struct op *op, uint32_t round, struct error_info *awaited);
-/* Appends the operation, its age and the ranks that it waits for. */
-void describe_pending(const struct op *op, const struct error_info *awaited, struct error *text);
+/* Appends the operation, its age and the ranks that it waits for, which it also puts in `awaited`.
+ * With the `round` of a straggler query, it can tell who has not called a collective. With 0, it
+ * names the peers whose data is outstanding. */
+void describe_pending(const struct op *op, uint32_t round, struct error_info *awaited,
+		      struct error *text);
 void describe_ended(const struct world *world, const struct journal_entry *entry,
 		    struct error *text);
 size_t count_pending(const struct world *world);

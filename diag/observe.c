@@ -2,13 +2,12 @@
 #include "diag/observe.h"
 
 #include "diag/dump.h"
-#include "diag/status.h"
+#include "diag/status_server.h"
 #include "diag/trace.h"
 #include "diag/trace_file.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "runtime/base/sized.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
 tutti_status observe_check(const struct settings *settings, struct error *error)
@@ -87,11 +86,7 @@ tutti_status observe_start(struct world *world, struct error *error)
 		journal->watcher = &watcher;
 
 	/* The job can run without a status server, so a failure is only logged. */
-	world->status_server = memory_zalloc(1, sizeof(*world->status_server));
-
-	int code = world->status_server
-			   ? status_server_open(world->status_server, net, answer_inquiry)
-			   : ENOMEM;
+	int code = status_server_open(world);
 	if (code) {
 		struct error reason;
 
@@ -103,10 +98,7 @@ tutti_status observe_start(struct world *world, struct error *error)
 
 void observe_stop(struct world *world)
 {
-	if (world->status_server)
-		status_server_close(world->status_server);
-	memory_free(world->status_server);
-	world->status_server = NULL;
+	status_server_close(world);
 	trace_close(world->journal.trace);
 	world->journal.trace = NULL;
 	journal_free(&world->journal);

@@ -7,10 +7,8 @@
  * The slices of one row must not overlap, so each operation takes the first free row. */
 #include "diag/trace.h"
 
-#include "coll/group/world.h"
 #include "diag/trace_events.h"
 #include "runtime/base/thread.h"
-#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -70,7 +68,7 @@ static void drain(struct trace *trace)
 			trace_write_slice(&trace->writer, &trace->templates[record->template],
 					  record);
 	}
-	trace_flush(&trace->writer);
+	trace_file_flush(&trace->writer.file);
 	trace->tail = head;
 }
 
@@ -99,7 +97,7 @@ COLD static void drain_now(struct trace *trace)
 	pthread_mutex_lock(&trace->lock);
 	drain(trace);
 
-	int code = trace->writer.error;
+	int code = trace->writer.file.error;
 	pthread_mutex_unlock(&trace->lock);
 	if (!code || trace->warned)
 		return;
@@ -268,7 +266,7 @@ struct trace *trace_open(const struct net *net, struct error *error)
 	if (trace) {
 		sem_init(&trace->wakeup, 0, 0);
 		pthread_mutex_init(&trace->lock, NULL);
-		code = trace->writer.error = trace_file_open(&trace->writer.file, path);
+		code = trace_file_open(&trace->writer.file, path);
 		/* Under `ulimit -f` the job goes on, as it does when the file fills up later. */
 		if (!code || code == EFBIG)
 			code = thread_create(&trace->thread, thread_main, trace);

@@ -5,7 +5,6 @@
 
 #include "runtime/base/text.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -44,27 +43,6 @@ static char *add_head(char *at, const struct trace_writer *writer, char phase, u
 	return add_number(ADD_LITERAL(at, ",\"tid\":"), (writer->rank + 1) * TRACE_ROWS + row);
 }
 
-static void note_result(struct trace_writer *writer, int code)
-{
-	if (!writer->error && code != EWOULDBLOCK)
-		writer->error = code;
-}
-
-/* Returns the event's offset in the file, or 0 if it was left out. */
-static off_t append(struct trace_writer *writer, const char *event, size_t bytes)
-{
-	off_t offset = 0;
-
-	if (!writer->error && bytes < TRACE_PAGE)
-		note_result(writer, trace_file_append(&writer->file, event, bytes, &offset));
-	return offset;
-}
-
-void trace_flush(struct trace_writer *writer)
-{
-	note_result(writer, trace_file_flush(&writer->file));
-}
-
 void trace_write_name(struct trace_writer *writer, const char *what, unsigned row, const char *name)
 {
 	char buffer[TRACE_PAGE];
@@ -74,7 +52,7 @@ void trace_write_name(struct trace_writer *writer, const char *what, unsigned ro
 	text_add(&event, ",\"name\":\"%s\",\"args\":{\"name\":", what);
 	text_add_json(&event, name);
 	text_add(&event, "}}\n");
-	append(writer, buffer, event.length);
+	trace_file_append(&writer->file, buffer, event.length);
 }
 
 void trace_write_failure(struct trace_writer *writer, unsigned row, int64_t time,
@@ -88,7 +66,7 @@ void trace_write_failure(struct trace_writer *writer, unsigned row, int64_t time
 		 tutti_status_name(status));
 	text_add_json(&event, message);
 	text_add(&event, "}}\n");
-	append(writer, buffer, event.length);
+	trace_file_append(&writer->file, buffer, event.length);
 }
 
 /* `entry` must have no sequence number. Names are limited, so the text always fits. */
@@ -142,14 +120,13 @@ void trace_write_slice(struct trace_writer *writer, const struct trace_template 
 	if (record->duration < 0) {
 		memset(event + bytes, ' ', ENDING_BYTES);
 		pending->bytes = bytes + ENDING_BYTES;
-		pending->offset = append(writer, event, pending->bytes);
+		pending->offset = trace_file_append(&writer->file, event, pending->bytes);
 	} else if (!pending->offset) {
-		writer->dropped += !append(writer, event, bytes);
+		writer->dropped += !trace_file_append(&writer->file, event, bytes);
 	} else {
 		if (bytes <= pending->bytes) {
 			memset(event + bytes, ' ', pending->bytes - bytes);
-			note_result(writer, trace_file_replace(&writer->file, pending->offset,
-							       event, pending->bytes));
+			trace_file_replace(&writer->file, pending->offset, event, pending->bytes);
 		}
 		pending->offset = 0;
 	}

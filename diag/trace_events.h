@@ -27,7 +27,6 @@ struct trace_record {
 struct trace_writer {
 	struct trace_file file;
 	unsigned rank;
-	int error;        /* the errno that has stopped the trace, or 0 */
 	uint64_t dropped; /* operations that could not be written */
 	unsigned named_rows;
 	struct {
@@ -46,7 +45,5 @@ void trace_write_failure(struct trace_writer *writer, unsigned row, int64_t time
 /* `what` is "process_name" or "thread_name". */
 void trace_write_name(struct trace_writer *writer, const char *what, unsigned row,
 		      const char *name);
-/* Events reach the file no later than this call. */
-void trace_flush(struct trace_writer *writer);
 
 #endif

@@ -5,7 +5,6 @@
 #include "runtime/base/file_limit.h"
 #include "runtime/base/span.h"
 #include "runtime/base/standard_files.h"
-#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,8 +18,7 @@
 
 #define TRACE_FILE_BYTES (1024 * MIB)       /* about as much as a browser opens */
 #define TRACE_LOCK_TIME (250 * MILLISECOND) /* a rank that holds it longer is taken as stopped */
-/* At init all ranks want the lock, so a rank waits this many times as long. */
-#define TRACE_OPEN_WAITS 120
+#define TRACE_OPEN_LOCK_TIME (30 * SECOND)  /* at init, all ranks want the lock */
 
 /* The opening includes one event, so that every later event can begin with a comma. */
 static const char opening[] = "{\"traceEvents\":[\n"
@@ -49,18 +47,14 @@ int trace_directory_make(const char *path)
 
 static int lock(struct trace_file *file)
 {
-	long tries = file->locked_out ? 1 : TRACE_LOCK_TIME / MILLISECOND;
-
 	while (flock(file->fd, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK && errno != EINTR)
 			return errno;
-		if (--tries == 0) {
-			file->locked_out = true;
+		if ((file->lock_time -= MILLISECOND) <= 0)
 			return EWOULDBLOCK;
-		}
 		nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
 	}
-	file->locked_out = false;
+	file->lock_time = TRACE_LOCK_TIME;
 	return 0;
 }
 
@@ -117,67 +111,58 @@ int trace_file_open(struct trace_file *file, const char *path)
 	standard_files_reserve();
 	file->fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 	file->pages = 1;
-	if (file->fd < 0)
-		return errno;
-
-	int code = EWOULDBLOCK;
-	for (int i = 0; i < TRACE_OPEN_WAITS && code == EWOULDBLOCK; i++) {
-		file->locked_out = false;
-		code = take_extent(file, 1);
-	}
-	if (code) {
-		close(file->fd);
-		file->fd = -1;
-	}
-	return code;
+	file->lock_time = TRACE_OPEN_LOCK_TIME;
+	return file->error = file->fd < 0 ? errno : take_extent(file, 1);
 }
 
-static int write_at(int fd, off_t offset, const char *data, size_t bytes)
+static void write_at(struct trace_file *file, off_t offset, const char *data, size_t bytes)
 {
-	ssize_t written = bytes ? pwrite(fd, data, bytes, offset) : 0;
+	ssize_t written = bytes ? pwrite(file->fd, data, bytes, offset) : 0;
 
-	return written == (ssize_t)bytes ? 0 : written < 0 ? errno : ENOSPC;
+	if (written != (ssize_t)bytes && !file->error)
+		file->error = written < 0 ? errno : ENOSPC;
 }
 
-int trace_file_flush(struct trace_file *file)
+void trace_file_flush(struct trace_file *file)
 {
-	size_t bytes = file->buffered;
-
+	write_at(file, file->next - (off_t)file->buffered, file->buffer, file->buffered);
 	file->buffered = 0;
-	return write_at(file->fd, file->next - (off_t)bytes, file->buffer, bytes);
 }
 
-int trace_file_append(struct trace_file *file, const char *event, size_t bytes, off_t *offset)
+off_t trace_file_append(struct trace_file *file, const char *event, size_t bytes)
 {
 	size_t page_left = TRACE_PAGE - (size_t)file->next % TRACE_PAGE;
 
+	if (file->error || bytes >= TRACE_PAGE)
+		return 0;
 	if (file->next < file->end && bytes > page_left) {
 		memset(file->buffer + file->buffered, ' ', page_left);
 		file->buffered += page_left;
 		file->next += (off_t)page_left;
 	}
 	if (file->next == file->end) {
-		int code = trace_file_flush(file);
+		trace_file_flush(file);
 
-		if (code || (code = take_extent(file, file->pages)))
-			return code;
+		int code = file->error ? file->error : take_extent(file, file->pages);
+		file->error = code == EWOULDBLOCK ? 0 : code;
+		if (code)
+			return 0;
 		file->pages = MIN(file->pages * 2, TRACE_EXTENT_PAGES);
 	}
 	memcpy(file->buffer + file->buffered, event, bytes);
-	*offset = file->next;
 	file->buffered += bytes;
 	file->next += (off_t)bytes;
-	return 0;
+	return file->next - (off_t)bytes;
 }
 
-int trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes)
+void trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes)
 {
 	off_t buffer_start = file->next - (off_t)file->buffered;
 
 	if (offset < buffer_start)
-		return write_at(file->fd, offset, event, bytes);
-	memcpy(file->buffer + (offset - buffer_start), event, bytes);
-	return 0;
+		write_at(file, offset, event, bytes);
+	else
+		memcpy(file->buffer + (offset - buffer_start), event, bytes);
 }
 
 void trace_file_close(struct trace_file *file)

@@ -19,25 +19,25 @@ struct trace_file {
 	int fd;
 	off_t next, end; /* what is left of this rank's extent */
 	size_t pages;    /* the size of its next extent */
-	bool locked_out; /* the last wait for the lock timed out */
-	size_t buffered; /* bytes before `next` that are only in `buffer` so far */
+	int error;       /* the errno that has stopped the trace, such as EFBIG at the size limit */
+	int64_t lock_time; /* how long to wait for the lock; used up once a wait has timed out */
+	size_t buffered;   /* bytes before `next` that are only in `buffer` so far */
 	char buffer[TRACE_EXTENT_PAGES * TRACE_PAGE];
 };
 
-/* Creates the directory and its parents, and checks that it is writable. Like the functions below,
- * it returns 0 or an errno. */
+/* Creates the directory and its parents, and checks that it is writable. Returns 0 or an errno. */
 int trace_directory_make(const char *path);
 
-/* Opens the file, and creates it unless another rank has. `file` must be all zeros. */
+/* Opens the file, and creates it unless another rank has. `file` must be zero. Returns `error`. */
 int trace_file_open(struct trace_file *file, const char *path);
 
-/* Buffers an event, which begins with a comma, and sets *offset to its place in the file. Returns
- * EFBIG at the file's size limit, and EWOULDBLOCK for as long as a stopped rank holds the lock. */
-int trace_file_append(struct trace_file *file, const char *event, size_t bytes, off_t *offset);
-int trace_file_flush(struct trace_file *file);
+/* Buffers an event, which begins with a comma, and returns its offset in the file. It drops the
+ * event and returns 0 after an error, and for as long as a stopped rank holds the lock. */
+off_t trace_file_append(struct trace_file *file, const char *event, size_t bytes);
+void trace_file_flush(struct trace_file *file);
 
 /* Overwrites an event with another of the same length. */
-int trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes);
+void trace_file_replace(struct trace_file *file, off_t offset, const char *event, size_t bytes);
 
 /* It may also be called after trace_file_open has failed. */
 void trace_file_close(struct trace_file *file);

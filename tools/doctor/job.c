@@ -1,5 +1,6 @@
 /* Combines the answers of a job's ranks into the status of each rank, and a graph of which rank
- * waits for which. diag/status.c describes the lines of an answer. Malformed lines are skipped. */
+ * waits for which. diag/status_server.c describes the lines of an answer. Malformed lines are
+ * skipped. */
 #include "tools/doctor/doctor.h"
 
 #include <limits.h>
