@@ -106,7 +106,7 @@ static void on_ended(tutti_future *ended, void *arg)
 	struct command *command = arg;
 	tutti_master *master = command->master;
 
-	master_resume(master);
+	pthread_mutex_lock(&master->lock);
 	if (tutti_test(command->outcome) == TUTTI_PENDING) {
 		if (has_failed(ended))
 			complete(command, tutti_test(ended), tutti_future_error(ended));

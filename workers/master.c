@@ -5,11 +5,6 @@
 
 #include <sched.h>
 
-void master_resume(tutti_master *master)
-{
-	pthread_mutex_lock(&master->lock);
-}
-
 void master_lock(tutti_master *master)
 {
 	pthread_mutex_lock(&master->lock);

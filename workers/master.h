@@ -27,11 +27,10 @@ struct tutti_master {
 void master_lock(tutti_master *master);
 void master_unlock(tutti_master *master); /* may free the master */
 
-/* Registers a callback on `future`, which must begin with master_resume and end with master_unlock.
+/* Registers a callback on `future`, which must take `lock` directly and end with master_unlock.
  * If there is no memory for that, it aborts the future and returns false. The caller keeps its
  * reference. */
 bool master_watch(tutti_master *master, tutti_future *future,
 		  void (*callback)(tutti_future *future, void *arg), void *arg);
-void master_resume(tutti_master *master);
 
 #endif

@@ -108,21 +108,6 @@ static void add(struct command_builder *builder, int worker, struct worker_reque
 	builder->count++;
 }
 
-/* A collective must reach all of its members or none. */
-static const struct worker_proxy *closed_member(const struct command_spec *spec,
-						struct list *requests)
-{
-	if (spec->verb == VERB_COLLECTIVE)
-		LIST_EACH(at, requests) {
-			const struct worker_proxy *proxy =
-				OWNER(at, struct outgoing_request, link)->proxy;
-
-			if (proxy->failure.status != TUTTI_OK)
-				return proxy;
-		}
-	return NULL;
-}
-
 static void post(struct command *command, struct list *requests)
 {
 	bool collective = command->spec.verb == VERB_COLLECTIVE;
@@ -145,12 +130,19 @@ static void post(struct command *command, struct list *requests)
 
 static tutti_future *start(struct command *command, struct list *requests)
 {
-	const struct worker_proxy *closed = closed_member(&command->spec, requests);
-	tutti_future *future = closed ? command_refuse(command->master, closed->failure.status,
-						       "%s on worker %d: %s", command->label,
-						       closed->worker, closed->failure.text)
-				      : command_prepare(command);
+	tutti_future *future = NULL;
 
+	/* A collective must reach all of its members or none. */
+	LIST_EACH(at, requests) {
+		const struct worker_proxy *proxy = OWNER(at, struct outgoing_request, link)->proxy;
+
+		if (!future && command->spec.verb == VERB_COLLECTIVE && proxy->failure.status)
+			future = command_refuse(command->master, proxy->failure.status,
+						"%s on worker %d: %s", command->label,
+						proxy->worker, proxy->failure.text);
+	}
+	if (!future)
+		future = command_prepare(command);
 	if (!has_failed(future)) {
 		post(command, requests);
 		return future;
@@ -378,7 +370,7 @@ static void on_lifetime_ended(tutti_future *lifetime, void *arg)
 	tutti_master *master = arg;
 
 	(void)lifetime;
-	master_resume(master);
+	pthread_mutex_lock(&master->lock);
 	for (int rank = 0; rank < master->size; rank++)
 		if (rank != tutti_rank(master->control))
 			proxy_hang_up(&master->proxies[rank], TUTTI_ABORTED,

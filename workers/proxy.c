@@ -72,7 +72,7 @@ static void on_step(tutti_future *step, void *arg)
 	struct worker_proxy *proxy = arg;
 	tutti_master *master = proxy->master;
 
-	master_resume(master);
+	pthread_mutex_lock(&master->lock);
 	proxy->step = NULL;
 	if (is_open(proxy))
 		take_replies(proxy, step);
@@ -191,7 +191,7 @@ static void on_sent(tutti_future *send, void *arg)
 	struct outgoing_request *outgoing = arg;
 	tutti_master *master = outgoing->proxy->master;
 
-	master_resume(master);
+	pthread_mutex_lock(&master->lock);
 	if (tutti_test(send) != TUTTI_PEER_LOST)
 		hang_up_if_failed(outgoing->proxy, send);
 	request_free(outgoing);

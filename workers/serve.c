@@ -1,7 +1,6 @@
 /* A worker's loop. It receives a request, runs it and replies, until the master shuts it down or is
  * lost. */
-#include "workers/call.h"
-#include "workers/team.h"
+#include "workers/worker.h"
 
 #include "runtime/base/memory.h"
 
@@ -55,40 +54,14 @@ static bool receive_payload(struct worker *worker)
 	return request->payload == 0 || receive(worker, TAG_PAYLOAD, memory, request->payload);
 }
 
-static bool receive_request(struct worker *worker)
+static void take_request(struct worker *worker)
 {
 	if (!receive(worker, TAG_HEADER, &worker->request, sizeof(worker->request)))
-		return false;
+		return;
 	if (!request_is_valid(&worker->request, tutti_size(worker->control)))
-		return refuse_request(worker);
-	return receive_payload(worker);
-}
-
-static void run(struct worker *worker)
-{
-	const struct worker_request *request = &worker->request;
-
-	switch (request->verb) {
-	case VERB_CREATE:
-		buffer_create(worker, request->buffer, request->size);
-		break;
-	case VERB_FREE:
-		buffer_free(worker, request->buffer);
-		break;
-	case VERB_READ:
-		worker->result = buffer_range(worker, request->buffer, "buffer", request->offset,
-					      request->size);
-		worker->result_bytes = request->size;
-		break;
-	case VERB_CALL:
-		call_run(worker);
-		break;
-	case VERB_COLLECTIVE:
-		team_run(worker);
-		break;
-	default: /* receive_payload has done a write, and a shutdown needs no work */
-		break;
-	}
+		refuse_request(worker);
+	else if (receive_payload(worker))
+		(worker->request.verb == VERB_COLLECTIVE ? team_run : worker_run)(worker);
 }
 
 /* Sends the reply to the current request or, after a fatal error, the reason why none will come. */
@@ -113,8 +86,7 @@ static void send_reply(struct worker *worker)
 
 static void serve_one(struct worker *worker)
 {
-	if (receive_request(worker))
-		run(worker);
+	take_request(worker);
 	if (is_serving(worker))
 		send_reply(worker);
 	memory_free(worker->payload);

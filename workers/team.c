@@ -1,7 +1,7 @@
 /* Each list of members is a team with its own group, so a lost worker breaks only the teams that it
  * is in. The master sends a collective to all members under one lock. So workers see the
  * collectives that they share in the same order, and cannot deadlock. */
-#include "workers/team.h"
+#include "workers/worker.h"
 
 #include "runtime/base/memory.h"
 

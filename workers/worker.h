@@ -6,10 +6,7 @@
 #include "runtime/base/table.h"
 #include "workers/protocol.h"
 
-struct tutti_call {
-	struct worker *worker;
-};
-
+/* A tutti_call pointer, which is opaque to the user, points at this struct. */
 struct worker {
 	tutti_group *control;
 	int master;
@@ -40,12 +37,16 @@ static inline bool is_serving(const struct worker *worker)
  * the master is lost or hangs up first, it aborts `work` and sets `fatal`. */
 bool worker_await(struct worker *worker, tutti_future *work, struct error *error);
 
-/* These put a failure in worker->error. */
-void buffer_create(struct worker *worker, tutti_handle handle, size_t bytes);
-void buffer_free(struct worker *worker, tutti_handle handle);
+/* Runs the current request, unless it is a collective. A failure goes in worker->error. */
+void worker_run(struct worker *worker);
 /* Returns a range of a buffer, or NULL with an error that refers to the buffer as `name`. */
 char *buffer_range(struct worker *worker, tutti_handle handle, const char *name, size_t offset,
 		   size_t bytes);
 void buffer_free_all(struct worker *worker);
+tutti_status functions_check(const tutti_function *functions, size_t n, struct error *error);
+
+/* These two are in team.c. team_run runs the collective that the current request describes. */
+void team_run(struct worker *worker);
+void teams_release(struct worker *worker);
 
 #endif

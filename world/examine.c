@@ -1,5 +1,4 @@
 /* tutti_examine. Each fact is found by trying what init would do, with the same code. */
-#include "coll/group/world.h"
 #include "coll/kernels/kernels.h"
 #include "diag/observe.h"
 #include "net/bootstrap/kvs/kvs.h"

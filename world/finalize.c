@@ -1,7 +1,5 @@
 /* Finalize: drains a world's operations, says goodbye, and frees it. */
 #include "world/finalize.h"
-#include "coll/backend.h"
-#include "coll/group/world.h"
 #include "coll/run/failures.h"
 #include "diag/observe.h"
 #include "net/join.h"
@@ -23,15 +21,7 @@ static void abort_finalize(tutti_future *future)
 	future_fail(future, TUTTI_ABORTED, "finalize was aborted");
 }
 
-struct world_future *finalize_prepare(struct world *world)
-{
-	static const struct future_class class = {.abort = abort_finalize};
-	struct world_future *finalize = world_future_new(world, &class, "finalize");
-
-	if (finalize)
-		list_remove(&finalize->future.link);
-	return finalize;
-}
+const struct future_class finalize_class = {.abort = abort_finalize};
 
 /* TUTTI_OK if leaving now loses no data of an operation that has succeeded. */
 static tutti_status check_delivered(const struct world *world, struct error *error)

@@ -1,6 +1,5 @@
 /* Init: makes a world, and has its net join the job. */
 #include "world/init.h"
-#include "coll/group/world.h"
 #include "diag/observe.h"
 #include "gpu/backend.h"
 #include "gpu/cuda/pointers.h"
@@ -11,7 +10,6 @@
 #include "runtime/future/callbacks.h"
 #include "runtime/lifecycle.h"
 #include "world/finalize.h"
-#include "world/tuning.h"
 
 #include <errno.h>
 
@@ -29,10 +27,8 @@ static void fail(struct world *world, const struct error *error)
 
 static void abort_init(tutti_future *future)
 {
-	struct error error;
-
-	error_set(&error, TUTTI_ABORTED, "init was aborted");
-	fail(((struct world_future *)future)->world, &error);
+	fail(((struct world_future *)future)->world,
+	     &(struct error){TUTTI_ABORTED, "init was aborted"});
 }
 
 static size_t cache_share(const struct hosts *hosts)
@@ -95,6 +91,20 @@ static void on_net_done(struct net *net, const struct error *error)
 	future_listen(world->runtime, NULL, &world->init->step, conclude, false);
 }
 
+static struct world_future *world_future_new(struct world *world, const struct future_class *class,
+					     const char *name)
+{
+	struct world_future *made =
+		(struct world_future *)future_new(world->runtime, class, sizeof(*made), name);
+
+	if (made) {
+		made->future.observed = true; /* finalize must not warn that it was forgotten */
+		made->world = world;
+		made->step.future = NULL;
+	}
+	return made;
+}
+
 /* Returns a world whose runtime is locked, or NULL. */
 static struct world *world_new(const struct settings *settings, struct error *error)
 {
@@ -115,8 +125,11 @@ static struct world *world_new(const struct settings *settings, struct error *er
 	}
 	if (world && world->group)
 		world->init = world_future_new(world, &class, "init");
-	if (world && world->init && (world->finalize = finalize_prepare(world)))
+	if (world && world->init &&
+	    (world->finalize = world_future_new(world, &finalize_class, "finalize"))) {
+		list_remove(&world->finalize->future.link); /* until finalize starts */
 		return world;
+	}
 
 	error_system(error, ENOMEM, "init failed");
 	if (world && world->init) {
@@ -155,8 +168,7 @@ static tutti_future *start(const struct settings *settings, tutti_group **out)
 		return NULL;
 
 	tutti_runtime *runtime = world->runtime;
-	tutti_future *init =
-		future_hold(&world->init->future); /* the world keeps its own reference */
+	tutti_future *init = future_hold(&world->init->future); /* the world keeps its own too */
 	*out = world->group;
 	net_join(&world->net, &runtime->loop, &runtime->pool, settings, &nccl_negotiator,
 		 on_net_done);

@@ -14,7 +14,7 @@
 #include "net/tuning.h"
 #include "net/wire/credit.h"
 #include "runtime/tuning.h"
-#include "world/tuning.h"
+#include "world/init.h"
 
 #undef IDLE_POLLS_PER_CLOCK
 #define IDLE_POLLS_PER_CLOCK 2
