@@ -17,7 +17,7 @@ struct device_world *device_world_of(struct world *world, struct error *error)
 	if (world->device)
 		return world->device;
 
-	struct device_world *made = memory_alloc(sizeof(*made));
+	struct device_world *made = memory_zalloc(1, sizeof(*made));
 	int code = made ? fences_open(&made->fences, &world->runtime->loop) : ENOMEM;
 	if (code) {
 		memory_free(made);
@@ -25,7 +25,6 @@ struct device_world *device_world_of(struct world *world, struct error *error)
 		return NULL;
 	}
 	made->backends = device_backends;
-	list_init(&made->streams);
 	list_init(&made->launches);
 	list_init(&made->communicators);
 	return world->device = made;

@@ -2,9 +2,9 @@
  * its future once the device has finished with the buffers. */
 #include "gpu/device_op.h"
 
-#include "runtime/future/compose.h"
-
 #include <errno.h>
+
+#define DRAIN_POLL_PERIOD MILLISECOND
 
 static void propagate_failure(struct device_op *work)
 {
@@ -47,8 +47,13 @@ static void release_if_free(struct device_op *work)
 	struct op *op = work->op;
 	struct error outcome;
 
-	if (!work->ended || work->holds || !list_empty(&work->fences))
+	if (!work->ended || !list_empty(&work->fences))
 		return;
+	if (work->unfenced && !*work->drained) {
+		device_op_wake_after(work, DRAIN_POLL_PERIOD);
+		return;
+	}
+	timer_stop(op_loop(op), &work->poll);
 	EACH_BACKEND(backend, work->world->backends)
 		(*backend)->release(work);
 	for (size_t i = 0; i < work->ready_count; i++)
@@ -79,8 +84,10 @@ static void remove_fence(struct op_fence *fence)
 static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
 {
 	device_op_fail(work, reason);
-	if (stream.handle)
-		(*work->backend)->drain(work, stream);
+	if (stream.handle && work->drained)
+		work->unfenced = true;
+	else if (stream.handle) /* after a device error, this returns at once */
+		stream_synchronize(stream, NULL);
 }
 
 static void on_fence(struct task *task)
@@ -127,24 +134,11 @@ void device_op_fence(struct device_op *work, struct stream stream, struct waiter
 		fail_and_drain(work, stream, &error);
 }
 
-void device_op_drop_hold(struct device_op *work)
-{
-	work->holds--;
-	release_if_free(work);
-}
-
 void device_op_set_enqueued(struct device_op *work)
 {
 	work->enqueued = true;
 	if (work->when_enqueued && future_pending(work->when_enqueued))
 		future_finish(work->when_enqueued, TUTTI_OK, NULL);
-}
-
-tutti_future *device_op_when_enqueued(struct device_op *work)
-{
-	if (!work->when_enqueued)
-		work->when_enqueued = compose_promise(work->op->future.runtime);
-	return future_hold(work->when_enqueued);
 }
 
 void device_op_end(struct op *op, tutti_status status, const char *message)
@@ -155,7 +149,6 @@ void device_op_end(struct op *op, tutti_status status, const char *message)
 	if (work->outcome.status == TUTTI_OK && status != TUTTI_OK)
 		error_set(&work->outcome, status, "%s", message);
 	task_cancel(&work->wake.task);
-	timer_stop(op_loop(work->op), &work->poll);
 	EACH_BACKEND(backend, work->world->backends)
 		(*backend)->stop(work);
 	LIST_EACH(at, &work->fences) {
@@ -181,7 +174,12 @@ static void on_wake(struct task *task)
 
 static void on_poll(struct timer *timer)
 {
-	device_op_wake(OWNER(timer, struct device_op, poll));
+	struct device_op *work = OWNER(timer, struct device_op, poll);
+
+	if (work->ended)
+		release_if_free(work);
+	else
+		device_op_wake(work);
 }
 
 void device_op_wake_after(struct device_op *work, int64_t delay)

@@ -13,7 +13,7 @@ struct device_op;
 struct device_world {
 	const struct device_backend *const *backends; /* by preference, up to a NULL */
 	struct fences fences;
-	struct list streams;       /* staging's pool of copy streams */
+	struct pooled_stream *streams[DEVICES_MAX]; /* staging's copy streams, or NULL */
 	struct list launches;      /* NCCL launches that are not enqueued yet, in call order */
 	struct list communicators; /* NCCL communicators whose threads have not been joined */
 };
@@ -26,9 +26,6 @@ struct device_backend {
 	bool (*prepare)(struct device_op *work, bool local, void *stream, struct error *error);
 	/* A coroutine. If op->backend is not `id` when it returns, the next backend is tried. */
 	co_result (*run)(struct device_op *work);
-	/* The operation has failed, and no fence can tell when its work on `stream` ends. The
-	 * backend must keep the buffers from being released before then. */
-	void (*drain)(struct device_op *work, struct stream stream);
 	/* Every backend gets `stop` when the operation ends, and `release` once the device has
 	 * finished with the buffers, whether or not that backend has run. */
 	void (*stop)(struct device_op *work);
@@ -79,12 +76,15 @@ struct device_op {
 	struct list pipelines;
 
 	struct list fences;
-	unsigned holds; /* reasons other than fences to keep the buffers */
-	bool enqueued;  /* all of its device work is on streams */
+	/* Set by a backend whose kernels may wait for a peer forever, so that its stream cannot be
+	 * synchronized. It becomes true once no kernel is running. */
+	const atomic_bool *drained;
+	bool unfenced; /* a kernel may have no fence after it, so the buffers wait for `drained` */
+	bool enqueued; /* all of its device work is on streams */
 	bool ended;
 	bool failed_here; /* `outcome` holds only the reason, without the operation's name */
-	tutti_future *when_enqueued;
-	struct error outcome; /* TUTTI_OK until the operation fails */
+	tutti_future *when_enqueued; /* optional: a promise that succeeds once `enqueued` is set */
+	struct error outcome;        /* TUTTI_OK until the operation fails */
 };
 
 /* Fails the operation with `reason`, unless it has failed already. It ends in a later task. */
@@ -106,9 +106,6 @@ void device_op_wake(struct device_op *work);
 /* For polling a condition that has no notification. `delay` is in nanoseconds. */
 void device_op_wake_after(struct device_op *work, int64_t delay);
 void device_op_set_enqueued(struct device_op *work);
-/* Returns a new reference to a future that succeeds once `enqueued` is set. */
-tutti_future *device_op_when_enqueued(struct device_op *work);
-void device_op_drop_hold(struct device_op *work);
 
 /* Attaches a new device_op to `op`. Returns NULL, with the thread's last error set, on failure. */
 struct device_op *device_op_new(struct op *op, struct device_world *world);

@@ -1,5 +1,6 @@
 /* Turns CUDA events and streams into futures, and makes streams wait for futures. */
 #include "gpu/backend.h"
+#include "runtime/future/compose.h"
 
 struct event_future {
 	tutti_future future;
@@ -114,7 +115,11 @@ static tutti_status try_to_follow(tutti_future *future, void *handle, tutti_futu
 		return TUTTI_PENDING;
 	}
 	if (!work->enqueued) {
-		*next = device_op_when_enqueued(work);
+		if (!work->when_enqueued)
+			work->when_enqueued = compose_promise(future->runtime);
+		if (future_pending(work->when_enqueued)) /* not the constant for a lack of memory */
+			work->when_enqueued->name = "an operation's last device work";
+		*next = future_hold(work->when_enqueued);
 		return TUTTI_PENDING;
 	}
 	LIST_EACH(at, &work->fences)

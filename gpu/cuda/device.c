@@ -199,10 +199,8 @@ bool stream_create(struct stream *stream, struct device *device, struct error *e
 
 void stream_destroy(struct stream *stream)
 {
-	struct error ignored;
-
 	if (stream->handle)
-		(void)CUDA_ON(stream->device, &ignored, cuStreamDestroy_v2, stream->handle);
+		(void)CUDA_ON(stream->device, NULL, cuStreamDestroy_v2, stream->handle);
 	stream->handle = NULL;
 }
 
@@ -216,19 +214,15 @@ bool stream_synchronize(struct stream stream, struct error *error)
 	return CUDA_ON(stream.device, error, cuStreamSynchronize, stream.handle);
 }
 
-static CUevent spare_event(struct device *device)
-{
-	pthread_mutex_lock(&device->lock);
-
-	CUevent event = device->spare_count ? device->spare[--device->spare_count] : NULL;
-	pthread_mutex_unlock(&device->lock);
-	return event;
-}
-
 bool event_record(struct event *event, struct stream stream, struct error *error)
 {
-	*event = (struct event){stream.device, spare_event(stream.device)};
-	if (device_enter(stream.device, error) &&
+	struct device *device = stream.device;
+
+	pthread_mutex_lock(&device->lock);
+	*event = (struct event){device,
+				device->spare_count ? device->spare[--device->spare_count] : NULL};
+	pthread_mutex_unlock(&device->lock);
+	if (device_enter(device, error) &&
 	    device_leave_with((event->handle || CUDA(error, cuEventCreate, &event->handle,
 						     CU_EVENT_DISABLE_TIMING)) &&
 			      CUDA(error, cuEventRecord, event->handle, stream.handle)))
@@ -267,7 +261,6 @@ tutti_status event_query(struct event event, struct error *error)
 void event_release(struct event *event)
 {
 	struct device *device = event->device;
-	struct error ignored;
 
 	if (!event->handle)
 		return;
@@ -278,7 +271,7 @@ void event_release(struct event *event)
 		device->spare[device->spare_count++] = event->handle;
 	pthread_mutex_unlock(&device->lock);
 	if (!kept)
-		(void)CUDA_ON(device, &ignored, cuEventDestroy_v2, event->handle);
+		(void)CUDA_ON(device, NULL, cuEventDestroy_v2, event->handle);
 	event->handle = NULL;
 }
 

@@ -1,5 +1,6 @@
 /* CUDA devices, streams and events. All worlds of a process share the devices and their primary
- * contexts. Any thread may call these functions, which describe a failure in `error`. */
+ * contexts. Any thread may call these functions, which describe a failure in `error`. It may
+ * be NULL for CUDA_ON, stream_create, stream_wait and stream_synchronize. */
 #ifndef GPU_CUDA_DEVICE_H
 #define GPU_CUDA_DEVICE_H
 

@@ -5,7 +5,6 @@
 
 #include "runtime/base/span.h"
 #include "runtime/base/standard_files.h"
-#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -31,12 +30,11 @@ static void notify_after(struct fences *fences, struct event event)
 {
 	intptr_t fd = fcntl(fences->watch.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	struct stream stream = {0};
-	struct error ignored;
 
-	if (fd >= 0 && stream_create(&stream, event.device, &ignored) &&
-	    stream_wait(stream, event.handle, &ignored) &&
+	if (fd >= 0 && stream_create(&stream, event.device, NULL) &&
+	    stream_wait(stream, event.handle, NULL) &&
 	    /* NOLINTNEXTLINE(performance-no-int-to-ptr): notify converts it back */
-	    CUDA_ON(event.device, &ignored, cuLaunchHostFunc, stream.handle, notify, (void *)fd))
+	    CUDA_ON(event.device, NULL, cuLaunchHostFunc, stream.handle, notify, (void *)fd))
 		fences->notifications++;
 	else if (fd >= 0)
 		close((int)fd);

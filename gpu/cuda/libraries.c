@@ -133,8 +133,8 @@ bool cuda_succeeded(CUresult result, const char *call, struct error *error)
 {
 	const char *name = NULL, *meaning = NULL;
 
-	if (result == CUDA_SUCCESS)
-		return true;
+	if (result == CUDA_SUCCESS || !error)
+		return result == CUDA_SUCCESS;
 	cuda.cuGetErrorName(result, &name);
 	cuda.cuGetErrorString(result, &meaning);
 	error_set(error, result == CUDA_ERROR_OUT_OF_MEMORY ? TUTTI_NO_MEMORY : TUTTI_SYSTEM,

@@ -26,7 +26,7 @@ extern struct library cuda_library, nccl_library, curand_library, cublas_library
  * old. It does not initialise CUDA. */
 bool library_load(struct library *library, struct error *error);
 
-/* Returns true for CUDA_SUCCESS. Otherwise `error` says which call failed, and why. */
+/* Returns true for CUDA_SUCCESS. Otherwise `error`, unless NULL, says which call failed and why. */
 bool cuda_succeeded(CUresult result, const char *call, struct error *error);
 
 /* The same for cuBLAS and cuRAND, whose failures become the thread's last error. */

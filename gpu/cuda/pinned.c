@@ -4,7 +4,6 @@
 
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
-#include "runtime/base/units.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -117,34 +116,29 @@ bool pinned_is_freeing(void)
 	return false;
 }
 
-/* Frees one idle block of `bin`. Returns TUTTI_PENDING if there is none, or if frees are held
- * off. */
-static tutti_status free_one(int bin, struct error *error)
-{
-	pthread_mutex_lock(&cache.freeing);
-
-	struct pinned *block = cache.holds || cache.locks ? NULL : take_cached(bin, 0);
-	bool freed = block && CUDA_ON(block->device, error, cuMemFreeHost, block->memory);
-	pthread_mutex_unlock(&cache.freeing);
-	if (!block)
-		return TUTTI_PENDING;
-	if (!freed) {
-		pinned_return(block);
-		return error->status;
-	}
-	cache.bytes -= block->bytes;
-	memory_free(block);
-	return TUTTI_OK;
-}
-
+/* The lock is released after each block, so that a hold can begin in between. */
 tutti_status tutti_pinned_trim(void)
 {
-	tutti_status status = devices_count(error_last()) ? TUTTI_PENDING : TUTTI_UNSUPPORTED;
+	if (!devices_count(error_last()))
+		return TUTTI_UNSUPPORTED;
+	for (int bin = 0; bin < BINS;) {
+		pthread_mutex_lock(&cache.freeing);
 
-	for (int bin = 0; bin < BINS && status == TUTTI_PENDING; bin++)
-		while ((status = free_one(bin, error_last())) == TUTTI_OK)
-			continue;
-	return status == TUTTI_PENDING ? TUTTI_OK : status;
+		struct pinned *block = cache.holds || cache.locks ? NULL : take_cached(bin, 0);
+		bool freed =
+			block && CUDA_ON(block->device, error_last(), cuMemFreeHost, block->memory);
+		pthread_mutex_unlock(&cache.freeing);
+		if (freed) {
+			cache.bytes -= block->bytes;
+			memory_free(block);
+		} else if (block) {
+			pinned_return(block);
+			return error_last()->status;
+		} else {
+			bin++;
+		}
+	}
+	return TUTTI_OK;
 }
 
 tutti_status tutti_pinned_alloc(size_t bytes, void **memory)

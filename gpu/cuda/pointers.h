@@ -15,7 +15,7 @@ void driver_watch(void);
 bool driver_present(void);
 
 /* Sets *device to the number of the device that holds `memory`, or to TUTTI_NO_DEVICE. Returns
- * false if the driver has failed and cannot tell. */
+ * false if the driver has failed and cannot tell. `error` may be NULL. */
 bool pointer_device(const void *memory, int *device, struct error *error);
 bool pointer_is_host(const void *memory);
 

@@ -76,7 +76,6 @@ static void *thread_main(void *arg)
 {
 	struct communicator *communicator = arg;
 	bool entered = device_enter(communicator->device, &communicator->failure);
-	struct error ignored;
 
 	pthread_setname_np(pthread_self(), "tutti-nccl");
 	while (TEMP_FAILURE_RETRY(sem_wait(&communicator->wakeup)) == 0 && !communicator->aborted) {
@@ -85,12 +84,21 @@ static void *thread_main(void *arg)
 	}
 	if (communicator->handle) {
 		nccl.ncclCommAbort(communicator->handle);
-		stream_synchronize(communicator->stream, &ignored);
+		stream_synchronize(communicator->stream, NULL);
 	}
+	stream_destroy(&communicator->stream);
 	if (entered)
 		device_leave();
 	communicator->exited = true;
 	return NULL;
+}
+
+static void join_and_destroy(struct communicator *communicator)
+{
+	pthread_join(communicator->thread, NULL);
+	sem_destroy(&communicator->wakeup);
+	list_remove(&communicator->link);
+	memory_free(communicator);
 }
 
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
@@ -99,6 +107,12 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 	struct communicator *communicator = memory_alloc(sizeof(*communicator));
 	int code = ENOMEM;
 
+	LIST_EACH(at, &group->world->device->communicators) {
+		struct communicator *old = OWNER(at, struct communicator, link);
+
+		if (!old->users && old->exited)
+			join_and_destroy(old);
+	}
 	if (communicator) {
 		*communicator = (struct communicator){.loop = &group->runtime->loop,
 						      .device = device,
@@ -132,36 +146,13 @@ void communicator_abort(struct communicator *communicator)
 	sem_post(&communicator->wakeup);
 }
 
-static void join_and_destroy(struct communicator *communicator)
-{
-	pthread_join(communicator->thread, NULL);
-	timer_stop(communicator->loop, &communicator->reaper);
-	stream_destroy(&communicator->stream);
-	sem_destroy(&communicator->wakeup);
-	list_remove(&communicator->link);
-	memory_free(communicator);
-}
-
-static void reap(struct timer *timer)
-{
-	struct communicator *communicator = OWNER(timer, struct communicator, reaper);
-
-	if (communicator->exited)
-		join_and_destroy(communicator);
-	else
-		timer_start(communicator->loop, timer,
-			    loop_now(communicator->loop) + NCCL_POLL_LONGEST, reap);
-}
-
 void communicator_drop(struct communicator **reference)
 {
 	struct communicator *communicator = *reference;
 
 	*reference = NULL;
-	if (!communicator || --communicator->users)
-		return;
-	communicator_abort(communicator);
-	reap(&communicator->reaper);
+	if (communicator && --communicator->users == 0)
+		communicator_abort(communicator);
 }
 
 void communicators_join(struct device_world *world)

@@ -6,7 +6,6 @@
 #define GPU_NCCL_COMMUNICATOR_H
 
 #include "gpu/device_op.h"
-#include "runtime/base/units.h"
 
 #include <semaphore.h>
 
@@ -31,8 +30,7 @@ struct communicator {
 	atomic_bool aborted; /* the thread has been told to abort */
 	atomic_bool exited;  /* ncclCommAbort has returned, so no kernel is running */
 
-	unsigned users;      /* it is aborted when this drops to 0 */
-	struct timer reaper; /* then this joins the thread */
+	unsigned users; /* at 0 it is aborted, and a later communicator_new or finalize frees it */
 
 	/* For launch.c. */
 	uint64_t history;     /* a hash of all launches committed to it, which ranks compare */

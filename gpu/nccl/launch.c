@@ -12,10 +12,8 @@
  * If the group's launches are unchecked and a communicator exists, step 1 comes after step 3. */
 #include "gpu/nccl/launch.h"
 
-#include "coll/kinds.h"
 #include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
-#include "net/p2p/transfer.h"
 
 #include <errno.h>
 
@@ -215,16 +213,16 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 	CO_BEGIN(co);
 	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world);
 	pinned_hold(true);
-	launch->holds_frees = true;
 	launch->turn_came_at = loop_now(launch->communicator->loop);
 	CO_AWAIT(co, poll_until(launch, !pinned_is_freeing()) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
 	if (!device_op_wait_ready(launch->work, launch->communicator->stream))
 		return CO_WAITING;
-	launch->unfenced = true;
+	launch->work->drained = &launch->communicator->exited;
+	launch->work->unfenced = true;
 	communicator_run(launch->communicator, make_calls, launch);
 	CO_AWAIT(co, is_on_stream(launch));
-	launch->unfenced = false;
+	launch->work->unfenced = false;
 	device_op_fence(launch->work, launch->communicator->stream, &launch->kernel);
 	if (call_failed(&op_in(launch)->call))
 		return CO_WAITING;
@@ -393,35 +391,6 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 	return true;
 }
 
-static void poll_abort(struct timer *timer)
-{
-	struct nccl_launch *launch = OWNER(timer, struct nccl_launch, abort_poll);
-	struct loop *loop = launch->communicator->loop;
-
-	if (launch->communicator->exited)
-		device_op_drop_hold(launch->work);
-	else
-		timer_start(loop, timer, loop_now(loop) + NCCL_POLL_LONGEST, poll_abort);
-}
-
-/* Keeps the buffers until ncclCommAbort has returned, which proves that no kernel is still
- * running. */
-static void hold_until_aborted(struct nccl_launch *launch)
-{
-	launch->work->holds++;
-	timer_start(launch->communicator->loop, &launch->abort_poll,
-		    loop_now(launch->communicator->loop), poll_abort);
-}
-
-/* NCCL's kernel may wait for a peer forever, so the stream cannot be synchronized. */
-static void launch_drain(struct device_op *work, struct stream stream)
-{
-	(void)stream;
-	work->launch->unfenced = true;
-	if (work->ended)
-		hold_until_aborted(work->launch);
-}
-
 static void launch_stop(struct device_op *work)
 {
 	struct nccl_launch *launch = work->launch;
@@ -437,8 +406,6 @@ static void launch_stop(struct device_op *work)
 		timer_stop(communicator->loop, &communicator->watchdog);
 	if (launch->committed && launch->work->outcome.status != TUTTI_OK)
 		abort_communicator(launch);
-	if (launch->unfenced)
-		hold_until_aborted(launch);
 	leave_queues(launch);
 }
 
@@ -447,7 +414,7 @@ static void launch_release(struct device_op *work)
 	if (!work->launch)
 		return;
 	communicator_drop(&work->launch->communicator);
-	if (work->launch->holds_frees)
+	if (work->launch->turn_came_at)
 		pinned_hold(false);
 }
 
@@ -460,7 +427,6 @@ void nccl_close_group(tutti_group *group)
 const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
 					    .prepare = launch_prepare,
 					    .run = launch_run,
-					    .drain = launch_drain,
 					    .stop = launch_stop,
 					    .release = launch_release,
 					    .close_world = communicators_join};

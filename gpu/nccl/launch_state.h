@@ -39,10 +39,7 @@ struct nccl_launch {
 	struct communicator *communicator; /* the launch counts as one of its users */
 	struct list in_group, in_world, in_communicator;
 	bool committed;
-	bool unfenced; /* a kernel may be enqueued with no fence after it */
-	bool holds_frees;
-	int64_t turn_came_at; /* when it became first in the world's queue */
-	struct timer abort_poll;
+	int64_t turn_came_at; /* when it became first in the world's queue and called pinned_hold */
 	struct waiter kernel;
 	struct task fallback;
 };

@@ -2,9 +2,6 @@
  * failures that end one. */
 #include "gpu/nccl/negotiation.h"
 
-#include "net/p2p/arrival.h"
-#include "net/p2p/transfer.h"
-
 static struct frame refusal(uint64_t context, uint64_t sequence, struct signature signature)
 {
 	signature.negotiation = false;

@@ -1,7 +1,6 @@
 /* Turns an operation's description into NCCL calls. Data that is not reduced is sent as bytes. */
 #include "gpu/nccl/translate.h"
 
-#include "coll/api/collectives.h"
 #include "coll/api/messages.h"
 
 #include <errno.h>
@@ -245,11 +244,13 @@ static void enqueue_parts(const struct op *op, struct communicator *communicator
 	}
 }
 
-static void enqueue(const struct translation *translation, const struct op *op,
-		    struct communicator *communicator)
+void translation_enqueue(const struct translation *translation, const struct op *op,
+			 struct communicator *communicator)
 {
 	struct span in = op->in.all, out = op->out.all;
 
+	if (!communicator_check(communicator, nccl.ncclGroupStart(), "ncclGroupStart"))
+		return;
 	switch (op->future.kind) {
 	case TUTTI_KIND_BATCH:
 		enqueue_batch(translation, op->state, communicator);
@@ -272,13 +273,5 @@ static void enqueue(const struct translation *translation, const struct op *op,
 	default:
 		(translation->by_block ? enqueue_blocks : enqueue_parts)(op, communicator);
 	}
-}
-
-void translation_enqueue(const struct translation *translation, const struct op *op,
-			 struct communicator *communicator)
-{
-	if (!communicator_check(communicator, nccl.ncclGroupStart(), "ncclGroupStart"))
-		return;
-	enqueue(translation, op, communicator);
 	communicator_check(communicator, nccl.ncclGroupEnd(), "ncclGroupEnd");
 }

@@ -3,7 +3,6 @@
 #define GPU_NCCL_TRANSLATE_H
 
 #include "coll/sort.h"
-#include "gpu/device_op.h"
 #include "gpu/nccl/communicator.h"
 
 struct translation {

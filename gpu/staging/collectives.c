@@ -1,7 +1,6 @@
 /* Stages a dense collective. A slab packs several chunks of every block together. The algorithm
  * sees the same chunks as it would in host memory, so ranks with device buffers and ranks with
  * host buffers can take part in one collective. */
-#include "coll/api/collectives.h"
 #include "coll/op/staging.h"
 #include "coll/op/thresholds.h"
 #include "gpu/staging/copy.h"

@@ -9,7 +9,6 @@
 #define COPY_STREAMS 128 /* on a device: two for each of 64 operations */
 
 struct pooled_stream {
-	struct list link;
 	struct stream stream;
 	unsigned users;
 };
@@ -21,35 +20,23 @@ struct copy_stream {
 	bool unfenced;
 };
 
-/* Returns an idle or new stream or, once there are COPY_STREAMS, the one with the fewest users. */
-static struct pooled_stream *borrow(struct device_world *world, struct device *device,
-				    struct error *error)
+/* Returns the first of the device's streams with the fewest users, and creates it at first use. */
+static struct pooled_stream *borrow(struct device_world *world, int number, struct error *error)
 {
-	struct pooled_stream *best = NULL;
-	int count = 0;
-
-	LIST_EACH(at, &world->streams) {
-		struct pooled_stream *pooled = OWNER(at, struct pooled_stream, link);
-
-		if (pooled->stream.device != device)
-			continue;
-		if (!pooled->users)
-			return pooled;
-		best = best && best->users <= pooled->users ? best : pooled;
-		count++;
-	}
-	if (count == COPY_STREAMS)
-		return best;
-
-	struct pooled_stream *made = memory_zalloc(1, sizeof(*made));
-	if (!made) {
+	if (!world->streams[number] &&
+	    !(world->streams[number] = memory_zalloc(COPY_STREAMS, sizeof(struct pooled_stream)))) {
 		error_system(error, ENOMEM, "cannot create a stream");
-	} else if (stream_create(&made->stream, device, error)) {
-		list_append(&world->streams, &made->link);
-		return made;
+		return NULL;
 	}
-	memory_free(made);
-	return NULL;
+
+	struct pooled_stream *pool = world->streams[number], *best = pool;
+	for (int i = 1; i < COPY_STREAMS && best->users; i++)
+		if (pool[i].users < best->users)
+			best = &pool[i];
+	if (!best->stream.handle &&
+	    !stream_create(&best->stream, device_find(number, error), error))
+		return NULL;
+	return best;
 }
 
 static struct copy_stream *stream_for(struct device_op *work, int number, enum direction direction)
@@ -62,7 +49,7 @@ static struct copy_stream *stream_for(struct device_op *work, int number, enum d
 		    copy_stream->pooled->stream.device->number == number)
 			return copy_stream;
 
-	struct pooled_stream *pooled = borrow(work->world, device_find(number, &error), &error);
+	struct pooled_stream *pooled = borrow(work->world, number, &error);
 	if (!pooled)
 		device_op_fail(work, &error);
 	if (!pooled || !(copy_stream = op_alloc(work->op, 1, sizeof(*copy_stream))))
@@ -116,16 +103,15 @@ void copy_enqueue(struct device_op *work, enum direction direction, struct span 
 
 bool copy_back(struct device_op *work, char *pinned, struct span buffer)
 {
-	struct error ignored;
 	int number = TUTTI_NO_DEVICE;
 
-	if (work->failed_here || !pointer_device(buffer.data, &number, &ignored))
+	if (work->failed_here || !pointer_device(buffer.data, &number, NULL))
 		return false;
 
 	struct stream stream = stream_for(work, number, STORE)->pooled->stream;
-	return CUDA_ON(stream.device, &ignored, cuMemcpyAsync, (uintptr_t)pinned,
+	return CUDA_ON(stream.device, NULL, cuMemcpyAsync, (uintptr_t)pinned,
 		       (uintptr_t)buffer.data, buffer.size, stream.handle) &&
-	       stream_synchronize(stream, &ignored);
+	       stream_synchronize(stream, NULL);
 }
 
 void copies_fence(struct device_op *work, struct waiter *waiter)
@@ -145,10 +131,9 @@ void copy_streams_return(struct device_op *work)
 
 void copy_streams_free(struct device_world *world)
 {
-	LIST_EACH(at, &world->streams) {
-		struct pooled_stream *pooled = OWNER(at, struct pooled_stream, link);
-
-		stream_destroy(&pooled->stream);
-		memory_free(pooled);
+	for (int number = 0; number < DEVICES_MAX; number++) {
+		for (int i = 0; world->streams[number] && i < COPY_STREAMS; i++)
+			stream_destroy(&world->streams[number][i].stream);
+		memory_free(world->streams[number]);
 	}
 }

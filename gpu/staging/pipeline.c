@@ -2,7 +2,6 @@
 #include "gpu/staging/pipeline.h"
 
 #include "gpu/staging/copy.h"
-#include "runtime/base/units.h"
 
 #define SLAB_LEAST_BYTES (256 * KIB)
 #define SLAB_MOST_BYTES (2 * MIB)

@@ -93,15 +93,6 @@ static co_result run(struct device_op *work)
 	CO_END(&work->staging);
 }
 
-/* After a device error, the synchronization returns at once. */
-static void drain(struct device_op *work, struct stream stream)
-{
-	struct error ignored;
-
-	(void)work;
-	stream_synchronize(stream, &ignored);
-}
-
 static void release(struct device_op *work)
 {
 	pipelines_free(work);
@@ -111,7 +102,6 @@ static void release(struct device_op *work)
 const struct device_backend staging_backend = {.id = TUTTI_BACKEND_STAGING,
 					       .prepare = prepare,
 					       .run = run,
-					       .drain = drain,
 					       .stop = pipelines_stop,
 					       .release = release,
 					       .close_world = copy_streams_free};
