@@ -1,4 +1,5 @@
 /* Runs the cases of gpu/ on the simulated driver, and tests what is left without any driver. */
+#include "coll/run/run.h"
 #include "gpu/cuda/libraries.h"
 #include "tests/harness.h"
 
@@ -6,6 +7,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -184,6 +186,46 @@ Test(gpu, a_driver_may_come_after_it_was_missed)
 	if (dlopen("libcuda.so.1", RTLD_LAZY))
 		cr_skip_test("this machine has a driver");
 	RUN(2, brings_its_own_driver);
+}
+
+/* With TUTTI_PROGRESS=caller, the last rank to call finds the other's data unread in its link. */
+static void sums_host_memory_in_turn(tutti_group *world)
+{
+	CHECK(dlopen(TUTTI_GPU_TESTS_DIR "/sim/libcuda.so.1", RTLD_LAZY));
+	CHECK_OK(tutti_device_set(0));
+	CHECK_AWAIT(tutti_barrier(world, NULL));
+	meet_driving(world);
+	CHECK_AWAIT(tutti_timer(world, 1));
+	meet();
+
+	/* Only the driver can tell that the mapping is host memory. */
+	int32_t on_stack;
+	int32_t *mapped = mmap(NULL, sizeof(*mapped), PROT_READ | PROT_WRITE,
+			       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	int32_t *words[] = {&on_stack, mapped};
+	CHECK(mapped != MAP_FAILED);
+	for (size_t i = 0; i < LENGTH(words); i++) {
+		tutti_future *sum = NULL;
+
+		*words[i] = this_rank() + 1;
+		for (int turn = 0; turn < 2; turn++) {
+			if (this_rank() == turn)
+				sum = tutti_allreduce(world, words[i], words[i], 1, TUTTI_I32,
+						      TUTTI_SUM, NULL);
+			meet();
+		}
+		CHECK_THAT(this_rank() == 0 || !op_of(sum), "buffer %zu: made a record", i);
+		CHECK_AWAIT(sum);
+		CHECK_EQ(*words[i], 3);
+		meet();
+	}
+	munmap(mapped, sizeof(*mapped));
+}
+
+Test(gpu, host_memory_takes_the_fast_path_while_a_driver_is_loaded)
+{
+	need_toolkit();
+	RUN(2, sums_host_memory_in_turn, .modes = MODE_SHM | MODE_CALLER);
 }
 
 Test(gpu, a_driver_without_devices_is_told_apart)
