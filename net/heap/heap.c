@@ -176,6 +176,7 @@ static bool could_fit(size_t bytes)
 
 static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER; /* for `heaps` and their `extents` */
 static struct list heaps = {&heaps, &heaps};
+static bool has_fork_handlers; /* without them, nothing reads `heaps` */
 
 /* Skips the holes that lseek reports, since reading a hole would make the kernel allocate it. */
 static void take_snapshot(int fd, struct extent *extent)
@@ -265,7 +266,7 @@ static void in_child(void)
 
 static void install_fork_handlers(void)
 {
-	pthread_atfork(before_fork, in_parent, in_child);
+	has_fork_handlers = pthread_atfork(before_fork, in_parent, in_child) == 0;
 }
 
 static void register_for_fork(struct heap *heap)
@@ -274,8 +275,10 @@ static void register_for_fork(struct heap *heap)
 
 	pthread_once(&once, install_fork_handlers);
 	list_init(&heap->extents);
+	list_init(&heap->in_process);
 	pthread_mutex_lock(&fork_lock);
-	list_append(&heaps, &heap->in_process);
+	if (has_fork_handlers)
+		list_append(&heaps, &heap->in_process);
 	pthread_mutex_unlock(&fork_lock);
 }
 
