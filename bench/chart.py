@@ -13,7 +13,7 @@ COLUMNS, WIDTH, HEIGHT = 3, 330, 235  # of the panels, in pixels
 LEFT, RIGHT, TOP, BOTTOM = 42, 24, 40, 30  # around a panel's plot
 HEAD, LINE = 62, 14
 RATIOS = (0.25, 0.5, 1, 2, 4, 8)  # the grid; a line is cut off where it leaves that
-COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#009e73", "#777777")
+COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#e69f00", "#cc79a7", "#009e73", "#777777")
 STROKES = {
     title: f'stroke="{colour}"' + (' stroke-dasharray="4 3"' if title == BARE else "")
     for (title, _), colour in zip(PEERS.values(), COLOURS, strict=True)

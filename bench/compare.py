@@ -90,7 +90,11 @@ def parse_arguments() -> argparse.Namespace:
         if not any(is_named(suite, name) for suite in SUITES):
             known = ", ".join(suite.name for suite in SUITES)
             parser.error(f"no suite is called {name!r}; there are {known}")
-    arguments.suites = [s for s in SUITES if any(is_named(s, name) for name in names)]
+    cores = len(os.sched_getaffinity(0))
+    named = [s for s in SUITES if any(is_named(s, name) for name in names)]
+    arguments.suites = [s for s in named if s.setting == "crowded" or s.ranks <= max(cores, 2)]
+    if not arguments.suites:
+        parser.error(f"{named[0].name} needs {named[0].ranks} cores, and there are {cores}")
     return arguments
 
 

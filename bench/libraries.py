@@ -1,8 +1,10 @@
 """The libraries under test: finding them, building their programs, and starting them."""
 
 import os
+import platform
 import re
 import shutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,6 +18,7 @@ MEASURING = (
     SOURCE / "tools/options.c",
     *sorted(file for file in SOURCE.glob("tools/bench/*.c") if file.name != "command.c"),
 )
+MPI_PEER = (SOURCE / "bench/mpi_peer.c", *MEASURING)
 BUILD_SECONDS = 120
 DOWNLOAD_SECONDS = 600
 
@@ -127,7 +130,7 @@ def find_mpi(
     name: str,
     build: Path,
     stem: str = "peer",
-    sources: Sequence[Path] = (SOURCE / "bench/mpi_peer.c", *MEASURING),
+    sources: Sequence[Path] = MPI_PEER,
     links: Sequence[str] = (),
 ) -> Library:
     mpi = MPIS[name]
@@ -138,6 +141,26 @@ def find_mpi(
     program = build_peer(build / "bench" / f"{stem}-{name}", sources, mpi.compiler, links)
     version = version_of(mpi.name, [mpi.launcher, "--version"])
     return Library(version, [mpi.launcher], [program], mpi.flags)
+
+
+def find_intel(build: Path) -> Library:
+    """Intel MPI comes from PyPI, and only for x86."""
+    home = (build / "peers/intel").resolve()
+    if platform.machine() != "x86_64":
+        raise Unavailable("it runs only on x86")
+    if not (home / "bin/mpiexec").exists():
+        install = [str(home / "bin/pip"), "install", "--no-deps", "impi-rt", "impi-devel"]
+        try:
+            execute([sys.executable, "-m", "venv", "--clear", str(home)], BUILD_SECONDS)
+            execute(install, DOWNLOAD_SECONDS)
+        except Failure as failure:
+            raise Unavailable(f"impi-rt cannot be installed: {failure}") from failure
+    links = [f"-I{home}/include", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib", "-lmpi"]
+    program = build_peer(build / "bench/peer-intel", MPI_PEER, "cc", links)
+    launcher = [str(home / "bin/mpiexec.hydra"), "-launcher", "fork"]
+    release = next(home.glob("lib/python*/site-packages/impi_rt-*.dist-info")).stem
+    variables = {"I_MPI_ROOT": str(home), "I_MPI_FABRICS": "shm"}
+    return Library(f"Intel MPI {release.partition('-')[2]}", launcher, [program], {}, variables)
 
 
 def find_tutti(build: Path) -> Library:
@@ -179,6 +202,7 @@ PEERS: dict[str, tuple[str, Callable[[Path], Library]]] = {
         name: (f"{mpi.name} {mpi.package.partition('=')[2]}".strip(), partial(find_mpi, name))
         for name, mpi in MPIS.items()
     },
+    "intel": ("Intel MPI", find_intel),
     "gloo": ("Gloo", find_gloo),
     "bare": (BARE, find_bare),
 }

@@ -147,6 +147,20 @@ static bool post(void *self, const struct bench_case *c, const tutti_part *parts
 	return true;
 }
 
+static bool message(void *self, const tutti_message *m)
+{
+	struct session *session = self;
+	MPI_Request *request = &session->requests[session->posted++];
+
+	if (m->kind == TUTTI_KIND_SEND)
+		MPI_Isend(m->buffer, (int)m->count, session->type, m->peer, (int)m->tag,
+			  MPI_COMM_WORLD, request);
+	else
+		MPI_Irecv(m->buffer, (int)m->count, session->type, m->peer, (int)m->tag,
+			  MPI_COMM_WORLD, request);
+	return true;
+}
+
 static bool wait_for_all(void *self)
 {
 	struct session *session = self;
@@ -195,6 +209,7 @@ static enum bench_outcome sweep_world(const struct bench_plan *plan)
 		.prepare = prepare,
 		.run = run,
 		.post = post,
+		.message = message,
 		.wait = wait_for_all,
 		.barrier = barrier,
 		.combine = combine,
@@ -207,8 +222,8 @@ static enum bench_outcome sweep_world(const struct bench_plan *plan)
 	MPI_Comm_size(MPI_COMM_WORLD, &library.size);
 	session.counts = calloc((size_t)library.size, sizeof(int));
 	session.offsets = calloc((size_t)library.size, sizeof(int));
-	session.requests =
-		(MPI_Request *)calloc(plan->in_flight * plan->parts, sizeof(MPI_Request));
+	session.requests = (MPI_Request *)calloc(
+		plan->in_flight * (plan->parts + BENCH_MESSAGES_MAX), sizeof(MPI_Request));
 	if (!session.counts || !session.offsets || !session.requests)
 		bench_fail("out of memory");
 	else if (translate(&session, plan))

@@ -45,7 +45,7 @@ class Suite:
     setting: Setting = "shm"
     options: str = ""  # of `tutti bench`, for every contender
     tutti: Variant = Variant()
-    peers: tuple[str, ...] = tuple(MPIS)
+    peers: tuple[str, ...] = (*MPIS, "intel")
     baseline: Variant | None = None  # the one peer, in place of `peers`
     least_rounds: int = 1
     floor: Target = Target()
@@ -66,13 +66,45 @@ FEW_ODD = (1000, 70_008, 3_000_008)
 FULL = merged(*ladder(8, 128 * MIB, 4), *ODD)
 COARSE = merged(*ladder(8, 128 * MIB, 8), *FEW_ODD)
 TO_16_MIB = COARSE[:-1]
+TO_3_MB = merged(24, *TO_16_MIB[:-1])
 FEW = (256, 16 * KIB, MIB)
 TRANSPORTS: dict[Setting, str] = {"shm": "shared memory", "tcp": "TCP"}
 
-COMMON = ("broadcast", "allgather", "reduce_scatter", "alltoall", "barrier", "ping_pong")
+COMMON = ("broadcast", "allgather", "reduce_scatter", "alltoall", "barrier")
 ROOTED = ("reduce", "gather", "scatter")
 UNEVEN = ("allgatherv", "gatherv", "scatterv", "reduce_scatterv", "alltoallv")
 COALESCED = ("allreduce_coalesced", "allgather_coalesced", "reduce_scatter_coalesced")
+
+
+AHEAD = Target(1.5, 1.0)
+APPLICATIONS = (
+    ("halo", "Halo exchange", (48, 3000, 70_000, 3_000_000), "-c halo", AHEAD),
+    ("alltoallv", "Uneven alltoall", (48, 3000, 300_000), "-c alltoallv", AHEAD),
+    (
+        "late",
+        "Allreduce, beyond the 700 µs for which one rank is late",
+        (48, 6000, 300_000),
+        "--late 700us",
+        Target(worst=1.0),
+    ),
+    ("ping-pong", "Ping-pong", COARSE[:-1], "-c ping_pong", Target()),
+    ("rate", "Each of 64 messages in flight", (8, 200, 5000, 70_000), "-c stream --in-flight 64", Target()),
+    ("cg", "A conjugate-gradient step's halo and dot products", (48, 3000, 70_000), "-c cg", Target()),
+    (
+        "decoder",
+        "A tensor-parallel decoder's allreduce, beyond 40 µs of uneven computation",
+        (3072, 16 * KIB, 130_000),
+        "--compute 40us",
+        Target(),
+    ),
+    (
+        "buckets",
+        "Each of 8 gradient buckets, beyond the 2 ms of computation that it overlaps with",
+        (MIB, 5_000_000),
+        "--compute 2ms --in-flight 8",
+        Target(),
+    ),
+)
 
 
 def on_loop(title: str, loop: str) -> Variant:
@@ -89,19 +121,26 @@ SUITES = (
         goal=Target(2.0, 1.2),
     ),
     Suite(
+        "intel",
+        "Allreduce against Intel MPI, 2 ranks, shared memory",
+        (24, 40_000, 400_000, 1_500_000, 21_000_000),
+        peers=("intel",),
+        goal=Target(1.5, 1.2),
+    ),
+    Suite(
         "tcp",
         "Allreduce, 2 ranks, TCP",
         FULL,
         setting="tcp",
         peers=(*MPIS, "gloo", "bare"),
         floor=Target(1.0, 0.8),
-        goal=Target(1.3, 0.95),
+        goal=Target(1.6, 1.1),
     ),
     *(
         Suite(
             f"crowded-{ranks}",
             f"Allreduce, {ranks} ranks on 2 cores",
-            TO_16_MIB,
+            TO_16_MIB if ranks <= 8 else TO_3_MB,
             ranks=ranks,
             setting="crowded",
             # On shared cores MPICH spins through whole time slices: milliseconds for each call.
@@ -109,14 +148,28 @@ SUITES = (
             floor=floor,
             goal=Target(1.6, 1.1),
         )
-        for ranks, floor in ((4, Target()), (8, Target(1.0, 1.0)))
+        for ranks, floor in ((4, Target()), (8, Target(1.0, 1.0)), (16, Target()), (32, Target()))
+    ),
+    *(
+        Suite(
+            f"cores-{ranks}",
+            f"Collectives, {ranks} ranks on a core each, shared memory",
+            TO_16_MIB,
+            ranks=ranks,
+            options="--collective allreduce,broadcast,allgather,reduce_scatter,alltoall,barrier",
+        )
+        for ranks in (4, 8, 16)
     ),
     Suite(
         "collectives",
         "Other collectives, 2 ranks, shared memory",
         COARSE,
         options="--collective " + ",".join(COMMON),
-        goal=Target(1.2, 0.9),
+        goal=Target(1.8, 1.1),
+    ),
+    *(
+        Suite(f"app-{name}", f"{title}, 2 ranks, shared memory", sizes, options=options, goal=goal)
+        for name, title, sizes, options, goal in APPLICATIONS
     ),
     Suite(
         "alloc",

@@ -103,6 +103,7 @@ size_t count_pending(const struct world *world)
 {
 	size_t count = 0;
 
+	runtime_start_deferred(world->runtime);
 	LIST_EACH(at, &world->runtime->pending)
 		count += op_of(OWNER(at, tutti_future, link)) != NULL;
 	return count;

@@ -147,14 +147,13 @@ tutti_status tutti_stream_wait(tutti_future *future, void *handle)
 
 tutti_backend tutti_future_backend(const tutti_future *future)
 {
-	const struct op *op = op_of(future);
-
-	if (!op)
+	if (!future || !future->runtime)
 		return TUTTI_BACKEND_HOST;
 	runtime_lock(future->runtime);
 
-	tutti_backend backend = op->backend ? op->backend : TUTTI_BACKEND_HOST;
-	if (op->device && op->device->negotiating)
+	const struct op *op = op_of(future);
+	tutti_backend backend = op && op->backend ? op->backend : TUTTI_BACKEND_HOST;
+	if (op && op->device && op->device->negotiating)
 		backend = TUTTI_BACKEND_AUTO;
 	runtime_unlock(future->runtime);
 	return backend;

@@ -113,7 +113,8 @@ static tutti_status make_endpoint(struct rendezvous_client *client, const union 
 	struct net *net = OWNER(client, struct net, client);
 	char hostname[HOST_NAME_SIZE] = "";
 
-	*endpoint = (struct endpoint){.made_at = (uint64_t)wall_clock(), .pid = getpid()};
+	*endpoint = (struct endpoint){
+		.made_at = (uint64_t)wall_clock(), .pid = getpid(), .cpus = cpu_place_find("")};
 	gethostname(hostname, sizeof(hostname) - 1);
 	memcpy(endpoint->hostname, hostname, sizeof(endpoint->hostname) - 1);
 

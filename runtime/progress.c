@@ -6,8 +6,10 @@
 #include "runtime/future/future.h"
 
 #include <sched.h>
+#include <sys/param.h>
 
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
+#define LONG_SPINS 3 /* fruitless long spins, after which waits sleep early again */
 #define EVENT_POLL_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
 #define IDLE_POLL_PERIOD (200 * MICROSECOND) /* polls take frames away from a post's fast path */
 #define TEST_PASSES 4                        /* polls in one tutti_test */
@@ -29,6 +31,7 @@ struct spin {
 	int64_t idle_limit; /* the spin ends when nothing has happened for this long */
 	int64_t deadline;
 	int64_t idle_since; /* 0 until the clock has been read since the last work */
+	int64_t yielded_at;
 	unsigned idle_polls;
 	bool polls_events, yields;
 };
@@ -82,8 +85,9 @@ NOINLINE static bool spin_check_clock(tutti_runtime *runtime, struct spin *spin,
 		return false;
 	else if (now < runtime->oversubscription.no_yield_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->deadline;
-	else if (spin->yields && (runtime->oversubscription.present || idle > SPIN_BEFORE_YIELD))
-		spin->idle_since += yield(runtime, now);
+	else if (spin->yields && (runtime->oversubscription.present ||
+				  MIN(idle, now - spin->yielded_at) > SPIN_BEFORE_YIELD))
+		spin->idle_since += yield(runtime, spin->yielded_at = now);
 	return now < spin->deadline;
 }
 
@@ -142,10 +146,12 @@ static inline bool wait_is_over(const tutti_runtime *runtime, const tutti_future
 }
 
 /* Owns the loop until the wait is over. If there is a progress thread, only that thread may sleep
- * on the loop, so this also returns when the spin ends. */
-static void drive_as_caller(tutti_runtime *runtime, tutti_future *future, int64_t deadline,
-			    int64_t idle_limit)
+ * on the loop, so this also returns when the spin ends. Returns the time since which a spin had
+ * been idle when it first gave up, or 0 if none did. */
+static int64_t drive_as_caller(tutti_runtime *runtime, tutti_future *future, int64_t deadline,
+			       int64_t idle_limit)
 {
+	int64_t idle_since = 0;
 	struct spin spin = {.idle_limit = idle_limit,
 			    .deadline = deadline,
 			    .polls_events = !runtime->threaded,
@@ -162,6 +168,7 @@ static void drive_as_caller(tutti_runtime *runtime, tutti_future *future, int64_
 			break;
 		if (spin_once(runtime, &spin) || wait_is_over(runtime, future))
 			continue;
+		idle_since = idle_since ? idle_since : spin.idle_since;
 		if (runtime->threaded || loop_now(&runtime->loop) >= deadline)
 			break;
 		if (!has_callbacks_for_wait(runtime))
@@ -174,6 +181,7 @@ static void drive_as_caller(tutti_runtime *runtime, tutti_future *future, int64_
 		runtime_hand_over(runtime, OWNED_BY_THREAD);
 	else if (runtime->sleepers)
 		condition_wake(&runtime->changed);
+	return idle_since;
 }
 
 NOINLINE static void sleep_while_others_drive(tutti_runtime *runtime, int64_t deadline)
@@ -186,13 +194,27 @@ NOINLINE static void sleep_while_others_drive(tutti_runtime *runtime, int64_t de
 	runtime->sleepers--;
 }
 
+/* A wait that has slept shows whether a longer spin would have saved its wake-up. */
+static void learn_from_sleep(tutti_runtime *runtime, const tutti_future *future, int64_t idle_since)
+{
+	if (loop_now(&runtime->loop) - idle_since >= SPIN_LEARNED)
+		runtime->long_spins -= runtime->long_spins > 0;
+	else if (!future_pending(future))
+		runtime->long_spins = LONG_SPINS;
+}
+
 void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadline)
 {
+	bool spins_long = runtime->long_spins && !runtime->oversubscription.present;
+	int64_t idle_since = 0;
+
 	future->waiters++;
 	for (bool first = true;; first = false) {
-		if (runtime->owner != OWNED_BY_CALLER && (first || !runtime->threaded))
-			drive_as_caller(runtime, future, deadline,
-					first ? SPIN_WAITING : SPIN_UNATTENDED);
+		if (runtime->owner != OWNED_BY_CALLER && first)
+			idle_since = drive_as_caller(runtime, future, deadline,
+						     spins_long ? SPIN_LEARNED : SPIN_WAITING);
+		else if (runtime->owner != OWNED_BY_CALLER && !runtime->threaded)
+			drive_as_caller(runtime, future, deadline, SPIN_UNATTENDED);
 		else if (has_callbacks_for_wait(runtime))
 			callbacks_run(runtime);
 		if (wait_is_over(runtime, future) || loop_now(&runtime->loop) >= deadline)
@@ -201,6 +223,8 @@ void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadlin
 			sleep_while_others_drive(runtime, deadline);
 	}
 	future->waiters--;
+	if (UNLIKELY(idle_since))
+		learn_from_sleep(runtime, future, idle_since);
 }
 
 NOINLINE void progress_test(tutti_runtime *runtime, const tutti_future *future)

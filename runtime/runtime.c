@@ -13,6 +13,7 @@ tutti_runtime *runtime_new(void)
 	list_init(&runtime->finished);
 	list_init(&runtime->aborting);
 	list_init(&runtime->due);
+	list_init(&runtime->deferred.work);
 	runtime->embedding.eventfd = runtime->embedding.fd = -1;
 	return runtime;
 }

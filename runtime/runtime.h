@@ -59,6 +59,17 @@ struct embedding {
 	pthread_t thread; /* the thread that attached the adapter */
 };
 
+/* Work that has been posted but not started, because a wait can often finish it much more cheaply
+ * than starting it would be. While there is any, `source` is the loop's first source, and polling
+ * it starts all of the work. So the delay is bounded, and no frame is read before then. */
+struct deferred {
+	struct source source;
+	struct list work; /* in the order of posting */
+	unsigned count;
+	/* Finishes as much of the work as it can without waiting long, until `awaited` is done. */
+	void (*finish)(tutti_runtime *, const tutti_future *awaited, bool spins);
+};
+
 struct tutti_runtime {
 	struct lock lock;
 	struct loop loop;
@@ -70,6 +81,8 @@ struct tutti_runtime {
 	/* Each future is in one of these lists until its last reference is dropped. */
 	struct list pending, finished;
 	struct list aborting; /* pending compositions, while an abort passes down to their inputs */
+
+	struct deferred deferred;
 
 	struct list due;    /* callbacks that are ready to run */
 	tutti_future *step; /* the tutti_then whose `next` function is running, or NULL */
@@ -89,6 +102,7 @@ struct tutti_runtime {
 	unsigned polls;          /* counts polls, to space out the expensive ones */
 	unsigned posts;          /* operations started since the last wait */
 	unsigned previous_posts; /* operations started between the last two waits */
+	unsigned long_spins;     /* how many more long waits may spin for SPIN_LEARNED in vain */
 	int64_t events_polled_at, tested_at, idle_polled_at;
 	struct oversubscription oversubscription;
 
@@ -128,6 +142,13 @@ static inline void runtime_leave(tutti_runtime *runtime)
 	    !list_empty(&runtime->due))
 		runtime_alert(runtime);
 	runtime_unlock(runtime);
+}
+
+/* Called before anything that walks the pending operations, or must come after them. */
+static inline void runtime_start_deferred(tutti_runtime *runtime)
+{
+	if (runtime->deferred.count)
+		runtime->deferred.source.poll(&runtime->deferred.source);
 }
 
 /* Gives the loop to a new owner. If a caller is driving, this takes effect when it stops. */

@@ -9,7 +9,8 @@
 #define FLOOD_SPIN_POLLS 256 /* longer than a peer needs for an operation that is not in cache */
 
 /* How long an idle spin lasts. A sleep and its wake-up cost tens of microseconds. */
-#define SPIN_WAITING (500 * MICROSECOND)   /* the first spin of a wait */
+#define SPIN_WAITING (500 * MICROSECOND) /* the first spin of a wait */
+#define SPIN_LEARNED (4 * MILLISECOND)   /* the same, if recent waits have ended within this time */
 #define SPIN_UNATTENDED (50 * MICROSECOND) /* later spins, and those of the progress thread */
 
 /* Polls between readings of the clock. A small operation ends before the first reading. */

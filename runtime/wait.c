@@ -12,6 +12,8 @@ tutti_status tutti_test(tutti_future *future)
 	future_observe(future);
 	if (future_status(future) == TUTTI_PENDING) {
 		runtime_lock(future->runtime);
+		if (future->runtime->deferred.count)
+			future->runtime->deferred.finish(future->runtime, future, false);
 		if (future_pending(future))
 			progress_test(future->runtime, future);
 		runtime_leave(future->runtime);
@@ -47,6 +49,8 @@ static inline tutti_status wait_locked(tutti_future *future, int64_t ms)
 		return future_report(future);
 	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_POLL == 0))
 		progress_poll_idle(runtime);
+	if (runtime->deferred.count && future_pending(future))
+		runtime->deferred.finish(runtime, future, ms != 0);
 	if (future_pending(future) || future->callbacks || !list_empty(&runtime->due))
 		return wait_for(future, ms);
 	return future_report(future);

@@ -33,3 +33,9 @@ Test(simulation, sums_are_right_on_a_timed_network)
 {
 	simulate("speed", "6", "40000");
 }
+
+Test(simulation, an_allreduce_on_many_cores_copies_no_more_than_it_must)
+{
+	simulate("host", "64", "8");
+	simulate("host", "32", "32768");
+}

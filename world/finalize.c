@@ -51,6 +51,7 @@ void finalize_conclude(struct world *world)
 /* Finds a pending operation. Skipped futures move to the end, so that the next search is short. */
 static tutti_future *first_op(tutti_runtime *runtime, bool draining)
 {
+	runtime_start_deferred(runtime);
 	LIST_EACH(at, &runtime->pending) {
 		struct op *op = op_of(OWNER(at, tutti_future, link));
 

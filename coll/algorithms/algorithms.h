@@ -3,16 +3,18 @@
 #define COLL_ALGORITHMS_H
 
 #include "coll/op/chunk.h"
+#include "coll/order.h"
 
-extern const struct algorithm barrier_dissemination, barrier_direct;
+extern const struct algorithm barrier_dissemination, barrier_direct, barrier_topology;
 extern const struct algorithm allreduce_doubling, allreduce_direct, allreduce_ring, allreduce_split,
-	allreduce_halving;
-extern const struct algorithm reduce_tree, reduce_chain;
-extern const struct algorithm broadcast_tree, broadcast_chain, broadcast_direct;
+	allreduce_halving, allreduce_topology;
+extern const struct algorithm reduce_tree, reduce_chain, reduce_split;
+extern const struct algorithm broadcast_tree, broadcast_chain, broadcast_direct, broadcast_topology;
 extern const struct algorithm allgather_bruck, allgather_direct, allgather_ring;
 extern const struct algorithm gather_tree, gather_direct;
 extern const struct algorithm scatter_tree, scatter_direct;
-extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring;
+extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring,
+	reduce_scatter_halving;
 extern const struct algorithm alltoall_bruck, alltoall_direct;
 extern const struct algorithm scan_doubling, scan_chain;
 
@@ -26,24 +28,33 @@ co_result hierarchy_reduce_scatter(struct co *co, struct chunk *chunk);
 
 /* Each of these leaves the final result in `out`, which may be the same memory as the input. */
 co_result doubling_allreduce(struct co *co, struct chunk *chunk, struct span in, struct span out);
+co_result halving_allreduce(struct co *co, struct chunk *chunk, struct span in, struct span out);
 co_result ring_reduce_scatter(struct co *co, struct chunk *chunk, const struct blocks *in,
 			      struct span out);
 /* If `whole` is true, every rank reduces block 0 of `in`, which makes this an allreduce. */
 co_result direct_reduce_scatter(struct co *co, struct chunk *chunk, const struct blocks *in,
 				bool whole, struct span out);
 
-co_result halving_allreduce(struct co *co, struct chunk *chunk);
+/* Sums `count` partial sums in the order of order.h. Number i is block i of `sums`, which is
+ * scratch memory, but number `own_index` is `own`. It covers the ranks from starts[i] up to
+ * starts[i + 1], or only rank i if `starts` is NULL. `out` may be the same memory as `own`. */
+struct terms {
+	struct blocks sums;
+	const int *starts;
+	int count, own_index;
+	struct span own;
+};
+
+bool sum_terms(struct chunk *chunk, const struct terms *terms, struct span out);
+
+/* The chunk of a buffer, cut into a piece for each rank. */
+struct blocks pieces_of(const struct chunk *chunk, const struct blocks *side);
 
 /* `own` may be this rank's block of `out`. */
 co_result ring_allgather(struct co *co, struct chunk *chunk, struct span own,
 			 const struct blocks *out);
 co_result direct_allgather(struct co *co, struct chunk *chunk, struct span own,
 			   const struct blocks *out);
-
-static inline int power_of_two_below(int number) /* the result may equal `number` */
-{
-	return 1 << (31 - __builtin_clz((unsigned)number));
-}
 
 /* This rank's place in a binomial tree with any root. Every subtree is a range of ranks, so
  * reductions keep rank order, and a subtree's blocks are contiguous. */

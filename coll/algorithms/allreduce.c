@@ -14,18 +14,14 @@ static co_result direct(struct co *co, struct chunk *chunk)
 	return direct_reduce_scatter(co, chunk, &chunk->in, true, visible(&chunk->out));
 }
 
-/* The chunk, cut into a piece for each rank. */
-static struct blocks pieces(const struct chunk *chunk, const struct blocks *side)
+static co_result halving(struct co *co, struct chunk *chunk)
 {
-	struct span seen = visible(side);
-	size_t element = chunk_element(chunk), size = (size_t)chunk->size;
-
-	return blocks_even(seen, (seen.size / element + size - 1) / size * element);
+	return halving_allreduce(co, chunk, visible(&chunk->in), visible(&chunk->out));
 }
 
 static co_result ring(struct co *co, struct chunk *chunk)
 {
-	struct blocks in = pieces(chunk, &chunk->in), out = pieces(chunk, &chunk->out);
+	struct blocks in = pieces_of(chunk, &chunk->in), out = pieces_of(chunk, &chunk->out);
 	struct span own = block(&out, chunk->rank);
 
 	CO_BEGIN(co);
@@ -38,7 +34,7 @@ static co_result ring(struct co *co, struct chunk *chunk)
  * in two steps. */
 static co_result two_shot(struct co *co, struct chunk *chunk)
 {
-	struct blocks in = pieces(chunk, &chunk->in), out = pieces(chunk, &chunk->out);
+	struct blocks in = pieces_of(chunk, &chunk->in), out = pieces_of(chunk, &chunk->out);
 	struct span own = block(&out, chunk->rank);
 
 	CO_BEGIN(co);
@@ -48,8 +44,7 @@ static co_result two_shot(struct co *co, struct chunk *chunk)
 }
 
 const struct algorithm allreduce_doubling = {"doubling", .run = doubling, .direct_ranks = 2};
-const struct algorithm allreduce_halving = {"halving", .run = halving_allreduce,
-					    .shape = CHUNK_SPLIT};
+const struct algorithm allreduce_halving = {"halving", .run = halving, .shape = CHUNK_SPLIT};
 const struct algorithm allreduce_direct = {"direct", .run = direct, .shape = CHUNK_PACKED,
 					   .direct_ranks = DIRECT_RANKS};
 const struct algorithm allreduce_ring = {"ring", .run = ring, .shape = CHUNK_SPLIT,

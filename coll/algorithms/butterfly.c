@@ -87,9 +87,8 @@ static struct span share(const struct chunk *chunk, struct span all, int place, 
 /* Rabenseifner's algorithm: a reduce-scatter by recursive halving, and then an allgather by
  * recursive doubling. It moves as much data as the ring, in twice as many steps as recursive
  * doubling. */
-co_result halving_allreduce(struct co *co, struct chunk *chunk)
+co_result halving_allreduce(struct co *co, struct chunk *chunk, struct span in, struct span out)
 {
-	struct span in = visible(&chunk->in), out = visible(&chunk->out);
 	struct cube cube = cube_of(chunk);
 	int own = cube.place;
 

@@ -22,6 +22,10 @@ enum {
 	CUBE = 8,     /* the number of ranks is a power of two */
 	IN_ALL = 16,  /* `bytes` limits the blocks of all ranks together */
 	EACH = 32,    /* `bytes` limits the buffer's size divided by the number of ranks */
+	/* The order of the operands cannot change the result. An algorithm that does not sum in the
+	 * order of coll/order.h needs this. */
+	EXACT = 64,
+	SHARED = 128, /* the ranks are on one host, and share its CPUs */
 };
 
 static choose_phase_fn choose_phase;
@@ -44,32 +48,40 @@ static const struct rule *const rules[] = {
 	[TUTTI_KIND_BARRIER] = RULES(
 		{&barrier_hierarchy,        ANY,          ANY,                         HOSTS},
 		{&barrier_direct,           DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&barrier_topology,         ANY,          ANY,                         ONE_HOST},
 		{&barrier_dissemination,    ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLREDUCE] = RULES(
 		{&allreduce_doubling,       2,            PAIR_EXCHANGE_HOST_BYTES,    0},
 		{&allreduce_ring,           2,            ANY,                         ONE_HOST},
 		{&allreduce_doubling,       2,            PAIR_EXCHANGE_NETWORK_BYTES, 0},
+		{&allreduce_ring,           2,            ANY,                         0},
 		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allreduce_topology,       ANY,          TOPOLOGY_SHARED_BYTES,       SHARED},
+		{&allreduce_topology,       ANY,          TOPOLOGY_BYTES,              ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
 		{&allreduce_split,          DIRECT_RANKS, SPLIT_BYTES,                 ONE_HOST},
-		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&allreduce_ring,           DIRECT_RANKS, ANY,                         ONE_HOST | EXACT},
 		{&allreduce_doubling,       ANY,          DOUBLING_NETWORK_BYTES,      APART},
 		{&allreduce_halving,        ANY,          HALVING_PIECE_BYTES,         EACH},
 		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          CUBE},
-		{&allreduce_ring,           RING_RANKS,   ANY,                         0},
-		{&allreduce_split,          DIRECT_RANKS, ANY,                         0},
+		{&allreduce_ring,           RING_RANKS,   ANY,                         EXACT},
+		{&allreduce_halving,        ANY,          ANY,                         CUBE},
+		{&allreduce_split,          SPLIT_RANKS,  ANY,                         0},
 		{&allreduce_halving,        ANY,          HALVING_CUBE_BYTES,          0},
-		{&allreduce_ring,           RING_BULK_RANKS, ANY,                      0},
+		{&allreduce_ring,           RING_BULK_RANKS, ANY,                      EXACT},
 		{&allreduce_halving,        ANY,          ANY,                         0}),
 	[TUTTI_KIND_REDUCE] = RULES(
 		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},
 		{&reduce_tree,              ANY,          TREE_BYTES,                  0},
-		{&reduce_chain,             ANY,          ANY,                         0},
+		{&reduce_chain,             2,            ANY,                         0},
+		{&reduce_chain,             ANY,          ANY,                         EXACT},
+		{&reduce_split,             SPLIT_RANKS,  ANY,                         APART},
 		{&reduce_tree,              ANY,          ANY,                         0}),
 	[TUTTI_KIND_BROADCAST] = RULES(
 		{&broadcast_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&broadcast_direct,         DIRECT_RANKS, ANY,                         ONE_HOST},
+		{&broadcast_topology,       ANY,          ANY,                         ONE_HOST},
 		{&broadcast_tree,           ANY,          TREE_BYTES,                  0},
 		{&broadcast_chain,          ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLGATHER] = RULES(
@@ -94,8 +106,9 @@ static const struct rule *const rules[] = {
 		{&reduce_scatter_hierarchy, ANY,          ANY,                         HOSTS},
 		{&reduce_scatter_direct,    DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
 		{&reduce_scatter_doubling,  ANY,          PACKED_BYTES,                IN_ALL},
-		{&reduce_scatter_ring,      ANY,          ANY,                         0},
-		{&reduce_scatter_direct,    ANY,          ANY,                         0}),
+		{&reduce_scatter_ring,      ANY,          ANY,                         EXACT},
+		{&reduce_scatter_direct,    SPLIT_RANKS,  ANY,                         0},
+		{&reduce_scatter_halving,   ANY,          ANY,                         0}),
 	[TUTTI_KIND_ALLTOALL] = RULES(
 		{&alltoall_direct,          4,            ANY,                         0},
 		{&alltoall_direct,          DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
@@ -104,15 +117,17 @@ static const struct rule *const rules[] = {
 	[TUTTI_KIND_SCAN] = RULES(
 		{&scan_chain,               3,            ANY,                         0},
 		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
-		{&scan_chain,               ANY,          ANY,                         0}),
+		{&scan_chain,               ANY,          ANY,                         EXACT},
+		{&scan_doubling,            ANY,          ANY,                         0}),
 	[TUTTI_KIND_EXSCAN] = RULES(
 		{&scan_chain,               3,            ANY,                         0},
 		{&scan_doubling,            ANY,          TREE_BYTES,                  0},
-		{&scan_chain,               ANY,          ANY,                         0}),
+		{&scan_chain,               ANY,          ANY,                         EXACT},
+		{&scan_doubling,            ANY,          ANY,                         0}),
 };
 /* clang-format on */
 
-/* `layout` is ONE_HOST, HOSTS or APART. */
+/* `layout` has the terms that hold for this call. */
 static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
 {
 	layout |= ranks & (ranks - 1) ? 0 : CUBE;
@@ -132,6 +147,10 @@ static bool can_serve(const struct algorithm *algorithm, const struct plan *plan
 static const struct algorithm *first_fit(const struct plan *plan, tutti_kind kind, size_t bytes,
 					 int ranks, unsigned layout)
 {
+	bool rounds = plan->user || (plan->type <= TUTTI_F64 && plan->reduction != TUTTI_MIN &&
+				     plan->reduction != TUTTI_MAX);
+
+	layout |= rounds ? 0 : EXACT;
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
 		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, plan))
 			return rule->algorithm;
@@ -144,7 +163,8 @@ const struct algorithm *choose_algorithm(const struct plan *plan, const tutti_gr
 			  : group->hosts->count < group->size ? HOSTS
 							      : APART;
 
-	return first_fit(plan, kind, bytes, group->size, layout);
+	return first_fit(plan, kind, bytes, group->size,
+			 layout | (group->topology->oversubscribed ? SHARED : 0));
 }
 
 static const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks,

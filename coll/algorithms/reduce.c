@@ -1,4 +1,4 @@
-/* The reduce algorithms: binomial tree and chain. */
+/* The reduce algorithms: binomial tree, chain and split. */
 #include "coll/algorithms/algorithms.h"
 
 /* Adds what each source sends to this rank's data, the last source first, and passes the sum on to
@@ -45,5 +45,26 @@ static co_result chain(struct co *co, struct chunk *chunk)
 		     chunk->rank == root ? -1 : chunk_peer(chunk, 1));
 }
 
+/* Each rank sums one piece of the chunk, and sends the sum to the root. */
+static co_result split(struct co *co, struct chunk *chunk)
+{
+	struct blocks in = pieces_of(chunk, &chunk->in), out = pieces_of(chunk, &chunk->out);
+	bool is_root = chunk->rank == chunk->root;
+
+	CO_BEGIN(co);
+	co->sum = block(&out, chunk->rank);
+	if (!is_root && !chunk_scratch(chunk, &co->sum, block(&in, chunk->rank).size))
+		return CO_WAITING;
+	CO_CALL(co, direct_reduce_scatter(co + 1, chunk, &in, false, co->sum));
+	if (!is_root)
+		chunk_send(chunk, chunk->root, co->sum);
+	for (int distance = 1; is_root && distance < chunk->size; distance++)
+		chunk_recv_result(chunk, chunk_peer(chunk, distance),
+				  block(&out, chunk_peer(chunk, distance)), true);
+	CO_FLUSH(co, chunk);
+	CO_END(co);
+}
+
+const struct algorithm reduce_split = {"split", .run = split, .shape = CHUNK_SPLIT};
 const struct algorithm reduce_tree = {"tree", .run = tree, .direct_ranks = 2};
 const struct algorithm reduce_chain = {"chain", .run = chain, .reorders = true};

@@ -1,4 +1,4 @@
-/* The reduce-scatter algorithms: ring, direct and recursive doubling. */
+/* The reduce-scatter algorithms: ring, direct, recursive doubling and halving. */
 #include "coll/algorithms/algorithms.h"
 #include "coll/op/thresholds.h"
 
@@ -28,25 +28,6 @@ co_result ring_reduce_scatter(struct co *co, struct chunk *chunk, const struct b
 	CO_END(co);
 }
 
-/* Sums in rank order. Only the last addition writes `out`, which may be the same memory as `own`.
- */
-static bool fold(struct chunk *chunk, const struct blocks *others, struct span own, struct span out)
-{
-	struct span sum = chunk->rank == 0 ? own : block(others, 0);
-
-	for (int rank = 1; rank < chunk->size; rank++) {
-		struct span next = rank == chunk->size - 1 ? out : block(others, 0);
-
-		if (!chunk_combine(chunk, next, sum,
-				   rank == chunk->rank ? own : block(others, rank)))
-			return false;
-		sum = next;
-	}
-	span_copy(out, sum);
-	chunk_finish(chunk, out);
-	return true;
-}
-
 co_result direct_reduce_scatter(struct co *co, struct chunk *chunk, const struct blocks *in,
 				bool whole, struct span out)
 {
@@ -65,8 +46,10 @@ co_result direct_reduce_scatter(struct co *co, struct chunk *chunk, const struct
 		chunk_recv(chunk, chunk_peer(chunk, -distance),
 			   block(&co->packed, chunk_peer(chunk, -distance)));
 	CO_STEP(co, chunk);
-	if (!fold(chunk, &co->packed, own, out))
+	if (!sum_terms(chunk, &(struct terms){co->packed, NULL, chunk->size, chunk->rank, own},
+		       out))
 		return CO_WAITING;
+	chunk_finish(chunk, out);
 	CO_END(co);
 }
 
@@ -80,19 +63,31 @@ static co_result direct(struct co *co, struct chunk *chunk)
 	return direct_reduce_scatter(co, chunk, &chunk->in, false, visible(&chunk->out));
 }
 
-/* For small data, where steps cost most: allreduce all blocks, and keep this rank's. */
-static co_result doubling(struct co *co, struct chunk *chunk)
+/* Allreduces all blocks, and keeps this rank's. That takes few steps and few links. */
+static co_result by_allreduce(struct co *co, struct chunk *chunk, bool halves)
 {
 	CO_BEGIN(co);
 	if (!chunk_pack(chunk, &co->packed, &chunk->in, 0, chunk->size, 1))
 		return CO_WAITING;
 	for (int rank = 0; rank < chunk->size; rank++)
 		span_copy(block(&co->packed, rank), block(&chunk->in, rank));
-	CO_CALL(co, doubling_allreduce(co + 1, chunk, co->packed.all, co->packed.all));
+	CO_CALL(co, (halves ? halving_allreduce : doubling_allreduce)(co + 1, chunk, co->packed.all,
+								      co->packed.all));
 	span_copy(visible(&chunk->out), block(&co->packed, chunk->rank));
 	CO_END(co);
 }
 
+static co_result doubling(struct co *co, struct chunk *chunk)
+{
+	return by_allreduce(co, chunk, false);
+}
+
+static co_result halving(struct co *co, struct chunk *chunk)
+{
+	return by_allreduce(co, chunk, true);
+}
+
+const struct algorithm reduce_scatter_halving = {"halving", .run = halving, .shape = CHUNK_PACKED};
 const struct algorithm reduce_scatter_doubling = {"doubling", .run = doubling,
 						  .shape = CHUNK_PACKED};
 const struct algorithm reduce_scatter_direct = {"direct", .run = direct, .shape = CHUNK_PACKED,

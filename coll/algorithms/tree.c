@@ -1,7 +1,7 @@
 /* Computes a rank's place in the binomial tree that the rooted collectives use. */
 #include "coll/algorithms/algorithms.h"
 
-/* Splits the range of ranks repeatedly, and follows the half that contains this rank. The half
+/* Splits the range of ranks as order.h does, and follows the half that contains this rank. The half
  * without the range's root gets its first rank as its own root, which becomes a child of the old
  * root. */
 void tree_find(struct tree *tree, const struct chunk *chunk)
@@ -13,7 +13,7 @@ void tree_find(struct tree *tree, const struct chunk *chunk)
 	tree->end = chunk->size;
 	tree->child_count = 0;
 	while (range.end - range.first > 1) {
-		int middle = range.first + power_of_two_below(range.end - range.first - 1);
+		int middle = order_middle(chunk->size, range.first, range.end);
 		struct branch other = {middle, middle, range.end};
 
 		if (range.rank < middle) {

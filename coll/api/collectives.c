@@ -2,7 +2,7 @@
  * arguments of each form, and fills in the operation's input and output blocks. */
 #include "coll/api/collectives.h"
 
-#include "coll/run/fast_path.h"
+#include "coll/run/fast_collective.h"
 
 bool describe_elements(struct op *op, const struct collective *call)
 {
@@ -234,22 +234,46 @@ static inline tutti_future *plain(tutti_group *group, tutti_kind kind, const voi
 	return future;
 }
 
+/* Like `plain`, for the forms that have arrays of counts. */
+static tutti_future *with_counts(tutti_group *group, struct plan_key key, const void *in,
+				 const size_t *in_counts, void *out, const size_t *out_counts,
+				 const tutti_options *options)
+{
+	if (UNLIKELY(!group))
+		return future_constant(FAILURE_NULL_GROUP);
+
+	tutti_runtime *runtime = group->runtime;
+	bool devices = backend_is_present(group->world->backend),
+	     pairwise = key.kind == TUTTI_KIND_ALLTOALL;
+	unsigned sent = 0;
+	group_lock(group);
+
+	tutti_future *future =
+		fast_uneven(group, key, in, in_counts, out, out_counts, options, devices, &sent);
+	if (!future) {
+		struct uneven uneven = {
+			{{.kind = key.kind, .describe = describe_uneven, .options = options},
+			 .in = in,
+			 .out = out,
+			 .type = key.type,
+			 .op = key.op,
+			 .root = key.root},
+			{"in", pairwise ? "in_counts" : "counts", .data = in, .counts = in_counts},
+			{"out", pairwise ? "out_counts" : "counts", .data = out,
+			 .counts = out_counts}};
+
+		future = op_submit_locked(group, &uneven.call.request, devices, sent);
+	}
+	runtime_leave(runtime);
+	return future;
+}
+
 static tutti_future *counted(tutti_group *group, tutti_kind kind, const void *in, void *out,
 			     const size_t *counts, tutti_type type, tutti_op op, int root,
 			     const tutti_options *options)
 {
-	struct uneven uneven = {{{.kind = kind, .describe = describe_uneven, .options = options},
-				 in,
-				 out,
-				 0,
-				 type,
-				 op,
-				 root,
-				 NULL},
-				{"in", "counts", .data = in, .counts = counts},
-				{"out", "counts", .data = out, .counts = counts}};
-
-	return op_submit(group, &uneven.call.request);
+	return with_counts(group, (struct plan_key){kind, type, op, root, 0}, in, counts, out,
+			   counts, options);
 }
 
 /* The side that is not a list is `own`. */
@@ -365,13 +389,8 @@ tutti_future *tutti_alltoallv(tutti_group *group, const void *in, const size_t *
 			      void *out, const size_t *out_counts, tutti_type type,
 			      const tutti_options *options)
 {
-	struct uneven uneven = {
-		{{.kind = TUTTI_KIND_ALLTOALL, .describe = describe_uneven, .options = options},
-		 .type = type},
-		{"in", "in_counts", .data = in, .counts = in_counts},
-		{"out", "out_counts", .data = out, .counts = out_counts}};
-
-	return op_submit(group, &uneven.call.request);
+	return with_counts(group, (struct plan_key){TUTTI_KIND_ALLTOALL, type, NO_OP, 0, 0}, in,
+			   in_counts, out, out_counts, options);
 }
 
 tutti_future *tutti_allgather_list(tutti_group *group, const void *in, size_t count,

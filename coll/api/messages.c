@@ -3,14 +3,7 @@
 
 #include "coll/backend.h"
 #include "coll/op/check.h"
-#include "coll/run/fast_path.h"
-#include "coll/run/submit.h"
-
-struct batch_request {
-	struct request request;
-	const tutti_message *messages;
-	size_t n;
-};
+#include "coll/run/fast_message.h"
 
 static void post(struct op *op, const tutti_message *given)
 {
@@ -116,24 +109,28 @@ static bool describe_batch(struct op *op, const struct request *request)
 static inline tutti_future *single(tutti_group *group, const tutti_message message,
 				   const tutti_options *options)
 {
-	struct batch_request batch = {{.kind = message.kind,
-				       .local = true,
-				       .describe = describe_batch,
-				       .options = options},
-				      &message,
-				      1};
-	unsigned sent = 0;
-
 	if (UNLIKELY(!group))
-		return op_submit(NULL, &batch.request);
+		return future_constant(FAILURE_NULL_GROUP);
 
 	tutti_runtime *runtime = group->runtime;
 	bool devices = backend_is_present(group->world->backend);
+	unsigned spun = 0;
 	runtime_lock(runtime);
 
-	tutti_future *future = fast_message(group, &message, options, devices, &sent);
-	if (!future)
-		future = op_submit_locked(group, &batch.request, devices, sent);
+	tutti_future *future =
+		message.kind == TUTTI_KIND_SEND
+			? fast_send(group, &message, options, devices)
+			: fast_recv(group, &message, options, describe_batch, devices, &spun);
+	if (!future) {
+		struct batch_request batch = {{.kind = message.kind,
+					       .local = true,
+					       .describe = describe_batch,
+					       .options = options},
+					      &message,
+					      1};
+
+		future = op_submit_locked(group, &batch.request, devices, spun);
+	}
 	runtime_leave(runtime);
 	return future;
 }

@@ -5,11 +5,11 @@
 #include "runtime/future/compose.h"
 
 /* Counts the pending operations, and lists them in `found` unless that is NULL. */
-static size_t find(const tutti_runtime *runtime, const void *memory, size_t bytes,
-		   tutti_future **found)
+static size_t find(tutti_runtime *runtime, const void *memory, size_t bytes, tutti_future **found)
 {
 	size_t count = 0;
 
+	runtime_start_deferred(runtime);
 	LIST_EACH(at, &runtime->pending) {
 		struct op *op = op_of(OWNER(at, tutti_future, link));
 

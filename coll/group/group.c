@@ -27,8 +27,16 @@ tutti_group *group_new(struct world *world, const char *name, int64_t timeout_ms
 
 bool group_set_context(tutti_group *group, struct context *context)
 {
-	group->hosts = hosts_new(context);
-	if (!group->hosts)
+	const struct hosts *hosts = group->hosts = hosts_new(context);
+
+	if (!hosts)
+		return false;
+
+	const int *start = &hosts->starts[hosts->own];
+	group->topology = topology_new(context, NULL, context->size, context->rank);
+	group->host_topology =
+		topology_new(context, hosts->ranks + start[0], start[1] - start[0], hosts->place);
+	if (!group->topology || !group->host_topology)
 		return false;
 	group->context = context;
 	group->one_host = group->hosts->count == 1;
@@ -56,6 +64,8 @@ NOINLINE void group_free(tutti_group *group)
 		context_release(group->context);
 	list_remove(&group->link);
 	memory_free(group->hosts);
+	memory_free(group->topology);
+	memory_free(group->host_topology);
 	memory_free(group->plans);
 	memory_free(group);
 }

@@ -5,6 +5,7 @@
 #include "coll/backend.h"
 #include "coll/group/hosts.h"
 #include "coll/group/journal.h"
+#include "coll/group/topology.h"
 #include "runtime/future/future.h"
 
 #include <sched.h>
@@ -16,6 +17,7 @@ struct tutti_group {
 	struct context *context;
 	int rank, size;
 	struct hosts *hosts;
+	struct topology *topology, *host_topology; /* over all ranks, and over those of this host */
 	bool one_host;             /* all its ranks share memory; the same on every rank */
 	struct cached_plan *plans; /* NULL until the first plain collective */
 	bool yielding;             /* see group_lock */

@@ -24,6 +24,9 @@
 	(8 * KIB) /* the general path costs 0.2 us more, which past this hardly shows */
 #define DOUBLING_BYTES (24 * KIB) /* doubling is fastest at 16 KiB, but not at 32 */
 #define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and equal at 256 KiB */
+#define TOPOLOGY_BYTES KIB
+#define TOPOLOGY_SHARED_BYTES (16 * KIB)
+#define SPLIT_RANKS 64 /* beyond this, a link to every rank costs too much */
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256

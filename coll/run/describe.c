@@ -2,6 +2,7 @@
 #include "coll/run/describe.h"
 
 #include "coll/op/chunk.h"
+#include "coll/run/planner.h"
 #include "net/fault/loss.h"
 
 #include <errno.h>
@@ -53,16 +54,8 @@ void describe_op(const struct op *op, struct error *text)
 void describe_details(const struct call *call, struct details *details)
 {
 	const struct op *op = OWNER(call, struct op, call);
-	const struct extras *extras = &op->plan.extras;
 
-	details->reduction = op->plan.user ? op->plan.user->name : NULL;
-	details->algorithm = op->plan.forced ? op->plan.algorithm->name : NULL;
-	details->element = op->plan.element;
-	details->ordered = op->plan.user && !op->plan.user->reduction.commutative;
-	details->label = extras->label;
-	details->count = extras->count;
-	for (size_t i = 0; i < MIN(extras->count, DETAILS_VALUES); i++)
-		details->values[i] = extras->values[i];
+	plan_details(&op->plan, &op->plan.extras, details);
 }
 
 static void describe_side(const struct op *op, const struct side *side, struct error *text)

@@ -7,14 +7,14 @@
 
 _Static_assert(DIRECT_RANKS <= 8, "`sends` and `receives` have a bit for each rank");
 
-NOINLINE uint32_t plan_digest(const struct plan *plan)
+NOINLINE uint32_t plan_digest(const struct plan *plan, const struct extras *extras)
 {
-	uint64_t hash = 0;
+	uint64_t hash = extras->count;
 
-	if (plan->extras.label)
-		hash = hash_text(hash_mix(hash, plan->extras.count), plan->extras.label);
-	for (size_t i = 0; i < plan->extras.count; i++)
-		hash = (hash ^ plan->extras.values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
+	for (const char *at = extras->label; at && *at; at++)
+		hash = hash * 31 + (unsigned char)*at;
+	for (size_t i = 0; i < extras->count; i++)
+		hash = (hash ^ extras->values[i]) * 0x9e3779b97f4a7c15 + (hash >> 32);
 	if (plan->user)
 		hash = hash_text(
 			hash_mix(hash, plan->element * 2 + !plan->user->reduction.commutative),
@@ -22,6 +22,18 @@ NOINLINE uint32_t plan_digest(const struct plan *plan)
 	if (plan->forced)
 		hash = hash_text(hash, plan->algorithm->name);
 	return (uint32_t)hash_mix(hash, 0) | 1;
+}
+
+void plan_details(const struct plan *plan, const struct extras *extras, struct details *details)
+{
+	details->reduction = plan->user ? plan->user->name : NULL;
+	details->algorithm = plan->forced ? plan->algorithm->name : NULL;
+	details->element = plan->element;
+	details->ordered = plan->user && !plan->user->reduction.commutative;
+	details->label = extras->label;
+	details->count = extras->count;
+	for (size_t i = 0; i < MIN(extras->count, DETAILS_VALUES); i++)
+		details->values[i] = extras->values[i];
 }
 
 /* How many bytes of each block a chunk has. It follows from values that all ranks share. */

@@ -42,7 +42,9 @@ static inline const struct cached_plan *plan_find(tutti_group *group, struct pla
 	return &group->plans[slot];
 }
 
-uint32_t plan_digest(const struct plan *plan);
+/* The hash of what a signature has no room for, and the same in full for a mismatch report. */
+uint32_t plan_digest(const struct plan *plan, const struct extras *extras);
+void plan_details(const struct plan *plan, const struct extras *extras, struct details *details);
 
 /* What the other ranks' calls must agree with. */
 static inline struct signature plan_signature(const struct plan *plan, tutti_kind kind,
@@ -51,7 +53,7 @@ static inline struct signature plan_signature(const struct plan *plan, tutti_kin
 	bool has_digest = plan->extras.label || plan->user || plan->forced;
 
 	return (struct signature){.count = count,
-				  .digest = has_digest ? plan_digest(plan) : 0,
+				  .digest = has_digest ? plan_digest(plan, &plan->extras) : 0,
 				  .root = (uint16_t)plan->root,
 				  .kind = kind,
 				  .precise = plan->precise,

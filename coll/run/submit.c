@@ -47,13 +47,11 @@ static inline void clear(void *memory, size_t bytes)
 		memset((char *)memory + at, 0, MIN(bytes - at, 64));
 }
 
-static inline struct op *op_new(tutti_group *group, tutti_kind kind)
+static inline struct op *op_init(tutti_future *future, tutti_group *group, tutti_kind kind)
 {
-	struct op *op =
-		(struct op *)future_new(group->runtime, &op_class, sizeof(*op), shapes[kind].name);
+	struct op *op = (struct op *)future;
 
-	if (!op)
-		return NULL;
+	future->class = &op_class;
 	clear(&op->plan, offsetof(struct op, chunk) - offsetof(struct op, plan));
 	op->future.kind = kind;
 	op->group = group;
@@ -178,36 +176,60 @@ COLD static tutti_future *refuse_without_op(tutti_group *group, const struct req
 	return future_constant(FAILURE_NO_MEMORY);
 }
 
+static inline void check_and_admit(struct op *op, const struct request *request)
+{
+	bool negotiation = false;
+	tutti_options options;
+
+	options.after = NULL;
+	options.algorithm = NULL;
+	options.stream = NULL;
+	if ((!request->options || apply_options(op, request->options, &options)) &&
+	    request->describe(op, request) &&
+	    (!options.algorithm || force_algorithm(op, options.algorithm)) &&
+	    (!op->devices ||
+	     op_backend(op)->claim(op, request->local, options.stream, &negotiation)))
+		admit(op, request, options.after, negotiation);
+	else
+		refuse(op, request);
+}
+
 HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *request, bool devices,
 				   unsigned sent)
 {
 	tutti_runtime *runtime = group->runtime;
-	struct op *op = group->world->state == WORLD_OPEN ? op_new(group, request->kind) : NULL;
-	bool negotiation = false;
-	tutti_options options;
 
-	if (!op)
+	runtime_start_deferred(runtime);
+
+	tutti_future *future = group->world->state == WORLD_OPEN
+				       ? future_new(runtime, &op_class, sizeof(struct op),
+						    shapes[request->kind].name)
+				       : NULL;
+	if (!future)
 		return refuse_without_op(group, request);
-	options.after = NULL;
-	options.algorithm = NULL;
-	options.stream = NULL;
+
+	struct op *op = op_init(future, group, request->kind);
 	op->devices = devices;
 	op->sent = (uint8_t)sent;
 	op->call.spins = sent ? 0 : runtime_spin_if_awaited(runtime); /* the fast path has spun */
 	runtime->posts++;
-	if ((!request->options || apply_options(op, request->options, &options)) &&
-	    request->describe(op, request) &&
-	    (!options.algorithm || force_algorithm(op, options.algorithm)) &&
-	    (!devices || op_backend(op)->claim(op, request->local, options.stream, &negotiation)))
-		admit(op, request, options.after, negotiation);
-	else
-		refuse(op, request);
+	check_and_admit(op, request);
 	op->call.spins = 0;
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);
 	if (runtime->posts > FLOOD_POSTS)
 		drain_backlog(op);
-	return &op->future;
+	return future;
+}
+
+HOT void op_submit_deferred(tutti_group *group, const struct request *request, tutti_future *future)
+{
+	struct op *op = op_init(future, group, request->kind);
+
+	op->call.spins = 0;
+	future_hold(future); /* the caller may have released it, and it may end at once */
+	check_and_admit(op, request);
+	future_drop(future);
 }
 
 NOINLINE tutti_future *op_submit(tutti_group *group, const struct request *request)

@@ -3,6 +3,7 @@
 #define NET_BOOTSTRAP_ENDPOINT_H
 
 #include "net/socket/address.h"
+#include "runtime/cpu_place.h"
 
 /* It is sent to the other ranks byte for byte. */
 struct endpoint {
@@ -14,7 +15,8 @@ struct endpoint {
 	union address
 		tcp_other; /* for peers with no route to that: the other family, or AF_UNSPEC */
 	int32_t pid;
-	char hostname[48]; /* for messages only; terminated */
+	char hostname[48];     /* for messages only; terminated */
+	struct cpu_place cpus; /* of the thread that called init */
 	uint32_t unused;
 };
 

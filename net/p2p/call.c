@@ -114,24 +114,16 @@ void pace_raise(struct pace *pace, size_t limit)
 		send_resume(transfer);
 }
 
-/* If there is no memory for the details, a later mismatch report shows only the digest. */
-static void remember_details(const struct call *call)
-{
-	struct context *context = call->context;
-
-	if (!context->details)
-		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
-	if (context->details)
-		call->describe(call, &context->details[call->sequence % HISTORY]);
-}
-
 static inline void remember(const struct call *call)
 {
 	struct history_entry *memory = &call->context->history[call->sequence % HISTORY];
 
 	*memory = (struct history_entry){.sequence = call->sequence, .signature = call->signature};
-	if (call->signature.digest)
-		remember_details(call);
+
+	struct details *details =
+		call->signature.digest ? context_details(call->context, call->sequence) : NULL;
+	if (details)
+		call->describe(call, details);
 	if (call_failed(call)) {
 		memory->cause = (uint8_t)call->error_info.cause;
 		memory->rank = call->error_info.rank;

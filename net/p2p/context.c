@@ -247,6 +247,13 @@ void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
 	peer_try_notify(peer, &frame, error_info);
 }
 
+struct details *context_details(struct context *context, uint64_t sequence)
+{
+	if (!context->details)
+		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
+	return context->details ? &context->details[sequence % HISTORY] : NULL;
+}
+
 void contexts_free(struct net *net)
 {
 	table_visit(&net->contexts, context_free, net);

@@ -164,6 +164,10 @@ static inline struct history_entry *context_recall(const struct context *context
 	return memory && sequence && memory->sequence == sequence ? memory : NULL;
 }
 
+/* Where to keep the details of a finished collective whose signature has a digest. It is NULL if
+ * memory has run out, and a later mismatch report then shows only the digest. */
+struct details *context_details(struct context *context, uint64_t sequence);
+
 void contexts_free(struct net *net);
 
 /* Gives a collective a mailbox, through which frames find it. An open collective needs that before

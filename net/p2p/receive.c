@@ -72,11 +72,9 @@ static inline bool is_like(const struct frame *frame, const struct frame *like)
 }
 
 /* An invalid frame stays in the link, so that peer_receive reports it. */
-bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen, unsigned *spins)
+bool receive_matches(const struct peer *peer, const struct frame *like, const struct peeked *seen)
 {
-	return peer && peer->link && peer->link->class->peek &&
-	       peer->link->class->peek(peer->link, like->total, seen, spins) &&
-	       is_like(&seen->frame, like) &&
+	return is_like(&seen->frame, like) &&
 	       eager_cost(seen->frame.length) <= peer->net->allowance - peer->held &&
 	       peer_credit_is_valid(peer, &seen->frame);
 }

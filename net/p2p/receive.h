@@ -10,10 +10,26 @@
 void transfer_receive(const struct message *message);
 void transfer_receive_tagged(const struct message *message, struct pace *pace);
 
-/* The fast path, which needs no transfer. receive_peek returns true if the peer's next frame is a
- * whole message that matches `like`; `peer` may be NULL. receive_consume removes that frame. */
-bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen,
-		  unsigned *spins);
+/* The fast path, which needs no transfer. This finds the next frame from `peer`, which may be NULL,
+ * and leaves it in the link. It expects a payload of `bytes`. */
+static inline bool receive_peek_any(struct peer *peer, size_t bytes, struct peeked *seen,
+				    unsigned *spins)
+{
+	return peer && peer->link && peer->link->class->peek &&
+	       peer->link->class->peek(peer->link, bytes, seen, spins);
+}
+
+/* Whether that frame is a whole message that matches `like`. */
+bool receive_matches(const struct peer *peer, const struct frame *like, const struct peeked *seen);
+
+static inline bool receive_peek(struct peer *peer, const struct frame *like, struct peeked *seen,
+				unsigned *spins)
+{
+	return receive_peek_any(peer, like->total, seen, spins) &&
+	       receive_matches(peer, like, seen);
+}
+
+/* Removes a frame that has matched from its link. */
 void receive_consume(struct peer *peer, const struct peeked *seen);
 
 /* False if every other member runs on another core or has a frame waiting: no need to yield. */

@@ -52,13 +52,15 @@ static uint64_t call_in_turn(tutti_group *world, const struct call *call, int la
 	return digest;
 }
 
-static struct call plain_call(uint64_t *state, tutti_kind kind)
+static struct call small_call(uint64_t *state, struct variant variant)
 {
 	struct call call;
 
 	do
-		call = call_random(state, (struct variant){kind, PLAIN}, job_size());
-	while (call.user || call.precise || (call.op == TUTTI_AVG && job_size() > 2));
+		call = call_random(state, variant, job_size());
+	while (call.user || call.precise ||
+	       (call.in_place && call.form == UNEVEN && call.kind == TUTTI_KIND_ALLTOALL) ||
+	       (call.op == TUTTI_AVG && job_size() > 2));
 	call.count = draw(state, 2) ? call.count % 32 : 32;
 	return call;
 }
@@ -71,11 +73,11 @@ static void try_every_kind(tutti_group *world)
 	for (size_t i = 0; i < variant_count * 24 / THINNING; i++) {
 		struct variant variant = variants[i % variant_count];
 
-		if (variant.form != PLAIN || kind_scans(variant.kind) ||
+		if ((variant.form != PLAIN && variant.form != UNEVEN) || kind_scans(variant.kind) ||
 		    (variant.kind == TUTTI_KIND_REDUCE && job_size() > 2))
 			continue;
 
-		struct call call = plain_call(&state, variant.kind);
+		struct call call = small_call(&state, variant);
 		call_in_turn(world, &call, (int)draw(&state, (size_t)job_size()));
 	}
 }
@@ -92,8 +94,9 @@ static void vary_the_order(tutti_group *world)
 
 	settle(world);
 	for (int i = 0; i < 2; i++) {
-		struct call call =
-			plain_call(&state, i ? TUTTI_KIND_REDUCE_SCATTER : TUTTI_KIND_ALLREDUCE);
+		struct call call = small_call(&state, (struct variant){i ? TUTTI_KIND_REDUCE_SCATTER
+									 : TUTTI_KIND_ALLREDUCE,
+								       PLAIN});
 
 		call_set_reduction(&call, TUTTI_F32, TUTTI_SUM, BUILT_IN);
 		call.count = 64;

@@ -1,6 +1,7 @@
 /* Who moves work along: the progress thread, a caller that tests, or many threads at once. And
  * nobody, while there is none. */
 #include "runtime/base/list.h"
+#include "runtime/runtime.h"
 #include "tests/harness.h"
 #include "tests/payload.h"
 #include "tests/process.h"
@@ -156,6 +157,26 @@ static void rest(tutti_group *world)
 Test(progress, a_rank_that_is_idle_or_waits_uses_no_cpu)
 {
 	RUN(3, rest, .modes = EVERY_MODE);
+}
+
+/* A busy machine may make any one short wait long, but it cannot make a long wait short. */
+static void learn_and_forget(tutti_group *world)
+{
+	const tutti_runtime *runtime = tutti_group_runtime(world);
+
+	CHECK_EQ(runtime->long_spins, 0);
+	for (int tries = 0; !runtime->long_spins; tries++) {
+		CHECK(tries < 5000);
+		CHECK_AWAIT(tutti_timer(world, 1));
+	}
+	for (int i = 0; i < 5; i++)
+		CHECK_AWAIT(tutti_timer(world, 100));
+	CHECK_EQ(runtime->long_spins, 0);
+}
+
+Test(progress, waits_spin_longer_only_while_they_end_within_milliseconds)
+{
+	RUN(1, learn_and_forget, .modes = BOTH_PROGRESS);
 }
 
 enum {

@@ -1,4 +1,5 @@
-/* A result has the same bits on every rank and in every run, whatever the order of arrival. */
+/* A result has the same bits on every rank and in every run, whatever the order of arrival, the
+ * length of the buffer and the ranks' places on their host. */
 #include "runtime/base/list.h"
 #include "tests/harness.h"
 
@@ -118,6 +119,84 @@ Test(same_bits, on_other_numbers_of_ranks)
 	run_in_both_orders(2, BOTH_TRANSPORTS);
 	run_in_both_orders(3, BOTH_TRANSPORTS);
 	run_in_both_orders(6, BOTH_TRANSPORTS);
+}
+
+enum {
+	COMPARED = 40,   /* elements, at the end of each rank's buffer */
+	LONGEST = 300007 /* elements; past every threshold that two cores can afford */
+};
+
+/* The documented order, written without coll/order.h. */
+static float expected_sum(size_t index)
+{
+	float sums[JOB_RANKS];
+	int count = 1;
+
+	while (2 * count <= job_size())
+		count *= 2;
+	for (int i = 0, extra = job_size() - count; i < count; i++)
+		sums[i] = i < extra ? scattered(2 * i, index) + scattered(2 * i + 1, index)
+				    : scattered(i + extra, index);
+	for (; count > 1; count /= 2)
+		for (size_t i = 0; i < (size_t)count / 2; i++)
+			sums[i] = sums[2 * i] + sums[2 * i + 1];
+	return sums[0];
+}
+
+static void fill_repeating(float *data, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		data[i] = i < COMPARED ? scattered(this_rank(), i) : data[i - COMPARED];
+}
+
+static void check_repeating(const float *data, size_t count, size_t first, const float *want,
+			    const char *what)
+{
+	for (size_t i = 0; i < count; i++)
+		CHECK_THAT(data[i] == want[(first + i) % COMPARED],
+			   "%s of %zu: element %zu is %a, not %a", what, count, i, data[i],
+			   want[(first + i) % COMPARED]);
+}
+
+static void sum_at_every_length(tutti_group *world)
+{
+	static const size_t lengths[] = {COMPARED, 1000, 5000, 20001, LONGEST};
+	static const char *const algorithms[] = {"direct", "doubling", "halving", "split",
+						 "topology"};
+	static float in[LONGEST], out[LONGEST];
+	float want[COMPARED], prefix[COMPARED];
+	size_t size = (size_t)job_size();
+
+	for (size_t i = 0; i < COMPARED; i++)
+		want[i] = expected_sum(i);
+	fill_repeating(in, LONGEST);
+	CHECK_AWAIT(tutti_scan(world, in, prefix, COMPARED, TUTTI_F32, TUTTI_SUM, NULL));
+	for (size_t n = 0; n < LENGTH(lengths); n++) {
+		size_t count = lengths[n], each = count / size;
+		int root = (int)(n * 2 % size);
+
+		CHECK_AWAIT(tutti_allreduce(world, in, out, count, TUTTI_F32, TUTTI_SUM, NULL));
+		check_repeating(out, count, 0, want, "allreduce");
+		CHECK_AWAIT(tutti_reduce_scatter(world, in, out, each, TUTTI_F32, TUTTI_SUM, NULL));
+		check_repeating(out, each, each * (size_t)this_rank(), want, "reduce_scatter");
+		CHECK_AWAIT(tutti_scan(world, in, out, count, TUTTI_F32, TUTTI_SUM, NULL));
+		check_repeating(out, count, 0, prefix, "scan");
+		CHECK_AWAIT(tutti_reduce(world, in, out, count, TUTTI_F32, TUTTI_SUM, root, NULL));
+		check_repeating(out, this_rank() == root ? count : 0, 0, want, "reduce");
+	}
+	for (size_t i = 0; i < LENGTH(algorithms); i++) {
+		CHECK_AWAIT(tutti_allreduce(world, in, out, 100, TUTTI_F32, TUTTI_SUM,
+					    TUTTI_OPTIONS(.algorithm = algorithms[i])));
+		check_repeating(out, 100, 0, want, algorithms[i]);
+	}
+}
+
+Test(same_bits, whatever_the_length_the_collective_and_the_root)
+{
+	static const int sizes[] = {3, 5, 6, 8, 11, 20};
+
+	for (size_t i = 0; i < LENGTH(sizes); i++)
+		RUN(sizes[i], sum_at_every_length, .modes = BOTH_TRANSPORTS);
 }
 
 static void add_long_doubles(void *left, const void *right, size_t count, tutti_type type,

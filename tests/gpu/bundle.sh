@@ -1,22 +1,32 @@
 #!/usr/bin/env bash
-# bundle.sh BUILD FOLDER puts all that check.sh needs into a folder of plain files.
+# bundle.sh BUILD RELEASE FOLDER puts all that check.sh and bench/many_cores.sh need into a folder of
+# plain files. BUILD has the GPU tests, and RELEASE an optimised `tutti`.
 set -euo pipefail
 
-build=$1 bundle=$2
+build=$1 release=$2 bundle=$3
 source=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/../..
 
 rm -rf -- "$bundle"
-mkdir -p "$bundle"/{bin,lib,sim}
+mkdir -p "$bundle"/{bin,lib,sim,cpu}
 cp "$build"/{tutti,tests/gpu/gpu_tests,bench/gpu_bench} "$bundle/bin"
 [[ ! -e $build/examples/overlap ]] || cp "$build/examples/overlap" "$bundle/bin"
 cp -L "$build"/tests/gpu/sim/*.so.* "$bundle/sim"
 cp "$source/bench/gloo_peer.py" "$bundle"
 cp "$source/tests/gpu/check.sh" "$bundle/check"
 
+cp -L "$release"/{tutti,libtutti.so.?} "$(command -v mpiexec.hydra)" "$(command -v hydra_pmi_proxy)" \
+	"$bundle/cpu"
+cp "$source/bench/many_cores.sh" "$bundle/cpu/compare"
+python3 -B -c 'import sys, pathlib; sys.path.insert(0, sys.argv[1]); import libraries
+libraries.find_mpi("mpich", pathlib.Path(sys.argv[2]))' "$source/bench" "$release"
+cp "$release/bench/peer-mpich" "$bundle/cpu"
+
 # The C library is the other machine's, and has to be at least as new as this one's.
-ldd "$bundle"/bin/* | awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/ { print $3 }' |
+ldd "$bundle"/bin/* "$bundle"/cpu/{peer-mpich,*hydra*} |
+	awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so/ { print $3 }' |
 	sort -u | xargs -r -d '\n' cp -L -t "$bundle/lib"
-strip --strip-debug "$bundle"/{bin,lib,sim}/*
+strip --strip-debug "$bundle"/{bin,lib,sim}/* "$bundle"/cpu/*tutti*
+gzip -1 "$bundle"/lib/libmpich.so.*
 
 size=$(du -sm "$bundle" | cut -f1)
 echo "The bundle in $bundle has $size MiB" >&2

@@ -91,6 +91,13 @@ else
 	job 30 2 gpu_bench nccl "${nccl_sizes[0]}"
 fi
 
+say "Host memory, against MPICH"
+if $simulated; then
+	SIZES=24,70008 "$here/cpu/compare" 2 || failed+=("the comparison with MPICH")
+else
+	"$here/cpu/compare" || failed+=("the comparison with MPICH")
+fi
+
 say Result
 $simulated && echo "All of this ran on the simulated driver. Its times say nothing about a GPU."
 ((${#failed[@]} == 0)) && echo passed && exit

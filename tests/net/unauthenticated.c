@@ -175,7 +175,7 @@ static void open_a_new_link(tutti_group *world)
 /* Rank 0 may keep that many descriptors afterwards, and a kilobyte for each and for a few more. */
 static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 {
-	CHECK_AWAIT(tutti_barrier(world, NULL));
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 
 	int descriptors = process_descriptors("");
 	size_t heap = process_heap_bytes();
@@ -184,14 +184,14 @@ static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 	meet_driving(world);
 	if (this_rank() == 1)
 		outsider();
-	CHECK_AWAIT(tutti_barrier(world, NULL));
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 	if (this_rank() == 0) {
 		CHECK(process_descriptors("") <= descriptors + kept);
 		CHECK(process_heap_bytes() <= heap + (size_t)(kept + 16) * KIB);
 	}
-	CHECK_AWAIT(tutti_barrier(world, NULL));
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 	open_a_new_link(world);
-	CHECK_AWAIT(tutti_barrier(world, NULL));
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 }
 
 static void suffer_impostors(tutti_group *world)

@@ -68,7 +68,7 @@ static void describe_bootstrap(void)
 	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_SET_ON_CLOSE), VALUE(STORE_SWAP);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
 	STRUCT(endpoint, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at),
-	       FIELD(tcp), FIELD(tcp_other), FIELD(pid), FIELD(hostname));
+	       FIELD(cpus), FIELD(tcp), FIELD(tcp_other), FIELD(pid), FIELD(hostname));
 	STRUCT(address_entry, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(on_root_host),
 	       FIELD(tree_port));
 	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),
@@ -147,7 +147,8 @@ static void describe_choices(void)
 	VALUE(DIRECT_RANKS), VALUE(DIRECT_BYTES), VALUE(DOUBLING_BYTES), VALUE(SPLIT_BYTES);
 	VALUE(TREE_BYTES), VALUE(PACKED_BYTES), VALUE(BRUCK_BYTES), VALUE(DOUBLING_NETWORK_BYTES);
 	VALUE(HALVING_PIECE_BYTES), VALUE(HALVING_CUBE_BYTES), VALUE(RING_RANKS);
-	VALUE(RING_BULK_RANKS);
+	VALUE(RING_BULK_RANKS), VALUE(SPLIT_RANKS), VALUE(TOPOLOGY_BYTES),
+		VALUE(TOPOLOGY_SHARED_BYTES);
 }
 
 /* Signatures, errors and workers' requests carry these. */

@@ -1,10 +1,12 @@
-/* CPU quotas, read from folders that are laid out like /proc and /sys. */
+/* CPU quotas and the places of CPUs, read from folders that are laid out like /proc and /sys. */
 #include "runtime/cpu_quota.h"
 
 #include "diag/trace_file.h"
+#include "runtime/cpu_place.h"
 
 #include <criterion/criterion.h>
 #include <ftw.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,4 +71,32 @@ Test(cpu_quota, version_1_is_found_where_only_a_subtree_is_mounted)
 	cr_assert_eq(cpu_quota(root), 2000);
 	put("/sys/fs/cgroup/cpu/inner", "cpu.cfs_period_us", "0\n");
 	cr_assert_eq(cpu_quota(root), 3000);
+}
+
+Test(cpu_quota, a_cache_or_a_node_counts_only_if_it_has_every_allowed_cpu)
+{
+	char cache[96], node[96], list[32];
+	unsigned cpu, number;
+	cpu_set_t one;
+
+	cr_assert_eq(getcpu(&cpu, &number), 0);
+	CPU_ZERO(&one);
+	CPU_SET(cpu, &one);
+	cr_assert_eq(sched_setaffinity(0, sizeof(one), &one), 0);
+	cr_assert_eq(getcpu(&cpu, &number), 0);
+
+	struct cpu_place place = cpu_place_find(root);
+	cr_assert(place.first == cpu && place.count == 1 && !place.cache && !place.node);
+
+	snprintf(cache, sizeof(cache), "/sys/devices/system/cpu/cpu%u/cache/index3", cpu);
+	snprintf(node, sizeof(node), "/sys/devices/system/node/node%u", number);
+	snprintf(list, sizeof(list), "%u-%u,1000-1001\n", cpu, cpu + 3);
+	put(cache, "shared_cpu_list", list);
+	put(node, "cpulist", "0-1023\n");
+	place = cpu_place_find(root);
+	cr_assert(place.cache == 1 + cpu && place.node == 1 + number);
+
+	snprintf(list, sizeof(list), "%u,%u-%u\n", cpu + 1, cpu + 5, cpu + 6);
+	put(node, "cpulist", list);
+	cr_assert_eq(cpu_place_find(root).node, 0);
 }

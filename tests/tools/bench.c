@@ -7,7 +7,7 @@
 TestSuite(bench, .timeout = 300, .fini = shell_clean);
 
 enum {
-	COLLECTIVES = 18,
+	COLLECTIVES = 21,
 	LINE_BYTES = 512
 };
 
@@ -72,7 +72,7 @@ Test(bench, every_collective_is_right_in_place_in_flight_and_on_tutti_alloc_memo
 {
 	assert_right("tutti bench -n 3 -c all -r 1 -s 70004 -i 1 --in-place -j -", COLLECTIVES);
 	assert_right("tutti bench -n 2 -c all -s 300004 --parts 3 -i 1 --alloc -j -", COLLECTIVES);
-	assert_right("tutti bench -n 2 -c all -s 5000 -i 1 --in-flight 5 -j -", COLLECTIVES - 1);
+	assert_right("tutti bench -n 2 -c all -s 5000 -i 1 --in-flight 5 -j -", COLLECTIVES - 2);
 }
 
 Test(bench, it_knows_the_result_of_every_type_and_reduction)
@@ -164,7 +164,7 @@ Test(bench, bad_requests_are_refused_with_their_cause)
 		{"-t nan", 2, "--time must be"},
 		{"-o bxor", 2, "bxor needs an integer --type, not f32"},
 		{"-a magic", 2, "allreduce has no algorithm 'magic'; it has "},
-		{"-c ping_pong --in-flight 2", 2, "one message in flight"},
+		{"-c ping_pong --in-flight 2", 2, "one call in flight"},
 		{"-n 1025", 2, "tutti bench: -n (--ranks) must be a whole number from 0 to 1024"},
 		{"-n 2 -r 2", 2, "the ranks are 0 to 1"},
 		{"-r 1", 1, "the ranks are 0 to 0"},

@@ -90,7 +90,7 @@ Test(bench_compare, an_unknown_suite_is_refused_with_the_known_ones)
 	struct shell *shell = compare("", "shn");
 
 	assert_status(shell, 2);
-	assert_has(shell->err, "no suite is called 'shn'; there are shm, tcp,");
+	assert_has(shell->err, "no suite is called 'shn'; there are shm, intel, tcp,");
 }
 
 #define PYTHON "PYTHONPATH='" TUTTI_SOURCE_DIR "/bench' python3 -B -c \"$SCRIPT\""

@@ -45,6 +45,24 @@ static bool post(void *self, const struct bench_case *c, const tutti_part *parts
 	return copy(self, c, parts);
 }
 
+/* In a world of one, a message goes to the receive with its tag, which is posted first. */
+static bool pass_message(void *self, const tutti_message *message)
+{
+	static void *receives[2];
+	size_t bytes = message->count * bench_type_bytes[message->type];
+	unsigned char *to = receives[message->tag];
+
+	(void)self;
+	if (message->kind == TUTTI_KIND_RECV) {
+		receives[message->tag] = message->buffer;
+		return true;
+	}
+	memcpy(to, message->buffer, bytes);
+	if (message->tag == 0 && ++fake.calls == fake.faulty_call && fake.fault == FLIPS_LAST_BIT)
+		to[bytes - 1] ^= 1;
+	return true;
+}
+
 static bool settle(void *self)
 {
 	(void)self;
@@ -63,6 +81,7 @@ static const struct bench_library library = {
 	.size = 1,
 	.run = copy,
 	.post = post,
+	.message = pass_message,
 	.wait = settle,
 	.barrier = settle,
 	.combine = combine,
@@ -181,4 +200,27 @@ Test(bench_method, bus_factors_are_those_of_nccl_tests)
 
 	for (enum bench_id id = 0; id <= BENCH_ALLTOALL; id++)
 		cr_assert_float_eq(bench_bus_factor(id, 4), of_four_ranks[id], 1e-12);
+}
+
+/* With one rank and 16 calls, the expected sum is 16 times the mean. */
+Test(bench_method, the_time_to_subtract_is_that_of_the_slowest_rank_in_each_window)
+{
+	struct bench_plan plan = plan_of(8);
+	struct bench_library many = library;
+
+	plan.compute_us = 100;
+	many.size = 200;
+
+	struct bench_case *alone = bench_case_open(&plan, &library, BENCH_ALLREDUCE, 8);
+	struct bench_case *several = bench_case_open(&plan, &many, BENCH_ALLREDUCE, 8);
+	cr_assert(alone && several && alone->calls == 16);
+	cr_assert_float_eq(bench_compute_us(alone), 1600, 300);
+	cr_assert_float_eq(bench_compute_us(several), 16 * 150, 40);
+
+	double before = bench_clock_us(CLOCK_MONOTONIC);
+	for (size_t call = 0; call < alone->calls; call++)
+		bench_compute(alone, call);
+	cr_assert_geq(bench_clock_us(CLOCK_MONOTONIC) - before, bench_compute_us(alone));
+	bench_case_close(alone);
+	bench_case_close(several);
 }

@@ -7,7 +7,7 @@
 TestSuite(run_cores, .fini = shell_clean, .timeout = 60);
 
 /* Numbered as on x86: the first threads of all cores, and then the second ones. */
-static const char *shares(int cores, int threads, int size)
+static const char *shares_by(int cores, int threads, int per_cache, int per_node, int size)
 {
 	static struct cpus cpus;
 	static char text[256];
@@ -17,6 +17,8 @@ static const char *shares(int cores, int threads, int size)
 	cpus.count = cores * threads;
 	for (int i = 0; i < cpus.count; i++)
 		cpus.at[i] = (struct cpu){.number = i % threads * cores + i / threads,
+					  .node = i / threads / per_node,
+					  .cache = i / threads / per_cache,
 					  .core = i / threads};
 	for (int rank = 0; rank < size; rank++) {
 		bool bound = cpus_share(&cpus, rank, size, &share);
@@ -28,6 +30,20 @@ static const char *shares(int cores, int threads, int size)
 	}
 	fclose(out);
 	return text;
+}
+
+static const char *shares(int cores, int threads, int size)
+{
+	return shares_by(cores, threads, cores, cores, size);
+}
+
+Test(run_cores, a_share_stays_within_a_node_and_a_cache_if_each_gets_a_rank)
+{
+	cr_assert_str_eq(shares_by(8, 1, 4, 4, 3), "01 23 4567 ");
+	cr_assert_str_eq(shares_by(8, 1, 2, 4, 2), "0123 4567 ");
+	cr_assert_str_eq(shares_by(9, 1, 3, 9, 4), "0 1 345 678 ");
+	cr_assert_str_eq(shares_by(8, 1, 2, 4, 8), "0 1 2 3 4 5 6 7 ");
+	cr_assert_str_eq(shares_by(8, 1, 2, 4, 1), "01234567 ");
 }
 
 Test(run_cores, ranks_get_equal_shares_of_whole_cores)

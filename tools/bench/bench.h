@@ -9,11 +9,13 @@
 #include <stdio.h>
 #include <time.h>
 #include <tutti/collectives.h>
+#include <tutti/messages.h>
 
 enum {
 	BENCH_SIZES_MAX = 256,
 	BENCH_IN_FLIGHT_MAX = 100000,
 	BENCH_ITERATIONS_MAX = 1000000,
+	BENCH_MESSAGES_MAX = 4, /* that one call posts */
 	BENCH_TYPES = TUTTI_BOOL + 1,
 	BENCH_REDUCTIONS = TUTTI_BXOR + 1,
 };
@@ -39,6 +41,9 @@ enum bench_id {
 	BENCH_ALLREDUCE_COALESCED,
 	BENCH_ALLGATHER_COALESCED,
 	BENCH_REDUCE_SCATTER_COALESCED,
+	BENCH_STREAM,
+	BENCH_HALO,
+	BENCH_CG,
 	BENCH_OPERATIONS
 };
 
@@ -50,6 +55,11 @@ enum bench_trait {
 	BENCH_TO_ROOT = 1 << 4,   /* only the root has an output */
 	BENCH_UNEVEN = 1 << 5,
 	BENCH_COALESCED = 1 << 6,
+	BENCH_NEIGHBOURS =
+		1 << 7, /* each buffer has a block for each of two neighbours in a ring */
+	BENCH_APPLICATION =
+		1 << 8, /* applications.c makes it from messages, the same for every library */
+	BENCH_BLOCKING = 1 << 9, /* it cannot be posted */
 };
 
 struct bench_operation {
@@ -95,6 +105,8 @@ struct bench_plan {
 	size_t parts;      /* of a coalesced call */
 	size_t iterations; /* for each size; 0 to go by time_ms */
 	int64_t time_ms;   /* for each size; for BENCH_IDLE, how late the last rank is */
+	double late_us;    /* the last rank is busy for this long before it calls */
+	double compute_us; /* each rank computes for about this long before each call */
 	const char *json;  /* a path, "-" or NULL */
 	int ranks;         /* how many to start, or 0 if this process is a rank */
 	const char *turns; /* the path of the socket that hands out turns, or NULL */
@@ -160,6 +172,8 @@ struct bench_library {
 	bool (*run)(void *self, const struct bench_case *c, const tutti_part *parts);
 	/* Starts one call. At most plan->in_flight are started before `wait` ends them all. */
 	bool (*post)(void *self, const struct bench_case *c, const tutti_part *parts);
+	/* Starts a send or a receive of the plan's type, which `wait` also ends. */
+	bool (*message)(void *self, const tutti_message *message);
 	bool (*wait)(void *self);
 	bool (*barrier)(void *self);
 	/* An allreduce in place, with TUTTI_MAX or TUTTI_SUM. */
@@ -182,6 +196,17 @@ void bench_case_close(struct bench_case *c);
  * that are wrong for that data. */
 void bench_case_fill(struct bench_case *c);
 size_t bench_case_check(const struct bench_case *c);
+
+/* applications.c imitates programs: their patterns of messages, and their computation. */
+
+/* These are the library's `post` and `run`, for every operation. */
+bool bench_post(const struct bench_case *c, size_t call);
+bool bench_run(const struct bench_case *c, size_t call);
+
+/* Keeps this rank's core busy as --late and --compute ask, before one call. */
+void bench_compute(const struct bench_case *c, size_t call);
+/* How long an iteration would take if its calls took no time. */
+double bench_compute_us(const struct bench_case *c);
 
 /* pattern.c generates and checks the data. */
 

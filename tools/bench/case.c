@@ -9,8 +9,9 @@
 enum {
 	BATCH_BYTES = 1024, /* up to this size, one call is too short to time alone */
 	BATCH_CALLS = 64,
-	RANK_SHIFT = 389, /* the offset in the pattern between consecutive ranks */
-	PART_SHIFT = 31,  /* the offset between consecutive buffers */
+	COMPUTING_CALLS = 16, /* with --compute, like the layers of a model */
+	RANK_SHIFT = 389,     /* the offset in the pattern between consecutive ranks */
+	PART_SHIFT = 31,      /* the offset between consecutive buffers */
 };
 
 static bool has(const struct bench_case *c, unsigned traits)
@@ -78,9 +79,22 @@ static bool has_output(const struct bench_case *c)
 {
 	int rank = c->library->rank, root = c->plan->root;
 
-	if (c->id == BENCH_PING_PONG)
-		return rank == root || rank == (root + 1) % c->library->size;
+	if (c->id == BENCH_PING_PONG || c->id == BENCH_STREAM)
+		return (rank == root && c->id == BENCH_PING_PONG) ||
+		       rank == (root + 1) % c->library->size;
 	return rank == root || !has(c, BENCH_TO_ROOT);
+}
+
+/* Each neighbour sends the block that faces this rank. */
+static void lay_out_halo(struct bench_case *c)
+{
+	int rank = c->library->rank, ranks = c->library->size;
+
+	c->in_count = c->out_count = 2 * c->count;
+	c->span_count = 2;
+	c->spans[0] = (struct bench_span){c->count,
+					  input_phase(c, (rank + ranks - 1) % ranks) + c->count};
+	c->spans[1] = (struct bench_span){c->count, input_phase(c, (rank + 1) % ranks)};
 }
 
 static void lay_out(struct bench_case *c)
@@ -182,19 +196,23 @@ static bool set_up(struct bench_case *c)
 {
 	const struct bench_plan *plan = c->plan;
 	const struct bench_library *library = c->library;
-	bool batched = plan->measure == BENCH_TIME && c->bytes <= BATCH_BYTES;
-	size_t windows = batched ? (BATCH_CALLS + plan->in_flight - 1) / plan->in_flight : 1;
+	bool batched = plan->measure == BENCH_TIME && c->bytes <= BATCH_BYTES && plan->late_us == 0;
+	size_t least = plan->compute_us > 0 && plan->in_flight == 1 ? COMPUTING_CALLS
+		       : batched && plan->compute_us == 0           ? BATCH_CALLS
+								    : 1;
+	size_t windows = (least + plan->in_flight - 1) / plan->in_flight;
 
 	c->count = c->bytes / unit_of(plan, c->id, library->size);
 	c->calls = windows * plan->in_flight;
 	c->parts = parts_of(plan, c->id);
-	c->in_place = c->id == BENCH_BROADCAST || (plan->in_place && c->id != BENCH_PING_PONG);
+	c->in_place = c->id == BENCH_BROADCAST ||
+		      (plan->in_place && bench_operations[c->id].kind != TUTTI_KIND_SEND);
 	c->counts = calloc((size_t)library->size, sizeof(*c->counts));
-	c->spans = calloc((size_t)library->size, sizeof(*c->spans));
+	c->spans = calloc((size_t)library->size + 1, sizeof(*c->spans));
 	if (!c->counts || !c->spans)
 		return bench_fail("out of memory");
 
-	lay_out(c);
+	(has(c, BENCH_NEIGHBOURS) ? lay_out_halo : lay_out)(c);
 	if (has(c, BENCH_REDUCES))
 		bench_pattern_reduced(&c->pattern, plan->type, plan->op, library->rank,
 				      library->size);

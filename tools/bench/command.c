@@ -111,6 +111,18 @@ static bool post(void *self, const struct bench_case *c, const tutti_part *parts
 	return true;
 }
 
+static bool message(void *self, const tutti_message *m)
+{
+	struct session *session = self;
+
+	session->futures[session->posted++] =
+		m->kind == TUTTI_KIND_SEND ? tutti_send(session->world, m->buffer, m->count,
+							m->type, m->peer, m->tag, NULL)
+					   : tutti_recv(session->world, m->buffer, m->count,
+							m->type, m->peer, m->tag, NULL);
+	return true;
+}
+
 /* Even after a failure every future must be done, because the buffers are freed next. */
 static bool wait_for_all(void *self)
 {
@@ -169,6 +181,7 @@ static bool sweep_world(const struct bench_plan *plan, struct session *session)
 		.self = session,
 		.run = run,
 		.post = post,
+		.message = message,
 		.wait = wait_for_all,
 		.barrier = barrier,
 		.combine = combine,
@@ -187,7 +200,8 @@ static int be_a_rank(const struct bench_plan *plan)
 {
 	const tutti_options forced = {.size = sizeof(forced), .algorithm = plan->algorithm};
 	struct session *session =
-		calloc(1, sizeof(*session) + plan->in_flight * sizeof(tutti_future *));
+		calloc(1, sizeof(*session) +
+				  plan->in_flight * BENCH_MESSAGES_MAX * sizeof(tutti_future *));
 	bool ok = session ? succeeded(tutti_init(NULL, &session->world))
 			  : bench_fail("out of memory");
 

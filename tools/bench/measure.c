@@ -52,11 +52,19 @@ static void sleep_us(double us)
 		continue;
 }
 
+static bool computes(const struct bench_case *c)
+{
+	return c->plan->late_us > 0 || c->plan->compute_us > 0;
+}
+
 static bool post_window(const struct bench_case *c, size_t first)
 {
-	for (size_t call = first; call < first + c->plan->in_flight; call++)
-		if (!c->library->post(c->library->self, c, &c->parts_of_calls[call * c->parts]))
+	for (size_t call = first; call < first + c->plan->in_flight; call++) {
+		if (computes(c))
+			bench_compute(c, call);
+		if (!bench_post(c, call))
 			return false;
+	}
 	return true;
 }
 
@@ -67,9 +75,12 @@ static bool one_at_a_time(const struct series *series, double *figures)
 	const struct bench_case *c = series->c;
 	double start = now_us();
 
-	for (size_t call = 0; call < c->calls; call++)
-		if (!c->library->run(c->library->self, c, &c->parts_of_calls[call * c->parts]))
+	for (size_t call = 0; call < c->calls; call++) {
+		if (computes(c))
+			bench_compute(c, call);
+		if (!bench_run(c, call))
 			return false;
+	}
 	figures[WORK_US] = now_us() - start;
 	return true;
 }
@@ -152,6 +163,8 @@ static bool iterate(struct series *series, double began, double *figures)
 	if (!probe(series, &figures[BEFORE_NS]) || !line_up(library) ||
 	    !series->timed(series, figures) || !probe(series, &figures[AFTER_NS]))
 		return false;
+
+	figures[WORK_US] -= bench_compute_us(series->c);
 
 	/* This exchange also delays the check, which would otherwise take a core or memory
 	 * bandwidth from a rank that is still being timed. */

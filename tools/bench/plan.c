@@ -22,7 +22,7 @@ enum {
 /* The parsed options, before the checks that the option table cannot express. */
 struct typed {
 	struct bench_plan plan;
-	const char *collectives, *sizes, *time;
+	const char *collectives, *sizes, *time, *late, *compute;
 	size_t min, max;
 	int factor, in_flight, parts, iterations;
 };
@@ -63,6 +63,10 @@ static const struct option_spec options[] = {
 	{"time", 't', OPTION_TEXT, AT(time), "TIME",
 	 .help = "How long to measure each size, such as 2s (default 100ms); for idle, how late "
 		 "the last rank is (default 1s)"},
+	{"late", 0, OPTION_TEXT, AT(late), "TIME",
+	 .help = "Keep the last rank busy for this long before it calls, such as 700us"},
+	{"compute", 0, OPTION_TEXT, AT(compute), "TIME",
+	 .help = "Let each rank compute before each call, for 0.5 to 1.5 times this long"},
 	{"iterations", 'i', OPTION_INT, AT(iterations), "N",
 	 "Measure N iterations of each size, however long they take", 1, BENCH_ITERATIONS_MAX,
 	 NULL},
@@ -87,10 +91,13 @@ const struct command_spec bench_command = {
 		"Collectives: all, or any of\n"
 		"  allreduce reduce broadcast allgather gather scatter reduce_scatter alltoall\n"
 		"  barrier ping_pong allgatherv gatherv scatterv reduce_scatterv alltoallv\n"
-		"  allreduce_coalesced allgather_coalesced reduce_scatter_coalesced\n\n"
+		"  allreduce_coalesced allgather_coalesced reduce_scatter_coalesced\n"
+		"  stream (from the root to the next rank)  halo (with both neighbours in a ring)\n"
+		"  cg (a halo and two dot products, as in a conjugate-gradient step)\n\n"
 		"Measurements:\n"
 		"  time     One call, on the slowest rank: the median over iterations. algbw is\n"
-		"           size over time, and busbw scales it as nccl-tests does.\n"
+		"           size over time, and busbw scales it as nccl-tests does. With\n"
+		"           --late or --compute, it is the time beyond what those take.\n"
 		"  overlap  The wait that remains after posting and sleeping for twice that\n"
 		"           time, also as a share of it (default size 16M).\n"
 		"  idle     The share of a core used while a peer is late (default size 8).\n"
@@ -132,7 +139,7 @@ static int choose_operations(struct typed *typed)
 	const char *names[BENCH_OPERATIONS + 2] = {[BENCH_OPERATIONS] = "all"};
 	struct option_spec item = {.name = "collective", .kind = OPTION_CHOICE, .choices = names};
 	struct bench_plan *plan = &typed->plan;
-	bool can_ping = typed->in_flight == 1 && plan->measure == BENCH_TIME;
+	bool may_block = typed->in_flight == 1 && plan->measure == BENCH_TIME;
 
 	for (int id = 0; id < BENCH_OPERATIONS; id++)
 		names[id] = bench_operations[id].name;
@@ -141,14 +148,18 @@ static int choose_operations(struct typed *typed)
 
 		if (!read_item(item, &list, &chosen))
 			return EXIT_USAGE;
-		if (chosen == BENCH_PING_PONG && !can_ping)
-			return options_refuse(&bench_command,
-					      "a ping-pong has one message in flight, "
-					      "and only a time to measure");
+		if (chosen < BENCH_OPERATIONS && bench_operations[chosen].traits & BENCH_BLOCKING &&
+		    !may_block)
+			return options_refuse(
+				&bench_command,
+				"a %s has one call in flight, and only a time to measure",
+				chosen == BENCH_CG ? "cg step" : "ping-pong");
 		for (int id = 0; id < BENCH_OPERATIONS; id++)
-			plan->wanted[id] |= chosen == id || chosen == BENCH_OPERATIONS;
+			plan->wanted[id] |=
+				chosen == id ||
+				(chosen == BENCH_OPERATIONS &&
+				 (may_block || !(bench_operations[id].traits & BENCH_BLOCKING)));
 	}
-	plan->wanted[BENCH_PING_PONG] &= can_ping;
 	return 0;
 }
 
@@ -195,23 +206,41 @@ static int choose_sizes(struct typed *typed)
 	return 0;
 }
 
+/* Leaves `*us` alone if `text` is NULL. A number without a unit is in seconds. */
+static int read_time(const char *option, const char *text, const char *least, double least_us,
+		     double *us)
+{
+	char *rest, unit[4] = "s", more;
+
+	if (!text)
+		return 0;
+
+	double number = strtod(text, &rest);
+	bool one_word = sscanf(rest, " %3s %c", unit, &more) < 2;
+	*us = number * (strcasecmp(unit, "us") == 0   ? 1
+			: strcasecmp(unit, "ms") == 0 ? 1e3
+			: strcasecmp(unit, "s") == 0  ? 1e6
+						      : 0);
+	if (!one_word || !(*us >= least_us && *us <= LONGEST_MS * 1e3))
+		return options_refuse(&bench_command, "--%s must be from %s to %ds, not '%.80s'",
+				      option, least, LONGEST_MS / 1000, text);
+	return 0;
+}
+
 static int choose_time(struct typed *typed)
 {
 	struct bench_plan *plan = &typed->plan;
-	char *rest, unit[4] = "s", more;
+	double us = 1e3 * (plan->measure == BENCH_IDLE ? DEFAULT_LATE_MS : DEFAULT_MS);
 
-	plan->time_ms = plan->measure == BENCH_IDLE ? DEFAULT_LATE_MS : DEFAULT_MS;
-	if (!typed->time)
-		return 0;
-
-	double ms = strtod(typed->time, &rest);
-	bool one_word = sscanf(rest, " %3s %c", unit, &more) < 2;
-	if (strcasecmp(unit, "ms") != 0)
-		ms *= strcasecmp(unit, "s") == 0 ? 1000 : 0;
-	if (!one_word || !(ms >= 1 && ms <= LONGEST_MS))
-		return options_refuse(&bench_command, "--time must be from 1ms to %ds, not '%.80s'",
-				      LONGEST_MS / 1000, typed->time);
-	plan->time_ms = (int64_t)ms;
+	if (read_time("time", typed->time, "1ms", 1e3, &us) ||
+	    read_time("late", typed->late, "1us", 1, &plan->late_us) ||
+	    read_time("compute", typed->compute, "1us", 1, &plan->compute_us))
+		return EXIT_USAGE;
+	plan->time_ms = (int64_t)(us / 1e3);
+	if ((typed->late != NULL) + (typed->compute != NULL) > (plan->measure == BENCH_TIME))
+		return options_refuse(
+			&bench_command,
+			"give either --late or --compute, and only with --measure time");
 	return 0;
 }
 

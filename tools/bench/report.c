@@ -72,6 +72,10 @@ static void table_heading(FILE *table, const struct bench_case *c)
 		put(table, ", %zu parts", c->parts);
 	if (plan->in_flight > 1)
 		put(table, ", %zu in flight", plan->in_flight);
+	if (plan->late_us > 0)
+		put(table, ", beyond a rank that is %g us late", plan->late_us);
+	if (plan->compute_us > 0)
+		put(table, ", beyond %g us of computation", plan->compute_us);
 	if (plan->algorithm)
 		put(table, ", algorithm %s", plan->algorithm);
 	put(table, "%s%s\n", c->in_place ? ", in place" : "",

@@ -87,20 +87,23 @@ bool kill_descendants(void);
 
 struct cpu {
 	int number;
-	int package;
-	int core; /* the same for the hardware threads of one physical core, and for no others */
+	int node;  /* its NUMA node */
+	int cache; /* the same for the CPUs that share a last-level cache, and for no others */
+	int core;  /* the same for the hardware threads of one physical core, and for no others */
 };
 
 struct cpus {
 	int count;
-	struct cpu at[CPU_SETSIZE]; /* in order of package, and then of core */
+	struct cpu at[CPU_SETSIZE]; /* in order of node, then of cache, and then of core */
 };
 
 /* Lists the CPUs that this process may use. The list is empty if the kernel does not tell. */
 void cpus_find(struct cpus *cpus);
 
-/* Computes a rank's equal share of the CPUs: whole cores if there are at least `size`, and
- * otherwise hardware threads. Returns false if there are too few of those as well. */
+/* Computes a rank's share of the CPUs: whole cores if there are at least `size`, and otherwise
+ * hardware threads. Consecutive ranks get neighbouring CPUs. A share stays within one node, and
+ * within one cache, if there are enough ranks for all of those. Returns false if there are too few
+ * of those as well. */
 bool cpus_share(const struct cpus *cpus, int rank, int size, cpu_set_t *share);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -136,6 +137,18 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 	return 0;
 }
 
+/* A page goes to the NUMA node of whoever touches it first, and for a ring that is the peer who
+ * polls it. So a rank that is bound to one node asks for that node. It is only a preference. */
+static void place_on_node(void *segment, size_t size, unsigned node)
+{
+	unsigned long mask[16] = {0};
+
+	if (node >= 64 * LENGTH(mask))
+		return;
+	mask[node / 64] = 1UL << node % 64;
+	syscall(SYS_mbind, segment, size, MPOL_PREFERRED, mask, 64 * LENGTH(mask) + 1, 0);
+}
+
 int shm_prepare(struct net *net)
 {
 	size_t size = sizeof(struct shared) + place_of(net, net->size) * sizeof(struct ring);
@@ -163,6 +176,8 @@ int shm_prepare(struct net *net)
 		memory_free(shm);
 		return code;
 	}
+	if (net->endpoints[net->rank].cpus.node)
+		place_on_node(shm->own, size, net->endpoints[net->rank].cpus.node - 1U);
 	shm->source = (struct source){.poll = shm_poll, .arm = shm_arm};
 	shm->net = net;
 	shm->size = size;

@@ -76,8 +76,12 @@ Test(losses, a_child_that_it_has_forked_does_not_hide_its_death)
 static void exit_on_error(tutti_group *world)
 {
 	static const int neighbours[] = {1, 2, 4, 5, 7, 8};
-	tutti_group *three = SUBGROUP(world, "three", 6, 0, 3);
+	tutti_group *three = NULL;
 
+	/* Unlike a collective, a join opens no link. */
+	if (this_rank() % 3 == 0)
+		CHECK_AWAIT(tutti_group_join(world, (const int[]){6, 0, 3}, 3, &three,
+					     TUTTI_OPTIONS(.name = "three")));
 	sign_in();
 	/* Outside the overlay, only a link that has carried something tells a death from a goodbye.
 	 */

@@ -9,9 +9,10 @@ foreach(file ${simulator})
 	list(APPEND wraps ${lines})
 endforeach()
 
-# The reduction kernels are slow to compile, and have nothing to simulate.
+# The reduction kernels are slow to compile, and have nothing to simulate. system.c replaces
+# cpu_place.c.
 get_target_property(library tutti_objects SOURCES)
-list(FILTER library EXCLUDE REGEX "/kernel_")
+list(FILTER library EXCLUDE REGEX "/kernel_|/cpu_place")
 set(kernels "$<FILTER:$<TARGET_OBJECTS:tutti_objects>,INCLUDE,/kernel_>")
 
 # Fortified calls have other names, and refuse to jump between stacks.

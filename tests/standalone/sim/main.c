@@ -2,6 +2,7 @@
 #include "tests/standalone/sim/scale.h"
 #include "tests/standalone/sim/scenario.h"
 #include "tests/standalone/sim/speed.h"
+#include "tests/standalone/sim/traffic.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -22,7 +23,8 @@ static const char usage[] =
 	"Usage: tutti_sim seeds FIRST COUNT   Run these seeds\n"
 	"       tutti_sim replay SEED         Run one, and show what happens\n"
 	"       tutti_sim ranks N             Measure a job of 4 to 16384 ranks\n"
-	"       tutti_sim speed N BYTES       Time an allreduce on a model of a network\n";
+	"       tutti_sim speed N BYTES       Time an allreduce on a model of a network\n"
+	"       tutti_sim host N BYTES        Count an allreduce's traffic between caches\n";
 
 /* The process ends here, so it matters little that printf is not safe in a handler. */
 static void on_crash(int number)
@@ -113,6 +115,9 @@ int main(int argc, char **argv)
 	if (argc == 4 && !strcasecmp(argv[1], "speed"))
 		return !speed_run((int)number(argv[2], 2, SIM_RANKS_MAX),
 				  number(argv[3], 4, 64 * MIB));
+	if (argc == 4 && !strcasecmp(argv[1], "host"))
+		return !traffic_run((int)number(argv[2], 16, 256) / 16 * 16,
+				    number(argv[3], 4, MIB) / 4 * 4);
 	sim.tracing = argc == 3 && !strcasecmp(argv[1], "replay");
 	if (sim.tracing)
 		return !run_seeds(number(argv[2], 0, SEED_MAX), 1);

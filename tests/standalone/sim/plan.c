@@ -39,6 +39,9 @@ static void draw_machines(void)
 	scenario.conditions.socket_bytes =
 		512 + (size_t)draw_scale(&chance, 32) * TCP_FRAME_BYTES / 2;
 	scenario.conditions.short_every = below(2) ? 0 : 2 + (unsigned)below(16);
+	scenario.conditions.cpus = below(2 * RANKS_MAX);
+	scenario.conditions.cpus_per_cache = 1 + below(4);
+	scenario.conditions.cpus_per_node = scenario.conditions.cpus_per_cache * (1 + below(3));
 }
 
 static void draw_side_group(void)

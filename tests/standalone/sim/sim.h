@@ -60,6 +60,8 @@ struct conditions {
 	size_t socket_bytes; /* in each of a socket's two buffers */
 	unsigned
 		short_every; /* one read, write or delivery in this many is cut short; 0 for none */
+	/* Rank r is bound to CPU r % cpus of its host. With 0 CPUs, nothing is known about them. */
+	int cpus, cpus_per_cache, cpus_per_node;
 };
 
 extern struct sim {

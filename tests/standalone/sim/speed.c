@@ -11,7 +11,7 @@ enum {
 	ALL_ALGORITHMS_RANKS = 256
 };
 
-static const char *const algorithms[] = {NULL, "doubling", "halving", "ring"};
+static const char *const algorithms[] = {NULL, "doubling", "halving", "split", "ring"};
 static int64_t dawn, took[LENGTH(algorithms)];
 static size_t count;
 
@@ -20,22 +20,22 @@ static size_t algorithm_count(void)
 	return sim.size <= ALL_ALGORITHMS_RANKS ? LENGTH(algorithms) : 1;
 }
 
-static void sum(tutti_group *world, int32_t *data, const char *algorithm)
+static void sum(tutti_group *world, float *data, const char *algorithm)
 {
 	for (size_t i = 0; i < count; i++)
 		data[i] = 1;
-	if (tutti_await(tutti_allreduce(world, data, data, count, TUTTI_I32, TUTTI_SUM,
+	if (tutti_await(tutti_allreduce(world, data, data, count, TUTTI_F32, TUTTI_SUM,
 					TUTTI_OPTIONS(.algorithm = algorithm))) != TUTTI_OK)
 		violation("a large job works", "%s", tutti_last_error());
 	for (size_t i = 0; i < count; i++)
-		if (data[i] != sim.size)
-			violation("never wrong data with OK", "the sum is %d", data[i]);
+		if (data[i] != (float)sim.size)
+			violation("never wrong data with OK", "the sum is %g", data[i]);
 }
 
 static void program(struct process *self)
 {
 	tutti_group *world = scale_join(self);
-	int32_t *data = sim_alloc(count * sizeof(*data));
+	float *data = sim_alloc(count * sizeof(*data));
 
 	for (size_t i = 0; i < algorithm_count(); i++) {
 		int64_t start = dawn + (int64_t)(i + 1) * 10 * SECOND;
@@ -58,7 +58,7 @@ bool speed_run(int size, size_t bytes)
 				      .latency = 10 * MICROSECOND,
 				      .socket_bytes = 4 * MIB});
 	dawn = sim.now;
-	count = bytes / sizeof(int32_t);
+	count = bytes / sizeof(float);
 	sim_run(program);
 	printf("%d simulated ranks, %zu bytes, in virtual us:", size, bytes);
 	for (size_t i = 0; i < algorithm_count(); i++)

@@ -1,4 +1,5 @@
 /* What a process learns of its machine: the time, chance, and who and where it is. */
+#include "runtime/cpu_place.h"
 #include "tests/standalone/sim/sim.h"
 
 #include "runtime/base/table.h"
@@ -48,6 +49,18 @@ SIMULATED(int, getrusage, int who, struct rusage *usage)
 SIMULATED(int, sched_getcpu, void)
 {
 	return sim.current->rank % 2;
+}
+
+struct cpu_place cpu_place_find(const char *root)
+{
+	const struct conditions *host = &sim.conditions;
+	int cpu = host->cpus ? sim.current->rank % host->cpus : 0;
+
+	(void)root;
+	if (!host->cpus)
+		return (struct cpu_place){0};
+	return (struct cpu_place){(uint16_t)cpu, 1, (uint16_t)(1 + cpu / host->cpus_per_cache),
+				  (uint16_t)(1 + cpu / host->cpus_per_node)};
 }
 
 SIMULATED(ssize_t, getrandom, void *bytes, size_t size, unsigned flags)
