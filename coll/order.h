@@ -1,6 +1,7 @@
-/* The order in which operands are summed. Floating-point addition is not associative, so every
- * algorithm that is chosen by default follows this one binary tree. The bits of a result then
- * depend neither on the algorithm nor on the length of the buffer.
+/* The order in which operands are summed. Floating-point addition is not associative, so by
+ * default, allreduce, reduce and reduce-scatter follow this one binary tree wherever the order
+ * matters. The bits of a result then depend neither on the algorithm nor on the length of the
+ * buffer. A hierarchy follows it within each host, and again across the hosts.
  *
  * The tree is that of recursive doubling. If the number of ranks exceeds a power of two by `extra`,
  * the first 2 * extra ranks form pairs. The pairs and the remaining ranks are the leaves of a

@@ -106,4 +106,17 @@ static inline bool net_same_host(const struct net *net, int a, int b)
 	       (net->endpoints[a].host && net->endpoints[a].host == net->endpoints[b].host);
 }
 
+/* How many ranks there are for each CPU that this rank may use, rounded up. Ranks of its host whose
+ * CPUs start with the same one are taken to have the same CPUs. */
+static inline unsigned net_ranks_per_cpu(const struct net *net)
+{
+	const struct cpu_place *own = &net->endpoints[net->rank].cpus;
+	unsigned ranks = 0;
+
+	for (int rank = 0; rank < net->size; rank++)
+		ranks += net_same_host(net, net->rank, rank) &&
+			 net->endpoints[rank].cpus.first == own->first;
+	return own->count ? (ranks + own->count - 1) / own->count : 1;
+}
+
 #endif

@@ -58,9 +58,12 @@ int64_t oversubscription_record(struct oversubscription *oversubscription,
 	else
 		oversubscription->present -= oversubscription->present > 0;
 
+	oversubscription->lone_yields =
+		oversubscription->present ? 0 : oversubscription->lone_yields + 1;
+
 	/* If many yields lose a whole time slice, the core is shared with a thread that never
 	 * yields. */
-	if (yield->took <= HOGGED_YIELD)
+	if (yield->took <= HOGGED_YIELD * (1 + oversubscription->ranks_per_cpu / HOGGING_RANKS))
 		oversubscription->hogging -= oversubscription->hogging > 0;
 	else if (oversubscription->hogging < HOGGED_YIELDS * HOGGED_WEIGHT)
 		oversubscription->hogging += HOGGED_WEIGHT;

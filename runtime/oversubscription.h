@@ -15,6 +15,7 @@
 /* A hog is a thread that keeps the core for a whole time slice when it is yielded to. */
 #define HOGGED_YIELD (700 * MICROSECOND) /* the scheduler's shortest time slice */
 #define HOGGED_YIELDS 12 /* such yields prove a hog; with 1, 8 ranks on 2 cores lost a third */
+#define HOGGING_RANKS 5  /* this many ranks on a CPU make a yield as long as a hog does */
 #define HOGGED_PAUSE (50 * MILLISECOND) /* the time without yields that follows */
 
 /* All zero is the initial state. */
@@ -23,7 +24,9 @@ struct oversubscription {
 	unsigned hogging; /* rises with yields that lose a time slice, and falls with others */
 	int64_t no_yield_until; /* sleep until then, since the scheduler favours a woken thread */
 	int64_t allowance;      /* added to LONE_YIELD to get the limit on this host */
+	unsigned ranks_per_cpu; /* the job's own, or 0 if that is not known */
 	unsigned yields;
+	unsigned lone_yields; /* quick yields in a row since the host was last oversubscribed */
 };
 
 struct yield {

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #define SPIN_BEFORE_YIELD (10 * MICROSECOND) /* longer than a small exchange over TCP */
+#define YIELD_DOUBLINGS 4                    /* the longest time between yields is 160 us */
 #define LONG_SPINS 3 /* fruitless long spins, after which waits sleep early again */
 #define EVENT_POLL_PERIOD (20 * MICROSECOND) /* between system calls for events, while idle */
 #define IDLE_POLL_PERIOD (200 * MICROSECOND) /* polls take frames away from a post's fast path */
@@ -21,10 +22,10 @@
 #define DISPATCH_MISSES 4                  /* after this many fruitless spins in a row, */
 #define DISPATCH_RETRY 16                  /* only one dispatch in this many spins */
 
-/* Waking from standby this often costs callers under 1%. It cost 8 ranks on 2 cores up to 10%, so
- * the period is longer on an oversubscribed host. */
+/* Each wake-up from standby takes a caller's core for up to 15 us. So the period doubles, up to the
+ * longest, for as long as the thread finds that callers have left no work behind. */
 #define STANDBY_PERIOD MILLISECOND
-#define OVERSUBSCRIBED_STANDBY_PERIOD (4 * MILLISECOND)
+#define LONGEST_STANDBY_PERIOD (8 * MILLISECOND)
 #define STANDBY_ROUNDS 4 /* periods without an API call, after which the thread sleeps */
 
 struct spin {
@@ -57,6 +58,13 @@ static int64_t yield(tutti_runtime *runtime, int64_t now)
 				      &runtime->lock);
 }
 
+/* A yield hides the arrival of a frame for a microsecond or two. So while yields find no other
+ * thread to run, they become rarer. */
+static int64_t yield_period(const tutti_runtime *runtime)
+{
+	return SPIN_BEFORE_YIELD << MIN(runtime->oversubscription.lone_yields, YIELD_DOUBLINGS);
+}
+
 NOINLINE static void yield_to_contenders(tutti_runtime *runtime)
 {
 	runtime_unlock(runtime);
@@ -86,7 +94,7 @@ NOINLINE static bool spin_check_clock(tutti_runtime *runtime, struct spin *spin,
 	else if (now < runtime->oversubscription.no_yield_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->deadline;
 	else if (spin->yields && (runtime->oversubscription.present ||
-				  MIN(idle, now - spin->yielded_at) > SPIN_BEFORE_YIELD))
+				  MIN(idle, now - spin->yielded_at) > yield_period(runtime)))
 		spin->idle_since += yield(runtime, spin->yielded_at = now);
 	return now < spin->deadline;
 }
@@ -197,7 +205,9 @@ NOINLINE static void sleep_while_others_drive(tutti_runtime *runtime, int64_t de
 /* A wait that has slept shows whether a longer spin would have saved its wake-up. */
 static void learn_from_sleep(tutti_runtime *runtime, const tutti_future *future, int64_t idle_since)
 {
-	if (loop_now(&runtime->loop) - idle_since >= SPIN_LEARNED)
+	int64_t idle = loop_now(&runtime->loop) - idle_since;
+
+	if (idle >= (future_pending(future) ? SPIN_WAITING : SPIN_LEARNED))
 		runtime->long_spins -= runtime->long_spins > 0;
 	else if (!future_pending(future))
 		runtime->long_spins = LONG_SPINS;
@@ -370,11 +380,8 @@ static bool drive_as_thread(tutti_runtime *runtime)
 	return runtime->polls != polls;
 }
 
-static void stand_by(tutti_runtime *runtime)
+static void stand_by(tutti_runtime *runtime, int64_t period)
 {
-	bool competes = runtime->owner == OWNED_BY_CALLER && runtime->oversubscription.present;
-	int64_t period = competes ? OVERSUBSCRIBED_STANDBY_PERIOD : STANDBY_PERIOD;
-
 	runtime->state = PROGRESS_STANDBY;
 	condition_wait(&runtime->standby, &runtime->lock, loop_now(&runtime->loop) + period);
 	runtime->state = PROGRESS_AWAKE;
@@ -385,10 +392,13 @@ void progress_run_thread(tutti_runtime *runtime)
 {
 	uint64_t calls = 0;
 	unsigned quiet_rounds = 0; /* consecutive rounds without an API call */
+	int64_t period = STANDBY_PERIOD;
 	bool slept = false;
 
 	while (runtime->phase != RUNTIME_STOPPING) {
 		bool called = runtime->calls != calls;
+		bool left_behind =
+			runtime->owner != OWNED_BY_CALLER && !list_empty(&runtime->pending);
 
 		calls = runtime->calls;
 		quiet_rounds = called ? 0 : quiet_rounds + (quiet_rounds < STANDBY_ROUNDS);
@@ -406,10 +416,12 @@ void progress_run_thread(tutti_runtime *runtime)
 			runtime_alert(runtime);
 		if (runtime->phase == RUNTIME_STOPPING)
 			break;
+		period = left_behind || !called ? STANDBY_PERIOD
+						: MIN(2 * period, LONGEST_STANDBY_PERIOD);
 		slept = sleeps && !runtime_has_callbacks_for_thread(runtime);
 		if (slept)
 			sleep_on_loop(runtime, NEVER);
 		else if (!sleeps)
-			stand_by(runtime);
+			stand_by(runtime, period);
 	}
 }

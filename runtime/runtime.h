@@ -61,7 +61,7 @@ struct embedding {
 
 /* Work that has been posted but not started, because a wait can often finish it much more cheaply
  * than starting it would be. While there is any, `source` is the loop's first source, and polling
- * it starts all of the work. So the delay is bounded, and no frame is read before then. */
+ * it starts all of the work. So the delay is bounded. */
 struct deferred {
 	struct source source;
 	struct list work; /* in the order of posting */

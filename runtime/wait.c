@@ -16,6 +16,8 @@ tutti_status tutti_test(tutti_future *future)
 			future->runtime->deferred.finish(future->runtime, future, false);
 		if (future_pending(future))
 			progress_test(future->runtime, future);
+		else if (++future->runtime->polls % WAITS_PER_POLL == 0)
+			progress_poll_idle(future->runtime);
 		runtime_leave(future->runtime);
 	}
 	return future_report(future);
@@ -47,10 +49,10 @@ static inline tutti_status wait_locked(tutti_future *future, int64_t ms)
 	runtime->posts = 0;
 	if (UNLIKELY(runtime->phase == RUNTIME_CLOSED))
 		return future_report(future);
-	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_POLL == 0))
-		progress_poll_idle(runtime);
 	if (runtime->deferred.count && future_pending(future))
 		runtime->deferred.finish(runtime, future, ms != 0);
+	if (!future_pending(future) && UNLIKELY(++runtime->polls % WAITS_PER_POLL == 0))
+		progress_poll_idle(runtime);
 	if (future_pending(future) || future->callbacks || !list_empty(&runtime->due))
 		return wait_for(future, ms);
 	return future_report(future);

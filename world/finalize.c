@@ -72,8 +72,8 @@ static void step(struct task *task)
 	struct world_future *finalize = OWNER(task, struct world_future, step.task);
 	struct world *world = finalize->world;
 	tutti_runtime *runtime = world->runtime;
-	bool calling = !list_empty(&runtime->due) || (runtime->calling && !finalize->step.callback);
 	tutti_future *next = first_op(runtime, world->state == WORLD_OPEN);
+	bool calling = !list_empty(&runtime->due) || (runtime->calling && !finalize->step.callback);
 	bool had_round = world->state == WORLD_LEAVING && finalize->step.callback;
 
 	future_unlisten(&finalize->step);

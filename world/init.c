@@ -62,6 +62,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 	world->cache_share = cache_share(world->group->hosts);
 	oversubscription_set_quota(&world->runtime->oversubscription, cpu_quota(""),
 				   ranks_on_host(&world->net));
+	world->runtime->oversubscription.ranks_per_cpu = net_ranks_per_cpu(&world->net);
 	world->state = WORLD_OPEN;
 	world->runtime->phase = RUNTIME_RUNNING;
 	return TUTTI_OK;

@@ -11,7 +11,7 @@ struct rule {
 	const struct algorithm *algorithm;
 	int ranks;    /* the largest group */
 	size_t bytes; /* the largest block, or the largest buffer if it has no blocks */
-	unsigned terms;
+	unsigned conditions;
 };
 
 enum {
@@ -26,6 +26,9 @@ enum {
 	 * order of coll/order.h needs this. */
 	EXACT = 64,
 	SHARED = 128, /* the ranks are on one host, and share its CPUs */
+	/* More than four ranks share at most two CPUs. It then costs nothing that the root of a
+	 * tree does half of all the work. */
+	TWO_CPUS = 256,
 };
 
 static choose_phase_fn choose_phase;
@@ -57,6 +60,7 @@ static const struct rule *const rules[] = {
 		{&allreduce_ring,           2,            ANY,                         0},
 		{&allreduce_hierarchy,      ANY,          ANY,                         HOSTS},
 		{&allreduce_direct,         DIRECT_RANKS, DIRECT_BYTES,                ONE_HOST},
+		{&allreduce_topology,       ANY,          ANY,                         TWO_CPUS},
 		{&allreduce_topology,       ANY,          TOPOLOGY_SHARED_BYTES,       SHARED},
 		{&allreduce_topology,       ANY,          TOPOLOGY_BYTES,              ONE_HOST},
 		{&allreduce_doubling,       ANY,          DOUBLING_BYTES,              0},
@@ -75,7 +79,8 @@ static const struct rule *const rules[] = {
 		{&reduce_hierarchy,         ANY,          ANY,                         HOSTS},
 		{&reduce_tree,              ANY,          TREE_BYTES,                  0},
 		{&reduce_chain,             2,            ANY,                         0},
-		{&reduce_chain,             ANY,          ANY,                         EXACT},
+		{&reduce_chain,             DIRECT_RANKS, ANY,                         EXACT},
+		{&reduce_chain,             ANY,          ANY,                         EXACT | APART},
 		{&reduce_split,             SPLIT_RANKS,  ANY,                         APART},
 		{&reduce_tree,              ANY,          ANY,                         0}),
 	[TUTTI_KIND_BROADCAST] = RULES(
@@ -127,15 +132,15 @@ static const struct rule *const rules[] = {
 };
 /* clang-format on */
 
-/* `layout` has the terms that hold for this call. */
+/* `layout` has the conditions that hold for this call. */
 static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
 {
 	layout |= ranks & (ranks - 1) ? 0 : CUBE;
-	bytes *= rule->terms & IN_ALL ? (size_t)ranks : 1;
+	bytes *= rule->conditions & IN_ALL ? (size_t)ranks : 1;
 
-	size_t limit = rule->bytes * (rule->terms & EACH ? (size_t)ranks : 1);
+	size_t limit = rule->bytes * (rule->conditions & EACH ? (size_t)ranks : 1);
 	return (rule->ranks == ANY || ranks <= rule->ranks) && (limit == ANY || bytes <= limit) &&
-	       !(rule->terms & ~(layout | IN_ALL | EACH));
+	       !(rule->conditions & ~(layout | IN_ALL | EACH));
 }
 
 static bool can_serve(const struct algorithm *algorithm, const struct plan *plan)
@@ -163,8 +168,9 @@ const struct algorithm *choose_algorithm(const struct plan *plan, const tutti_gr
 			  : group->hosts->count < group->size ? HOSTS
 							      : APART;
 
-	return first_fit(plan, kind, bytes, group->size,
-			 layout | (group->topology->oversubscribed ? SHARED : 0));
+	if (group->topology->oversubscribed)
+		layout |= SHARED | (group->topology->cpus <= 2 && group->size > 4 ? TWO_CPUS : 0);
+	return first_fit(plan, kind, bytes, group->size, layout);
 }
 
 static const struct algorithm *choose_phase(const struct op *op, tutti_kind kind, int ranks,

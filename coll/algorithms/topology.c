@@ -1,5 +1,5 @@
-/* Allreduce, barrier and broadcast over the wide tree of coll/group/topology.h. They are for small
- * data among the many ranks of a host, where they take fewer steps than a binary tree. */
+/* Allreduce, barrier and broadcast over the wide tree of coll/group/topology.h. Among the many
+ * ranks of a host, they take fewer steps than on a binary tree. */
 #include "coll/algorithms/algorithms.h"
 
 static const struct topology *topology_of(const struct chunk *chunk)
@@ -16,7 +16,7 @@ static co_result pass_down(struct co *co, struct chunk *chunk, struct span data,
 
 	CO_BEGIN(co);
 	if (tree->parent >= 0 && chunk->rank != holder) {
-		chunk_recv(chunk, tree->parent, data);
+		chunk_recv_result(chunk, tree->parent, data, tree->count == 1);
 		CO_FLUSH(co, chunk);
 	}
 	for (int i = tree->count - 1, sent = 0; i > 0; i--) /* the largest subtree first */
@@ -68,6 +68,6 @@ static co_result broadcast(struct co *co, struct chunk *chunk)
 	CO_END(co);
 }
 
-const struct algorithm allreduce_topology = {"topology", .run = allreduce};
+const struct algorithm allreduce_topology = {"topology", .run = allreduce, .shape = CHUNK_PACKED};
 const struct algorithm barrier_topology = {"topology", .run = allreduce};
 const struct algorithm broadcast_topology = {"topology", .run = broadcast};

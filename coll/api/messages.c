@@ -114,13 +114,12 @@ static inline tutti_future *single(tutti_group *group, const tutti_message messa
 
 	tutti_runtime *runtime = group->runtime;
 	bool devices = backend_is_present(group->world->backend);
-	unsigned spun = 0;
 	runtime_lock(runtime);
 
 	tutti_future *future =
 		message.kind == TUTTI_KIND_SEND
 			? fast_send(group, &message, options, devices)
-			: fast_recv(group, &message, options, describe_batch, devices, &spun);
+			: fast_recv(group, &message, options, describe_batch, devices);
 	if (!future) {
 		struct batch_request batch = {{.kind = message.kind,
 					       .local = true,
@@ -129,7 +128,7 @@ static inline tutti_future *single(tutti_group *group, const tutti_message messa
 					      &message,
 					      1};
 
-		future = op_submit_locked(group, &batch.request, devices, spun);
+		future = op_submit_locked(group, &batch.request, devices, 0);
 	}
 	runtime_leave(runtime);
 	return future;

@@ -42,8 +42,8 @@ tutti_future *tutti_quiesce(tutti_group *group, const void *memory, size_t bytes
 	runtime_lock(runtime);
 
 	struct failures *failures = &group->world->failures;
-	tutti_future **found = memory_zalloc(failures->count + find(runtime, memory, bytes, NULL),
-					     sizeof(tutti_future *));
+	size_t pending = find(runtime, memory, bytes, NULL); /* this may add failures */
+	tutti_future **found = memory_zalloc(failures->count + pending, sizeof(tutti_future *));
 	tutti_future *all = future_constant(FAILURE_NO_MEMORY);
 	if (found) {
 		size_t failed = failures_find(failures, memory, bytes, found);

@@ -53,18 +53,19 @@ static enum distance spread(const struct members *members, int first, int end)
 	return most;
 }
 
-/* Ranks whose CPUs start with the same one are taken to have the same CPUs. */
-static bool share_cpus(const struct members *members)
+/* Counts the CPUs of ranks on one host, and finds out whether some have to share one. Ranks whose
+ * CPUs start with the same one are taken to have the same CPUs. */
+static void count_cpus(const struct members *members, struct topology *tree)
 {
 	uint16_t users[CPU_SETSIZE] = {0};
 
 	for (int index = 0; index < members->size; index++) {
 		const struct cpu_place *cpus = &endpoint_at(members, index)->cpus;
+		int earlier = users[cpus->first % CPU_SETSIZE]++;
 
-		if (cpus->count && ++users[cpus->first % CPU_SETSIZE] > cpus->count)
-			return true;
+		tree->cpus += earlier ? 0 : cpus->count;
+		tree->oversubscribed |= cpus->count && earlier >= cpus->count;
 	}
-	return false;
 }
 
 struct subtree {
@@ -100,7 +101,8 @@ struct topology *topology_new(const struct context *context, const int *ranks, i
 	struct topology tree = {.parent = -1, .count = 1};
 	int starts[ORDER_DEPTH << OVERSUBSCRIBED_LEVEL_BITS] = {own}, end = size;
 
-	tree.oversubscribed = spread(&members, 0, size) < OTHER_HOST && share_cpus(&members);
+	if (spread(&members, 0, size) < OTHER_HOST)
+		count_cpus(&members, &tree);
 
 	int bits = tree.oversubscribed ? OVERSUBSCRIBED_LEVEL_BITS : LEVEL_BITS;
 	for (struct subtree level = {0, size}; level.end - level.first > 1;) {

@@ -10,6 +10,7 @@
 /* Ranks are numbered by their index among the tree's ranks. */
 struct topology {
 	bool oversubscribed; /* they share one host, and some have to share a CPU */
+	int cpus;            /* how many they have together, if they share one host */
 	int parent;          /* -1 at the root */
 	int count;           /* this rank and its children */
 	/* This rank, its children in ascending order, and the end of its subtree. A child's subtree

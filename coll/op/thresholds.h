@@ -13,20 +13,19 @@
 #define CHUNK_NETWORK_BYTES (256 * KIB)
 #define CHUNK_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
 
-/* Where coll/algorithms/choice.c changes algorithm. The first six are measured, with 2, 4 and 8
+/* Where coll/algorithms/choice.c changes algorithm. The first eight are measured, with 2, 4 and 8
  * ranks. The rest are where the extra copies should cost about as much as the steps that they save.
  */
 #define PAIR_EXCHANGE_HOST_BYTES (16 * KIB)     /* 3.6 us in one step, against 4.8 in two */
 #define PAIR_EXCHANGE_NETWORK_BYTES (256 * KIB) /* equal from 64 KiB to here */
 #define DIRECT_RANKS 8
-#define DIRECT_BYTES KIB /* a third quicker than doubling with 4 ranks, and equal with 8 */
-#define FAST_PATH_BYTES \
-	(8 * KIB) /* the general path costs 0.2 us more, which past this hardly shows */
+#define DIRECT_BYTES KIB          /* a third quicker than doubling with 4 ranks, and equal with 8 */
+#define FAST_PATH_BYTES (8 * KIB) /* past this, the general path's extra 0.2 us hardly shows */
 #define DOUBLING_BYTES (24 * KIB) /* doubling is fastest at 16 KiB, but not at 32 */
 #define SPLIT_BYTES (128 * KIB)   /* a fifth quicker than the ring at 70 KB, and equal at 256 KiB */
-#define TOPOLOGY_BYTES KIB
-#define TOPOLOGY_SHARED_BYTES (16 * KIB)
-#define SPLIT_RANKS 64 /* beyond this, a link to every rank costs too much */
+#define TOPOLOGY_SHARED_BYTES (32 * KIB) /* with 4 ranks on 2 cores, split is faster at 70 KB */
+#define TOPOLOGY_BYTES DIRECT_BYTES /* a parent reads as many blocks as a rank does in `direct` */
+#define SPLIT_RANKS 64              /* beyond this, a link to every rank costs too much */
 #define TREE_BYTES (512 * KIB)
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256

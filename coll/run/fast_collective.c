@@ -313,7 +313,7 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 	if (shape->in.cut && shape->out.cut) {
 		uneven.signature.pairwise = true;
 		uneven.signature.count = 0;
-	} else if (total != key.count * size) { /* equal counts match the even form */
+	} else if (total != key.count * size) { /* else the even form's signature stays */
 		uneven.signature.count = total;
 		uneven.signature.digest = plan_digest(&plan->plan, &counts);
 	}

@@ -12,14 +12,15 @@
 
 #define DEFERRED_MAX 64 /* it bounds the search for the receive that a frame matches */
 
-/* It has the memory of a struct op, which it becomes when it starts. */
+/* It is allocated with the size of a struct op, and is turned into one in place when it starts. */
 struct deferred_recv {
-	struct named_future named;
+	tutti_future future;
 	struct list link;
 	tutti_group *group;
 	struct peer *peer;
 	tutti_message message;
 	describe_fn *describe;
+	int64_t posted_at; /* 0 if a progress thread will start it soon */
 };
 
 static inline size_t bytes_of(const tutti_message *message)
@@ -100,18 +101,13 @@ static inline void undefer(tutti_runtime *runtime, struct deferred_recv *recv)
 static void start_oldest(tutti_runtime *runtime)
 {
 	struct deferred_recv *oldest = recv_at(runtime->deferred.work.next), copy = *oldest;
-	tutti_future *future = &oldest->named.future;
-	tutti_options named = {.size = sizeof(named), .name = copy.named.name};
 	struct batch_request batch = {
-		{.kind = TUTTI_KIND_RECV,
-		 .local = true,
-		 .describe = copy.describe,
-		 .options = future->name == oldest->named.name ? &named : NULL},
+		{.kind = TUTTI_KIND_RECV, .local = true, .describe = copy.describe},
 		&copy.message,
 		1};
 
 	undefer(runtime, oldest);
-	op_submit_deferred(copy.group, &batch.request, future);
+	op_submit_deferred(copy.group, &batch.request, &oldest->future, copy.posted_at);
 	group_drop(copy.group);
 }
 
@@ -158,16 +154,16 @@ static inline bool finish_one(tutti_runtime *runtime, struct peer *peer, size_t 
 		if (!receive_matches(peer, &like, &seen) || !match_is_idle(peer, &like))
 			return false;
 		undefer(runtime, recv);
-		take(group, &recv->named.future, &recv->message, peer, &seen, NULL);
-		future_finish(&recv->named.future, TUTTI_OK, NULL);
+		take(group, &recv->future, &recv->message, peer, &seen, NULL);
+		future_finish(&recv->future, TUTTI_OK, NULL);
 		group_drop(group);
 		return true;
 	}
 	return false;
 }
 
-/* Only a deferred receive or a composition of futures is likely to end here, so no other future
- * is worth a spin. */
+/* Finishes deferred receives from their links until `awaited` is done. That is worth a try only if
+ * it is one of them, or a composition of futures, which is what has `abort_inputs`. */
 HOT static void finish_deferred(tutti_runtime *runtime, const tutti_future *awaited, bool may_spin)
 {
 	bool direct = awaited->class == &deferred_class;
@@ -200,25 +196,26 @@ static inline tutti_future *defer(tutti_group *group, const tutti_message *messa
 		start_oldest(runtime);
 	future->kind = TUTTI_KIND_RECV;
 	if (name)
-		future->name = memcpy(recv->named.name, name, strlen(name) + 1);
+		future->name = memcpy(((struct op *)future)->name, name, strlen(name) + 1);
 	recv->group = group;
 	recv->peer = peer;
 	recv->message = *message;
 	recv->describe = describe;
+	recv->posted_at = runtime->threaded ? 0 : loop_soon(&runtime->loop);
 	group->references++;
 	list_append(&deferred->work, &recv->link);
 	if (deferred->count++ == 0) {
 		deferred->source.poll = start_all;
 		deferred->source.arm = forbid_sleep;
 		deferred->finish = finish_deferred;
+		/* This puts the source first. */
 		list_append(runtime->loop.sources.next, &deferred->source.link);
 	}
 	return fast_end(runtime, future);
 }
 
 HOT tutti_future *fast_recv(tutti_group *group, const tutti_message *message,
-			    const tutti_options *options, describe_fn *describe, bool devices,
-			    unsigned *spun)
+			    const tutti_options *options, describe_fn *describe, bool devices)
 {
 	tutti_runtime *runtime = group->runtime;
 	struct slice slice;
@@ -232,18 +229,16 @@ HOT tutti_future *fast_recv(tutti_group *group, const tutti_message *message,
 	if (!match_is_idle(peer, &like))
 		return NULL;
 
-	/* A deadline or a trace would have to count from now, so they need a started operation. */
+	/* A deadline or a trace would have to count from now, so they need a started operation. So
+	 * does a peer that is lost, or that has sends waiting for a receive to ask for them. */
 	bool defers = !(options && options->timeout_ms > 0) && !group->world->journal.watcher &&
 		      !peer->lost && !peer->holding;
-	unsigned allowed = runtime_spin_if_awaited(runtime), spins = allowed;
 	struct peeked seen;
 
-	if (runtime->deferred.count || !receive_peek(peer, &like, &seen, &spins)) {
-		*spun = spins < allowed;
-		return defers && !*spun ? defer(group, message, peer,
-						options ? options->name : NULL, describe)
-					: NULL;
-	}
+	if (runtime->deferred.count || !receive_peek(peer, &like, &seen, &(unsigned){0}))
+		return defers ? defer(group, message, peer, options ? options->name : NULL,
+				      describe)
+			      : NULL;
 
 	tutti_future *future = fast_future(runtime, TUTTI_KIND_RECV, options);
 	if (UNLIKELY(!future))

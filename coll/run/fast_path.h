@@ -4,8 +4,8 @@
  * written nothing, and the caller submits the operation. So it never fails or reports an error.
  *
  * This header has what fast_collective.c and fast_message.c share. Their functions are called under
- * the lock, and return NULL if the caller must submit the operation. Their argument `devices` is
- * what backend_is_present has said. */
+ * the lock, and return NULL if the caller must submit the operation. Their argument `devices` says
+ * whether buffers may be in device memory. */
 #ifndef COLL_RUN_FAST_PATH_H
 #define COLL_RUN_FAST_PATH_H
 

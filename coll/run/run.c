@@ -295,5 +295,6 @@ void op_on_after(struct task *task)
 		return;
 	}
 	future_unlisten(&op->after);
+	runtime_start_deferred(op->future.runtime); /* those receives have taken their places */
 	open_gate(op);
 }

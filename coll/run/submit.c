@@ -47,13 +47,12 @@ static inline void clear(void *memory, size_t bytes)
 		memset((char *)memory + at, 0, MIN(bytes - at, 64));
 }
 
-static inline struct op *op_init(tutti_future *future, tutti_group *group, tutti_kind kind)
+static inline struct op *op_init(tutti_future *future, tutti_group *group)
 {
 	struct op *op = (struct op *)future;
 
 	future->class = &op_class;
 	clear(&op->plan, offsetof(struct op, chunk) - offsetof(struct op, plan));
-	op->future.kind = kind;
 	op->group = group;
 	op->plan.divisor = 1;
 	op->drains = true;
@@ -208,10 +207,13 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 	if (!future)
 		return refuse_without_op(group, request);
 
-	struct op *op = op_init(future, group, request->kind);
+	struct op *op = op_init(future, group);
+	future->kind = request->kind;
 	op->devices = devices;
 	op->sent = (uint8_t)sent;
-	op->call.spins = sent ? 0 : runtime_spin_if_awaited(runtime); /* the fast path has spun */
+	/* The fast path has spun already, and a receive is often followed by the send that it waits
+	 * for. */
+	op->call.spins = sent || request->local ? 0 : runtime_spin_if_awaited(runtime);
 	runtime->posts++;
 	check_and_admit(op, request);
 	op->call.spins = 0;
@@ -222,13 +224,16 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 	return future;
 }
 
-HOT void op_submit_deferred(tutti_group *group, const struct request *request, tutti_future *future)
+HOT void op_submit_deferred(tutti_group *group, const struct request *request, tutti_future *future,
+			    int64_t posted_at)
 {
-	struct op *op = op_init(future, group, request->kind);
+	struct op *op = op_init(future, group);
 
 	op->call.spins = 0;
 	future_hold(future); /* the caller may have released it, and it may end at once */
 	check_and_admit(op, request);
+	if (posted_at)
+		op->posted_at = posted_at;
 	future_drop(future);
 }
 

@@ -29,7 +29,8 @@ tutti_future *op_submit_locked(tutti_group *group, const struct request *request
 			       unsigned sent);
 
 /* Starts an operation on host memory in a pending future that has the size of a struct op. */
-void op_submit_deferred(tutti_group *group, const struct request *request, tutti_future *future);
+void op_submit_deferred(tutti_group *group, const struct request *request, tutti_future *future,
+			int64_t posted_at);
 
 /* Polls the loop up to `passes` times. It stops when the group has no pending collective, since any
  * frame that it read beyond those would have to be copied and kept. */

@@ -10,8 +10,9 @@ struct local_address {
 	union address listener, advertised;
 };
 
-/* Call it once `name` has been resolved, with the two ends of the connection to rank 0. If the
- * result is the wildcard, each peer replaces it by the address at which it has reached rank 0. */
+/* Sets own->listener and own->advertised. Call it after own->name has been resolved. `local` and
+ * `master` are the two ends of this rank's connection to rank 0. If the advertised address is the
+ * wildcard, each peer replaces it with the address at which that peer has reached rank 0. */
 tutti_status local_address_choose(struct local_address *own, const struct settings *settings,
 				  const union address *local, const union address *master,
 				  struct error *error);

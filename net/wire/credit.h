@@ -6,7 +6,7 @@
 #include "runtime/base/units.h"
 
 #define UNEXPECTED_BYTES (64 * MIB)      /* a rank's buffer limit, split among its peers */
-#define EAGER_TAGGED_BYTES (64 * KIB)    /* beyond this, a rendezvous adds little time */
+#define EAGER_TAGGED_BYTES (256 * KIB)   /* beyond this, a rendezvous adds under a tenth */
 #define EAGER_COLLECTIVE_BYTES (1 * MIB) /* covers a chunk, whose receive is usually posted */
 
 #endif

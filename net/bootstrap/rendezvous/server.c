@@ -145,8 +145,9 @@ static bool seems_ours(const struct rendezvous_server *server, const struct secr
 	       request->rank < request->size;
 }
 
-/* A process of another job or user never fails this job. One that seems to be a rank of it does,
- * unless that rank comes soon, since the job would otherwise wait for its whole timeout. */
+/* A refused process of another job or user never fails this job. If it seems to be one of this
+ * job's ranks, init fails unless a process with that rank is admitted within REFUSAL_GRACE.
+ * Otherwise the job would wait for that rank until init times out. */
 static void on_refused(struct store_server *store, const struct secret_exchange *exchange,
 		       enum refusal refusal)
 {

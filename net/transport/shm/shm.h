@@ -1,8 +1,9 @@
 /* The internals of shared-memory links. Each rank writes only its own segment, and maps its peers'
  * read-only. A segment has a ring of cells for each peer, and slots for large payloads.
  *
- * A frame is one cell. Its payload is in the cell, in a slot, or, for a zero-copy send, in memory
- * from tutti_alloc. On the link's Unix socket, a byte wakes the peer, and EOF reports its loss. */
+ * A frame is one cell. Its payload is in the cell, in part of a slot, or, for a zero-copy send, in
+ * memory from tutti_alloc. On the link's Unix socket, a byte wakes the peer, and EOF reports its
+ * loss. */
 #ifndef NET_TRANSPORT_SHM_SHM_H
 #define NET_TRANSPORT_SHM_SHM_H
 
@@ -13,11 +14,13 @@
 enum {
 	LINE = 64,
 	APART = 128, /* CPUs fetch cache lines in pairs */
+	PAGE = 4096,
 	RING_LINES = SHM_RING_BYTES / LINE,
 	IN_CELL = 0xffff, /* values of `where` other than a slot number */
-	IN_HEAP = 0xfffe, /* the cell holds the payload's offset in the file */
-	ASLEEP = 1,       /* in `sleep`: wake the owner for a new frame */
-	WANTS_ROOM = 2,   /* also wake it when one of its frames has been read */
+	IN_HEAP =
+		0xfffe, /* the cell holds the payload's offset in the file, as it does in a slot */
+	ASLEEP = 1,     /* in `sleep`: wake the owner for a new frame */
+	WANTS_ROOM = 2, /* also wake it when one of its frames has been read */
 	SLEEP_SERIAL = 4,
 };
 
@@ -55,11 +58,14 @@ struct shm {
 	size_t size;
 	struct list links;
 	uint32_t sleep;
-	unsigned free_count;
-	uint16_t free[SHM_SLOTS];    /* a stack, so that cached slots are reused first */
-	uint16_t readers[SHM_SLOTS]; /* how many links still use each slot */
-	uint16_t last_slot;          /* the slot that was filled last */
-	uint64_t last_content;       /* the `content` of the post that filled it */
+	uint16_t readers[SHM_SLOTS]; /* how many links have unread payloads in each slot */
+	uint16_t slot;               /* the one that is being filled */
+	uint64_t start, end;         /* of the last payload, within that slot */
+	uint64_t content;            /* of that payload: see struct post */
+	bool shares_cpus;            /* with other ranks */
+	unsigned turn;               /* the slot for the next large payload */
+	unsigned populated;          /* how many slots have their pages */
+	struct filling filling;
 };
 
 struct shm_link {
@@ -75,16 +81,15 @@ struct shm_link {
 	uint64_t answered;     /* the value of `written` at the last successful peek */
 	uint64_t last_ticket;  /* of the last zero-copy payload */
 	bool full;             /* a post returned LINK_FULL, so peer_flush must be called */
+	bool made_room;        /* the peer may be waiting for room that this rank has just made */
 	uint32_t woken;        /* the peer's `sleep` when we last woke it */
 
 	/* A queue in `slots`, of those that the peer has not read. */
 	unsigned first_slot, slot_count;
-	struct {
+	struct unread {
 		uint64_t until;
 		uint16_t slot;
 	} slots[SHM_SLOTS_PER_PEER];
-
-	struct filling filling;
 
 	struct watch socket, process;
 	struct timer wake_again;
@@ -119,17 +124,24 @@ static inline void claim_next_cell(const struct shm_link *self, size_t lines)
 
 void shm_wake(struct timer *again);
 
-/* Wakes the peer if it sleeps with the flag `reason`. The fence pairs with the one in shm_arm:
- * either the peer sees what was published before this call, or this rank sees that it sleeps. */
-static inline void wake_if(struct shm_link *self, uint32_t reason)
+/* Wakes the peer if it is seen to sleep with the flag `reason`. This may miss a peer that is just
+ * falling asleep, so a wake_if has to follow. */
+static inline void wake_if_seen(struct shm_link *self, uint32_t reason)
 {
-	atomic_thread_fence(memory_order_seq_cst);
-
 	uint32_t sleep = atomic_load_explicit(&self->theirs->sleep, memory_order_relaxed);
+
 	if (sleep & reason && sleep != self->woken) {
 		self->woken = sleep;
 		shm_wake(&self->wake_again);
 	}
+}
+
+/* The fence pairs with the one in shm_arm: either the peer sees what was published before this
+ * call, or this rank sees that it sleeps. */
+static inline void wake_if(struct shm_link *self, uint32_t reason)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+	wake_if_seen(self, reason);
 }
 
 static inline uint64_t their_position(const struct shm_link *self)

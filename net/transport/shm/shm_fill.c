@@ -2,11 +2,15 @@
 #include "net/transport/shm/shm_fill.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#define SHM_TRIAL_PERIOD 32 /* slots between two trials; a trial costs half a slot */
-#define SHM_TRIAL_VOTES 3   /* the lead in trials that makes a link change its method */
-/* Time of plain / streaming stores, in %: under 100 with a shared cache, else 200 to 300. */
-#define SHM_STREAM_GAIN 150
+#define SHM_TRIAL_BYTES (8 * KIB) /* between distant cores, the trials cost about 2% */
+/* One trial starts streaming, and this many in a row end it: wrong plain stores cost far more. */
+#define SHM_TRIAL_VOTES 2
+/* The time of plain stores, in % of that of streaming ones. On Zen 4 it is 40 to 190 between cores
+ * that share a cache, and 450 to 800 between others. */
+#define SHM_STREAM_GAIN 250
 
 static void fill(bool streams, char *to, struct span payload)
 {
@@ -16,38 +20,30 @@ static void fill(bool streams, char *to, struct span payload)
 		span_copy(span_of(to, payload.size), payload);
 }
 
-static void run_trial(struct filling *filling, const struct loop *loop, char *slot,
-		      struct span payload)
+static void vote(struct filling *filling)
 {
-	size_t half = payload.size / 2 / 64 * 64;
-	bool first = filling->trials++ % 2; /* alternate, as the second half is prefetched better */
-	int64_t took[2], start = loop_now(loop);
+	bool streams = filling->trials[0].took * filling->trials[1].bytes * 100 >
+		       filling->trials[1].took * filling->trials[0].bytes * SHM_STREAM_GAIN;
 
-	filling->slots = 0;
-	fill(first, slot, span_slice(payload, 0, half));
-	atomic_thread_fence(memory_order_seq_cst); /* so that the time includes all the stores */
-	took[first] = loop_now(loop) - start;
-	fill(!first, slot + half, span_after(payload, half));
-	atomic_thread_fence(memory_order_seq_cst);
-	took[!first] = loop_now(loop) - start - took[first];
-
-	if (filling->streams == (took[false] * 100 > took[true] * SHM_STREAM_GAIN)) {
-		filling->votes -= filling->votes > 0;
-	} else if (++filling->votes == SHM_TRIAL_VOTES) {
-		filling->streams = !filling->streams;
-		filling->votes = 0;
-	}
+	memset(filling->trials, 0, sizeof(filling->trials));
+	filling->votes = streams ? SHM_TRIAL_VOTES : filling->votes - (filling->votes > 0);
 }
 
-void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload)
+void shm_fill(struct filling *filling, const struct loop *loop, unsigned slot, size_t offset,
+	      char *to, struct span payload)
 {
-	/* A short payload says little about long ones, so trials use only long payloads. After a
-	 * trial that favours the other method, the next trials follow at once. */
-	filling->longest =
-		MAX(filling->longest - filling->longest / SHM_TRIAL_PERIOD, payload.size);
-	if ((++filling->slots >= SHM_TRIAL_PERIOD || filling->votes) &&
-	    payload.size > filling->longest / 2)
-		run_trial(filling, loop, slot, payload);
-	else
-		fill(filling->streams, slot, payload);
+	size_t timed = 0;
+
+	if (slot < TRIAL_SLOTS && offset < SHM_TRIAL_BYTES) {
+		int64_t start = loop_now(loop);
+
+		timed = MIN(payload.size, SHM_TRIAL_BYTES - offset);
+		fill(slot, to, span_slice(payload, 0, timed));
+		atomic_thread_fence(memory_order_seq_cst); /* so that the time has all the stores */
+		filling->trials[slot].took += loop_now(loop) - start;
+		filling->trials[slot].bytes += (int64_t)timed;
+	} else if (slot >= TRIAL_SLOTS && filling->trials[0].bytes && filling->trials[1].bytes) {
+		vote(filling);
+	}
+	fill(filling->votes > 0, to + timed, span_after(payload, timed));
 }

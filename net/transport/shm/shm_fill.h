@@ -1,22 +1,31 @@
-/* Chooses how a link copies into its slots. Plain stores are fastest between cores that share a
+/* Chooses how a rank copies into its slots. Plain stores are fastest between cores that share a
  * cache. Between others, each line must first be taken from the reader's cache, and streaming
- * (non-temporal) stores are twice as fast. The system does not say which case applies, and under a
- * hypervisor it changes, so a link periodically fills half a slot each way and times both. */
+ * (non-temporal) stores are several times as fast. Under a hypervisor, the system does not say
+ * which case applies, and the answer changes. So the rank keeps timing both.
+ *
+ * Plain stores are slow on lines that were last streamed, even between near cores. A fair trial
+ * therefore needs memory that only ever sees one kind of store: the start of slot 0 is always
+ * written with plain stores, and the start of slot 1 with streaming ones. */
 #ifndef NET_TRANSPORT_SHM_SHM_FILL_H
 #define NET_TRANSPORT_SHM_SHM_FILL_H
 
 #include "runtime/base/span.h"
 #include "runtime/loop/loop.h"
 
-/* Zero it before use. */
-struct filling {
-	bool streams;
-	uint8_t votes; /* the lead of the other method in recent trials */
-	unsigned trials;
-	unsigned slots; /* filled since the last trial */
-	size_t longest; /* the longest recent payload; it decays */
+enum {
+	TRIAL_SLOTS = 2
 };
 
-void shm_fill(struct filling *filling, const struct loop *loop, char *slot, struct span payload);
+/* All zero is the initial state. */
+struct filling {
+	unsigned votes; /* above 0 while the rank uses streaming stores */
+	struct {
+		int64_t took, bytes;
+	} trials[TRIAL_SLOTS];
+};
+
+/* Copies the payload to `to`, which lies `offset` bytes into slot number `slot`. */
+void shm_fill(struct filling *filling, const struct loop *loop, unsigned slot, size_t offset,
+	      char *to, struct span payload);
 
 #endif

@@ -181,9 +181,8 @@ int shm_prepare(struct net *net)
 	shm->source = (struct source){.poll = shm_poll, .arm = shm_arm};
 	shm->net = net;
 	shm->size = size;
+	shm->shares_cpus = net_ranks_per_cpu(net) > 1;
 	list_init(&shm->links);
-	for (uint16_t slot = SHM_SLOTS; slot-- > 0;)
-		shm->free[shm->free_count++] = slot;
 	list_append(&net->loop->sources, &shm->source.link);
 	net->shm = shm;
 	return 0;

@@ -49,11 +49,12 @@ static inline const char *payload_of(struct shm_link *self, const struct cell *c
 
 	if (where == IN_CELL)
 		return length <= CONTROL_PAYLOAD_MAX ? cell->payload : NULL;
-	if (where != IN_HEAP)
-		return where < SHM_SLOTS && length <= SHM_SLOT_BYTES ? self->theirs->slots[where]
-								     : NULL;
 	memcpy(&offset, cell->payload, sizeof(offset));
-	return heap_address(self, offset, length);
+	if (where == IN_HEAP)
+		return heap_address(self, offset, length);
+	return where < SHM_SLOTS && offset < SHM_SLOT_BYTES && length <= SHM_SLOT_BYTES - offset
+		       ? self->theirs->slots[where] + offset
+		       : NULL;
 }
 
 static inline const struct cell *next_cell(const struct shm_link *self)
@@ -113,8 +114,15 @@ static inline void advance(struct shm_link *self, uint16_t where, size_t length)
 	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
 
 	/* A blocked writer has over half a ring unread, so a check every quarter ring is enough. */
-	if (where != IN_CELL || (before ^ self->read) >= RING_LINES / 4)
+	self->made_room |= where != IN_CELL || (before ^ self->read) >= RING_LINES / 4;
+}
+
+/* Follows one or more calls of advance. */
+static inline void wake_writer(struct shm_link *self)
+{
+	if (self->made_room)
 		wake_if(self, WANTS_ROOM);
+	self->made_room = false;
 }
 
 /* Delivers one cell. Returns the frame's length + 1, which is never 0. */
@@ -164,6 +172,7 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned
 HOT void shm_consume(struct link *link, const struct peeked *seen)
 {
 	advance((struct shm_link *)link, seen->where, seen->frame.length);
+	wake_writer((struct shm_link *)link);
 }
 
 /* `core` is only a hint, so relaxed. It is stored only on a change, as every sender reads its
@@ -195,6 +204,7 @@ static inline bool serve(struct shm_link *self)
 		if (small || !list_empty(tasks))
 			break;
 	}
+	wake_writer(self);
 	return (awaits_reader(self) && catch_up(self)) || work;
 }
 

@@ -4,6 +4,12 @@
 #include "net/transport/tuning.h"
 
 #include <errno.h>
+#include <sys/mman.h>
+
+/* The reader of a tagged message starts on one piece while the next is copied. Collectives have
+ * chunks for that. */
+#define PIECE_LEAST_BYTES (16 * KIB) /* 8 KiB is no faster, and 32 KiB is a tenth slower */
+#define PIECES 16
 
 /* Sends the wake-up byte. If the kernel has no memory for it, retries after a millisecond. */
 COLD void shm_wake(struct timer *again)
@@ -21,10 +27,7 @@ void shm_reclaim(struct shm_link *self, uint64_t position)
 	self->acknowledged = MAX(self->acknowledged, position);
 	for (; self->slot_count && self->slots[self->first_slot].until <= position;
 	     self->slot_count--) {
-		uint16_t slot = self->slots[self->first_slot].slot;
-
-		if (--self->shm->readers[slot] == 0)
-			self->shm->free[self->shm->free_count++] = slot;
+		self->shm->readers[self->slots[self->first_slot].slot]--;
 		self->first_slot = (self->first_slot + 1) % SHM_SLOTS_PER_PEER;
 	}
 }
@@ -74,53 +77,102 @@ static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, s
 	return (ssize_t)payload.size;
 }
 
-static bool has_free_slot(struct shm *shm)
+/* Large messages take the slots in turn, so that the reader's own cache has dropped a line before
+ * it is written again. On Zen 4 that doubles their speed. Small ones keep to the first few slots,
+ * whose pages are then in the TLB, and so do ranks that share CPUs and their caches. */
+static bool find_unread_slot(struct shm *shm, bool small)
 {
-	if (shm->free_count)
+	bool in_turn = !small && !shm->shares_cpus;
+	unsigned first = in_turn ? shm->turn : 0;
+
+	for (unsigned i = first; i < first + SHM_SLOTS; i++) {
+		if (shm->readers[i % SHM_SLOTS])
+			continue;
+		shm->slot = i % SHM_SLOTS;
+		shm->turn = in_turn ? shm->slot + 1U : shm->turn;
+		/* One call is cheaper than a fault for each page. */
+		for (; shm->populated <= shm->slot; shm->populated++)
+			madvise((char *)shm->own + shm->populated * SHM_SLOT_BYTES,
+				SHM_SLOT_BYTES + offsetof(struct shared, slots),
+				MADV_POPULATE_WRITE);
+		return true;
+	}
+	return false;
+}
+
+/* Starts to fill another slot. Returns false if every slot has bytes that a peer has yet to read.
+ */
+static bool change_slot(struct shm *shm, bool small)
+{
+	if (find_unread_slot(shm, small))
 		return true;
 	LIST_EACH(at, &shm->links) {
 		struct shm_link *link = OWNER(at, struct shm_link, in_shm);
 
 		shm_reclaim(link, their_position(link));
 	}
-	return shm->free_count > 0;
+	return find_unread_slot(shm, small);
 }
 
-/* Whether the last slot already holds this payload for another peer, so that it can be shared. */
-static bool was_just_filled(const struct shm *shm, uint64_t content)
+/* The newest entry in the link's queue of slots, if that is for the slot which is being filled. */
+static struct unread *unread_in_slot(struct shm_link *self)
 {
-	return content && content == shm->last_content && shm->readers[shm->last_slot];
+	unsigned last = (self->first_slot + self->slot_count - 1) % SHM_SLOTS_PER_PEER;
+
+	return self->slot_count && self->slots[last].slot == self->shm->slot ? &self->slots[last]
+									     : NULL;
 }
 
+static size_t piece_of(const struct frame *frame, size_t bytes)
+{
+	size_t piece = frame->tagged ? MAX(bytes / PIECES / PAGE * PAGE, PIECE_LEAST_BYTES) : bytes;
+
+	return MIN(MIN(bytes, piece), SHM_SLOT_BYTES);
+}
+
+/* Payloads are packed into a slot until one does not fit. */
 NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 				     const struct post *post)
 {
 	struct span payload = post->payload;
 	struct shm *shm = self->shm;
+	/* A payload that the last post has copied for another peer is not copied again. */
+	bool copies = !post->content || post->content != shm->content;
 
-	if (self->slot_count >=
-	    SHM_SLOTS_PER_PEER / 2) /* not sooner, as this load misses the cache */
+	payload.size = piece_of(frame, payload.size);
+
+	size_t unit = payload.size >= PIECE_LEAST_BYTES ? PAGE : APART; /* see `slots` in shm.h */
+	size_t start = (shm->end + unit - 1) & -unit;
+	bool changes = copies && start + payload.size > SHM_SLOT_BYTES;
+	bool adds = changes || !unread_in_slot(self);
+
+	/* This load misses the cache, so it is not done sooner. */
+	if (adds && self->slot_count >= SHM_SLOTS_PER_PEER / 2)
 		shm_reclaim(self, their_position(self));
-	if (self->slot_count == SHM_SLOTS_PER_PEER || !has_room(self, 1, frame))
+	if ((adds && self->slot_count == SHM_SLOTS_PER_PEER) || !has_room(self, 1, frame))
 		return LINK_FULL;
-	payload.size = MIN(payload.size, SHM_SLOT_BYTES);
-	if (!was_just_filled(shm, post->content)) {
-		/* Stopped peers may hold every slot, and must not block this link. */
-		if (!has_free_slot(shm)) {
-			payload.size = MIN(payload.size, CONTROL_PAYLOAD_MAX);
-			return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
-		}
-		shm->last_slot = shm->free[--shm->free_count];
-		shm->last_content = post->content;
-		shm_fill(&self->filling, shm->net->loop, shm->own->slots[shm->last_slot], payload);
+	/* Stopped peers may hold every slot, and must not block this link. */
+	if (changes &&
+	    !change_slot(shm, frame->type == FRAME_EAGER && frame->total <= SHM_SMALL_BYTES)) {
+		payload.size = MIN(payload.size, CONTROL_PAYLOAD_MAX);
+		return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 	}
-
-	unsigned index = (self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER;
+	if (copies) {
+		shm->start = changes ? 0 : start;
+		shm->end = shm->start + payload.size;
+		shm->content = post->content;
+		shm_fill(&shm->filling, shm->net->loop, shm->slot, shm->start,
+			 shm->own->slots[shm->slot] + shm->start, payload);
+	}
 	frame->length = (uint32_t)payload.size;
-	publish(self, frame, shm->last_slot);
-	shm->readers[shm->last_slot]++;
-	self->slots[index].slot = shm->last_slot;
-	self->slots[index].until = self->written;
+	memcpy(cell_at(self->out, self->written)->payload, &shm->start, sizeof(shm->start));
+	publish(self, frame, shm->slot);
+	if (!unread_in_slot(self)) {
+		self->slots[(self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER].slot =
+			shm->slot;
+		shm->readers[shm->slot]++;
+	}
+	unread_in_slot(self)->until = self->written;
 	return (ssize_t)payload.size;
 }
 
@@ -148,13 +200,16 @@ HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
 			       ? send_in_cell(self, frame, post->payload)
 			       : send_in_slot(self, frame, post);
 
-	/* The fence in wake_if is slow, so with POST_MORE it waits until all frames are written. */
+	/* The fence in wake_if is slow, so it waits until all of a message's frames are written,
+	 * and with POST_MORE until all messages are. */
 	if (UNLIKELY(sent == LINK_FULL))
 		self->full = true;
-	else if (post->flags & POST_MORE)
+	if (post->flags & POST_MORE)
 		link_defer(self->shm->net, link);
-	else
+	else if (sent == LINK_FULL || sent == (ssize_t)post->payload.size)
 		wake_if(self, ASLEEP);
+	else
+		wake_if_seen(self, ASLEEP);
 	return sent;
 }
 
