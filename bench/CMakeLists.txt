@@ -26,6 +26,10 @@ target_link_libraries(socket_calls PRIVATE PkgConfig::TUTTI_MODULES)
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
 
+add_executable(bench_threads EXCLUDE_FROM_ALL threads.c)
+set_target_properties(bench_threads PROPERTIES OUTPUT_NAME threads)
+target_link_libraries(bench_threads PRIVATE tutti::tutti Threads::Threads)
+
 if(tutti_has_toolkit)
 	add_executable(gpu_bench EXCLUDE_FROM_ALL gpu_bench.c)
 	target_compile_options(gpu_bench PRIVATE ${tutti_cuda_flags})

@@ -10,6 +10,7 @@
 #include "net/tuning.h"
 #include "net/wire/credit.h"
 #include "runtime/config/settings.h"
+#include "runtime/loop/copy_batch.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -274,6 +275,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 
 void net_leave(struct net *net, int64_t timeout_ms)
 {
+	copy_batches_finish(net->loop); /* so that no goodbye overtakes a read position */
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
 	net->delivery_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));

@@ -4,6 +4,7 @@
 
 #include "runtime/future/callbacks.h"
 #include "runtime/future/future.h"
+#include "runtime/loop/copy_batch.h"
 
 #include <sched.h>
 #include <sys/param.h>
@@ -15,17 +16,15 @@
 #define IDLE_POLL_PERIOD (200 * MICROSECOND) /* polls take frames away from a post's fast path */
 #define TEST_PASSES 4                        /* polls in one tutti_test */
 #define TIGHT_TEST_GAP (2 * MICROSECOND)     /* tests this close together count as a spin */
-#define CONTENDED_YIELDS 16                  /* how long a spin lets others take the lock */
+#define BATCHING_WAITS 16 /* lone waits, after which copies stay under the lock again */
+#define CONTENDED_POLLS 64
+#define CONTENDED_YIELDS 16 /* how long a spin lets others take the lock */
 
 #define DISPATCH_SLICE (100 * MICROSECOND) /* the time for which one dispatch may do work */
 #define DISPATCH_SPIN (50 * MICROSECOND)   /* after a post; long enough for a peer to wake up */
 #define DISPATCH_MISSES 4                  /* after this many fruitless spins in a row, */
 #define DISPATCH_RETRY 16                  /* only one dispatch in this many spins */
 
-/* Each wake-up from standby takes a caller's core for up to 15 us. So the period doubles, up to the
- * longest, for as long as the thread finds that callers have left no work behind. */
-#define STANDBY_PERIOD MILLISECOND
-#define LONGEST_STANDBY_PERIOD (8 * MILLISECOND)
 #define STANDBY_ROUNDS 4 /* periods without an API call, after which the thread sleeps */
 
 struct spin {
@@ -35,6 +34,9 @@ struct spin {
 	int64_t yielded_at;
 	unsigned idle_polls;
 	bool polls_events, yields;
+	const tutti_future *awaited; /* NULL for the progress thread, which has no batch */
+	struct copy_batch *batch;    /* storage for the caller's batch */
+	bool batch_is_open;
 };
 
 /* Handles ready descriptors and timers, unless the last poll was within `period`. It does nothing
@@ -68,9 +70,19 @@ static int64_t yield_period(const tutti_runtime *runtime)
 NOINLINE static void yield_to_contenders(tutti_runtime *runtime)
 {
 	runtime_unlock(runtime);
+	for (int i = 0; i < CONTENDED_POLLS && runtime->lock.contenders; i++)
+		relax();
 	for (int i = 0; i < CONTENDED_YIELDS && runtime->lock.contenders; i++)
 		sched_yield();
 	runtime_lock(runtime);
+}
+
+/* Called before a spin ends, or does anything that may take long. */
+static inline void close_batch(tutti_runtime *runtime, struct spin *spin)
+{
+	if (UNLIKELY(spin->batch_is_open))
+		copy_batch_close(&runtime->loop, spin->batch);
+	spin->batch_is_open = false;
 }
 
 /* The slow part of spin_once, which reads the clock. */
@@ -94,15 +106,42 @@ NOINLINE static bool spin_check_clock(tutti_runtime *runtime, struct spin *spin,
 	else if (now < runtime->oversubscription.no_yield_until)
 		return idle < SPIN_BEFORE_YIELD && now < spin->deadline;
 	else if (spin->yields && (runtime->oversubscription.present ||
-				  MIN(idle, now - spin->yielded_at) > yield_period(runtime)))
+				  MIN(idle, now - spin->yielded_at) > yield_period(runtime))) {
+		close_batch(runtime, spin);
 		spin->idle_since += yield(runtime, spin->yielded_at = now);
+	}
 	return now < spin->deadline;
+}
+
+/* Polls, and makes this thread's large copies with the lock released. Without a progress thread,
+ * the owner may have fallen asleep meanwhile. */
+NOINLINE static bool poll_with_batch(tutti_runtime *runtime, struct spin *spin)
+{
+	struct loop *loop = &runtime->loop;
+	const tutti_future *awaited = spin->awaited;
+
+	if (!spin->batch_is_open)
+		copy_batch_open(loop, spin->batch,
+				future_pending(awaited) && awaited->class->group_id
+					? awaited->class->group_id(awaited)
+					: NO_GROUP);
+	spin->batch_is_open = true;
+	loop->batch = spin->batch;
+
+	bool busy = loop_poll(loop);
+	loop->batch = NULL;
+	busy |= copy_batch_run(loop, spin->batch, &runtime->lock);
+	if (busy && runtime->state == PROGRESS_ASLEEP && !runtime->threaded)
+		loop_wake(loop);
+	return busy;
 }
 
 /* Polls once. Returns false when it is time to stop spinning. */
 static inline bool spin_once(tutti_runtime *runtime, struct spin *spin)
 {
-	bool busy = loop_poll(&runtime->loop);
+	bool busy = UNLIKELY(runtime->batching_waits || spin->batch_is_open) && spin->awaited
+			    ? poll_with_batch(runtime, spin)
+			    : loop_poll(&runtime->loop);
 
 	/* Relaxed: this is only a hint, and the lock orders everything else. */
 	if (atomic_load_explicit(&runtime->lock.contenders, memory_order_relaxed))
@@ -160,22 +199,29 @@ static int64_t drive_as_caller(tutti_runtime *runtime, tutti_future *future, int
 			       int64_t idle_limit)
 {
 	int64_t idle_since = 0;
+	struct copy_batch batch;
 	struct spin spin = {.idle_limit = idle_limit,
 			    .deadline = deadline,
 			    .polls_events = !runtime->threaded,
-			    .yields = true};
+			    .yields = true,
+			    .awaited = future,
+			    .batch = &batch};
 
+	runtime->batching_waits -= runtime->batching_waits && !runtime->assistants;
 	runtime->owner = OWNED_BY_CALLER;
 	runtime->next_owner = runtime->embedded ? OWNED_BY_EMBEDDER : OWNED_BY_NOBODY;
 	if (!runtime->threaded)
 		loop_disarm(&runtime->loop);
 	for (;;) {
-		if (has_callbacks_for_wait(runtime))
+		if (has_callbacks_for_wait(runtime)) {
+			close_batch(runtime, &spin);
 			callbacks_run(runtime);
+		}
 		if (wait_is_over(runtime, future))
 			break;
 		if (spin_once(runtime, &spin) || wait_is_over(runtime, future))
 			continue;
+		close_batch(runtime, &spin);
 		idle_since = idle_since ? idle_since : spin.idle_since;
 		if (runtime->threaded || loop_now(&runtime->loop) >= deadline)
 			break;
@@ -184,12 +230,39 @@ static int64_t drive_as_caller(tutti_runtime *runtime, tutti_future *future, int
 		spin.idle_limit = SPIN_UNATTENDED;
 		spin.idle_since = 0;
 	}
+	close_batch(runtime, &spin);
 	runtime->owner = runtime->next_owner;
 	if (runtime->sleepers && runtime->threaded)
 		runtime_hand_over(runtime, OWNED_BY_THREAD);
 	else if (runtime->sleepers)
 		condition_wake(&runtime->changed);
 	return idle_since;
+}
+
+/* Spins beside the caller that owns the loop, so that both cores move data. Returns true if that
+ * caller has left, and this one should take over. */
+NOINLINE static bool assist(tutti_runtime *runtime, tutti_future *future, int64_t deadline,
+			    int64_t idle_limit)
+{
+	struct copy_batch batch;
+	struct spin spin = {.idle_limit = idle_limit,
+			    .deadline = deadline,
+			    .yields = true,
+			    .awaited = future,
+			    .batch = &batch};
+	bool spins = true;
+
+	runtime->assistants++;
+	runtime->batching_waits = BATCHING_WAITS;
+	/* A busy owner never yields, so it would not notice that a core has become free. */
+	while (progress_yield(runtime) && runtime->oversubscription.present < OVERSUBSCRIBED_YIELDS)
+		continue;
+	while (spins && runtime->owner == OWNED_BY_CALLER && future_pending(future) &&
+	       !runtime->oversubscription.present && !has_callbacks_for_wait(runtime))
+		spins = spin_once(runtime, &spin);
+	close_batch(runtime, &spin);
+	runtime->assistants--;
+	return spins && runtime->owner != OWNED_BY_CALLER;
 }
 
 NOINLINE static void sleep_while_others_drive(tutti_runtime *runtime, int64_t deadline)
@@ -216,20 +289,22 @@ static void learn_from_sleep(tutti_runtime *runtime, const tutti_future *future,
 void progress_wait(tutti_runtime *runtime, tutti_future *future, int64_t deadline)
 {
 	bool spins_long = runtime->long_spins && !runtime->oversubscription.present;
-	int64_t idle_since = 0;
+	int64_t idle_limit = spins_long ? SPIN_LEARNED : SPIN_WAITING, idle_since = 0;
 
 	future->waiters++;
-	for (bool first = true;; first = false) {
-		if (runtime->owner != OWNED_BY_CALLER && first)
-			idle_since = drive_as_caller(runtime, future, deadline,
-						     spins_long ? SPIN_LEARNED : SPIN_WAITING);
+	for (bool first = runtime->owner != OWNED_BY_CALLER ||
+			  assist(runtime, future, deadline, idle_limit);
+	     ; first = false) {
+		if (first)
+			idle_since = drive_as_caller(runtime, future, deadline, idle_limit);
 		else if (runtime->owner != OWNED_BY_CALLER && !runtime->threaded)
 			drive_as_caller(runtime, future, deadline, SPIN_UNATTENDED);
 		else if (has_callbacks_for_wait(runtime))
 			callbacks_run(runtime);
 		if (wait_is_over(runtime, future) || loop_now(&runtime->loop) >= deadline)
 			break;
-		if (!has_callbacks_for_wait(runtime))
+		if (!has_callbacks_for_wait(runtime) &&
+		    (runtime->threaded || runtime->owner == OWNED_BY_CALLER))
 			sleep_while_others_drive(runtime, deadline);
 	}
 	future->waiters--;
@@ -380,8 +455,10 @@ static bool drive_as_thread(tutti_runtime *runtime)
 	return runtime->polls != polls;
 }
 
-static void stand_by(tutti_runtime *runtime, int64_t period)
+static void stand_by(tutti_runtime *runtime)
 {
+	int64_t period = runtime->standby_period;
+
 	runtime->state = PROGRESS_STANDBY;
 	condition_wait(&runtime->standby, &runtime->lock, loop_now(&runtime->loop) + period);
 	runtime->state = PROGRESS_AWAKE;
@@ -392,7 +469,6 @@ void progress_run_thread(tutti_runtime *runtime)
 {
 	uint64_t calls = 0;
 	unsigned quiet_rounds = 0; /* consecutive rounds without an API call */
-	int64_t period = STANDBY_PERIOD;
 	bool slept = false;
 
 	while (runtime->phase != RUNTIME_STOPPING) {
@@ -416,12 +492,15 @@ void progress_run_thread(tutti_runtime *runtime)
 			runtime_alert(runtime);
 		if (runtime->phase == RUNTIME_STOPPING)
 			break;
-		period = left_behind || !called ? STANDBY_PERIOD
-						: MIN(2 * period, LONGEST_STANDBY_PERIOD);
+		runtime->standby_period =
+			left_behind || !called
+				? STANDBY_PERIOD
+				: MIN(MAX(2 * runtime->standby_period, STANDBY_PERIOD),
+				      LONGEST_STANDBY_PERIOD);
 		slept = sleeps && !runtime_has_callbacks_for_thread(runtime);
 		if (slept)
 			sleep_on_loop(runtime, NEVER);
 		else if (!sleeps)
-			stand_by(runtime, period);
+			stand_by(runtime);
 	}
 }

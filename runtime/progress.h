@@ -17,21 +17,23 @@
  *                    +----------+
  *
  * Without a progress thread, 3 to 6 do not exist. While one caller owns the loop, other callers
- * sleep on a condition variable. The second machine is runtime->state. It describes the progress
- * thread, or without one, the caller that owns the loop:
+ * assist it by polling and copying (see loop/copy_batch.h), and sleep once that finds nothing to
+ * do. The second machine is runtime->state. It describes the progress thread, or without one, the
+ * caller that owns the loop:
  *
  *   +---------+ <--a-- +-----------------------+ --c--> +--------+
  *   | STANDBY |        | AWAKE: polls or spins |        | ASLEEP |
  *   +---------+ --b--> +-----------------------+ <--d-- +--------+
  *
  *   a  The thread is idle, and callers are active.    c  A spin has found nothing, and the thread
- *   b  A millisecond has passed, or the thread has       or the caller owns the loop; or no caller
+ *   b  1 to 8 ms have passed, or the thread has          or the caller owns the loop; or no caller
  *      become the owner.                                 has been active for a few milliseconds.
  *                                                     d  A descriptor, a timer or an API call.
  *
  * So the progress thread also drives work that callers have left behind, without being the owner.
  * Only that thread uses the kernel's poller if it exists; callers then poll just the sources.
- * A spin releases the lock to yield, to run callbacks, and whenever another thread wants it. */
+ * A spin releases the lock to yield, to copy, to run callbacks, and when another thread wants it.
+ */
 #ifndef RUNTIME_PROGRESS_H
 #define RUNTIME_PROGRESS_H
 

@@ -92,6 +92,7 @@ struct tutti_runtime {
 	enum loop_owner owner;
 	enum loop_owner next_owner; /* differs from `owner` only while that is a caller */
 	enum progress_state state;
+	unsigned assistants;      /* callers that poll and copy while another caller is the owner */
 	unsigned sleepers;        /* callers that wait on `changed` while someone else drives */
 	struct condition changed; /* wakes the sleepers */
 	struct condition standby; /* wakes the progress thread from PROGRESS_STANDBY */
@@ -103,6 +104,8 @@ struct tutti_runtime {
 	unsigned posts;          /* operations started since the last wait */
 	unsigned previous_posts; /* operations started between the last two waits */
 	unsigned long_spins;     /* how many more long waits may spin for SPIN_LEARNED in vain */
+	unsigned batching_waits; /* above 0 if several threads have recently waited at once */
+	int64_t standby_period;  /* of the progress thread; 0 to start again from the shortest */
 	int64_t events_polled_at, tested_at, idle_polled_at;
 	struct oversubscription oversubscription;
 
@@ -167,9 +170,18 @@ static inline void runtime_expect(tutti_runtime *runtime)
 		runtime_hand_over(runtime, OWNED_BY_THREAD);
 }
 
+/* Notes a post that is large enough to overlap with computation, and so must not wait long for the
+ * progress thread. */
+static inline void runtime_expect_overlap(tutti_runtime *runtime)
+{
+	if (runtime->standby_period > STANDBY_PERIOD)
+		condition_wake(&runtime->standby);
+	runtime->standby_period = 0;
+}
+
 static inline bool runtime_has_waiters(const tutti_runtime *runtime)
 {
-	return runtime->owner == OWNED_BY_CALLER || runtime->sleepers;
+	return runtime->owner == OWNED_BY_CALLER || runtime->assistants || runtime->sleepers;
 }
 
 static inline bool runtime_is_busy(const tutti_runtime *runtime)

@@ -13,6 +13,13 @@
 #define SPIN_LEARNED (4 * MILLISECOND)   /* the same, if recent waits have ended within this time */
 #define SPIN_UNATTENDED (50 * MICROSECOND) /* later spins, and those of the progress thread */
 
+/* Each wake-up from standby takes a caller's core for up to 15 us. So the period doubles, up to the
+ * longest, for as long as callers post only small work and leave none of it behind. */
+#define STANDBY_PERIOD MILLISECOND
+#define LONGEST_STANDBY_PERIOD (8 * MILLISECOND)
+
+#define BATCHED_COPY_BYTES (16 * KIB) /* a smaller copy is quicker than handing over the lock */
+
 /* Polls between readings of the clock. A small operation ends before the first reading. */
 #define IDLE_POLLS_PER_CLOCK 32
 #define BUSY_POLLS_PER_CLOCK 16

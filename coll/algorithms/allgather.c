@@ -16,6 +16,7 @@ co_result ring_allgather(struct co *co, struct chunk *chunk, struct span own,
 		CO_STEP(co, chunk);
 	}
 	chunk_copy_result(chunk, block(out, chunk->rank), own);
+	CO_FLUSH(co, chunk);
 	CO_END(co);
 }
 

@@ -23,7 +23,10 @@ co_result ring_reduce_scatter(struct co *co, struct chunk *chunk, const struct b
 		co->sum = next;
 		CO_STEP(co, chunk);
 	}
-	span_copy(out, co->sum);
+	if (chunk->size == 1) {
+		chunk_copy_result(chunk, out, co->sum);
+		CO_FLUSH(co, chunk);
+	}
 	chunk_finish(chunk, out);
 	CO_END(co);
 }
@@ -49,6 +52,7 @@ co_result direct_reduce_scatter(struct co *co, struct chunk *chunk, const struct
 	if (!sum_terms(chunk, &(struct terms){co->packed, NULL, chunk->size, chunk->rank, own},
 		       out))
 		return CO_WAITING;
+	CO_FLUSH(co, chunk);
 	chunk_finish(chunk, out);
 	CO_END(co);
 }

@@ -36,7 +36,10 @@ bool sum_terms(struct chunk *chunk, const struct terms *terms, struct span out)
 			bool last = --depth == 1 && i + 1 == terms->count;
 			struct span to = last ? out : block(&terms->sums, stack[depth - 1].index);
 
-			if (!chunk_combine(chunk, to, stack[depth - 1].sum, stack[depth].sum))
+			if (chunk->op->plan.kernel)
+				chunk_transfer(chunk, chunk->op->plan.kernel, false, to,
+					       stack[depth - 1].sum, stack[depth].sum);
+			else if (!chunk_combine(chunk, to, stack[depth - 1].sum, stack[depth].sum))
 				return false;
 			stack[depth - 1].sum = to;
 		}

@@ -44,6 +44,7 @@ static co_result allreduce(struct co *co, struct chunk *chunk)
 	    !sum_terms(chunk, &(struct terms){co->packed, tree->starts, tree->count, 0, in},
 		       co->sum))
 		return CO_WAITING;
+	CO_FLUSH(co, chunk);
 	if (tree->parent < 0)
 		chunk_finish(chunk, out);
 	else

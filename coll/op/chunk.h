@@ -84,12 +84,27 @@ static inline void chunk_recv(struct chunk *chunk, int from, struct span data)
 	chunk_recv_result(chunk, from, data, false);
 }
 
-static inline void chunk_copy_result(const struct chunk *chunk, struct span to, struct span from)
+/* A span_transfer that may be left to a batch of copies. So until the next CO_FLUSH, `from` and
+ * `operand` must not change, and only another such call of the same size may use `to`: a smaller
+ * one would run at once, and overtake this one. */
+static inline void chunk_transfer(struct chunk *chunk, combine_fn *combine, bool streams,
+				  struct span to, struct span operand, struct span from)
 {
-	if (chunk_streams(chunk))
-		span_stream(to, from);
+	struct loop *loop = op_loop(chunk->op);
+
+	if (copy_batch_takes(loop, from.size) && !chunk->in.all.layout && !chunk->out.all.layout &&
+	    !call_failed(&chunk->op->call))
+		copy_batch_add(loop, context_id(chunk->op->call.context),
+			       &(struct copy){to, operand, from, combine, streams,
+					      .waiter = &chunk->waiter});
 	else
-		span_copy(to, from);
+		span_transfer(combine, streams, to, operand, from);
+}
+
+static inline void chunk_copy_result(struct chunk *chunk, struct span to, struct span from)
+{
+	if (to.data != from.data || to.layout != from.layout)
+		chunk_transfer(chunk, NULL, chunk_streams(chunk), to, from, from);
 }
 
 /* Whether the peers on this host read the data in place, so that this rank need not read it to send

@@ -28,12 +28,15 @@ struct fast_run {
 	int size;
 	struct span in, out;
 	const struct uneven_run *uneven; /* or NULL */
+	/* Copies, which the compiler need not load again after each store. */
+	int rank;
+	struct peer **peers; /* by distance */
 };
 
 /* The rank `distance` places after this one, round the ring. */
 static inline int rank_at(const struct fast_run *self, int distance)
 {
-	int rank = self->group->rank + distance;
+	int rank = self->rank + distance;
 
 	return rank < self->size ? rank : rank - self->size;
 }
@@ -69,7 +72,7 @@ static inline void fit_frame(struct frame *frame, struct span block, const size_
 static inline bool has_sound_buffers(const struct fast_run *self)
 {
 	size_t in = span_offset(self->in), out = span_offset(self->out);
-	int rank = self->group->rank;
+	int rank = self->rank;
 
 	return buffer_is_sound(self->in.data, self->in.size, self->plan->plan.element) &&
 	       buffer_is_sound(self->out.data, self->out.size, self->plan->plan.element) &&
@@ -83,7 +86,7 @@ static inline bool send_all(const struct fast_run *self, struct frame *frame, un
 {
 	bool repeats = false;
 
-	*sent = 1U << self->group->rank;
+	*sent = 1U << self->rank;
 	for (int distance = 1; distance < self->size; distance++) {
 		int to = rank_at(self, distance);
 
@@ -91,8 +94,8 @@ static inline bool send_all(const struct fast_run *self, struct frame *frame, un
 			continue;
 		if (self->uneven)
 			fit_frame(frame, block_for(self, to), self->uneven->in_counts, to);
-		if (UNLIKELY(!send_at_once(group_peer(self->group, to), frame,
-					   block_for(self, to).data, POST_MORE, repeats)))
+		if (UNLIKELY(!send_at_once(self->peers[distance], frame, block_for(self, to).data,
+					   POST_MORE, repeats)))
 			return false;
 		*sent |= 1U << to;
 		repeats = !self->plan->in_stride;
@@ -131,15 +134,14 @@ NOINLINE static bool yield_to_peers(tutti_group *group)
 static inline bool peek_all(const struct fast_run *self, struct frame *like, struct peeked *seen,
 			    unsigned spins)
 {
-	seen[0].payload = block_for(self, self->group->rank).data;
+	seen[0].payload = block_for(self, self->rank).data;
 	for (int distance = 1; distance < self->size; distance++) {
 		int from = rank_at(self, distance);
 
 		if (self->uneven)
 			fit_frame(like, block_from(self, from), self->uneven->out_counts, from);
 		if (self->plan->receives >> from & 1 &&
-		    UNLIKELY(!receive_peek(group_peer(self->group, from), like, &seen[distance],
-					   &spins)))
+		    UNLIKELY(!receive_peek(self->peers[distance], like, &seen[distance], &spins)))
 			return false;
 	}
 	return true;
@@ -159,7 +161,7 @@ static inline void reduce_all(const struct fast_run *self, const struct peeked *
 		return;
 	}
 	for (int rank = 0; rank < size; rank++) {
-		int distance = rank - self->group->rank;
+		int distance = rank - self->rank;
 
 		firsts[depth] = rank;
 		sums[depth++] = seen[distance < 0 ? distance + size : distance].payload;
@@ -177,7 +179,7 @@ static inline void reduce_all(const struct fast_run *self, const struct peeked *
 static inline void consume_all(const struct fast_run *self, const struct peeked *seen)
 {
 	const struct cached_plan *plan = self->plan;
-	bool keeps_own = plan->receives >> self->group->rank & 1, reduces = plan->plan.kernel;
+	bool keeps_own = plan->receives >> self->rank & 1, reduces = plan->plan.kernel;
 
 	if (keeps_own && reduces && self->out.size)
 		reduce_all(self, seen);
@@ -189,10 +191,10 @@ static inline void consume_all(const struct fast_run *self, const struct peeked 
 		if (!reduces)
 			span_copy(block_from(self, from),
 				  span_of(seen[distance].payload, block_from(self, from).size));
-		receive_consume(group_peer(self->group, from), &seen[distance]);
+		receive_consume(self->peers[distance], &seen[distance]);
 	}
 	if (keeps_own && !reduces)
-		span_copy(block_from(self, self->group->rank), block_for(self, self->group->rank));
+		span_copy(block_from(self, self->rank), block_for(self, self->rank));
 }
 
 /* Earlier collectives that fell off the fast path would keep this one off it too, so it first gives
@@ -208,15 +210,18 @@ static inline bool may_start(tutti_group *group, tutti_kind kind)
 }
 
 static inline __attribute__((always_inline)) tutti_future *
-run_exchange(const struct fast_run *self, const tutti_options *options, unsigned *sent)
+run_exchange(struct fast_run *self, const tutti_options *options, unsigned *sent)
 {
 	tutti_group *group = self->group;
 	const struct cached_plan *plan = self->plan;
 	const struct signature *signature =
 		self->uneven ? &self->uneven->signature : &plan->signature;
 	struct peeked seen[DIRECT_RANKS];
+	struct peer *peers[DIRECT_RANKS];
 	struct slice slice;
 
+	self->rank = group->rank;
+	self->peers = peers;
 	for (size_t at = 0; plan->block_bytes <= PREFETCH_BYTES && at < plan->block_bytes;
 	     at += 64) {
 		__builtin_prefetch(span_slice(self->in, at, 0).data);
@@ -225,6 +230,9 @@ run_exchange(const struct fast_run *self, const tutti_options *options, unsigned
 	if (UNLIKELY(!has_sound_buffers(self) || !may_start(group, plan->key.kind) ||
 		     !fast_begin(group, options, &slice)))
 		return NULL;
+
+	for (int distance = 1; distance < self->size; distance++)
+		self->peers[distance] = group_peer(group, rank_at(self, distance));
 
 	struct frame frame = {.type = FRAME_EAGER,
 			      .length = (uint32_t)plan->block_bytes,
@@ -262,10 +270,10 @@ HOT tutti_future *fast_collective(tutti_group *group, const struct cached_plan *
 	    !(is_on_host(group, from.data, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
 	if (group->size == 2)
-		return run_exchange(&(struct fast_run){group, plan, 2, from, to, NULL}, options,
-				    sent);
-	return run_exchange(&(struct fast_run){group, plan, group->size, from, to, NULL}, options,
-			    sent);
+		return run_exchange(&(struct fast_run){group, plan, 2, from, to, .uneven = NULL},
+				    options, sent);
+	return run_exchange(&(struct fast_run){group, plan, group->size, from, to, .uneven = NULL},
+			    options, sent);
 }
 
 /* Fills in the offsets of a side's blocks, and returns the side's size on this rank. */
@@ -322,7 +330,8 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 		return NULL;
 
 	tutti_future *future = run_exchange(
-		&(struct fast_run){group, plan, group->size, from, to, &uneven}, options, sent);
+		&(struct fast_run){group, plan, group->size, from, to, .uneven = &uneven}, options,
+		sent);
 	struct details *details = future && uneven.signature.digest
 					  ? context_details(group->context, future->sequence)
 					  : NULL;

@@ -41,7 +41,8 @@ static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group,
 			      size_t extent)
 {
 	size_t size = (size_t)group->size, element = MAX(plan->element, 1);
-	size_t bytes = group->one_host ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
+	/* A lone rank only copies, and has no transfer to overlap that with. */
+	size_t bytes = group->one_host && size > 1 ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
 
 	/* The ranks of a host share caches, so pieces of half the size measured 10% faster. */
 	if (plan->algorithm->shape == CHUNK_SPLIT)

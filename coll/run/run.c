@@ -220,7 +220,10 @@ bool op_finish_if_due(struct op *op)
 {
 	struct task *resume = &op->chunk.waiter.task;
 
-	if (op->call.sequence || op->device || call_failed(&op->call) || list_empty(&resume->link))
+	if (op->call.sequence || op->device || call_failed(&op->call))
+		return false;
+	copy_batches_finish(op_loop(op)); /* it may lack only a copy */
+	if (list_empty(&resume->link))
 		return false;
 	future_hold(&op->future);
 	task_cancel(resume);
@@ -249,7 +252,13 @@ static void op_destroy(tutti_future *future)
 		memory_free(op->result);
 }
 
-const struct future_class op_class = {.abort = op_abort, .destroy = op_destroy};
+static uint64_t op_group_id(const tutti_future *future)
+{
+	return context_id(((const struct op *)future)->group->context);
+}
+
+const struct future_class op_class = {
+	.abort = op_abort, .destroy = op_destroy, .group_id = op_group_id};
 
 struct op *op_of(const tutti_future *future)
 {

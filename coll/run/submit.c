@@ -9,7 +9,8 @@
 #include "runtime/base/sized.h"
 #include "runtime/tuning.h"
 
-#define BACKLOG_BYTES (4 * KIB) /* larger operations are meant to overlap with computation */
+#define BACKLOG_BYTES (4 * KIB) /* larger operations would take too long in a post */
+#define OVERLAP_BYTES MIB       /* from here on, waking the progress thread costs under 5% */
 #define BACKLOG_STRIDE 64       /* posts between two calls of group_drain; TCP batches them */
 
 NOINLINE static bool apply_options(struct op *op, const tutti_options *given,
@@ -136,6 +137,8 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 		if (op->call.sequence)
 			call_register(&op->call);
 		op_start_timer(op);
+		if ((op->in.all.size | op->out.all.size) >= OVERLAP_BYTES)
+			runtime_expect_overlap(group->runtime);
 	}
 }
 
@@ -193,6 +196,25 @@ static inline void check_and_admit(struct op *op, const struct request *request)
 		refuse(op, request);
 }
 
+/* Other threads are at work too, so the first copies of this post are made without the lock. */
+NOINLINE static void admit_with_batch(struct op *op, const struct request *request)
+{
+	tutti_runtime *runtime = op->future.runtime;
+	struct loop *loop = &runtime->loop;
+	struct copy_batch batch;
+
+	copy_batch_open(loop, &batch, context_id(op->group->context));
+	loop->batch = &batch;
+	check_and_admit(op, request);
+	op->call.spins = 0;
+	loop_run_tasks(loop);
+	loop->batch = NULL;
+	runtime->assistants++; /* so that finalize waits for this thread */
+	copy_batch_run(loop, &batch, &runtime->lock);
+	runtime->assistants--;
+	copy_batch_close(loop, &batch);
+}
+
 HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *request, bool devices,
 				   unsigned sent)
 {
@@ -215,7 +237,10 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 	 * for. */
 	op->call.spins = sent || request->local ? 0 : runtime_spin_if_awaited(runtime);
 	runtime->posts++;
-	check_and_admit(op, request);
+	if (UNLIKELY(runtime->batching_waits))
+		admit_with_batch(op, request);
+	else
+		check_and_admit(op, request);
 	op->call.spins = 0;
 	if (!list_empty(&runtime->loop.tasks))
 		loop_run_tasks(&runtime->loop);

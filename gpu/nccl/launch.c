@@ -258,6 +258,7 @@ static co_result fall_back(struct nccl_launch *launch)
 
 	LIST_EACH(at, &op_in(launch)->call.transfers)
 		transfer_cancel(OWNER(at, struct transfer, in_call));
+	copy_batches_finish(op_loop(op_in(launch))); /* a copy would count the waiter down again */
 	launch->work->wake.pending = 0;
 	if (!launch->committed && !launch->demanded) {
 		leave_queues(launch);

@@ -4,6 +4,7 @@
 #include "net/p2p/arrival.h"
 #include "net/p2p/tuning.h"
 #include "net/tuning.h"
+#include "runtime/loop/copy_batch.h"
 
 #include <errno.h>
 
@@ -277,6 +278,7 @@ void call_fail(struct call *call, const struct error_info *error_info)
 {
 	if (call_failed(call) || call->context->net->negotiator->outlives(call, error_info))
 		return;
+	copy_batches_finish(call->context->net->loop); /* its buffers are about to be given up */
 	call->error_info = *error_info;
 	if (call->sequence && call->context->lost && error_info_is_absence(error_info))
 		call->error_info = peer_error_info(call->context->lost); /* report the root cause */

@@ -423,7 +423,7 @@ bool match_on_eager(struct peer *peer, const struct frame *frame, const void *pa
 	peer_return_credit(peer, eager_cost(frame->total));
 	if (!bind_to(receive, peer, frame->step, &frame->signature))
 		return true;
-	if (!transfer_take(receive, frame, payload))
+	if (!transfer_take(receive, frame, payload, false))
 		return false;
 	if (receive->moved == frame->total)
 		finish(receive);
@@ -487,7 +487,7 @@ bool match_on_data(struct peer *peer, const struct frame *frame, const void *pay
 
 	if (!receive)
 		return fill_partial(peer, frame, payload, cancelled);
-	if (!transfer_take(receive, frame, payload))
+	if (!transfer_take(receive, frame, payload, cancelled))
 		return false;
 	if (payload_was_cancelled(cancelled))
 		fail_recalled(receive);

@@ -2,6 +2,8 @@
  * its own arguments and sends the report again. The calls wait up to DETAILS_TIME for that. */
 #include "net/p2p/mismatch.h"
 
+#include "runtime/loop/copy_batch.h"
+
 #include "net/p2p/arrival.h"
 
 #include <errno.h>
@@ -23,6 +25,7 @@ void mismatch_fail(struct call *call)
 	if (call->sequence < context->broken->key ||
 	    (call_failed(call) && call->error_info.cause != CAUSE_MISMATCH))
 		return;
+	copy_batches_finish(context->net->loop); /* as in call_fail */
 	call->error_info = *context->broken;
 	if (!context->details_timer.from)
 		task_schedule(context->net->loop, &call->failed);

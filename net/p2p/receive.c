@@ -115,7 +115,7 @@ static inline bool catch_next(struct peer *peer, const struct message *message)
 		message->call->count = seen.frame.signature.count;
 		message->call->source = message->rank;
 	}
-	message_take(message, 0, span_of(seen.payload, seen.frame.length));
+	message_take_frame(message, peer, 0, span_of(seen.payload, seen.frame.length));
 	receive_consume(peer, &seen);
 	return true;
 }
@@ -205,7 +205,7 @@ static inline bool match(struct transfer *receive, const struct frame *frame)
 static inline bool deliver(struct transfer *receive, const struct frame *frame, const void *payload,
 			   const _Atomic uint16_t *cancelled)
 {
-	if (!transfer_take(receive, frame, payload))
+	if (!transfer_take(receive, frame, payload, cancelled))
 		return false;
 	if (!payload_was_cancelled(cancelled) && receive->moved == receive->message.data.size)
 		transfer_finish(receive);

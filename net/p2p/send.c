@@ -152,7 +152,9 @@ static inline struct transfer *send_eagerly(struct peer *peer, const struct mess
 	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
 		      peer->rank != peer->net->rank;
 	struct transfer *send = NULL;
-	struct post post = {.flags = message->call->post_flags, .content = peer->net->contents};
+	struct post post = {.flags = message->call->post_flags,
+			    .content = peer->net->contents,
+			    .waiter = message->waiter};
 
 	span_assign(&post.payload, message->data);
 
@@ -226,7 +228,7 @@ bool send_at_once(struct peer *peer, struct frame *frame, const void *data, unsi
 		frame->step = ++peer->last_message;
 	peer->net->contents += !repeats;
 
-	struct post post = {span_of(data, bytes), flags, peer->net->contents, 0};
+	struct post post = {span_of(data, bytes), flags, peer->net->contents, NULL, 0};
 	bool sent = peer_post(peer, frame, &post) != LINK_FULL;
 	if (sent)
 		peer->credit -= eager_cost(bytes);
@@ -283,7 +285,10 @@ static ssize_t post_next(struct peer *peer, struct outgoing *outgoing)
 	if (send->state == SEND_OFFER)
 		return offer(send);
 
-	struct post post = {.payload = ready_bytes(send), .flags = send->zero_copy ? POST_KEEP : 0};
+	struct post post = {.payload = ready_bytes(send),
+			    .flags = send->zero_copy ? POST_KEEP : 0,
+			    .waiter = send->pace || call_failed(message->call) ? NULL
+									       : message->waiter};
 	if (send->state == SEND_EAGER) {
 		sent = emit_eager(peer, message, message->step, &post);
 	} else if (!post.payload.size && message->data.size) {

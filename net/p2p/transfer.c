@@ -83,6 +83,24 @@ NOINLINE void pace_report(const struct transfer *transfer)
 	task_schedule(message_net(&transfer->message)->loop, &transfer->pace->waiter.task);
 }
 
+/* A call that has failed may not leave any copy behind: see call_fail. */
+NOINLINE void message_take_later(const struct message *message, size_t offset, struct span bytes)
+{
+	struct copy copy = {.to = span_slice(message->data, offset, bytes.size),
+			    .from = bytes,
+			    .combine = message->combine,
+			    .streams = message->streams,
+			    .waiter = message->waiter};
+
+	if (message->combine)
+		copy.operand = span_slice(message->operand, offset, bytes.size);
+	if (copy.to.layout || copy.operand.layout || call_failed(message->call))
+		message_take(message, offset, bytes);
+	else
+		copy_batch_add(message_net(message)->loop, context_id(message->call->context),
+			       &copy);
+}
+
 void transfer_grant(struct transfer *receive)
 {
 	struct frame ready = message_frame(&receive->message, FRAME_READY);
@@ -94,10 +112,7 @@ void transfer_grant(struct transfer *receive)
 
 void transfer_count_down(struct transfer *transfer)
 {
-	struct waiter *waiter = transfer->message.waiter;
-
-	if (--waiter->pending == 0)
-		task_schedule(message_net(&transfer->message)->loop, &waiter->task);
+	waiter_count_down(message_net(&transfer->message)->loop, transfer->message.waiter);
 }
 
 void transfer_finish(struct transfer *transfer)

@@ -4,13 +4,7 @@
 
 #include "net/p2p/arrival.h"
 #include "net/p2p/context.h"
-
-/* Counts pending transfers, and schedules `task` when the last one finishes. A transfer that fails
- * is not counted as finished; its call fails instead. */
-struct waiter {
-	struct task task;
-	unsigned pending;
-};
+#include "runtime/loop/copy_batch.h"
 
 /* The caller's description of a send or a receive. */
 struct message {
@@ -122,29 +116,37 @@ static inline struct mailbox *message_mailbox(const struct message *message,
 /* Copies or reduces `bytes` into the receive buffer, starting at `offset`. */
 static inline void message_take(const struct message *message, size_t offset, struct span bytes)
 {
-	struct span to = span_slice(message->data, offset, bytes.size);
+	span_transfer(
+		message->combine, message->streams, span_slice(message->data, offset, bytes.size),
+		message->combine ? span_slice(message->operand, offset, bytes.size) : bytes, bytes);
+}
 
-	if (message->combine && message->streams)
-		span_combine_streaming(message->combine, to,
-				       span_slice(message->operand, offset, bytes.size), bytes);
-	else if (message->combine)
-		span_combine(message->combine, to, span_slice(message->operand, offset, bytes.size),
-			     bytes);
-	else if (message->streams)
-		span_stream(to, bytes);
+void message_take_later(const struct message *message, size_t offset, struct span bytes);
+
+/* Like message_take, for a payload in the peer's link that is not a zero-copy send. It may leave
+ * the copy to the loop's batch. */
+static inline void message_take_frame(const struct message *message, const struct peer *peer,
+				      size_t offset, struct span bytes)
+{
+	if (copy_batch_takes(peer->net->loop, bytes.size) && peer->link->class->batches)
+		message_take_later(message, offset, bytes);
 	else
-		span_copy(to, bytes);
+		message_take(message, offset, bytes);
 }
 
 /* Stores the next piece of a receive's message. Returns false if the piece does not fit. */
 static inline bool transfer_take(struct transfer *receive, const struct frame *frame,
-				 const void *payload)
+				 const void *payload, bool zero_copy)
 {
 	const struct message *message = &receive->message;
 
 	if (!piece_fits(receive->moved, frame->length, message->data.size, message->combine))
 		return false;
-	message_take(message, receive->moved, span_of(payload, frame->length));
+	if (zero_copy || receive->pace)
+		message_take(message, receive->moved, span_of(payload, frame->length));
+	else
+		message_take_frame(message, receive->peer, receive->moved,
+				   span_of(payload, frame->length));
 	receive->moved += frame->length;
 	if (receive->pace)
 		pace_report(receive);

@@ -25,6 +25,9 @@ struct post {
 	struct span payload;
 	unsigned flags;
 	uint64_t content; /* posts with equal numbers have equal payloads; 0 if unknown */
+	/* If this is set, the link may leave its copy to a batch, which keeps the waiter pending
+	 * until the copy is made. */
+	struct waiter *waiter;
 	/* The link sets this if it keeps the payload. Once the payload is free, the link calls
 	 * peer_completed with this ticket or a higher one. */
 	uint64_t ticket;
@@ -53,10 +56,12 @@ struct link {
 
 struct link_class {
 	const char *name;
-	/* A payload of up to this size is never split, and is visible to the peer once posted. */
+	/* A payload of up to this size is never split, and is always copied inside `post`. */
 	size_t immediate_bytes;
 	/* From this size on, a zero-copy send is faster than a copy. 0 if it never is. */
 	size_t zero_copy_bytes;
+	/* A received payload stays valid until the loop's batch of copies has run. */
+	bool batches;
 
 	/* Sends the header and as much of the payload as fits, sets frame->length to that size and
 	 * returns it. Only data frames are split, at a multiple of FRAME_CUT. A full link returns

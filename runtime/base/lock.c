@@ -11,6 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define LOCK_SPINS 200 /* a few microseconds, which is less than a sleep and its wake-up */
+
 /* Preserves errno, because the caller may be about to report it. */
 static void futex(atomic_uint *word, int operation, unsigned value, const struct timespec *until)
 {
@@ -23,6 +25,13 @@ static void futex(atomic_uint *word, int operation, unsigned value, const struct
 NOINLINE void lock_wait(struct lock *lock)
 {
 	lock->contenders++;
+	for (int i = 0; i < LOCK_SPINS; i++, relax())
+		if (atomic_load_explicit(&lock->state, memory_order_relaxed) == LOCK_FREE &&
+		    atomic_compare_exchange_strong(&lock->state, &(unsigned){LOCK_FREE},
+						   LOCK_HELD)) {
+			lock->contenders--;
+			return;
+		}
 	while (atomic_exchange(&lock->state, LOCK_AWAITED) != LOCK_FREE)
 		futex(&lock->state, FUTEX_WAIT_PRIVATE, LOCK_AWAITED, NULL);
 	lock->contenders--;

@@ -22,6 +22,16 @@ struct condition {
 	unsigned sleepers;
 };
 
+/* Tells the CPU that this thread is spinning. */
+static inline void relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("isb"); /* `yield` takes no time, but spin limits count these pauses */
+#endif
+}
+
 void lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 

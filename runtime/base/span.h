@@ -120,4 +120,18 @@ static inline void span_combine(combine_fn *combine, struct span out, struct spa
 void span_combine_streaming(combine_fn *combine, struct span out, struct span left,
 			    struct span right);
 
+/* Sets `to` to `from`, or with `combine`, to operand op from. */
+static inline void span_transfer(combine_fn *combine, bool streams, struct span to,
+				 struct span operand, struct span from)
+{
+	if (combine && streams)
+		span_combine_streaming(combine, to, operand, from);
+	else if (combine)
+		span_combine(combine, to, operand, from);
+	else if (streams)
+		span_stream(to, from);
+	else
+		span_copy(to, from);
+}
+
 #endif

@@ -15,6 +15,8 @@ struct future_class {
 	void (*abort)(tutti_future *);
 	/* Optional: frees what the future owns. This may happen after finalize. */
 	void (*destroy)(tutti_future *);
+	/* Optional: the id of the group that the pending work is on. See loop/copy_batch.h. */
+	uint64_t (*group_id)(const tutti_future *);
 };
 
 struct tutti_future {

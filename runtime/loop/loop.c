@@ -284,6 +284,7 @@ tutti_status loop_open(struct loop *loop, tutti_loop kind, bool one_thread, stru
 	*loop = (struct loop){.alarm_at = NEVER};
 	list_init(&loop->tasks);
 	list_init(&loop->sources);
+	list_init(&loop->batches);
 
 	loop->poller.class = kind == TUTTI_LOOP_EPOLL ? &poller_epoll : &poller_uring;
 	int code = loop->poller.class->open(&loop->poller, one_thread);

@@ -8,6 +8,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/list.h"
+#include "runtime/base/lock.h"
 #include "runtime/loop/poller.h"
 #include "runtime/loop/timers.h"
 
@@ -32,6 +33,13 @@ struct task {
 	void (*run)(struct task *);
 };
 
+/* Counts pending transfers and copies, and schedules `task` when the last one finishes. A transfer
+ * that fails is not counted as finished; its call fails instead. */
+struct waiter {
+	struct task task;
+	unsigned pending;
+};
+
 /* Something that can be polled without waiting for the kernel, such as a ring in shared memory. */
 struct source {
 	struct list link;
@@ -53,11 +61,13 @@ struct loop {
 	uint32_t slot_count, first_free;
 	struct timers timers;
 	struct list tasks, sources;
-	struct watch wake;  /* an eventfd that ends a sleep */
-	struct watch alarm; /* a timerfd, set only before a sleep */
-	int64_t alarm_at;   /* the time that `alarm` is set to */
-	bool armed;         /* between loop_arm and loop_disarm */
-	bool woken;         /* `wake` has been written and not yet read */
+	struct list batches;      /* of copies: see copy_batch.h */
+	struct copy_batch *batch; /* the lock holder's own, while its handlers may add to batches */
+	struct watch wake;        /* an eventfd that ends a sleep */
+	struct watch alarm;       /* a timerfd, set only before a sleep */
+	int64_t alarm_at;         /* the time that `alarm` is set to */
+	bool armed;               /* between loop_arm and loop_disarm */
+	bool woken;               /* `wake` has been written and not yet read */
 };
 
 /* `one_thread` promises that only the calling thread will poll for events, arm, block and close. */
@@ -90,16 +100,6 @@ static inline void timer_stop(struct loop *loop, struct timer *timer)
 	timers_remove(&loop->timers, timer);
 }
 
-/* Tells the CPU that this thread is spinning. */
-static inline void relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("isb"); /* `yield` takes no time, but spin limits count these pauses */
-#endif
-}
-
 static inline void task_init(struct task *task, void (*run)(struct task *))
 {
 	list_init(&task->link);
@@ -110,6 +110,12 @@ static inline void task_schedule(struct loop *loop, struct task *task)
 {
 	if (list_empty(&task->link))
 		list_append(&loop->tasks, &task->link);
+}
+
+static inline void waiter_count_down(struct loop *loop, struct waiter *waiter)
+{
+	if (--waiter->pending == 0)
+		task_schedule(loop, &waiter->task);
 }
 
 static inline void task_cancel(struct task *task)

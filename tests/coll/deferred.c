@@ -4,6 +4,8 @@
 #include "coll/run/run.h"
 #include "tests/harness.h"
 
+#include <unistd.h>
+
 TestSuite(deferred, .timeout = 120);
 
 enum {
@@ -117,10 +119,13 @@ static void observe_and_abort(tutti_group *world)
 
 	future = tutti_recv(world, &got, 1, TUTTI_I32, 1 - this_rank(), 1,
 			    TUTTI_OPTIONS(.name = "late"));
+
+	const char *name = tutti_future_name(future);
 	meet();
 	send_one(world, 5, 1);
 	meet();
 	tutti_abort(future);
+	CHECK_CONTAINS(name, "late");
 
 	/* The abort finds the message, and either the receive has it or the next one does. */
 	if (tutti_await(future) != TUTTI_OK)
@@ -197,4 +202,65 @@ static void go_away(tutti_group *world)
 Test(deferred, the_progress_thread_finishes_it_if_nobody_waits)
 {
 	RUN(2, go_away, .modes = MODE_SHM | MODE_THREAD);
+}
+
+static void follow_a_promise(tutti_group *world)
+{
+	int32_t got[2] = {0};
+
+	settle(world);
+
+	tutti_future *promise = tutti_promise(world);
+	tutti_future *gated = tutti_recv(world, &got[1], 1, TUTTI_I32, 1 - this_rank(), 1,
+					 TUTTI_OPTIONS(.after = promise));
+	tutti_future *plain = recv_one(world, &got[0], 1);
+	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
+	meet();
+	send_one(world, 1, 1);
+	send_one(world, 2, 1);
+	CHECK_AWAIT(gated);
+	CHECK_AWAIT(plain);
+	CHECK_AWAIT(promise);
+	CHECK(got[0] == 1 && got[1] == 2);
+}
+
+Test(deferred, a_receive_that_starts_later_does_not_overtake_it)
+{
+	RUN(2, follow_a_promise, .modes = MODES);
+}
+
+/* A receive is always deferred, and every wait finds its message in the link. */
+static void receive_a_stream(tutti_group *world)
+{
+	int32_t got[2];
+	tutti_future *futures[2], *timer;
+
+	settle(world);
+	if (this_rank() == 0) {
+		gate_wait(0, 1);
+		for (int i = 0; i <= MANY; i++)
+			send_one(world, i, 1);
+		gate_open(1);
+		gate_wait(2, 1);
+		return;
+	}
+	timer = tutti_timer(world, 1);
+	futures[0] = recv_one(world, &got[0], 1);
+	gate_open(0);
+	gate_wait(1, 1);
+	usleep(5000);
+	for (int i = 1; i <= MANY; i++) {
+		futures[i % 2] = recv_one(world, &got[i % 2], 1);
+		CHECK_AWAIT(futures[!(i % 2)]);
+		CHECK_EQ(got[!(i % 2)], i - 1);
+	}
+	CHECK(!future_pending(timer));
+	CHECK_AWAIT(timer);
+	CHECK_AWAIT(futures[MANY % 2]);
+	gate_open(2);
+}
+
+Test(deferred, a_stream_of_them_does_not_keep_timers_from_firing)
+{
+	RUN(2, receive_a_stream, .modes = MODES);
 }

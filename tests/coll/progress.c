@@ -172,6 +172,16 @@ static void learn_and_forget(tutti_group *world)
 	for (int i = 0; i < 5; i++)
 		CHECK_AWAIT(tutti_timer(world, 100));
 	CHECK_EQ(runtime->long_spins, 0);
+
+	/* So do short waits that time out. */
+	tutti_future *never = tutti_promise(world);
+	tutti_group_runtime(world)->long_spins = 3;
+	for (int tries = 0; runtime->long_spins; tries++) {
+		CHECK(tries < 5000);
+		CHECK_STATUS(tutti_wait(never, 2), TUTTI_PENDING);
+	}
+	tutti_abort(never);
+	tutti_release(never);
 }
 
 Test(progress, waits_spin_longer_only_while_they_end_within_milliseconds)

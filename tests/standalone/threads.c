@@ -236,6 +236,36 @@ static void *abort_each_other(void *arg)
 	return NULL;
 }
 
+/* Blocks of this size are copied outside the lock, by whichever thread waits for their group. */
+static void *move_large_blocks(void *arg)
+{
+	struct hand *hand = arg;
+	int rank = tutti_rank(hand->group), size = tutti_size(hand->group);
+	uint32_t *in = malloc(BULK * sizeof(*in)), *out = malloc(size * sizeof(*out) * BULK);
+
+	CHECK(in && out);
+	for (size_t round = 0; round < ROUNDS / 2; round++) {
+		size_t salt = round * HANDS + (size_t)hand->index;
+
+		payload_fill(in, BULK, rank, salt);
+		CHECK_AWAIT(tutti_allgather(hand->group, in, out, BULK, TUTTI_U32, NULL));
+		for (int from = 0; from < size; from++)
+			CHECK_PAYLOAD(out + (size_t)from * BULK, BULK, from, salt);
+
+		tutti_future *recv =
+			tutti_recv(hand->group, out, BULK, TUTTI_U32, (rank + 1) % size, 0, NULL);
+		CHECK_AWAIT(tutti_send(hand->group, in, BULK, TUTTI_U32, (rank + size - 1) % size,
+				       0, NULL));
+		CHECK_AWAIT(recv);
+		CHECK_PAYLOAD(out, BULK, (rank + 1) % size, salt);
+		CHECK_AWAIT(tutti_allreduce(hand->group, in, in, BULK, TUTTI_U32, TUTTI_SUM, NULL));
+		CHECK_PAYLOAD(in, BULK, SUM_OF_ALL, salt);
+	}
+	free(in);
+	free(out);
+	return NULL;
+}
+
 static void finish(struct crew *crew)
 {
 	join(crew);
@@ -249,6 +279,14 @@ static void communicating(void)
 	struct crew crew = {.world = join_world()};
 
 	start(&crew, communicate);
+	finish(&crew);
+}
+
+static void copying(void)
+{
+	struct crew crew = {.world = join_world()};
+
+	start(&crew, move_large_blocks);
 	finish(&crew);
 }
 
@@ -373,9 +411,13 @@ int main(void)
 		void (*rank)(void);
 		int ranks;
 	} plays[] = {
-		{"communicating", communicating, 3}, {"aborting", aborting, 3},
-		{"embedded", embedded, 2},           {"confined", confined, 2},
-		{"attached", attached, 2},           {"finalizing", finalizing, 2},
+		{"communicating", communicating, 3},
+		{"aborting", aborting, 3},
+		{"embedded", embedded, 2},
+		{"confined", confined, 2},
+		{"attached", attached, 2},
+		{"finalizing", finalizing, 2},
+		{"copying", copying, 3},
 	};
 	int failures = 0;
 

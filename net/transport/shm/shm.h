@@ -10,6 +10,7 @@
 #include "net/peer/peer.h"
 #include "net/transport/shm/shm_fill.h"
 #include "net/transport/shm/tuning.h"
+#include "runtime/loop/copy_batch.h"
 
 enum {
 	LINE = 64,
@@ -17,10 +18,9 @@ enum {
 	PAGE = 4096,
 	RING_LINES = SHM_RING_BYTES / LINE,
 	IN_CELL = 0xffff, /* values of `where` other than a slot number */
-	IN_HEAP =
-		0xfffe, /* the cell holds the payload's offset in the file, as it does in a slot */
-	ASLEEP = 1,     /* in `sleep`: wake the owner for a new frame */
-	WANTS_ROOM = 2, /* also wake it when one of its frames has been read */
+	IN_HEAP = 0xfffe, /* for this, as for a slot, the cell holds the payload's offset */
+	ASLEEP = 1,       /* in `sleep`: wake the owner for a new frame */
+	WANTS_ROOM = 2,   /* also wake it when one of its frames has been read */
 	SLEEP_SERIAL = 4,
 };
 
@@ -62,6 +62,7 @@ struct shm {
 	uint16_t slot;               /* the one that is being filled */
 	uint64_t start, end;         /* of the last payload, within that slot */
 	uint64_t content;            /* of that payload: see struct post */
+	bool batched;                /* that payload's copy has gone into the loop's batch */
 	bool shares_cpus;            /* with other ranks */
 	unsigned turn;               /* the slot for the next large payload */
 	unsigned populated;          /* how many slots have their pages */
@@ -76,6 +77,7 @@ struct shm_link {
 	const struct ring *in;
 	const struct shared *theirs;
 	uint64_t written, read;
+	struct list copies;    /* batched copies of frames before `read`, oldest first */
 	uint64_t acknowledged; /* the peer's position in our ring when we last loaded it */
 	uint64_t reported;     /* that position when it was last passed to peer_completed */
 	uint64_t answered;     /* the value of `written` at the last successful peek */
@@ -146,7 +148,8 @@ static inline void wake_if(struct shm_link *self, uint32_t reason)
 
 static inline uint64_t their_position(const struct shm_link *self)
 {
-	/* Pairs with the store in advance: the peer has finished reading everything before it. */
+	/* Pairs with the store in release_read: the peer has finished reading everything before it.
+	 */
 	return MIN(atomic_load_explicit(&self->in->read, memory_order_acquire), self->written);
 }
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define SHM_TRIAL_BYTES (8 * KIB) /* between distant cores, the trials cost about 2% */
 /* One trial starts streaming, and this many in a row end it: wrong plain stores cost far more. */
 #define SHM_TRIAL_VOTES 2
 /* The time of plain stores, in % of that of streaming ones. On Zen 4 it is 40 to 190 between cores
@@ -34,16 +33,16 @@ void shm_fill(struct filling *filling, const struct loop *loop, unsigned slot, s
 {
 	size_t timed = 0;
 
-	if (slot < TRIAL_SLOTS && offset < SHM_TRIAL_BYTES) {
+	if (shm_fill_is_trial(slot, offset)) {
 		int64_t start = loop_now(loop);
 
-		timed = MIN(payload.size, SHM_TRIAL_BYTES - offset);
+		timed = MIN(payload.size, TRIAL_BYTES - offset);
 		fill(slot, to, span_slice(payload, 0, timed));
 		atomic_thread_fence(memory_order_seq_cst); /* so that the time has all the stores */
 		filling->trials[slot].took += loop_now(loop) - start;
 		filling->trials[slot].bytes += (int64_t)timed;
-	} else if (slot >= TRIAL_SLOTS && filling->trials[0].bytes && filling->trials[1].bytes) {
-		vote(filling);
 	}
-	fill(filling->votes > 0, to + timed, span_after(payload, timed));
+	if (timed && slot == 1 && filling->trials[0].bytes)
+		vote(filling);
+	fill(shm_fill_streams(filling), to + timed, span_after(payload, timed));
 }

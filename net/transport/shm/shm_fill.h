@@ -13,7 +13,8 @@
 #include "runtime/loop/loop.h"
 
 enum {
-	TRIAL_SLOTS = 2
+	TRIAL_SLOTS = 2,
+	TRIAL_BYTES = 8192 /* between distant cores, the trials cost about 2% */
 };
 
 /* All zero is the initial state. */
@@ -23,6 +24,16 @@ struct filling {
 		int64_t took, bytes;
 	} trials[TRIAL_SLOTS];
 };
+
+static inline bool shm_fill_is_trial(unsigned slot, size_t offset)
+{
+	return slot < TRIAL_SLOTS && offset < TRIAL_BYTES;
+}
+
+static inline bool shm_fill_streams(const struct filling *filling)
+{
+	return filling->votes > 0;
+}
 
 /* Copies the payload to `to`, which lies `offset` bytes into slot number `slot`. */
 void shm_fill(struct filling *filling, const struct loop *loop, unsigned slot, size_t offset,

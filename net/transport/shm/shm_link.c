@@ -54,6 +54,7 @@ static void shm_close(struct link *link)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
+	copy_batches_finish(self->shm->net->loop);
 	/* An expelled peer may still be reading, so the slots that it has not read are never
 	 * reused. */
 	shm_reclaim(self, their_position(self));
@@ -101,6 +102,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.immediate_bytes =
 							MIN(SHM_SLOT_BYTES, CONTROL_PAYLOAD_MAX),
 						.zero_copy_bytes = SHM_ZERO_COPY_BYTES,
+						.batches = true,
 						.post = shm_post,
 						.close = shm_close,
 						.push = shm_push,
@@ -119,6 +121,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 		return ENOMEM;
 	self->link.class = &class;
 	self->shm = net->shm;
+	list_init(&self->copies);
 
 	int code = map_theirs(self, file);
 	if (!code)

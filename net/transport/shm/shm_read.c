@@ -61,7 +61,7 @@ static inline const struct cell *next_cell(const struct shm_link *self)
 {
 	const struct cell *cell = cell_at(self->in, self->read);
 
-	/* Pairs with the store in publish. */
+	/* Pairs with the store in stamp. */
 	return atomic_load_explicit(&cell->stamp, memory_order_acquire) == (uint32_t)self->read + 1
 		       ? cell
 		       : NULL;
@@ -105,24 +105,55 @@ static inline void prefetch_in_stream(struct shm_link *self, size_t lines)
 	self->answered = self->written;
 }
 
-static inline void advance(struct shm_link *self, uint16_t where, size_t length)
+/* Lets the peer reuse everything before the oldest frame that has yet to be copied. */
+static inline void release_read(struct shm_link *self)
 {
+	uint64_t position = UNLIKELY(!list_empty(&self->copies))
+				    ? OWNER(self->copies.next, struct copy, link)->position
+				    : self->read;
+
+	/* Pairs with the load in their_position. */
+	atomic_store_explicit(&self->out->read, position, memory_order_release);
+}
+
+static void on_copied(struct copy *copy, void *link)
+{
+	list_remove(&copy->link);
+	release_read(link);
+	wake_if(link, WANTS_ROOM);
+}
+
+/* The frame's copy may be in a batch. This queues an empty copy after it. Until that completes, the
+ * published read position stays before the frame, so the peer cannot reuse its slot. */
+NOINLINE static void keep_for_batch(struct shm_link *self, uint64_t context)
+{
+	struct copy mark = {.done = on_copied, .owner = self, .position = self->read};
+
+	list_append(&self->copies, &copy_batch_add(self->shm->net->loop, context, &mark)->link);
+}
+
+static inline void advance(struct shm_link *self, uint16_t where, const struct frame *frame)
+{
+	size_t length = frame->length;
 	uint64_t before = self->read;
 
+	if (where < SHM_SLOTS && copy_batch_takes(self->shm->net->loop, length))
+		keep_for_batch(self, frame->context);
 	self->read += cell_lines(where, length);
-	/* Pairs with the load in their_position. */
-	atomic_store_explicit(&self->out->read, self->read, memory_order_release);
+	release_read(self);
 
 	/* A blocked writer has over half a ring unread, so a check every quarter ring is enough. */
-	self->made_room |= where != IN_CELL || (before ^ self->read) >= RING_LINES / 4;
+	if (UNLIKELY(where != IN_CELL || (before ^ self->read) >= RING_LINES / 4))
+		self->made_room = true;
 }
 
 /* Follows one or more calls of advance. */
 static inline void wake_writer(struct shm_link *self)
 {
-	if (self->made_room)
-		wake_if(self, WANTS_ROOM);
+	if (!self->made_room)
+		return;
 	self->made_room = false;
+	wake_if(self, WANTS_ROOM);
 }
 
 /* Delivers one cell. Returns the frame's length + 1, which is never 0. */
@@ -141,7 +172,7 @@ static inline size_t receive(struct shm_link *self, const struct cell *cell)
 		peer_completed(self->link.peer, their_position(self));
 	prefetch_around(self, payload, frame.length);
 	peer_receive(self->link.peer, &frame, payload, where == IN_HEAP ? &cell->cancelled : NULL);
-	advance(self, where, frame.length);
+	advance(self, where, &frame);
 	return frame.length + 1;
 }
 
@@ -171,7 +202,7 @@ HOT bool shm_peek(struct link *link, size_t bytes, struct peeked *seen, unsigned
 
 HOT void shm_consume(struct link *link, const struct peeked *seen)
 {
-	advance((struct shm_link *)link, seen->where, seen->frame.length);
+	advance((struct shm_link *)link, seen->where, &seen->frame);
 	wake_writer((struct shm_link *)link);
 }
 
@@ -263,5 +294,6 @@ void shm_end(struct shm_link *self)
 		self->link.peer->dead |= !self->in->disowned;
 		peer_broken(self->link.peer, LOSS_CLOSED);
 	}
+	copy_batches_finish(self->shm->net->loop); /* some may write to this link's slots */
 	shm_reclaim(self, self->written); /* the peer reads no more, and others need the slots */
 }

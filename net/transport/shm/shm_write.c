@@ -43,16 +43,16 @@ static inline bool has_room(struct shm_link *self, size_t lines, const struct fr
 	return end - self->acknowledged <= RING_LINES;
 }
 
-static inline void publish(struct shm_link *self, const struct frame *frame, uint16_t where)
+/* Fills in the next cell, apart from its stamp, and returns its position. */
+static inline uint64_t write_cell(struct shm_link *self, const struct frame *frame, uint16_t where)
 {
-	struct cell *cell = cell_at(self->out, self->written);
-	uint32_t stamp = (uint32_t)self->written + 1;
-	size_t lines = cell_lines(where, frame->length);
+	uint64_t position = self->written;
+	struct cell *cell = cell_at(self->out, position);
 
-	self->written += lines;
+	self->written += cell_lines(where, frame->length);
 
 	/* Old payload bytes in the next line could look like a valid stamp. Relaxed, since the
-	 * release store below publishes the change. */
+	 * release store of this cell's stamp publishes the change. */
 	_Atomic uint32_t *next = &cell_at(self->out, self->written)->stamp;
 	if (atomic_load_explicit(next, memory_order_relaxed) == (uint32_t)self->written + 1)
 		atomic_store_explicit(next, (uint32_t)self->written, memory_order_relaxed);
@@ -60,9 +60,22 @@ static inline void publish(struct shm_link *self, const struct frame *frame, uin
 	cell->frame = *frame;
 	cell->where = where;
 	atomic_store_explicit(&cell->cancelled, 0, memory_order_relaxed);
+	return position;
+}
+
+static inline void stamp(struct shm_link *self, uint64_t position)
+{
 	/* Pairs with the load in next_cell. */
-	atomic_store_explicit(&cell->stamp, stamp, memory_order_release);
-	claim_next_cell(self, lines);
+	atomic_store_explicit(&cell_at(self->out, position)->stamp, (uint32_t)position + 1,
+			      memory_order_release);
+}
+
+static inline void publish(struct shm_link *self, const struct frame *frame, uint16_t where)
+{
+	uint64_t position = write_cell(self, frame, where);
+
+	stamp(self, position);
+	claim_next_cell(self, self->written - position);
 }
 
 static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, struct span payload)
@@ -130,14 +143,52 @@ static size_t piece_of(const struct frame *frame, size_t bytes)
 	return MIN(MIN(bytes, piece), SHM_SLOT_BYTES);
 }
 
+static void on_filled(struct copy *copy, void *link)
+{
+	stamp(link, copy->position);
+	wake_if(link, ASLEEP);
+}
+
+/* Copies `payload` to shm->start, and publishes a cell for it. With an empty payload, the cell
+ * points at the bytes that were copied for the previous peer. If the copy is left to a batch, then
+ * so is the stamp of every cell that points at it. */
+static void publish_in_slot(struct shm_link *self, const struct frame *frame, struct span payload,
+			    struct waiter *waiter)
+{
+	struct shm *shm = self->shm;
+	struct loop *loop = shm->net->loop;
+	struct span to = span_of(shm->own->slots[shm->slot] + shm->start, payload.size);
+
+	if (payload.size)
+		shm->batched = copy_batch_takes(loop, payload.size) && waiter && !payload.layout &&
+			       !shm_fill_is_trial(shm->slot, shm->start);
+	memcpy(cell_at(self->out, self->written)->payload, &shm->start, sizeof(shm->start));
+	if (shm->batched) {
+		copy_batch_add(loop, frame->context,
+			       &(struct copy){.to = to,
+					      .from = payload,
+					      .streams = shm_fill_streams(&shm->filling),
+					      .waiter = waiter,
+					      .done = on_filled,
+					      .owner = self,
+					      .position = write_cell(self, frame, shm->slot)});
+		return;
+	}
+	if (payload.size)
+		shm_fill(&shm->filling, loop, shm->slot, shm->start, to.data, payload);
+	publish(self, frame, shm->slot);
+}
+
 /* Payloads are packed into a slot until one does not fit. */
 NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 				     const struct post *post)
 {
 	struct span payload = post->payload;
 	struct shm *shm = self->shm;
-	/* A payload that the last post has copied for another peer is not copied again. */
-	bool copies = !post->content || post->content != shm->content;
+	/* A payload that the last post has copied for another peer is not copied again, unless that
+	 * copy may still be in a batch that this post cannot follow it into. */
+	bool copies = !post->content || post->content != shm->content ||
+		      (shm->batched && !shm->net->loop->batch);
 
 	payload.size = piece_of(frame, payload.size);
 
@@ -161,12 +212,9 @@ NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 		shm->start = changes ? 0 : start;
 		shm->end = shm->start + payload.size;
 		shm->content = post->content;
-		shm_fill(&shm->filling, shm->net->loop, shm->slot, shm->start,
-			 shm->own->slots[shm->slot] + shm->start, payload);
 	}
 	frame->length = (uint32_t)payload.size;
-	memcpy(cell_at(self->out, self->written)->payload, &shm->start, sizeof(shm->start));
-	publish(self, frame, shm->slot);
+	publish_in_slot(self, frame, copies ? payload : span_of(NULL, 0), post->waiter);
 	if (!unread_in_slot(self)) {
 		self->slots[(self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER].slot =
 			shm->slot;
@@ -192,25 +240,39 @@ NOINLINE static ssize_t send_in_heap(struct shm_link *self, struct frame *frame,
 	return (ssize_t)payload.size;
 }
 
-HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
+/* The fence in wake_if is slow, so it waits until all of a message's frames are written, and with
+ * POST_MORE until all messages are. */
+static inline ssize_t announce(struct shm_link *self, const struct post *post, ssize_t sent)
 {
-	struct shm_link *self = (struct shm_link *)link;
-	ssize_t sent = UNLIKELY(post->flags & POST_KEEP) ? send_in_heap(self, frame, post)
-		       : post->payload.size <= SHM_CELL_BYTES
-			       ? send_in_cell(self, frame, post->payload)
-			       : send_in_slot(self, frame, post);
-
-	/* The fence in wake_if is slow, so it waits until all of a message's frames are written,
-	 * and with POST_MORE until all messages are. */
 	if (UNLIKELY(sent == LINK_FULL))
 		self->full = true;
 	if (post->flags & POST_MORE)
-		link_defer(self->shm->net, link);
+		link_defer(self->shm->net, &self->link);
 	else if (sent == LINK_FULL || sent == (ssize_t)post->payload.size)
 		wake_if(self, ASLEEP);
 	else
 		wake_if_seen(self, ASLEEP);
 	return sent;
+}
+
+NOINLINE static ssize_t post_any(struct shm_link *self, struct frame *frame, struct post *post)
+{
+	return announce(self, post,
+			post->flags & POST_KEEP ? send_in_heap(self, frame, post)
+			: post->payload.size > SHM_CELL_BYTES
+				? send_in_slot(self, frame, post)
+				: send_in_cell(self, frame, post->payload));
+}
+
+HOT ssize_t shm_post(struct link *link, struct frame *frame, struct post *post)
+{
+	struct shm_link *self = (struct shm_link *)link;
+
+	if (UNLIKELY(post->flags & POST_KEEP || post->payload.size > SHM_CELL_BYTES ||
+		     post->payload.layout))
+		return post_any(self, frame, post);
+	return announce(self, post,
+			send_in_cell(self, frame, span_of(post->payload.data, post->payload.size)));
 }
 
 void shm_push(struct link *link)

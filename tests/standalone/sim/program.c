@@ -1,7 +1,9 @@
 /* What each rank runs: an ordinary program on the public API that follows the scenario. It looks at
  * the ledger only to know when a message will never come. */
+#include "runtime/runtime.h"
 #include "tests/standalone/sim/scenario.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <string.h>
 
@@ -238,6 +240,8 @@ static bool init(struct rank *self)
 		       &world) == TUTTI_OK) {
 		self->main = adopt(&self->teams[0], world);
 		tutti_group_set_timeout(world, CALL_TIMEOUT_MS);
+		if ((sim.seed + (uint64_t)rank) % 3 == 0) /* as if it had several threads */
+			tutti_group_runtime(world)->batching_waits = UINT_MAX;
 		if (one_in(&sim.chance, scenario.embedded_every))
 			self->loop_fd = tutti_runtime_fd(tutti_group_runtime(world));
 		if (!scenario.needs_quorum)
