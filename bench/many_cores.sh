@@ -38,3 +38,8 @@ for ranks; do
 	printf '\n%-26s %12s %12s %8s\n' "$ranks ranks, bytes" "Tutti (us)" "MPICH (us)" ratio
 	awk "$table" "$work/mpich" "$work/tutti"
 done
+
+if (($(nproc) >= 4)); then
+	printf '\nTwo threads in each of 2 ranks, against one\n'
+	bundled "$here/tutti" run -n 2 "$here/threads" 100000 1000000 4000000 32000000
+fi

@@ -88,8 +88,20 @@ APPLICATIONS = (
         Target(worst=1.0),
     ),
     ("ping-pong", "Ping-pong", COARSE[:-1], "-c ping_pong", Target()),
-    ("rate", "Each of 64 messages in flight", (8, 200, 5000, 70_000), "-c stream --in-flight 64", Target()),
-    ("cg", "A conjugate-gradient step's halo and dot products", (48, 3000, 70_000), "-c cg", Target()),
+    (
+        "rate",
+        "Each of 64 messages in flight",
+        (8, 200, 5000, 70_000),
+        "-c stream --in-flight 64",
+        Target(),
+    ),
+    (
+        "cg",
+        "A conjugate-gradient step's halo and dot products",
+        (48, 3000, 70_000),
+        "-c cg",
+        Target(),
+    ),
     (
         "decoder",
         "A tensor-parallel decoder's allreduce, beyond 40 µs of uneven computation",

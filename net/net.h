@@ -1,7 +1,7 @@
 /* The state that all of net/ shares: this rank's settings, its peers and its contexts.
  *
- * Nothing in net/ calls into an operation. It records what happened and schedules a task, so no
- * list changes while other code iterates over it. */
+ * Nothing in net/ resumes or ends an operation. It records what happened and schedules a task, so
+ * no list changes while other code iterates over it. */
 #ifndef NET_NET_H
 #define NET_NET_H
 

@@ -14,8 +14,8 @@ cp -L "$build"/tests/gpu/sim/*.so.* "$bundle/sim"
 cp "$source/bench/gloo_peer.py" "$bundle"
 cp "$source/tests/gpu/check.sh" "$bundle/check"
 
-cp -L "$release"/{tutti,libtutti.so.?} "$(command -v mpiexec.hydra)" "$(command -v hydra_pmi_proxy)" \
-	"$bundle/cpu"
+cp -L "$release"/{tutti,libtutti.so.?,bench/threads} "$(command -v mpiexec.hydra)" \
+	"$(command -v hydra_pmi_proxy)" "$bundle/cpu"
 cp "$source/bench/many_cores.sh" "$bundle/cpu/compare"
 python3 -B -c 'import sys, pathlib; sys.path.insert(0, sys.argv[1]); import libraries
 libraries.find_mpi("mpich", pathlib.Path(sys.argv[2]))' "$source/bench" "$release"

@@ -27,8 +27,8 @@ static const struct option_spec options[] = {
 	{"prefix", 'p', OPTION_FLAG, offsetof(struct job, prefix),
 	 .help = "Begin each line of output with its rank, as in [3]"},
 	{"no-bind", 0, OPTION_FLAG, offsetof(struct job, no_bind),
-	 .help = "Let every rank use all cores. By default each is bound to an equal share of "
-		 "them, if there are enough"},
+	 .help = "Let every rank use all cores. By default each is bound to its share of "
+		 "them, within one cache and NUMA node where possible, if there are enough"},
 	{"grace", 0, OPTION_INT, offsetof(struct job, grace_s), "SECONDS",
 	 "The time between asking ranks to end and killing them (default 3)", .max = 86400},
 	{0},
