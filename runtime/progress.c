@@ -455,9 +455,10 @@ static bool drive_as_thread(tutti_runtime *runtime)
 	return runtime->polls != polls;
 }
 
-static void stand_by(tutti_runtime *runtime)
+/* After a period without calls, the next one is short, so that the thread soon sleeps. */
+static void stand_by(tutti_runtime *runtime, bool called)
 {
-	int64_t period = runtime->standby_period;
+	int64_t period = MAX(called ? runtime->standby_period : 0, STANDBY_PERIOD);
 
 	runtime->state = PROGRESS_STANDBY;
 	condition_wait(&runtime->standby, &runtime->lock, loop_now(&runtime->loop) + period);
@@ -492,15 +493,15 @@ void progress_run_thread(tutti_runtime *runtime)
 			runtime_alert(runtime);
 		if (runtime->phase == RUNTIME_STOPPING)
 			break;
-		runtime->standby_period =
-			left_behind || !called
-				? STANDBY_PERIOD
-				: MIN(MAX(2 * runtime->standby_period, STANDBY_PERIOD),
-				      LONGEST_STANDBY_PERIOD);
+		if (left_behind || (called && !slept))
+			runtime->standby_period =
+				left_behind ? 0
+					    : MIN(MAX(2 * runtime->standby_period, STANDBY_PERIOD),
+						  LONGEST_STANDBY_PERIOD);
 		slept = sleeps && !runtime_has_callbacks_for_thread(runtime);
 		if (slept)
 			sleep_on_loop(runtime, NEVER);
 		else if (!sleeps)
-			stand_by(runtime);
+			stand_by(runtime, called);
 	}
 }

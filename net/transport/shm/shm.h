@@ -12,6 +12,8 @@
 #include "net/transport/shm/tuning.h"
 #include "runtime/loop/copy_batch.h"
 
+#include <sys/mman.h>
+
 enum {
 	LINE = 64,
 	APART = 128, /* CPUs fetch cache lines in pairs */
@@ -62,10 +64,11 @@ struct shm {
 	uint16_t slot;               /* the one that is being filled */
 	uint64_t start, end;         /* of the last payload, within that slot */
 	uint64_t content;            /* of that payload: see struct post */
+	bool was_small;              /* that payload was all of a small message */
 	bool batched;                /* that payload's copy has gone into the loop's batch */
 	bool shares_cpus;            /* with other ranks */
-	unsigned turn;               /* the slot for the next large payload */
-	unsigned populated;          /* how many slots have their pages */
+	bool populated;              /* the slots have their pages */
+	unsigned turn, reuses; /* count the two kinds of change of slot: see find_unread_slot */
 	struct filling filling;
 };
 
@@ -84,6 +87,7 @@ struct shm_link {
 	uint64_t last_ticket;  /* of the last zero-copy payload */
 	bool full;             /* a post returned LINK_FULL, so peer_flush must be called */
 	bool made_room;        /* the peer may be waiting for room that this rank has just made */
+	bool populated;        /* the peer's slots are mapped in */
 	uint32_t woken;        /* the peer's `sleep` when we last woke it */
 
 	/* A queue in `slots`, of those that the peer has not read. */
@@ -124,6 +128,13 @@ static inline void claim_next_cell(const struct shm_link *self, size_t lines)
 	}
 }
 
+/* Maps all of a segment's slots at once, so that the next hundred messages do not each take page
+ * faults. If the kernel refuses, they do. */
+static inline void populate_slots(const struct shared *segment, int advice)
+{
+	madvise((void *)segment, sizeof(*segment), advice);
+}
+
 void shm_wake(struct timer *again);
 
 /* Wakes the peer if it is seen to sleep with the flag `reason`. This may miss a peer that is just
@@ -153,10 +164,20 @@ static inline uint64_t their_position(const struct shm_link *self)
 	return MIN(atomic_load_explicit(&self->in->read, memory_order_acquire), self->written);
 }
 
-/* Sending, in shm_write.c. */
+/* Slots, in shm_slots.c. */
 
+/* Sets shm->slot and shm->start to room for a payload, or returns false if there is none. `small`
+ * says that it is all of a message of at most SHM_SMALL_BYTES. */
+bool shm_allocate(struct shm_link *self, size_t bytes, bool small);
+/* shm_hold keeps shm->slot until the peer has read the link's last cell. It follows either
+ * shm_allocate or shm_can_hold. */
+bool shm_can_hold(struct shm_link *self);
+void shm_hold(struct shm_link *self);
 /* Releases the slots of the cells before `position`. */
 void shm_reclaim(struct shm_link *self, uint64_t position);
+
+/* Sending, in shm_write.c. */
+
 ssize_t shm_post(struct link *link, struct frame *frame, struct post *post);
 void shm_push(struct link *link);
 bool shm_can_keep(struct link *link, struct span payload);

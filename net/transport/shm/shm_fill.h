@@ -14,7 +14,7 @@
 
 enum {
 	TRIAL_SLOTS = 2,
-	TRIAL_BYTES = 8192 /* between distant cores, the trials cost about 2% */
+	TRIAL_BYTES = 8192 /* between distant cores, the trials cost 2% to 8% */
 };
 
 /* All zero is the initial state. */

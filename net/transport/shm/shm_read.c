@@ -52,6 +52,11 @@ static inline const char *payload_of(struct shm_link *self, const struct cell *c
 	memcpy(&offset, cell->payload, sizeof(offset));
 	if (where == IN_HEAP)
 		return heap_address(self, offset, length);
+	if (UNLIKELY(where > SHM_SLOTS_PER_PEER + TRIAL_SLOTS && !self->populated) &&
+	    !self->shm->shares_cpus) {
+		populate_slots(self->theirs, MADV_POPULATE_READ);
+		self->populated = true;
+	}
 	return where < SHM_SLOTS && offset < SHM_SLOT_BYTES && length <= SHM_SLOT_BYTES - offset
 		       ? self->theirs->slots[where] + offset
 		       : NULL;

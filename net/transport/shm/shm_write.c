@@ -4,7 +4,6 @@
 #include "net/transport/tuning.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 /* The reader of a tagged message starts on one piece while the next is copied. Collectives have
  * chunks for that. */
@@ -20,16 +19,6 @@ COLD void shm_wake(struct timer *again)
 	if (send(self->socket.fd, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 &&
 	    (errno == ENOBUFS || errno == ENOMEM))
 		timer_start(loop, again, loop_deadline(loop, 1), shm_wake);
-}
-
-void shm_reclaim(struct shm_link *self, uint64_t position)
-{
-	self->acknowledged = MAX(self->acknowledged, position);
-	for (; self->slot_count && self->slots[self->first_slot].until <= position;
-	     self->slot_count--) {
-		self->shm->readers[self->slots[self->first_slot].slot]--;
-		self->first_slot = (self->first_slot + 1) % SHM_SLOTS_PER_PEER;
-	}
 }
 
 /* Two lines stay free: one for the next stamp, and one for a final GOODBYE or LOST frame. */
@@ -90,52 +79,6 @@ static inline ssize_t send_in_cell(struct shm_link *self, struct frame *frame, s
 	return (ssize_t)payload.size;
 }
 
-/* Large messages take the slots in turn, so that the reader's own cache has dropped a line before
- * it is written again. On Zen 4 that doubles their speed. Small ones keep to the first few slots,
- * whose pages are then in the TLB, and so do ranks that share CPUs and their caches. */
-static bool find_unread_slot(struct shm *shm, bool small)
-{
-	bool in_turn = !small && !shm->shares_cpus;
-	unsigned first = in_turn ? shm->turn : 0;
-
-	for (unsigned i = first; i < first + SHM_SLOTS; i++) {
-		if (shm->readers[i % SHM_SLOTS])
-			continue;
-		shm->slot = i % SHM_SLOTS;
-		shm->turn = in_turn ? shm->slot + 1U : shm->turn;
-		/* One call is cheaper than a fault for each page. */
-		for (; shm->populated <= shm->slot; shm->populated++)
-			madvise((char *)shm->own + shm->populated * SHM_SLOT_BYTES,
-				SHM_SLOT_BYTES + offsetof(struct shared, slots),
-				MADV_POPULATE_WRITE);
-		return true;
-	}
-	return false;
-}
-
-/* Starts to fill another slot. Returns false if every slot has bytes that a peer has yet to read.
- */
-static bool change_slot(struct shm *shm, bool small)
-{
-	if (find_unread_slot(shm, small))
-		return true;
-	LIST_EACH(at, &shm->links) {
-		struct shm_link *link = OWNER(at, struct shm_link, in_shm);
-
-		shm_reclaim(link, their_position(link));
-	}
-	return find_unread_slot(shm, small);
-}
-
-/* The newest entry in the link's queue of slots, if that is for the slot which is being filled. */
-static struct unread *unread_in_slot(struct shm_link *self)
-{
-	unsigned last = (self->first_slot + self->slot_count - 1) % SHM_SLOTS_PER_PEER;
-
-	return self->slot_count && self->slots[last].slot == self->shm->slot ? &self->slots[last]
-									     : NULL;
-}
-
 static size_t piece_of(const struct frame *frame, size_t bytes)
 {
 	size_t piece = frame->tagged ? MAX(bytes / PIECES / PAGE * PAGE, PIECE_LEAST_BYTES) : bytes;
@@ -179,48 +122,28 @@ static void publish_in_slot(struct shm_link *self, const struct frame *frame, st
 	publish(self, frame, shm->slot);
 }
 
-/* Payloads are packed into a slot until one does not fit. */
 NOINLINE static ssize_t send_in_slot(struct shm_link *self, struct frame *frame,
 				     const struct post *post)
 {
-	struct span payload = post->payload;
+	struct span payload = span_slice(post->payload, 0, piece_of(frame, post->payload.size));
 	struct shm *shm = self->shm;
 	/* A payload that the last post has copied for another peer is not copied again, unless that
 	 * copy may still be in a batch that this post cannot follow it into. */
 	bool copies = !post->content || post->content != shm->content ||
 		      (shm->batched && !shm->net->loop->batch);
+	bool small = frame->type == FRAME_EAGER && frame->total <= SHM_SMALL_BYTES;
 
-	payload.size = piece_of(frame, payload.size);
-
-	size_t unit = payload.size >= PIECE_LEAST_BYTES ? PAGE : APART; /* see `slots` in shm.h */
-	size_t start = (shm->end + unit - 1) & -unit;
-	bool changes = copies && start + payload.size > SHM_SLOT_BYTES;
-	bool adds = changes || !unread_in_slot(self);
-
-	/* This load misses the cache, so it is not done sooner. */
-	if (adds && self->slot_count >= SHM_SLOTS_PER_PEER / 2)
-		shm_reclaim(self, their_position(self));
-	if ((adds && self->slot_count == SHM_SLOTS_PER_PEER) || !has_room(self, 1, frame))
+	if (!has_room(self, 1, frame))
 		return LINK_FULL;
-	/* Stopped peers may hold every slot, and must not block this link. */
-	if (changes &&
-	    !change_slot(shm, frame->type == FRAME_EAGER && frame->total <= SHM_SMALL_BYTES)) {
+	if (!(copies ? shm_allocate(self, payload.size, small) : shm_can_hold(self))) {
+		/* Stopped peers may hold every slot, and must not block this link. */
 		payload.size = MIN(payload.size, CONTROL_PAYLOAD_MAX);
 		return self->slot_count ? LINK_FULL : send_in_cell(self, frame, payload);
 	}
-	if (copies) {
-		shm->start = changes ? 0 : start;
-		shm->end = shm->start + payload.size;
-		shm->content = post->content;
-	}
+	shm->content = post->content;
 	frame->length = (uint32_t)payload.size;
 	publish_in_slot(self, frame, copies ? payload : span_of(NULL, 0), post->waiter);
-	if (!unread_in_slot(self)) {
-		self->slots[(self->first_slot + self->slot_count++) % SHM_SLOTS_PER_PEER].slot =
-			shm->slot;
-		shm->readers[shm->slot]++;
-	}
-	unread_in_slot(self)->until = self->written;
+	shm_hold(self);
 	return (ssize_t)payload.size;
 }
 
