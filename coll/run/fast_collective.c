@@ -220,7 +220,6 @@ run_exchange(struct fast_run *self, const tutti_options *options, unsigned *sent
 	struct peer *peers[DIRECT_RANKS];
 	struct slice slice;
 
-	self->rank = group->rank;
 	self->peers = peers;
 	for (size_t at = 0; plan->block_bytes <= PREFETCH_BYTES && at < plan->block_bytes;
 	     at += 64) {
@@ -269,11 +268,14 @@ HOT tutti_future *fast_collective(tutti_group *group, const struct cached_plan *
 	if (UNLIKELY(devices) &&
 	    !(is_on_host(group, from.data, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
-	if (group->size == 2)
-		return run_exchange(&(struct fast_run){group, plan, 2, from, to, .uneven = NULL},
-				    options, sent);
-	return run_exchange(&(struct fast_run){group, plan, group->size, from, to, .uneven = NULL},
-			    options, sent);
+	if (group->size == 2) {
+		struct fast_run pair = {group, plan, 2, from, to, NULL, group->rank, NULL};
+
+		return run_exchange(&pair, options, sent);
+	}
+
+	struct fast_run run = {group, plan, group->size, from, to, NULL, group->rank, NULL};
+	return run_exchange(&run, options, sent);
 }
 
 /* Fills in the offsets of a side's blocks, and returns the side's size on this rank. */
@@ -329,9 +331,8 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 	    !(is_on_host(group, in, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
 
-	tutti_future *future = run_exchange(
-		&(struct fast_run){group, plan, group->size, from, to, .uneven = &uneven}, options,
-		sent);
+	struct fast_run run = {group, plan, group->size, from, to, &uneven, group->rank, NULL};
+	tutti_future *future = run_exchange(&run, options, sent);
 	struct details *details = future && uneven.signature.digest
 					  ? context_details(group->context, future->sequence)
 					  : NULL;

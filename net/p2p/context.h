@@ -232,9 +232,8 @@ static inline uint64_t context_remember_next(struct context *context,
 /* These return NULL if memory has run out. The first two create a mailbox that must not exist yet.
  * The last two also create an unborn context if needed. */
 struct mailbox *mailbox_new_tagged(struct context *context, uint64_t tag, struct peer *peer);
-struct mailbox *mailbox_expect(struct net *net, uint64_t context, uint64_t sequence);
-struct mailbox *mailbox_open_tagged(struct net *net, uint64_t context, uint64_t tag,
-				    struct peer *peer);
+struct mailbox *mailbox_expect(struct net *net, uint64_t id, uint64_t sequence);
+struct mailbox *mailbox_open_tagged(struct net *net, uint64_t id, uint64_t tag, struct peer *peer);
 /* Frees a mailbox that has no transfers, together with its arrivals. */
 void mailbox_clear(struct net *net, struct mailbox *mailbox);
 /* Frees the mailbox if it is empty. */

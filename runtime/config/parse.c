@@ -16,9 +16,9 @@ long long parse_number(const char *text, long long min, long long max)
 
 size_t trim_spaces(const char **text, size_t size)
 {
-	for (; size && memchr(SPACES, **text, strlen(SPACES)); size--)
+	for (; size && **text && strchr(SPACES, **text); size--)
 		++*text;
-	while (size && memchr(SPACES, (*text)[size - 1], strlen(SPACES)))
+	while (size && (*text)[size - 1] && strchr(SPACES, (*text)[size - 1]))
 		size--;
 	return size;
 }

@@ -66,7 +66,7 @@ static tutti_future *get_stuck(tutti_group *world, pthread_t *thread)
 
 static void work_beside_a_copy(tutti_group *world)
 {
-	pthread_t thread;
+	pthread_t thread = 0;
 	tutti_future *future = get_stuck(world, &thread);
 	tutti_future *barrier = tutti_barrier(world, NULL);
 
@@ -90,7 +90,7 @@ Test(batched_copies, another_thread_runs_a_collective_meanwhile)
 
 static void abort_a_copy(tutti_group *world)
 {
-	pthread_t thread;
+	pthread_t thread = 0;
 	tutti_future *future = get_stuck(world, &thread);
 
 	if (this_rank() == 1) {

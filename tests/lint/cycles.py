@@ -1,4 +1,4 @@
-"""Fails if the library's dependencies form a cycle. Takes a build folder with the library's objects.
+"""Fails if the library's dependencies form a cycle. Takes the build folder with its objects.
 
 A module is a C file with its header. It depends on the modules whose headers it includes, and on
 those that define the symbols which it uses. The entries of each folder, whether modules or further
@@ -42,7 +42,8 @@ def uses(build: Path, sources: list[Path]) -> Iterator[Dependency]:
 def entries(user: Path, used: Path) -> tuple[Path, Path]:
     """The two entries of one folder that the files are in. They are equal within a module."""
     ours, theirs = user.with_suffix(".c").parts, used.with_suffix(".c").parts
-    depth = next((i for i, (a, b) in enumerate(zip(ours, theirs)) if a != b), len(ours))
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    depth = next((i for i, (a, b) in pairs if a != b), len(ours))
     return Path(*ours[: depth + 1]), Path(*theirs[: depth + 1])
 
 

@@ -286,8 +286,8 @@ static enum refusal exchange(struct credentials client, struct credentials serve
 
 Test(secret, a_peer_of_unknown_place_needs_more_than_a_public_id)
 {
-	struct credentials a = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file = {"a"}};
-	struct credentials b = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file = {"b"}};
+	struct credentials a = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file.block = "a"};
+	struct credentials b = {.secrecy = ID_PUBLIC, .has_key_file = true, .key_file.block = "b"};
 
 	cr_assert_eq(exchange(a, a), REFUSAL_NONE);
 	cr_assert_eq(exchange(a, b), REFUSAL_OTHER_KEY_FILE);
