@@ -30,7 +30,7 @@ struct fast_run {
 	const struct uneven_run *uneven; /* or NULL */
 	/* Copies, which the compiler need not load again after each store. */
 	int rank;
-	struct peer **peers; /* by distance */
+	struct peer **peers; /* by distance; run_exchange fills it in */
 };
 
 /* The rank `distance` places after this one, round the ring. */
@@ -210,17 +210,15 @@ static inline bool may_start(tutti_group *group, tutti_kind kind)
 }
 
 static inline __attribute__((always_inline)) tutti_future *
-run_exchange(struct fast_run *self, const tutti_options *options, unsigned *sent)
+run_exchange(const struct fast_run *self, const tutti_options *options, unsigned *sent)
 {
 	tutti_group *group = self->group;
 	const struct cached_plan *plan = self->plan;
 	const struct signature *signature =
 		self->uneven ? &self->uneven->signature : &plan->signature;
 	struct peeked seen[DIRECT_RANKS];
-	struct peer *peers[DIRECT_RANKS];
 	struct slice slice;
 
-	self->peers = peers;
 	for (size_t at = 0; plan->block_bytes <= PREFETCH_BYTES && at < plan->block_bytes;
 	     at += 64) {
 		__builtin_prefetch(span_slice(self->in, at, 0).data);
@@ -264,17 +262,18 @@ HOT tutti_future *fast_collective(tutti_group *group, const struct cached_plan *
 	struct span from =
 		span_of(plan->key.kind == TUTTI_KIND_BROADCAST ? out : in, plan->in_bytes);
 	struct span to = span_of(out, plan->out_bytes);
+	struct peer *peers[DIRECT_RANKS];
 
 	if (UNLIKELY(devices) &&
 	    !(is_on_host(group, from.data, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
 	if (group->size == 2) {
-		struct fast_run pair = {group, plan, 2, from, to, NULL, group->rank, NULL};
+		struct fast_run pair = {group, plan, 2, from, to, NULL, group->rank, peers};
 
 		return run_exchange(&pair, options, sent);
 	}
 
-	struct fast_run run = {group, plan, group->size, from, to, NULL, group->rank, NULL};
+	struct fast_run run = {group, plan, group->size, from, to, NULL, group->rank, peers};
 	return run_exchange(&run, options, sent);
 }
 
@@ -311,6 +310,7 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 		return NULL;
 
 	struct uneven_run uneven;
+	struct peer *peers[DIRECT_RANKS];
 	size_t in_bytes = lay_out(group, plan, shape->in.cut, in_counts, uneven.in_at);
 	size_t out_bytes = lay_out(group, plan, shape->out.cut, out_counts, uneven.out_at);
 	struct span from = span_of(in, plan->in_bytes ? in_bytes : 0),
@@ -331,7 +331,7 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 	    !(is_on_host(group, in, from.size) && is_on_host(group, out, to.size)))
 		return NULL;
 
-	struct fast_run run = {group, plan, group->size, from, to, &uneven, group->rank, NULL};
+	struct fast_run run = {group, plan, group->size, from, to, &uneven, group->rank, peers};
 	tutti_future *future = run_exchange(&run, options, sent);
 	struct details *details = future && uneven.signature.digest
 					  ? context_details(group->context, future->sequence)

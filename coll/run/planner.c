@@ -36,6 +36,15 @@ void plan_details(const struct plan *plan, const struct extras *extras, struct d
 		details->values[i] = extras->values[i];
 }
 
+/* The size of as many equal chunks as `extent` needs, in whole cache lines. A short last chunk
+ * would cost as many steps as a full one. */
+static size_t evened(size_t extent, size_t most)
+{
+	size_t chunks = (extent + most - 1) / most;
+
+	return chunks > 1 ? ((extent + chunks - 1) / chunks + 63) / 64 * 64 : most;
+}
+
 /* How many bytes of each block a chunk has. It follows from values that all ranks share. */
 static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group, tutti_kind kind,
 			      size_t extent)
@@ -44,9 +53,10 @@ static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group,
 	/* A lone rank only copies, and has no transfer to overlap that with. */
 	size_t bytes = group->one_host && size > 1 ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
 
-	/* The ranks of a host share caches, so pieces of half the size measured 10% faster. */
+	/* Ranks that share CPUs share their caches, so pieces of half the size are 10% faster. */
 	if (plan->algorithm->shape == CHUNK_SPLIT)
-		bytes = MIN(bytes * size / (group->one_host ? 2 : 1), CHUNK_MOST_BYTES);
+		bytes = evened(extent, MIN(bytes * size / (group->topology->oversubscribed ? 2 : 1),
+					   CHUNK_MOST_BYTES));
 	else if (plan->algorithm->shape == CHUNK_PACKED)
 		bytes = MIN(bytes, CHUNK_MOST_BYTES / size);
 	/* Where data flows one way, the reader idles until the first chunk is written. */

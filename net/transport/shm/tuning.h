@@ -7,8 +7,8 @@
 #define SHM_RING_BYTES (32 * KIB) /* over twice the longest control frame */
 #define SHM_CELL_BYTES KIB        /* a cell is a tenth faster at 1 KiB, and a slot is faster at 2 */
 #define SHM_CLAIM_LINES 4         /* saves 25% from 32 to 128 B between distant cores */
-#define SHM_SMALL_BYTES (12 * KIB)     /* reusing slots is a sixth faster at 8 KiB; equal at 16 */
-#define SHM_SLOT_BYTES (64 * KIB)      /* one chunk of a collective */
+#define SHM_SMALL_BYTES (6 * KIB) /* reusing slots is a tenth faster at 4 KiB, and slower at 8 */
+#define SHM_SLOT_BYTES (64 * KIB) /* one chunk of a collective */
 #define SHM_ZERO_COPY_BYTES (32 * KIB) /* copying this much takes longer than a rendezvous */
 #define SHM_SLOTS 32                   /* together they must not fit in a core's own cache */
 #define SHM_SLOTS_PER_PEER 8           /* two per pipeline slot; a stopped peer holds no more */
