@@ -237,8 +237,8 @@ Test(groups, pending_work_goes_on_after_release)
 	RUN(3, released_early, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 }
 
-/* Rank 0 has aborted and let go of the group before the others have posted. They need its second
- * step: with only one, they might finish on what it has sent. */
+/* Rank 0 has aborted and let go of the group before the others have posted. Each of them needs a
+ * later step of rank 0's, so neither can finish on what it has sent. */
 static void aborted_and_released(tutti_group *world)
 {
 	tutti_group *group = join(world, (int[]){0, 1, 2}, 3, NULL);
@@ -246,12 +246,14 @@ static void aborted_and_released(tutti_group *world)
 	if (this_rank() != 0)
 		gate_wait_driving(world, 0, 1);
 
-	tutti_future *barrier = tutti_barrier(group, TUTTI_OPTIONS(.algorithm = "dissemination"));
+	int32_t data[3] = {0};
+	tutti_future *sum = tutti_allreduce(group, data, data, LENGTH(data), TUTTI_I32, TUTTI_SUM,
+					    TUTTI_OPTIONS(.algorithm = "ring"));
 	if (this_rank() == 0)
-		tutti_abort(barrier);
+		tutti_abort(sum);
 	tutti_group_release(group);
 	gate_open(0);
-	CHECK_FAILS(barrier, TUTTI_ABORTED, "");
+	CHECK_FAILS(sum, TUTTI_ABORTED, "");
 	CHECK_AWAIT(tutti_barrier(world, NULL));
 }
 
