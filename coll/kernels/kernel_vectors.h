@@ -14,9 +14,8 @@
 #define VECTOR_OF(lane) lane __attribute__((vector_size(WIDTH)))
 #define NARROWEST 16 /* bytes in a vector of the portable set */
 
-/* The prefetch distance, for reductions of at least this size. Prefetching deliberately runs past
- * the end, where the next chunk usually is. On Ice Lake, that makes 4 KiB chunks 15 to 40% faster
- * when another core has just written one operand. */
+/* The prefetch distance. Prefetching stops at the end of the buffers, because the next page may be
+ * unmapped, and on the first Zen each prefetch from such a page takes 100 ns. */
 #define PREFETCH_BYTES 2048
 
 typedef VECTOR_OF(int8_t) i8v;
@@ -97,16 +96,18 @@ INLINE void combine_short(step_fn *step, size_t size, char *out, const char *lef
 INLINE void combine_long(step_fn *step, size_t size, char *out, const char *left, const char *right,
 			 size_t bytes)
 {
-	size_t end = bytes - WIDTH, ahead = bytes >= PREFETCH_BYTES ? PREFETCH_BYTES : 0;
+	size_t end = bytes - WIDTH, at = (WIDTH - (uintptr_t)out % WIDTH) / size * size;
 	vector first = step(load(left), load(right));
 	vector last = step(load(left + end), load(right + end));
 
-	for (size_t at = (WIDTH - (uintptr_t)out % WIDTH) / size * size; at < end; at += WIDTH) {
-		__builtin_prefetch(left + at + ahead);
-		__builtin_prefetch(right + at + ahead);
-		__builtin_prefetch(out + at + ahead);
+	for (; at + PREFETCH_BYTES < end; at += WIDTH) {
+		__builtin_prefetch(left + at + PREFETCH_BYTES);
+		__builtin_prefetch(right + at + PREFETCH_BYTES);
+		__builtin_prefetch(out + at + PREFETCH_BYTES);
 		store(out + at, step(load(left + at), load(right + at)));
 	}
+	for (; at < end; at += WIDTH)
+		store(out + at, step(load(left + at), load(right + at)));
 	store(out, first);
 	store(out + end, last);
 }

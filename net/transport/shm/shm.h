@@ -68,6 +68,7 @@ struct shm {
 	bool batched;                /* that payload's copy has gone into the loop's batch */
 	bool shares_cpus;            /* with other ranks */
 	bool populated;              /* the slots have their pages */
+	unsigned turn_slots;         /* how many slots large messages take in turn */
 	unsigned turn, reuses; /* count the two kinds of change of slot: see find_unread_slot */
 	struct filling filling;
 };

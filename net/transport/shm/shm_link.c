@@ -185,6 +185,10 @@ int shm_prepare(struct net *net)
 	shm->net = net;
 	shm->size = size;
 	shm->shares_cpus = net_ranks_per_cpu(net) > 1;
+	/* A core with a small cache drops a line soon, and more slots only crowd the shared cache.
+	 */
+	shm->turn_slots =
+		sysconf(_SC_LEVEL2_CACHE_SIZE) == 512 * KIB ? SHM_SLOTS_PER_PEER : SHM_SLOTS;
 	list_init(&shm->links);
 	list_append(&net->loop->sources, &shm->source.link);
 	net->shm = shm;

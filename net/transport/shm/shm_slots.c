@@ -21,7 +21,7 @@ void shm_reclaim(struct shm_link *self, uint64_t position)
 static bool find_unread_slot(struct shm *shm, bool small)
 {
 	bool in_turn = !small && !shm->shares_cpus;
-	unsigned turn = in_turn ? shm->turn++ % SHM_SLOTS : shm->reuses++ % REUSES_PER_TRIAL;
+	unsigned turn = in_turn ? shm->turn++ % shm->turn_slots : shm->reuses++ % REUSES_PER_TRIAL;
 	unsigned first = in_turn ? turn : MIN(turn, TRIAL_SLOTS);
 
 	if (in_turn && !shm->populated)
