@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -348,10 +349,14 @@ static void run_ranks_as_threads(void)
 static void check_for_leaks(void)
 {
 	const char *report;
+	struct rlimit limit;
 	int leaked;
 
 	if (!__lsan_do_recoverable_leak_check)
 		return;
+	getrlimit(RLIMIT_FSIZE, &limit);
+	limit.rlim_cur = limit.rlim_max; /* or LeakSanitizer would try to write for ever */
+	setrlimit(RLIMIT_FSIZE, &limit);
 	capture_stderr();
 	leaked = __lsan_do_recoverable_leak_check();
 	report = captured_stderr();

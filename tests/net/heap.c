@@ -57,8 +57,12 @@ static char trace_folder[] = "/tmp/tutti-heap-XXXXXX";
 
 static void limit_files(void)
 {
+	struct rlimit limit;
+
+	CHECK_EQ(getrlimit(RLIMIT_FSIZE, &limit), 0);
+	limit.rlim_cur = file_limit;
 	if (limited_rank < 0 || limited_rank == this_rank())
-		CHECK_EQ(setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_limit, file_limit}), 0);
+		CHECK_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
 static void works_under_the_limit(tutti_group *world)
