@@ -23,7 +23,7 @@ include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(tutti_modules liburing>=2.3 libcrypto)
+set(tutti_modules liburing>=2.3 libssl libcrypto)
 pkg_check_modules(TUTTI_MODULES REQUIRED IMPORTED_TARGET ${tutti_modules})
 set(tutti_libraries PkgConfig::TUTTI_MODULES Threads::Threads m ${CMAKE_DL_LIBS})
 

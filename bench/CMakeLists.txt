@@ -23,6 +23,9 @@ endif()
 add_executable(socket_calls EXCLUDE_FROM_ALL socket_calls.c)
 target_link_libraries(socket_calls PRIVATE PkgConfig::TUTTI_MODULES)
 
+add_executable(tls_stream EXCLUDE_FROM_ALL tls_stream.c)
+target_link_libraries(tls_stream PRIVATE PkgConfig::TUTTI_MODULES)
+
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
 

@@ -1,4 +1,4 @@
-"""Network namespaces as hosts on switched networks, with links shaped to a rate.
+"""Network namespaces as hosts on switched networks, with links shaped to a rate unless it is 0.
 
 On network n, host h has the interface ethN with the address 10.(n+1).0.(h+1).
 """
@@ -56,10 +56,11 @@ def lay_network(switch: int, hosts: Sequence[int], network: int, megabits: int, 
         configure(switch, [f"ip link add {port} mtu {mtu} master {bridge} up type veth {peer}"])
         commands = [
             f"ip address add {address_of(number, network)}/24 dev {interface}",
-            f"tc qdisc add dev {interface} root {SHAPER.format(megabits=megabits)}",
             f"ip link set {interface} up",
             "ip link set lo up",
         ]
+        if megabits:
+            commands.append(f"tc qdisc add dev {interface} root {SHAPER.format(megabits=megabits)}")
         configure(host, commands)
 
 

@@ -2,8 +2,9 @@
 """Times allreduce between hosts with shaped links: Tutti, Open MPI and Gloo by turns.
 
 The hosts are network namespaces, with one rank each. The bound is the time that 2(n-1)/n of the
-buffer takes at the link's rate, with no headers. A figure is the median over the rounds. The exit
-status is 1 if a library is missing, fails or gives a wrong result.
+buffer takes at the link's rate, with no headers. Only the first row is encrypted. Then a broadcast
+between two hosts with unshaped links is compared with a bare OpenSSL stream. A figure is the median
+over the rounds. The exit status is 1 if a library is missing, fails or gives a wrong result.
 """
 
 import argparse
@@ -26,6 +27,7 @@ from processes import Failure, execute
 
 ETHERNET_BYTES, TCP_IP_BYTES = 14, 52  # of headers in a packet, with TCP's timestamps
 LEAST_SHARE_OF_BOUND, LEAST_GAIN, MOST_SMALL_SHARE = 0.95, 1.8, 0.1
+LEAST_SHARE_OF_OPENSSL = 0.85
 TUTTI, PEERS = "Tutti", ("openmpi", "gloo")
 
 # The command that runs a program on every host, over a list of interfaces.
@@ -44,10 +46,10 @@ class Contender:
     small: list[float] = field(default_factory=list)
 
 
-def launch_by_variables(tutti: Path, variable: str) -> Launch:
+def launch_by_variables(tutti: Path, variable: str, *settings: str) -> Launch:
     def launch(cluster: Cluster, interfaces: str, program: Sequence[str]) -> list[str]:
         line = shlex.join(
-            ["env", f"MASTER_ADDR={address_of(0)}", f"{variable}={interfaces}", *program]
+            ["env", f"MASTER_ADDR={address_of(0)}", f"{variable}={interfaces}", *settings, *program]
         )
         enter = 'exec "$0" 10.1.0.$((RANK + 1)) "$1"'
         start = [str(tutti), "run", "--no-bind", "-n", str(cluster.hosts)]
@@ -73,9 +75,11 @@ def launch_by_mpirun(cluster: Cluster, interfaces: str, program: Sequence[str]) 
 
 
 def find_contender(name: str, build: Path) -> Contender:
-    if name == "tutti":
-        tutti, launch = find_tutti(build), launch_by_variables(build / "tutti", "TUTTI_IFNAME")
-        return Contender(TUTTI, launch, tutti.program, [f"{build}/bench/overtake"])
+    if name in ("tutti", "unencrypted"):
+        setting = f"TUTTI_ENCRYPT={'on' if name == 'tutti' else 'off'}"
+        launch = launch_by_variables(build / "tutti", "TUTTI_IFNAME", setting)
+        title = TUTTI if name == "tutti" else f"{TUTTI}, {setting}"
+        return Contender(title, launch, find_tutti(build).program, [f"{build}/bench/overtake"])
     if name == "openmpi":
         mpi = find_mpi(name, build)
         overtaker = find_mpi(name, build, "overtake", [SOURCE / "bench/overtake.c"], ["-DWITH_MPI"])
@@ -85,15 +89,20 @@ def find_contender(name: str, build: Path) -> Contender:
     return Contender(gloo.version, launch, gloo.program, overtake)
 
 
+def results_of(
+    launch: Launch, cluster: Cluster, interfaces: str, program: Sequence[str], limit: int
+) -> str:
+    """Runs a program that takes the name of a file last, and returns what it has written there."""
+    with tempfile.NamedTemporaryFile("r", prefix="tutti-bench-") as results:
+        execute(launch(cluster, interfaces, [*program, results.name]), limit)
+        return results.read()
+
+
 def run_round(contender: Contender, cluster: Cluster, arguments: argparse.Namespace) -> None:
     size, iterations = str(arguments.mebibytes << 20), str(arguments.iterations)
 
     def run(interfaces: str, program: Sequence[str]) -> str:
-        with tempfile.NamedTemporaryFile("r", prefix="tutti-bench-") as results:
-            execute(
-                contender.launch(cluster, interfaces, [*program, results.name]), arguments.limit
-            )
-            return results.read()
+        return results_of(contender.launch, cluster, interfaces, program, arguments.limit)
 
     timer = [*contender.timer, "--sizes", size, "--iterations", iterations, "--json"]
     for interfaces, times in (("eth0", contender.one), ("eth0,eth1", contender.two)):
@@ -128,6 +137,29 @@ def report(contenders: Sequence[Contender], arguments: argparse.Namespace) -> bo
         )
     targets = f"{LEAST_SHARE_OF_BOUND:.0%}, {LEAST_GAIN} and under {MOST_SMALL_SHARE:.0%}"
     print(f"\nTutti's targets ({targets}) are {'met' if met else 'MISSED'}.")
+    return met
+
+
+def compare_streams(modes: Sequence[Contender], arguments: argparse.Namespace) -> bool:
+    """Prints the rates on an unshaped link, and returns whether Tutti has met its target."""
+    size, iterations = str(arguments.mebibytes << 20), str(arguments.iterations)
+    bare = [f"{arguments.build.resolve()}/bench/tls_stream", size, iterations]
+    options = ["--collective", "broadcast", "--sizes", size, "--iterations", iterations, "--json"]
+    times: dict[str, list[float]] = {title: [] for title in ("OpenSSL", *(m.title for m in modes))}
+    with open_cluster(2, 1, 0, arguments.mtu) as cluster:
+        for _ in range(arguments.rounds):
+            text = results_of(modes[0].launch, cluster, "eth0", bare, arguments.limit)
+            times["OpenSSL"].append(statistics.median(map(float, text.split())))
+            for mode in modes:
+                program = [*mode.timer, *options]
+                text = results_of(mode.launch, cluster, "eth0", program, arguments.limit)
+                times[mode.title].append(json.loads(text)["results"][0]["time_us"])
+    rates = {title: 8 * int(size) / statistics.median(us) / 1000 for title, us in times.items()}
+    print("\n| One stream, unshaped | Gbit/s | Of OpenSSL |\n|---|---|---|")
+    for title, rate in rates.items():
+        print(f"| {title} | {rate:.1f} | {rate / rates['OpenSSL']:.0%} |")
+    met = rates[TUTTI] / rates["OpenSSL"] >= LEAST_SHARE_OF_OPENSSL
+    print(f"\nTutti's target ({LEAST_SHARE_OF_OPENSSL:.0%}) is {'met' if met else 'MISSED'}.")
     return met
 
 
@@ -170,7 +202,7 @@ def main() -> int:
         flush=True,
     )
     contenders, problems = [], {}
-    for name in ("tutti", *(peer for peer in PEERS if peer in arguments.peers)):
+    for name in ("tutti", "unencrypted", *(peer for peer in PEERS if peer in arguments.peers)):
         try:
             contenders.append(find_contender(name, arguments.build.resolve()))
         except Failure as failure:
@@ -183,6 +215,8 @@ def main() -> int:
             except Failure as failure:
                 problems[contender.title] = failure
     met = report(contenders, arguments)
+    if modes := [each for each in contenders if each.title.startswith(TUTTI) and each.small]:
+        met &= modes[0].title == TUTTI and compare_streams(modes, arguments)
     for name, problem in problems.items():
         print(f"{name}: {problem}")
     return int(bool(problems or (arguments.check and not met)))

@@ -5,7 +5,6 @@
 #include "diag/status_server.h"
 #include "diag/trace.h"
 #include "diag/trace_file.h"
-#include "net/transport/tcp/tcp_link.h"
 #include "runtime/base/sized.h"
 
 #include <inttypes.h>
@@ -139,9 +138,9 @@ tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
 	int member = context_member(group->context, peer);
 	const struct peer *other = group->world->net.peers[member];
 	const union address *address = &group->world->net.endpoints[member].tcp;
-	const struct rails *rails = other ? tcp_rails(other->link) : NULL;
-	tutti_link_counters ours = {.transport = "",
-				    .connections = rails ? __builtin_popcount(rails->usable) : 0};
+	tutti_link_counters ours = {.transport = ""};
+	if (other && other->link && other->link->class->count)
+		other->link->class->count(other->link, &ours);
 	if (address->any.sa_family != AF_UNSPEC)
 		memcpy(ours.address, address_text(address).text, sizeof(struct address_text));
 	if (other && other->linked) {

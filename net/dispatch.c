@@ -2,9 +2,12 @@
 #include "net/dispatch.h"
 
 #include "net/fault/agreement.h"
+#include "net/fault/departures.h"
 #include "net/fault/loss.h"
+#include "net/fault/ping.h"
 #include "net/fault/propagation.h"
 #include "net/fault/stragglers.h"
+#include "net/fault/suspicion.h"
 #include "net/p2p/call.h"
 #include "net/p2p/match.h"
 
@@ -26,6 +29,7 @@ static bool on_goodbye(struct peer *peer, const struct frame *frame, const void 
 static void on_ended(struct peer *peer)
 {
 	match_forget_partial(peer);
+	departures_note(peer);
 	agreements_review(peer->net);
 }
 
@@ -58,6 +62,9 @@ const struct net_handlers net_handlers = {
 			[FRAME_STRAGGLERS] = stragglers_on_answers,
 			[FRAME_AGREE] = agreement_on_step,
 			[FRAME_DEAD] = loss_on_dead,
+			[FRAME_DEPARTED] = departures_on_gossip,
+			[FRAME_PING_REQUEST] = ping_on_request,
+			[FRAME_PING_REPLY] = suspicion_on_reply,
 		},
 	.destination = receive_destination,
 	.completed = send_on_completed,

@@ -3,7 +3,9 @@
 
 #include "net/bootstrap/launchers/launcher.h"
 #include "net/dispatch.h"
+#include "net/fault/departures.h"
 #include "net/fault/loss.h"
+#include "net/fault/ping.h"
 #include "net/p2p/context.h"
 #include "net/transport/connect/connectivity.h"
 #include "net/transport/table.h"
@@ -19,6 +21,8 @@ static void conclude(struct net *net, enum net_state state, const struct error *
 {
 	timer_stop(net->loop, &net->timer);
 	net->state = state;
+	if (state == NET_LEFT)
+		transports_stop_listening(net);
 	net->done(net, error);
 }
 
@@ -62,11 +66,13 @@ static void review_linking(struct net *net)
 }
 
 /* Sends the goodbye, and tells whether finalize must still wait for this peer. Undelivered data of
- * successful operations gets the full timeout, and other frames get only GOODBYE_TIME. */
-static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
+ * successful operations gets the full timeout. Other frames get only GOODBYE_TIME, which starts
+ * over during an outage, because a peer that misses the goodbye would count this rank as lost. */
+static bool still_leaving(struct net *net, struct peer *peer, int64_t now)
 {
 	if (peer->state != PEER_OPEN)
-		return peer->state == PEER_DIALLING && peer->controls > 0 && now < net->deadline;
+		return peer->state == PEER_DIALLING && (peer->controls > 0 || peer->answer_due) &&
+		       now < net->deadline;
 	if (!peer->told_goodbye) {
 		struct frame goodbye = peer_goodbye(peer);
 
@@ -74,11 +80,17 @@ static bool still_leaving(const struct net *net, struct peer *peer, int64_t now)
 		peer_notify(peer, &goodbye, NULL);
 		peer_flush(peer);
 	}
-	if (peer_has_undelivered(peer))
-		return now < net->delivery_deadline;
-	return now < net->deadline &&
-	       (!list_empty(&peer->queue) ||
-		(peer->link->class->flushed && !peer->link->class->flushed(peer->link)));
+	if (peer->state != PEER_OPEN)
+		return false;
+
+	struct link *link = peer->link;
+	bool unsent =
+		!list_empty(&peer->queue) || (link->class->flushed && !link->class->flushed(link));
+
+	if (unsent && link->class->stalled && link->class->stalled(link))
+		net->deadline = MIN(now + GOODBYE_TIME, net->delivery_deadline);
+	return peer_has_undelivered(peer) ? now < net->delivery_deadline
+					  : unsent && now < net->deadline;
 }
 
 static void review_leaving(struct net *net)
@@ -263,6 +275,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 	list_init(&net->known);
 	list_init(&net->unflushed);
 	list_init(&net->ended);
+	list_init(&net->pings);
 	list_init(&net->open_contexts);
 	list_init(&net->tombstones);
 	table_init(&net->contexts);
@@ -279,7 +292,13 @@ void net_leave(struct net *net, int64_t timeout_ms)
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
 	net->delivery_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
-	transports_stop_listening(net);
+	LIST_EACH(at,
+		  &net->known) { /* a lost peer is owed nothing, even if its link is still open */
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		if (peer->lost)
+			peer->due = (struct link_position){0};
+	}
 	net_review(net);
 }
 
@@ -287,6 +306,8 @@ void net_free(struct net *net)
 {
 	rendezvous_free(net->rendezvous);
 	contexts_free(net);
+	pings_free(net);
+	departures_free(net);
 	peers_free(net);
 	TRANSPORTS_EACH(row, transports, free)
 		(*row)->free(net);

@@ -49,7 +49,6 @@ struct net {
 	struct heap heap;
 	struct listener *listener;
 	union address rails[RAILS_MAX]; /* the listening address of each rail, then AF_UNSPEC */
-	unsigned connected;             /* the result of interfaces_connected at init */
 	unsigned rails_warned;          /* a bit for each rail whose failure has been logged */
 	struct shm *shm;
 	struct tcp *tcp;
@@ -63,6 +62,11 @@ struct net {
 	bool discards_messages;   /* no receive will follow, so failed ones drop their messages */
 	struct context *world;
 	size_t early_errors; /* errors stored for future calls, plus contexts not opened yet */
+
+	struct list pings; /* that other ranks have asked for: see fault/ping.h */
+	size_t ping_count;
+	uint8_t *departed; /* a bit for each rank, or NULL: see fault/departures.h */
+	struct timer departures;
 
 	/* Once its cause is set, this rank has dropped out, and every operation fails with it. */
 	struct error_info dropped_out;
@@ -104,6 +108,13 @@ static inline bool net_same_host(const struct net *net, int a, int b)
 {
 	return a == b ||
 	       (net->endpoints[a].host && net->endpoints[a].host == net->endpoints[b].host);
+}
+
+/* Like net_same_host, but also for ranks that share no memory and so talk TCP within the host. */
+static inline bool net_same_machine(const struct net *net, int a, int b)
+{
+	return net_same_host(net, a, b) ||
+	       address_is_same_host(&net->endpoints[a].tcp, &net->endpoints[b].tcp);
 }
 
 /* How many ranks there are for each CPU that this rank may use, rounded up. Ranks of its host whose

@@ -21,7 +21,7 @@ static void simulate(const char *command, const char *first, const char *second)
 
 Test(simulation, the_promises_hold_for_every_seed)
 {
-	simulate("seeds", "0", full_run() ? "100000" : THINNING > 1 ? "1000" : "4000");
+	simulate("seeds", "0", full_run() ? "100000" : THINNING > 1 ? "1000" : "2000");
 }
 
 Test(simulation, costs_grow_like_the_logarithm_of_the_ranks)

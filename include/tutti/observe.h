@@ -67,6 +67,11 @@ typedef struct tutti_link_counters {
 	int connections; /* TCP connections in use: one for each network in TUTTI_IFNAME */
 	/* The peer's TCP address, such as "10.0.0.7:41234" or "[fd00::7]:41234", or "". */
 	char address[TUTTI_ADDRESS_MAX];
+	/* The rest is about a TCP link, and is 0 once the peer has finalized or is lost. */
+	uint64_t reconnections;        /* how often it has resumed after a broken connection */
+	uint64_t unacknowledged_bytes; /* that it keeps now, in case they have to be sent again */
+	int64_t encryption_ns;         /* the time spent on encrypting and decrypting */
+	bool encrypted;                /* it uses TLS */
 } tutti_link_counters;
 
 /* Fills in `counters` for the link to `peer`, which is a rank of `group`. All groups share the same

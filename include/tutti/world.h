@@ -32,6 +32,13 @@ typedef enum tutti_progress {
 	TUTTI_PROGRESS_CALLER = 2, /* only callers, inside test, wait and dispatch */
 } tutti_progress;
 
+/* Whether TCP connections between hosts use TLS. All ranks of a job must agree. */
+typedef enum tutti_encrypt {
+	TUTTI_ENCRYPT_DEFAULT = 0,
+	TUTTI_ENCRYPT_ON = 1,
+	TUTTI_ENCRYPT_OFF = 2, /* for a network on which nobody can read or alter traffic */
+} tutti_encrypt;
+
 /* A function that copies rank 0's `data` to every rank, as MPI_Bcast does. It returns 0 on success,
  * and any other value makes init fail. In a world of two or more ranks, tutti_init calls it once,
  * on the calling thread. It may block, but must not call Tutti. */
@@ -72,6 +79,9 @@ typedef struct tutti_config {
 
 	const char *mpi_plugin; /* TUTTI_MPI_PLUGIN: "openmpi", "mpich" or a path */
 	const void *mpi_comm;   /* for TUTTI_TRANSPORT_MPI: an MPI_Comm *; default MPI_COMM_WORLD */
+
+	tutti_encrypt encrypt; /* TUTTI_ENCRYPT; default on */
+	int reserved;          /* must be 0 */
 } tutti_config;
 
 /* Builds a configuration for use as an argument, as in `TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL)`. */

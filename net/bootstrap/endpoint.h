@@ -14,10 +14,21 @@ struct endpoint {
 	union address tcp;      /* AF_UNSPEC if it takes no TCP links */
 	union address
 		tcp_other; /* for peers with no route to that: the other family, or AF_UNSPEC */
+	union address
+		tcp_second; /* on its second network, for when the first fails; or AF_UNSPEC */
 	int32_t pid;
 	char hostname[48];     /* for messages only; terminated */
 	struct cpu_place cpus; /* of the thread that called init */
-	uint32_t unused;
 };
+
+/* Like socket_connect, to the first of the endpoint's two address families that has a route. */
+static inline int endpoint_connect(const struct endpoint *endpoint)
+{
+	int fd = socket_connect(&endpoint->tcp);
+
+	return fd < 0 && endpoint->tcp_other.any.sa_family != AF_UNSPEC
+		       ? socket_connect(&endpoint->tcp_other)
+		       : fd;
+}
 
 #endif

@@ -2,11 +2,9 @@
 #include "net/fault/loss.h"
 
 #include "net/fault/agreement.h"
+#include "net/fault/departures.h"
 #include "net/p2p/context.h"
-#include "net/socket/interfaces.h"
 #include "runtime/base/units.h"
-
-#include <errno.h>
 
 #define LOSS_GRACE (50 * MILLISECOND) /* time to read a lost peer's last frames */
 
@@ -16,7 +14,8 @@ const char *loss_words(enum loss why)
 		[LOSS_CLOSED] = "it exited without finalizing, or was killed",
 		[LOSS_SILENT] = "its host does not answer",
 		[LOSS_GARBAGE] = "it sent a malformed frame",
-		[LOSS_RESET] = "its connection was reset, and it may still be running",
+		[LOSS_REFUSED] = "connections to it are refused, and it may still be running",
+		[LOSS_PARTED] = "it and another rank could not reach each other",
 	};
 
 	return losses[why];
@@ -27,7 +26,8 @@ static struct frame lost_frame(const struct peer *lost, const struct peer *to)
 	return (struct frame){.type = FRAME_LOST,
 			      .key = (uint64_t)lost->rank,
 			      .step = lost->loss,
-			      .total = lost->dead && !to->disowned};
+			      .total = (lost->dead && !to->disowned ? LOST_DEAD : 0) |
+				       (lost->lost_alone && !lost->dead ? LOST_ALONE : 0)};
 }
 
 /* Closes the link, and first tells a lost peer that it is expelled. If it is alive, it would
@@ -118,39 +118,47 @@ static void declare(struct peer *peer, enum loss why)
 	announce(peer);
 }
 
-/* A host that has lost one of its several networks finds all its peers silent, and could still
- * report them as lost over the other networks. This rank drops out of the job instead. */
-static void drop_out_if_half_cut_off(struct net *net)
-{
-	const struct interfaces *interfaces = &net->settings.interfaces;
-	unsigned connected = net->connected ? interfaces_connected(interfaces) : 0;
-	unsigned cut = net->connected & ~connected;
-
-	if (!connected || !cut || net->dropped_out.cause)
-		return;
-	log_write(&net->settings.log, TUTTI_LOG_WARNING,
-		  "rank %d drops out of the job, since %s has lost its carrier", net->rank,
-		  interfaces->names[__builtin_ctz(cut)]);
-	net_fail(net, ENETDOWN);
-}
-
 void loss_on_broken(struct peer *peer, enum loss why)
 {
-	/* A rank that finalizes while it dials closes the link before its first frame, which is no
-	 * loss. That cannot happen on overlay links, which are open before init returns. */
-	if (why == LOSS_CLOSED && !peer->heard && !peer->lost) {
+	/* A peer closes its link when it hears a goodbye, and a goodbye may fail to arrive. A rank
+	 * whose init fails closes its links too, perhaps before their first frame. None of that is
+	 * a loss. */
+	if (!peer->lost && ((why == LOSS_CLOSED && (!peer->heard || peer->told_goodbye)) ||
+			    (why != LOSS_GARBAGE && departures_have(peer->net, peer->rank)))) {
 		peer_end(peer, CAUSE_GONE);
 		return;
 	}
-	if (why == LOSS_SILENT)
-		drop_out_if_half_cut_off(peer->net);
 	declare(peer, why);
 	cut_off(peer);
+}
+
+void loss_on_expelled(struct peer *by, bool alone)
+{
+	if (alone)
+		loss_on_broken(by, LOSS_PARTED);
+	else
+		net_drop_out(by->net, CAUSE_EXPELLED, by->rank, 0);
+}
+
+/* A host that has given up on a rank without a witness may itself be the one that was cut off. Its
+ * word stands only on that host, and for a rank that is suspected here too. If the rank is in touch
+ * with this one, the sender goes instead. Returns whether to count the rank as lost. */
+static bool weigh_lone_verdict(struct peer *sender, struct peer *lost)
+{
+	const struct net *net = sender->net;
+
+	if (lost->lost || lost->suspicion.timer.from ||
+	    net_same_machine(net, net->rank, sender->rank))
+		return true;
+	if (lost->state == PEER_OPEN)
+		loss_on_broken(sender, LOSS_PARTED);
+	return false;
 }
 
 bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct net *net = peer->net;
+	bool alone = frame->total & LOST_ALONE;
 
 	(void)payload;
 	if (frame->key >= (uint64_t)net->size || frame->step >= LOSSES)
@@ -160,9 +168,11 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 
 	struct peer *lost = peer_of(net, (int)frame->key);
 	if (frame->key == (uint64_t)net->rank) {
-		net_drop_out(net, CAUSE_EXPELLED, peer->rank, 0);
-	} else if (lost) {
-		lost->dead |= frame->total != 0;
+		loss_on_expelled(peer, alone);
+	} else if (lost && (!alone || weigh_lone_verdict(peer, lost))) {
+		lost->dead |= frame->total & LOST_DEAD;
+		if (!lost->lost)
+			lost->lost_alone = alone && net_same_machine(net, net->rank, peer->rank);
 		declare(lost, frame->step);
 		if (lost->state == PEER_IDLE)
 			peer_end(lost, CAUSE_LOST);

@@ -1,5 +1,5 @@
-/* Failure detection. A rank that sees a link break declares the peer lost, and floods that over the
- * world's overlay. A lost rank never returns.
+/* The loss of a rank. Whoever sees its process end, or finds it unreachable (see suspicion.h),
+ * declares it lost and floods that over the world's overlay. A lost rank never returns.
  *
  * A lost rank may still be running, across a network partition. It counts as dead only with proof:
  * its goodbye, or the kernel's report that its process closed the link. A rank that may continue
@@ -11,6 +11,8 @@
 #include "net/peer/peer.h"
 
 void loss_on_broken(struct peer *peer, enum loss why);
+/* The peer counts this rank as lost. If it came to that `alone`, it is the peer that goes. */
+void loss_on_expelled(struct peer *by, bool alone);
 bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payload);
 bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payload);
 

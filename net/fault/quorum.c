@@ -1,9 +1,7 @@
 /* Counts a group's ranks as present, silent or dead. loss.h says what proves a death. */
 #include "net/fault/quorum.h"
 
-#include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+#include "net/fault/departures.h"
 
 static const struct peer *member(const struct context *context, int rank)
 {
@@ -26,24 +24,11 @@ int quorum_silent(const struct context *context, const struct tally *tally)
 	return silent;
 }
 
-/* Whether the peer was a process on this host that has exited. This is checked only for a peer that
- * never had a link to this rank, and that has not been declared lost. */
+/* An exit proves a death only for a peer that never had a link to this rank, and that has not been
+ * declared lost. */
 static bool has_exited(const struct peer *peer)
 {
-	const struct endpoint *own = &peer->net->endpoints[peer->net->rank];
-	const struct endpoint *endpoint = &peer->net->endpoints[peer->rank];
-
-	if (peer->linked || peer->lost || !own->pid_namespace ||
-	    endpoint->pid_namespace != own->pid_namespace)
-		return false;
-
-	int fd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
-	if (fd < 0)
-		return errno == ESRCH;
-
-	bool exited = poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) == 1;
-	close(fd);
-	return exited;
+	return !peer->linked && !peer->lost && departures_has_exited(peer->net, peer->rank);
 }
 
 bool quorum_holds(const struct context *context, const struct tally *tally)

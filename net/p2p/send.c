@@ -134,6 +134,13 @@ static inline bool can_keep(const struct peer *peer, struct span data)
 	       class->can_keep(peer->link, data);
 }
 
+static inline bool can_borrow(const struct peer *peer, struct span data)
+{
+	size_t least = peer->link->class->borrow_bytes;
+
+	return least && data.size >= least && !data.layout;
+}
+
 static inline ssize_t emit_eager(struct peer *peer, const struct message *message, uint32_t step,
 				 struct post *post)
 {
@@ -148,9 +155,10 @@ static inline ssize_t emit_eager(struct peer *peer, const struct message *messag
 static inline struct transfer *send_eagerly(struct peer *peer, const struct message *message,
 					    uint32_t step, bool may_start)
 {
-	/* The link to this rank itself delivers inside `post`, so only the queue may use it. */
+	/* The link to this rank itself delivers inside `post`, so only the queue may use it. A
+	 * payload that the link may keep needs a transfer too. */
 	bool direct = may_start && peer->state == PEER_OPEN && list_empty(&peer->queue) &&
-		      peer->rank != peer->net->rank;
+		      peer->rank != peer->net->rank && !can_borrow(peer, message->data);
 	struct transfer *send = NULL;
 	struct post post = {.flags = message->call->post_flags,
 			    .content = peer->net->contents,
@@ -285,8 +293,9 @@ static ssize_t post_next(struct peer *peer, struct outgoing *outgoing)
 	if (send->state == SEND_OFFER)
 		return offer(send);
 
+	bool keeps = send->zero_copy || (!send->pace && can_borrow(peer, message->data));
 	struct post post = {.payload = ready_bytes(send),
-			    .flags = send->zero_copy ? POST_KEEP : 0,
+			    .flags = keeps ? POST_KEEP : 0,
 			    .waiter = send->pace || call_failed(message->call) ? NULL
 									       : message->waiter};
 	if (send->state == SEND_EAGER) {
@@ -335,6 +344,7 @@ bool send_on_completed(struct peer *peer, uint64_t ticket)
 
 		if (send->ticket > ticket)
 			break;
+		delivery_note(send->message.call, peer);
 		transfer_finish(send);
 		any = true;
 	}

@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 #include <sys/types.h>
+#include <tutti/observe.h>
 
 enum {
 	LINK_FULL = -1
@@ -40,9 +41,10 @@ struct peeked {
 	uint16_t where; /* for the link's own use */
 };
 
-/* How much a link has accepted for sending, counted for each of its connections. */
+/* How much a link has accepted for sending, in counts that only grow. Their meaning is the link's.
+ */
 struct link_position {
-	uint64_t at[1 << FRAME_RAIL_BITS];
+	uint64_t at[9];
 };
 
 struct link {
@@ -60,6 +62,9 @@ struct link_class {
 	size_t immediate_bytes;
 	/* From this size on, a zero-copy send is faster than a copy. 0 if it never is. */
 	size_t zero_copy_bytes;
+	/* From this size on, the link may keep any payload, because it can copy it later. 0 if it
+	 * cannot. */
+	size_t borrow_bytes;
 	/* A received payload stays valid until the loop's batch of copies has run. */
 	bool batches;
 
@@ -72,10 +77,13 @@ struct link_class {
 	void (*push)(struct link *);
 
 	/* For zero-copy sends. `can_keep` tells whether the link can send from this memory.
-	 * `cancel` at once releases every kept payload of the frame's message, and makes the peer
-	 * discard what it reads from them. A link that cannot cancel must not keep a payload. */
+	 * `cancel` at once releases every kept payload of the frame's message, and sees to it
+	 * that the peer uses no bytes that are written there later. A link that cannot cancel must
+	 * not keep a payload. */
 	bool (*can_keep)(struct link *, struct span payload);
 	void (*cancel)(struct link *, const struct frame *);
+	/* For a link that borrows: copies all kept payloads, and calls peer_completed. */
+	void (*settle)(struct link *);
 
 	/* For a link that loses accepted frames if it is closed too early. `position` reports how
 	 * much it has accepted, `delivered` tells whether everything before a position would
@@ -83,9 +91,14 @@ struct link_class {
 	void (*position)(struct link *, struct link_position *);
 	bool (*delivered)(struct link *, const struct link_position *);
 	bool (*flushed)(struct link *);
+	/* Optional. Whether the way to the peer's host is out, and may yet come back. */
+	bool (*stalled)(struct link *);
 
 	/* Optional: tells the peer that the link's end will not prove this process dead. */
 	void (*disown)(struct link *);
+
+	/* Optional: fills in the counters that only the link knows. */
+	void (*count)(const struct link *, tutti_link_counters *);
 
 	/* For a link whose frames can be read in place. `peek` returns the next frame, unless that
 	 * is a zero-copy send, and spins for one while it counts `*spins` down to 0. `bytes` is the

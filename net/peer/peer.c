@@ -79,6 +79,21 @@ void peer_open(struct peer *peer, struct link *link)
 	net_review(peer->net);
 }
 
+void peer_interrupt(struct peer *peer)
+{
+	stop_dial(peer);
+	peer->interrupted = true;
+	flush_soon(peer);
+}
+
+void peer_resume(struct peer *peer)
+{
+	stop_dial(peer);
+	peer->interrupted = false;
+	peer_log(peer, "has reconnected to", "");
+	net_review(peer->net);
+}
+
 static void free_control(struct peer *peer, struct control_frame *control)
 {
 	if (control->frame.type == FRAME_CREDIT)
@@ -92,6 +107,8 @@ static void free_control(struct peer *peer, struct control_frame *control)
 static void disconnect(struct peer *peer)
 {
 	stop_dial(peer);
+	timer_stop(peer->net->loop, &peer->suspicion.timer);
+	peer->interrupted = false;
 	LIST_EACH(at, &peer->queue)
 		free_control(peer, OWNER(at, struct control_frame, outgoing.link));
 	if (peer->link) { /* the link may be delivering a frame now, so a task closes it */
@@ -121,16 +138,16 @@ bool peer_has_undelivered(struct peer *peer)
 {
 	struct link *link = peer->link;
 
-	if (link && link->class->delivered && !link->class->delivered(link, &peer->due))
-		return true;
-	peer->due = (struct link_position){0};
-	return false;
+	return link && link->class->delivered && !link->class->delivered(link, &peer->due);
 }
 
 NOINLINE void peer_end(struct peer *peer, enum cause cause)
 {
 	if (peer->state == PEER_ENDED)
 		return;
+	if (peer->link &&
+	    peer->link->class->settle) /* the peer may have all that those sends carry */
+		peer->link->class->settle(peer->link);
 	if (!peer->lost)
 		peer->cause = cause;
 	if (!peer->net->dropped_out.cause &&
@@ -236,7 +253,7 @@ void peers_flush(struct task *task)
 	while (!list_empty(&turn)) {
 		struct peer *peer = OWNER(list_pop(&turn), struct peer, unflushed);
 
-		if (peer->state == PEER_DIALLING && !peer->dial)
+		if ((peer->state == PEER_DIALLING || peer->interrupted) && !peer->dial)
 			transport_to(net, peer->rank)->dial(peer);
 		peer_flush(peer);
 	}

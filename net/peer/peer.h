@@ -43,6 +43,17 @@ struct net_handlers {
 	void (*context_freed)(struct context *);
 };
 
+/* The state of a peer that cannot be reached: see net/fault/suspicion.h. */
+struct suspicion {
+	struct timer timer; /* runs while the peer is suspected */
+	int64_t ticked_at;
+	int64_t lasted, asks_at; /* these count from the start of the trouble */
+	int64_t tried_at;        /* and so does the start of the last attempt that has failed */
+	enum loss why;
+	bool reached;   /* another rank has reached the peer's host */
+	bool confirmed; /* a rank on another host has failed to */
+};
+
 struct peer {
 	struct net *net;
 	int rank;
@@ -66,11 +77,14 @@ struct peer {
 	bool holding;   /* the peer has rendezvous sends waiting, so new receives must ask */
 	bool credit_queued;
 
-	bool linked; /* the link has been open at some time */
-	bool heard;  /* a frame has arrived from the peer */
+	bool linked;      /* the link has been open at some time */
+	bool interrupted; /* the link is open, but has no connection until it is dialled again */
+	bool answer_due;  /* the peer may already count the link that is being dialled as open */
+	bool heard;       /* a frame has arrived from the peer */
 	bool told_goodbye;
 	bool lost; /* the job counts the peer as lost, though its link may still deliver frames */
 	bool dead; /* the peer is proven to take no part in any later agreement: see loss.h */
+	bool lost_alone;     /* see LOST_ALONE */
 	bool announced_dead; /* this rank has told the others that the peer is dead */
 	bool disowned;       /* see peer_disown */
 	bool undelivered;    /* the link broke during finalize, before `due` was delivered */
@@ -81,6 +95,7 @@ struct peer {
 	struct link_position due;  /* where the last message of a successful operation ends */
 	struct delivery *delivery; /* the newest record for this peer: see delivery.h */
 	struct connection *dial;
+	struct suspicion suspicion;
 	struct timer grace;
 	struct list known, unflushed;
 	uint64_t bytes_sent, bytes_received; /* of payload */
@@ -103,6 +118,11 @@ COLD void peer_log(const struct peer *peer, const char *event, const char *more)
 /* Starts to open the link, if the peer is still idle. */
 void peer_dial(struct peer *peer);
 void peer_open(struct peer *peer, struct link *link);
+
+/* The open link has lost its connection, and its transport is to dial again. Nothing fails. */
+void peer_interrupt(struct peer *peer);
+/* The link has a connection again. */
+void peer_resume(struct peer *peer);
 
 /* Closes the link permanently, and fails every transfer with this peer with `cause`. */
 void peer_end(struct peer *peer, enum cause cause);

@@ -30,8 +30,8 @@ struct transport {
 
 	/* The first transport in the table that reaches a rank carries all frames to that rank. */
 	bool (*reaches)(const struct net *, int rank);
-	/* `dial` opens a link and reports it with peer_open. If that takes time, it keeps its state
-	 * in `peer->dial`, which `stop_dial` frees. */
+	/* `dial` opens a link and reports it with peer_open, or resumes one that is interrupted. If
+	 * that takes time, it keeps its state in `peer->dial`, which `stop_dial` frees. */
 	void (*dial)(struct peer *);
 	void (*stop_dial)(struct peer *);
 

@@ -8,6 +8,13 @@
 #include <string.h>
 #include <sys/random.h>
 
+/* OpenSSL would otherwise free its state during exit, while the progress thread may still use it.
+ */
+static bool start_openssl(void)
+{
+	return OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 /* HMAC itself pads a short key with zeros and hashes a long one, so the proofs are the same. */
 void auth_key_init(struct auth_key *key, const void *token, size_t size)
 {
@@ -15,13 +22,13 @@ void auth_key_init(struct auth_key *key, const void *token, size_t size)
 	if (size <= sizeof(key->block))
 		memcpy(key->block, token, size);
 	else
-		key->invalid = !SHA256(token, size, key->block);
+		key->invalid = !start_openssl() || !SHA256(token, size, key->block);
 }
 
 bool auth_sign(const struct auth_key *key, const void *message, size_t size,
 	       uint8_t proof[AUTH_PROOF_SIZE])
 {
-	return !key->invalid &&
+	return !key->invalid && start_openssl() &&
 	       HMAC(EVP_sha256(), key->block, sizeof(key->block), message, size, proof, NULL);
 }
 

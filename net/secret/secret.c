@@ -113,6 +113,7 @@ void credentials_init(struct credentials *credentials, const struct settings *se
 		.has_token = settings->token[0],
 		.job = settings->job,
 		.secrecy = secrecy,
+		.encrypts = settings->encrypt == TUTTI_ENCRYPT_ON,
 		.rank = settings->rank,
 		.size = settings->size,
 	};
@@ -132,7 +133,9 @@ void secret_ask(struct credentials *own, struct secret_exchange *exchange)
 	*request = (struct secret_request){.rank = own->rank,
 					   .size = own->size,
 					   .uid = geteuid(),
-					   .user_key = choose_user_key(own, exchange->peer)};
+					   .user_key = choose_user_key(own, exchange->peer),
+					   .encrypts = own->encrypts,
+					   .starts_tls = own->encrypts && !exchange->is_local};
 	sign(exchange, own->id_key, PURPOSE_REQUEST, NULL, request->id_proof);
 	sign(exchange, derive_key(own, USER_KEY_NONE), PURPOSE_REQUEST, NULL, request->job_proof);
 	sign(exchange, derive_key(own, request->user_key), PURPOSE_REQUEST, NULL,
@@ -184,6 +187,8 @@ void secret_answer(struct credentials *own, struct secret_exchange *exchange,
 	uint32_t user_key = USER_KEY_NONE;
 
 	*reply = (struct secret_reply){.refusal = check_request(own, exchange, &user_key)};
+	if (!reply->refusal && exchange->request.encrypts != own->encrypts)
+		reply->refusal = REFUSAL_OTHER_ENCRYPTION;
 	if (reply->refusal)
 		return;
 
@@ -200,7 +205,7 @@ enum refusal secret_receive(const struct credentials *own, struct secret_exchang
 	uint8_t bytes[SECRET_SIZE];
 
 	if (reply->refusal)
-		return reply->refusal > REFUSAL_OTHER_KEY_FILE ? unproven : reply->refusal;
+		return reply->refusal > REFUSAL_OTHER_ENCRYPTION ? unproven : reply->refusal;
 	if (exchange->peer == OWNER_OTHER_USER)
 		return REFUSAL_OTHER_USER;
 	if (reply->user_key == USER_KEY_NONE
@@ -231,6 +236,12 @@ void secret_explain(const struct credentials *own, enum refusal refusal, struct 
 	} else if (refusal == REFUSAL_OTHER_TOKEN) {
 		error_append(error, " has another token; give all ranks the same TUTTI_TOKEN, and "
 				    "each job its own MASTER_PORT");
+	} else if (refusal == REFUSAL_OTHER_ENCRYPTION) {
+		error_append(
+			error,
+			" has TUTTI_ENCRYPT=%s, and this process has it %s; give all ranks the "
+			"same value, which mpirun passes on only with '-x TUTTI_ENCRYPT'",
+			own->encrypts ? "off" : "on", own->encrypts ? "on" : "off");
 	} else if (refusal != REFUSAL_OTHER_KEY_FILE) {
 		error_append(
 			error,

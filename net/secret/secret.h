@@ -34,6 +34,7 @@ struct credentials {
 	const char *job; /* its name, or NULL */
 	enum id_secrecy secrecy;
 	struct auth_key id_key; /* made from the random number in the unique id */
+	bool encrypts;          /* TUTTI_ENCRYPT is on */
 	int32_t rank, size;     /* what it will claim, for rank 0's messages */
 
 	/* The key file is read only when a peer is not on this host. */
@@ -53,8 +54,10 @@ enum user_key {
  */
 struct secret_request {
 	int32_t rank, size;
-	uint32_t uid;      /* unverified, so it guards only against mistakes */
-	uint32_t user_key; /* an enum user_key */
+	uint32_t uid;       /* unverified, so it guards only against mistakes */
+	uint16_t user_key;  /* an enum user_key */
+	uint8_t encrypts;   /* the setting, which both sides must share */
+	uint8_t starts_tls; /* after the reply, with the secret that it brings */
 	uint8_t id_proof[AUTH_PROOF_SIZE], job_proof[AUTH_PROOF_SIZE];
 	uint8_t user_proof[AUTH_PROOF_SIZE];
 };
@@ -67,7 +70,8 @@ enum refusal {
 	REFUSAL_OTHER_TOKEN,
 	REFUSAL_CLIENT_LACKS_TOKEN,
 	REFUSAL_SERVER_LACKS_TOKEN,
-	REFUSAL_OTHER_KEY_FILE
+	REFUSAL_OTHER_KEY_FILE,
+	REFUSAL_OTHER_ENCRYPTION
 };
 
 /* The server's answer. After a refusal the rest is zeros, which helps nobody to guess a key. */
@@ -81,6 +85,7 @@ struct secret_reply {
 struct secret_exchange {
 	uint8_t client_nonce[SECRET_NONCE_SIZE], server_nonce[SECRET_NONCE_SIZE];
 	struct secret_request request;
+	bool is_local;          /* the other side is on this host */
 	enum socket_owner peer; /* looked up only without a token */
 	bool failed; /* libcrypto has failed, so the owner must hang up and ignore the results */
 };

@@ -1,6 +1,7 @@
 /* Accepts connections, and drops those that are too slow or too many. */
 #include "net/socket/acceptor.h"
 
+#include "runtime/base/fork.h"
 #include <errno.h>
 
 static void drop_tracked(struct acceptor *acceptor)
@@ -86,6 +87,7 @@ int acceptor_add(struct acceptor *acceptor, int fd)
 {
 	if (fd < 0)
 		return -fd;
+	fork_withhold(fd); /* or the kernel would go on accepting for a process that has died */
 	acceptor->sockets[acceptor->socket_count++] =
 		(struct listening_socket){{.fd = fd}, acceptor};
 	return 0;

@@ -293,6 +293,13 @@ void socket_close(int fd)
 	close(fd);
 }
 
+void socket_reset(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+		   sizeof(struct linger));
+	close(fd);
+}
+
 int socket_ends(int fd, union address *local, union address *remote)
 {
 	socklen_t local_size = sizeof(*local), remote_size = sizeof(*remote);
@@ -303,6 +310,14 @@ int socket_ends(int fd, union address *local, union address *remote)
 	    getpeername(fd, &remote->any, &remote_size))
 		return errno;
 	return 0;
+}
+
+bool socket_is_local(int fd)
+{
+	union address local, remote;
+
+	return socket_ends(fd, &local, &remote) == 0 &&
+	       (address_is_loopback(&remote) || address_is_same_host(&local, &remote));
 }
 
 static bool is_connected_to_itself(int fd)
@@ -323,29 +338,54 @@ int socket_error(int fd)
 	return !code && is_connected_to_itself(fd) ? ECONNREFUSED : code;
 }
 
-/* Probes are spread over the whole limit, so that no short gap can swallow them all. */
-void socket_keep_alive(int fd, int64_t limit_ms)
+/* The idle time differs between connections. Otherwise those that were opened together would probe
+ * together, and a burst of probes can overflow a queue each time. */
+void socket_keep_alive(int fd, int64_t idle_ms, int64_t limit_ms)
 {
-	int interval = (int)MIN(MAX(limit_ms / 8000, 1), 3600);
-	int probes = (int)MIN(MAX(limit_ms / 8 * 7 / 1000 / interval - 1, 1), 127);
+	int interval = (int)MIN(MAX(idle_ms / 1000, 1), 3600);
+	int probes = (int)MIN(MAX(limit_ms / 1000 / interval, 1), 127);
 
 	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval);
+	set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, interval + (fd + getpid()) % (interval / 2 + 1));
 	set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
 	set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, probes);
 	set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, MIN(interval, 120) * 1000);
 }
 
-/* Keepalive finds a dead host only while nothing is outstanding. TCP_USER_TIMEOUT would cover the
- * rest, but it also drops a stopped peer, whose kernel still answers. */
-bool socket_is_silent(int fd, int64_t limit_ms)
+static struct tcp_info info_of(int fd)
 {
-	struct tcp_info info;
-	socklen_t size = sizeof(info);
+	struct tcp_info info = {0};
 
-	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-	       info.tcpi_last_ack_recv >= limit_ms * 3 / 4 &&
-	       info.tcpi_retransmits + info.tcpi_probes > 1;
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+	return info;
+}
+
+static int64_t ms_since_answer(const struct tcp_info *info)
+{
+	return MIN(info->tcpi_last_ack_recv, info->tcpi_last_data_recv);
+}
+
+int64_t socket_keep_alive_silence(int fd)
+{
+	struct tcp_info info = info_of(fd);
+	int idle;
+
+	if (getsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle, &(socklen_t){sizeof(idle)}))
+		return 0;
+	return MAX(ms_since_answer(&info) * MILLISECOND - idle * SECOND, 0);
+}
+
+/* A host that has stopped receiving may still send, and its packets repeat an old acknowledgement.
+ * So the time that the retransmissions have taken counts too: the later ones are about a timeout
+ * apart. */
+int64_t socket_silence(int fd)
+{
+	struct tcp_info info = info_of(fd);
+
+	if (info.tcpi_retransmits + info.tcpi_probes < 2)
+		return 0;
+	return MAX(info.tcpi_last_ack_recv * MILLISECOND,
+		   MAX(info.tcpi_retransmits - 1, 0) * (info.tcpi_rto * MICROSECOND / 2));
 }
 
 bool socket_means_silence(int code)

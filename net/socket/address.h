@@ -6,6 +6,7 @@
 #include "runtime/config/settings.h"
 #include "runtime/loop/loop.h"
 
+#include <errno.h>
 #include <netinet/in.h>
 
 union address {
@@ -65,10 +66,27 @@ tutti_status socket_listen_error(struct port_range ports, int code, const union 
 /* Shuts the socket down first, since an io_uring poll or a forked child would keep it open. */
 void socket_close(int fd);
 
-/* Has the kernel end the connection once it is idle and its host has been silent for `limit_ms`. */
-void socket_keep_alive(int fd, int64_t limit_ms);
-/* Whether a host has left bytes unanswered for about `limit_ms`, which keepalive does not find. */
-bool socket_is_silent(int fd, int64_t limit_ms);
+/* Closes it with a reset in place of a FIN. */
+void socket_reset(int fd);
+
+/* Whether the other end is on this host, so that no network sees the traffic. */
+bool socket_is_local(int fd);
+
+/* Has the kernel probe the connection once it has been idle for about `idle_ms`, and end it when
+ * the probes have gone unanswered for `limit_ms`. Both are rounded to whole seconds. */
+void socket_keep_alive(int fd, int64_t idle_ms, int64_t limit_ms);
+/* After keepalive has ended a connection: the nanoseconds for which its probes went unanswered. */
+int64_t socket_keep_alive_silence(int fd);
+/* The nanoseconds since the host last answered, or 0 unless it has left repeated packets
+ * unanswered. */
+int64_t socket_silence(int fd);
+
+/* Whether an errno of a send or a receive leaves the connection usable. */
+static inline bool socket_should_retry(int code)
+{
+	return code == EAGAIN || code == EINTR || code == ENOBUFS || code == ENOMEM;
+}
+
 /* Whether an errno says that the host did not answer, and not that it refused or hung up. */
 bool socket_means_silence(int code);
 /* Whether an errno says that descriptors or memory have run out. */

@@ -5,10 +5,6 @@
 #include <ifaddrs.h>
 #include <string.h>
 
-#ifndef IFF_LOWER_UP
-#define IFF_LOWER_UP 0x10000 /* IFF_RUNNING follows it up to a second later */
-#endif
-
 struct interface_entry {
 	char name[IF_NAMESIZE];
 	union address address;
@@ -95,20 +91,4 @@ bool interface_other_family(const union address *address, union address *other)
 		return false;
 	*other = found.address;
 	return !address_is_loopback(other);
-}
-
-unsigned interfaces_connected(const struct interfaces *interfaces)
-{
-	unsigned connected = 0;
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		return 0;
-	for (const struct ifaddrs *at = all; at; at = at->ifa_next)
-		for (unsigned i = 0; i < interfaces->count; i++)
-			if (at->ifa_flags & IFF_LOWER_UP &&
-			    strcmp(at->ifa_name, interfaces->names[i]) == 0)
-				connected |= 1U << i;
-	freeifaddrs(all);
-	return connected;
 }

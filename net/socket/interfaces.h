@@ -18,7 +18,4 @@ bool interfaces_have(const union address *address);
 /* An address in the other family, on the interface that has this one. False if there is none. */
 bool interface_other_family(const union address *address, union address *other);
 
-/* A bit for each interface in the list that is up and has a carrier. */
-unsigned interfaces_connected(const struct interfaces *interfaces);
-
 #endif

@@ -89,10 +89,22 @@ static void check_hello(struct store_client *client)
 		fail(client, STORE_BROKEN, code);
 		return;
 	}
+	handshake->exchange.is_local = socket_is_local(client->watch.fd);
 	secret_ask(client->credentials, store_handshake_bind(handshake));
 	queued(client, !handshake->exchange.failed &&
 			       store_buffer_add(&client->output, &handshake->exchange.request,
 						sizeof(handshake->exchange.request)));
+}
+
+/* Returns 0 or an errno. Bytes that follow the reply in the clear must not pass for the server's.
+ */
+static int secure(struct store_client *client)
+{
+	if (client->input.size != client->taken)
+		return EPROTO;
+	return client->handshake.exchange.request.starts_tls
+		       ? tls_start(&client->stream, &client->secret, true)
+		       : 0;
 }
 
 static void check_proof(struct store_client *client)
@@ -104,7 +116,11 @@ static void check_proof(struct store_client *client)
 	client->refusal = secret_receive(client->credentials, &client->handshake.exchange, &reply,
 					 &client->secret);
 	client->admitted = !client->refusal;
-	if (client->admitted)
+
+	int code = client->admitted ? secure(client) : 0;
+	if (code)
+		fail(client, STORE_BROKEN, code);
+	else if (client->admitted)
 		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
 	else if (client->handshake.exchange.failed)
 		fail(client, STORE_BROKEN, ENOMEM);
@@ -112,17 +128,21 @@ static void check_proof(struct store_client *client)
 		fail(client, STORE_REFUSED, 0);
 }
 
+/* During the handshake of TLS, the output waits for the server's part and not for room. */
 static void send_output(struct store_client *client)
 {
+	const struct byte_stream *stream = &client->stream;
 	ssize_t sent =
-		send(client->watch.fd, client->output.data, client->output.size, MSG_NOSIGNAL);
+		stream_send(stream, &(struct iovec){client->output.data, client->output.size}, 1);
 
 	if (sent < 0 && errno != EAGAIN && errno != EINTR) {
 		fail(client, STORE_BROKEN, errno);
 		return;
 	}
 	store_buffer_drop(&client->output, sent < 0 ? 0 : (size_t)sent);
-	watch_change(client->loop, &client->watch, client->output.size ? POLLIN | POLLOUT : POLLIN);
+	watch_change(client->loop, &client->watch,
+		     (stream->tls ? stream_output(stream) : client->output.size) ? POLLIN | POLLOUT
+										 : POLLIN);
 }
 
 static void on_flush(struct task *task)
@@ -131,7 +151,7 @@ static void on_flush(struct task *task)
 
 	if (client->fault)
 		client->changed(client);
-	else if (client->output.size)
+	else if (client->output.size || stream_output(&client->stream))
 		send_output(client);
 }
 
@@ -139,12 +159,15 @@ static void on_ready(struct watch *watch, unsigned events)
 {
 	struct store_client *client = OWNER(watch, struct store_client, watch);
 
-	if (events & POLLOUT)
+	if (events & POLLOUT || client->output.size)
 		task_schedule(client->loop, &client->flush);
 	store_buffer_drop(&client->input, client->taken);
 	client->taken = 0;
 
-	int code = store_buffer_receive(&client->input, watch->fd, INPUT_MAX);
+	int code;
+	do
+		code = store_buffer_receive(&client->input, &client->stream, INPUT_MAX);
+	while (!code && stream_has_input(&client->stream));
 	if (code)
 		fail(client, STORE_BROKEN, code);
 	if (!client->fault && !client->has_hello)
@@ -160,8 +183,8 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 {
 	struct store_hello *hello = &client->handshake.client;
 
-	*client =
-		(struct store_client){.loop = loop, .credentials = credentials, .changed = changed};
+	*client = (struct store_client){
+		.loop = loop, .credentials = credentials, .changed = changed, .stream = {.fd = fd}};
 	task_init(&client->flush, on_flush);
 
 	int code = socket_watch(loop, &client->watch, fd, POLLIN, on_ready);
@@ -182,6 +205,7 @@ void store_client_close(struct store_client *client)
 		return;
 	task_cancel(&client->flush);
 	watch_close(client->loop, &client->watch);
+	tls_stop(&client->stream);
 	store_buffer_free(&client->input);
 	store_buffer_free(&client->output);
 	*client = (struct store_client){0};

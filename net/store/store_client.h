@@ -26,6 +26,7 @@ struct store_client {
 	struct credentials *credentials;
 	void (*changed)(struct store_client *);
 	struct watch watch;
+	struct byte_stream stream;
 	struct task flush;
 	bool has_hello;
 	struct store_handshake handshake;

@@ -161,13 +161,12 @@ static step_result send_reply(struct store_session *session)
 		{session->head + of_head, session->head_size - of_head},
 		{(char *)value.data + of_value, value.size - of_value},
 	};
-	struct msghdr message = {.msg_iov = parts, .msg_iovlen = LENGTH(parts)};
-	ssize_t sent = sendmsg(session->watch.fd, &message, MSG_NOSIGNAL);
+	ssize_t sent = stream_send(&session->stream, parts, LENGTH(parts));
 
 	if (sent < 0)
 		return errno == EAGAIN || errno == EINTR ? STEP_BLOCKED : STEP_FAILED;
 	session->sent += (size_t)sent;
-	if (session->sent < session->head_size + value.size)
+	if (session->sent < session->head_size + value.size || stream_output(&session->stream))
 		return STEP_BLOCKED;
 	value_release(session->value);
 	session->value = NULL;
@@ -324,7 +323,17 @@ static step_result check_proof(struct store_session *session)
 	list_append(&server->clients, &session->link);
 	server->client_count++;
 	session->admitted = true;
+	session->starts_tls = exchange->request.starts_tls;
 	return STEP_TAKEN;
+}
+
+static step_result start_tls(struct store_session *session)
+{
+	struct auth_key secret;
+
+	session->starts_tls = false;
+	auth_key_init(&secret, session->server->secret, SECRET_SIZE);
+	return tls_start(&session->stream, &secret, false) ? STEP_FAILED : STEP_TAKEN;
 }
 
 static step_result step(struct store_session *session)
@@ -336,6 +345,8 @@ static step_result step(struct store_session *session)
 
 		return result == STEP_TAKEN ? check_proof(session) : result;
 	}
+	if (session->starts_tls)
+		return start_tls(session);
 	if (session->awaited && session->awaited->value) {
 		end_wait(session, STORE_WAIT_OVER);
 		return STEP_TAKEN;
@@ -353,6 +364,7 @@ void store_session_close(struct store_session *session)
 	list_remove(&session->waiter);
 	task_cancel(&session->wake);
 	watch_close(server->loop, &session->watch);
+	tls_stop(&session->stream);
 	value_release(session->value);
 	store_buffer_free(&session->input);
 	store_buffer_free(&session->on_close_value);
@@ -374,27 +386,36 @@ static void end(struct store_session *session)
 		notify(server);
 }
 
+static bool receive(struct store_session *session)
+{
+	return store_buffer_receive(&session->input, &session->stream,
+				    session->admitted ? STORE_REQUEST_MAX : HANDSHAKE_BYTES) == 0;
+}
+
 static void advance(struct store_session *session)
 {
 	step_result result;
 
-	do
+	do {
 		result = step(session);
-	while (result == STEP_TAKEN);
+		if (result == STEP_BLOCKED && !session->head_size &&
+		    stream_has_input(&session->stream))
+			result = receive(session) ? STEP_TAKEN : STEP_FAILED;
+	} while (result == STEP_TAKEN);
 	if (result == STEP_FAILED)
 		end(session);
 	else
 		watch_change(session->server->loop, &session->watch,
-			     session->head_size ? POLLOUT : POLLIN);
+			     session->head_size || stream_output(&session->stream) ? POLLOUT
+										   : POLLIN);
 }
 
 static void on_ready(struct watch *watch, unsigned events)
 {
 	struct store_session *session = OWNER(watch, struct store_session, watch);
-	size_t limit = session->admitted ? STORE_REQUEST_MAX : HANDSHAKE_BYTES;
 
 	(void)events;
-	if (!session->head_size && store_buffer_receive(&session->input, watch->fd, limit))
+	if (!session->head_size && !receive(session))
 		end(session);
 	else
 		advance(session);
@@ -416,6 +437,7 @@ void store_session_open(struct store_server *server, int fd)
 		return;
 	}
 	session->server = server;
+	session->stream.fd = fd;
 	list_init(&session->link);
 	list_init(&session->waiter);
 	task_init(&session->wake, on_wake);

@@ -37,8 +37,10 @@ struct store_session {
 	struct accepted accepted;
 	struct store_server *server;
 	struct watch watch;
+	struct byte_stream stream;
 	struct task wake;
 	bool admitted, validated;
+	bool starts_tls; /* once the reply that admits it has been sent */
 	struct store_handshake handshake;
 	struct store_buffer input;
 

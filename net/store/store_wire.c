@@ -141,7 +141,8 @@ bool store_buffer_add(struct store_buffer *buffer, const void *bytes, size_t siz
 	return true;
 }
 
-int store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit)
+int store_buffer_receive(struct store_buffer *buffer, const struct byte_stream *stream,
+			 size_t limit)
 {
 	if (buffer->size >= limit)
 		return EMSGSIZE;
@@ -151,7 +152,8 @@ int store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit)
 		return ENOMEM;
 
 	size_t room = buffer->capacity - buffer->size;
-	ssize_t got = recv(fd, buffer->data + buffer->size, room < allowed ? room : allowed, 0);
+	ssize_t got = stream_receive(
+		stream, &(struct iovec){buffer->data + buffer->size, MIN(room, allowed)}, 1);
 	if (got < 0)
 		return errno == EAGAIN || errno == EINTR ? 0 : errno;
 	buffer->size += (size_t)got;

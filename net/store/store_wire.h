@@ -1,12 +1,14 @@
 /* What travels between the store's clients and its server.
  *
  * Each side opens with a hello. The client then sends a struct secret_request, and the server a
- * struct secret_reply. What follows is a subset of the format of PyTorch's TCPStore: a
- * type byte, then fields in native byte order, each string behind its 64-bit length. */
+ * struct secret_reply. Between hosts they then start TLS. What follows is a subset of the format of
+ * PyTorch's TCPStore: a type byte, then fields in native byte order, each string behind its 64-bit
+ * length. */
 #ifndef NET_STORE_STORE_WIRE_H
 #define NET_STORE_STORE_WIRE_H
 
 #include "net/secret/secret.h"
+#include "net/secret/tls.h"
 
 #include <sys/types.h>
 
@@ -17,7 +19,7 @@ enum {
 	STORE_KEY_MAX = 8 << 10,
 	STORE_FIELD_MAX = 32 << 10, /* a value in a request */
 	STORE_REQUEST_MAX = 1 + 3 * 8 + STORE_KEY_MAX + 2 * STORE_FIELD_MAX,
-	STORE_VALUE_MAX = 12 << 20 /* what appending can make of a value */
+	STORE_VALUE_MAX = 14 << 20 /* what appending can make of a value */
 };
 
 struct store_hello {
@@ -97,7 +99,8 @@ bool store_encode(struct store_buffer *buffer, const struct store_request *reque
 
 /* Adds what the socket has, up to a total of `limit`. Returns 0 or an errno: ECONNRESET at the end
  * of the stream, and EMSGSIZE if the buffer was full already. */
-int store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit);
+int store_buffer_receive(struct store_buffer *buffer, const struct byte_stream *stream,
+			 size_t limit);
 
 /* Removes bytes from the front. */
 void store_buffer_drop(struct store_buffer *buffer, size_t size);

@@ -31,7 +31,8 @@ enum loss {
 	LOSS_CLOSED,
 	LOSS_SILENT,
 	LOSS_GARBAGE,
-	LOSS_RESET,
+	LOSS_REFUSED,
+	LOSS_PARTED, /* it and another rank could not reach each other, and one of them had to go */
 	LOSSES
 };
 

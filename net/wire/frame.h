@@ -11,8 +11,7 @@ enum {
 	CONTROL_PAYLOAD_MAX = 8448, /* one bit for each of 65,536 ranks, and a little more */
 	SIGNED_OTHER = 15,          /* in a signature: a type or reduction that is not built in */
 	FRAME_CUT = 64,             /* messages are split only at multiples of this many bytes */
-	FRAME_RAIL_BITS = 3,
-	PACE_UNIT = 65536, /* bytes; the unit of the limit in a FRAME_READY */
+	PACE_UNIT = 65536,          /* bytes; the unit of the limit in a FRAME_READY */
 };
 
 /* The arguments that must be equal on all ranks of a collective. Every frame of the collective
@@ -46,23 +45,31 @@ enum frame_type {
 	/* Failure handling. */
 	FRAME_PROBE,      /* this collective has stalled at the sender, which asks if it failed */
 	FRAME_ERROR_INFO, /* this collective has failed; the payload is a struct error_info */
-	FRAME_LOST,    /* rank `key` is lost. step: an enum loss. total: 1 if it is proven dead */
+	FRAME_LOST,    /* rank `key` is lost. step: an enum loss. total: LOST_DEAD or LOST_ALONE */
 	FRAME_GOODBYE, /* the last frame, on finalize. total: 0 if the receiver is disowned */
 	FRAME_STRAGGLERS, /* the payload is an array of struct query_answer */
 	FRAME_AGREE,      /* step: an enum agreement_step. The payload is a struct tally */
 	FRAME_DEAD,       /* rank `key` is known to have died or finalized */
+	FRAME_DEPARTED,   /* the payload has a bit for each rank that is known to have finalized */
+	FRAME_PING_REQUEST, /* asks the receiver whether it can reach the host of rank `key` */
+	FRAME_PING_REPLY,   /* total: 1 if it can */
 	FRAME_TYPES,
+};
+
+/* The bits of `total` in a FRAME_LOST. */
+enum {
+	LOST_DEAD = 1,  /* the rank is proven dead */
+	LOST_ALONE = 2, /* no other host has confirmed that the rank cannot be reached */
 };
 
 struct frame {
 	uint32_t type : 5;
 	uint32_t tagged : 1;  /* `key` is a tag, and `step` is the message's number on the link */
 	uint32_t holding : 1; /* the sender has rendezvous sends waiting for this peer */
-	uint32_t next_rail : FRAME_RAIL_BITS; /* over TCP, the connection of the next frame */
-	uint32_t length : 22;                 /* of the payload */
-	uint32_t step;   /* numbers a collective's messages from one rank to another */
-	uint32_t total;  /* the size of an eager message; for other types, see above */
-	uint32_t credit; /* credit that is returned to the receiver of this frame */
+	uint32_t length : 25; /* of the payload */
+	uint32_t step;        /* numbers a collective's messages from one rank to another */
+	uint32_t total;       /* the size of an eager message; for other types, see above */
+	uint32_t credit;      /* credit that is returned to the receiver of this frame */
 	uint64_t context;
 	uint64_t key; /* the collective's sequence number, or the tag */
 	struct signature signature;

@@ -41,6 +41,7 @@ struct settings {
 	tutti_transport transport;
 	tutti_loop loop;
 	tutti_progress progress;
+	tutti_encrypt encrypt;
 	int64_t timeout_ms;          /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms;     /* positive, and finite */
 	char token[SETTING_MAX + 1]; /* or "" */

@@ -16,7 +16,7 @@ endfunction()
 
 add_custom_target(fuzzers)
 fuzz_program(seeds WRAPPED peer_receive store_buffer_receive exchange_run)
-foreach(name frames cells handshake store)
+foreach(name frames cells handshake sessions store)
 	fuzz_program(${name} SOURCES input.c mutator.c
 		WRAPPED pool_take pool_return rendezvous_start rendezvous_free)
 	target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

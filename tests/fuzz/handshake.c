@@ -39,7 +39,7 @@ static int listener_socket(const struct endpoint *endpoint, bool listens)
 
 static void end_connection(struct handshake *connection)
 {
-	hang_up(&connection->socket);
+	hang_up(&connection->stream.fd);
 	handshake_end(connection);
 }
 
@@ -48,7 +48,7 @@ static bool catch_up(struct play *play, struct handshake *connection, bool dials
 {
 	const struct endpoint *endpoint = &play->fixture.net->endpoints[dials ? SUBJECT : NEWCOMER];
 
-	if (connection->socket < 0) {
+	if (connection->stream.fd < 0) {
 		int fd = dials ? listener_socket(endpoint, false) : socket_accept(play->listener);
 
 		if (fd < 0)
@@ -72,7 +72,7 @@ static struct hello compose(struct play *play, struct handshake connection, cons
 	play->puppet.client.secret.block[0] ^= (move->manner & MANNER_WRONG_TOKEN) != 0;
 	play->has_used_token |= !(move->manner & MANNER_WRONG_TOKEN);
 	socket_pair(ends);
-	connection.socket = ends[0];
+	connection.stream.fd = ends[0];
 	connection.local = false;
 	CHECK_EQ(handshake_send(&connection, move->manner & MANNER_ANSWER), 0);
 	CHECK_EQ(recv(ends[1], &hello, sizeof(hello), 0), sizeof(hello));
@@ -111,13 +111,13 @@ static void send_hello(struct play *play, struct handshake *connection, const st
 	for (size_t i = 0; i < move->size && i < sizeof(hello); i++)
 		bytes[i] ^= input->bytes[i];
 	if (cut)
-		send_with_files(connection->socket, (struct iovec){bytes, cut}, move->manner);
+		send_with_files(connection->stream.fd, (struct iovec){bytes, cut}, move->manner);
 	settle(play->fixture.net->loop);
-	send_with_files(connection->socket, (struct iovec){bytes + cut, sizeof(hello) - cut},
+	send_with_files(connection->stream.fd, (struct iovec){bytes + cut, sizeof(hello) - cut},
 			move->manner);
 	if (move->size > sizeof(hello))
-		send(connection->socket, input->bytes + sizeof(hello), move->size - sizeof(hello),
-		     MSG_NOSIGNAL);
+		send(connection->stream.fd, input->bytes + sizeof(hello),
+		     move->size - sizeof(hello), MSG_NOSIGNAL);
 }
 
 static void make_move(struct play *play, const struct input *input)
@@ -138,9 +138,9 @@ static void make_move(struct play *play, const struct input *input)
 
 void play(struct input *input)
 {
-	struct play play = {
-		.puppet = {.size = PUPPETS_MAX},
-		.connections = {{.socket = -1, .file = -1}, {.socket = -1, .file = -1}}};
+	struct play play = {.puppet = {.size = PUPPETS_MAX},
+			    .connections = {{.stream = {.fd = -1}, .file = -1},
+					    {.stream = {.fd = -1}, .file = -1}}};
 
 	fixture_open(&play.fixture, PUPPETS_MAX, TUTTI_TRANSPORT_SHM);
 	play.listener = listener_socket(&play.fixture.net->endpoints[NEWCOMER], true);

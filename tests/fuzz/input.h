@@ -23,13 +23,15 @@ enum {
 
 /* For a hello. */
 enum {
-	MANNER_ANSWER = 3, /* an enum answer */
-	MANNER_WRONG_TOKEN = 1 << 2,
+	MANNER_ANSWER = 7, /* an enum answer */
+	MANNER_WRONG_TOKEN = 1 << 10,
 	MANNER_UNSEALED = 1 << 3, /* its file */
 	MANNER_SMALL_FILE = 1 << 4,
 	MANNER_NO_FILE = 1 << 5,
 	MANNER_MORE_FILES = 1 << 6,
 	MANNER_IN_PIECES = 1 << 7,
+	MANNER_ENCRYPTED = 1 << 8, /* over TCP */
+	MANNER_RAW = 1 << 9,       /* the bytes are sent as they are, past TLS and the handshake */
 };
 
 /* Who speaks in the store. Those below the server are clients that hold the token. */

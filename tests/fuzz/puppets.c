@@ -3,7 +3,6 @@
 
 #include "coll/group/world.h"
 #include "net/transport/shm/shm_link.h"
-#include "net/transport/tcp/tcp_link.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -27,21 +26,46 @@ int puppet_file(size_t bytes, bool sealed)
 	return file;
 }
 
+void puppet_resume(struct puppet *puppet, struct tcp_link *link, const struct resumption *theirs)
+{
+	struct resumption ours = tcp_resumption(link);
+	int ends[2];
+
+	socket_pair(ends);
+	puppet->socket = ends[0];
+	CHECK_EQ(tcp_resume(link, (struct byte_stream){.fd = ends[1]}, 0, &ours, theirs, true), 0);
+}
+
 static void link_puppet(struct net *net, struct puppet *puppet, int rank)
 {
 	struct link *link;
 	int ends[2];
 
 	socket_pair(ends);
-	puppet->socket = ends[0];
 	if (net->shm) {
+		puppet->socket = ends[0];
 		puppet->file = puppet_file(PUPPET_FILE_BYTES, true);
 		CHECK_EQ(shm_link(net, rank, ends[1], dup(puppet->file), &link), 0);
 	} else {
-		CHECK_EQ(tcp_link(net, ends[1], &link), 0);
-		link->opening = false; /* init would wait for a liveness connection */
+		struct tcp_link *tcp = tcp_link_new(net);
+
+		CHECK(tcp);
+		puppet_resume(puppet, tcp, &(struct resumption){.session = 1});
+		puppet->liveness = ends[0];
+		CHECK_EQ(liveness_adopt(&tcp->liveness, ends[1], 0, true), 0);
+		discard_input(puppet->liveness);
+		link = &tcp->link;
 	}
 	peer_open(peer_of(net, rank), link);
+	net->peers[rank]->heard = true;
+}
+
+/* With `dies`, a puppet also ends its liveness connection, which proves its death. */
+static void hang_up_puppet(struct puppet *puppet, bool dies)
+{
+	hang_up(&puppet->socket);
+	if (dies)
+		hang_up(&puppet->liveness);
 }
 
 /* The endpoints name no address but the subject's own, and Unix sockets with a random name. */
@@ -92,7 +116,7 @@ void fixture_open(struct fixture *fixture, int size, tutti_transport transport)
 			     .progress = TUTTI_PROGRESS_CALLER, .token = "the job's token");
 
 	for (int rank = 0; rank < PUPPETS_MAX; rank++)
-		fixture->puppets[rank] = (struct puppet){.socket = -1, .file = -1};
+		fixture->puppets[rank] = (struct puppet){.socket = -1, .file = -1, .liveness = -1};
 	opening.fixture = fixture;
 	CHECK_EQ(tutti_init(config, &fixture->world), TUTTI_OK);
 	CHECK_EQ(tutti_rank(fixture->world), SUBJECT);
@@ -101,10 +125,14 @@ void fixture_open(struct fixture *fixture, int size, tutti_transport transport)
 void fixture_close(struct fixture *fixture)
 {
 	for (int rank = 0; rank < PUPPETS_MAX; rank++) {
-		hang_up(&fixture->puppets[rank].socket);
+		hang_up_puppet(&fixture->puppets[rank], true);
 		hang_up(&fixture->puppets[rank].file);
 	}
 	settle(fixture->net->loop);
+	for (int rank = 0; rank < fixture->net->size;
+	     rank++) /* so that finalize waits for no dial */
+		if (rank != SUBJECT && fixture->net->peers[rank])
+			peer_end(fixture->net->peers[rank], CAUSE_GONE);
 	CHECK_EQ(tutti_finalize(fixture->world), TUTTI_OK);
 }
 
@@ -127,7 +155,7 @@ void fixture_play(struct input *input, tutti_transport transport,
 			tutti_abort(
 				acts[move->who % ACTS_AT_ONCE].futures[move->number % ACT_FUTURES]);
 		else if (move->action == MOVE_HANG_UP)
-			hang_up(&fixture.puppets[rank].socket);
+			hang_up_puppet(&fixture.puppets[rank], move->who & 1);
 		else if (move->action == MOVE_WAIT)
 			fire_next_timer(fixture.net->loop);
 		else if (move->action != MOVE_BEGIN)

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_PUPPETS_H
 #define TESTS_FUZZ_PUPPETS_H
 
-#include "net/peer/peer.h"
+#include "net/transport/tcp/tcp_link.h"
 #include "tests/fuzz/acts.h"
 #include "tests/fuzz/input.h"
 
@@ -16,12 +16,16 @@ struct fixture {
 	struct net *net;
 	struct puppet {
 		int socket, file; /* -1 unless it has a link, and one over shared memory */
+		int liveness;     /* of a TCP link */
 		bool stalled;
 	} puppets[PUPPETS_MAX];
 };
 
 /* A memfd, as a rank would hand it over. */
 int puppet_file(size_t bytes, bool sealed);
+
+/* Starts a session of the puppet's TCP link on a new socket. */
+void puppet_resume(struct puppet *puppet, struct tcp_link *link, const struct resumption *theirs);
 
 /* Runs tutti_init without a rendezvous. Links to the subject's neighbours are open afterwards. */
 void fixture_open(struct fixture *fixture, int size, tutti_transport transport);

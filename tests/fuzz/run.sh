@@ -4,7 +4,7 @@
 set -euo pipefail
 
 cd -- "$1"
-targets=(frames cells handshake store)
+targets=(frames cells handshake sessions store)
 mkdir -p "${targets[@]}"
 ./fuzz_seeds
 

@@ -1,4 +1,4 @@
-/* Writes the fuzzers' first inputs into the folders frames, cells, store and handshake below the
+/* Writes the fuzzers' first inputs into a folder for each, below the
  * present one. Real ranks play each act, and what the subject receives is recorded. */
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/peer/peer.h"
@@ -97,14 +97,16 @@ static bool in_exchange;
 __typeof__(store_buffer_receive) __real_store_buffer_receive, __wrap_store_buffer_receive;
 __typeof__(exchange_run) __real_exchange_run, __wrap_exchange_run;
 
-int __wrap_store_buffer_receive(struct store_buffer *buffer, int fd, size_t limit)
+int __wrap_store_buffer_receive(struct store_buffer *buffer, const struct byte_stream *stream,
+				size_t limit)
 {
 	size_t before = buffer->size;
-	int code = __real_store_buffer_receive(buffer, fd, limit);
+	int code = __real_store_buffer_receive(buffer, stream, limit);
 	int speaker = in_exchange ? SPEAKER_SERVER : SPEAKER_STRANGE_SERVER;
 
 	if (this_rank() == 0)
-		speaker = limit == STORE_REQUEST_MAX ? fd % SPEAKER_SERVER : SPEAKER_STRANGE_CLIENT;
+		speaker = limit == STORE_REQUEST_MAX ? stream->fd % SPEAKER_SERVER
+						     : SPEAKER_STRANGE_CLIENT;
 	if (seed && buffer->size > before && (this_rank() || limit <= STORE_REQUEST_MAX))
 		record((struct move){MOVE_SAY, speaker, .size = buffer->size - before},
 		       buffer->data + before);
@@ -152,6 +154,46 @@ static void write_handshakes(void)
 	end_seed();
 }
 
+/* The newcomer opens a link, adds to it, sends a header, and starts a second session. */
+static void write_sessions(unsigned number, uint16_t manner)
+{
+	struct move hello = {MOVE_SAY, 0, sizeof(struct resumption), manner, ROLE_LINK, NEWCOMER};
+	struct tcp_header header = {.frame.type = FRAME_CREDIT};
+
+	begin_seed("sessions", number);
+	record(hello, &(struct resumption){0});
+	record((struct move){MOVE_SAY, .size = sizeof(header)}, &header);
+	hello.who = 1;
+	hello.cancelled = ROLE_LIVENESS;
+	record(hello, &(struct resumption){.session = 1});
+	record((struct move){MOVE_SAY, 1, 1, .manner = MANNER_RAW}, "c");
+	hello.who = 2;
+	hello.cancelled = ROLE_LINK;
+	record(hello, &(struct resumption){.accepted = sizeof(header), .session = 1});
+	record((struct move){MOVE_SAY, 2, 5, .manner = MANNER_RAW}, "\x17\x03\x03\x00\x20");
+	end_seed();
+}
+
+/* A peer asks for a ping, answers one, and says who has left. */
+static void write_detector_frames(void)
+{
+	struct {
+		struct frame frame;
+		uint8_t bitmap;
+	} departed = {{.type = FRAME_DEPARTED, .length = 1}, 1 << 2};
+	struct move move = {MOVE_SAY, .size = sizeof(struct frame)};
+
+	begin_seed("frames", ACTS + 1);
+	record(move, &(struct frame){.type = FRAME_PING_REQUEST, .key = 2});
+	record((struct move){MOVE_HANG_UP, .who = 2}, NULL);
+	record(move, &(struct frame){.type = FRAME_PING_REPLY, .key = 2, .total = 1});
+	record((struct move){MOVE_SAY, 2, .size = sizeof(struct frame)},
+	       &(struct frame){.type = FRAME_CREDIT});
+	move.size++;
+	record(move, &departed);
+	end_seed();
+}
+
 int main(void)
 {
 	unsigned modes = BOTH_TRANSPORTS | MODE_EPOLL | MODE_CALLER;
@@ -161,5 +203,8 @@ int main(void)
 	run((struct job){ACT_RANKS, play_goodbye, .modes = modes});
 	run((struct job){ACT_RANKS, .raw = play_exchange, .modes = MODE_CALLER});
 	write_handshakes();
+	write_sessions(0, MANNER_USUAL);
+	write_sessions(1, MANNER_ENCRYPTED);
+	write_detector_frames();
 	return 0;
 }

@@ -86,6 +86,25 @@ void cluster_shape(int network, const char *rate)
 			cr_skip_test("this kernel refuses '%s'", command);
 }
 
+#define FILTER \
+	"PATH=$PATH:/usr/sbin; echo 'flush ruleset; table ip wall { chain in { type filter hook " \
+	"input priority 0; %s; " \
+	"}; }' | nft %s -f -"
+
+void cluster_filter(int host, const char *rules)
+{
+	on_host(host, FILTER, rules, "");
+}
+
+void cluster_need_filter(const char *rules)
+{
+	char command[512];
+
+	(void)snprintf(command, sizeof(command), FILTER, rules, "--check");
+	if (!succeeds(0, command))
+		cr_skip_test("nftables refuses '%s' here", rules);
+}
+
 void cluster_place(const char *places)
 {
 	placement = places;

@@ -40,6 +40,12 @@ tutti_link_counters link_to(tutti_group *world, int peer);
 /* Runs a shell command on a host, and checks that it succeeds. */
 __attribute__((format(printf, 2, 3))) void on_host(int host, const char *format, ...);
 
+/* Gives a host a firewall with these nftables rules for incoming packets, in place of its last.
+ * "" lets everything pass. */
+void cluster_filter(int host, const char *rules);
+/* Skips the test if nftables refuses the rules. */
+void cluster_need_filter(const char *rules);
+
 /* Bytes, with all headers, that have passed this host's interface on a network. */
 struct traffic {
 	uint64_t received, sent;

@@ -1,8 +1,4 @@
-/* At most one side goes on after a connection has been reset, and the dead do not count. */
-#include "coll/group/world.h"
-#include "net/p2p/context.h"
-#include "net/transport/tcp/tcp.h"
-#include "net/transport/tcp/tcp_link.h"
+/* Ranks that are dead or have finalized do not count towards a quorum. */
 #include "tests/harness.h"
 #include "tests/payload.h"
 
@@ -62,53 +58,4 @@ static void outlive_goodbyes(tutti_group *world)
 Test(quorum, ranks_that_have_finalized_do_not_count)
 {
 	RUN(5, outlive_goodbyes, .modes = BOTH_TRANSPORTS);
-}
-
-/* Connecting a socket to no address resets its connection at both ends, as a firewall would. */
-static void reset(int fd)
-{
-	CHECK_EQ(connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)),
-		 0);
-}
-
-static int resetter;
-static bool resets_both;
-
-/* Rank 0 goes on and exits. That must not pass for a death with rank 1, which looks only then. */
-static void reset_a_link(tutti_group *world)
-{
-	tutti_group *side;
-	bool flag = true;
-
-	CHECK_WORKS(world);
-	meet();
-	if (this_rank() == resetter) {
-		struct tcp_link *link = (struct tcp_link *)world->world->net.peers[!resetter]->link;
-
-		reset(link->rails.in->watch.fd);
-		if (resets_both)
-			reset(link->liveness.watch.fd);
-	}
-	meet();
-	if (this_rank() == 0) {
-		CHECK_AWAIT(tutti_group_shrink(world, &side, NULL));
-		CHECK_EQ(tutti_size(side), 1);
-		kill_rank(0);
-	}
-	wait_until_gone(0);
-	CHECK_FAILS(tutti_barrier(world, NULL), TUTTI_PEER_LOST, "its connection was reset");
-	CHECK_FAILS(tutti_group_shrink(world, &side, NULL), TUTTI_PEER_LOST, "requires a majority");
-	CHECK(!side);
-	CHECK_FAILS(tutti_agree(world, &flag, NULL), TUTTI_PEER_LOST, "requires a majority");
-	CHECK_OK(tutti_group_require_majority(world, false));
-	CHECK_AWAIT(tutti_group_shrink(world, &side, NULL));
-}
-
-Test(quorum, after_a_reset_only_the_half_with_the_lowest_rank_goes_on)
-{
-	for (int i = 0; i < 4; i++) {
-		resetter = i % 2;
-		resets_both = i / 2;
-		RUN(2, reset_a_link, .modes = MODE_TCP | MODE_CALLER);
-	}
 }

@@ -127,28 +127,6 @@ Test(rails, the_last_frames_and_the_goodbye_outlast_the_end_of_the_rails)
 	    .modes = MODE_TCP | BOTH_LOOPS | BOTH_PROGRESS);
 }
 
-/* All but the last rank name that one, and go on without it. */
-static void lose_the_last(tutti_group *world, void (*harm)(void))
-{
-	int last = job_size() - 1;
-	tutti_group *rest;
-
-	sign_in();
-	await_rails(world);
-
-	tutti_status status = sum_until_harmed(world, this_rank() == 0 ? harm : NULL);
-	if (this_rank() == last) {
-		CHECK_EQ(status, TUTTI_SYSTEM);
-		CHECK_CONTAINS(tutti_last_error(), "Network is down; this rank has dropped out");
-	} else {
-		CHECK_EQ(status, TUTTI_PEER_LOST);
-		CHECK_CONTAINS(tutti_last_error(), title_of(world, last, world));
-		CHECK_AWAIT(tutti_group_shrink(world, &rest, NULL));
-		CHECK_EQ(tutti_size(rest), last);
-		check_group_works(rest);
-	}
-}
-
 static void kill_the_last(void)
 {
 	kill_rank(job_size() - 1);
@@ -156,7 +134,17 @@ static void kill_the_last(void)
 
 static void survive_a_death(tutti_group *world)
 {
-	lose_the_last(world, kill_the_last);
+	int last = job_size() - 1;
+	tutti_group *rest;
+
+	sign_in();
+	await_rails(world);
+	CHECK_STATUS(sum_until_harmed(world, this_rank() == 0 ? kill_the_last : NULL),
+		     TUTTI_PEER_LOST);
+	CHECK_CONTAINS(tutti_last_error(), title_of(world, last, world));
+	CHECK_AWAIT(tutti_group_shrink(world, &rest, NULL));
+	CHECK_EQ(tutti_size(rest), last);
+	check_group_works(rest);
 }
 
 Test(rails, a_death_in_mid_transfer_is_named)
@@ -165,35 +153,45 @@ Test(rails, a_death_in_mid_transfer_is_named)
 	RUN(3, survive_a_death, .before = list_interfaces, .modes = MODE_TCP | BOTH_LOOPS);
 }
 
-static int pulled;
-
-static void pull_one_cable(void)
+static void set_cable(int network, const char *state)
 {
-	on_host(SWITCHES, "ip link set h%dn%d down", job_size() - 1, pulled);
+	if (this_rank() == 0)
+		on_host(SWITCHES, "ip link set h%dn%d %s", job_size() - 1, network, state);
 }
 
-/* The last rank finds the silence first, and so is the one that could blame the others. */
-static void shorten_timeout(void)
+static void lose_each_network_in_turn(tutti_group *world)
+{
+	for (int network = 1; network >= 0; network--) {
+		await_rails(world);
+
+		struct sum sum = sum_start(world, LARGE, 0, NULL);
+		set_cable(network, "down");
+		CHECK_SUM(sum);
+		meet_driving(world);
+		CHECK_SUM(sum_start(world, LARGE, 1, NULL));
+		exchange_in_order(world);
+		meet_driving(world);
+		set_cable(network, "up");
+		await_rails(world);
+
+		uint64_t before = cluster_traffic(network).sent;
+		CHECK_SUM(sum_start(world, LARGE, 2, NULL));
+		CHECK(cluster_traffic(network).sent - before > LARGE / 16);
+	}
+}
+
+static void list_interfaces_quietly(void)
 {
 	list_interfaces();
-	setenv("TUTTI_HOST_TIMEOUT", this_rank() == job_size() - 1 ? "2s" : "6s", 1);
 	setenv("TUTTI_LOG", "off", 1);
 }
 
-static void survive_a_pulled_cable(tutti_group *world)
-{
-	lose_the_last(world, pull_one_cable);
-}
-
-Test(rails, a_host_that_loses_one_of_its_networks_drops_out_and_takes_nobody_with_it)
+Test(rails, traffic_leaves_a_network_that_fails_and_returns_to_it)
 {
 	cluster_new(3, 2);
 	lists[0] = "eth0,eth1";
-	cluster_prepare = shorten_timeout;
-	for (pulled = 1; pulled >= !full_run(); pulled--) {
-		on_host(SWITCHES, "ip link set h2n1 up");
-		RUN_ON("abc", survive_a_pulled_cable);
-	}
+	cluster_prepare = list_interfaces_quietly;
+	RUN_ON("abc", lose_each_network_in_turn);
 }
 
 static int least_percent, most_percent;

@@ -7,9 +7,12 @@
 static void start_without_variables(void)
 {
 	static const char *const names[] = {
-		"RANK",       "WORLD_SIZE",     "MASTER_ADDR",   "MASTER_PORT",   "TUTTI_TRANSPORT",
-		"TUTTI_LOOP", "TUTTI_PROGRESS", "TUTTI_IFNAME",  "TUTTI_TIMEOUT", "TUTTI_TOKEN",
-		"TUTTI_LOG",  "TUTTI_TRACE",    "TUTTI_ADDRESS", "TUTTI_PORTS",
+		"RANK",          "WORLD_SIZE",      "MASTER_ADDR",
+		"MASTER_PORT",   "TUTTI_TRANSPORT", "TUTTI_HOST_TIMEOUT",
+		"TUTTI_ENCRYPT", "TUTTI_LOOP",      "TUTTI_PROGRESS",
+		"TUTTI_IFNAME",  "TUTTI_TIMEOUT",   "TUTTI_TOKEN",
+		"TUTTI_LOG",     "TUTTI_TRACE",     "TUTTI_ADDRESS",
+		"TUTTI_PORTS",
 	};
 
 	for (size_t i = 0; i < LENGTH(names); i++)
@@ -52,6 +55,7 @@ static void set_all_variables(void)
 	setenv("TUTTI_TRANSPORT", " TCP", 1);
 	setenv("TUTTI_LOOP", "Epoll ", 1);
 	setenv("TUTTI_PROGRESS", "CALLER", 1);
+	setenv("TUTTI_ENCRYPT", " False", 1);
 	setenv("TUTTI_IFNAME", " LO ", 1);
 	setenv("TUTTI_ADDRESS", " Node7 ", 1);
 	setenv("TUTTI_PORTS", " 50000 - 50099", 1);
@@ -81,6 +85,7 @@ Test(settings, variables_may_have_any_case_and_stray_spaces)
 	cr_assert(s.rank == 2 && s.size == 4 && s.master_port == 29500 && s.timeout_ms == 2000);
 	cr_assert(s.transport == TUTTI_TRANSPORT_TCP && s.loop == TUTTI_LOOP_EPOLL);
 	cr_assert_eq(s.progress, TUTTI_PROGRESS_CALLER);
+	cr_assert_eq(s.encrypt, TUTTI_ENCRYPT_OFF);
 	cr_assert_str_eq(s.master_addr, "::1");
 	cr_assert_str_eq(s.interfaces.names[0], "lo");
 	cr_assert_str_eq(s.address, "Node7");
@@ -167,6 +172,7 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"TUTTI_HOST_TIMEOUT", "1.9s", "from 2s to 8h"},
 		{"TUTTI_HOST_TIMEOUT", "forever", "from 2s to 8h"},
 		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
+		{"TUTTI_ENCRYPT", "tls", "on and off"},
 		{"TUTTI_PROGRESS", "1", "thread and caller"},
 		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},
 		{"TUTTI_IFNAME", "lo, absent0", "there is no 'absent0'"},
@@ -188,6 +194,7 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 	};
 
 	for (size_t i = 0; i < LENGTH(cases); i++) {
+		start_without_variables();
 		set_all_variables();
 		setenv(cases[i][0], cases[i][1], 1);
 
@@ -201,6 +208,7 @@ Test(settings, a_bad_field_is_named)
 	refused(TUTTI_CONFIG(.rank = -3, .world_size = 2), TUTTI_INVALID, "config->rank is '-3'");
 	refused(TUTTI_CONFIG(.world_size = -2), TUTTI_INVALID, "config->world_size is '-2'");
 	refused(TUTTI_CONFIG(.loop = 4), TUTTI_INVALID, "config->loop is '4'");
+	refused(TUTTI_CONFIG(.reserved = 1), TUTTI_INVALID, "config->reserved must be 0");
 	refused(TUTTI_CONFIG(.progress = 99), TUTTI_INVALID, "config->progress is '99'");
 	refused(TUTTI_CONFIG(.timeout_ms = -2), TUTTI_INVALID, "config->timeout_ms is '-2ms'");
 }

@@ -276,6 +276,36 @@ Test(store, a_server_that_only_echoes_is_not_believed)
 	close(listener);
 }
 
+/* Passes on a message of the handshake, with `more` bytes of zeros after it. */
+static void relay(int from, int to, size_t size, size_t more)
+{
+	uint8_t bytes[512] = {0};
+
+	receive_exactly(from, bytes, size);
+	plain_send(to, bytes, size + more);
+}
+
+Test(store, bytes_that_are_slipped_in_behind_the_handshake_are_not_believed)
+{
+	int port = free_port(), listener = plain_listen(port), ends[2];
+
+	cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+	store_session_open(&server, ends[0]);
+	store_client_open(&clients[0], &test_loop, plain_connect(port), &credentials,
+			  client_changed);
+
+	int fd = plain_accept(listener);
+	relay(fd, ends[1], sizeof(struct store_hello), 0);
+	relay(ends[1], fd, sizeof(struct store_hello), 0);
+	relay(fd, ends[1], sizeof(struct secret_request), 0);
+	relay(ends[1], fd, sizeof(struct secret_reply), 9);
+	RUN_UNTIL(clients[0].fault || clients[0].admitted);
+	cr_assert_eq(clients[0].fault, STORE_BROKEN);
+	close(fd);
+	close(ends[1]);
+	close(listener);
+}
+
 Test(store, garbage_and_other_versions_are_dropped_at_once)
 {
 	struct store_hello hellos[2];

@@ -91,7 +91,7 @@ struct pose {
 	uint32_t version;
 	uint64_t job; /* added to the nonce */
 	bool replays;
-	uint32_t rail;
+	uint16_t role, rail;
 };
 
 /* Returns whether rank 0 answers a hello that is sound but for the pose. */
@@ -114,6 +114,7 @@ static bool is_answered(struct pose pose)
 				     .version = pose.version,
 				     .rank = pose.rank,
 				     .nonce = hello.nonce + pose.job,
+				     .role = pose.role,
 				     .rail = pose.rail};
 	hello = claim.hello;
 	if (pose.token)
@@ -153,9 +154,8 @@ static void pose_in_every_way(void)
 		{NULL, -1, PROTOCOL_VERSION, .job = 0},
 		{NULL, RANKS, PROTOCOL_VERSION, .job = 0},
 		{NULL, 0, PROTOCOL_VERSION, .job = 0},
-		{NULL, 2, PROTOCOL_VERSION, .job = 0}, /* which has a link */
+		{NULL, 2, PROTOCOL_VERSION, .role = ROLES},
 		{NULL, 2, PROTOCOL_VERSION, .rail = RAILS_MAX},
-		{NULL, 3, PROTOCOL_VERSION, .rail = 1}, /* of a link that it does not have */
 	};
 
 	for (size_t i = 0; i < LENGTH(poses); i++)
@@ -197,6 +197,12 @@ static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 static void suffer_impostors(tutti_group *world)
 {
 	secret = world->world->net.client.secret;
+	if (this_rank() == 0)
+		publish_place();
+	meet_driving(world);
+	if (this_rank() ==
+	    1) /* garbage may look like TLS, and OpenSSL keeps what it first sets up */
+		pose_in_every_way();
 	suffer(world, pose_in_every_way, 0);
 	if (this_rank() == 1) /* so it was the poses that made the difference */
 		CHECK(is_answered((struct pose){NULL, 6, PROTOCOL_VERSION, .job = 0}));

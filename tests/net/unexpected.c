@@ -3,6 +3,7 @@
 #include "net/transport/mpi/tuning.h"
 #include "runtime/base/list.h"
 #include "tests/harness.h"
+#include "tests/net/cluster.h"
 #include "tests/payload.h"
 #include "tests/process.h"
 #include "tests/stand_ins.h"
@@ -151,7 +152,8 @@ static void work_beside_a_stopped_sender(tutti_group *world)
 		errand(world, round);
 
 	int64_t grown = (int64_t)(process_heap_bytes() - before);
-	int64_t in_link = mpi_under_test() ? MPI_LINK_BYTES : 0; /* its private copies */
+	int64_t in_link =
+		mpi_under_test() ? MPI_LINK_BYTES : (int64_t)link_to(world, 1).unacknowledged_bytes;
 	CHECK_THAT(grown < 2 * MIB + in_link, "it grew by %lld bytes", (long long)grown);
 
 	tutti_future *word = tutti_send(world, NULL, 0, TUTTI_U8, 1, TAG_WORD, NULL);

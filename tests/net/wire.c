@@ -10,7 +10,6 @@
 #include "net/transport/connect/handshake.h"
 #include "net/transport/mpi/mpi_plugin.h"
 #include "net/transport/shm/shm.h"
-#include "net/transport/tcp/liveness.h"
 #include "net/wire/credit.h"
 #include "runtime/base/text.h"
 #include "tests/harness.h"
@@ -57,18 +56,21 @@ static void describe_bootstrap(void)
 	VALUE(STORE_FIELD_MAX), VALUE(STORE_VALUE_MAX), VALUE(TABLE_TREE_RADIX);
 	STRUCT(store_hello, FIELD(magic), FIELD(version), FIELD(nonce));
 	STRUCT(secret_request, FIELD(rank), FIELD(size), FIELD(uid), FIELD(user_key),
-	       FIELD(id_proof), FIELD(job_proof), FIELD(user_proof));
+	       FIELD(encrypts), FIELD(starts_tls), FIELD(id_proof), FIELD(job_proof),
+	       FIELD(user_proof));
 	STRUCT(secret_reply, FIELD(refusal), FIELD(user_key), FIELD(masked_secret), FIELD(proof));
 	LINE("user_key"), VALUE(USER_KEY_NONE), VALUE(USER_KEY_TOKEN), VALUE(USER_KEY_FILE);
 	LINE("refusal"), VALUE(REFUSAL_NONE), VALUE(REFUSAL_OTHER_ID), VALUE(REFUSAL_OTHER_JOB);
 	VALUE(REFUSAL_OTHER_USER), VALUE(REFUSAL_OTHER_TOKEN), VALUE(REFUSAL_CLIENT_LACKS_TOKEN);
 	VALUE(REFUSAL_SERVER_LACKS_TOKEN), VALUE(REFUSAL_OTHER_KEY_FILE);
+	VALUE(REFUSAL_OTHER_ENCRYPTION);
 	LINE("store_verb"), VALUE(STORE_VALIDATE), VALUE(STORE_SET), VALUE(STORE_COMPARE_SET);
 	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
 	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_SET_ON_CLOSE), VALUE(STORE_SWAP);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
 	STRUCT(endpoint, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at),
-	       FIELD(cpus), FIELD(tcp), FIELD(tcp_other), FIELD(pid), FIELD(hostname));
+	       FIELD(cpus), FIELD(tcp), FIELD(tcp_other), FIELD(tcp_second), FIELD(pid),
+	       FIELD(hostname));
 	STRUCT(address_entry, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(on_root_host),
 	       FIELD(tree_port));
 	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),
@@ -78,9 +80,14 @@ static void describe_bootstrap(void)
 static void describe_links(void)
 {
 	STRUCT(hello, FIELD(magic), FIELD(version), FIELD(rank), FIELD(nonce), FIELD(answer),
-	       FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(rails));
+	       FIELD(role), FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(resumption),
+	       FIELD(rails));
+	STRUCT(resumption, FIELD(received), FIELD(accepted), FIELD(session), FIELD(liveness));
+	STRUCT(tcp_header, FIELD(received), FIELD(position), FIELD(next_rail), FIELD(ack_only),
+	       FIELD(ack_soon), FIELD(frame));
 	LINE("answer"), VALUE(ANSWER_NONE), VALUE(ANSWER_WELCOME), VALUE(ANSWER_NO_SHM);
-	VALUE(ANSWER_LOST), VALUE(LIVENESS_RAIL);
+	VALUE(ANSWER_LOST), VALUE(ANSWER_LOST_ALONE), VALUE(ANSWER_GOODBYE);
+	LINE("role"), VALUE(ROLE_LINK), VALUE(ROLE_LIVENESS), VALUE(ROLE_RAIL);
 	STRUCT(shared, FIELD(sleep), FIELD(core), FIELD(slots), FIELD(slots[0]), AT(rings));
 	STRUCT(ring, FIELD(read), FIELD(disowned), FIELD(lines));
 	STRUCT(cell, FIELD(stamp), FIELD(where), FIELD(cancelled), FIELD(frame), AT(payload));
@@ -90,16 +97,16 @@ static void describe_links(void)
 
 static void describe_frames(void)
 {
-	STRUCT(frame, BITS(type), BITS(tagged), BITS(holding), BITS(next_rail), BITS(length),
-	       FIELD(step), FIELD(total), FIELD(credit), FIELD(context), FIELD(key),
-	       FIELD(signature));
+	STRUCT(frame, BITS(type), BITS(tagged), BITS(holding), BITS(length), FIELD(step),
+	       FIELD(total), FIELD(credit), FIELD(context), FIELD(key), FIELD(signature));
 	STRUCT(signature, FIELD(count), FIELD(digest), FIELD(root), BITS(kind), BITS(negotiation),
 	       BITS(precise), BITS(pairwise), BITS(type), BITS(op));
 	LINE("frame_type"), VALUE(FRAME_EAGER), VALUE(FRAME_DATA), VALUE(FRAME_OFFER);
 	VALUE(FRAME_READY), VALUE(FRAME_ASK), VALUE(FRAME_RECALL), VALUE(FRAME_REFUSE);
 	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_ERROR_INFO), VALUE(FRAME_LOST);
-	VALUE(FRAME_GOODBYE), VALUE(FRAME_STRAGGLERS), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD),
-		VALUE(FRAME_TYPES);
+	VALUE(FRAME_GOODBYE), VALUE(FRAME_STRAGGLERS), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD);
+	VALUE(FRAME_DEPARTED), VALUE(FRAME_PING_REQUEST), VALUE(FRAME_PING_REPLY);
+	VALUE(FRAME_TYPES), VALUE(LOST_DEAD), VALUE(LOST_ALONE);
 	LINE("frames"), VALUE(CONTROL_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
 	VALUE(PACE_UNIT), VALUE(NEGOTIATION_STEP);
 	LINE("credit"), VALUE(UNEXPECTED_BYTES), VALUE(EAGER_TAGGED_BYTES);
@@ -115,8 +122,8 @@ static void describe_errors(void)
 	VALUE(CAUSE_BAD_ARGUMENT), VALUE(CAUSE_SYSTEM), VALUE(CAUSE_FORGOTTEN), VALUE(CAUSE_LOST);
 	VALUE(CAUSE_FINALIZED), VALUE(CAUSE_GONE), VALUE(CAUSE_EXPELLED), VALUE(CAUSE_MISMATCH);
 	VALUE(CAUSE_TOO_LARGE), VALUE(CAUSE_WRONG_TYPE), VALUE(CAUSES);
-	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE),
-		VALUE(LOSS_RESET), VALUE(LOSSES);
+	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE);
+	VALUE(LOSS_REFUSED), VALUE(LOSS_PARTED), VALUE(LOSSES);
 	LINE("lateness"), VALUE(LATE_NOT_CALLED), VALUE(LATE_UNKNOWN), VALUE(LATE_SILENT);
 	VALUE(LATE_SLOW), VALUE(LATENESSES);
 	STRUCT(query_answer, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));

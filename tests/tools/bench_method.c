@@ -3,7 +3,9 @@
 #include "tools/bench/bench.h"
 
 #include <criterion/criterion.h>
+#include <criterion/redirect.h>
 #include <string.h>
+#include <unistd.h>
 
 TestSuite(bench_method, .timeout = 120);
 
@@ -223,4 +225,34 @@ Test(bench_method, the_time_to_subtract_is_that_of_the_slowest_rank_in_each_wind
 	cr_assert_geq(bench_clock_us(CLOCK_MONOTONIC) - before, bench_compute_us(alone));
 	bench_case_close(alone);
 	bench_case_close(several);
+}
+
+static int64_t encryption_ns_in_a_call;
+
+static int64_t encryption_ns(void *self)
+{
+	(void)self;
+	return (int64_t)fake.calls * encryption_ns_in_a_call;
+}
+
+static bool blames_encryption(int64_t ns_in_a_call)
+{
+	struct bench_plan plan = plan_of(1 << 20);
+	struct bench_library encrypting = library;
+	char output[4096] = "";
+
+	encrypting.encryption_ns = encryption_ns;
+	encryption_ns_in_a_call = ns_in_a_call;
+	arm(NO_FAULT, 0);
+	cr_assert_eq(bench_sweep(&plan, &encrypting), BENCH_RIGHT);
+	(void)fflush(stdout);
+	cr_assert_gt(read(fileno(cr_get_redirected_stdout()), output, sizeof(output) - 1), 0);
+	return strstr(output, "Encryption limits the speed");
+}
+
+Test(bench_method, encryption_is_named_only_if_it_takes_much_of_the_time,
+     .init = cr_redirect_stdout)
+{
+	cr_assert_not(blames_encryption(1));
+	cr_assert(blames_encryption(1000000000));
 }

@@ -181,6 +181,8 @@ struct bench_library {
 	/* For plan->library_memory. */
 	void *(*alloc)(void *self, size_t bytes);
 	void (*free)(void *self, void *memory);
+	/* Optional: the time that this rank has spent on encryption so far. */
+	int64_t (*encryption_ns)(void *self);
 };
 
 /* Rounds the requested size so that every block has whole elements. */

@@ -172,6 +172,20 @@ static void release(void *self, void *memory)
 	tutti_free(session->world, memory);
 }
 
+static int64_t encryption_ns(void *self)
+{
+	const struct session *session = self;
+	int64_t total = 0;
+
+	for (int peer = 0; peer < tutti_size(session->world); peer++) {
+		tutti_link_counters link = {.size = sizeof(link)};
+
+		tutti_link_counters_read(session->world, peer, &link);
+		total += link.encryption_ns;
+	}
+	return total;
+}
+
 static bool sweep_world(const struct bench_plan *plan, struct session *session)
 {
 	const struct bench_library library = {
@@ -187,6 +201,7 @@ static bool sweep_world(const struct bench_plan *plan, struct session *session)
 		.combine = combine,
 		.alloc = alloc,
 		.free = release,
+		.encryption_ns = encryption_ns,
 	};
 	enum bench_outcome outcome = bench_sweep(plan, &library);
 

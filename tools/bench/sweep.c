@@ -1,5 +1,9 @@
 /* Measures and reports each operation of a plan at each size. */
 #include "tools/bench/bench.h"
+#include "tools/encryption.h"
+
+/* Below this, the untimed barriers between the calls would count for much of the encryption. */
+#define ENCRYPTION_LEAST_BYTES (64 << 10)
 
 struct sweep {
 	const struct bench_plan *plan;
@@ -7,7 +11,37 @@ struct sweep {
 	struct bench_report report;
 	struct bench_fairness fairness;
 	size_t wrong;
+	double encryption_share; /* of a call's time: the most of all cases and ranks */
 };
+
+static int64_t encryption_ns(const struct bench_library *library)
+{
+	return library->encryption_ns ? library->encryption_ns(library->self) : 0;
+}
+
+static void note_encryption(struct sweep *sweep, const struct bench_case *c,
+			    const struct bench_result *result, int64_t spent_ns)
+{
+	double share = (double)spent_ns / 1e3 / (double)(c->turn * c->calls) / result->time_us;
+
+	if (c->bytes >= ENCRYPTION_LEAST_BYTES && sweep->plan->measure == BENCH_TIME &&
+	    bench_compute_us(c) == 0 && share > sweep->encryption_share)
+		sweep->encryption_share = share;
+}
+
+static bool report_encryption(struct sweep *sweep)
+{
+	const struct bench_library *library = sweep->library;
+	double *share = &sweep->encryption_share;
+
+	if (library->encryption_ns && !library->combine(library->self, share, 1, TUTTI_MAX))
+		return false;
+	if (sweep->report.table && *share >= ENCRYPTION_LIMITS_FROM)
+		fprintf(sweep->report.table,
+			"\nEncryption limits the speed, and takes up to %.0f%% of the time. %s\n",
+			100 * (*share < 1 ? *share : 1), ENCRYPTION_ADVICE);
+	return true;
+}
 
 static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
 {
@@ -20,8 +54,10 @@ static bool run_case(struct sweep *sweep, enum bench_id id, size_t bytes)
 	if (!c)
 		return false;
 
+	int64_t before_ns = encryption_ns(sweep->library);
 	bool ok = bench_measure(c, &sweep->fairness, &result);
 	if (ok) {
+		note_encryption(sweep, c, &result, encryption_ns(sweep->library) - before_ns);
 		bench_report_row(&sweep->report, c, &result);
 		sweep->wrong += result.wrong;
 	}
@@ -60,6 +96,7 @@ static bool run_plan(struct sweep *sweep)
 
 	for (enum bench_id id = 0; ok && id < BENCH_OPERATIONS; id++)
 		ok = !plan->wanted[id] || run_operation(sweep, id);
+	ok = ok && report_encryption(sweep);
 	/* Wait for one more turn, since finalizing would disturb other measurements. */
 	ok = ok && bench_await_turn(&sweep->fairness, BENCH_BEFORE_CASE);
 	bench_fairness_close(&sweep->fairness);

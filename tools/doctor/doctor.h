@@ -148,6 +148,7 @@ struct path {
 	int networks;    /* how many networks the sender lists */
 	int connections; /* how many the link has; 0 unless it is TCP */
 	double mbits, round_trip_us;
+	double encryption_share; /* of the time, at the end that spends more on it */
 };
 
 /* Measures a path. Both ranks call it, and each gets the direction in which it sends. On failure it

@@ -1,6 +1,7 @@
 /* Prints the report of a `tutti doctor` job: rank 0's host in full, the other hosts' problems, and
  * the paths. */
 #include "tools/doctor/doctor.h"
+#include "tools/encryption.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,6 +101,21 @@ static bool print_path(const struct path_test *c, const struct path *path, doubl
 	return note.advice[0];
 }
 
+static void print_encryption(const struct path_test *c)
+{
+	size_t limited = 0;
+	double most = 0;
+
+	for (const struct path *path = c->paths; path < c->paths + c->path_count; path++) {
+		limited += path->encryption_share >= ENCRYPTION_LIMITS_FROM;
+		most = path->encryption_share > most ? path->encryption_share : most;
+	}
+	if (limited)
+		printf("Encryption limits %zu of the paths, and takes up to %.0f%% of the time. "
+		       "%s\n",
+		       limited, 100 * most, ENCRYPTION_ADVICE);
+}
+
 static void print_paths(const struct path_test *c, int slow_mbits)
 {
 	printf("\nThe job has %d ranks on %d host%s\n", c->size, c->hosts, c->hosts > 1 ? "s" : "");
@@ -118,6 +134,7 @@ static void print_paths(const struct path_test *c, int slow_mbits)
 		printf("Blocked: %d. Slow or short of a network: %d.\n", blocked, slow);
 	else
 		puts("They have met, and there is no path between hosts to test.");
+	print_encryption(c);
 }
 
 void path_test_print(const struct path_test *c, const struct checkup *checkup, int slow_mbits)

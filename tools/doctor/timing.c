@@ -1,5 +1,6 @@
 /* Times the path between two ranks, in each direction. The sender makes bursts of growing size, the
- * receiver acknowledges each, and an empty burst ends the direction. */
+ * receiver answers each with its time spent on encryption so far, and an empty burst ends the
+ * direction. */
 #include "tools/doctor/doctor.h"
 
 #include <stdlib.h>
@@ -33,23 +34,37 @@ static bool send_bytes(tutti_group *world, int peer, const char *buffer, size_t 
 	return tutti_await(tutti_send(world, buffer, bytes, TUTTI_U8, peer, 0, NULL)) == TUTTI_OK;
 }
 
-/* Sends a burst, and returns the microseconds until it is acknowledged, or 0 on failure. */
-static double time_burst(tutti_group *world, int peer, const char *buffer, size_t bytes)
+static int64_t encryption_ns(tutti_group *world, int peer)
+{
+	tutti_link_counters link = {.size = sizeof(link)};
+
+	tutti_link_counters_read(world, peer, &link);
+	return link.encryption_ns;
+}
+
+/* Sends a burst, and returns the microseconds until it is acknowledged, or 0 on failure. `spent`
+ * gets the two ends' encryption_ns. */
+static double time_burst(tutti_group *world, int peer, const char *buffer, size_t bytes,
+			 int64_t spent[2])
 {
 	double start = now_us();
 
 	if (!send_bytes(world, peer, buffer, bytes) ||
-	    tutti_await(post_receive(world, peer, NULL, 0)) != TUTTI_OK)
+	    tutti_await(post_receive(world, peer, (char *)&spent[1], sizeof(*spent))) != TUTTI_OK)
 		return 0;
-	return now_us() - start;
+
+	double us = now_us() - start;
+	spent[0] = encryption_ns(world, peer);
+	return us;
 }
 
 static bool send_bursts(tutti_group *world, struct path *path, const char *buffer)
 {
 	size_t bytes = FIRST_BURST_BYTES;
+	int64_t spent[2] = {0};
 
 	for (int ping = 0; ping < PINGS; ping++) {
-		double us = time_burst(world, path->to, buffer, 1);
+		double us = time_burst(world, path->to, buffer, 1, spent);
 
 		if (us == 0)
 			return false;
@@ -61,12 +76,17 @@ static bool send_bursts(tutti_group *world, struct path *path, const char *buffe
 	 * shorter one's. */
 	double until = now_us() + BURSTS_MS * 1e3;
 	for (int full = 0; full < FULL_BURSTS && now_us() < until;) {
-		double us = time_burst(world, path->to, buffer, bytes);
+		int64_t own = spent[0], theirs = spent[1];
+		double us = time_burst(world, path->to, buffer, bytes, spent);
 
 		if (us == 0)
 			return false;
-		if (!full || 8 * (double)bytes / us > path->mbits)
+		own = spent[0] - own;
+		theirs = spent[1] - theirs;
+		if (!full || 8 * (double)bytes / us > path->mbits) {
 			path->mbits = 8 * (double)bytes / us;
+			path->encryption_share = (double)(own > theirs ? own : theirs) / 1e3 / us;
+		}
 		if (bytes < BURST_BYTES)
 			bytes *= 4;
 		else
@@ -83,7 +103,9 @@ static bool take_bursts(tutti_group *world, int peer, char *buffer)
 		tutti_wait(burst, TUTTI_FOREVER);
 
 		size_t bytes = tutti_future_count(burst);
-		if (tutti_await(burst) != TUTTI_OK || (bytes && !send_bytes(world, peer, NULL, 0)))
+		int64_t spent = encryption_ns(world, peer);
+		if (tutti_await(burst) != TUTTI_OK ||
+		    (bytes && !send_bytes(world, peer, (char *)&spent, sizeof(spent))))
 			return false;
 		if (!bytes)
 			return true;

@@ -50,7 +50,8 @@ tutti_status address_entry_read(struct address_entry *entry, struct store_bytes 
 		return malformed(error, "an address for a rank outside the world");
 	if (!memchr(endpoint->hostname, '\0', sizeof(endpoint->hostname)))
 		return malformed(error, "an address whose host name has no end");
-	if (!is_of_known_kind(&endpoint->tcp) || !is_of_known_kind(&endpoint->tcp_other))
+	if (!is_of_known_kind(&endpoint->tcp) || !is_of_known_kind(&endpoint->tcp_other) ||
+	    !is_of_known_kind(&endpoint->tcp_second))
 		return malformed(error, "an unknown kind of address");
 	return TUTTI_OK;
 }

@@ -290,7 +290,10 @@ co_result exchange_run(struct address_exchange *x)
 	struct store_bytes value;
 
 	CO_BEGIN(x);
-	x->tree_credentials = (struct credentials){.has_token = true, .token = x->store->secret};
+	x->tree_credentials =
+		(struct credentials){.has_token = true,
+				     .token = x->store->secret,
+				     .encrypts = x->store->handshake.exchange.request.encrypts};
 	x->current = x->error.status != TUTTI_OK;
 	if (!x->error.status && x->self.rank == NO_RANK)
 		CO_CALL(x, allocate_rank(x));

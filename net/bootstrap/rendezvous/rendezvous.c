@@ -268,7 +268,7 @@ static void on_connected(struct connector *connector, int fd)
 {
 	struct rendezvous *r = OWNER(connector, struct rendezvous, connector);
 
-	socket_keep_alive(fd, r->settings->host_timeout_ms);
+	socket_keep_alive(fd, r->settings->host_timeout_ms / 8, r->settings->host_timeout_ms);
 	store_client_open(&r->store, r->loop, fd, &r->credentials, on_store_changed);
 	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + HELLO_TIMEOUT(r->settings->size),
 		    on_hello_timeout);

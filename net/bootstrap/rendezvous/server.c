@@ -136,7 +136,7 @@ static void on_grace_end(struct timer *timer)
 	server->missed.error.status = TUTTI_OK;
 }
 
-/* Whether the refused request fits this job in everything but its token or key file. */
+/* Whether the refused request fits this job in all but its token, key file or encryption. */
 static bool seems_ours(const struct rendezvous_server *server, const struct secret_request *request,
 		       enum refusal refusal)
 {

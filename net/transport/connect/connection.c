@@ -1,6 +1,7 @@
 /* The code that dialling and accepting a connection share. */
 #include "net/transport/connect/connection.h"
 
+#include "net/fault/suspicion.h"
 #include "net/transport/shm/shm_link.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "runtime/base/fork.h"
@@ -19,6 +20,8 @@ void connection_detach(struct connection *connection)
 	timer_stop(connection->net->loop, &connection->timer);
 	watch_close(connection->net->loop, &connection->watch);
 	handshake_end(&connection->handshake);
+	if (connection->peer)
+		connection->peer->answer_due = false;
 }
 
 void connection_free(struct connection *connection)
@@ -41,6 +44,14 @@ struct connection *connection_new(struct net *net, struct peer *peer, bool local
 	return connection;
 }
 
+/* The kernel may give up early, since the end of a connection only makes the link dial again. */
+void connection_keep_alive(const struct connection *connection)
+{
+	int64_t timeout_ms = connection->net->settings.host_timeout_ms;
+
+	socket_keep_alive(connection->handshake.stream.fd, timeout_ms / 8, timeout_ms / 4);
+}
+
 int connection_attach(struct connection *connection, int fd, const struct endpoint *acceptor,
 		      void (*ready)(struct watch *, unsigned))
 {
@@ -48,8 +59,9 @@ int connection_attach(struct connection *connection, int fd, const struct endpoi
 	int code = handshake_begin(&connection->handshake, connection->net, fd, connection->local,
 				   dialler, acceptor->nonce);
 
-	connection->handshake.rail = connection->rail;
 	fork_withhold(fd);
+	if (!connection->local)
+		connection_keep_alive(connection);
 	if (!code)
 		code = watch_start(connection->net->loop, &connection->watch, fd,
 				   dialler && !connection->local ? POLLOUT : POLLIN, ready);
@@ -58,18 +70,76 @@ int connection_attach(struct connection *connection, int fd, const struct endpoi
 	return code;
 }
 
-int connection_link(struct connection *connection, int rank, struct link **link)
+/* The connection no longer owns the stream that this returns. */
+static struct byte_stream release(struct connection *connection)
 {
-	struct handshake *handshake = &connection->handshake;
+	struct byte_stream stream = connection->handshake.stream;
 
 	watch_stop(connection->net->loop, &connection->watch);
-	if (!connection->local)
-		return tcp_link(connection->net, handshake->socket, link);
+	connection->handshake.stream.tls = NULL;
+	return stream;
+}
 
-	int code = handshake->file < 0 ? EMFILE
-				       : shm_link(connection->net, rank, handshake->socket,
-						  handshake->file, link);
-	if (!code)
-		handshake->file = -1;
+/* A FIN could pass for a proof of death, if the other end has taken this for a liveness connection.
+ */
+static int discard(struct byte_stream stream, int code)
+{
+	tls_stop(&stream);
+	socket_reset(stream.fd);
 	return code;
+}
+
+int connection_share_memory(struct connection *connection, int rank, struct link **link)
+{
+	struct handshake *handshake = &connection->handshake;
+	int fd = release(connection).fd;
+	int code = handshake->file < 0 ? EMFILE
+				       : shm_link(connection->net, rank, fd, handshake->file, link);
+
+	if (!code) {
+		handshake->file = -1;
+		return 0;
+	}
+	if (!connection->peer)
+		handshake_send(handshake, ANSWER_NO_SHM);
+	close(fd);
+	return code;
+}
+
+int connection_start_session(struct connection *connection, struct peer *peer, unsigned rail)
+{
+	const struct handshake *handshake = &connection->handshake;
+	struct tcp_link *link = peer->link ? tcp_link_of(peer->link) : tcp_link_new(peer->net);
+	struct byte_stream stream = release(connection);
+	int code = link ? tcp_resume(link, stream, rail, &handshake->resumption,
+				     &handshake->received.resumption, handshake->dialler)
+			: ENOMEM;
+
+	if (code) {
+		if (link && !peer->link)
+			link->link.class->close(&link->link);
+		return discard(stream, code);
+	}
+	memcpy(link->addresses, handshake->received.rails, sizeof(link->addresses));
+	suspicion_clear(peer);
+	if (peer->link)
+		peer_resume(peer);
+	else
+		peer_open(peer, &link->link);
+	return 0;
+}
+
+int connection_add(struct connection *connection, struct peer *peer, enum role role, unsigned rail)
+{
+	struct tcp_link *link = tcp_link_of(peer->link);
+	struct byte_stream stream = release(connection);
+	bool dialled = connection->handshake.dialler;
+
+	if (role == ROLE_LIVENESS)
+		tls_stop(&stream);
+
+	int code = role == ROLE_LIVENESS
+			   ? liveness_adopt(&link->liveness, stream.fd, rail, dialled)
+			   : rails_add(&link->rails, rail, stream, dialled, link->resumed_at);
+	return code ? discard(stream, code) : 0;
 }

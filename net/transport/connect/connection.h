@@ -1,4 +1,5 @@
-/* A connection is a socket that is being set up as a link, at the dialling or the accepting end. */
+/* A connection is a socket that is being set up for a link, at the dialling or the accepting end.
+ */
 #ifndef NET_TRANSPORT_CONNECT_CONNECTION_H
 #define NET_TRANSPORT_CONNECT_CONNECTION_H
 
@@ -14,21 +15,24 @@ struct connection {
 	struct peer *peer; /* the peer being dialled; NULL for an accepted connection */
 	struct accepted accepted;
 	struct watch watch;
-	struct timer timer;
 	struct handshake handshake;
-	enum {
-		CONNECTING,
-		CHALLENGED,
-		ANSWERED
-	} awaits;
 	bool local;
-	int64_t backoff;
-	int64_t silent_at; /* when the peer is lost if its host answers no attempt, or 0 */
 
-	/* Once the link is open, the dialler adds its further rails (see rails.h) one by one. */
+	/* The rest is for the dialler, which makes one attempt at a time. */
+	struct timer timer;
+	enum {
+		AWAITS_CONNECT,
+		AWAITS_HELLO,
+		AWAITS_TLS,
+		AWAITS_ANSWER
+	} awaits;
+	enum role role;
 	unsigned rail;
-	union address rails[RAILS_MAX]; /* the peer's addresses */
-	unsigned failures;              /* on this rail */
+	int64_t began_at; /* this attempt */
+	int64_t backoff;
+	unsigned failures; /* in this role, and for ROLE_RAIL on this rail */
+	unsigned passes;   /* over the connections that the link lacks */
+	bool was_refused_locally;
 };
 
 /* Listens on or connects to the endpoint's Unix socket. Returns a descriptor, or minus an errno. */
@@ -41,8 +45,15 @@ void connection_free(struct connection *connection);
 int connection_attach(struct connection *connection, int fd, const struct endpoint *acceptor,
 		      void (*ready)(struct watch *, unsigned));
 void connection_detach(struct connection *connection);
+void connection_keep_alive(const struct connection *connection);
 
-/* Turns the socket into a link and returns 0, or returns an errno; the caller then closes it. */
-int connection_link(struct connection *connection, int rank, struct link **link);
+/* These hand the socket to the peer's link after the handshake, or close it and return an errno. */
+
+/* Makes a shared-memory link, which the caller then opens or closes. */
+int connection_share_memory(struct connection *connection, int rank, struct link **link);
+/* Opens or resumes the TCP link. That ends the peer's dial. */
+int connection_start_session(struct connection *connection, struct peer *peer, unsigned rail);
+/* Adds a further rail or the liveness connection to the TCP link's session. */
+int connection_add(struct connection *connection, struct peer *peer, enum role role, unsigned rail);
 
 #endif

@@ -37,12 +37,41 @@ int handshake_begin(struct handshake *handshake, struct net *net, int socket, bo
 	int code = local ? socket_check_user(socket, NULL) : 0;
 
 	*handshake = (struct handshake){.net = net,
-					.socket = socket,
+					.stream = {.fd = socket},
 					.local = local,
 					.dialler = dialler,
 					.nonce = nonce,
 					.file = -1};
 	return code ? code : auth_random(handshake->challenge, sizeof(handshake->challenge));
+}
+
+int handshake_secure(struct handshake *handshake)
+{
+	const struct net *net = handshake->net;
+	struct byte_stream *stream = &handshake->stream;
+
+	if (!stream->tls && (handshake->local || net->settings.encrypt == TUTTI_ENCRYPT_OFF ||
+			     (net_same_machine(net, net->rank, handshake->received.rank) &&
+			      socket_is_local(stream->fd))))
+		return 0;
+
+	int code = stream->tls ? 0 : tls_start(stream, &net->client.secret, true);
+	if (!code)
+		code = tls_handshake(stream->tls);
+	return code == EAGAIN && stream_output(stream) ? ECONNRESET : code;
+}
+
+/* The dialler chooses whether to use TLS, since only it knows where the connection leads. Returns
+ * EAGAIN until its first byte has come. */
+static int follow_dialler(struct handshake *handshake)
+{
+	uint8_t first = 0;
+
+	if (recv(handshake->stream.fd, &first, 1, MSG_PEEK | MSG_DONTWAIT) < 0)
+		return socket_should_retry(errno) ? EAGAIN : ECONNRESET;
+	return first == TLS_FIRST_BYTE
+		       ? tls_start(&handshake->stream, &handshake->net->client.secret, false)
+		       : 0;
 }
 
 int handshake_send(struct handshake *handshake, enum answer answer)
@@ -53,15 +82,17 @@ int handshake_send(struct handshake *handshake, enum answer answer)
 			      .rank = net->rank,
 			      .nonce = handshake->nonce,
 			      .answer = answer,
-			      .rail = handshake->rail};
+			      .role = (uint16_t)handshake->role,
+			      .rail = (uint16_t)handshake->rail,
+			      .resumption = handshake->resumption};
 	struct msghdr message = {.msg_iov = &(struct iovec){&hello, sizeof(hello)},
 				 .msg_iovlen = 1};
 	union control control = {.bytes = {0}};
 
 	memcpy(hello.challenge, handshake->challenge, sizeof(hello.challenge));
-	if (answer == ANSWER_WELCOME && !handshake->local)
+	if ((handshake->dialler || answer == ANSWER_WELCOME) && !handshake->local)
 		memcpy(hello.rails, net->rails, sizeof(hello.rails));
-	if (handshake->dialler || answer != ANSWER_NONE) {
+	if ((handshake->dialler || answer != ANSWER_NONE) && !handshake->stream.tls) {
 		struct claim claim = claim_of(&hello, handshake->received.challenge,
 					      handshake->received.rank, handshake->dialler);
 
@@ -77,8 +108,18 @@ int handshake_send(struct handshake *handshake, enum answer answer)
 		message.msg_controllen = sizeof(control);
 	}
 
-	ssize_t sent = sendmsg(handshake->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
-	return sent == sizeof(hello) ? 0 : sent < 0 ? errno : EAGAIN;
+	/* A new socket has room for a hello. If it takes less, the dialler starts over. */
+	const struct byte_stream *stream = &handshake->stream;
+	ssize_t sent = handshake->local ? sendmsg(stream->fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT)
+					: stream_send(stream, message.msg_iov, 1);
+	return sent < 0 ? errno : sent == sizeof(hello) && !stream_output(stream) ? 0 : EAGAIN;
+}
+
+static void close_file(struct handshake *handshake)
+{
+	if (handshake->file >= 0)
+		close(handshake->file);
+	handshake->file = -1;
 }
 
 static void take_files(struct handshake *handshake, struct msghdr *message)
@@ -88,7 +129,7 @@ static void take_files(struct handshake *handshake, struct msghdr *message)
 	if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
 		return;
 	for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= header->cmsg_len; at += sizeof(int)) {
-		handshake_end(handshake);
+		close_file(handshake);
 		memcpy(&handshake->file, CMSG_DATA(header) + at, sizeof(int));
 	}
 }
@@ -101,33 +142,43 @@ static int check_hello(const struct handshake *handshake, bool first)
 
 	if (hello->magic != MAGIC || hello->version != PROTOCOL_VERSION ||
 	    hello->nonce != handshake->nonce || hello->rank < 0 || hello->rank >= net->size ||
-	    hello->rank == net->rank)
+	    hello->rank == net->rank || hello->role >= ROLES || hello->rail >= RAILS_MAX)
 		return EBADMSG;
-	return first ? 0 : auth_check(&net->client.secret, &claim, sizeof(claim), hello->proof);
+	return first || handshake->stream.tls
+		       ? 0
+		       : auth_check(&net->client.secret, &claim, sizeof(claim), hello->proof);
 }
 
 int handshake_receive(struct handshake *handshake, bool first)
 {
-	union control control;
+	union control control = {.bytes = {0}};
 	struct iovec rest = {(char *)&handshake->received + handshake->received_size,
 			     sizeof(handshake->received) - handshake->received_size};
 	struct msghdr message = {.msg_iov = &rest,
 				 .msg_iovlen = 1,
 				 .msg_control = &control,
 				 .msg_controllen = sizeof(control)};
+	bool is_undecided = !handshake->local && !handshake->dialler && !handshake->stream.tls &&
+			    !handshake->received_size;
+	int code = is_undecided ? follow_dialler(handshake) : 0;
 
+	if (code)
+		return code;
 	if (handshake->local)
 		standard_files_reserve();
 
-	ssize_t got = recvmsg(handshake->socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	if (got < 0 && (errno == ETIMEDOUT || errno == EHOSTUNREACH))
+	ssize_t got = handshake->local ? recvmsg(handshake->stream.fd, &message,
+						 MSG_DONTWAIT | MSG_CMSG_CLOEXEC)
+				       : stream_receive(&handshake->stream, &rest, 1);
+	if (got < 0 && socket_means_silence(errno))
 		return ETIMEDOUT;
-	if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
-		/* Retry: a dialler that closed on a welcome would not get another. */
+	if (got < 0 && socket_should_retry(errno))
+		/* Retry: a dialler that closed a Unix socket on a welcome would not get another. */
 		return EAGAIN;
 	if (got <= 0)
 		return ECONNRESET;
-	take_files(handshake, &message);
+	if (handshake->local)
+		take_files(handshake, &message);
 	handshake->received_size += (size_t)got;
 	if (handshake->received_size < sizeof(handshake->received))
 		return EAGAIN;
@@ -137,7 +188,6 @@ int handshake_receive(struct handshake *handshake, bool first)
 
 void handshake_end(struct handshake *handshake)
 {
-	if (handshake->file >= 0)
-		close(handshake->file);
-	handshake->file = -1;
+	close_file(handshake);
+	tls_stop(&handshake->stream);
 }

@@ -2,7 +2,8 @@
  * then either carries the frames (tcp/) or hands over shared memory for them (shm/).
  *
  * If two ranks dial each other at once, the lower rank's dial wins: it closes the incoming
- * connection, and the higher rank abandons its own dial. */
+ * connection, and the higher rank abandons its own dial. Over TCP that holds only once the lower
+ * rank has sent its hello, because its dial may be on a path that no longer works. */
 #include "net/socket/interfaces.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/dial.h"
@@ -22,45 +23,96 @@ struct listener {
 	int unix_fd;              /* the listening Unix socket; negative if there is none */
 };
 
-static void answer_rail(struct connection *connection, struct peer *peer)
+static void answer_local(struct connection *connection, struct peer *peer)
+{
+	struct link *link;
+
+	if (peer->link || (peer->state == PEER_DIALLING && connection->net->rank < peer->rank) ||
+	    connection_share_memory(connection, peer->rank, &link))
+		return;
+	if (handshake_send(&connection->handshake, ANSWER_WELCOME))
+		link->class->close(link);
+	else
+		peer_open(peer, link);
+}
+
+/* Whether a hello comes from a dial that the peer has abandoned for one of this rank's. */
+static bool is_stale(const struct tcp_link *link, const struct resumption *theirs)
+{
+	return !tcp_can_resume(link, theirs) ||
+	       (link && link->state == TCP_UP && link->dialled && theirs->session < link->session);
+}
+
+static void answer_session(struct connection *connection, struct peer *peer)
 {
 	struct handshake *handshake = &connection->handshake;
+	const struct hello *hello = &handshake->received;
+	struct tcp_link *link = tcp_link_of(peer->link);
+	bool is_outranked = connection->net->rank < peer->rank &&
+			    (peer->answer_due || (peer->dial && peer->dial->local && !peer->link));
 
-	if (!tcp_rails(peer->link) || connection->local)
+	if ((peer->link && !link) || is_outranked || is_stale(link, &hello->resumption))
 		return;
-	watch_stop(connection->net->loop, &connection->watch);
-	if (tcp_add_connection(peer->link, handshake->received.rail, handshake->socket, false))
-		socket_close(handshake->socket);
-	else if (handshake_send(handshake, ANSWER_WELCOME))
-		shutdown(handshake->socket, SHUT_RDWR);
+	if (link && link->state != TCP_DOWN) { /* the peer has seen a failure first */
+		tcp_fail(link, hello->rail, handshake->stream.fd, ECONNRESET);
+		tcp_end_session(link);
+	}
+	if (peer->state == PEER_ENDED)
+		return;
+	handshake->resumption = tcp_resumption(link);
+	handshake->resumption.session =
+		MAX(handshake->resumption.session, hello->resumption.session) + 1;
+	if (handshake_send(handshake, ANSWER_WELCOME) == 0)
+		connection_start_session(connection, peer, hello->rail);
+}
+
+/* Once the welcome is out, the peer may rely on the connection, so the session cannot do without
+ * it. */
+static void answer_addition(struct connection *connection, struct peer *peer)
+{
+	const struct hello *hello = &connection->handshake.received;
+	struct tcp_link *link = tcp_link_of(peer->link);
+	int code = 0;
+
+	if (link && link->state == TCP_UP && !link->dialled &&
+	    link->session == hello->resumption.session &&
+	    (hello->role == ROLE_RAIL ? !rails_usable(&link->rails, hello->rail)
+				      : liveness_can_adopt(&link->liveness)) &&
+	    handshake_send(&connection->handshake, ANSWER_WELCOME) == 0)
+		code = connection_add(connection, peer, hello->role, hello->rail);
+	if (code) {
+		tcp_fail(link, hello->rail, -1, code);
+		tcp_end_session(link);
+	}
+}
+
+/* The answer for a peer that is to have no link, or ANSWER_NONE. */
+static enum answer refusal_for(const struct peer *peer)
+{
+	if (peer->lost)
+		return peer->lost_alone ? ANSWER_LOST_ALONE : ANSWER_LOST;
+	if (peer->cause == CAUSE_FINALIZED ||
+	    (peer->state != PEER_OPEN && peer->state != PEER_DIALLING &&
+	     peer->net->state > NET_RUNNING))
+		return ANSWER_GOODBYE;
+	return peer->state == PEER_ENDED ? ANSWER_LOST_ALONE : ANSWER_NONE;
 }
 
 static void answer(struct connection *connection)
 {
-	struct net *net = connection->net;
-	struct handshake *handshake = &connection->handshake;
-	struct peer *peer = peer_of(net, handshake->received.rank);
-	struct link *link;
+	const struct hello *hello = &connection->handshake.received;
+	struct peer *peer = peer_of(connection->net, hello->rank);
 
-	if (peer && peer->lost)
-		handshake_send(handshake, ANSWER_LOST);
-	if (!peer || peer->lost)
+	if (!peer || connection->net->dropped_out.cause)
 		return;
-	if (handshake->received.rail) {
-		answer_rail(connection, peer);
-		return;
-	}
-	if (peer->state >= PEER_OPEN || (peer->state == PEER_DIALLING && net->rank < peer->rank))
-		return;
-	if (connection_link(connection, peer->rank, &link)) {
-		if (connection->local)
-			handshake_send(handshake, ANSWER_NO_SHM);
-		close(handshake->socket);
-	} else if (handshake_send(handshake, ANSWER_WELCOME)) {
-		link->class->close(link);
-	} else {
-		peer_open(peer, link);
-	}
+	if (refusal_for(peer))
+		handshake_send(&connection->handshake, refusal_for(peer));
+	else if (connection->local)
+		answer_local(connection, peer);
+	else if (hello->role == ROLE_LINK)
+		answer_session(connection, peer);
+	else
+		answer_addition(connection, peer);
 }
 
 static void on_hello(struct watch *watch, unsigned events)
@@ -173,8 +225,8 @@ static tutti_status open_tcp(struct listener *listener, const union address *loc
 		if ((code = open_rail(listener, rail)))
 			return socket_listen_error(net->settings.ports, code, &net->rails[rail],
 						   error);
-	if (interfaces->count > 1 && !address_is_loopback(local))
-		net->connected = interfaces_connected(interfaces);
+	if (interfaces->count > 1 && !address_is_same_host(&net->rails[0], &net->rails[1]))
+		endpoint->tcp_second = net->rails[1];
 	endpoint->tcp = net->rails[0];
 	/* Listen on both IPv4 and IPv6 where possible, for peers that have only one of them. */
 	if (!address_parse(&other, net->settings.address, 0) &&

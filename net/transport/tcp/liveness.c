@@ -1,7 +1,5 @@
-/* Watches a liveness connection, and decides what the end of its link means. */
+/* Opens, watches and ends a liveness connection. */
 #include "net/transport/tcp/liveness.h"
-
-#include "net/tuning.h"
 
 #include <errno.h>
 
@@ -10,28 +8,9 @@ enum {
 	DISOWN = 'd',
 };
 
-/* If the byte cannot be sent, a FIN would mislead the peer, so a close will send a reset
- * instead. */
 static bool say(int fd, char byte)
 {
-	if (send(fd, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1)
-		return true;
-	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-		   sizeof(struct linger));
-	return false;
-}
-
-static void report(struct timer *proof_timer)
-{
-	struct liveness *self = OWNER(proof_timer, struct liveness, proof_timer);
-	struct peer *peer = self->link->peer;
-	bool witnessed = self->state >= LIVENESS_OPEN;
-
-	timer_stop(self->net->loop, proof_timer);
-	if (!peer)
-		return;
-	peer->dead |= self->state == LIVENESS_CLOSED;
-	peer_broken(peer, witnessed && !peer->dead ? LOSS_RESET : LOSS_CLOSED);
+	return send(fd, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
 static void set_open(struct liveness *self)
@@ -41,40 +20,47 @@ static void set_open(struct liveness *self)
 	net_review(self->net);
 }
 
-static void read_all(struct liveness *self)
+/* Returns the errno with which the connection has broken, or 0. After the first byte, any byte is
+ * taken for DISOWN, so that a flipped bit cannot turn it into a proof. */
+static int read_all(struct liveness *self)
 {
 	while (self->state == LIVENESS_UNCONFIRMED || self->state == LIVENESS_OPEN) {
 		char byte = 0;
 		ssize_t got = recv(self->watch.fd, &byte, 1, MSG_DONTWAIT);
+		int code = got < 0 ? errno : 0;
 
-		if (got < 0 && (errno == EAGAIN || errno == EINTR || errno == ENOMEM))
-			return;
+		if (socket_should_retry(code))
+			break;
 		if (self->state == LIVENESS_OPEN) {
-			self->state = got == 0 ? LIVENESS_CLOSED : LIVENESS_BROKEN;
+			self->state = got == 0  ? LIVENESS_CLOSED
+				      : got > 0 ? LIVENESS_DISOWNED
+						: LIVENESS_BROKEN;
 			watch_stop(self->net->loop, &self->watch);
-		} else if (byte == CONFIRM) {
-			set_open(self);
-		} else {
-			liveness_close(self);
+			return code;
 		}
+		if (byte == CONFIRM)
+			set_open(self);
+		else
+			liveness_reset(self);
 	}
+	return 0;
 }
 
 static void on_readable(struct watch *watch, unsigned events)
 {
 	struct liveness *self = OWNER(watch, struct liveness, watch);
+	int code = read_all(self);
 
 	(void)events;
-	read_all(self);
-	if (self->proof_timer.from && self->state != LIVENESS_OPEN)
-		report(&self->proof_timer);
+	if (code || self->state == LIVENESS_CLOSED)
+		self->ended(self, code);
 }
 
-int liveness_adopt(struct liveness *self, int fd, bool dialled)
+int liveness_adopt(struct liveness *self, int fd, unsigned rail, bool dialled)
 {
-	if (self->state >= LIVENESS_OPEN || self->disowned)
+	if (!liveness_can_adopt(self))
 		return EINVAL;
-	liveness_close(self);
+	liveness_reset(self);
 
 	int code = watch_start(self->net->loop, &self->watch, fd, POLLIN, on_readable);
 	if (!code && dialled && !say(fd, CONFIRM)) {
@@ -83,7 +69,7 @@ int liveness_adopt(struct liveness *self, int fd, bool dialled)
 	}
 	if (code)
 		return code;
-	socket_keep_alive(fd, self->net->settings.host_timeout_ms);
+	self->rail = rail;
 	self->state = LIVENESS_UNCONFIRMED;
 	if (dialled)
 		set_open(self);
@@ -92,28 +78,32 @@ int liveness_adopt(struct liveness *self, int fd, bool dialled)
 
 void liveness_disown(struct liveness *self)
 {
-	if (!self->disowned && self->state != LIVENESS_ABSENT)
-		say(self->watch.fd, DISOWN);
+	if (!self->disowned && self->state != LIVENESS_ABSENT && !say(self->watch.fd, DISOWN))
+		liveness_reset(self);
 	self->disowned = true;
 }
 
-void liveness_judge(struct liveness *self)
+bool liveness_proves_death(struct liveness *self)
 {
-	struct loop *loop = self->net->loop;
-
 	read_all(self);
-	if (self->state == LIVENESS_OPEN) /* a dying process closes its sockets one by one */
-		timer_start(loop, &self->proof_timer, loop_now(loop) + PROOF_TIME, report);
-	else
-		report(&self->proof_timer);
+	return self->state == LIVENESS_CLOSED;
+}
+
+static void end(struct liveness *self, void (*close_socket)(int fd))
+{
+	if (self->state == LIVENESS_ABSENT)
+		return;
+	watch_stop(self->net->loop, &self->watch);
+	close_socket(self->watch.fd);
+	self->state = LIVENESS_ABSENT;
+}
+
+void liveness_reset(struct liveness *self)
+{
+	end(self, socket_reset);
 }
 
 void liveness_close(struct liveness *self)
 {
-	timer_stop(self->net->loop, &self->proof_timer);
-	if (self->state == LIVENESS_ABSENT)
-		return;
-	watch_stop(self->net->loop, &self->watch);
-	socket_close(self->watch.fd);
-	self->state = LIVENESS_ABSENT;
+	end(self, socket_close);
 }

@@ -6,13 +6,6 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-_Static_assert(RAILS_MAX <= 1 << FRAME_RAIL_BITS, "a header can name every rail");
-
-static struct rail *usable_rail(const struct rails *rails, unsigned number)
-{
-	return rails->usable >> number & 1 ? rails->all[number] : NULL;
-}
-
 static void rewatch(struct rail *rail)
 {
 	const struct rails *rails = rail->rails;
@@ -24,15 +17,15 @@ static void rewatch(struct rail *rail)
 }
 
 /* A peer that closes its link ends all rails at once, and its last frames may be on another rail.
- * So the end of this rail is reported only when it is read, unless keepalive has timed out. */
+ * So an orderly end of this rail is reported only when it is read. */
 static void end_out_of_turn(struct rail *rail)
 {
 	struct rails *rails = rail->rails;
-	int code = socket_error(rail->watch.fd);
+	int code = socket_error(rail->stream.fd);
 
 	watch_stop(rails->net->loop, &rail->watch);
-	if (socket_means_silence(code) && usable_rail(rails, rail->number) && rails->link->peer)
-		peer_broken(rails->link->peer, LOSS_SILENT);
+	if (code && rails_usable(rails, rail->number))
+		rails->failed(rail, code);
 }
 
 static void on_ready(struct watch *watch, unsigned events)
@@ -44,10 +37,28 @@ static void on_ready(struct watch *watch, unsigned events)
 	rail->rails->ready(rail->rails, events);
 }
 
-int rails_add(struct rails *rails, unsigned number, int fd, bool dialled)
+static void close_rail(struct rails *rails, unsigned number)
 {
-	if (number >= RAILS_MAX || rails->all[number])
+	struct rail *rail = rails->all[number];
+
+	if (!rail)
+		return;
+	watch_stop(rails->net->loop, &rail->watch);
+	tls_stop(&rail->stream);
+	socket_close(rail->stream.fd);
+	memory_free(rail);
+	rails->all[number] = NULL;
+}
+
+/* A rail that is not usable yet is one that its dialler has given up on. */
+int rails_add(struct rails *rails, unsigned number, struct byte_stream stream, bool dialled,
+	      uint64_t position)
+{
+	bool is_first = !rails->usable;
+
+	if (rails_usable(rails, number))
 		return EINVAL;
+	close_rail(rails, number);
 
 	struct rail *rail = memory_alloc(sizeof(*rail));
 	if (!rail)
@@ -55,35 +66,36 @@ int rails_add(struct rails *rails, unsigned number, int fd, bool dialled)
 	memset(rail, 0, offsetof(struct rail, buffer));
 	rail->rails = rails;
 	rail->number = number;
+	rail->stream = stream;
+	rail->accepted = position;
 
-	int code = watch_start(rails->net->loop, &rail->watch, fd, number ? POLLERR : POLLIN,
-			       on_ready);
+	int code = watch_start(rails->net->loop, &rail->watch, stream.fd,
+			       is_first ? POLLIN : POLLERR, on_ready);
 	if (code) {
 		memory_free(rail);
 		return code;
 	}
-	socket_keep_alive(fd, rails->net->settings.host_timeout_ms);
+	if (stream.tls)
+		tls_begin_bulk(stream.tls, &rails->encryption_ns);
 	rails->all[number] = rail;
-	if (number == 0)
+	if (is_first) {
 		rails->in = rails->out = rail;
-	if (dialled) {
-		rails->usable |= 1U << number;
-		rails->unnamed |= 1U << number;
+		rails->first = rails->next_out = number;
 	}
+	if (is_first || dialled)
+		rails->usable |= 1U << number;
+	if (dialled)
+		rails->unnamed |= 1U << number;
 	return 0;
 }
 
 void rails_close(struct rails *rails)
 {
-	for (unsigned number = 0; number < RAILS_MAX; number++) {
-		struct rail *rail = rails->all[number];
-
-		if (!rail)
-			continue;
-		watch_stop(rails->net->loop, &rail->watch);
-		socket_close(rail->watch.fd);
-		memory_free(rail);
-	}
+	for (unsigned number = 0; number < RAILS_MAX; number++)
+		close_rail(rails, number);
+	rails->in = rails->out = NULL;
+	rails->usable = rails->unnamed = 0;
+	rails->wants_room = false;
 }
 
 /* The bytes that the peer's host has not acknowledged, or `unknown` if the kernel does not report
@@ -92,7 +104,7 @@ static size_t backlog_of(const struct rail *rail, size_t unknown)
 {
 	int bytes;
 
-	return ioctl(rail->watch.fd, SIOCOUTQ, &bytes) == 0 ? (size_t)bytes : unknown;
+	return ioctl(rail->stream.fd, SIOCOUTQ, &bytes) == 0 ? (size_t)bytes : unknown;
 }
 
 /* Picks the rail with the smallest backlog, round robin in a tie. `out` is about to get `bytes`. */
@@ -102,7 +114,7 @@ static unsigned least_loaded(const struct rails *rails, size_t bytes)
 	size_t least = SIZE_MAX;
 
 	for (unsigned i = 1; i <= RAILS_MAX && least; i++) {
-		const struct rail *rail = usable_rail(rails, (rails->out->number + i) % RAILS_MAX);
+		const struct rail *rail = rails_usable(rails, (rails->out->number + i) % RAILS_MAX);
 		size_t load =
 			rail ? backlog_of(rail, 0) + (rail == rails->out ? bytes : 0) : SIZE_MAX;
 
@@ -132,7 +144,7 @@ bool rails_follow(struct rails *rails, unsigned number)
 {
 	struct rail *last = rails->in;
 
-	if (!rails->all[number])
+	if (number >= RAILS_MAX || !rails->all[number])
 		return false;
 	rails->usable |= 1U << number;
 	rails->in = rails->all[number];
@@ -153,35 +165,24 @@ void rails_stop_reading(struct rails *rails)
 {
 	for (unsigned number = 0; number < RAILS_MAX; number++)
 		if (rails->all[number])
-			shutdown(rails->all[number]->watch.fd, SHUT_RD);
+			shutdown(rails->all[number]->stream.fd, SHUT_RD);
 }
 
-void rails_stop_watching(struct rails *rails)
-{
-	for (unsigned number = 0; number < RAILS_MAX; number++)
-		if (rails->all[number])
-			watch_stop(rails->net->loop, &rails->all[number]->watch);
-}
-
+/* With TLS, the backlog counts more bytes than the frames have, which errs on the safe side. But
+ * the peer can read nothing of a record until all of it has come. */
 bool rail_has_delivered(const struct rail *rail, size_t unsent, uint64_t position)
 {
-	return position + unsent + backlog_of(rail, rail->accepted) <= rail->accepted;
+	size_t backlog = backlog_of(rail, rail->accepted) + stream_output(&rail->stream);
+
+	if (backlog && rail->stream.tls)
+		backlog += TLS_RECORD_BYTES;
+	return position + unsent + backlog <= rail->accepted;
 }
 
 bool rails_are_drained(const struct rails *rails)
 {
 	for (unsigned number = 0; number < RAILS_MAX; number++)
-		if (usable_rail(rails, number) && backlog_of(rails->all[number], 1))
+		if (rails_usable(rails, number) && backlog_of(rails->all[number], 1))
 			return false;
 	return true;
-}
-
-bool rails_are_silent(const struct rails *rails)
-{
-	for (unsigned number = 0; number < RAILS_MAX; number++)
-		if (usable_rail(rails, number) &&
-		    socket_is_silent(rails->all[number]->watch.fd,
-				     rails->net->settings.host_timeout_ms))
-			return true;
-	return false;
 }

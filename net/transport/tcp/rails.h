@@ -5,23 +5,31 @@
 #define NET_TRANSPORT_TCP_RAILS_H
 
 #include "net/peer/peer.h"
+#include "net/secret/tls.h"
 #include "net/transport/tcp/tuning.h"
 
 struct rail {
 	struct rails *rails;
 	unsigned number;
+	struct byte_stream stream;
 	struct watch watch; /* stopped if the connection ends while another rail is read */
-	uint64_t accepted;  /* total bytes of the frames assigned to this rail */
-	size_t start, end;  /* the bytes in `buffer` that are not delivered yet */
+	/* Counts the bytes of the frames that are assigned to this rail. It starts at the link's
+	 * position when the session began, so it never falls below that of an earlier session. */
+	uint64_t accepted;
+	size_t start, end; /* the bytes in `buffer` that are not delivered yet */
 	char buffer[TCP_BUFFER_BYTES];
 };
 
+/* The rails of one session. */
 struct rails {
 	struct net *net;
-	struct link *link;
 	/* Runs when `in` may be readable, or `out` writable. */
 	void (*ready)(struct rails *, unsigned events);
+	/* Runs when a usable rail other than `in` has failed with an errno. */
+	void (*failed)(struct rail *, int code);
+	int64_t encryption_ns; /* spent on all sessions */
 
+	unsigned first;        /* the rail with which the session began */
 	struct rail *in, *out; /* the rails that are being read and written */
 	unsigned next_out;     /* the rail that the last header sent has named */
 	bool wants_room;       /* `out` is watched for POLLOUT */
@@ -32,15 +40,22 @@ struct rails {
 	struct rail *all[RAILS_MAX];
 };
 
-/* Takes over a connected socket and returns 0, or returns an errno and leaves the socket open. Rail
- * 0 comes first, and is usable from the start. If this end has `dialled` a further rail, it must
- * send a frame afterwards. */
-int rails_add(struct rails *rails, unsigned number, int fd, bool dialled);
+/* Takes over a connected stream and returns 0, or returns an errno and leaves it open. A session's
+ * first rail is usable from the start. If this end has `dialled` a further rail, it must send a
+ * frame afterwards. `position` is where the session began. */
+int rails_add(struct rails *rails, unsigned number, struct byte_stream stream, bool dialled,
+	      uint64_t position);
+/* Closes all rails, which ends the session. */
 void rails_close(struct rails *rails);
+
+static inline struct rail *rails_usable(const struct rails *rails, unsigned number)
+{
+	return rails->usable >> number & 1 ? rails->all[number] : NULL;
+}
 
 static inline bool rails_are_several(const struct rails *rails)
 {
-	return rails->usable != 1;
+	return rails->usable & (rails->usable - 1);
 }
 
 /* Starts a frame of this size: sets `out`, and returns the `next_rail` for its header. */
@@ -60,15 +75,11 @@ static inline bool rails_are_watched(const struct rails *rails)
 /* Shuts every rail down for reading, so that each returns EOF after the data that has arrived. */
 void rails_stop_reading(struct rails *rails);
 
-void rails_stop_watching(struct rails *rails);
-
 /* Whether the peer's host has acknowledged the rail's bytes up to `position`. The last `unsent` of
- * the accepted bytes have not been passed to the kernel yet. */
+ * the accepted bytes have not been passed to the stream yet. */
 bool rail_has_delivered(const struct rail *rail, size_t unsent, uint64_t position);
 
 /* Whether the peer's host has acknowledged all bytes. */
 bool rails_are_drained(const struct rails *rails);
-/* Whether the peer's host has left data on any rail unacknowledged for the host timeout. */
-bool rails_are_silent(const struct rails *rails);
 
 #endif

@@ -1,33 +1,73 @@
-/* Opens, polls and closes TCP links. */
+/* Opens, resumes, polls and closes TCP links. */
 #include "net/transport/tcp/tcp_link.h"
-
-#include "net/transport/tcp/tcp.h"
 
 #include <errno.h>
 
 #define TCP_DIRECT_LINKS 2 /* up to this many links are read without poll(): saves 5% at 8 B */
 #define LIVENESS_LINKS 64  /* past this many, new TCP links get no liveness connection */
 
+static bool can_ack(const struct tcp_link *self)
+{
+	return self->state == TCP_UP && !tcp_has_unsent(self);
+}
+
+static bool keeps_sends(const struct tcp_link *self)
+{
+	return self->reported < self->ticket && self->link.peer;
+}
+
 static bool serve(struct tcp_link *self, unsigned events)
 {
 	bool busy = false;
 
 	self->streak = 0;
-	if (UNLIKELY(self->ended))
-		return false;
-	if (self->link.peer && self->unsent && (self->batching || events & ~POLLIN)) {
-		busy = tcp_send_unsent(self);
-		if (!self->unsent)
-			peer_flush(self->link.peer);
+	if (UNLIKELY(!self->link.peer || self->state == TCP_DOWN))
+		return keeps_sends(self) && tcp_return_payloads(self, true);
+	if (self->batching || (self->rails.wants_room && events & ~POLLIN))
+		busy = tcp_send_queued(self);
+	if (self->refused && tcp_has_room(self)) {
+		self->refused = false;
+		busy |= peer_flush(self->link.peer);
 	}
-	if (self->link.peer && (self->paused || events & ~POLLOUT))
+	if (UNLIKELY(self->ack_due) && can_ack(self))
+		tcp_send_ack(self);
+	if (self->link.peer && (events & ~POLLOUT || tcp_has_input(self)))
 		busy |= tcp_receive(self);
+	if (keeps_sends(self))
+		busy |= tcp_return_payloads(self, !busy);
 	return busy;
+}
+
+/* Whether `serve` has work that no event of a socket will announce. */
+static bool has_work(const struct tcp_link *self)
+{
+	if (keeps_sends(self))
+		return true;
+	return self->link.peer && self->state != TCP_DOWN &&
+	       (self->batching || tcp_has_input(self) || !rails_are_watched(&self->rails) ||
+		(self->refused && tcp_has_room(self)) || (self->ack_due && can_ack(self)));
 }
 
 static void on_ready(struct rails *rails, unsigned events)
 {
 	serve(OWNER(rails, struct tcp_link, rails), events);
+}
+
+static void on_rail_failed(struct rail *rail, int code)
+{
+	tcp_fail(OWNER(rail->rails, struct tcp_link, rails), rail->number, rail->stream.fd, code);
+}
+
+/* After a FIN, a session that still runs ends by itself, once the peer's last frames are read. */
+static void on_liveness_ended(struct liveness *liveness, int code)
+{
+	struct tcp_link *self = OWNER(liveness, struct tcp_link, liveness);
+
+	self->fin_at = self->queue.end;
+	if (code)
+		tcp_fail(self, liveness->rail, liveness->watch.fd, code);
+	else if (self->state == TCP_DOWN && self->link.peer)
+		tcp_end_session(self);
 }
 
 static bool tcp_poll(struct source *source)
@@ -41,9 +81,12 @@ static bool tcp_poll(struct source *source)
 		return busy;
 	}
 	for (size_t i = 0; i < tcp->count; i++) {
-		const struct watch *in = &tcp->links[i]->rails.in->watch;
+		const struct rail *in = tcp->links[i]->rails.in;
 
-		tcp->polls[i] = (struct pollfd){in->fd, (short)(in->events | POLLIN), 0};
+		tcp->polls[i] = (struct pollfd){.fd = -1};
+		if (tcp->links[i]->state != TCP_DOWN)
+			tcp->polls[i] = (struct pollfd){in->stream.fd,
+							(short)(in->watch.events | POLLIN), 0};
 	}
 	poll(tcp->polls, tcp->count, 0);
 	for (size_t i = 0; i < tcp->count; i++) {
@@ -59,10 +102,16 @@ static bool tcp_arm(struct source *source, bool armed)
 	struct tcp *tcp = (struct tcp *)source;
 
 	for (size_t i = 0; armed && i < tcp->count; i++)
-		if (!tcp->links[i]->ended && (tcp->links[i]->paused || tcp->links[i]->batching ||
-					      !rails_are_watched(&tcp->links[i]->rails)))
+		if (has_work(tcp->links[i]))
 			return false;
 	return true;
+}
+
+static void set_window(struct tcp *tcp)
+{
+	size_t share = RESEND_BYTES / MAX(tcp->count, 1);
+
+	tcp->window = MIN(MAX(share, WINDOW_LEAST_BYTES), WINDOW_MOST_BYTES);
 }
 
 static void tcp_close(struct link *link)
@@ -70,19 +119,34 @@ static void tcp_close(struct link *link)
 	struct tcp_link *self = (struct tcp_link *)link;
 	struct tcp *tcp = self->tcp;
 
+	if (self->owes_ack && can_ack(self)) /* a peer that has said goodbye waits for it */
+		tcp_send_ack(self);
 	for (size_t i = 0; i < tcp->count; i++)
 		if (tcp->links[i] == self)
 			tcp->links[i] = tcp->links[--tcp->count];
-	timer_stop(loop_of(self), &self->silence);
+	set_window(tcp);
+	timer_stop(loop_of(self), &self->watchdog);
+	timer_stop(loop_of(self), &self->ack_timer);
 	rails_close(&self->rails);
 	liveness_close(&self->liveness);
-	tcp_drop_unsent(self);
+	resend_release(&self->queue, self->queue.end);
 	memory_free(self);
 }
 
 static void tcp_disown(struct link *link)
 {
 	liveness_disown(&((struct tcp_link *)link)->liveness);
+}
+
+static void tcp_count(const struct link *link, tutti_link_counters *counters)
+{
+	const struct tcp_link *self = (const struct tcp_link *)link;
+
+	counters->connections = __builtin_popcount(self->rails.usable);
+	counters->reconnections = self->reconnections;
+	counters->unacknowledged_bytes = resend_size(&self->queue);
+	counters->encrypted = self->encrypted;
+	counters->encryption_ns = self->rails.encryption_ns;
 }
 
 static bool make_room(struct net *net)
@@ -106,34 +170,95 @@ static bool make_room(struct net *net)
 }
 
 static const struct link_class tcp_class = {.name = "tcp",
+					    .borrow_bytes = TCP_BORROW_BYTES,
 					    .post = tcp_post,
+					    .cancel = tcp_cancel,
+					    .settle = tcp_settle,
 					    .flushed = tcp_flushed,
+					    .stalled = tcp_stalled,
 					    .close = tcp_close,
 					    .position = tcp_position,
 					    .delivered = tcp_delivered,
-					    .disown = tcp_disown};
+					    .disown = tcp_disown,
+					    .count = tcp_count};
 
-int tcp_link(struct net *net, int fd, struct link **link)
+struct tcp_link *tcp_link_new(struct net *net)
 {
 	struct tcp_link *self = make_room(net) ? memory_zalloc(1, sizeof(*self)) : NULL;
 
 	if (!self)
-		return ENOMEM;
+		return NULL;
 	self->link.class = &tcp_class;
 	self->link.opening = true;
 	self->tcp = net->tcp;
-	self->liveness = (struct liveness){.net = net, .link = &self->link};
-	self->rails =
-		(struct rails){.net = net, .link = &self->link, .ready = on_ready, .usable = 1};
-
-	int code = rails_add(&self->rails, 0, fd, false);
-	if (code) {
-		memory_free(self);
-		return code;
-	}
+	resend_init(&self->queue, net->pool);
+	self->liveness =
+		(struct liveness){.net = net, .link = &self->link, .ended = on_liveness_ended};
+	self->rails = (struct rails){.net = net, .ready = on_ready, .failed = on_rail_failed};
 	net->tcp->links[net->tcp->count++] = self;
-	*link = &self->link;
+	set_window(net->tcp);
+	return self;
+}
+
+struct tcp_link *tcp_link_of(struct link *link)
+{
+	return link && link->class == &tcp_class ? (struct tcp_link *)link : NULL;
+}
+
+struct resumption tcp_resumption(const struct tcp_link *self)
+{
+	if (!self)
+		return (struct resumption){0};
+	return (struct resumption){
+		.received = self->received,
+		.accepted = self->queue.end,
+		.session = self->session,
+		.liveness = self->liveness.state == LIVENESS_OPEN ? self->liveness.rail + 1 : 0};
+}
+
+bool tcp_can_resume(const struct tcp_link *self, const struct resumption *theirs)
+{
+	if (!self)
+		return theirs->received == 0;
+	return theirs->received >= self->queue.start && theirs->received <= self->queue.end &&
+	       theirs->accepted >= self->received;
+}
+
+/* The liveness connection outlasts a session if both ends still have it, on a network that works.
+ */
+int tcp_resume(struct tcp_link *self, struct byte_stream stream, unsigned rail,
+	       const struct resumption *ours, const struct resumption *theirs, bool dialled)
+{
+	int code = rails_add(&self->rails, rail, stream, false, self->queue.end);
+
+	if (code)
+		return code;
+	if (ours->liveness != rail + 1 || theirs->liveness != rail + 1)
+		liveness_reset(&self->liveness);
+	self->state = TCP_UP;
+	self->reconnections += self->session != 0;
+	self->session = dialled ? theirs->session : ours->session;
+	self->dialled = self->confirmed = dialled;
+	self->ack_due |= dialled && self->reconnections; /* which confirms the session */
+	self->encrypted = stream.tls;
+	self->resumed_at = self->queue.end;
+	self->peer_resumed_at = theirs->accepted;
+	self->sent = theirs->received;
+	resend_release(&self->queue, self->sent);
+	tcp_start_watchdog(self); /* the last hello may be on its way */
+	tcp_send_queued(self);
+	if (self->liveness.state == LIVENESS_BROKEN) /* since it was offered */
+		tcp_fail(self, rail, stream.fd, ECONNRESET);
 	return 0;
+}
+
+bool tcp_wants_liveness(const struct tcp_link *self)
+{
+	const struct tcp *tcp = self->tcp;
+
+	return self->liveness.state == LIVENESS_ABSENT && !self->liveness.disowned &&
+	       (!self->link.opening || tcp->net->state == NET_LINKING ||
+		tcp->count <= LIVENESS_LINKS);
 }
 
 void tcp_send_batches(struct net *net)
@@ -142,27 +267,7 @@ void tcp_send_batches(struct net *net)
 
 	for (size_t i = 0; tcp && i < tcp->count; i++)
 		if (tcp->links[i]->batching)
-			tcp_send_unsent(tcp->links[i]);
-}
-
-struct rails *tcp_rails(struct link *link)
-{
-	return link && link->class == &tcp_class ? &((struct tcp_link *)link)->rails : NULL;
-}
-
-bool tcp_wants_liveness(const struct net *net)
-{
-	return net->state == NET_LINKING || net->tcp->count <= LIVENESS_LINKS;
-}
-
-int tcp_add_connection(struct link *link, unsigned rail, int fd, bool dialled)
-{
-	struct tcp_link *self = (struct tcp_link *)link;
-
-	if (self->ended)
-		return EPIPE;
-	return rail == LIVENESS_RAIL ? liveness_adopt(&self->liveness, fd, dialled)
-				     : rails_add(&self->rails, rail, fd, dialled);
+			tcp_send_queued(tcp->links[i]);
 }
 
 void tcp_free(struct tcp *tcp)

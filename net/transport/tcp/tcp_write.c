@@ -1,5 +1,6 @@
-/* Sends frames over TCP. The part of a frame that the kernel does not accept is copied to `unsent`,
- * so a send can always be cancelled between frames. */
+/* Sends frames over TCP, and keeps them in the resend queue. A large payload is only borrowed,
+ * since the peer's acknowledgement usually makes a copy needless. The link copies it whenever it
+ * has nothing else to do, so a send never waits for that acknowledgement. */
 #include "net/transport/tcp/tcp.h"
 #include "net/transport/tcp/tuning.h"
 
@@ -7,73 +8,68 @@
 
 #define TCP_BATCH_AFTER 4 /* this many consecutive frames are sent before batching starts */
 #define TCP_BATCH_BYTES (32 * KIB)
+#define TCP_ACK_POLLS 128 /* idle polls that wait for an acknowledgement, before copying starts */
+#define PARTS_MAX 32
 
-static void check_silence(struct timer *timer)
+/* Returns true if the stream accepted anything. */
+static bool transmit(struct tcp_link *self, struct iovec *parts, size_t count)
 {
-	struct tcp_link *self = OWNER(timer, struct tcp_link, silence);
-	int64_t limit_ms = self->tcp->net->settings.host_timeout_ms;
+	const struct rail *out = self->rails.out;
+	ssize_t sent = stream_send(&out->stream, parts, count);
 
-	if (!self->link.peer || self->link.class->flushed(&self->link))
-		return;
-	if (rails_are_silent(&self->rails))
-		peer_broken(self->link.peer, LOSS_SILENT);
-	else
-		timer_start(loop_of(self), timer, loop_deadline(loop_of(self), limit_ms / 8),
-			    check_silence);
-}
-
-/* Returns how many bytes the kernel accepted, which may be 0. */
-static size_t transmit(struct tcp_link *self, struct iovec *parts, size_t count)
-{
-	int fd = self->rails.out->watch.fd, flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-	ssize_t sent =
-		count == 1 ? send(fd, parts->iov_base, parts->iov_len, flags)
-			   : sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count},
-				     flags);
-
-	if (sent < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM) {
-		self->deaf = errno;
-		rails_stop_reading(&self->rails);
-	}
-	if (!self->silence.from)
-		timer_start(
-			loop_of(self), &self->silence,
-			loop_deadline(loop_of(self), self->tcp->net->settings.host_timeout_ms / 8),
-			check_silence);
-	return (size_t)MAX(sent, 0);
-}
-
-void tcp_drop_unsent(struct tcp_link *self)
-{
-	pool_return(self->tcp->net->pool, self->unsent, self->unsent_capacity);
-	self->unsent = NULL;
-}
-
-bool tcp_send_unsent(struct tcp_link *self)
-{
-	size_t sent = transmit(
-		self,
-		&(struct iovec){self->unsent + self->unsent_at, self->unsent_end - self->unsent_at},
-		1);
-
-	self->batching = false;
-	self->unsent_at += sent;
-	if (self->unsent_at == self->unsent_end || self->deaf)
-		tcp_drop_unsent(self);
-	rails_want_room(&self->rails, self->unsent);
+	if (sent > 0)
+		self->sent += (size_t)sent;
+	else if (sent < 0 && !socket_should_retry(errno))
+		tcp_fail(self, out->number, out->stream.fd, errno);
+	if (!self->watchdog.from)
+		tcp_start_watchdog(self);
 	return sent > 0;
 }
 
-static bool reserve(struct tcp_link *self, size_t bytes)
+bool tcp_send_queued(struct tcp_link *self)
 {
-	struct net *net = self->tcp->net;
+	struct iovec parts[PARTS_MAX];
+	bool moved =
+		self->state == TCP_UP && tcp_has_unsent(self) &&
+		transmit(self, parts, resend_parts(&self->queue, self->sent, parts, PARTS_MAX));
 
-	self->unsent_at = self->unsent_end = 0;
-	self->unsent_capacity = bytes;
-	self->unsent = pool_take(net->pool, bytes);
-	if (!self->unsent)
-		net_fail(net, ENOMEM);
-	return self->unsent;
+	self->batching = false;
+	rails_want_room(&self->rails, self->state == TCP_UP && tcp_has_unsent(self));
+	return moved;
+}
+
+/* The queue is emptied, since nothing may stay borrowed. */
+static void run_out_of_memory(struct tcp_link *self)
+{
+	net_fail(self->tcp->net, ENOMEM);
+	tcp_fail(self, 0, -1, ENOMEM);
+	resend_release(&self->queue, self->sent = self->queue.end);
+}
+
+static void append(struct tcp_link *self, struct tcp_header *header, struct span payload,
+		   bool borrows)
+{
+	struct rails *rails = &self->rails;
+	size_t size = HEADER + payload.size;
+
+	header->received = self->acknowledged = self->received;
+	header->position = (uint32_t)self->queue.end;
+	header->next_rail =
+		(uint8_t)(rails_are_several(rails) ? rails_begin_frame(rails, size) : rails->first);
+	self->owes_ack = self->ack_due = false;
+	rails->out->accepted += size;
+	if (!payload.layout &&
+	    payload.size > TCP_GATHER_BYTES) /* the peer need not wait for a copy */
+		transmit(self, (struct iovec[]){{header, HEADER}, {payload.data, payload.size}}, 2);
+	if (!resend_append(&self->queue, span_of(header, HEADER)) ||
+	    !(borrows ? resend_borrow : resend_append)(&self->queue, payload))
+		run_out_of_memory(self);
+}
+
+void tcp_send_ack(struct tcp_link *self)
+{
+	append(self, &(struct tcp_header){.ack_only = true}, span_of(NULL, 0), false);
+	tcp_send_queued(self);
 }
 
 /* Batching lets a caller who posts many small collectives in a row share one system call. */
@@ -83,90 +79,112 @@ static bool may_batch(const struct tcp_link *self, const struct post *post)
 	       post->payload.size <= TCP_GATHER_BYTES && !rails_are_several(&self->rails);
 }
 
-static ssize_t add_to_batch(struct tcp_link *self, struct frame *frame, struct span payload)
-{
-	if (!self->unsent && !reserve(self, TCP_BATCH_BYTES))
-		return LINK_FULL;
-	self->batching = true;
-	frame->length = (uint32_t)payload.size;
-	frame->next_rail = 0;
-	memcpy(self->unsent + self->unsent_end, frame, HEADER);
-	span_copy(span_of(self->unsent + self->unsent_end + HEADER, payload.size), payload);
-	self->unsent_end += HEADER + payload.size;
-	self->rails.out->accepted += HEADER + payload.size;
-	return (ssize_t)payload.size;
-}
-
 ssize_t tcp_post(struct link *link, struct frame *frame, struct post *post)
 {
-	struct span payload = post->payload;
 	struct tcp_link *self = (struct tcp_link *)link;
-	bool stripes = rails_are_several(&self->rails);
-	size_t sent = 0;
+	struct span payload = post->payload;
+	size_t most = rails_are_several(&self->rails) ? RAIL_STRIPE_BYTES : TCP_FRAME_BYTES;
 
 	self->streak++;
 
 	bool batches = may_batch(self, post);
-	if (self->batching &&
-	    (!batches || self->unsent_end + HEADER + payload.size > TCP_BATCH_BYTES))
-		tcp_send_unsent(self);
-	if ((self->unsent && !self->batching) || self->deaf)
+	if (self->batching && (!batches || self->queue.end - self->sent >= TCP_BATCH_BYTES))
+		tcp_send_queued(self);
+	if (!tcp_has_room(self)) {
+		self->refused = true;
 		return LINK_FULL;
-	if (batches)
-		return add_to_batch(self, frame, payload);
+	}
 	if (frame_is_data(frame))
-		payload.size = MIN(payload.size, stripes ? RAIL_STRIPE_BYTES : TCP_FRAME_BYTES);
+		payload.size = MIN(payload.size, most);
 	frame->length = (uint32_t)payload.size;
 
-	/* Allocate first: once part of the frame is sent, the rest must follow. */
-	if (!reserve(self, HEADER + payload.size))
+	uint64_t end = self->queue.end + HEADER + payload.size;
+	bool borrows = post->flags & POST_KEEP && payload.size >= TCP_BORROW_BYTES;
+	append(self, &(struct tcp_header){.ack_soon = borrows, .frame = *frame}, payload, borrows);
+	if (self->queue.end != end)
 		return LINK_FULL;
-	self->unsent_end = HEADER + payload.size;
-	frame->next_rail = stripes ? rails_begin_frame(&self->rails, self->unsent_end) : 0;
-	self->rails.out->accepted += self->unsent_end;
-
-	bool gathers = payload.layout || payload.size <= TCP_GATHER_BYTES;
-	if (!gathers)
-		sent = transmit(self,
-				(struct iovec[]){{frame, HEADER}, {payload.data, payload.size}}, 2);
-
-	size_t skip = MAX(sent, HEADER) - HEADER;
-	memcpy(self->unsent, frame, HEADER);
-	span_copy(span_of(self->unsent + HEADER + skip, payload.size - skip),
-		  span_after(payload, skip));
-	self->unsent_at = sent;
-	if (sent == self->unsent_end || self->deaf)
-		tcp_drop_unsent(self);
+	self->frame_end = end;
+	if (post->flags &
+	    POST_KEEP) { /* even if copied, since its send waits for the last ticket */
+		post->ticket = self->ticket = end;
+		self->idle_polls = 0;
+	}
+	if (batches)
+		self->batching = true;
 	else
-		tcp_send_unsent(self);
-	return self->deaf ? LINK_FULL : (ssize_t)payload.size;
+		tcp_send_queued(self);
+	return (ssize_t)payload.size;
 }
 
-bool tcp_flushed(struct link *link)
+static void copy_borrowed(struct tcp_link *self)
+{
+	if (!resend_copy_borrowed(&self->queue))
+		run_out_of_memory(self);
+}
+
+bool tcp_return_payloads(struct tcp_link *self, bool idle)
+{
+	if (idle && resend_borrows(&self->queue) && ++self->idle_polls > TCP_ACK_POLLS)
+		copy_borrowed(self);
+	self->reported = resend_owned_end(&self->queue);
+	return peer_completed(self->link.peer, self->reported) || idle;
+}
+
+void tcp_cancel(struct link *link, const struct frame *frame)
 {
 	struct tcp_link *self = (struct tcp_link *)link;
 
-	return self->deaf || (!self->unsent && rails_are_drained(&self->rails));
+	(void)frame;
+	while (resend_borrows(&self->queue))
+		copy_borrowed(self);
 }
+
+void tcp_settle(struct link *link)
+{
+	tcp_cancel(link, NULL);
+	tcp_return_payloads((struct tcp_link *)link, false);
+}
+
+/* Bytes in the peer's kernel survive a reset, unless the peer has yet to take up the session. With
+ * TLS they may still be found damaged, so the link then waits for the peer itself. */
+bool tcp_flushed(struct link *link)
+{
+	const struct tcp_link *self = (struct tcp_link *)link;
+
+	return self->queue.start >= self->frame_end ||
+	       (self->state == TCP_UP && self->confirmed && !self->encrypted &&
+		!tcp_has_unsent(self) && rails_are_drained(&self->rails));
+}
+
+/* A position has an entry for each rail, and then one for the link's stream. */
+_Static_assert(RAILS_MAX < LENGTH((struct link_position){0}.at), "a position has room");
 
 void tcp_position(struct link *link, struct link_position *position)
 {
-	const struct rails *rails = &((struct tcp_link *)link)->rails;
+	const struct tcp_link *self = (struct tcp_link *)link;
+	struct rail *const *all = self->rails.all;
 
 	for (unsigned number = 0; number < RAILS_MAX; number++)
-		position->at[number] = rails->all[number] ? rails->all[number]->accepted : 0;
+		position->at[number] = all[number] ? all[number]->accepted : 0;
+	position->at[RAILS_MAX] = self->queue.end;
 }
 
 bool tcp_delivered(struct link *link, const struct link_position *position)
 {
 	const struct tcp_link *self = (struct tcp_link *)link;
 
-	for (unsigned number = 0; number < RAILS_MAX; number++) {
+	if (self->queue.start >= position->at[RAILS_MAX])
+		return true;
+	for (unsigned number = 0; number < RAILS_MAX && self->state == TCP_UP; number++) {
 		const struct rail *rail = self->rails.all[number];
-		size_t unsent = rail == self->rails.out ? self->unsent_end - self->unsent_at : 0;
+		size_t unsent = rail == self->rails.out ? self->queue.end - self->sent : 0;
+		uint64_t needed =
+			position->at[number] > self->resumed_at ? position->at[number] : 0;
 
-		if (position->at[number] && !rail_has_delivered(rail, unsent, position->at[number]))
+		if (!needed && number == self->rails.first)
+			needed = MIN(position->at[RAILS_MAX], self->resumed_at);
+		if (needed && !rail_has_delivered(rail, unsent, needed))
 			return false;
 	}
-	return true;
+	return self->state == TCP_UP && self->confirmed;
 }

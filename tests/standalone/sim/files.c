@@ -175,7 +175,9 @@ SIMULATED(int, poll, struct pollfd *polls, nfds_t count, int ms)
 
 	(void)ms;
 	for (struct pollfd *at = polls; at < polls + count; at++) {
-		at->revents = (short)events_of(file_at(at->fd, NULL), (unsigned)at->events);
+		at->revents = (short)(at->fd < 0 ? 0
+						 : events_of(file_at(at->fd, NULL),
+							     (unsigned)at->events));
 		ready += at->revents != 0;
 	}
 	return ready;

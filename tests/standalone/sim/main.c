@@ -1,4 +1,5 @@
 /* The simulator's command line. */
+#include "tests/standalone/sim/outages.h"
 #include "tests/standalone/sim/scale.h"
 #include "tests/standalone/sim/scenario.h"
 #include "tests/standalone/sim/speed.h"
@@ -68,12 +69,17 @@ static void print_totals(uint64_t count, int failures)
 	       " seeds, %d failed. Calls: %zu ok, %zu invalid, %zu timed out, %zu aborted, "
 	       "%zu mismatched, %zu peer lost. Ranks: %zu killed, %zu stopped, %zu quit, %zu "
 	       "shrank "
-	       "after a loss. Networks: %zu with a silent host, %zu split.\n",
+	       "after a loss.\n",
 	       count, failures, outcomes[TUTTI_OK], outcomes[TUTTI_INVALID],
 	       outcomes[TUTTI_TIMEOUT], outcomes[TUTTI_ABORTED], outcomes[TUTTI_MISMATCH],
 	       outcomes[TUTTI_PEER_LOST], faults[FAULT_KILL], faults[FAULT_STOP],
-	       faults[FAULT_QUIT], totals.shrinks_after_loss, faults[FAULT_SILENT_HOST],
-	       faults[FAULT_PARTITION]);
+	       faults[FAULT_QUIT], totals.shrinks_after_loss);
+	printf("Networks: %zu with a silent host, %zu split, %zu with a deaf host, %zu with a cut "
+	       "pair, %zu stalled, %zu with a firewall, %zu short of a rail, %zu paused. "
+	       "Connections: %zu reset, %zu with a flipped bit.\n",
+	       faults[FAULT_SILENT_HOST], faults[FAULT_PARTITION], faults[FAULT_DEAF_HOST],
+	       faults[FAULT_PAIR_CUT], faults[FAULT_STALL], faults[FAULT_FIREWALL],
+	       faults[FAULT_RAIL_LOSS], faults[FAULT_PAUSE], accidents.resets, accidents.flips);
 }
 
 static bool run_seeds(uint64_t first, uint64_t count)

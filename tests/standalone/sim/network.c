@@ -2,6 +2,8 @@
  * while bytes come to it resets the connection, and loses what it had yet to send. */
 #include "tests/standalone/sim/network.h"
 
+#include "tests/standalone/sim/outages.h"
+
 #include <string.h>
 
 #define RETRANSMIT_TIME (924 * SECOND) /* with the default of tcp_retries2 */
@@ -9,13 +11,12 @@
 static struct {
 	struct socket *sockets;
 	struct list listeners;
-	int64_t cut_at;
 } network;
 
 void network_begin(void)
 {
 	network.sockets = NULL;
-	network.cut_at = NEVER;
+	outages_begin();
 	list_init(&network.listeners);
 }
 
@@ -28,9 +29,19 @@ void network_end(void)
 	}
 }
 
-struct in_addr host_address(int host)
+struct in_addr host_address(int host, int number)
 {
-	return (struct in_addr){htonl((10U << 24) + 1 + (unsigned)host)};
+	return (struct in_addr){htonl((10U << 24) + ((unsigned)number << 16) + 1 + (unsigned)host)};
+}
+
+int network_of(struct in_addr address)
+{
+	return (int)(ntohl(address.s_addr) >> 16 & 255);
+}
+
+static int host_of(struct in_addr address)
+{
+	return (int)(ntohl(address.s_addr) & 65535) - 1;
 }
 
 size_t maybe_short(size_t size)
@@ -46,6 +57,7 @@ struct socket *socket_new(struct process *owner, bool local)
 
 	socket->file.owner = owner;
 	socket->local = local;
+	socket->silent_since = NEVER;
 	socket->latency = draw_scale(&sim.chance, sim.conditions.latency);
 	socket->next = network.sockets;
 	list_init(&socket->link);
@@ -53,22 +65,26 @@ struct socket *socket_new(struct process *owner, bool local)
 	return network.sockets = socket;
 }
 
-static bool apart(const struct process *a, const struct process *b)
+/* What becomes of a packet that the socket sends. */
+static enum passage passage_from(const struct socket *socket)
 {
-	return network.cut_at != NEVER && a->cut_off != b->cut_off;
+	struct in_addr to = socket->remote.sin_addr;
+	enum passage passage = passage_of(socket->file.owner->host, host_of(to), network_of(to));
+
+	return passage == REJECTED && socket->other && !socket->is_link ? PASSES : passage;
 }
 
-int64_t socket_silence(const struct socket *socket)
+int64_t socket_cut_time(const struct socket *socket)
 {
-	return socket->other && apart(socket->file.owner, socket->other->file.owner)
-		       ? sim.now - network.cut_at
-		       : -1;
+	return socket->silent_since == NEVER ? -1 : sim.now - socket->silent_since;
 }
 
 size_t socket_outstanding(const struct socket *socket)
 {
-	return socket->other ? socket->other->in.written - socket->other->in.arrived : 0;
+	return socket->other ? socket->other->in.written - socket->other->in.acknowledged : 0;
 }
+
+static void probe(struct timer *timer);
 
 static void break_with(struct socket *socket, int error)
 {
@@ -78,6 +94,8 @@ static void break_with(struct socket *socket, int error)
 	socket->connecting = false;
 	socket->error = error;
 	file_stir(&socket->file);
+	if (socket->other && !socket->local && !socket->other->keepalive.from)
+		sim_after(&socket->other->keepalive, SECOND, probe);
 }
 
 static void deliver(struct timer *timer);
@@ -117,19 +135,54 @@ static size_t off_wire(struct socket *socket)
 	return socket->due_count ? end : socket->other->in.written;
 }
 
+/* A flipped bit may be anywhere in the bytes that have just arrived. Only traffic between hosts is
+ * protected from that. A reset may reach either end or both. */
+static void suffer_accidents(struct socket *from, struct socket *to, size_t arrived)
+{
+	int sender = from->file.owner->rank, receiver = to->file.owner->rank;
+	struct inbox *stream = &to->in;
+
+	if (arrived && from->file.owner->host != to->file.owner->host && accident_flips()) {
+		size_t at = stream->arrived - 1 - draw(&sim.chance, arrived);
+
+		trace("a bit flips in byte %zu from rank %d to rank %d", at, sender, receiver);
+		((uint8_t *)stream->bytes)[at - stream->first] ^= 1U << draw(&sim.chance, 8);
+	}
+	if (accident_resets()) {
+		uint64_t ends = 1 + draw(&sim.chance, 3);
+
+		trace("a connection from rank %d to rank %d is reset after byte %zu, at ends %d",
+		      sender, receiver, stream->arrived, (int)ends);
+		if (ends & 1)
+			break_with(from, ECONNRESET);
+		if (ends & 2)
+			break_with(to, ECONNRESET);
+	}
+}
+
 static void deliver(struct timer *timer)
 {
 	struct socket *from = OWNER(timer, struct socket, delivery), *to = from->other;
-	struct stream *stream = &to->in;
+	struct inbox *stream = &to->in;
 	size_t room = sim.conditions.socket_bytes - (stream->arrived - stream->read);
 	size_t size = off_wire(from) - stream->arrived;
 
 	size = MIN(size, room);
 
-	if (from->broken || socket_silence(from) >= 0)
+	if (from->broken)
 		return;
+	if (passage_from(from) != PASSES) { /* a reset is not sent again */
+		if (from->resets || (passage_from(from) == REJECTED && (size || from->writes_shut)))
+			break_with(from, ECONNRESET);
+		return;
+	}
 	if (from->resets) {
 		break_with(to, to->at_end ? EPIPE : ECONNRESET);
+		return;
+	}
+	if (to->broken) {
+		if (stream->arrived < stream->written && passage_from(to) != DROPPED)
+			break_with(from, ECONNRESET);
 		return;
 	}
 	if (to->reads_shut && to->writes_shut && stream->arrived < stream->written) {
@@ -140,18 +193,24 @@ static void deliver(struct timer *timer)
 
 	size_t part = from->local ? size : maybe_short(size);
 	stream->arrived += part;
+	if (passage_from(to) != DROPPED)
+		stream->acknowledged = stream->arrived;
 	to->at_end = from->writes_shut && stream->arrived == stream->written;
 	if (part < size || from->due_count)
 		deliver_later(from);
 	file_stir(&to->file);
 	file_stir(&from->file);
+	if (from->is_link)
+		suffer_accidents(from, to, part);
 }
 
 void socket_put(struct socket *socket, const void *bytes, size_t size)
 {
-	struct stream *stream = &socket->other->in;
+	struct inbox *stream = &socket->other->in;
 	size_t kept = stream->written - stream->read;
 
+	if (!stream->written && !socket->local && size >= 8 && memcmp(bytes, "tut-link", 8) == 0)
+		socket->is_link = socket->other->is_link = true;
 	if (stream->written - stream->first + size > stream->capacity) {
 		char *larger = sim_alloc(stream->capacity = 2 * kept + size);
 
@@ -170,7 +229,7 @@ void socket_put(struct socket *socket, const void *bytes, size_t size)
 
 void socket_get(struct socket *socket, void *bytes, size_t size)
 {
-	struct stream *stream = &socket->in;
+	struct inbox *stream = &socket->in;
 
 	memcpy(bytes, stream->bytes + (stream->read - stream->first), size);
 	stream->read += size;
@@ -202,7 +261,7 @@ void socket_shut(struct socket *socket)
 	list_remove(&socket->link);
 	while (!list_empty(&socket->backlog))
 		hang_up(OWNER(list_pop(&socket->backlog), struct socket, link), true);
-	hang_up(socket, socket->in.read < socket->in.arrived);
+	hang_up(socket, socket->resets_on_close || socket->in.read < socket->in.arrived);
 }
 
 static struct socket *find_listener(const struct socket *like, const struct sockaddr_in *address)
@@ -212,7 +271,8 @@ static struct socket *find_listener(const struct socket *like, const struct sock
 
 		if (listener->name == like->name &&
 		    listener->address.sin_port == address->sin_port &&
-		    host_address(listener->file.owner->host).s_addr == address->sin_addr.s_addr)
+		    listener->file.owner->host == host_of(address->sin_addr) &&
+		    network_of(listener->address.sin_addr) == network_of(address->sin_addr))
 			return listener;
 	}
 	return NULL;
@@ -222,7 +282,7 @@ int socket_start_listening(struct socket *socket)
 {
 	struct sockaddr_in own = socket->address;
 
-	own.sin_addr = host_address(socket->file.owner->host);
+	own.sin_addr = host_address(socket->file.owner->host, network_of(own.sin_addr));
 	if (find_listener(socket, &own))
 		return EADDRINUSE;
 	socket->listening = true;
@@ -230,22 +290,21 @@ int socket_start_listening(struct socket *socket)
 	return 0;
 }
 
-static bool can_reach(const struct socket *socket)
-{
-	for (int rank = 0; network.cut_at != NEVER && rank < sim.size; rank++)
-		if (host_address(sim.processes[rank].host).s_addr == socket->remote.sin_addr.s_addr)
-			return !apart(socket->file.owner, &sim.processes[rank]);
-	return true;
-}
-
 static void arrive(struct timer *timer)
 {
 	struct socket *socket = OWNER(timer, struct socket, delivery);
+	struct in_addr to = socket->remote.sin_addr;
 
-	if (!socket->connecting || !can_reach(socket))
+	if (!socket->connecting)
 		return;
+	if (passage_from(socket) == DROPPED ||
+	    passage_of(host_of(to), socket->file.owner->host, network_of(to)) == DROPPED) {
+		sim_after(timer, SECOND, arrive);
+		return;
+	}
 
-	struct socket *listener = find_listener(socket, &socket->remote);
+	struct socket *listener =
+		passage_from(socket) == REJECTED ? NULL : find_listener(socket, &socket->remote);
 	if (!listener) {
 		break_with(socket, ECONNREFUSED);
 		return;
@@ -273,29 +332,38 @@ int socket_dial(struct socket *socket)
 	return EINPROGRESS;
 }
 
-static void stop_retransmitting(struct timer *timer)
-{
-	break_with(OWNER(timer, struct socket, keepalive), ETIMEDOUT);
-}
-
-/* Keepalive gives up only on a connection with nothing outstanding. */
+/* Keepalive gives up only on a connection with nothing outstanding. It also finds that the other
+ * end has been reset. */
 static void probe(struct timer *timer)
 {
 	struct socket *socket = OWNER(timer, struct socket, keepalive);
 	int seconds = socket->keep_idle + socket->keep_interval * socket->keep_count;
+	int64_t silence = socket_cut_time(socket);
 
-	if (socket_outstanding(socket))
-		sim_after(timer, RETRANSMIT_TIME, stop_retransmitting);
-	else if (seconds && socket_silence(socket) >= seconds * SECOND)
+	if (socket->broken || socket->writes_shut)
+		return;
+	if (silence < 0) {
+		if (socket->other->broken && seconds)
+			break_with(socket, ECONNRESET);
+	} else if (socket_outstanding(socket) ? silence >= RETRANSMIT_TIME
+					      : seconds && silence >= seconds * SECOND) {
 		break_with(socket, ETIMEDOUT);
-	else
+	} else {
 		sim_after(timer, SECOND, probe);
+	}
 }
 
-void network_cut(void)
+void network_changed(void)
 {
-	network.cut_at = sim.now;
-	for (struct socket *socket = network.sockets; socket; socket = socket->next)
-		if (socket_silence(socket) >= 0)
+	for (struct socket *socket = network.sockets; socket; socket = socket->next) {
+		if (!socket->other || socket->local || socket->broken)
+			continue;
+		if (passage_from(socket) == DROPPED || passage_from(socket->other) == DROPPED) {
+			socket->silent_since = MIN(socket->silent_since, sim.now);
 			sim_after(&socket->keepalive, SECOND, probe);
+		} else {
+			socket->silent_since = NEVER;
+			deliver_later(socket);
+		}
+	}
 }

@@ -8,10 +8,11 @@
 #include <netinet/in.h>
 
 /* Bytes on their way to a socket, counted from the start: read <= arrived <= written. */
-struct stream {
+struct inbox {
 	char *bytes; /* from `first` on */
 	size_t capacity, first;
 	size_t read, arrived, written;
+	size_t acknowledged; /* the sender knows that this much has arrived */
 
 	bool carries_memfd;
 	int memfd_maker;
@@ -30,7 +31,7 @@ struct socket {
 	struct list backlog; /* of a listener */
 
 	struct socket *other;
-	struct stream in;
+	struct inbox in;
 	int64_t latency;
 	struct {
 		size_t written;
@@ -40,6 +41,9 @@ struct socket {
 	struct timer delivery; /* of what this socket has sent */
 	struct timer keepalive;
 	int keep_idle, keep_interval, keep_count;
+	int64_t silent_since; /* when packets stopped getting there and back, or NEVER */
+	bool is_link;         /* and not a connection to a store */
+	bool resets_on_close;
 
 	bool connecting, connected;
 	bool reads_shut, writes_shut;
@@ -51,12 +55,13 @@ struct socket {
 
 void network_begin(void);
 void network_end(void);
-/* From now on nothing passes between the processes that are cut off and the others. */
-void network_cut(void);
+/* Call this when an outage has started or ended. */
+void network_changed(void);
 /* For how long the connection has been cut, or -1. */
-int64_t socket_silence(const struct socket *socket);
+int64_t socket_cut_time(const struct socket *socket);
 
-struct in_addr host_address(int host);
+struct in_addr host_address(int host, int number);
+int network_of(struct in_addr address);
 
 struct socket *socket_new(struct process *owner, bool local);
 /* These two return 0 or an errno. */
@@ -64,7 +69,7 @@ int socket_start_listening(struct socket *socket);
 int socket_dial(struct socket *socket);
 void socket_shut(struct socket *socket);
 
-/* Bytes that it has sent, and that have not arrived. */
+/* Bytes that it has sent, and that are not acknowledged. */
 size_t socket_outstanding(const struct socket *socket);
 void socket_put(struct socket *socket, const void *bytes, size_t size);
 void socket_get(struct socket *socket, void *bytes, size_t size);

@@ -4,6 +4,7 @@
 
 #include "coll/op/op.h"
 #include "net/p2p/arrival.h"
+#include "net/transport/tcp/tcp.h"
 #include "net/wire/credit.h"
 
 static void finish(struct job *job, tutti_status status)
@@ -46,6 +47,17 @@ static void check_unexpected(struct net *net)
 			  senders, total);
 }
 
+static void check_resend_queues(const struct net *net)
+{
+	size_t total = 0, links = net->tcp ? net->tcp->count : 0;
+
+	for (size_t i = 0; i < links; i++)
+		total += resend_size(&net->tcp->links[i]->queue);
+	if (total > links * (WINDOW_MOST_BYTES + 2 * TCP_FRAME_BYTES))
+		violation("what is kept to be sent again is bounded", "%zu links keep %zu bytes",
+			  links, total);
+}
+
 /* Oldest first, so that a barrier finds the work before it in the ledger. */
 void observe(struct process *self)
 {
@@ -60,6 +72,8 @@ void observe(struct process *self)
 			finish(job, status);
 		finished |= status != TUTTI_PENDING;
 	}
-	if (finished && !rank->leaving_since)
+	if (finished && !rank->leaving_since) {
 		check_unexpected(&rank->teams[0].group->world->net);
+		check_resend_queues(&rank->teams[0].group->world->net);
+	}
 }

@@ -129,25 +129,64 @@ static void add_fault(enum fault_kind kind)
 	fault->duration = draw_scale(&chance, STOP_LONGEST / MILLISECOND) * MILLISECOND;
 }
 
+/* With a cut pair, the other ranks stay as witnesses. */
 static void draw_faults(void)
 {
+	static const enum fault_kind cuts[] = {FAULT_SILENT_HOST, FAULT_PARTITION, FAULT_DEAF_HOST};
+
+	if (scenario.host_count >= 3 && below(16) == 0) {
+		add_fault(FAULT_PAIR_CUT);
+		return;
+	}
 	for (int kills = below(3) ? 0 : 1 + below(3); kills > 0; kills--)
 		add_fault(FAULT_KILL);
 	if (below(4) == 0)
 		add_fault(FAULT_STOP);
 	if (below(6) == 0)
 		add_fault(FAULT_QUIT);
-	if (below(8) == 0)
-		add_fault(below(2) ? FAULT_SILENT_HOST : FAULT_PARTITION);
+	if (below(6) == 0)
+		add_fault(cuts[below(LENGTH(cuts))]);
 }
 
-/* A link has as many rails as the shorter of two lists. */
-static void draw_interfaces(void)
+/* A link has as many rails as the shorter of two lists. With `spare`, each has two networks. */
+static void draw_interfaces(bool spare)
 {
-	static const char *const lists[] = {"eth0", "eth0,eth0", "eth0,eth0", "eth0,eth0,eth0"};
+	static const char *const lists[] = {"eth0,eth1", "eth0,eth1,eth2", "eth0", "eth0,eth0"};
 
 	for (int rank = 0; rank < scenario.size; rank++)
-		scenario.interfaces[rank] = lists[below(LENGTH(lists))];
+		scenario.interfaces[rank] = lists[below(spare ? 2 : LENGTH(lists))];
+}
+
+static void draw_outage(void)
+{
+	enum fault_kind kind = FAULT_STALL + below(FAULT_KINDS - FAULT_STALL);
+	int64_t longest_ms = kind <= FAULT_FIREWALL ? HOST_TIMEOUT_MS * 7 / 8 : 4 * HOST_TIMEOUT_MS;
+	struct fault *fault = &scenario.faults[scenario.fault_count];
+
+	add_fault(kind);
+	fault->duration =
+		(below(2) ? 1 + below((int)longest_ms) : draw_scale(&chance, longest_ms)) *
+		MILLISECOND;
+	if (kind == FAULT_RAIL_LOSS) {
+		draw_interfaces(true);
+		fault->duration = below(2) ? fault->duration : NEVER;
+	}
+}
+
+/* Encryption is rare, because a real handshake takes as long as a whole run without one. */
+static void draw_link_trouble(void)
+{
+	scenario.encrypts = below(8) == 0;
+	if (below(3) == 0)
+		draw_interfaces(false);
+	if (below(4) == 0)
+		draw_outage();
+	if (below(3) == 0)
+		scenario.reset_every = 1 + (unsigned)draw_scale(&chance, 256);
+	if (scenario.encrypts && below(2))
+		scenario.flip_every = 1 + (unsigned)draw_scale(&chance, 256);
+	if (scenario.reset_every || scenario.flip_every)
+		scenario.accidents = (unsigned)draw_scale(&chance, 16);
 }
 
 void plan_draw(uint64_t seed)
@@ -168,6 +207,5 @@ void plan_draw(uint64_t seed)
 	scenario.nap_every = sometimes(16);
 	scenario.embedded_every = (unsigned)below(4);
 	scenario.shared_every = (unsigned)below(4);
-	if (below(3) == 0)
-		draw_interfaces();
+	draw_link_trouble();
 }

@@ -63,6 +63,7 @@ static void retire(struct process *process)
 	sim.running--;
 	timers_remove(&sim.timers, &process->turn);
 	files_close_all(process);
+	sessions_reclaim(process);
 	memory_reclaim(process);
 }
 
@@ -220,6 +221,7 @@ void sim_begin(uint64_t seed, int size, struct conditions conditions)
 
 		process->rank = process->host = rank;
 		list_init(&process->blocks);
+		list_init(&process->sessions);
 		sim_after(&process->turn, draw_scale(&sim.chance, MILLISECOND), take_turn);
 	}
 }

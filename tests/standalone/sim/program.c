@@ -222,6 +222,12 @@ static void join_side_group(struct rank *self)
 	}
 }
 
+static void trace_log(tutti_log_level level, const char *message, void *arg)
+{
+	(void)level, (void)arg;
+	trace("%s", message);
+}
+
 /* Init may fail only if a rank has been lost, and the others then take this one for lost too. It
  * may time out only in the meeting, where a rank that never came cannot be told from a late one. */
 static bool init(struct rank *self)
@@ -235,6 +241,9 @@ static bool init(struct rank *self)
 				    .transport = scenario.transport,
 				    .ifname = scenario.interfaces[rank], .loop = TUTTI_LOOP_EPOLL,
 				    .progress = TUTTI_PROGRESS_CALLER,
+				    .encrypt = scenario.encrypts ? TUTTI_ENCRYPT_ON
+								 : TUTTI_ENCRYPT_OFF,
+				    .log = TUTTI_LOG_INFO, .log_callback = trace_log,
 				    .timeout_ms = INIT_TIMEOUT_MS,
 				    .host_timeout_ms = HOST_TIMEOUT_MS),
 		       &world) == TUTTI_OK) {
@@ -256,6 +265,14 @@ static bool init(struct rank *self)
 	return false;
 }
 
+/* A peer that leaves cannot know whether its last acknowledgement arrives. */
+static bool may_lack_last_ack(void)
+{
+	int named = rank_named_in(tutti_last_error());
+
+	return ledger.troubled && named >= 0 && ledger.ranks[named].leaving_since;
+}
+
 /* With collectives pending, as it may be. A message to oneself would wait for its deadline. */
 static void finalize(struct rank *self)
 {
@@ -263,7 +280,8 @@ static void finalize(struct rank *self)
 	trace("finalizes");
 	self->leaving_since = sim.now;
 	ledger_disturb(sim.now);
-	if (tutti_finalize(self->teams[0].group) != TUTTI_OK && !has_lost_any(sim.current->rank))
+	if (tutti_finalize(self->teams[0].group) != TUTTI_OK && !has_lost_any(sim.current->rank) &&
+	    !may_lack_last_ack())
 		violation("finalize drains", "%s", tutti_last_error());
 	trace("has finalized");
 	self->left_at = sim.now;

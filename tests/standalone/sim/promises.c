@@ -106,7 +106,8 @@ static void check_recv(struct job *job)
 static bool must_agree(const struct job *job, const struct job *other)
 {
 	bool apart = ledger.cut &&
-		     sim.processes[job->rank].cut_off != sim.processes[other->rank].cut_off;
+		     (sim.processes[job->rank].cut_off != sim.processes[other->rank].cut_off ||
+		      ledger.ranks[job->rank].parted != ledger.ranks[other->rank].parted);
 
 	return other->status == TUTTI_OK && (!apart || scenario.needs_quorum);
 }
@@ -157,12 +158,16 @@ static void check_shrink(struct job *job)
 
 /* Failures. */
 
-/* The first rank that the message names, or -1. */
-static int named_rank(const struct job *job)
+int rank_named_in(const char *message)
 {
-	const char *pid = strstr(text_of(job), ", pid ");
+	const char *pid = strstr(message, ", pid ");
 
 	return pid ? (int)strtol(pid + strlen(", pid "), NULL, 10) - FIRST_PID : -1;
+}
+
+static int named_rank(const struct job *job)
+{
+	return rank_named_in(text_of(job));
 }
 
 static bool was_ended(const struct job *job)
@@ -264,12 +269,14 @@ static void check_lost(const struct job *job)
 	const struct team *team = job->team;
 	int named = named_rank(job), gone = 0;
 
+	if (ledger.ranks[job->rank].parted) /* it is expelled */
+		return;
 	for (int i = 0; i < team->size; i++)
 		gone += is_gone_for(team->members[i], job);
 	if (job->arguments.kind >= TUTTI_KIND_AGREE) {
 		require(scenario.needs_quorum && 2 * gone >= team->size, "survivors get one answer",
 			job, "but a majority is there, or none is needed");
-		require(ledger.cut || scenario.size > 3 || gone_before_init(job),
+		require(ledger.cut || ledger.troubled || scenario.size > 3 || gone_before_init(job),
 			"the dead do not count", job,
 			"but every rank had a link to every other, and none was cut off");
 		return;

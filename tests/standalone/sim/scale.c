@@ -17,8 +17,8 @@
 #define LINKS_PER_DOUBLING 6
 #define SENDS_PER_DOUBLING 32
 #define BYTES_PER_DOUBLING (LINKS_PER_DOUBLING * (TCP_BUFFER_BYTES + 8 * KIB))
-#define STORE_BYTES_PER_DOUBLING \
-	KIB /* for each rank: under 4 copies of its endpoint, and replies */
+/* For each rank: under 4 copies of its endpoint, and replies. */
+#define STORE_BYTES_PER_DOUBLING (6 * sizeof(struct endpoint) + 64)
 
 static void expect(tutti_future *future, tutti_status wanted, const char *words)
 {
@@ -143,7 +143,8 @@ tutti_group *scale_join(const struct process *self)
 				    .master_addr = "10.0.0.1", .master_port = 29500,
 				    .token = "the simulated hosts have no key file",
 				    .transport = TUTTI_TRANSPORT_TCP, .loop = TUTTI_LOOP_EPOLL,
-				    .progress = TUTTI_PROGRESS_CALLER),
+				    .progress = TUTTI_PROGRESS_CALLER,
+				    .encrypt = TUTTI_ENCRYPT_OFF),
 		       &world) != TUTTI_OK)
 		violation("init works", "%s", tutti_last_error());
 	return world;

@@ -12,7 +12,7 @@
 enum {
 	RANKS_MAX = 12,
 	STEPS_MAX = 40,
-	FAULTS_MAX = 6,
+	FAULTS_MAX = 7,
 	MESSAGES_MAX = 10,
 	HOST_TIMEOUT_MS = 4000,
 	INIT_TIMEOUT_MS = 20000,
@@ -43,6 +43,14 @@ enum fault_kind {
 	FAULT_QUIT,        /* it finalizes early, with work pending */
 	FAULT_SILENT_HOST, /* its whole host vanishes */
 	FAULT_PARTITION,
+	FAULT_DEAF_HOST, /* its host stops receiving, and still sends */
+	FAULT_PAIR_CUT,  /* its host and one other cannot reach each other */
+	/* No rank may be lost through these. */
+	FAULT_STALL, /* packets vanish for less than the host timeout, in one direction or both */
+	FAULT_FIREWALL,  /* they are answered with resets for such a time */
+	FAULT_RAIL_LOSS, /* one of several networks fails, on its host or on all */
+	FAULT_PAUSE,     /* all ranks and the network stand still, also for longer */
+	FAULT_KINDS
 };
 
 /* It strikes `delay` after `rank` has come to `step`, which may be INIT_STEP or the one past the
@@ -61,7 +69,8 @@ extern struct scenario {
 	int hosts[RANKS_MAX], host_count;
 	const char *interfaces[RANKS_MAX];
 	unsigned cut_off; /* a bit for each host */
-	bool needs_quorum;
+	bool needs_quorum, encrypts;
+	unsigned reset_every, flip_every, accidents; /* see outages.h */
 
 	int side[RANKS_MAX], side_size;
 	struct step steps[STEPS_MAX];
@@ -132,6 +141,7 @@ struct rank {
 	struct team teams[STEPS_MAX + 2], *main, *side;
 	struct list pending, finished;
 	bool killed;
+	bool parted;           /* it is on the side of a cut pair that has to go */
 	int loop_fd;           /* if it is embedded in an event loop; else 0 */
 	int64_t leaving_since; /* when it called finalize, or 0 */
 	int64_t left_at;
@@ -147,12 +157,13 @@ extern struct ledger {
 	struct rank ranks[RANKS_MAX];
 	struct record records[STEPS_MAX];
 	bool cut;
+	bool troubled; /* links may have broken, so a rank may have missed a proof or a goodbye */
 	int64_t calm_since; /* nothing has been posted, has finished or has befallen a rank since */
 } ledger;
 
 /* Over all seeds so far, to show that the scenarios reach what they are meant to. */
 extern struct tally_of_runs {
-	size_t outcomes[TUTTI_SYSTEM + 1], faults[FAULT_PARTITION + 1], shrinks_after_loss;
+	size_t outcomes[TUTTI_SYSTEM + 1], faults[FAULT_KINDS], shrinks_after_loss;
 } totals;
 
 static inline struct rank *own_rank(void)
@@ -178,7 +189,8 @@ static inline bool is_message_owed(const struct record *record)
 /* Whether `rank` has died, as far as `witness` can ever know. */
 static inline bool is_lost_to(int rank, int witness)
 {
-	return ledger.ranks[rank].killed ||
+	return ledger.ranks[rank].killed || ledger.ranks[rank].parted ||
+	       ledger.ranks[witness].parted ||
 	       (ledger.cut && sim.processes[rank].cut_off != sim.processes[witness].cut_off);
 }
 
@@ -233,6 +245,8 @@ void buffers_free(struct job *job);
 
 /* promises.c: checks a job at the moment that it is done. */
 void promises_check(struct job *job);
+/* The first rank that a message names, or -1. */
+int rank_named_in(const char *message);
 
 /* observer.c: looks at a rank as another of its threads could. */
 void observe(struct process *self);

@@ -28,6 +28,7 @@ enum {
 	SIM_RANKS_MAX = 16384,
 	FIRST_PID = 1000,
 	USER_ID = 500,
+	NETWORKS = 3, /* each host has an interface on each: eth0, eth1 and eth2 */
 };
 
 struct process {
@@ -44,7 +45,8 @@ struct process {
 	int binds; /* to a free port */
 	struct file **files;
 	size_t file_count, first_free;
-	struct list blocks; /* its allocations */
+	struct list blocks;   /* its allocations */
+	struct list sessions; /* of TLS */
 
 	size_t bytes, mappings, connections; /* that it holds now */
 	int64_t wire_free_at;
@@ -132,5 +134,8 @@ void process_kill(struct process *process);
 void *sim_alloc(size_t bytes);
 void sim_free(void *memory);
 void memory_reclaim(struct process *process);
+
+/* openssl.c */
+void sessions_reclaim(struct process *process);
 
 #endif

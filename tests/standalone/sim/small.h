@@ -8,6 +8,7 @@
 #include "coll/op/thresholds.h"
 #include "net/bootstrap/tuning.h"
 #include "net/p2p/tuning.h"
+#include "net/secret/tuning.h"
 #include "net/transport/shm/tuning.h"
 #include "net/transport/tcp/tuning.h"
 #include "net/transport/tuning.h"
@@ -72,6 +73,18 @@
 #define TCP_GATHER_BYTES 128
 #undef RAIL_STRIPE_BYTES
 #define RAIL_STRIPE_BYTES 512
+#undef RESEND_BYTES
+#define RESEND_BYTES (24 * KIB)
+#undef WINDOW_LEAST_BYTES
+#define WINDOW_LEAST_BYTES (3 * KIB)
+#undef WINDOW_MOST_BYTES
+#define WINDOW_MOST_BYTES (16 * KIB)
+#undef RESEND_BLOCK_BYTES
+#define RESEND_BLOCK_BYTES 512
+#undef TCP_BORROW_BYTES
+#define TCP_BORROW_BYTES 300
+#undef TLS_RECORDS_PER_KEY
+#define TLS_RECORDS_PER_KEY 16
 #undef TABLE_TREE_RADIX
 #define TABLE_TREE_RADIX 2
 #undef CHUNK_HOST_BYTES

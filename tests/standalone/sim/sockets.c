@@ -12,7 +12,7 @@
 
 enum {
 	FIRST_PORT = 32768,
-	WHOLE_BYTES = 320, /* an empty buffer takes this much in one piece */
+	WHOLE_BYTES = 512, /* an empty buffer takes this much in one piece */
 };
 
 static size_t room_in(const struct socket *socket)
@@ -60,11 +60,11 @@ static int take_error(struct socket *socket)
 
 /* Addresses. */
 
-static struct sockaddr_in own_address(int port)
+static struct sockaddr_in own_address(int network, int port)
 {
 	return (struct sockaddr_in){.sin_family = AF_INET,
 				    .sin_port = htons((uint16_t)port),
-				    .sin_addr = host_address(sim.current->host)};
+				    .sin_addr = host_address(sim.current->host, network)};
 }
 
 static struct sockaddr_in read_address(struct socket *socket, const void *address)
@@ -72,7 +72,7 @@ static struct sockaddr_in read_address(struct socket *socket, const void *addres
 	if (!socket->local)
 		return *(const struct sockaddr_in *)address;
 	socket->name = hash_text(0, ((const struct sockaddr_un *)address)->sun_path + 1);
-	return own_address(0);
+	return own_address(0, 0);
 }
 
 static int write_address(struct sockaddr_in from, struct sockaddr *address, socklen_t *size)
@@ -96,10 +96,9 @@ SIMULATED(int, getpeername, int fd, struct sockaddr *address, socklen_t *size)
 	return write_address(socket->remote, address, size);
 }
 
-/* A host has one interface, which a rank may list several times. */
 SIMULATED(struct if_nameindex *, if_nameindex, void)
 {
-	static struct if_nameindex all[] = {{1, "eth0"}, {0}};
+	static struct if_nameindex all[] = {{1, "eth0"}, {2, "eth1"}, {3, "eth2"}, {0}};
 
 	return all;
 }
@@ -111,11 +110,16 @@ SIMULATED(void, if_freenameindex, struct if_nameindex *all)
 
 SIMULATED(int, getifaddrs, struct ifaddrs **all)
 {
-	static struct sockaddr_in address;
-	static struct ifaddrs only = {.ifa_name = "eth0", .ifa_addr = (struct sockaddr *)&address};
+	static struct sockaddr_in addresses[NETWORKS];
+	static struct ifaddrs list[NETWORKS];
 
-	address = own_address(0);
-	*all = &only;
+	for (int i = 0; i < NETWORKS; i++) {
+		addresses[i] = own_address(i, 0);
+		list[i] = (struct ifaddrs){.ifa_next = i + 1 < NETWORKS ? &list[i + 1] : NULL,
+					   .ifa_name = if_nameindex()[i].if_name,
+					   .ifa_addr = (struct sockaddr *)&addresses[i]};
+	}
+	*all = list;
 	return 0;
 }
 
@@ -134,18 +138,21 @@ SIMULATED(int, socket, int family, int type, int protocol)
 	return install(socket_new(sim.current, family == AF_UNIX));
 }
 
-/* A rank listens on two free ports at most: for links, and as a relay. */
+/* On the first network, a rank listens on two free ports at most: for links, and as a relay. */
 SIMULATED(int, bind, int fd, const struct sockaddr *address, socklen_t size)
 {
 	struct socket *socket = socket_at(fd);
 	struct sockaddr_in wanted = read_address(socket, address);
+	int network = network_of(wanted.sin_addr);
 
 	(void)size;
-	if (wanted.sin_addr.s_addr && wanted.sin_addr.s_addr != own_address(0).sin_addr.s_addr)
+	if (wanted.sin_addr.s_addr &&
+	    wanted.sin_addr.s_addr != own_address(network, 0).sin_addr.s_addr)
 		return refuse_with(EADDRNOTAVAIL);
 	if (!wanted.sin_port && !socket->local)
-		wanted.sin_port = htons((uint16_t)(FIRST_PORT + sim.current->rank -
-						   sim.current->binds++ % 2 * SIM_RANKS_MAX));
+		wanted.sin_port =
+			htons((uint16_t)(FIRST_PORT + sim.current->rank -
+					 (network ? 0 : sim.current->binds++ % 2) * SIM_RANKS_MAX));
 	socket->address = wanted;
 	return 0;
 }
@@ -164,8 +171,9 @@ SIMULATED(int, connect, int fd, const struct sockaddr *address, socklen_t size)
 
 	(void)size;
 	process_tick();
-	socket->address = own_address(FIRST_PORT + SIM_RANKS_MAX + sim.current->rank);
 	socket->remote = read_address(socket, address);
+	socket->address = own_address(network_of(socket->remote.sin_addr),
+				      FIRST_PORT + SIM_RANKS_MAX + sim.current->rank);
 	sim.current->connections++;
 
 	int error = socket_dial(socket);
@@ -213,15 +221,20 @@ SIMULATED(int, setsockopt, int fd, int level, int name, const void *value, sockl
 		memcpy(&socket->keep_interval, value, size);
 	else if (level == IPPROTO_TCP && name == TCP_KEEPCNT)
 		memcpy(&socket->keep_count, value, size);
+	else if (level == SOL_SOCKET && name == SO_LINGER)
+		socket->resets_on_close = true;
 	return 0;
 }
 
 static struct tcp_info info_of(const struct socket *socket)
 {
-	int64_t silence = MAX(socket_silence(socket), 0);
+	int64_t silence = MAX(socket_cut_time(socket), 0);
+	uint32_t ms = (uint32_t)(silence / MILLISECOND);
+	int retransmits = socket_outstanding(socket) ? 31 - __builtin_clz(ms / 200 + 1) : 0;
 
-	return (struct tcp_info){.tcpi_last_ack_recv = (uint32_t)(silence / MILLISECOND),
-				 .tcpi_retransmits = (uint8_t)MIN(silence / SECOND, 15)};
+	return (struct tcp_info){.tcpi_last_ack_recv = ms,
+				 .tcpi_last_data_recv = ms,
+				 .tcpi_retransmits = (uint8_t)retransmits};
 }
 
 SIMULATED(int, getsockopt, int fd, int level, int name, void *value, socklen_t *size)
@@ -234,6 +247,8 @@ SIMULATED(int, getsockopt, int fd, int level, int name, void *value, socklen_t *
 	else if (level == SOL_SOCKET && name == SO_PEERCRED && socket->other)
 		*(struct ucred *)value = (struct ucred){FIRST_PID + socket->other->file.owner->rank,
 							USER_ID, USER_ID};
+	else if (level == IPPROTO_TCP && name == TCP_KEEPIDLE)
+		*(int *)value = socket->keep_idle;
 	else if (level == IPPROTO_TCP && name == TCP_INFO)
 		*(struct tcp_info *)value = info_of(socket);
 	else
@@ -264,7 +279,7 @@ static size_t bytes_in(const struct msghdr *message)
 	return size;
 }
 
-static void attach_memfd(struct stream *stream, const struct msghdr *message)
+static void attach_memfd(struct inbox *stream, const struct msghdr *message)
 {
 	int fd;
 
@@ -274,7 +289,7 @@ static void attach_memfd(struct stream *stream, const struct msghdr *message)
 	stream->memfd_at = stream->written;
 }
 
-static void detach_memfd(struct stream *stream, struct msghdr *message)
+static void detach_memfd(struct inbox *stream, struct msghdr *message)
 {
 	struct cmsghdr *header = message->msg_control;
 	bool due = stream->carries_memfd && stream->read > stream->memfd_at;
@@ -325,12 +340,16 @@ SIMULATED(ssize_t, recvmsg, int fd, struct msghdr *message, int flags)
 	struct socket *socket = socket_at(fd);
 	size_t size = maybe_short(MIN(bytes_in(message), socket->in.arrived - socket->in.read));
 
-	(void)flags;
 	if (!size && socket->error && !socket->at_end)
 		return refuse_with(take_error(socket));
 	if (!size)
 		return socket->at_end || socket->reads_shut || socket->broken ? 0
 									      : refuse_with(EAGAIN);
+	if (flags & MSG_PEEK) {
+		*(char *)message->msg_iov->iov_base =
+			socket->in.bytes[socket->in.read - socket->in.first];
+		return 1;
+	}
 	for (size_t i = 0, left = size; left; i++) {
 		size_t part = MIN(message->msg_iov[i].iov_len, left);
 

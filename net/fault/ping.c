@@ -1,0 +1,128 @@
+/* Pings a rank on each network that its endpoint names. */
+#include "net/fault/ping.h"
+
+#include "runtime/base/fork.h"
+
+#include <errno.h>
+
+#define PINGS_MAX 128                       /* at once; a rank that gets no reply asks again */
+#define PING_TIME_MOST (3500 * MILLISECOND) /* TCP sends a SYN at 0, 1 and 3 s */
+
+struct ping {
+	struct list link;
+	struct peer *asker;
+	int target;
+	struct timer timer;
+	struct attempt {
+		struct watch watch;
+		struct ping *ping;
+	} attempts[2];
+};
+
+static void ping_free(struct ping *ping)
+{
+	struct net *net = ping->asker->net;
+
+	for (size_t i = 0; i < LENGTH(ping->attempts); i++)
+		watch_close(net->loop, &ping->attempts[i].watch);
+	timer_stop(net->loop, &ping->timer);
+	list_remove(&ping->link);
+	net->ping_count--;
+	memory_free(ping);
+}
+
+static void reply(struct ping *ping, bool reached)
+{
+	struct frame frame = {
+		.type = FRAME_PING_REPLY, .key = (uint64_t)ping->target, .total = reached};
+
+	peer_notify(ping->asker, &frame, NULL);
+	ping_free(ping);
+}
+
+/* Replies once an attempt has connected, or all have failed, or the time is over. */
+static void review(struct ping *ping, bool is_over)
+{
+	bool waiting = false, reached = false;
+
+	for (size_t i = 0; i < LENGTH(ping->attempts); i++) {
+		struct watch *watch = &ping->attempts[i].watch;
+		union address local, remote;
+		int code = watch->slot ? socket_error(watch->fd) : 0;
+
+		if (code)
+			watch_close(ping->asker->net->loop, watch);
+		reached |= code == ECONNRESET; /* and not refused, so it had connected */
+		waiting |= watch->slot != 0;
+		reached |= watch->slot && socket_ends(watch->fd, &local, &remote) == 0;
+	}
+	if (reached || !waiting || is_over)
+		reply(ping, reached);
+}
+
+static void on_ready(struct watch *watch, unsigned events)
+{
+	(void)events;
+	review(OWNER(watch, struct attempt, watch)->ping, false);
+}
+
+static void on_timer(struct timer *timer)
+{
+	review(OWNER(timer, struct ping, timer), true);
+}
+
+/* Returns false if this rank lacks the means, and so cannot tell. */
+static bool start_attempts(struct ping *ping, struct net *net)
+{
+	const struct endpoint *endpoint = &net->endpoints[ping->target];
+
+	for (unsigned rail = 0; rail < LENGTH(ping->attempts); rail++) {
+		struct attempt *attempt = &ping->attempts[rail];
+
+		if (rail && endpoint->tcp_second.any.sa_family == AF_UNSPEC)
+			break;
+
+		int fd = rail ? socket_connect(&endpoint->tcp_second) : endpoint_connect(endpoint);
+		if (fd >= 0)
+			fork_withhold(fd);
+		attempt->ping = ping;
+		if (socket_means_shortage(
+			    socket_watch(net->loop, &attempt->watch, fd, POLLOUT, on_ready)))
+			return false;
+	}
+	return true;
+}
+
+bool ping_on_request(struct peer *asker, const struct frame *frame, const void *payload)
+{
+	struct net *net = asker->net;
+
+	(void)payload;
+	if (frame->key >= (uint64_t)net->size)
+		return false;
+
+	struct ping *ping = net->ping_count < PINGS_MAX && net->state <= NET_RUNNING
+				    ? memory_zalloc(1, sizeof(*ping))
+				    : NULL;
+	if (!ping)
+		return true;
+	ping->asker = asker;
+	ping->target = (int)frame->key;
+	list_append(&net->pings, &ping->link);
+	net->ping_count++;
+	timer_start(net->loop, &ping->timer,
+		    loop_now(net->loop) +
+			    MIN(net->settings.host_timeout_ms * MILLISECOND / 8, PING_TIME_MOST),
+		    on_timer);
+	if (start_attempts(ping, net))
+		review(ping, false);
+	else
+		ping_free(ping);
+	return true;
+}
+
+void pings_free(struct net *net)
+{
+	LIST_EACH(at, &net->pings)
+		ping_free(OWNER(at, struct ping, link));
+}
