@@ -93,6 +93,18 @@ static bool still_leaving(struct net *net, struct peer *peer, int64_t now)
 					  : unsent && now < net->deadline;
 }
 
+/* What is delivered now stays so, even if its link breaks before finalize returns. */
+static void leave(struct net *net)
+{
+	LIST_EACH(at, &net->known) {
+		struct peer *peer = OWNER(at, struct peer, known);
+
+		if (!peer_has_undelivered(peer))
+			peer->due = (struct link_position){0};
+	}
+	conclude(net, NET_LEFT, NULL);
+}
+
 static void review_leaving(struct net *net)
 {
 	int64_t now = loop_now(net->loop);
@@ -107,7 +119,7 @@ static void review_leaving(struct net *net)
 		timer_start(net->loop, &net->timer,
 			    now + (now < net->deadline ? MILLISECOND : 50 * MILLISECOND), on_timer);
 	else
-		conclude(net, NET_LEFT, NULL);
+		leave(net);
 }
 
 static void review(struct task *task)

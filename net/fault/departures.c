@@ -68,46 +68,6 @@ bool departures_have(const struct net *net, int rank)
 	return net->departed && net->departed[rank / 8] >> rank % 8 & 1;
 }
 
-static bool is_gone(const struct net *net, int rank)
-{
-	const struct peer *peer = net->peers[rank];
-
-	return departures_have(net, rank) || (peer && (peer->lost || peer->state == PEER_ENDED));
-}
-
-/* Searches the overlay for a path of ranks that are not known to be gone. Along such a path, word
- * of each departure comes back until the path is cut or the rank's own has arrived. */
-bool departures_are_hidden(const struct net *net, int rank)
-{
-	int size = net->size, gone = 0, count = 1;
-
-	for (int other = 0; other < size; other++)
-		gone += is_gone(net, other);
-	if (gone < 31 - __builtin_clz((unsigned)size)) /* too few to cut the overlay */
-		return false;
-
-	int *queue = memory_zalloc((size_t)size, sizeof(int) + sizeof(bool));
-	if (!queue)
-		return false;
-
-	bool *seen = (bool *)(queue + size);
-	queue[0] = net->rank;
-	seen[net->rank] = true;
-	for (int at = 0; at < count && !seen[rank]; at++) {
-		for (int turn = 0, distance; (distance = 1 << turn / 2) < size; turn++) {
-			int next = (queue[at] + (turn % 2 ? size - distance : distance)) % size;
-
-			if (!seen[next] && !is_gone(net, next))
-				queue[count++] = next;
-			seen[next] = true;
-		}
-	}
-
-	bool hidden = !seen[rank];
-	memory_free(queue);
-	return hidden;
-}
-
 bool departures_has_exited(const struct net *net, int rank)
 {
 	const struct endpoint *own = &net->endpoints[net->rank], *other = &net->endpoints[rank];

@@ -13,9 +13,6 @@ bool departures_on_gossip(struct peer *peer, const struct frame *frame, const vo
 /* Whether the rank is known to have finalized, or to have left before it had a link. */
 bool departures_have(const struct net *net, int rank);
 
-/* Whether so many ranks are gone that no word of this rank's departure could still arrive. */
-bool departures_are_hidden(const struct net *net, int rank);
-
 /* Whether the rank was a process on this host that has exited. */
 bool departures_has_exited(const struct net *net, int rank);
 

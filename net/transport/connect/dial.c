@@ -201,14 +201,14 @@ static void local_dial_failed(struct connection *connection, int code)
 	}
 }
 
-/* Whether a peer that refuses a first link has left, for all that can be known. */
+/* Whether a peer that refuses a first link is known to have left. */
 static bool has_left(const struct connection *connection)
 {
 	const struct net *net = connection->net;
 	int rank = connection->peer->rank;
 
 	return connection->was_refused_locally || departures_have(net, rank) ||
-	       departures_has_exited(net, rank) || departures_are_hidden(net, rank);
+	       departures_has_exited(net, rank);
 }
 
 /* A process's sockets close some time after it has exited, so an open liveness connection will

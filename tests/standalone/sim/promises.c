@@ -286,6 +286,8 @@ static void check_lost(const struct job *job)
 	if (named < 0 || is_lost_to(named, job->rank) || may_fail_init(named) ||
 	    left_unheard(named))
 		return;
+	if (ledger.ranks[named].left_at && may_miss_an_end() && strstr(text_of(job), "are refused"))
+		return;
 	require(ledger.ranks[named].leaving_since && strstr(text_of(job), "has finalized"),
 		"no live rank is called lost", job, "but that rank has not died");
 	require(!had_done_its_part(job, named), "finalize drains", job,

@@ -26,11 +26,11 @@ static void cut_network(unsigned hosts, bool one_way)
 		     network_changed);
 }
 
-/* Hosts are numbered like their lowest ranks, so the higher one's ranks have to go. */
+/* The two hosts are neighbours, so they have a link and will notice. Hosts are numbered like their
+ * lowest ranks, so the higher one's ranks have to go. */
 static void cut_pair(int host)
 {
-	int other = (host + 1 + (int)draw(&sim.chance, (uint64_t)scenario.host_count - 1)) %
-		    scenario.host_count;
+	int other = host + 1 < scenario.host_count ? host + 1 : 0;
 
 	for (int rank = 0; rank < scenario.size; rank++)
 		ledger.ranks[rank].parted = scenario.hosts[rank] == MAX(host, other);
@@ -132,28 +132,32 @@ bool scenario_reach(int step)
 	return !quits;
 }
 
-/* A little over a second, which is what a loss or a mismatch may take to be known, and time for the
- * data on a slow network. A rank may have to wait out one silent host after another, or mend one
- * link after another. If a rank has left while its links were broken, it looks like a silent host.
- */
-static int64_t hang_timeout(void)
+/* Whether a rank may have ended without word of that reaching all others. They then dial it until
+ * the host timeout. It takes broken links, enough departures to cut the overlay, or a death that
+ * comes after a rank's goodbye. */
+bool may_miss_an_end(void)
 {
-	bool has_left = false, is_leaving = false;
+	int ended = 0;
+	bool is_any_leaving = false, is_any_killed = false;
 
 	for (int rank = 0; rank < scenario.size; rank++) {
-		has_left |= sim.processes[rank].ended;
-		is_leaving |= ledger.ranks[rank].leaving_since && !sim.processes[rank].ended;
+		ended += sim.processes[rank].ended;
+		is_any_leaving |= ledger.ranks[rank].leaving_since != 0;
+		is_any_killed |= ledger.ranks[rank].killed;
 	}
-	for (int rank = 0; rank < scenario.size && is_leaving; rank++)
-		if (ledger.ranks[rank]
-			    .killed) /* nobody tells a rank of a death after its goodbye */
-			return 2 * HOST_TIMEOUT_MS * MILLISECOND * scenario.size +
-			       2 * INIT_TIMEOUT_MS * MILLISECOND;
+	return (ended && ledger.troubled) || (is_any_leaving && is_any_killed) ||
+	       (scenario.size > 5 && 2 << ended > scenario.size);
+}
 
-	int64_t for_each_rank = ledger.cut || (ledger.troubled && has_left)
-					? 2 * HOST_TIMEOUT_MS * MILLISECOND
-				: ledger.troubled ? SECOND
-						  : 0;
+/* A little over a second, which is what a loss or a mismatch may take to be known, and time for the
+ * data on a slow network. A rank may have to wait out one silent host after another, or mend one
+ * link after another. */
+static int64_t hang_timeout(void)
+{
+	int64_t for_each_rank = ledger.cut || may_miss_an_end() ? 2 * HOST_TIMEOUT_MS * MILLISECOND
+				: ledger.troubled               ? SECOND
+								: 0;
+
 	return 1200 * MILLISECOND + 1000 * scenario.conditions.latency +
 	       (is_any_in_init() ? 2 * INIT_TIMEOUT_MS * MILLISECOND : 0) +
 	       (scenario.flip_every ? scenario.accidents * HANDSHAKE_TIME : 0) +

@@ -215,6 +215,7 @@ static inline bool left_unheard(int rank)
 bool scenario_run(uint64_t seed);
 /* The current rank has come to a step. False if it is to quit there. */
 bool scenario_reach(int step);
+bool may_miss_an_end(void);
 
 /* program.c */
 void program(struct process *process);
