@@ -3,8 +3,8 @@
  *	tls_stream BYTES ITERATIONS FILE
  *
  * The process with RANK=0 listens on MASTER_ADDR, and sends BYTES to the other, which acknowledges
- * them. It writes the microseconds of each iteration to FILE. The cipher is the one that Tutti
- *uses.
+ * them. It writes the microseconds of each iteration to FILE.
+ * The cipher is the one that Tutti uses.
  */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>

@@ -12,4 +12,7 @@
 #define PROOF_TIME (500 * MILLISECOND) /* wait for proof of death; allows a resent FIN */
 #define GOODBYE_TIME (900 * MILLISECOND)
 
+/* An attempt to connect that waits this long covers the SYNs that TCP sends at 0, 1 and 3 s. */
+#define SYN_RETRY_TIME (3500 * MILLISECOND)
+
 #endif

@@ -15,7 +15,7 @@ tutti_future *fast_send(tutti_group *group, const tutti_message *message,
 			const tutti_options *options, bool devices);
 
 /* If the message has not arrived, this may return a pending future for a deferred receive. Should
- * that have to start, it is submitted with `describe`. `*spun` becomes 1 if it has spun in vain. */
+ * that have to start, it is submitted with `describe`. */
 tutti_future *fast_recv(tutti_group *group, const tutti_message *message,
 			const tutti_options *options, describe_fn *describe, bool devices);
 

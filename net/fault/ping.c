@@ -1,12 +1,13 @@
 /* Pings a rank on each network that its endpoint names. */
 #include "net/fault/ping.h"
 
+#include "net/fault/suspicion.h"
+#include "net/tuning.h"
 #include "runtime/base/fork.h"
 
 #include <errno.h>
 
-#define PINGS_MAX 128                       /* at once; a rank that gets no reply asks again */
-#define PING_TIME_MOST (3500 * MILLISECOND) /* TCP sends a SYN at 0, 1 and 3 s */
+#define PINGS_MAX 128 /* at once; a rank that gets no reply asks again */
 
 struct ping {
 	struct list link;
@@ -111,9 +112,7 @@ bool ping_on_request(struct peer *asker, const struct frame *frame, const void *
 	list_append(&net->pings, &ping->link);
 	net->ping_count++;
 	timer_start(net->loop, &ping->timer,
-		    loop_now(net->loop) +
-			    MIN(net->settings.host_timeout_ms * MILLISECOND / 8, PING_TIME_MOST),
-		    on_timer);
+		    loop_now(net->loop) + MIN(host_timeout(net) / 8, SYN_RETRY_TIME), on_timer);
 	if (start_attempts(ping, net))
 		review(ping, false);
 	else

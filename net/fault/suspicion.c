@@ -7,15 +7,10 @@
 #define TICKS 32        /* in a host timeout */
 #define WITNESSES_MAX 8 /* on other hosts, and as many on this one */
 
-static int64_t timeout_of(const struct net *net)
-{
-	return net->settings.host_timeout_ms * MILLISECOND;
-}
-
 /* A verdict rests only on attempts, this rank's or a witness's, that have begun after this time. */
 static int64_t fresh_from(const struct net *net)
 {
-	return timeout_of(net) / 8 * 7;
+	return host_timeout(net) / 8 * 7;
 }
 
 static bool is_in_touch(const struct peer *peer)
@@ -111,7 +106,7 @@ static void resign(struct peer *suspect)
 static void settle_pair(struct peer *suspect)
 {
 	const struct net *net = suspect->net;
-	bool is_overdue = suspect->suspicion.lasted >= timeout_of(net) / 8 * 11;
+	bool is_overdue = suspect->suspicion.lasted >= host_timeout(net) / 8 * 11;
 
 	if (spans_hosts(net, is_reached_by_others_only) && !spans_hosts(net, is_in_touch))
 		resign(suspect);
@@ -129,7 +124,7 @@ static void judge(struct peer *suspect)
 	if (suspicion->reached) {
 		settle_pair(suspect);
 	} else if (suspicion->confirmed || !has_independent_witness(suspect) ||
-		   suspicion->lasted >= 2 * timeout_of(suspect->net)) {
+		   suspicion->lasted >= 2 * host_timeout(suspect->net)) {
 		suspect->lost_alone = !suspicion->confirmed;
 		loss_on_broken(suspect, suspicion->why);
 	}
@@ -140,7 +135,7 @@ static void tick(struct timer *timer)
 	struct peer *suspect = OWNER(timer, struct peer, suspicion.timer);
 	struct suspicion *suspicion = &suspect->suspicion;
 	struct net *net = suspect->net;
-	int64_t now = loop_now(net->loop), timeout = timeout_of(net);
+	int64_t now = loop_now(net->loop), timeout = host_timeout(net);
 
 	if (suspect->lost)
 		return;
@@ -162,7 +157,7 @@ void suspicion_raise(struct peer *peer, enum loss why, int64_t silent)
 {
 	struct suspicion *suspicion = &peer->suspicion;
 	struct loop *loop = peer->net->loop;
-	int64_t timeout = timeout_of(peer->net);
+	int64_t timeout = host_timeout(peer->net);
 
 	if (!suspicion->timer.from) {
 		*suspicion = (struct suspicion){.lasted = MIN(silent, timeout / 2),

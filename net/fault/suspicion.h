@@ -11,6 +11,12 @@
 
 #include "net/peer/peer.h"
 
+/* Returns the host timeout in nanoseconds. */
+static inline int64_t host_timeout(const struct net *net)
+{
+	return net->settings.host_timeout_ms * MILLISECOND;
+}
+
 /* Reports that a connection or an attempt to connect has failed, after it had been `silent` for
  * that many nanoseconds. This starts a suspicion if there is none. */
 void suspicion_raise(struct peer *peer, enum loss why, int64_t silent);

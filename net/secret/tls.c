@@ -258,7 +258,7 @@ static bool encrypt(struct tls *tls, const char *bytes, size_t size)
 {
 	size_t written;
 
-	tls->records += size / SSL3_RT_MAX_PLAIN_LENGTH + 1;
+	tls->records += size / TLS_RECORD_BYTES + 1;
 	if (tls->records > TLS_RECORDS_PER_KEY) {
 		tls->records = 0;
 		SSL_key_update(tls->ssl, SSL_KEY_UPDATE_NOT_REQUESTED);

@@ -23,7 +23,7 @@ static void raise_firewall(void)
 	cluster_filter(1, rules);
 }
 
-/* Ranks of one host are lost one by one, so it may take several shrinks to be rid of them. */
+/* The ranks of one host are lost together, so one shrink is rid of them all. */
 static void lose_one_host(tutti_group *world)
 {
 	tutti_group *rest = world;

@@ -1,12 +1,11 @@
 /* A probe is a TCP connection that is closed at once, so only the peer's kernel has to answer. */
 #include "net/transport/connect/connectivity.h"
 
-#include "runtime/base/units.h"
+#include "net/tuning.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#define PROBE_TIME (3500 * MILLISECOND) /* TCP sends a SYN at 0, 1 and 3 s */
 #define PROBES_AT_ONCE 256
 
 static bool share_a_host(const struct endpoint *a, const struct endpoint *b)
@@ -63,7 +62,7 @@ static void start_probe(const struct net *net, struct probe *probe)
 		probe->fd = socket_connect(&probe->endpoint.tcp);
 	}
 	probe->code = probe->fd < 0 ? -probe->fd : 0;
-	probe->deadline = loop_now(net->loop) + PROBE_TIME;
+	probe->deadline = loop_now(net->loop) + SYN_RETRY_TIME;
 }
 
 static int ms_until(const struct net *net, int64_t deadline)
@@ -96,7 +95,7 @@ static size_t poll_probes(const struct net *net, struct probe **running, size_t 
  * other ranks have probed it, and shortens init's deadline. */
 void connectivity_probe(struct connectivity *connectivity, struct net *net)
 {
-	int64_t deadline = loop_now(net->loop) + PROBE_TIME;
+	int64_t deadline = loop_now(net->loop) + SYN_RETRY_TIME;
 	struct probe *running[PROBES_AT_ONCE];
 	bool blocked = false;
 
@@ -117,5 +116,5 @@ void connectivity_probe(struct connectivity *connectivity, struct net *net)
 	if (!blocked)
 		return;
 	TEMP_FAILURE_RETRY(poll(NULL, 0, ms_until(net, deadline)));
-	net->deadline = loop_now(net->loop) + PROBE_TIME;
+	net->deadline = loop_now(net->loop) + SYN_RETRY_TIME;
 }

@@ -9,23 +9,18 @@
 #include "net/fault/suspicion.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/tcp/tcp_link.h"
+#include "net/tuning.h"
 
 #include <errno.h>
 
 #define REDIAL_SHORTEST MILLISECOND
-#define CONNECT_TIME (400 * MILLISECOND)       /* of the first attempt on each network */
-#define RAIL_CONNECT_TIME (3500 * MILLISECOND) /* TCP sends a SYN at 0, 1 and 3 s */
+#define CONNECT_TIME (400 * MILLISECOND) /* of the first attempt on each network */
 #define RAIL_DIALS 8      /* refused or closed attempts, before the next rail has its turn */
 #define PASS_PAUSE SECOND /* before the connections that are still missing are tried again */
 #define PASSES_UNTIL_WARNING 3
 #define INIT_REFUSAL_TIME SECOND /* during init, a wrong address or a death is the likely cause */
 
 static void dial(struct timer *timer);
-
-static int64_t host_timeout(const struct connection *connection)
-{
-	return connection->net->settings.host_timeout_ms * MILLISECOND;
-}
 
 static void start_timer(struct connection *connection, int64_t ns, void (*fire)(struct timer *))
 {
@@ -445,9 +440,9 @@ static void on_connect_silent(struct timer *timer)
 static int64_t connect_time(const struct connection *connection)
 {
 	if (connection->role != ROLE_LINK)
-		return RAIL_CONNECT_TIME;
+		return SYN_RETRY_TIME;
 	return MIN(CONNECT_TIME * (1 + connection->failures),
-		   MAX(host_timeout(connection) / 8, CONNECT_TIME));
+		   MAX(host_timeout(connection->net) / 8, CONNECT_TIME));
 }
 
 /* A further rail binds to its own interface's address, so that source-based routing applies. */

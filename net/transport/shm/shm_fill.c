@@ -2,8 +2,6 @@
 #include "net/transport/shm/shm_fill.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 /* One trial starts streaming, and this many in a row end it: wrong plain stores cost far more. */
 #define SHM_TRIAL_VOTES 2

@@ -51,8 +51,7 @@ static int64_t silence_limit(const struct tcp_link *self)
 {
 	return rails_are_several(&self->rails)
 		       ? FAILOVER_SILENCE
-		       : MAX(self->tcp->net->settings.host_timeout_ms * MILLISECOND / 8,
-			     SILENCE_LEAST);
+		       : MAX(host_timeout(self->tcp->net) / 8, SILENCE_LEAST);
 }
 
 /* A flipped bit in the length of a TLS record can make the reader wait for bytes that never come.
