@@ -122,6 +122,7 @@ static const struct {
 	void (*explain)(const struct option_spec *option, char phrase[PHRASE_MAX]);
 } kinds[] = {
 	[OPTION_INT] = {read_int, explain_int},
+	[OPTION_LIMIT] = {read_int, explain_int},
 	[OPTION_SIZE] = {read_size, explain_size},
 	[OPTION_CHOICE] = {read_choice, explain_choice},
 };
@@ -147,7 +148,8 @@ static void print_option(const struct option_spec *option)
 
 	column += printf("--%s", option->name);
 	if (option->kind != OPTION_FLAG)
-		column += printf(" %s", option->value ? option->value : "VALUE");
+		column += printf(option->kind == OPTION_LIMIT ? "[=%s]" : " %s",
+				 option->value ? option->value : "VALUE");
 	if (column >= HELP_COLUMN - 1)
 		column = printf("\n") - 1;
 	column += printf("%*s", HELP_COLUMN - 1 - column, "");
@@ -201,17 +203,17 @@ struct getopt_tables {
 /* A long flag is declared with an optional value, so that `store` can refuse the value by name. */
 static void add_option(struct getopt_tables *tables, const struct option_spec *option)
 {
-	bool is_flag = option->kind == OPTION_FLAG;
+	bool stands_alone = option->kind == OPTION_FLAG || option->kind == OPTION_LIMIT;
 	int key = LONG_KEY + tables->count;
 
 	assert(tables->count < OPTIONS_MAX);
 	tables->by_key[key] = option;
 	tables->longs[tables->count++] = (struct option){
-		option->name, is_flag ? optional_argument : required_argument, NULL, key};
+		option->name, stands_alone ? optional_argument : required_argument, NULL, key};
 	if (!option->letter)
 		return;
 	tables->by_key[(unsigned char)option->letter] = option;
-	sprintf(strchr(tables->letters, '\0'), is_flag ? "%c" : "%c:", option->letter);
+	sprintf(strchr(tables->letters, '\0'), stands_alone ? "%c" : "%c:", option->letter);
 }
 
 /* getopt_long distinguishes letter case and accepts abbreviations, and this parser does neither. So
@@ -265,6 +267,10 @@ static int store(const struct command_spec *command, const struct option_spec *o
 	if (option->kind == OPTION_FLAG) {
 		*(bool *)field = true;
 		return value ? options_refuse(command, "--%s takes no value", option->name) : 0;
+	}
+	if (!value && option->kind == OPTION_LIMIT) {
+		*(int *)field = (int)option->max;
+		return 0;
 	}
 	if (!value)
 		return options_refuse(command, "--%s needs a value", option->name);

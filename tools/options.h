@@ -15,6 +15,7 @@
 enum option_kind {
 	OPTION_FLAG,   /* bool, set to true */
 	OPTION_INT,    /* int, from min to max */
+	OPTION_LIMIT,  /* the same, but the value comes only after '=', and is `max` if left out */
 	OPTION_SIZE,   /* size_t, from min to max bytes: 8, 64K, 1MiB, 1.5 GB, in powers of 1,024 */
 	OPTION_CHOICE, /* int or enum: the index in choices */
 	OPTION_TEXT,   /* const char *, pointing into argv */

@@ -10,6 +10,7 @@
 #include "runtime/future/callbacks.h"
 #include "runtime/lifecycle.h"
 #include "world/finalize.h"
+#include "world/notify.h"
 
 #include <errno.h>
 
@@ -65,6 +66,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 	world->runtime->oversubscription.ranks_per_cpu = net_ranks_per_cpu(&world->net);
 	world->state = WORLD_OPEN;
 	world->runtime->phase = RUNTIME_RUNNING;
+	notify_joined();
 	return TUTTI_OK;
 }
 

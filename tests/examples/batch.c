@@ -90,7 +90,7 @@ Test(examples, training_survives_the_loss_of_rank_0)
 	struct shell *shell = example_run(4, SHORT_TRAINING " --crash 0");
 	char checksum[32];
 
-	assert_status(shell, 128 + SIGKILL);
+	assert_status(shell, 0);
 	assert_times(shell->err, "\n", 1);
 	assert_has(shell->out, "a rank is lost in step 10; going on with 3");
 	cr_assert_gt(number_after(shell->out, "test accuracy "), 55);

@@ -56,7 +56,7 @@ static void stop_server(void)
 {
 	kill(example_process(0), SIGTERM);
 	shell_finish();
-	assert_status(server, lost ? 128 + SIGKILL : 0);
+	assert_status(server, 0);
 	cr_assert_eq(occurrences(server->err, "\n"), __builtin_popcount(lost), "%s", server->err);
 }
 

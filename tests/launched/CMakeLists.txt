@@ -30,3 +30,6 @@ target_compile_definitions(tutti_tests PRIVATE TUTTI_LAUNCHED_DIR="${CMAKE_CURRE
 if("net/launchers.c" MATCHES "${TUTTI_TEST_FILES}" OR "net/mpi.c" MATCHES "${TUTTI_TEST_FILES}")
 	add_dependencies(tutti_tests ${programs})
 endif()
+if("tools/run_restart.c" MATCHES "${TUTTI_TEST_FILES}")
+	add_dependencies(tutti_tests launched)
+endif()

@@ -12,17 +12,18 @@ TestSuite(options, .timeout = 60);
 
 static struct settings {
 	bool quick;
-	int count, color;
+	int count, color, coats;
 	size_t bytes;
 	const char *title;
 } got;
 
 static const struct option_spec options[] = {
 	{"quick", 'q', OPTION_FLAG, offsetof(struct settings, quick), .help = "Hurry"},
-	{"count", 'c', OPTION_INT, offsetof(struct settings, count), "N", "How many", -5, 100,
-	 NULL},
-	{"bytes", 0, OPTION_SIZE, offsetof(struct settings, bytes), "SIZE", "How large", 1,
-	 INT64_C(1) << 40, NULL},
+	{"count", 'c', OPTION_INT, offsetof(struct settings, count), "N", "How many", .min = -5,
+	 .max = 100},
+	{"bytes", 0, OPTION_SIZE, offsetof(struct settings, bytes), "SIZE", "How large", .min = 1,
+	 .max = INT64_C(1) << 40},
+	{"coats", 0, OPTION_LIMIT, offsetof(struct settings, coats), "N", "How often", .max = 9},
 	{"color", 0, OPTION_CHOICE, offsetof(struct settings, color), "NAME",
 	 "What it looks like to somebody who stands well back from it",
 	 .choices = (const char *const[]){"red", "green", "blue", NULL}},
@@ -68,6 +69,14 @@ Test(options, takes_values_in_every_form)
 	cr_assert(PARSE("--title= A=b ").proceed && !strcmp(got.title, " A=b "));
 	cr_assert(!got.quick && PARSE("-q").proceed && got.quick);
 	cr_assert_eq(got.count, 5);
+}
+
+Test(options, an_optional_value_never_takes_the_next_word)
+{
+	cr_assert(PARSE("--coats=2").proceed && got.coats == 2);
+	cr_assert_str_eq(PARSE("--coats", "3").operands[0], "3");
+	cr_assert_eq(got.coats, 9);
+	cr_assert(!PARSE("--coats=").proceed && strstr(printed, "from 0 to 9"));
 }
 
 Test(options, reads_sizes_with_units)
@@ -139,6 +148,7 @@ Test(options, makes_help_from_the_table)
 		"  -q, --quick             Hurry\n"
 		"  -c, --count N           How many\n"
 		"      --bytes SIZE        How large\n"
+		"      --coats[=N]         How often\n"
 		"      --color NAME        What it looks like to somebody who stands well back\n"
 		"                          from it; one of red, green, blue\n"
 		"      --title TEXT        Its name\n"

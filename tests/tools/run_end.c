@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define JOB(options) "ulimit -c 0; exec tutti run " options " sh -c \"$SCRIPT\""
 #define HANG_MS 30000
 
 /* A grandchild in a session of its own, which ignores SIGTERM and says when it is there. */
@@ -65,6 +64,29 @@ Test(run_end, keep_going_lets_the_rest_finish)
 
 	assert_status(shell, 3);
 	cr_assert_str_eq(shell->out, "finished\n");
+}
+
+Test(run_end, keep_going_succeeds_if_the_ranks_that_failed_were_killed)
+{
+	struct shell *shell = shell_run(JOB("-n 3 -k"), "[ $RANK = 1 ] || kill -KILL $$");
+
+	assert_status(shell, 0);
+	shell = shell_run(JOB("-n 2 -k"), "kill -KILL $$");
+	assert_status(shell, 128 + SIGKILL);
+	shell = shell_run(JOB("-n 3 -k"), "[ $RANK != 1 ] || kill -KILL $$; exit $RANK");
+	assert_status(shell, 128 + SIGKILL);
+}
+
+Test(run_end, keep_going_does_not_hide_that_the_job_was_interrupted)
+{
+	struct shell *shell =
+		shell_start(JOB("-n 2 -k"),
+			    "[ $RANK = 1 ] || trap 'exit 0' TERM; echo ready; sleep 600 & wait");
+
+	shell_await("ready\n", 2);
+	kill(shell->pid, SIGTERM);
+	shell_finish();
+	assert_status(shell, 128 + SIGTERM);
 }
 
 Test(run_end, kills_a_rank_that_ignores_sigterm)

@@ -40,6 +40,9 @@ int occurrences(const char *text, const char *part);
 #define assert_status(shell, want) \
 	cr_assert((shell)->status == (want), "status %d, and:\n%s", (shell)->status, (shell)->err)
 
+/* The command line that runs $SCRIPT as each rank of a job. */
+#define JOB(options) "ulimit -c 0; exec tutti run " options " sh -c \"$SCRIPT\""
+
 /* For scripts: waits until a file exists. */
 #define UNTIL_EXISTS(file) "until [ -e " file " ]; do sleep 0.01; done; "
 

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,9 @@ static const struct option_spec options[] = {
 	 "Start N ranks, from 1 to 1024 (required)", .min = 1, .max = RANKS_MAX},
 	{"keep-going", 'k', OPTION_FLAG, offsetof(struct job, keep_going),
 	 .help = "When a rank fails, let the others go on"},
+	{"restart", 0, OPTION_LIMIT, offsetof(struct job, restarts), "N",
+	 "When a rank fails, start it again, at most N times for each rank (default: no limit)",
+	 .max = INT_MAX},
 	{"prefix", 'p', OPTION_FLAG, offsetof(struct job, prefix),
 	 .help = "Begin each line of output with its rank, as in [3]"},
 	{"no-bind", 0, OPTION_FLAG, offsetof(struct job, no_bind),
@@ -40,16 +44,24 @@ static const struct command_spec command = {
 	.about = "Runs N copies of PROGRAM on this host, as the ranks of one job:\n\n"
 		 "  tutti run -n 4 ./train --epochs 10\n",
 	.options = options,
-	.notes = "Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, a\n"
-		 "free MASTER_PORT and, unless you have set one, a random TUTTI_TOKEN. Rank 0\n"
-		 "reads the standard input. Output is passed on in whole lines of up to 1 MiB.\n\n"
-		 "When a rank fails, the others have a second to say what they saw, and then get\n"
-		 "SIGTERM. SIGINT, SIGTERM, SIGHUP and SIGQUIT are passed on and end the job;\n"
-		 "SIGUSR1 and SIGUSR2 are only passed on. Processes that the ranks start end with\n"
-		 "the job.\n\n"
-		 "The exit status is that of the rank which failed first, or 128 plus the signal\n"
-		 "that killed it; 127 if PROGRAM is not found, 126 if it cannot be run, and 2 for\n"
-		 "a bad command line.\n",
+	.notes =
+		"Each rank gets RANK, WORLD_SIZE, LOCAL_RANK, LOCAL_WORLD_SIZE, MASTER_ADDR, a\n"
+		"free MASTER_PORT and, unless you have set one, a random TUTTI_TOKEN. Rank 0\n"
+		"reads the standard input. Output is passed on in whole lines of up to 1 MiB.\n\n"
+		"When a rank fails, the others have a second to say what they saw, and then get\n"
+		"SIGTERM. SIGINT, SIGTERM, SIGHUP and SIGQUIT are passed on and end the job;\n"
+		"SIGUSR1 and SIGUSR2 are only passed on. Processes that the ranks start end with\n"
+		"the job.\n\n"
+		"With --restart, a rank that fails starts again with the same environment, and\n"
+		"TUTTI_ELASTIC is on unless you have set it. The delay doubles from 0.1 s to 10 s\n"
+		"while the rank keeps failing early. Restarts stop once a rank has exited with 0\n"
+		"or used up its restarts, and no member of the job is left. A process that still\n"
+		"waits to join is then ended, and the failure before it counts.\n\n"
+		"The exit status is that of the rank which failed first, or 128 plus the signal\n"
+		"that killed it; 127 if PROGRAM is not found, 126 if it cannot be run, and 2 for\n"
+		"a bad command line. A failure after which the rank was restarted does not count.\n"
+		"With --keep-going, the status is 0 if some rank has exited with 0 and all others\n"
+		"were killed by a signal that did not come through tutti run.\n",
 };
 
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, 0};
@@ -152,6 +164,7 @@ static int launch(struct job *job)
 	hold_signals(job);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	job->launcher = getpid();
+	job->process_group = getpgrp();
 
 	struct relay *relay = relay_open(job);
 	pid_t child = relay ? fork() : -1;
@@ -185,10 +198,14 @@ int run_main(int argc, char **argv)
 
 	if (!parsed.proceed)
 		return parsed.exit_status;
+	const char *program = parsed.operands[0];
+	if (job.restarts == INT_MAX && program && !program[strspn(program, "0123456789")])
+		return options_refuse(&command, "write the limit on restarts as --restart=%.20s",
+				      program);
 	if (!job.size)
 		return options_refuse(&command,
 				      "give the number of ranks, as -n N before the program");
-	if (!parsed.operands[0])
+	if (!program)
 		return options_refuse(&command, "name the program to run");
 	job.argv = parsed.operands;
 	return launch(&job);

@@ -1,8 +1,10 @@
-/* The supervisor watches the ranks, reports which failed and how, and ends the job. It adopts the
- * orphans of the ranks, so the job is over exactly when the supervisor has no child left. */
+/* The supervisor watches the ranks, reports which failed and how, restarts them, and ends the job.
+ * It adopts the orphans of the ranks, so the job is over exactly when the supervisor has no child
+ * left and no restart to make. */
 #include "tools/run/run.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -25,13 +27,17 @@ enum phase {
 
 struct supervisor {
 	const struct job *job;
-	pid_t pids[RANKS_MAX]; /* 0 once reaped */
-	int alive;
+	struct rank ranks[RANKS_MAX];
+	int alive;      /* ranks that have a process */
+	int stranded;   /* those of them that wait for a job that has ended */
+	int restarting; /* ranks that wait for their restart */
 	enum phase phase;
 	int64_t deadline_ms;
 	int asked_with; /* the signal that began ENDING */
 	int exit_status;
-	bool crashed; /* exit_status comes from a signal that `tutti run` did not send */
+	bool crashed;   /* exit_status comes from a signal that `tutti run` did not send */
+	bool succeeded; /* some rank has exited with 0 */
+	bool erred;     /* some rank has failed, other than by a signal while the job was running */
 };
 
 bool signal_ends_job(int signal)
@@ -64,8 +70,8 @@ static int64_t now_ms(void)
 static void signal_ranks(const struct supervisor *self, int signal)
 {
 	for (int rank = 0; rank < self->job->size; rank++)
-		if (self->pids[rank] > 0)
-			kill(self->pids[rank], signal);
+		if (self->ranks[rank].pid)
+			kill(self->ranks[rank].pid, signal);
 }
 
 /* SIGCONT follows, because a stopped process would not act on the signal. */
@@ -108,33 +114,97 @@ static void report_failure(const struct supervisor *self, int rank, pid_t pid, i
 	       WCOREDUMP(status) ? ", core dumped" : "");
 }
 
-/* The first failure decides the exit status, but a crash takes precedence, because peers can notice
- * a crash and exit before the kernel reports it. SIGABRT does not count as a crash, since a peer
- * may exit that way. */
-static void rank_failed(struct supervisor *self, int rank, pid_t pid, int status)
+/* Takes note of a failure that no restart will make good. The first one decides the exit status,
+ * but a crash takes precedence, because peers can notice a crash and exit before the kernel reports
+ * it. SIGABRT does not count as a crash, since a peer may exit that way. */
+static void count_failure(struct supervisor *self, int status, bool while_ending)
 {
 	int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	bool crashed = signal && signal != SIGABRT && self->phase < ENDING;
+	bool crashed = signal && signal != SIGABRT && !while_ending;
 
-	if (self->phase < ENDING || !self->exit_status)
-		report_failure(self, rank, pid, status);
 	if (!self->exit_status || (crashed && !self->crashed)) {
 		self->exit_status = signal ? EXIT_SIGNAL + signal : WEXITSTATUS(status);
 		self->crashed = crashed;
 	}
+	self->erred |= !signal || while_ending;
+}
+
+static void rank_failed(struct supervisor *self, struct rank *rank, int status)
+{
+	if (has_joined(rank) || !rank->ever_joined) /* a failure to rejoin is only a consequence */
+		rank->failure = status;
+	if (self->phase == RUNNING && restart_schedule(self->job, rank, now_ms())) {
+		self->restarting++;
+		return;
+	}
+	if (self->phase == RUNNING && self->job->restarts)
+		report(self->job, "giving up on rank %d after %d %s", rank->number, rank->restarts,
+		       rank->restarts == 1 ? "restart" : "restarts");
+	count_failure(self, status, self->phase >= ENDING);
 	if (!self->job->keep_going)
 		schedule_term(self);
 }
 
 static void child_ended(struct supervisor *self, pid_t pid, int status)
 {
-	for (int rank = 0; rank < self->job->size; rank++) {
-		if (self->pids[rank] != pid)
+	for (struct rank *rank = self->ranks; rank < self->ranks + self->job->size; rank++) {
+		if (rank->pid != pid)
 			continue;
-		self->pids[rank] = 0;
+		rank->pid = 0;
 		self->alive--;
-		if (status)
-			rank_failed(self, rank, pid, status);
+		if (rank->stranded) {
+			self->stranded--;
+		} else if (status) {
+			if (self->phase < ENDING || !self->exit_status)
+				report_failure(self, rank->number, pid, status);
+			rank_failed(self, rank, status);
+		} else {
+			self->succeeded = true;
+		}
+	}
+}
+
+static void restart_rank(struct supervisor *self, struct rank *rank)
+{
+	rank->restarts += rank->restarts < INT_MAX - 1; /* so that a limit of INT_MAX is none */
+	rank->started_ms = now_ms();
+	rank->joined = false;
+
+	int status = respawn_rank(self->job, rank);
+	if (status) {
+		rank_failed(self, rank, W_EXITCODE(status, 0));
+		return;
+	}
+	self->alive++;
+	report(self->job, "restarted rank %d as pid %d after %.1f s (restart %d)", rank->number,
+	       rank->pid, (double)rank->delay_ms / 1000, rank->restarts);
+}
+
+/* Makes the restarts that are due. Once there is no job to join, it cancels them instead, and gives
+ * up on the restarted processes that have not joined. The failure before them then counts. */
+static void manage_restarts(struct supervisor *self)
+{
+	bool ended = job_has_ended(self->ranks, self->job->size);
+
+	for (struct rank *rank = self->ranks; rank < self->ranks + self->job->size; rank++) {
+		bool cancelled = rank->restart_ms && (ended || self->phase != RUNNING);
+		bool stranded = ended && rank->pid && rank->restarts && !rank->stranded;
+
+		if (stranded) {
+			rank->stranded = true;
+			self->stranded++;
+		}
+		if (cancelled || stranded)
+			count_failure(self, rank->failure, false);
+		if ((cancelled || stranded) && self->phase == RUNNING)
+			report(self->job, "the job has ended before rank %d could join it again",
+			       rank->number);
+		if (cancelled || (rank->restart_ms && rank->restart_ms <= now_ms())) {
+			rank->restart_ms = 0;
+			self->restarting--;
+			if (!cancelled)
+				restart_rank(self, rank);
+		}
 	}
 }
 
@@ -180,13 +250,13 @@ static void deadline_passed(struct supervisor *self)
 	if (self->alive)
 		report(self->job, "killing %d %s that did not end within %d s", self->alive, ranks,
 		       self->job->grace_s);
-	if (self->alive && !self->exit_status)
-		self->exit_status = EXIT_SIGNAL + self->asked_with;
+	if (self->alive > self->stranded)
+		count_failure(self, W_EXITCODE(0, self->asked_with), true);
 	self->phase = KILLING;
 }
 
-/* Only the ranks' orphans are left. A shell's background processes ignore SIGINT and SIGQUIT, so
- * the orphans get SIGTERM too. */
+/* Only orphans and stranded ranks are left. A shell's background processes ignore SIGINT and
+ * SIGQUIT, so the orphans get SIGTERM too. */
 static void ranks_gone(struct supervisor *self)
 {
 	schedule_term(self);
@@ -196,25 +266,42 @@ static void ranks_gone(struct supervisor *self)
 	}
 }
 
-/* Sleeps until a signal or the deadline, and acts on it. Returns a child that has ended, or 0. */
+/* Returns INT64_MAX if there is no deadline and no restart to come. */
+static int64_t next_deadline_ms(const struct supervisor *self)
+{
+	int64_t next = self->phase == RUNNING ? INT64_MAX : self->deadline_ms;
+
+	for (int rank = 0; rank < self->job->size; rank++)
+		if (self->ranks[rank].restart_ms)
+			next = MIN(next, self->ranks[rank].restart_ms);
+	return next;
+}
+
+/* Sleeps until a signal or a deadline, and acts on it. Returns a child that has ended, or 0. */
 static pid_t await_event(struct supervisor *self)
 {
-	int64_t ms = self->deadline_ms - now_ms();
+	int64_t now = now_ms(), next = next_deadline_ms(self), ms = MAX(next - now, 0);
 	struct timespec left = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000};
 	sigset_t awaited = self->job->passed_on;
 	siginfo_t info;
 
-	if (self->phase != RUNNING && ms <= 0) {
+	if (self->phase != RUNNING && self->deadline_ms <= now) {
 		deadline_passed(self);
 		return 0;
 	}
 	sigaddset(&awaited, SIGCHLD);
-	if (sigtimedwait(&awaited, &info, self->phase == RUNNING ? NULL : &left) < 0)
+	if (sigtimedwait(&awaited, &info, next == INT64_MAX ? NULL : &left) < 0)
 		return 0;
 	if (info.si_signo == SIGCHLD)
 		return info.si_pid;
 	pass_on(self, &info);
 	return 0;
+}
+
+/* With --keep-going, a job that has outlived its killed ranks has succeeded. */
+static int final_status(const struct supervisor *self)
+{
+	return self->job->keep_going && self->succeeded && !self->erred ? 0 : self->exit_status;
 }
 
 int supervise(const struct job *job)
@@ -223,23 +310,30 @@ int supervise(const struct job *job)
 
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	prctl(PR_SET_PDEATHSIG, SIGCHLD); /* to wake up and see that the launcher is gone */
-	self.exit_status = spawn_ranks(job, self.pids);
+	for (int rank = 0; rank < job->size; rank++)
+		self.ranks[rank] = (struct rank){.number = rank, .started_ms = now_ms()};
+	self.exit_status = spawn_ranks(job, self.ranks);
 	if (self.exit_status)
 		self.phase = KILLING;
 
 	/* The ranks stay in the launcher's process group, where job control and the terminal work
 	 * as usual. The supervisor leaves it, to outlive a SIGKILL of the whole group. */
 	setpgid(0, 0);
-	close_outputs(job);
+	if (!job->restarts)
+		close_outputs(job);
 
 	while (self.phase != KILLING && getppid() == job->launcher) {
-		if (!reap(&self, await_event(&self)))
-			return self.exit_status;
-		if (!self.alive)
+		bool has_children = reap(&self, await_event(&self));
+
+		if (job->restarts)
+			manage_restarts(&self);
+		if (!has_children && !self.alive && !self.restarting)
+			return final_status(&self);
+		if (self.alive == self.stranded && !self.restarting)
 			ranks_gone(&self);
 	}
 	signal_ranks(&self, SIGKILL);
 	if (!kill_descendants())
 		report(job, "some processes of the job could not be killed");
-	return self.exit_status;
+	return final_status(&self);
 }

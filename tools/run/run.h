@@ -1,7 +1,7 @@
 /* The parts of `tutti run`, which is two processes:
  *
  *   launcher     what the user started: relays output and signals    command.c, output.c
- *    supervisor  starts the ranks, watches them, and ends the job    job.c, spawn.c
+ *    supervisor  starts the ranks, watches them, and ends the job    job.c, spawn.c, restart.c
  *     ranks      and whatever they start                             tree.c
  *
  * Each of the two ends the job if the other is killed. Only the launcher writes to the user's
@@ -14,6 +14,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -23,6 +25,7 @@ struct job {
 	/* From the command line. */
 	int size;
 	int grace_s;
+	int restarts; /* the most for each rank */
 	bool keep_going, no_bind, prefix;
 	char **argv;
 
@@ -30,10 +33,27 @@ struct job {
 	sigset_t inherited_mask;
 	struct rlimit inherited_files;
 
-	pid_t launcher;
+	pid_t launcher, process_group;
 	sigset_t passed_on;        /* the signals that reach the ranks through the launcher */
 	int outputs[RANKS_MAX][2]; /* each rank's stdout and stderr; -1: the launcher's own */
 	int reports;               /* the pipe for the supervisor's messages */
+};
+
+/* What the supervisor knows of a rank, which is one process at a time. */
+struct rank {
+	int number;
+	pid_t pid; /* 0 once reaped */
+	int64_t started_ms;
+
+	/* The rest is for --restart. */
+	int restarts;       /* so far */
+	int64_t restart_ms; /* when it starts again, or 0 */
+	int64_t delay_ms;   /* before the latest restart */
+	int failure;        /* the wait status of the failure that a restart is to make good */
+	bool stranded;      /* its process waits for a job that has ended */
+	int notify;         /* a socket, if it has a name */
+	char notify_name[8];
+	bool joined, ever_joined; /* its latest process, or any of them, has finished tutti_init */
 };
 
 /* job.c */
@@ -53,9 +73,27 @@ void report(const struct job *job, const char *format, ...) __attribute__((forma
 
 /* spawn.c */
 
-/* Starts the ranks and fills in `pids`. Returns 0, or reports an error and returns an exit status.
- * The caller must then end the ranks that did start. */
-int spawn_ranks(const struct job *job, pid_t *pids);
+/* Starts the ranks and fills in each `pid`. Returns 0, or reports an error and returns an exit
+ * status. The caller must then end the ranks that did start. */
+int spawn_ranks(const struct job *job, struct rank *ranks);
+
+/* Starts one rank again, with the same environment. Returns as spawn_ranks does, but leaves no
+ * process after an error. */
+int respawn_rank(const struct job *job, struct rank *rank);
+
+/* restart.c */
+
+/* Opens the rank's notification socket. On failure it returns false and sets errno. */
+bool notify_open(struct rank *rank);
+
+/* Reads the rank's notifications, and returns whether its latest process has joined the job. */
+bool has_joined(struct rank *rank);
+
+/* Sets `restart_ms` for a rank that has just failed, or returns false if it is not to restart. */
+bool restart_schedule(const struct job *job, struct rank *rank, int64_t now_ms);
+
+/* Whether the ranks have formed a job that has no member left, and cannot form another. */
+bool job_has_ended(struct rank *ranks, int size);
 
 /* output.c */
 
@@ -72,7 +110,7 @@ bool relay_run(struct relay *relay);
 /* Closes the reading ends. */
 void relay_free(struct relay *relay);
 
-/* Closes job->outputs, which only the ranks should hold. */
+/* Closes job->outputs, which only the ranks and a supervisor that restarts them should hold. */
 void close_outputs(const struct job *job);
 
 /* tree.c */

@@ -11,6 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define EXIT_CANNOT_RUN 126 /* these two statuses are the same as a shell's */
@@ -59,13 +60,20 @@ static bool export_port(void)
 	return port >= 0 && export_number("MASTER_PORT", port);
 }
 
+/* The library takes a value of nothing but spaces and quotes as unset. */
+static bool is_set(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && value[strspn(value, " \t\n\v\f\r\"'")];
+}
+
 static bool export_token(void)
 {
 	uint8_t bytes[TOKEN_BYTES];
 	char text[2 * TOKEN_BYTES + 1];
-	const char *own = getenv("TUTTI_TOKEN");
 
-	if (own && own[strspn(own, " \t\n\v\f\r\"'")])
+	if (is_set("TUTTI_TOKEN"))
 		return true;
 	if (getrandom(bytes, sizeof(bytes), 0) != sizeof(bytes))
 		return false;
@@ -76,11 +84,20 @@ static bool export_token(void)
 
 static bool export_job(const struct job *job)
 {
+	if (job->restarts && !is_set("TUTTI_ELASTIC") && setenv("TUTTI_ELASTIC", "on", 1) < 0)
+		return false;
 	/* Inherited from torchrun, this variable would claim that its agent serves our port. */
 	return unsetenv("TORCHELASTIC_USE_AGENT_STORE") == 0 &&
 	       export_number("WORLD_SIZE", job->size) &&
 	       export_number("LOCAL_WORLD_SIZE", job->size) &&
 	       setenv("MASTER_ADDR", "127.0.0.1", 1) == 0 && export_token();
+}
+
+static bool export_rank(const struct rank *rank)
+{
+	return export_number("RANK", rank->number) && export_number("LOCAL_RANK", rank->number) &&
+	       (rank->notify_name[0] ? setenv("TUTTI_NOTIFY_SOCKET", rank->notify_name, 1)
+				     : unsetenv("TUTTI_NOTIFY_SOCKET")) == 0;
 }
 
 static bool redirect(const struct job *job, int rank)
@@ -93,17 +110,18 @@ static bool redirect(const struct job *job, int rank)
 }
 
 /* Turns a new child into a rank. Returns only on failure, with errno set. */
-static void become_rank(const struct job *job, const struct cpus *cpus, int rank, pid_t supervisor)
+static void become_rank(const struct job *job, const struct cpus *cpus, const struct rank *rank,
+			pid_t supervisor)
 {
 	cpu_set_t share;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != supervisor)
 		_exit(EXIT_FAILURE);
-	if (cpus_share(cpus, rank, job->size, &share))
+	setpgid(0, job->process_group); /* which the supervisor leaves after the first start */
+	if (cpus_share(cpus, rank->number, job->size, &share))
 		sched_setaffinity(0, sizeof(share), &share); /* failure only costs speed */
-	if (!export_number("RANK", rank) || !export_number("LOCAL_RANK", rank) ||
-	    !redirect(job, rank))
+	if (!export_rank(rank) || !redirect(job, rank->number))
 		return;
 	setrlimit(RLIMIT_NOFILE, &job->inherited_files);
 	sigprocmask(SIG_SETMASK, &job->inherited_mask, NULL);
@@ -131,18 +149,20 @@ static int refuse_program(const struct job *job, int code)
 }
 
 /* A rank that cannot exec writes its errno to `failures`. */
-static int fork_ranks(const struct job *job, pid_t *pids, int failures)
+static int fork_ranks(const struct job *job, struct rank *ranks, int count, int failures)
 {
 	struct cpus cpus = {0};
 	pid_t supervisor = getpid();
 
 	if (!job->no_bind && job->size > 1)
 		cpus_find(&cpus);
-	for (int rank = 0; rank < job->size; rank++) {
-		pids[rank] = fork();
-		if (pids[rank] < 0)
+	for (struct rank *rank = ranks; rank < ranks + count; rank++) {
+		pid_t pid = fork();
+
+		if (pid < 0)
 			return refuse(job, "start all the ranks");
-		if (pids[rank] == 0) {
+		rank->pid = pid;
+		if (pid == 0) {
 			become_rank(job, &cpus, rank, supervisor);
 			_exit(write(failures, &(int){errno}, sizeof(int)) < 0 ? EXIT_FAILURE
 									      : EXIT_CANNOT_RUN);
@@ -151,19 +171,40 @@ static int fork_ranks(const struct job *job, pid_t *pids, int failures)
 	return 0;
 }
 
-int spawn_ranks(const struct job *job, pid_t *pids)
+static int start_ranks(const struct job *job, struct rank *ranks, int count)
 {
 	int failures[2], code;
 
-	if (!export_port())
-		return refuse(job, "find a free port");
-	if (!export_job(job) || pipe2(failures, O_CLOEXEC) < 0)
-		return refuse(job, "prepare the job");
+	if (pipe2(failures, O_CLOEXEC) < 0)
+		return refuse(job, "start all the ranks");
 
-	int status = fork_ranks(job, pids, failures[1]);
+	int status = fork_ranks(job, ranks, count, failures[1]);
 	close(failures[1]);
 	if (!status && read(failures[0], &code, sizeof(code)) == sizeof(code))
 		status = refuse_program(job, code);
 	close(failures[0]);
+	return status;
+}
+
+/* The port and the token belong to the supervisor, so they outlive every rank. */
+int spawn_ranks(const struct job *job, struct rank *ranks)
+{
+	if (!export_port())
+		return refuse(job, "find a free port");
+
+	bool prepared = export_job(job);
+	for (int rank = 0; rank < job->size && job->restarts && prepared; rank++)
+		prepared = notify_open(&ranks[rank]);
+	return prepared ? start_ranks(job, ranks, job->size) : refuse(job, "prepare the job");
+}
+
+int respawn_rank(const struct job *job, struct rank *rank)
+{
+	int status = start_ranks(job, rank, 1);
+
+	if (status && rank->pid) {
+		waitpid(rank->pid, NULL, 0);
+		rank->pid = 0;
+	}
 	return status;
 }
