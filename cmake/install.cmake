@@ -26,11 +26,11 @@ foreach(plugin tutti-openmpi tutti-mpich)
 	endif()
 endforeach()
 
-# The loader searches /usr by itself. Elsewhere, the command and users' programs get a run path.
+# The loader searches /usr by itself. Elsewhere, the command gets a run path. tutti.pc has none,
+# because glibc crashes at the start of a -static-pie program that has one.
 if(NOT CMAKE_INSTALL_PREFIX STREQUAL /usr)
 	file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 	set_target_properties(tutti_command PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-	set(pc_rpath " -Wl,-rpath,\${libdir}")
 endif()
 
 list(JOIN tutti_modules " " config_modules)

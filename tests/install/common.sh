@@ -54,7 +54,8 @@ build_program() {
 	step "${@:3}" "${strict[@]}" -o "$work/$1" "$here/program.c" "${flags[@]}"
 }
 
-shared_flags() { pkg-config --cflags --libs tutti; }
+run_path() { echo "-Wl,-rpath,$(pkg-config --variable=libdir tutti)"; }
+shared_flags() { echo "$(pkg-config --cflags --libs tutti) $(run_path)"; }
 static_flags() { pkg-config --cflags --libs --static tutti; }
 
 # Copies the checkout as it is now, with what is not committed, into $work/source.

@@ -53,7 +53,7 @@ check_programs() {
 	runs "C11 with pkg-config and $1" c
 	build_program cxx "$(shared_flags)" "$2" -std=c++17 -x c++
 	runs "C++17 with pkg-config and $2" cxx
-	build_program static "$(static_flags | sed 's/-ltutti/-l:libtutti.a/')" "$1"
+	build_program static "$(static_flags | sed 's/-ltutti/-l:libtutti.a/') $(run_path)" "$1"
 	none "a program links libtutti.a" "$(objdump -p "$work/static" | grep 'NEEDED.*tutti')"
 	runs "and runs" static
 }

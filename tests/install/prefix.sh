@@ -85,6 +85,8 @@ check_headers gcc g++
 check_programs gcc g++
 build_program all_static "$(static_flags)" gcc -static
 runs "a program that is static as a whole" all_static
+build_program static_pie "$(static_flags)" gcc -static-pie
+runs "one that is also position-independent" static_pie
 check_cmake
 check_plugins
 check_other_releases
