@@ -81,7 +81,8 @@ def fill(text: str, indent: int = 0) -> str:
 def signature(code: str) -> str:
     if not code.startswith(("TUTTI_API", "static")):
         return code.expandtabs()
-    line = " ".join(code.split()).removeprefix("TUTTI_API ").replace("* tutti_", "*tutti_")
+    line = " ".join(code.split()).removeprefix("TUTTI_API ").removeprefix("TUTTI_NODISCARD ")
+    line = line.replace("* tutti_", "*tutti_")
     # Only the space after a comma may become a line's end.
     return fill(re.sub(r"(?<!,) ", "\0", line), line.index("(") + 1).replace("\0", " ")
 

@@ -58,6 +58,8 @@ static bool locate_side(struct locations *found, const struct blocks *side)
 {
 	struct span run;
 
+	if (span_is_strided(side->all)) /* it lies within one allocation */
+		return locate(found, span_run(side->all).data);
 	for (struct span rest = side->all; blocks_present(side) && rest.size;
 	     rest = span_after(rest, run.size))
 		if (!locate(found, (run = span_run(rest)).data))

@@ -331,7 +331,7 @@ tutti_future *tutti_master_collective(tutti_master *master, tutti_kind kind,
 	require(&builder, n > 0 && n < (size_t)master->size, "n is %zu, and there are %d workers",
 		n, master->size - 1);
 	require(&builder, width > 0, "type is %d, which is no built-in type", (int)type);
-	require(&builder, !shape->reduces || (unsigned)op <= TUTTI_BXOR,
+	require(&builder, !shape->reduces || (unsigned)op <= TUTTI_MAXLOC,
 		"op is %d, which is no built-in reduction", (int)op);
 	require(&builder, !(shape->in_at_root || shape->out_at_root) || (size_t)root < n,
 		"root is %d, which is no index into %zu members", root, n);

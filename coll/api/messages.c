@@ -1,21 +1,27 @@
 /* Send, recv and batches of them. A single message is a batch of one. */
 #include "coll/api/messages.h"
 
+#include "coll/api/layout.h"
 #include "coll/backend.h"
 #include "coll/op/check.h"
 #include "coll/run/fast_message.h"
 
+struct strided_request {
+	struct batch_request batch;
+	const tutti_layout *layout;
+};
+
 static void post(struct op *op, const tutti_message *given)
 {
+	size_t bytes = given->count * tutti_type_size(given->type);
 	struct message message = {
 		.call = &op->call,
 		.waiter = &op->chunk.waiter,
-		.data = span_of(given->buffer, given->count * tutti_type_size(given->type)),
+		.data = op->message ? op->out.all : span_of(given->buffer, bytes),
 		.key = given->tag,
 		.rank = given->peer,
 		.alone = op->future.kind == TUTTI_KIND_RECV && !op->device,
-		.streams = given->count * tutti_type_size(given->type) >=
-			   op->group->world->cache_share,
+		.streams = bytes >= op->group->world->cache_share,
 		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
 	};
 
@@ -37,8 +43,8 @@ static co_result exchange(struct op *op)
 		post(op, &batch->messages[i]);
 	CO_AWAIT(chunk->co, chunk->waiter.pending == 0);
 	if (op->future.kind == TUTTI_KIND_RECV && !call_failed(&op->call)) {
-		op->future.source = op->call.source;
-		op->future.count = op->call.count;
+		op->future.source = batch->n ? op->call.source : TUTTI_NULL_PEER;
+		op->future.count = batch->n ? op->call.count : 0;
 	}
 	CO_END(chunk->co);
 }
@@ -63,6 +69,9 @@ static bool check_message(struct op *op, const tutti_message *message, size_t in
 	if (!check_type(&op->plan, message->type))
 		return refuse_argument(type, "is %d, which is no built-in tutti_type",
 				       (int)message->type);
+	op->drains |= !receives;
+	if (message->peer == TUTTI_NULL_PEER)
+		return check_count(op, count, message->count, 1, &bytes);
 	if (receives && message->peer == TUTTI_NO_RANK)
 		return refuse_argument(peer, "is TUTTI_NO_RANK; if the program passes "
 					     "TUTTI_ANY_SOURCE, compile it again");
@@ -77,7 +86,6 @@ static bool check_message(struct op *op, const tutti_message *message, size_t in
 		ranges_add(op, "messages", span_of(message->buffer, bytes), receives);
 	else
 		op->out = blocks_even(span_of(message->buffer, bytes), bytes);
-	op->drains |= !receives;
 	return true;
 }
 
@@ -93,17 +101,42 @@ static bool describe_batch(struct op *op, const struct request *request)
 	struct batch *batch = op_alloc(op, 1, sizeof(*batch) + given->n * sizeof(tutti_message));
 	if (!batch)
 		return false;
-	batch->n = given->n;
+	batch->n = 0;
 	op->drains = false;
 	for (size_t i = 0; i < given->n; i++) {
-		batch->messages[i] = given->messages[i];
-		if (!check_message(op, &batch->messages[i], i))
+		tutti_message *message = &batch->messages[batch->n];
+
+		*message = given->messages[i];
+		if (!check_message(op, message, i))
 			return false;
+		batch->n += message->peer != TUTTI_NULL_PEER;
 	}
 	op->message = many ? NULL : batch->messages;
 	op->state = batch;
 	op->script = exchange;
 	return !many || check_ranges(op);
+}
+
+/* Describes a message of no elements, and then gives it those of the layout. */
+static bool describe_strided(struct op *op, const struct request *request)
+{
+	const tutti_layout *layout = ((const struct strided_request *)request)->layout;
+
+	if (!describe_batch(op, request))
+		return false;
+
+	struct batch *batch = op->state;
+	tutti_message *message = batch->messages;
+	if (!check_layout(op, layout, &message->count))
+		return false;
+	if (!batch->n || !message->count)
+		return true;
+
+	struct span span;
+	if (!span_of_layout(op, message->buffer, layout, &span))
+		return false;
+	op->out = blocks_even(span, span.size);
+	return true;
 }
 
 static inline tutti_future *single(tutti_group *group, const tutti_message message,
@@ -147,6 +180,36 @@ HOT tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tut
 {
 	return single(group, (tutti_message){TUTTI_KIND_RECV, buffer, count, type, peer, tag},
 		      options);
+}
+
+static tutti_future *strided(tutti_group *group, const tutti_message message,
+			     const tutti_layout *layout, const tutti_options *options)
+{
+	struct strided_request call = {{{.kind = message.kind,
+					 .local = true,
+					 .describe = describe_strided,
+					 .options = options},
+					&message,
+					1},
+				       layout};
+
+	return op_submit(group, &call.batch.request);
+}
+
+tutti_future *tutti_send_strided(tutti_group *group, const void *buffer, const tutti_layout *layout,
+				 tutti_type type, int peer, uint64_t tag,
+				 const tutti_options *options)
+{
+	return strided(group, (tutti_message){TUTTI_KIND_SEND, (void *)buffer, 0, type, peer, tag},
+		       layout, options);
+}
+
+tutti_future *tutti_recv_strided(tutti_group *group, void *buffer, const tutti_layout *layout,
+				 tutti_type type, int peer, uint64_t tag,
+				 const tutti_options *options)
+{
+	return strided(group, (tutti_message){TUTTI_KIND_RECV, buffer, 0, type, peer, tag}, layout,
+		       options);
 }
 
 tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,

@@ -5,7 +5,7 @@
 #include <tutti/messages.h>
 
 struct batch {
-	size_t n;
+	size_t n; /* not counting the messages whose peer is TUTTI_NULL_PEER */
 	tutti_message messages[];
 };
 

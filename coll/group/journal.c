@@ -99,6 +99,8 @@ void entry_describe(const struct journal_entry *entry, struct error *text)
 		error_append(text, " '%s'", entry->name);
 	if (is_message(entry) && entry->peer == TUTTI_ANY_SOURCE)
 		error_append(text, " from any rank with tag %" PRIu64, entry->tag);
+	else if (is_message(entry) && entry->peer == TUTTI_NULL_PEER)
+		error_append(text, " (null peer) with tag %" PRIu64, entry->tag);
 	else if (is_message(entry))
 		error_append(text, " %s rank %d with tag %" PRIu64,
 			     entry->kind == TUTTI_KIND_SEND ? "to" : "from", entry->peer,

@@ -7,6 +7,11 @@
 #define KERNEL_TYPES (TUTTI_BOOL + 1)
 #define KERNEL_OPS (TUTTI_BXOR + 1)
 
+#define F16_INFINITY 0x7c00
+#define BF16_INFINITY 0x7f80
+#define F32_INFINITY 0x7f800000
+#define F64_INFINITY 0x7ff0000000000000
+
 /* out[i] = left[i] op right[i], over `bytes` of whole elements. `out` may be either operand. */
 typedef void kernel_fn(void *out, const void *left, const void *right, size_t bytes);
 

@@ -7,10 +7,6 @@
 #include "coll/kernels/float_mode.h"
 #include "coll/kernels/kernel_vectors.h"
 
-#define F16_INFINITY 0x7c00
-#define BF16_INFINITY 0x7f80
-#define F32_INFINITY 0x7f800000
-#define F64_INFINITY 0x7ff0000000000000
 #define QUIET_NAN(infinity) ((infinity) | (infinity) >> 1)
 
 /* `mask` comes from a comparison: each of its lanes is all ones or all zeros. */

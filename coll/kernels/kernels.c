@@ -2,6 +2,7 @@
 #include "coll/kernels/kernels.h"
 
 #include "coll/kernels/float_mode.h"
+#include "coll/kernels/location.h"
 
 #include <stdatomic.h>
 
@@ -53,7 +54,7 @@ const char *kernel_set_name(void)
 kernel_fn *kernel_find(tutti_type type, tutti_op op)
 {
 	if ((unsigned)type >= KERNEL_TYPES || (unsigned)op >= KERNEL_OPS)
-		return NULL;
+		return location_kernel(type, op);
 	return best_set()->types[type].reduce[op];
 }
 

@@ -3,7 +3,7 @@
  * Pointers may have any alignment. An element's result depends only on its two operands. It does
  * not depend on its position, the instruction set, the operands' order or the thread's
  * floating-point mode, so all ranks get the same bits. Every NaN result is the positive quiet NaN
- * without a payload, and MIN and MAX put -0 below +0. */
+ * without a payload, and MIN and MAX put -0 below +0. MINLOC and MAXLOC return an operand. */
 #ifndef COLL_KERNELS_H
 #define COLL_KERNELS_H
 

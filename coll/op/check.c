@@ -74,7 +74,7 @@ bool check_reduction(struct plan *plan, const tutti_group *group, tutti_type typ
 		     tutti_op reduction)
 {
 	plan->reduction = reduction;
-	if ((unsigned)reduction > TUTTI_BXOR)
+	if ((unsigned)reduction > TUTTI_MAXLOC)
 		return check_user_op(plan, group, type, reduction);
 	if (!set_type(plan, type))
 		return false;
@@ -82,6 +82,9 @@ bool check_reduction(struct plan *plan, const tutti_group *group, tutti_type typ
 	plan->kernel = kernel_find(plan_working_type(plan), reduction);
 	if (reduction == TUTTI_AVG && plan->kernel)
 		plan_average(plan, (uint32_t)group->size);
+	if (!plan->kernel && reduction >= TUTTI_MINLOC)
+		return op_invalid("op is %s, which needs the type f32_i32 or f64_i64, not %s",
+				  tutti_op_name(reduction), tutti_type_name(type));
 	return plan->kernel || op_invalid("op is %s, which type %s does not have",
 					  tutti_op_name(reduction), tutti_type_name(type));
 }
@@ -111,11 +114,13 @@ bool check_entries(const char *name, const void *array, size_t n, size_t least, 
 
 bool layout_begin(struct op *op, struct span *span, size_t most)
 {
-	struct layout *layout = op_alloc(op, most + 2, sizeof(struct segment)); /* and the header */
+	struct layout *layout = op_alloc(op, most + 3, sizeof(struct segment)); /* and the header */
 
-	_Static_assert(sizeof(*layout) <= sizeof(struct segment), "the header fits");
-	if (layout)
+	_Static_assert(sizeof(*layout) <= 2 * sizeof(struct segment), "the header fits");
+	if (layout) {
+		layout->strides = NULL;
 		layout->count = layout->hint = layout->segments[0].start = 0;
+	}
 	*span = (struct span){.layout = layout};
 	return layout;
 }

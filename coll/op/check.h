@@ -55,8 +55,10 @@ static inline bool buffer_is_sound(const void *data, size_t bytes, size_t alignm
 static inline bool check_buffer(const struct op *op, struct argument argument, const void *data,
 				size_t bytes)
 {
-	return buffer_is_sound(data, bytes, op->plan.type == TUTTI_RECORD ? 1 : op->plan.element) ||
-	       refuse_buffer(argument, data, bytes);
+	size_t fields = op->plan.type > TUTTI_BOOL ? 2 : 1; /* a pair is aligned like its fields */
+	size_t alignment = op->plan.type == TUTTI_RECORD ? 1 : op->plan.element / fields;
+
+	return buffer_is_sound(data, bytes, alignment) || refuse_buffer(argument, data, bytes);
 }
 
 /* To build a span from many buffers, layout_begin makes room for `most` of them, and layout_add

@@ -4,6 +4,7 @@
 #include "coll/op/chunk.h"
 #include "coll/run/planner.h"
 #include "net/fault/loss.h"
+#include "net/p2p/unmatched.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -41,6 +42,8 @@ void describe_op(const struct op *op, struct error *text)
 	describe_future(&op->future, text);
 	if (message && message->peer == TUTTI_ANY_SOURCE)
 		error_append(text, " from any rank");
+	else if (message && message->peer == TUTTI_NULL_PEER)
+		error_append(text, " (null peer)");
 	else if (message)
 		error_append(text, " %s rank %d", message->kind == TUTTI_KIND_SEND ? "to" : "from",
 			     message->peer);
@@ -146,6 +149,20 @@ static void describe_late(const struct op *op, struct error *text)
 			     error_info->late_count - LATE_NAMED);
 }
 
+static void describe_unmatched(const struct op *op, struct error *text)
+{
+	const struct context *context = op->group->context;
+	const tutti_message *message = op->message;
+	int from = message && message->peer >= 0 ? context_member(context, message->peer) : -1;
+	struct unmatched found = unmatched_find(context, from, message ? &message->tag : NULL);
+
+	if (found.rank >= 0)
+		error_append(text,
+			     "; a message from rank %d with tag %" PRIu64
+			     " is waiting for a receive",
+			     context_rank_of(context, found.rank), found.tag);
+}
+
 static tutti_status describe_timeout(const struct op *op, struct error *text)
 {
 	const struct error_info *error_info = &op->call.error_info;
@@ -168,6 +185,9 @@ static tutti_status describe_timeout(const struct op *op, struct error *text)
 			     op->after.future ? "options.after" : "earlier collectives");
 	else if (ours && !error_info->late_count && op->message)
 		error_append(text, ": no message came");
+	if (ours && !op->gates &&
+	    (op->future.kind == TUTTI_KIND_RECV || op->future.kind == TUTTI_KIND_BATCH))
+		describe_unmatched(op, text);
 	return ours || nearly_ours ? TUTTI_TIMEOUT : TUTTI_ABORTED;
 }
 

@@ -25,7 +25,7 @@ static const ncclRedOp_t reductions[TUTTI_AVG + 1] = {[TUTTI_SUM] = ncclSum,
 static const char *reduction_obstacle(const struct op *op)
 {
 	if (op->plan.reduction > TUTTI_AVG)
-		return "it has no bitwise reductions, and none of the user's";
+		return "it has no bitwise reductions, no MINLOC or MAXLOC, and none of the user's";
 	if (!types[op->plan.type].exists)
 		return "it does not reduce booleans or 16-bit integers";
 	if (op->plan.precise)

@@ -105,13 +105,18 @@ bool copy_back(struct device_op *work, char *pinned, struct span buffer)
 {
 	int number = TUTTI_NO_DEVICE;
 
-	if (work->failed_here || !pointer_device(buffer.data, &number, NULL))
+	if (work->failed_here || !pointer_device(span_run(buffer).data, &number, NULL))
 		return false;
 
 	struct stream stream = stream_for(work, number, STORE)->pooled->stream;
-	return CUDA_ON(stream.device, NULL, cuMemcpyAsync, (uintptr_t)pinned,
-		       (uintptr_t)buffer.data, buffer.size, stream.handle) &&
-	       stream_synchronize(stream, NULL);
+	for (struct span run; buffer.size; buffer = span_after(buffer, run.size)) {
+		run = span_run(buffer);
+		if (!CUDA_ON(stream.device, NULL, cuMemcpyAsync, (uintptr_t)pinned,
+			     (uintptr_t)run.data, run.size, stream.handle))
+			return false;
+		pinned += run.size;
+	}
+	return stream_synchronize(stream, NULL);
 }
 
 void copies_fence(struct device_op *work, struct waiter *waiter)

@@ -118,7 +118,7 @@ bool staging_post(struct op *op, const struct message *message)
 	struct error error;
 	int device = TUTTI_NO_DEVICE;
 
-	if (message->data.size && !pointer_device(message->data.data, &device, &error))
+	if (message->data.size && !pointer_device(span_run(message->data).data, &device, &error))
 		device_op_fail(op->device, &error);
 	if (call_failed(&op->call))
 		return true;

@@ -19,6 +19,10 @@
 #define TUTTI_API __attribute__((visibility("default")))
 #endif
 
+/* Makes the compiler warn if a program drops the future that a call returns, which would leak. To
+ * let the work go on without waiting for it, pass the future to tutti_release. */
+#define TUTTI_NODISCARD __attribute__((warn_unused_result))
+
 typedef struct tutti_group tutti_group;     /* a set of ranks, like an MPI communicator */
 typedef struct tutti_future tutti_future;   /* asynchronous work and its result */
 typedef struct tutti_runtime tutti_runtime; /* the event loop that runs a world's work */
@@ -51,15 +55,33 @@ typedef enum tutti_type {
 	TUTTI_U32 = 9,
 	TUTTI_I64 = 10,
 	TUTTI_U64 = 11,
-	TUTTI_BOOL = 12,   /* one byte; any value but 0 is true */
-	TUTTI_RECORD = 64, /* only with a reduction registered with a record_size */
+	TUTTI_BOOL = 12,    /* one byte; any value but 0 is true */
+	TUTTI_F32_I32 = 13, /* a tutti_f32_i32 */
+	TUTTI_F64_I64 = 14, /* a tutti_f64_i64 */
+	TUTTI_RECORD = 64,  /* only with a reduction registered with a record_size */
 } tutti_type;
+
+/* A value and its index, for TUTTI_MINLOC and TUTTI_MAXLOC. The index is yours to choose. */
+typedef struct tutti_f32_i32 {
+	float value;
+	int32_t index;
+} tutti_f32_i32;
+
+/* Like tutti_f32_i32, with 64 bits in each field. */
+typedef struct tutti_f64_i64 {
+	double value;
+	int64_t index;
+} tutti_f64_i64;
 
 /* A reduction. Integer sums and products wrap around. AVG never overflows, and rounds toward zero
  * for integers. MIN and MAX propagate NaN. On BOOL, SUM and MAX mean OR, and PRODUCT and MIN mean
  * AND. AVG of BOOL and bitwise reductions of floats are invalid. F16 and BF16 are combined in F32
  * and rounded after each step, unless `options.precise` is set. Results do not depend on the
- * thread's floating-point mode. */
+ * thread's floating-point mode.
+ *
+ * MINLOC and MAXLOC are the only built-in reductions of F32_I32 and F64_I64, and take no other
+ * type. They pick the pair with the least or the greatest value, and among equal values the one
+ * with the lowest index. A NaN wins over every number. */
 typedef enum tutti_op {
 	TUTTI_SUM = 0,
 	TUTTI_PRODUCT = 1,
@@ -69,6 +91,8 @@ typedef enum tutti_op {
 	TUTTI_BAND = 5,
 	TUTTI_BOR = 6,
 	TUTTI_BXOR = 7,
+	TUTTI_MINLOC = 8,
+	TUTTI_MAXLOC = 9,
 	TUTTI_FIRST_USER_OP = 256, /* tutti_op_register returns values in this range */
 	TUTTI_LAST_USER_OP = 511,
 } tutti_op;
@@ -101,6 +125,7 @@ typedef enum tutti_kind {
 #define TUTTI_FOREVER ((int64_t)-1) /* a number of milliseconds that means no limit */
 #define TUTTI_NAME_MAX 63           /* the most bytes in an operation, group or reduction name */
 #define TUTTI_NO_RANK (-1)          /* a rank number that means no rank */
+#define TUTTI_DIMS_MAX 8            /* the most strided, sparse or dense dimensions */
 
 /* The last argument of every operation. A NULL pointer or a zero field selects the default. */
 typedef struct tutti_options {

@@ -50,11 +50,11 @@ TUTTI_API bool tutti_driver_sufficient(void);
 
 /* Returns a future for the work that the event has recorded at the time of this call. You may
  * record the event again or destroy it afterwards. */
-TUTTI_API tutti_future *tutti_event_future(tutti_group *group, void *event);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_event_future(tutti_group *group, void *event);
 
 /* Returns a future for the work that is on the stream now. It fails with TUTTI_UNSUPPORTED if the
  * stream is being captured into a graph. */
-TUTTI_API tutti_future *tutti_stream_future(tutti_group *group, void *stream);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_stream_future(tutti_group *group, void *stream);
 
 /* Makes later work on the stream wait for the future. It blocks until the operation's last device
  * work is enqueued or, if the future has no device work, until the future is done. It returns a

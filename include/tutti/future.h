@@ -90,23 +90,25 @@ TUTTI_API int64_t tutti_future_elapsed_ns(const tutti_future *future);
 /* Calls `next` as a callback when `first` has succeeded. The returned future completes like the
  * future that `next` returns, and takes over the reference to it. If `next` returns NULL, it
  * succeeds. If `first` fails, `next` is not called. */
-TUTTI_API tutti_future *
+TUTTI_API TUTTI_NODISCARD tutti_future *
 tutti_then(tutti_future *first, tutti_future *(*next)(tutti_future *first, void *arg), void *arg);
 
 /* Returns a future that is done when all inputs are done, so that all of their buffers are free. If
  * several inputs fail, it reports the one with the lowest index. `n` is at most 2^24, and with no
  * inputs the future succeeds at once. */
-TUTTI_API tutti_future *tutti_all(tutti_group *group, tutti_future *const *futures, size_t n);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_all(tutti_group *group, tutti_future *const *futures,
+						  size_t n);
 
 /* Returns a future that completes like the first input to be done, whose index tutti_future_source
  * returns. The other inputs continue. `n` is from 1 to 2^24. */
-TUTTI_API tutti_future *tutti_any(tutti_group *group, tutti_future *const *futures, size_t n);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_any(tutti_group *group, tutti_future *const *futures,
+						  size_t n);
 
 /* Returns a future that succeeds after `ms`, which is 0 or more, or TUTTI_FOREVER. */
-TUTTI_API tutti_future *tutti_timer(tutti_group *group, int64_t ms);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_timer(tutti_group *group, int64_t ms);
 
 /* Returns a future that stays pending until you call tutti_complete or tutti_abort on it. */
-TUTTI_API tutti_future *tutti_promise(tutti_group *group);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_promise(tutti_group *group);
 
 /* Completes a promise with any status except TUTTI_PENDING. `message` is the error message of a
  * failure, and may be NULL. It returns TUTTI_INVALID if the future is not a promise or is already

@@ -25,21 +25,24 @@ TUTTI_API int tutti_group_translate(const tutti_group *from, int rank, const tut
 
 /* Creates a group of the listed ranks, numbered in the order of the list. This is a collective of
  * `parent`, in which every rank passes the same list, without duplicates. */
-TUTTI_API tutti_future *tutti_group_create(tutti_group *parent, const int *ranks, size_t n,
-					   tutti_group **out, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_group_create(tutti_group *parent, const int *ranks,
+							   size_t n, tutti_group **out,
+							   const tutti_options *options);
 
 #define TUTTI_NO_COLOR (-1) /* the color of a rank that joins no group */
 
 /* Creates one group for each color, in which the ranks are ordered by key and then by their rank in
  * `parent`. This is a collective of `parent`. A color is 0 or more, or TUTTI_NO_COLOR. */
-TUTTI_API tutti_future *tutti_group_split(tutti_group *parent, int color, int key,
-					  tutti_group **out, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_group_split(tutti_group *parent, int color, int key,
+							  tutti_group **out,
+							  const tutti_options *options);
 
 /* Creates a group like tutti_group_create, but only the listed ranks call it, and it needs no
  * communication. Calls on different ranks match if they have the same list and `options.name`, and
  * several such calls match in order. It fails with TUTTI_INVALID on a rank that is not listed. */
-TUTTI_API tutti_future *tutti_group_join(tutti_group *parent, const int *ranks, size_t n,
-					 tutti_group **out, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_group_join(tutti_group *parent, const int *ranks,
+							 size_t n, tutti_group **out,
+							 const tutti_options *options);
 
 /* Releases a subgroup, on this rank only. Its pending operations continue. Passing the world has no
  * effect. */
@@ -55,12 +58,13 @@ TUTTI_API void tutti_group_release(tutti_group *group);
  * does. A rank that is lost during the call may still be in the new group. If the call is aborted
  * or times out on one rank, it fails on the others too, and every rank on which it failed can call
  * it again. */
-TUTTI_API tutti_future *tutti_group_shrink(tutti_group *group, tutti_group **out,
-					   const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_group_shrink(tutti_group *group, tutti_group **out,
+							   const tutti_options *options);
 
 /* Sets `*flag` to the AND of the surviving ranks' flags when the future succeeds. After an abort or
  * a timeout, only this rank stops waiting, and its flag still counts. */
-TUTTI_API tutti_future *tutti_agree(tutti_group *group, bool *flag, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_agree(tutti_group *group, bool *flag,
+						    const tutti_options *options);
 
 /* Sets whether agree and shrink need a majority. By default they do, so that at most one side of a
  * network partition continues. A majority is more than half of the group's ranks, or exactly half
@@ -111,6 +115,7 @@ TUTTI_API size_t tutti_pending(const tutti_group *group, const void *memory, siz
 /* Returns a future that waits, like tutti_all, for the operations that tutti_pending would count
  * now. It also fails if an earlier operation on that memory has failed and the program has not seen
  * that failure yet. */
-TUTTI_API tutti_future *tutti_quiesce(tutti_group *group, const void *memory, size_t bytes);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_quiesce(tutti_group *group, const void *memory,
+						      size_t bytes);
 
 #endif

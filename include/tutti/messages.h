@@ -8,13 +8,18 @@
 /* Sends `count` elements to `peer`, which may be this rank. The future is done when the buffer can
  * be reused. For a large message, that is only after the matching receive has been posted. A small
  * message may be done earlier. */
-TUTTI_API tutti_future *tutti_send(tutti_group *group, const void *buffer, size_t count,
-				   tutti_type type, int peer, uint64_t tag,
-				   const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_send(tutti_group *group, const void *buffer,
+						   size_t count, tutti_type type, int peer,
+						   uint64_t tag, const tutti_options *options);
 
 /* Pass this as the peer of a receive to accept a message from any rank. The value is far from all
  * valid ranks, so that a miscalculated rank such as -1 is refused. */
 #define TUTTI_ANY_SOURCE (-100000)
+
+/* Pass this as the peer of a send or a receive that should do nothing, as at the edge of a grid.
+ * The call succeeds without using its buffer, which may be NULL. After such a receive,
+ * tutti_future_count returns 0 and tutti_future_source returns this value. */
+#define TUTTI_NULL_PEER (-200000)
 
 /* Receives up to `count` elements from `peer`, which may be TUTTI_ANY_SOURCE but not TUTTI_NO_RANK.
  * tutti_future_count and tutti_future_source then give the length and the sender. By default a
@@ -24,8 +29,33 @@ TUTTI_API tutti_future *tutti_send(tutti_group *group, const void *buffer, size_
  * A receive fails with TUTTI_INVALID if the message is too large, and with TUTTI_MISMATCH if it has
  * another type. The buffer is then not written and the message is discarded, so later messages
  * still match the right receives. The send fails too, unless it has already finished. */
-TUTTI_API tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count, tutti_type type,
-				   int peer, uint64_t tag, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_recv(tutti_group *group, void *buffer, size_t count,
+						   tutti_type type, int peer, uint64_t tag,
+						   const tutti_options *options);
+
+/* The places of a strided buffer's elements, such as a column of a matrix or a face of a grid.
+ * Element (i, j, ...) is at `buffer[i * strides[0] + j * strides[1] + ...]`. In a message the last
+ * index varies fastest. Each stride must pass all elements of the dimensions with smaller strides,
+ * which holds for any slice or transposition of an array. */
+typedef struct tutti_layout {
+	size_t dims; /* 1 to TUTTI_DIMS_MAX */
+	size_t shape[TUTTI_DIMS_MAX];
+	size_t strides[TUTTI_DIMS_MAX]; /* in elements */
+} tutti_layout;
+
+/* Like tutti_send, for the elements that `layout` selects. The message is an ordinary one, so its
+ * receive may have another layout or none. The buffer must lie within one allocation. */
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_send_strided(tutti_group *group, const void *buffer,
+							   const tutti_layout *layout,
+							   tutti_type type, int peer, uint64_t tag,
+							   const tutti_options *options);
+
+/* Like tutti_recv, into the elements that `layout` selects. The memory between them is neither read
+ * nor written, so the program and other operations may use it meanwhile. */
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_recv_strided(tutti_group *group, void *buffer,
+							   const tutti_layout *layout,
+							   tutti_type type, int peer, uint64_t tag,
+							   const tutti_options *options);
 
 /* One entry of a batch, with the arguments of tutti_send or tutti_recv. */
 typedef struct tutti_message {
@@ -42,7 +72,8 @@ typedef struct tutti_message {
  * failure aborts the rest of the batch, and later receives get the messages that it had already
  * received. If an entry is bad, or a receive's buffer overlaps another buffer, nothing is posted
  * and the status is TUTTI_INVALID. */
-TUTTI_API tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,
-				    const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_batch(tutti_group *group,
+						    const tutti_message *messages, size_t n,
+						    const tutti_options *options);
 
 #endif

@@ -65,32 +65,38 @@ TUTTI_API tutti_status tutti_master_open(tutti_group *group, tutti_master **mast
 /* Makes each worker return from tutti_serve after its earlier commands. `master` must not be used
  * afterwards, even if this fails. If the shutdown is aborted or times out, the remaining commands
  * are aborted. */
-TUTTI_API tutti_future *tutti_master_shutdown(tutti_master *master, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_shutdown(tutti_master *master,
+							      const tutti_options *options);
 
 /* Allocates a zeroed buffer on a worker. `*buffer` is set before the call returns, so later
  * commands can use it without waiting. It is 0 after a bad argument. */
-TUTTI_API tutti_future *tutti_master_create(tutti_master *master, int worker, size_t bytes,
-					    tutti_handle *buffer, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_create(tutti_master *master, int worker,
+							    size_t bytes, tutti_handle *buffer,
+							    const tutti_options *options);
 
 /* Frees a buffer. */
-TUTTI_API tutti_future *tutti_master_free(tutti_master *master, tutti_handle buffer,
-					  const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_free(tutti_master *master, tutti_handle buffer,
+							  const tutti_options *options);
 
 /* Copies `bytes` to a buffer, starting `offset` bytes into it. */
-TUTTI_API tutti_future *tutti_master_write(tutti_master *master, tutti_handle buffer, size_t offset,
-					   const void *in, size_t bytes,
-					   const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_write(tutti_master *master,
+							   tutti_handle buffer, size_t offset,
+							   const void *in, size_t bytes,
+							   const tutti_options *options);
 
 /* Copies `bytes` from a buffer, starting `offset` bytes into it. */
-TUTTI_API tutti_future *tutti_master_read(tutti_master *master, tutti_handle buffer, size_t offset,
-					  void *out, size_t bytes, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_read(tutti_master *master, tutti_handle buffer,
+							  size_t offset, void *out, size_t bytes,
+							  const tutti_options *options);
 
 /* Calls a worker's function with `bytes` of input, and completes with the function's status. `out`
  * has room for a result of `capacity` bytes. If `out_bytes` is not NULL, it receives the result's
  * size when the future succeeds. The status is TUTTI_INVALID if the worker has no such function. */
-TUTTI_API tutti_future *tutti_master_call(tutti_master *master, int worker, const char *function,
-					  const void *in, size_t bytes, void *out, size_t capacity,
-					  size_t *out_bytes, const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_master_call(tutti_master *master, int worker,
+							  const char *function, const void *in,
+							  size_t bytes, void *out, size_t capacity,
+							  size_t *out_bytes,
+							  const tutti_options *options);
 
 /* One worker's buffers in a collective. For every kind of collective, it is in place if
  * `in == out`. On a worker other than the root, a buffer that the collective does not use may be
@@ -104,9 +110,9 @@ typedef struct tutti_member {
  * reduce_scatter or alltoall among `n` distinct workers, in which `members[i]` has rank i. `op` is
  * a built-in reduction, and `root` is an index into `members`. Each is ignored by the collectives
  * that do not need it. */
-TUTTI_API tutti_future *tutti_master_collective(tutti_master *master, tutti_kind kind,
-						const tutti_member *members, size_t n, size_t count,
-						tutti_type type, tutti_op op, int root,
-						const tutti_options *options);
+TUTTI_API TUTTI_NODISCARD tutti_future *
+tutti_master_collective(tutti_master *master, tutti_kind kind, const tutti_member *members,
+			size_t n, size_t count, tutti_type type, tutti_op op, int root,
+			const tutti_options *options);
 
 #endif

@@ -120,7 +120,8 @@ TUTTI_API tutti_status tutti_finalize(tutti_group *world);
  *
  * If the call fails at once, as for a bad setting, `*world` is NULL, and the future is already done
  * and accepts no callback. The call blocks only in `config.broadcast` or in an MPI library. */
-TUTTI_API tutti_future *tutti_init_start(const tutti_config *config, tutti_group **world);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_init_start(const tutti_config *config,
+							 tutti_group **world);
 
 /* Starts the part of tutti_finalize that waits: it finishes or aborts the pending operations, runs
  * their callbacks, and tells the peers that this rank is leaving. When the future is done, call
@@ -128,7 +129,7 @@ TUTTI_API tutti_future *tutti_init_start(const tutti_config *config, tutti_group
  * remaining work instead. A second call returns another reference to the same future. If callbacks
  * are confined to tutti_runtime_dispatch, keep dispatching until the future is done. Passing a
  * subgroup is TUTTI_INVALID. */
-TUTTI_API tutti_future *tutti_finalize_start(tutti_group *world);
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_finalize_start(tutti_group *world);
 
 /* The runtime. */
 

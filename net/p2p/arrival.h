@@ -7,10 +7,10 @@
 #include "net/peer/peer.h"
 
 /* Whether a piece of `length` bytes may follow the first `done` bytes of a message. A message that
- * is reduced on arrival may be split only between elements, which have at most 8 bytes. */
+ * is reduced on arrival may be split only between elements, which have at most 16 bytes. */
 static inline bool piece_fits(size_t done, size_t length, size_t total, bool combines)
 {
-	return length == total - done || (length < total - done && (!combines || length % 8 == 0));
+	return length == total - done || (length < total - done && (!combines || length % 16 == 0));
 }
 
 struct arrival {

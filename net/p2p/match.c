@@ -496,14 +496,24 @@ bool match_on_data(struct peer *peer, const struct frame *frame, const void *pay
 	return true;
 }
 
+static void forget_unmatched(struct peer *peer, const struct frame *frame)
+{
+	peer->unmatched.known &= peer->unmatched.step != frame->step;
+}
+
 void match_on_offer(struct peer *peer, const struct frame *frame)
 {
 	struct envelope envelope = envelope_of(peer, frame);
 	struct mailbox *own = own_mailbox(envelope);
 	struct transfer *receive = first_arrival(own) ? NULL : oldest_posted(envelope, own);
 
-	if (receive && bind_to(receive, peer, frame->step, &frame->signature) &&
-	    await_data(receive))
+	if (!receive) {
+		peer->unmatched =
+			(typeof(peer->unmatched)){true, frame->step, frame->context, frame->key};
+		return;
+	}
+	forget_unmatched(peer, frame);
+	if (bind_to(receive, peer, frame->step, &frame->signature) && await_data(receive))
 		transfer_grant(receive);
 }
 
@@ -512,6 +522,7 @@ bool match_on_recall(struct peer *peer, const struct frame *frame, const void *p
 	(void)payload;
 	if (!frame->tagged)
 		return false;
+	forget_unmatched(peer, frame);
 
 	struct transfer *receive = match_find(peer, frame);
 	struct arrival *arrival = receive ? NULL : find_partial(peer, frame);

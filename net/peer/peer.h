@@ -76,6 +76,11 @@ struct peer {
 	bool asked_all; /* one of those ASK frames was for every tag */
 	bool holding;   /* the peer has rendezvous sends waiting, so new receives must ask */
 	bool credit_queued;
+	struct {
+		bool known;
+		uint32_t step;
+		uint64_t context, tag;
+	} unmatched; /* the peer's last tagged OFFER that found no receive, until it finds one */
 
 	bool linked;      /* the link has been open at some time */
 	bool interrupted; /* the link is open, but has no connection until it is dialled again */

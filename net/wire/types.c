@@ -7,8 +7,9 @@ static const struct {
 	const char *name;
 	size_t size;
 } types[] = {
-	{"f16", 2}, {"bf16", 2}, {"f32", 4}, {"f64", 8}, {"i8", 1},  {"u8", 1},   {"i16", 2},
-	{"u16", 2}, {"i32", 4},  {"u32", 4}, {"i64", 8}, {"u64", 8}, {"bool", 1},
+	{"f16", 2}, {"bf16", 2}, {"f32", 4},  {"f64", 8},     {"i8", 1},
+	{"u8", 1},  {"i16", 2},  {"u16", 2},  {"i32", 4},     {"u32", 4},
+	{"i64", 8}, {"u64", 8},  {"bool", 1}, {"f32_i32", 8}, {"f64_i64", 16},
 };
 
 size_t tutti_type_size(tutti_type type)
@@ -25,8 +26,8 @@ const char *tutti_type_name(tutti_type type)
 
 const char *tutti_op_name(tutti_op op)
 {
-	static const char *const names[] = {"sum", "product", "min", "max",
-					    "avg", "band",    "bor", "bxor"};
+	static const char *const names[] = {"sum",  "product", "min",  "max",    "avg",
+					    "band", "bor",     "bxor", "minloc", "maxloc"};
 
 	if (op >= TUTTI_FIRST_USER_OP && op <= TUTTI_LAST_USER_OP)
 		return "user";

@@ -1,4 +1,4 @@
-/* Copies and combines spans that consist of several segments. */
+/* Copies and combines spans that are not contiguous. */
 #include "runtime/base/span.h"
 
 #include "runtime/base/error.h"
@@ -29,6 +29,11 @@ NOINLINE struct span layout_run(struct layout *layout, size_t offset, size_t siz
 {
 	if (!size)
 		return span_of(NULL, 0);
+
+	const struct strides *strides = layout->strides;
+	if (strides)
+		return span_of(strides_address(strides, offset),
+			       MIN(size, strides->run - offset % strides->run));
 
 	const struct segment *segment = find_segment(layout, offset);
 	layout->hint = (size_t)(segment - layout->segments);
@@ -63,8 +68,29 @@ static inline void cursor_advance(struct cursor *cursor, size_t size)
 	cursor->size = cursor->segment[1].start - cursor->segment->start;
 }
 
+static void copy_strided(copy_fn *copy, struct span to, struct span from)
+{
+	bool packs = span_is_strided(from);
+	struct span strided = packs ? from : to, other = packs ? to : from, run;
+
+	for (size_t at = 0; at < from.size; at += run.size) {
+		run = span_run(span_slice(other, at, from.size - at));
+		if (packs)
+			strides_pack(copy, strided.layout->strides, span_offset(strided) + at,
+				     run.data, run.size);
+		else
+			strides_unpack(copy, strided.layout->strides, span_offset(strided) + at,
+				       run.data, run.size);
+	}
+}
+
 NOINLINE void span_copy_runs(copy_fn *copy, struct span to, struct span from)
 {
+	if (span_is_strided(to) || span_is_strided(from)) {
+		copy_strided(copy, to, from);
+		return;
+	}
+
 	struct cursor a = cursor_at(to), b = cursor_at(from);
 
 	for (size_t left = from.size; left;) {

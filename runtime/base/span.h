@@ -1,9 +1,11 @@
-/* A span is a range of bytes in one buffer, or in a list of buffers (a layout) that is treated as
- * one. Algorithms and transports slice spans without knowing which kind they have. */
+/* A span is a range of bytes in one buffer, or in a layout that is treated as one: a list of
+ * buffers, or strided memory. Algorithms and transports slice spans without knowing which kind they
+ * have. */
 #ifndef RUNTIME_BASE_SPAN_H
 #define RUNTIME_BASE_SPAN_H
 
 #include "runtime/base/copy.h"
+#include "runtime/base/strides.h"
 #include "runtime/base/units.h"
 
 #include <stdbool.h>
@@ -20,6 +22,7 @@ struct segment {
 };
 
 struct layout {
+	const struct strides *strides; /* if not NULL, they replace the segments */
 	size_t count; /* of segments, none empty; an extra one marks the end with its `start` */
 	size_t hint;  /* the segment that was last looked up */
 	struct segment segments[];
@@ -61,6 +64,11 @@ static inline struct span span_slice(struct span span, size_t from, size_t size)
 static inline struct span span_after(struct span span, size_t from)
 {
 	return span_slice(span, from, span.size - from);
+}
+
+static inline bool span_is_strided(struct span span)
+{
+	return span.layout && span.layout->strides;
 }
 
 struct span layout_run(struct layout *layout, size_t offset, size_t size);
@@ -106,7 +114,7 @@ typedef void combine_fn(void *out, const void *left, const void *right, size_t b
 
 void span_combine_runs(combine_fn *combine, struct span out, struct span left, struct span right);
 
-/* Combines out.size bytes. No element may straddle two segments. */
+/* Combines out.size bytes. No element may straddle two segments, and no span may be strided. */
 static inline void span_combine(combine_fn *combine, struct span out, struct span left,
 				struct span right)
 {

@@ -286,12 +286,12 @@ MISTAKES(a_wrong_type_reduction_or_option)
 	static const char long_name[] =
 		"a name that is one byte longer than the 63 that a name may have.";
 
-	REFUSED(tutti_allreduce(g, a, b, 1, 13, SUM, NULL), "type");
+	REFUSED(tutti_allreduce(g, a, b, 1, 15, SUM, NULL), "type");
 	REFUSED(tutti_allreduce(g, a, b, 0, -1, SUM, NULL), "type");
 	REFUSED(tutti_allreduce(g, a, b, 1, TUTTI_RECORD, SUM, NULL), "type");
 	REFUSED(tutti_allgather(g, a, b, 1, TUTTI_RECORD, NULL), "type");
-	REFUSED(tutti_send(g, a, 1, 13, 0, 0, NULL), "type");
-	REFUSED(tutti_allreduce(g, a, b, 1, I32, 8, NULL), "op");
+	REFUSED(tutti_send(g, a, 1, 15, 0, 0, NULL), "type");
+	REFUSED(tutti_allreduce(g, a, b, 1, I32, 10, NULL), "op");
 	REFUSED(tutti_allreduce(g, a, b, 1, I32, TUTTI_FIRST_USER_OP, NULL), "op");
 	REFUSED(tutti_reduce_scatter(g, a, b, 1, TUTTI_F32, TUTTI_BXOR, NULL), "op");
 	REFUSED(tutti_allreduce(g, (char *)a + 2, b, 1, I32, SUM, NULL), "in");

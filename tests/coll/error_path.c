@@ -51,9 +51,9 @@ static void bad_collectives(tutti_group *g)
 		      "count");
 	CHECK_REFUSED(tutti_allreduce(g, a, a, (1UL << 47) + 1, TUTTI_U8, TUTTI_SUM, NULL),
 		      "count");
-	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, (tutti_type)13, TUTTI_SUM, NULL), "type");
+	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, (tutti_type)15, TUTTI_SUM, NULL), "type");
 	CHECK_REFUSED(tutti_allreduce(g, a, b, 0, (tutti_type)-1, TUTTI_SUM, NULL), "type");
-	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, TUTTI_U32, (tutti_op)8, NULL), "op");
+	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, TUTTI_U32, (tutti_op)10, NULL), "op");
 	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, TUTTI_U32, TUTTI_FIRST_USER_OP, NULL), "op");
 	CHECK_REFUSED(tutti_allreduce(g, a, b, 4, TUTTI_F32, TUTTI_BXOR, NULL), "f32");
 	CHECK_REFUSED(tutti_broadcast(g, NULL, 4, TUTTI_U32, 0, NULL), "buffer");

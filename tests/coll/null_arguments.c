@@ -104,6 +104,8 @@ static void collectives(tutti_group *g)
 	REFUSED(tutti_op_register(g, TUTTI_REDUCTION("a"), NULL), "op is NULL");
 	REFUSED(tutti_send(NULL, &x, 1, I32, 0, 0, NULL), "group is NULL");
 	REFUSED(tutti_recv(NULL, &y, 1, I32, 0, 0, NULL), "group is NULL");
+	REFUSED(tutti_send_strided(NULL, &x, NULL, I32, 0, 0, NULL), "group is NULL");
+	REFUSED(tutti_recv_strided(g, &y, NULL, I32, 0, 0, NULL), "layout is NULL");
 	REFUSED(tutti_batch(NULL, NULL, 0, NULL), "group is NULL");
 	ANSWERS(tutti_await(tutti_batch(g, NULL, 0, NULL)), TUTTI_OK);
 }

@@ -3,6 +3,7 @@
 #include "tests/harness.h"
 
 #include <liburing.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,8 +15,8 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 /* These define functions. */
-#include "argmax.inc"
 #include "to_file.inc"
+#include "widen.inc"
 
 TestSuite(docs_fragments, .timeout = 300);
 
@@ -85,12 +86,37 @@ ON_RANKS(SIZE, rows)
 
 ON_RANKS(3, a_reduction_of_records)
 {
-	int rank = this_rank();
-	struct best best[COUNT] = {{rank == 1, rank}, {rank > 0, -rank}};
+	float rank = (float)this_rank();
+	struct range ranges[COUNT] = {{rank, rank}, {-rank, 5}};
 
-#include "use_argmax.inc"
+#include "use_widen.inc"
 	CHECK_OK(status);
-	CHECK(best[0].index == 1 && best[1].index == -2);
+	CHECK(ranges[0].low == 0 && ranges[0].high == 2 && ranges[1].low == -2);
+}
+
+ON_RANKS(3, the_place_of_a_maximum)
+{
+	float best_logit = this_rank() > 0;
+	int first_token = 100 * this_rank(), best_place = 7;
+
+#include "maxloc.inc"
+	CHECK_OK(status);
+	CHECK(token.value == 1 && token.index == 107);
+}
+
+ON_RANKS(3, halos)
+{
+	enum {
+		ROWS = 2,
+		WIDTH = 2
+	};
+	double first = 10 * this_rank();
+	double grid[ROWS][WIDTH + 2] = {{-1, first, first + 1, -1}, {-1, first + 2, first + 3, -1}};
+
+#include "halo.inc"
+	CHECK_OK(status);
+	CHECK(grid[1][0] == (rank > 0 ? first - 7 : -1));
+	CHECK(grid[1][WIDTH + 1] == (rank < 2 ? first + 12 : -1));
 }
 
 static tutti_future *update_weights(tutti_future *scattered, void *mine)

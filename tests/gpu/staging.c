@@ -246,6 +246,37 @@ CASE(staging, a_failed_receive_gives_its_message_back, 2, .modes = BOTH_TRANSPOR
 	CHECK_RAMP(buffer, count, 7, 1);
 }
 
+/* Receives are aborted after more and more turns, as above. */
+CASE(staging, strided_messages_skip_the_gaps, 2)
+{
+	const size_t rows = 3, run = MIB / 8, pitch = run + 3;
+	const tutti_layout layout = {2, {rows, run}, {pitch, 1}};
+	bool sends = tutti_rank(world) == 0;
+	int32_t *buffer = device_alloc(rows * pitch * sizeof(*buffer));
+	tutti_status status = TUTTI_ABORTED;
+
+	for (int turns = 1; status == TUTTI_ABORTED; turns *= 2) {
+		for (size_t row = 0; row < rows; row++) {
+			ramp_write(buffer + row * pitch, run, sends ? (int32_t)row : -1, sends);
+			ramp_write(buffer + row * pitch + run, pitch - run, -sends, 0);
+		}
+
+		tutti_future *future =
+			sends ? tutti_send_strided(world, buffer, &layout, TUTTI_I32, 1, 0, NULL)
+			      : tutti_recv_strided(world, buffer, &layout, TUTTI_I32, 0, 0, NULL);
+		for (int turn = 0; turn < turns; turn++)
+			tutti_test(future);
+		if (!sends)
+			tutti_abort(future);
+		status = tutti_await(future);
+	}
+	CHECK_OK(status);
+	for (size_t row = 0; row < rows; row++) {
+		CHECK_RAMP(buffer + row * pitch, run, (int32_t)row, 1);
+		CHECK_RAMP(buffer + row * pitch + run, pitch - run, -sends, 0);
+	}
+}
+
 CASE(staging, a_message_that_does_not_fit_writes_nothing, 2)
 {
 	int32_t *buffer = ramp_on_device(MIB, tutti_rank(world), 1);

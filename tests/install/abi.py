@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 RECORDED = ROOT / "tests/install/abi"
 EXPORTS = ROOT / "cmake/exports.map"
 INCLUDE = "#include <tutti/tutti.h>\n"
-NOT_CONSTANTS = re.compile("TUTTI_(API|VERSION_.*)")
+NOT_CONSTANTS = re.compile("TUTTI_(API|NODISCARD|VERSION_.*)")
 ABIDW_OPTIONS = (
     *("--no-architecture", "--no-comp-dir-path", "--no-corpus-path", "--no-elf-needed"),
     *("--no-parameter-names", "--no-show-locs", "--type-id-style", "hash"),

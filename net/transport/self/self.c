@@ -5,11 +5,19 @@
 
 #include <errno.h>
 
-/* Only tagged messages and their control frames use this link, and their memory is contiguous. */
+#define PACK_BYTES 4096 /* shorter runs of a strided buffer are packed, to need fewer frames */
+
+/* Only tagged messages and their control frames use this link. */
 static ssize_t self_post(struct link *link, struct frame *frame, struct post *post)
 {
 	struct span payload = span_run(post->payload);
+	size_t packable = MIN(post->payload.size, PACK_BYTES);
+	char packed[PACK_BYTES];
 
+	if (payload.size < packable) {
+		payload = span_of(packed, packable);
+		span_copy(payload, span_slice(post->payload, 0, packable));
+	}
 	frame->length = (uint32_t)MIN(payload.size, LOCAL_FRAME_BYTES);
 	peer_receive(link->peer, frame, payload.data, NULL);
 	return frame->length;
