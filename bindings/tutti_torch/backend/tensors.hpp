@@ -52,7 +52,7 @@ inline c10::Stream current_stream(c10::Device device)
 /* PREMUL_SUM is a sum of inputs that have been scaled first. */
 struct Reduction {
 	tutti_op op = TUTTI_SUM;
-	const c10d::PreMulSumSupplement *factor = nullptr;
+	const c10d::NCCLPreMulSumSupplement *factor = nullptr;
 
 	Reduction() = default;
 
@@ -71,7 +71,8 @@ struct Reduction {
 			    "complex tensors have only SUM, AVG and PREMUL_SUM");
 		if (given.op_ != c10d::ReduceOp::PREMUL_SUM)
 			return;
-		factor = static_cast<const c10d::PreMulSumSupplement *>(given.supplement_.get());
+		factor =
+			static_cast<const c10d::NCCLPreMulSumSupplement *>(given.supplement_.get());
 		TORCH_CHECK(factor, "PREMUL_SUM needs its factor");
 		TORCH_CHECK(tensor.is_floating_point() || tensor.is_complex(),
 			    "PREMUL_SUM needs floating-point tensors, not ", tensor.scalar_type());
