@@ -1,4 +1,4 @@
-/* Starts and stops the diagnostics of a world, and reads its counters. */
+/* Starts and stops the diagnostics of a world, and reads its counters and metrics. */
 #include "diag/observe.h"
 
 #include "diag/dump.h"
@@ -101,6 +101,25 @@ void observe_stop(struct world *world)
 	trace_close(world->journal.trace);
 	world->journal.trace = NULL;
 	journal_free(&world->journal);
+	metrics_free(&world->metrics);
+}
+
+tutti_counters world_counters(const struct world *world)
+{
+	tutti_counters ours = {.ended = world->journal.ended,
+			       .failed = world->journal.failed,
+			       .pending = count_pending(world),
+			       .elapsed_ns = world->journal.elapsed_ns,
+			       .reconnections = world->net.reconnections,
+			       .losses = world->net.losses};
+
+	LIST_EACH(at, &world->net.known) {
+		const struct peer *peer = OWNER(at, struct peer, known);
+
+		ours.bytes_sent += peer->bytes_sent;
+		ours.bytes_received += peer->bytes_received;
+	}
+	return ours;
 }
 
 tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *counters)
@@ -109,17 +128,7 @@ tutti_status tutti_counters_read(const tutti_group *group, tutti_counters *count
 		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
 	runtime_lock(group->runtime);
 
-	const struct world *world = group->world;
-	tutti_counters ours = {.ended = world->journal.ended,
-			       .failed = world->journal.failed,
-			       .pending = count_pending(world),
-			       .elapsed_ns = world->journal.elapsed_ns};
-	LIST_EACH(at, &world->net.known) {
-		const struct peer *peer = OWNER(at, struct peer, known);
-
-		ours.bytes_sent += peer->bytes_sent;
-		ours.bytes_received += peer->bytes_received;
-	}
+	tutti_counters ours = world_counters(group->world);
 	runtime_unlock(group->runtime);
 	return sized_write(counters, &ours, sizeof(ours), "counters", error_last());
 }
@@ -143,6 +152,10 @@ tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
 		other->link->class->count(other->link, &ours);
 	if (address->any.sa_family != AF_UNSPEC)
 		memcpy(ours.address, address_text(address).text, sizeof(struct address_text));
+	if (other) {
+		ours.lost = other->lost;
+		ours.wait_ns = other->wait_ns;
+	}
 	if (other && other->linked) {
 		ours.transport = other->transport;
 		ours.bytes_sent = other->bytes_sent;
@@ -150,4 +163,19 @@ tutti_status tutti_link_counters_read(const tutti_group *group, int peer,
 	}
 	runtime_unlock(group->runtime);
 	return sized_write(counters, &ours, sizeof(ours), "counters", error_last());
+}
+
+tutti_status tutti_metrics_read(const tutti_group *group, tutti_kind kind, tutti_metrics *metrics)
+{
+	tutti_metrics ours = {0};
+
+	if (!group)
+		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
+	if ((unsigned)kind >= KINDS)
+		return error_set(error_last(), TUTTI_INVALID,
+				 "%s: kind is %d; it must be a tutti_kind", __func__, (int)kind);
+	runtime_lock(group->runtime);
+	metrics_add(&ours, (tutti_group *)group, kind);
+	runtime_unlock(group->runtime);
+	return sized_write(metrics, &ours, sizeof(ours), "metrics", error_last());
 }

@@ -11,4 +11,7 @@ tutti_status observe_start(struct world *world, struct error *error);
 /* Call after the world's groups are freed, whether or not observe_start has run. */
 void observe_stop(struct world *world);
 
+/* The caller holds the lock. */
+tutti_counters world_counters(const struct world *world);
+
 #endif

@@ -1,7 +1,7 @@
 /* Notes failed, named and watched operations in the journal, and samples their time. */
 #include "coll/run/accounting.h"
 
-#define TIMED_FIRST 1024              /* operations that are all timed, for short programs */
+#define TIMED_FIRST 1024              /* operations of a group and kind that are all timed */
 #define TIMED_SLOW (50 * MICROSECOND) /* after one that takes this long, none is skipped */
 #define TIMED_GAP 128                 /* up to this many are skipped between two samples */
 
@@ -31,6 +31,26 @@ NOINLINE void journal_watch(struct op *op)
 	world->journal.watcher->called(world, &op->slice, &entry);
 }
 
+static void blame(const struct op *op, int member, int64_t ns)
+{
+	struct peer *peer = op->group->world->net.peers[member];
+
+	if (peer)
+		peer->wait_ns += ns;
+}
+
+/* The wait since the last message of a collective counts against the ranks that its timeout names.
+ */
+static void blame_stragglers(const struct op *op)
+{
+	const struct error_info *error_info = &op->call.error_info;
+	int64_t since = op->call.waits_since ? op->call.waits_since : op->posted_at;
+	int64_t ns = MAX(loop_now(op_loop(op)) - since, 0);
+
+	for (uint32_t i = 0; i < MIN(error_info->late_count, LATE_NAMED); i++)
+		blame(op, error_info->late[i].rank, ns);
+}
+
 void journal_note(struct op *op, struct journal_entry *entry, tutti_status status,
 		  const char *message)
 {
@@ -40,6 +60,10 @@ void journal_note(struct op *op, struct journal_entry *entry, tutti_status statu
 	if (message) {
 		entry->error = memory_strdup(message);
 		world->journal.failed++;
+		metrics_of(op)->failed++;
+		if (op->call.sequence && op->posted_at &&
+		    op->call.error_info.cause == CAUSE_TIMED_OUT)
+			blame_stragglers(op);
 		log_write(&world->net.settings.log, TUTTI_LOG_INFO, "rank %d: %s", world->net.rank,
 			  message);
 	}
@@ -47,33 +71,57 @@ void journal_note(struct op *op, struct journal_entry *entry, tutti_status statu
 		world->journal.watcher->ended(world, &op->slice, entry, message);
 }
 
-/* A sample stands for the operations that were skipped before it. The gaps are irregular, so that
- * a periodic program cannot bias the sample. */
-NOINLINE void journal_start_timing(struct journal *journal, struct op *op, bool sampled)
+NOINLINE size_t journal_bytes(const struct op *op)
 {
-	op->timed_from = loop_now(&op->future.runtime->loop);
+	size_t read = 0, written = 0;
+
+	if (op->future.kind == TUTTI_KIND_RECV)
+		return op->future.count * op->plan.element;
+	if (!op->ranges)
+		return op->message || shapes[op->future.kind].dense
+			       ? MAX(op->in.all.size, op->out.all.size)
+			       : 0;
+	for (const struct range *at = op->ranges; at < op->ranges + op->range_count; at++)
+		*(at->written ? &written : &read) += at->end - at->start;
+	return MAX(read, written);
+}
+
+/* The gaps between samples are irregular, so that a periodic program cannot bias them. */
+NOINLINE void journal_start_timing(struct op *op, bool sampled)
+{
+	struct kind_metrics *metrics = metrics_of(op);
+
+	op->timed_from = loop_now(op_loop(op));
+	if (op->call.sequence)
+		op->call.waits_since = op->timed_from;
+	op->sampled = sampled;
 	if (!sampled)
 		return;
-	op->stands_for = journal->skipped;
 
-	bool affordable = journal->timed < TIMED_FIRST || journal->last_ns > TIMED_SLOW;
-	journal->skip = journal->skipped = affordable ? 0 : hash_mix(0, journal->ended) % TIMED_GAP;
+	bool affordable = metrics->samples < TIMED_FIRST || metrics->slow;
+	metrics->skip = affordable ? 0 : hash_mix(0, metrics->ended) % TIMED_GAP;
 }
 
 /* Every operation has a rough `posted_at`, which is a little late. An untimed operation that is
- * known to have ended after that counts its time from `posted_at`. So a sample is scaled up only
- * for the time before `posted_at`. */
-NOINLINE void journal_stop_timing(struct journal *journal, const struct op *op)
+ * known to have ended after that is timed from there. So a sample that has lasted as
+ * long stands only for itself, and any other also for the untimed operations before it. */
+NOINLINE void journal_stop_timing(const struct op *op, struct kind_metrics *metrics)
 {
-	int64_t now = loop_now(&op->future.runtime->loop);
-
-	journal->elapsed_ns += now - (op->timed_from ? op->timed_from : op->posted_at);
-	if (!op->timed_from)
-		return;
-
+	int64_t ns = loop_now(op_loop(op)) - (op->timed_from ? op->timed_from : op->posted_at);
 	bool outlasted = op->future.runtime->events_polled_at > op->posted_at;
-	int64_t unseen = (outlasted ? op->posted_at : now) - op->timed_from;
-	journal->elapsed_ns += op->stands_for * MIN(unseen, COARSE_CLOCK_LAG);
-	journal->last_ns = now - op->timed_from;
-	journal->timed++;
+	uint64_t count = 1;
+
+	if (op->sampled && !outlasted && ns < COARSE_CLOCK_LAG) {
+		count += metrics->untimed;
+		metrics->untimed = 0;
+		metrics->sample_ns = ns;
+	}
+	if (op->sampled) {
+		metrics->slow = ns > TIMED_SLOW;
+		metrics->samples++;
+	}
+	if (!op->timed_from && op->call.sequence && op->call.last_rank >= 0 &&
+	    !call_failed(&op->call))
+		blame(op, context_member(op->group->context, op->call.last_rank), ns);
+	metrics_add_latency(op->group->world, metrics, ns, count);
 }
