@@ -26,6 +26,9 @@ target_link_libraries(socket_calls PRIVATE PkgConfig::TUTTI_MODULES)
 add_executable(tls_stream EXCLUDE_FROM_ALL tls_stream.c)
 target_link_libraries(tls_stream PRIVATE PkgConfig::TUTTI_MODULES)
 
+add_executable(stall EXCLUDE_FROM_ALL stall.c)
+target_link_libraries(stall PRIVATE tutti::tutti)
+
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
 

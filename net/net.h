@@ -63,6 +63,8 @@ struct net {
 	struct context *world;
 	size_t early_errors; /* errors stored for future calls, plus contexts not opened yet */
 
+	uint64_t reconnections, losses; /* since init */
+
 	struct list pings; /* that other ranks have asked for: see fault/ping.h */
 	size_t ping_count;
 	uint8_t *departed; /* a bit for each rank, or NULL: see fault/departures.h */

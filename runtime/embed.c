@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static void clear_signal(struct embedding *embedding)
@@ -29,7 +30,8 @@ static tutti_status refuse_null(void)
 	return error_set(error_last(), TUTTI_INVALID, "runtime is NULL");
 }
 
-int tutti_runtime_dispatch(tutti_runtime *runtime)
+/* `deadline` is NEVER for a dispatch without a budget. */
+static int dispatch(tutti_runtime *runtime, int64_t deadline)
 {
 	if (!runtime) {
 		refuse_null();
@@ -37,13 +39,29 @@ int tutti_runtime_dispatch(tutti_runtime *runtime)
 	}
 	runtime_lock(runtime);
 	clear_signal(&runtime->embedding);
-	progress_dispatch(runtime);
+	progress_dispatch(runtime, deadline);
 
-	int count = callbacks_run(runtime);
+	int count = callbacks_run_until(runtime, deadline);
 	if (!runtime->embedding.state)
 		runtime_report_busy(runtime);
 	runtime_leave(runtime);
 	return count;
+}
+
+int tutti_runtime_dispatch(tutti_runtime *runtime)
+{
+	return dispatch(runtime, NEVER);
+}
+
+int tutti_runtime_dispatch_for(tutti_runtime *runtime, int64_t budget_us)
+{
+	if (budget_us < 0) {
+		error_set(error_last(), TUTTI_INVALID, "budget_us is %lld; it must be 0 or more",
+			  (long long)budget_us);
+		return -1;
+	}
+	return dispatch(runtime,
+			loop_now(NULL) + MIN(budget_us, NEVER / 2 / MICROSECOND) * MICROSECOND);
 }
 
 bool tutti_runtime_busy(tutti_runtime *runtime)

@@ -354,7 +354,7 @@ bool progress_yield(tutti_runtime *runtime)
 /* The embedder. */
 
 /* Polls until the loop is idle or the time slice is over. Returns true if work may be left. */
-static bool poll_for_slice(tutti_runtime *runtime)
+static bool poll_for_slice(tutti_runtime *runtime, int64_t deadline)
 {
 	struct loop *loop = &runtime->loop;
 	int64_t start = loop_now(loop);
@@ -364,19 +364,20 @@ static bool poll_for_slice(tutti_runtime *runtime)
 	loop_disarm(loop);
 
 	bool had_events = poll_events(runtime, start, 0);
+	deadline = MIN(deadline, start + DISPATCH_SLICE);
 	while (loop_poll(loop))
-		if (loop_now(loop) - start > DISPATCH_SLICE)
+		if (loop_now(loop) > deadline)
 			return true;
 	/* One poll handles a limited number of events, so only an empty one shows the end. */
-	return had_events && poll_events(runtime, start, 0);
+	return had_events && (loop_now(loop) > deadline || poll_events(runtime, start, 0));
 }
 
 /* Spins briefly. Returns true once a callback is due or nothing is pending. */
-static bool spin_for_result(tutti_runtime *runtime)
+static bool spin_for_result(tutti_runtime *runtime, int64_t deadline)
 {
 	struct loop *loop = &runtime->loop;
-	int64_t deadline = loop_now(loop) + DISPATCH_SPIN;
 
+	deadline = MIN(deadline, loop_now(loop) + DISPATCH_SPIN);
 	while (list_empty(&runtime->due) && !list_empty(&runtime->pending)) {
 		if (loop_now(loop) > deadline || runtime->lock.contenders)
 			return false;
@@ -386,17 +387,18 @@ static bool spin_for_result(tutti_runtime *runtime)
 	return true;
 }
 
-void progress_dispatch(tutti_runtime *runtime)
+void progress_dispatch(tutti_runtime *runtime, int64_t deadline)
 {
 	struct embedding *embedding = &runtime->embedding;
-	bool work_left = !runtime->threaded && poll_for_slice(runtime);
+	bool work_left = !runtime->threaded && poll_for_slice(runtime, deadline);
 
 	if (embedding->posted && runtime->embedded && !work_left) {
 		unsigned misses = embedding->misses;
 		bool spins = misses < DISPATCH_MISSES || misses % DISPATCH_RETRY == 0;
 
 		if (list_empty(&runtime->due) && !list_empty(&runtime->pending))
-			embedding->misses = spins && spin_for_result(runtime) ? 0 : misses + 1;
+			embedding->misses =
+				spins && spin_for_result(runtime, deadline) ? 0 : misses + 1;
 
 		/* If one operation has just ended, others may follow, so the next dispatch spins
 		 * too. */

@@ -52,8 +52,9 @@ void progress_poll_idle(tutti_runtime *runtime);
 /* Yields with the lock released and returns true, if the host is oversubscribed. */
 bool progress_yield(tutti_runtime *runtime);
 
-/* Drives for a bounded time on behalf of the embedder. It runs no callbacks. */
-void progress_dispatch(tutti_runtime *runtime);
+/* Drives for a bounded time on behalf of the embedder, and not past `deadline`. It runs no
+ * callbacks. */
+void progress_dispatch(tutti_runtime *runtime, int64_t deadline);
 
 /* The body of the progress thread. It returns when the phase becomes RUNTIME_STOPPING. */
 void progress_run_thread(tutti_runtime *runtime);

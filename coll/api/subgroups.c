@@ -74,6 +74,8 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 		context ? group_new(parent->world, op->future.name == op->name ? op->name : name,
 				    parent->timeout_ms)
 			: NULL;
+	if (made && op->future.name != op->name)
+		memcpy(made->label, parent->label, sizeof(made->label));
 	if (made && group_set_context(made, context)) {
 		made->needs_quorum = parent->needs_quorum;
 		made->launches_unchecked = parent->launches_unchecked;

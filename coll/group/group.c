@@ -19,6 +19,7 @@ tutti_group *group_new(struct world *world, const char *name, int64_t timeout_ms
 			       .references = 1,
 			       .timeout_ms = timeout_ms};
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
+	memcpy(group->label, group->name, sizeof(group->label));
 	list_init(&group->collectives);
 	table_init(&group->join_counts);
 	list_append(&world->groups, &group->link);
@@ -59,6 +60,7 @@ NOINLINE void group_free(tutti_group *group)
 		group->world->backend->forget(group);
 	table_visit(&group->join_counts, free_join_count, NULL);
 	table_free(&group->join_counts);
+	metrics_retire(group);
 	journal_forget(&group->world->journal, group->name);
 	if (group->context)
 		context_release(group->context);

@@ -54,11 +54,6 @@ struct journal {
 	const struct watcher *watcher; /* or NULL */
 	uint64_t ended, failed;
 	int64_t elapsed_ns;
-	/* Only a sample of small operations is timed. These count the operations until the next
-	 * sample, and since the last one. */
-	uint32_t skip, skipped;
-	uint64_t timed;
-	int64_t last_ns;     /* the duration of the last sample */
 	struct trace *trace; /* or NULL */
 	struct journal_entry entries[JOURNAL_ENTRIES];
 };

@@ -5,6 +5,7 @@
 #include "coll/backend.h"
 #include "coll/group/hosts.h"
 #include "coll/group/journal.h"
+#include "coll/group/metrics.h"
 #include "coll/group/topology.h"
 #include "runtime/future/future.h"
 
@@ -33,6 +34,10 @@ struct tutti_group {
 	char name[TUTTI_NAME_MAX + 1];
 	char description[TUTTI_DESCRIPTION_MAX + 1];
 	struct table join_counts; /* of struct join_count */
+	char label[TUTTI_NAME_MAX +
+		   1]; /* for metrics: its name if the user gave one, or its parent's label */
+	struct series *series; /* of that label; NULL until it is needed */
+	struct kind_metrics metrics[KINDS];
 };
 
 /* How many groups tutti_group_join has made from one parent with one list and name. */
@@ -101,6 +106,7 @@ struct world {
 	struct status_server *status_server;
 	struct journal journal;
 	struct user_op *user_ops[USER_OPS];
+	struct metrics metrics;
 };
 
 /* Returns a group that has no ranks yet, or NULL if memory has run out. */

@@ -113,8 +113,8 @@ struct op {
 	unsigned busy_chunks; /* 0 unless an algorithm is running */
 	struct chunk *more_chunks;
 	struct scratch *memory;
-	int64_t timed_from;  /* 0 unless the journal times it */
-	uint32_t stands_for; /* how many untimed operations this sample represents */
+	int64_t timed_from; /* 0 unless the journal times it */
+	bool sampled;       /* it stands for the untimed operations before it */
 	uint32_t query;
 	struct slice slice; /* if the journal has a watcher */
 	struct chunk chunk;

@@ -251,7 +251,7 @@ run_exchange(const struct fast_run *self, const tutti_options *options, unsigned
 		return NULL;
 	consume_all(self, seen);
 	future->sequence = context_remember_next(group->context, signature);
-	fast_record(group, future, signature, NULL, &slice);
+	fast_record(group, future, signature, NULL, MAX(self->in.size, self->out.size), &slice);
 	return fast_end(group->runtime, future);
 }
 

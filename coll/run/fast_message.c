@@ -71,7 +71,7 @@ HOT tutti_future *fast_send(tutti_group *group, const tutti_message *message,
 		future_drop(future);
 		return NULL;
 	}
-	fast_record(group, future, &frame.signature, message, &slice);
+	fast_record(group, future, &frame.signature, message, frame.total, &slice);
 	return fast_end(group->runtime, future);
 }
 
@@ -83,7 +83,7 @@ static inline void take(tutti_group *group, tutti_future *future, const tutti_me
 	receive_consume(peer, seen);
 	future->source = message->peer;
 	future->count = seen->frame.signature.count;
-	fast_record(group, future, &seen->frame.signature, message, slice);
+	fast_record(group, future, &seen->frame.signature, message, seen->frame.length, slice);
 }
 
 static inline struct deferred_recv *recv_at(const struct list *link)

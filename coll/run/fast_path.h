@@ -66,13 +66,16 @@ static inline tutti_future *fast_future(tutti_runtime *runtime, tutti_kind kind,
 /* Enters an operation that has succeeded in the journal. `message` is NULL for a collective. */
 static inline void fast_record(tutti_group *group, const tutti_future *future,
 			       const struct signature *signature, const tutti_message *message,
-			       const struct slice *slice)
+			       size_t bytes, const struct slice *slice)
 {
 	struct journal *journal = &group->world->journal;
 	struct journal_entry *entry =
 		journal_add(journal, group->name, future->sequence, signature, 0);
+	struct kind_metrics *metrics = &group->metrics[future->kind];
 	bool named = future->name != shapes[future->kind].name;
 
+	metrics->ended++;
+	metrics->bytes += bytes;
 	if (message || named || journal->watcher)
 		entry_annotate(entry, future, named ? future->name : NULL, message);
 	if (UNLIKELY(journal->watcher))

@@ -20,6 +20,14 @@ TUTTI_API int tutti_runtime_fd(tutti_runtime *runtime);
  * `runtime` is NULL. */
 TUTTI_API int tutti_runtime_dispatch(tutti_runtime *runtime);
 
+/* Like tutti_runtime_dispatch, but starts nothing more once `budget_us` microseconds have passed.
+ * It overruns by at most one step of work and one callback, which it makes even with a budget of 0,
+ * so that everything advances. It returns -1 also if the budget is negative. */
+TUTTI_API int tutti_runtime_dispatch_for(tutti_runtime *runtime, int64_t budget_us);
+
+/* The budget that the adapters for libuv, libevent and GLib give each dispatch. */
+#define TUTTI_ADAPTER_BUDGET_US 100
+
 /* Returns whether any future is pending or any callback has yet to return, and false if `runtime`
  * is NULL. If any thread changes the answer outside a dispatch, the descriptor is signalled. */
 TUTTI_API bool tutti_runtime_busy(tutti_runtime *runtime);

@@ -19,7 +19,7 @@ static inline gboolean tutti_glib_on_ready(gint fd, GIOCondition condition, gpoi
 {
 	(void)fd;
 	(void)condition;
-	tutti_runtime_dispatch((tutti_runtime *)runtime);
+	tutti_runtime_dispatch_for((tutti_runtime *)runtime, TUTTI_ADAPTER_BUDGET_US);
 	return G_SOURCE_CONTINUE;
 }
 

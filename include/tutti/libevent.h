@@ -23,7 +23,7 @@ static inline void tutti_libevent_on_ready(evutil_socket_t fd, short what, void 
 {
 	(void)fd;
 	(void)what;
-	tutti_runtime_dispatch((tutti_runtime *)runtime);
+	tutti_runtime_dispatch_for((tutti_runtime *)runtime, TUTTI_ADAPTER_BUDGET_US);
 }
 
 static inline void tutti_libevent_stop(void *state)

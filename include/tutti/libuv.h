@@ -26,7 +26,8 @@ static inline void tutti_libuv_on_ready(uv_poll_t *poll, int status, int events)
 {
 	(void)status;
 	(void)events;
-	tutti_runtime_dispatch(((struct tutti_libuv *)poll->data)->runtime);
+	tutti_runtime_dispatch_for(((struct tutti_libuv *)poll->data)->runtime,
+				   TUTTI_ADAPTER_BUDGET_US);
 }
 
 /* Keeps the loop from exiting if another thread has posted an operation since the last poll. That
@@ -36,7 +37,7 @@ static inline void tutti_libuv_on_check(uv_check_t *check)
 	struct tutti_libuv *self = (struct tutti_libuv *)check->data;
 
 	if (!uv_has_ref((uv_handle_t *)&self->poll) && tutti_runtime_busy(self->runtime))
-		tutti_runtime_dispatch(self->runtime);
+		tutti_runtime_dispatch_for(self->runtime, TUTTI_ADAPTER_BUDGET_US);
 }
 
 static inline void *tutti_libuv_start(void *loop, tutti_runtime *runtime, int fd)

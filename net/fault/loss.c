@@ -105,6 +105,7 @@ static void declare(struct peer *peer, enum loss why)
 	if (peer->lost || peer->cause == CAUSE_FINALIZED || net->dropped_out.cause)
 		return;
 	peer->lost = true;
+	net->losses++;
 	peer->cause = CAUSE_LOST;
 	peer->loss = (uint8_t)why;
 	peer_log(peer, "has lost", loss_words(why));

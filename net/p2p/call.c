@@ -40,6 +40,8 @@ static inline void call_begin(struct call *call, struct context *context, uint64
 	list_init(&call->received);
 	call->deliveries = NULL;
 	call->post_flags = 0;
+	call->last_rank = -1;
+	call->waits_since = 0;
 	list_append(&context->calls, &call->link);
 	context->users++;
 }

@@ -60,7 +60,12 @@ struct call {
 	int source;                  /* the context rank that the last tagged receive matched */
 	unsigned post_flags; /* the POST_ flags of link.h, for sends that bypass the queue */
 	unsigned spins;      /* how often its receives may still poll for a frame */
-	uint64_t count;
+	int last_rank;       /* the context rank of a collective's last finished transfer, or -1 */
+	union {
+		uint64_t count; /* of the last tagged receive */
+		/* If not 0, a collective's wait from then on counts against the next such rank. */
+		int64_t waits_since;
+	};
 
 	struct signature signature;
 	struct task failed; /* scheduled when the call fails; it must close the call */

@@ -110,8 +110,21 @@ void transfer_grant(struct transfer *receive)
 	peer_notify(receive->peer, &ready, NULL);
 }
 
+NOINLINE static void count_wait(struct call *call, struct peer *peer)
+{
+	int64_t now = loop_now(call->context->net->loop);
+
+	peer->wait_ns += now - call->waits_since;
+	call->waits_since = now;
+}
+
 void transfer_count_down(struct transfer *transfer)
 {
+	struct call *call = transfer->message.call;
+
+	call->last_rank = transfer->message.rank;
+	if (call->sequence && call->waits_since)
+		count_wait(call, transfer->peer);
 	waiter_count_down(message_net(&transfer->message)->loop, transfer->message.waiter);
 }
 

@@ -90,6 +90,8 @@ void peer_resume(struct peer *peer)
 {
 	stop_dial(peer);
 	peer->interrupted = false;
+	peer->reconnections++;
+	peer->net->reconnections++;
 	peer_log(peer, "has reconnected to", "");
 	net_review(peer->net);
 }

@@ -105,6 +105,8 @@ struct peer {
 	struct list known, unflushed;
 	uint64_t bytes_sent, bytes_received; /* of payload */
 	const char *transport;               /* the name of the link's class, once it has opened */
+	uint64_t reconnections;
+	int64_t wait_ns; /* see tutti_link_counters */
 };
 
 struct peer *peer_new(struct net *net, int rank);

@@ -30,16 +30,18 @@ void callback_leave(tutti_runtime *runtime)
 	depth--;
 }
 
-NOINLINE int callbacks_run(tutti_runtime *runtime)
+NOINLINE int callbacks_run_until(tutti_runtime *runtime, int64_t deadline)
 {
 	int count = 0;
 
 	if (runtime->calling)
 		return 0;
 	runtime->calling = true;
-	for (; count < PASS_CALLBACKS && !list_empty(&runtime->due) &&
-	       !runtime_attached_elsewhere(runtime);
-	     count++) {
+	for (; !list_empty(&runtime->due) && !runtime_attached_elsewhere(runtime); count++) {
+		if (deadline == NEVER ? count == PASS_CALLBACKS
+				      : count && loop_now(&runtime->loop) > deadline)
+			break;
+
 		struct task *task = OWNER(list_pop(&runtime->due), struct task, link);
 
 		task->run(task);

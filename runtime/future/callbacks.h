@@ -4,9 +4,14 @@
 
 #include "runtime/runtime.h"
 
-/* Runs a bounded number of due callbacks, and returns how many. It runs none if another thread is
- * running callbacks already. */
-int callbacks_run(tutti_runtime *runtime);
+/* Runs due callbacks, at least one, until the deadline, and returns how many. With NEVER it runs a
+ * bounded number. It runs none if another thread is running callbacks already. */
+int callbacks_run_until(tutti_runtime *runtime, int64_t deadline);
+
+static inline int callbacks_run(tutti_runtime *runtime)
+{
+	return callbacks_run_until(runtime, NEVER);
+}
 
 /* A callback's task calls these before and after the application's code. They unlock and lock. */
 void callback_enter(tutti_runtime *runtime);

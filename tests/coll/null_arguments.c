@@ -202,6 +202,7 @@ static void worlds(tutti_group *g)
 	ANSWERS(tutti_runtime_fd(NULL), -1);
 	CHECK_CONTAINS(tutti_last_error(), "runtime is NULL");
 	ANSWERS(tutti_runtime_dispatch(NULL), -1);
+	ANSWERS(tutti_runtime_dispatch_for(NULL, 0), -1);
 	ANSWERS(tutti_runtime_busy(NULL), false);
 	REFUSED(tutti_runtime_confine_callbacks(NULL, true), "runtime is NULL");
 	REFUSED(tutti_runtime_attach(NULL, TUTTI_ADAPTER(), &x), "runtime is NULL");
@@ -212,6 +213,9 @@ static void worlds(tutti_group *g)
 	ANSWERS(tutti_dump(g, NULL, 0) > sizeof(text), true);
 	REFUSED(tutti_counters_read(NULL, &counters), "group is NULL");
 	REFUSED(tutti_counters_read(g, NULL), "counters is NULL");
+	REFUSED(tutti_metrics_read(NULL, TUTTI_KIND_SEND, NULL), "group is NULL");
+	REFUSED(tutti_metrics_read(g, TUTTI_KIND_SEND, NULL), "metrics is NULL");
+	ANSWERS(tutti_metrics_text(NULL, NULL, 0), 0);
 	REFUSED(tutti_link_counters_read(NULL, 0, &link), "group is NULL");
 	REFUSED(tutti_link_counters_read(g, 0, NULL), "counters is NULL");
 }

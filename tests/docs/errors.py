@@ -13,7 +13,8 @@ from pathlib import Path
 from manual import LIBRARY, ROOT, finish, first_column, sources
 
 PAGE = ROOT / "docs/errors.md"
-REPORTS = {"dump.c", "examine.c", "journal.c", "status.c"}  # the doctor's words, and the log's
+# The words of the doctor, the log and the metrics.
+REPORTS = {"dump.c", "examine.c", "journal.c", "prometheus.c", "status.c"}
 NEEDS_NO_ROW = re.compile(
     r"\b(op_invalid|refuse_argument|refuse|require)\("
     r"|_Static_assert|\(&[\w>.-]+,\s+TUTTI_LOG_(INFO|DEBUG)|peer_log|snprintf|\\n"

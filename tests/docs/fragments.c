@@ -175,6 +175,18 @@ ON_RANKS(2, counters)
 	CHECK(all.ended == 1 && (this_rank() == 1 || link.bytes_sent >= sizeof(grad[0])));
 }
 
+ON_RANKS(2, metrics)
+{
+	tutti_group *group = world;
+
+	CHECK_AWAIT(tutti_allreduce(world, grad, grad, count, TUTTI_F32, TUTTI_SUM, NULL));
+#include "metrics_read.inc"
+#include "metrics_text.inc"
+	CHECK_EQ(sums.ended, 1);
+	CHECK_CONTAINS(text, "\ntutti_peer_lost{");
+	free(text);
+}
+
 static void log_to_file(void)
 {
 	char text[4096] = "";

@@ -51,6 +51,10 @@ static void sum_through_resets(tutti_group *world)
 	}
 	CHECK_WORKS(world);
 	CHECK(link_to(world, right).reconnections > 0);
+
+	tutti_counters all = {.size = sizeof(all)};
+	CHECK_OK(tutti_counters_read(world, &all));
+	CHECK(all.reconnections > 0 && all.losses == 0);
 	meet_driving(world);
 }
 
