@@ -34,6 +34,8 @@ const struct shape shapes[KINDS] = {
 	[TUTTI_KIND_GROUP_SHRINK]      = {.name = "group_shrink"},
 	[TUTTI_KIND_SCAN]              = DENSE("scan", .reduces = true),
 	[TUTTI_KIND_EXSCAN]            = DENSE("exscan", .reduces = true, .out.not_first = true),
+	[TUTTI_KIND_GROUP_GROW]        = {.name = "group_grow"},
+	[TUTTI_KIND_GROUP_RECOVER]     = {.name = "group_recover"},
 };
 /* clang-format on */
 

@@ -5,7 +5,7 @@
 #include <tutti/base.h>
 
 enum {
-	KINDS = TUTTI_KIND_EXSCAN + 1
+	KINDS = TUTTI_KIND_GROUP_RECOVER + 1
 };
 
 struct side_shape {

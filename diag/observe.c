@@ -109,6 +109,8 @@ tutti_counters world_counters(const struct world *world)
 	tutti_counters ours = {.ended = world->journal.ended,
 			       .failed = world->journal.failed,
 			       .pending = count_pending(world),
+			       .bytes_sent = world->net.swept_bytes_sent,
+			       .bytes_received = world->net.swept_bytes_received,
 			       .elapsed_ns = world->journal.elapsed_ns,
 			       .reconnections = world->net.reconnections,
 			       .losses = world->net.losses};

@@ -8,6 +8,7 @@
 #include "diag/trace.h"
 
 #include "diag/trace_events.h"
+#include "net/peer/peer_table.h"
 #include "runtime/base/thread.h"
 
 #include <errno.h>
@@ -231,8 +232,7 @@ static int64_t find_origin(const struct net *net)
 		after = loop_now(net->loop);
 		if (after - before < least) {
 			least = after - before;
-			origin = before + least / 2 -
-				 (int64_t)((uint64_t)wall - net->endpoints[0].made_at);
+			origin = before + least / 2 - (int64_t)((uint64_t)wall - net->started_at);
 		}
 	}
 	if (origin > after) /* viewers drop events from before time 0 */
@@ -245,7 +245,7 @@ static int64_t find_origin(const struct net *net)
 
 static void name_file(const struct net *net, char path[PATH_MAX])
 {
-	time_t started = (time_t)(net->endpoints[0].made_at / SECOND);
+	time_t started = (time_t)(net->started_at / SECOND);
 	struct tm parts = {0};
 	char date[32] = "";
 
@@ -280,7 +280,7 @@ struct trace *trace_open(const struct net *net, struct error *error)
 		return NULL;
 	}
 	trace->net = net;
-	trace->writer.rank = (unsigned)net->rank;
+	trace->writer.rank = (unsigned)net_identity(net, net->rank);
 	trace->origin = find_origin(net);
 	(void)snprintf(name, sizeof(name), "rank %d (%s, pid %d)", net->rank, endpoint->hostname,
 		       endpoint->pid);

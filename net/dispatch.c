@@ -4,8 +4,10 @@
 #include "net/fault/agreement.h"
 #include "net/fault/departures.h"
 #include "net/fault/loss.h"
+#include "net/fault/membership.h"
 #include "net/fault/ping.h"
 #include "net/fault/propagation.h"
+#include "net/fault/revocation.h"
 #include "net/fault/stragglers.h"
 #include "net/fault/suspicion.h"
 #include "net/p2p/call.h"
@@ -28,8 +30,9 @@ static bool on_goodbye(struct peer *peer, const struct frame *frame, const void 
 
 static void on_ended(struct peer *peer)
 {
-	match_forget_partial(peer);
+	contexts_forget_peer(peer);
 	departures_note(peer);
+	membership_note_end(peer);
 	agreements_review(peer->net);
 }
 
@@ -65,6 +68,8 @@ const struct net_handlers net_handlers = {
 			[FRAME_DEPARTED] = departures_on_gossip,
 			[FRAME_PING_REQUEST] = ping_on_request,
 			[FRAME_PING_REPLY] = suspicion_on_reply,
+			[FRAME_REVOKE] = revocation_on_frame,
+			[FRAME_WAITING] = membership_on_waiting,
 		},
 	.destination = receive_destination,
 	.completed = send_on_completed,

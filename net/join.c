@@ -1,10 +1,12 @@
 /* Joins a job by bootstrapping and opening the first links, and leaves it by sending goodbyes. */
 #include "net/join.h"
 
+#include "net/bootstrap/admission/admission.h"
+#include "net/bootstrap/admission/welcome.h"
 #include "net/bootstrap/launchers/launcher.h"
 #include "net/dispatch.h"
-#include "net/fault/departures.h"
 #include "net/fault/loss.h"
+#include "net/fault/membership.h"
 #include "net/fault/ping.h"
 #include "net/p2p/context.h"
 #include "net/transport/connect/connectivity.h"
@@ -24,6 +26,18 @@ static void conclude(struct net *net, enum net_state state, const struct error *
 	if (state == NET_LEFT)
 		transports_stop_listening(net);
 	net->done(net, error);
+}
+
+static void start_running(struct net *net)
+{
+	struct error error;
+
+	if (admission_start(net)) {
+		conclude(net, NET_RUNNING, NULL);
+		return;
+	}
+	error_system(&error, ENOMEM, "init failed");
+	conclude(net, NET_LEFT, &error);
 }
 
 static void on_timer(struct timer *timer)
@@ -62,7 +76,7 @@ static void review_linking(struct net *net)
 		conclude(net, NET_LEFT, &error);
 		return;
 	}
-	conclude(net, NET_RUNNING, NULL);
+	start_running(net);
 }
 
 /* Sends the goodbye, and tells whether finalize must still wait for this peer. Undelivered data of
@@ -172,11 +186,31 @@ static void dial_late_neighbours(struct timer *timer)
 	timer_start(net->loop, timer, net->deadline, on_timer);
 }
 
-static tutti_status start_linking(struct net *net, struct error *error)
+/* A newcomer takes over what all processes of the job must share. */
+static void adopt_job(struct net *net, const struct welcome *welcome)
 {
-	net->peers = memory_zalloc((size_t)net->size, sizeof(struct peer *));
-	net->world = context_open(net, 0, NULL, net->size, net->rank);
-	if (!net->peers || !net->world)
+	net->joined_late = true;
+	net->size = welcome->size;
+	net->settings.size = welcome->first_size;
+	memcpy(net->settings.master_addr, welcome->master_addr, sizeof(welcome->master_addr));
+}
+
+/* `welcome` is NULL unless this process is a newcomer. */
+static tutti_status start_linking(struct net *net, const struct welcome *welcome,
+				  struct error *error)
+{
+	if (welcome)
+		adopt_job(net, welcome);
+	net->job = welcome ? welcome->job : hash_mix(0, net->endpoints[0].nonce);
+	net->started_at = welcome ? welcome->started_at : net->endpoints[0].made_at;
+	net->allowance =
+		UNEXPECTED_BYTES /
+		(size_t)MAX(net->settings.size,
+			    settings_are_elastic(&net->settings) ? ELASTIC_CREDIT_SHARES : 1);
+	if (peer_table_open(net, welcome ? welcome->members : NULL))
+		net->world = context_open(net, welcome ? welcome->context : 0, NULL, net->size,
+					  net->rank, NULL);
+	if (!net->world)
 		return error_system(error, ENOMEM, "init cannot prepare for links");
 	for (int rank = 0; rank < net->size; rank++)
 		if (!transport_to(net, rank))
@@ -188,6 +222,11 @@ static tutti_status start_linking(struct net *net, struct error *error)
 	TRANSPORTS_EACH(row, transports, start) {
 		if ((*row)->start(net, error) != TUTTI_OK)
 			return error->status;
+	}
+	if (welcome) { /* it waits for no link, since a member's death is no reason to fail */
+		start_running(net);
+		membership_opened(net->world);
+		return TUTTI_OK;
 	}
 
 	net->state = NET_LINKING;
@@ -208,6 +247,7 @@ static void on_bootstrapped(struct rendezvous_client *client, struct endpoint *e
 	rendezvous_free(net->rendezvous);
 	net->rendezvous = NULL;
 	if (failure) {
+		memory_free(client->welcome);
 		conclude(net, NET_LEFT, failure);
 		return;
 	}
@@ -215,23 +255,26 @@ static void on_bootstrapped(struct rendezvous_client *client, struct endpoint *e
 	net->rank = net->settings.rank = client->rank;
 	if (net->settings.connectivity)
 		connectivity_probe(net->settings.connectivity, net);
-	if (start_linking(net, &error) != TUTTI_OK)
+	if (start_linking(net, client->welcome, &error) != TUTTI_OK)
 		conclude(net, NET_LEFT, &error);
+	memory_free(client->welcome);
 }
 
 static tutti_status start_bootstrap(struct net *net, struct error *error)
 {
+	bool is_alone = net->size == 1 && !settings_are_elastic(&net->settings);
+
 	if (net->size > 1 && net->settings.sole_transport)
 		return net->settings.sole_transport->bootstrap(net, error);
-	if (net->size > 1)
+	if (!is_alone)
 		net->rendezvous =
 			rendezvous_start(net->loop, &net->settings, net->deadline, &net->client);
 	else
 		net->endpoints = memory_alloc(sizeof(*net->endpoints));
 	if (!net->rendezvous && !net->endpoints)
 		return error_system(error, ENOMEM, "init failed");
-	if (net->size == 1 &&
-	    (make_endpoint(&net->client, NULL, net->endpoints, error) || start_linking(net, error)))
+	if (is_alone && (make_endpoint(&net->client, NULL, net->endpoints, error) ||
+			 start_linking(net, NULL, error)))
 		return error->status;
 	return TUTTI_OK;
 }
@@ -245,6 +288,12 @@ tutti_status net_configure(struct settings *settings, const tutti_config *config
 		if ((*row)->claim(settings, error) != TUTTI_OK)
 			return error->status;
 	}
+	if (settings->sole_transport && settings_are_elastic(settings))
+		return error_set(error, TUTTI_INVALID,
+				 "TUTTI_ELASTIC is on, but no process can join a job that runs "
+				 "over %s; unset "
+				 "TUTTI_TRANSPORT or TUTTI_ELASTIC",
+				 settings->sole_transport->title);
 	return settings->sole_transport ? TUTTI_OK : bootstrap_configure(settings, error);
 }
 
@@ -254,7 +303,7 @@ tutti_status net_prepare(struct settings *settings, struct error *error)
 {
 	if (settings->sole_transport)
 		return settings->sole_transport->prepare(settings, error);
-	if (settings->size > 1 &&
+	if (settings->size != 1 &&
 	    !auth_sign(&(struct auth_key){0}, "", 0, (uint8_t[AUTH_PROOF_SIZE]){0}))
 		return error_set(
 			error, TUTTI_SYSTEM,
@@ -279,11 +328,13 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 			    .deadline = loop_deadline(loop, settings->timeout_ms),
 			    .client = {.make_endpoint = make_endpoint,
 				       .done = on_bootstrapped,
-				       .rank_lock = -1},
-			    .allowance = UNEXPECTED_BYTES / (size_t)settings->size};
+				       .presence = -1}};
 	task_init(&net->review, review);
 	task_init(&net->flush, peers_flush);
 	task_init(&net->dropping_out, loss_drop_out_now);
+	task_init(&net->sweep, membership_sweep);
+	list_init(&net->overlays);
+	list_init(&net->subscribers);
 	list_init(&net->known);
 	list_init(&net->unflushed);
 	list_init(&net->ended);
@@ -301,6 +352,7 @@ void net_join(struct net *net, struct loop *loop, struct pool *pool,
 void net_leave(struct net *net, int64_t timeout_ms)
 {
 	copy_batches_finish(net->loop); /* so that no goodbye overtakes a read position */
+	admission_stop(net);
 	net->state = NET_LEAVING;
 	net->deadline = loop_now(net->loop) + GOODBYE_TIME;
 	net->delivery_deadline = MAX(net->deadline, loop_deadline(net->loop, timeout_ms));
@@ -317,20 +369,22 @@ void net_leave(struct net *net, int64_t timeout_ms)
 void net_free(struct net *net)
 {
 	rendezvous_free(net->rendezvous);
+	admission_stop(net);
 	contexts_free(net);
 	pings_free(net);
-	departures_free(net);
 	peers_free(net);
 	TRANSPORTS_EACH(row, transports, free)
 		(*row)->free(net);
 	heap_close(&net->heap);
-	if (net->client.rank_lock >= 0)
-		close(net->client.rank_lock);
-	net->client.rank_lock = -1;
+	if (net->client.presence >= 0)
+		close(net->client.presence);
+	net->client.presence = -1;
 	timer_stop(net->loop, &net->timer);
 	task_cancel(&net->review);
 	task_cancel(&net->flush);
 	task_cancel(&net->dropping_out);
-	memory_free(net->endpoints);
+	task_cancel(&net->sweep);
+	timer_stop(net->loop, &net->departures);
+	peer_table_free(net);
 	list_init(&net->known);
 }

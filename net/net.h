@@ -19,6 +19,13 @@ enum net_state {
 	NET_LEFT
 };
 
+/* A task that is scheduled whenever a process is lost, leaves or waits to join, and whenever a
+ * context is revoked or grown. */
+struct subscriber {
+	struct list link; /* in net->subscribers */
+	struct task task;
+};
+
 struct net {
 	struct loop *loop;
 	struct pool *pool;
@@ -26,7 +33,10 @@ struct net {
 	const struct transport *const *transports; /* see transport.h; it ends with NULL */
 	const struct negotiator *negotiator;       /* see context.h */
 	struct settings settings;
-	int rank, size;
+	int rank, size;      /* in this process's world, which for a newcomer is its first group */
+	uint64_t job;        /* a number that all ranks of this job share, and no other job */
+	uint64_t started_at; /* when the job's first rank 0 began, by the wall clock */
+	bool joined_late;
 	enum net_state state;
 	/* Called once after net_join and once after net_leave; `error` is NULL on success. */
 	void (*done)(struct net *, const struct error *error);
@@ -36,11 +46,17 @@ struct net {
 
 	struct rendezvous_client client;
 	struct rendezvous *rendezvous;
-	struct endpoint *endpoints; /* by rank */
-	struct peer **peers;        /* by rank; each is created on first use */
-	struct list known;          /* the peers that have been created */
-	struct list unflushed;      /* peers with queued frames for the `flush` task */
-	struct list ended;          /* links for the `flush` task to close */
+	struct admission *admission; /* while this rank accepts newcomers */
+	/* The peer table, by world rank: see peer/peer_table.h. */
+	struct endpoint *endpoints;
+	struct peer **peers;       /* each is created on first use */
+	struct tenancy *tenancies; /* NULL unless the job is elastic */
+	int table_size;            /* of those three, if the job is elastic */
+	struct task sweep;
+	uint64_t swept_bytes_sent, swept_bytes_received; /* the counts of peers that are freed */
+	struct list known;                               /* the peers that have been created */
+	struct list unflushed; /* peers with queued frames for the `flush` task */
+	struct list ended;     /* links for the `flush` task to close */
 	struct task flush;
 	struct link *deferred; /* links that wait for net_push */
 	uint64_t contents;     /* the last number used for `content` in struct post */
@@ -61,19 +77,27 @@ struct net {
 	uint64_t receives_posted; /* counts tagged receives, to order them */
 	bool discards_messages;   /* no receive will follow, so failed ones drop their messages */
 	struct context *world;
+	struct list overlays; /* see fault/membership.h; oldest first */
+	struct list subscribers;
 	size_t early_errors; /* errors stored for future calls, plus contexts not opened yet */
 
 	uint64_t reconnections, losses; /* since init */
 
 	struct list pings; /* that other ranks have asked for: see fault/ping.h */
 	size_t ping_count;
-	uint8_t *departed; /* a bit for each rank, or NULL: see fault/departures.h */
-	struct timer departures;
+	struct timer departures; /* see fault/departures.h */
 
 	/* Once its cause is set, this rank has dropped out, and every operation fails with it. */
 	struct error_info dropped_out;
+	char eviction[REASON_SIZE]; /* why the others have evicted this rank, or "" */
 	struct task dropping_out;
 };
+
+static inline void net_notify_subscribers(struct net *net)
+{
+	LIST_EACH(at, &net->subscribers)
+		task_schedule(net->loop, &OWNER(at, struct subscriber, link)->task);
+}
 
 /* Takes this rank out of the job when it cannot follow the protocol, for example without memory for
  * a message that it must accept. All its operations fail, and the other ranks see it as lost. */
@@ -100,10 +124,9 @@ static inline void net_review(struct net *net)
 		task_schedule(net->loop, &net->review);
 }
 
-/* A number that all ranks of this job share, and no other job. */
 static inline uint64_t net_job(const struct net *net)
 {
-	return hash_mix(0, net->endpoints[0].nonce);
+	return net->job;
 }
 
 static inline bool net_same_host(const struct net *net, int a, int b)

@@ -29,6 +29,16 @@ Test(simulation, costs_grow_like_the_logarithm_of_the_ranks)
 	simulate("ranks", full_run() ? "1024" : "256", NULL);
 }
 
+Test(simulation, an_elastic_job_regains_its_size_and_never_splits)
+{
+	simulate("elastic", "0", full_run() ? "100000" : "500");
+}
+
+Test(simulation, a_recovery_costs_like_the_logarithm_of_the_ranks)
+{
+	simulate("recovery", full_run() ? "4096" : "64", NULL);
+}
+
 Test(simulation, sums_are_right_on_a_timed_network)
 {
 	simulate("speed", "6", "40000");

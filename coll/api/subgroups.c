@@ -3,6 +3,8 @@
 #include "coll/api/subgroups.h"
 
 #include "coll/sort.h"
+#include "net/fault/membership.h"
+#include "net/fault/quorum.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -48,7 +50,7 @@ bool making_begin(struct op *op, const struct request *request, size_t bytes)
 		return false;
 	memset(making, 0, bytes);
 	making->out = out;
-	making->members = op_alloc(op, (size_t)op->group->size, sizeof(int));
+	making->members = op_alloc(op, (size_t)op->group->size + NEWCOMERS_MAX, sizeof(int));
 	op->on_end = on_end;
 	return making->members && check_type(&op->plan, TUTTI_U8) && ranges_begin(op, 0);
 }
@@ -68,12 +70,14 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 		return;
 	(void)snprintf(name, sizeof(name), "%.40s.%llu", parent->name, (unsigned long long)number);
 
-	struct context *context =
-		context_open(parent->context->net, id, making->members, making->count, rank);
-	tutti_group *made =
-		context ? group_new(parent->world, op->future.name == op->name ? op->name : name,
-				    parent->timeout_ms)
-			: NULL;
+	const char *inherited = making->succeeds_parent ? parent->name : name;
+	struct context *context = context_open(parent->context->net, id, making->members,
+					       making->count + making->newcomers, rank,
+					       making->succeeds_parent ? NULL : parent->context);
+	tutti_group *made = context ? group_new(parent->world,
+						op->future.name == op->name ? op->name : inherited,
+						parent->timeout_ms)
+				    : NULL;
 	if (made && op->future.name != op->name)
 		memcpy(made->label, parent->label, sizeof(made->label));
 	if (made && group_set_context(made, context)) {
@@ -81,6 +85,7 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 		made->launches_unchecked = parent->launches_unchecked;
 		made->backend = parent->backend;
 		making->made = made;
+		membership_opened(context);
 		return;
 	}
 	if (made)

@@ -1,4 +1,4 @@
-/* The code that create, join, split and shrink share to make a group. */
+/* The code that create, join, split, shrink, grow and recover share to make a group. */
 #ifndef COLL_API_SUBGROUPS_H
 #define COLL_API_SUBGROUPS_H
 
@@ -12,7 +12,10 @@ struct making {
 	tutti_group *made;
 	int *members; /* numbered as in the parent group */
 	int count;
-	int color; /* of a split */
+	int newcomers;        /* so many world ranks follow those `count` members */
+	bool succeeds_parent; /* a grow or a recover, whose group is an overlay and keeps the name
+			       */
+	int color;            /* of a split */
 };
 
 /* The arguments of all the calls that make a group. */
@@ -25,7 +28,7 @@ struct making_request {
 };
 
 /* Starts to describe the operation. It allocates a zeroed state of `bytes`, and a `members` array
- * that can hold all the parent's ranks. */
+ * that can hold all the parent's ranks and any newcomers. */
 bool making_begin(struct op *op, const struct request *request, size_t bytes);
 void making_refused(tutti_group *parent, const struct request *request);
 

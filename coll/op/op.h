@@ -135,7 +135,10 @@ static inline const struct backend *op_backend(const struct op *op)
 
 static inline bool op_is_agreement(const struct op *op)
 {
-	return op->future.kind == TUTTI_KIND_AGREE || op->future.kind == TUTTI_KIND_GROUP_SHRINK;
+	tutti_kind kind = op->future.kind;
+
+	return kind == TUTTI_KIND_AGREE || kind == TUTTI_KIND_GROUP_SHRINK ||
+	       kind == TUTTI_KIND_GROUP_GROW || kind == TUTTI_KIND_GROUP_RECOVER;
 }
 
 /* Sets the thread's last error to the reason for refusing a call, and returns false. */

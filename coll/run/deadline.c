@@ -3,21 +3,49 @@
 
 #include "coll/run/accounting.h"
 #include "coll/run/run.h"
-#include "net/fault/agreement.h"
+#include "net/fault/eviction.h"
 #include "net/fault/propagation.h"
 #include "net/fault/stragglers.h"
 #include "net/tuning.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define ROUGH_TIMEOUT_MS 5000          /* a longer timeout uses loop_soon, which saves 15 ns */
 #define QUERY_LEAD (250 * MILLISECOND) /* before a deadline; at most half the timeout */
+
+static bool is_recovery(const struct op *op)
+{
+	return op->future.kind == TUTTI_KIND_GROUP_RECOVER;
+}
+
+/* A recovery evicts the ranks that do not answer, so it gives them half of its timeout. */
+static int64_t query_lead(const struct op *op)
+{
+	return is_recovery(op) ? op->timeout_ms * MILLISECOND / 2
+			       : MIN((op->deadline - op->posted_at) / 2, QUERY_LEAD);
+}
 
 static int64_t query_time(const struct op *op)
 {
 	if (op->query || (!op->call.sequence && !op_is_agreement(op)) || op->deadline == NEVER)
 		return NEVER;
-	return op->deadline - MIN((op->deadline - op->posted_at) / 2, QUERY_LEAD);
+	return op->deadline - query_lead(op);
+}
+
+/* At its deadline, a recovery evicts the ranks that hold it up, and returns true if it can go on. A
+ * rank that has itself been held up judges nobody, since it may not have read the answers yet. */
+static bool recovery_goes_on(struct op *op, int64_t now)
+{
+	struct voter *voter = agreement_find_voter(op->group->context, &op->chunk.waiter.task);
+	struct error reason;
+
+	if (!op->query || !voter || now - op->deadline > query_lead(op))
+		return true;
+	error_set(&reason, TUTTI_TIMEOUT,
+		  "it did not take part in a recovery within %" PRId64 " ms", op->timeout_ms);
+	return evict_stragglers(op->group->context, voter, op->query, op->group->needs_quorum,
+				reason.text);
 }
 
 static void time_out(struct op *op)
@@ -50,7 +78,10 @@ static void on_timer(struct timer *timer)
 	struct op *op = OWNER(timer, struct op, timer);
 	int64_t now = loop_now(op_loop(op));
 
-	if (now >= op->deadline) {
+	if (now >= op->deadline && is_recovery(op) && recovery_goes_on(op, now)) {
+		op->query = 0;
+		op->deadline = now + op->timeout_ms * MILLISECOND;
+	} else if (now >= op->deadline) {
 		if (!op_finish_if_due(op))
 			time_out(op);
 		return;
@@ -61,6 +92,8 @@ static void on_timer(struct timer *timer)
 	}
 	if (now >= query_time(op)) {
 		probe_peers(&op->call);
+		if (is_recovery(op))
+			op->deadline = now + query_lead(op);
 		op->query = straggler_query(op->group->context, (op->deadline - now) / 2);
 		if (!op->query)
 			call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);

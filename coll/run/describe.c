@@ -24,9 +24,13 @@ void describe_rank(const tutti_group *group, int world_rank, struct error *text)
 {
 	const struct endpoint *endpoint = &group->world->net.endpoints[world_rank];
 	int rank = context_rank_of(group->context, world_rank);
+	bool is_newcomer = group->world->net.joined_late || world_rank >= group->world->net.size;
 
-	if (rank == world_rank)
+	/* A newcomer has no rank in the world that all processes would know it by. */
+	if (rank == world_rank || (rank >= 0 && is_newcomer))
 		error_append(text, "rank %d (", rank);
+	else if (is_newcomer)
+		error_append(text, "a process of another group (");
 	else if (rank >= 0)
 		error_append(text, "rank %d (world rank %d, ", rank, world_rank);
 	else
@@ -194,11 +198,17 @@ static tutti_status describe_timeout(const struct op *op, struct error *text)
 static tutti_status describe_absence(const struct op *op, struct error *text)
 {
 	const struct error_info *error_info = &op->call.error_info;
+	const struct net *net = &op->group->world->net;
 
 	error_append(text, " failed: ");
+	if (error_info->cause == CAUSE_EXPELLED && net->eviction[0]) {
+		error_append(text, "this rank is out of the job: %s", net->eviction);
+		return TUTTI_PEER_LOST;
+	}
 	describe_rank(op->group, error_info->rank, text);
 	if (error_info->cause == CAUSE_LOST)
-		error_append(text, " is lost: %s", loss_words(error_info->code));
+		error_append(text, " is lost: %s",
+			     loss_reason(net->peers[error_info->rank], error_info->code));
 	else if (error_info->cause == CAUSE_FINALIZED)
 		error_append(text, " has finalized");
 	else if (error_info->cause == CAUSE_GONE)
@@ -234,6 +244,54 @@ static tutti_status describe_ending(const struct op *op, struct error *text)
 	return TUTTI_ABORTED;
 }
 
+static tutti_status describe_revocation(const struct op *op, struct error *text)
+{
+	const struct context *context = op->group->context;
+	const struct revocation *revoked = context->revoked;
+
+	error_append(text, " was aborted, because ");
+	describe_rank(op->group, op->call.error_info.rank, text);
+	error_append(text, " has revoked the group%s%s%s",
+		     revoked->recovers ? " to recover it" : "", revoked->reason[0] ? ": " : "",
+		     revoked->reason);
+	if (revoked->recovers && context->lost) {
+		error_append(text, "; ");
+		describe_rank(op->group, context->lost->rank, text);
+		error_append(text, " is lost: %s", loss_reason(context->lost, context->lost->loss));
+	}
+	return TUTTI_ABORTED;
+}
+
+static void blame(const struct op *op, int world_rank, struct culprits *culprits)
+{
+	int rank = context_rank_of(op->group->context, world_rank);
+
+	if (rank >= 0 && (!culprits->count || culprits->ranks[0] != rank))
+		culprits->ranks[culprits->count++] = rank;
+}
+
+void describe_culprits(const struct op *op, struct culprits *culprits)
+{
+	const struct error_info *error_info = &op->call.error_info;
+	const struct context *context = op->group->context;
+	enum cause cause = error_info->cause;
+
+	_Static_assert(LATE_NAMED == LENGTH(culprits->ranks), "every late rank is a culprit");
+	culprits->count = 0;
+	if (cause == CAUSE_MISMATCH || cause == CAUSE_TOO_LARGE || cause == CAUSE_WRONG_TYPE) {
+		blame(op, error_info->sides[0].rank, culprits);
+		blame(op, error_info->sides[1].rank, culprits);
+	} else if (cause == CAUSE_TIMED_OUT) {
+		for (uint32_t i = 0; i < MIN(error_info->late_count, LATE_NAMED); i++)
+			blame(op, error_info->late[i].rank, culprits);
+	} else if (cause == CAUSE_REVOKED && context->revoked->recovers && context->lost) {
+		blame(op, context->lost->rank, culprits);
+	} else {
+		blame(op, cause == CAUSE_EXPELLED ? context->net->rank : error_info->rank,
+		      culprits);
+	}
+}
+
 void describe_failure(const struct op *op, struct error *error)
 {
 	static tutti_status (*const describers[CAUSES])(const struct op *, struct error *) = {
@@ -243,6 +301,7 @@ void describe_failure(const struct op *op, struct error *error)
 		[CAUSE_FINALIZED] = describe_absence,   [CAUSE_GONE] = describe_absence,
 		[CAUSE_EXPELLED] = describe_absence,    [CAUSE_MISMATCH] = describe_mismatch,
 		[CAUSE_TOO_LARGE] = describe_misfit,    [CAUSE_WRONG_TYPE] = describe_misfit,
+		[CAUSE_REVOKED] = describe_revocation,
 	};
 
 	describe_op(op, error);

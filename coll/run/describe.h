@@ -10,5 +10,7 @@ void describe_op(const struct op *op, struct error *text);
 void describe_rank(const tutti_group *group, int world_rank, struct error *text);
 void describe_failure(const struct op *op, struct error *error);
 void describe_details(const struct call *call, struct details *details);
+/* Lists the ranks that the message of describe_failure blames. */
+void describe_culprits(const struct op *op, struct culprits *culprits);
 
 #endif

@@ -195,9 +195,12 @@ COLD static void end_with_error(struct op *op, const struct error *error)
 void op_on_failed(struct task *task)
 {
 	struct op *op = OWNER(task, struct op, call.failed);
+	struct culprits culprits;
 	struct error error;
 
 	describe_failure(op, &error);
+	describe_culprits(op, &culprits);
+	future_blame(&op->future, &culprits);
 	end_with_error(op, &error);
 }
 

@@ -75,7 +75,7 @@ COLD static void refuse(struct op *op, const struct request *request)
 	op->refused = true;
 	op->call.signature = (struct signature){0};
 	if (request->local)
-		call_open_tagged(&op->call, op->group->context);
+		call_open_tagged(&op->call, op->group->context, true);
 	else
 		call_open_collective(&op->call, op->group->context, cause);
 	op->future.sequence = op->call.sequence;
@@ -115,7 +115,8 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 	if (!op->timeout_ms)
 		op->timeout_ms = op->drains ? group->timeout_ms : TUTTI_FOREVER;
 	if (request->local) {
-		call_open_tagged(&op->call, group->context);
+		call_open_tagged(&op->call, group->context,
+				 op_is_agreement(op) && request->kind != TUTTI_KIND_GROUP_GROW);
 	} else {
 		op->call.signature =
 			plan_signature(&op->plan, request->kind, op->call.signature.count);

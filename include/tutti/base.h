@@ -120,6 +120,8 @@ typedef enum tutti_kind {
 	TUTTI_KIND_GROUP_SHRINK = 18,
 	TUTTI_KIND_SCAN = 19,
 	TUTTI_KIND_EXSCAN = 20,
+	TUTTI_KIND_GROUP_GROW = 21,
+	TUTTI_KIND_GROUP_RECOVER = 22,
 } tutti_kind;
 
 #define TUTTI_FOREVER ((int64_t)-1) /* a number of milliseconds that means no limit */

@@ -48,6 +48,7 @@
 #include <tutti/group.h>       /* ranks, subgroups, shared memory, pending work */
 #include <tutti/messages.h>    /* send and recv */
 #include <tutti/observe.h>     /* the log, the dump of operations, counters */
+#include <tutti/recovery.h>    /* revoke, evict, recover and grow */
 #include <tutti/store.h>       /* a key-value store that processes share */
 #include <tutti/workers.h>     /* a master that commands workers */
 #include <tutti/world.h>       /* init, finalize, settings */

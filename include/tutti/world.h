@@ -39,6 +39,13 @@ typedef enum tutti_encrypt {
 	TUTTI_ENCRYPT_OFF = 2, /* for a network on which nobody can read or alter traffic */
 } tutti_encrypt;
 
+/* Whether processes can join the job while it runs. All ranks of a job must agree. */
+typedef enum tutti_elastic {
+	TUTTI_ELASTIC_DEFAULT = 0,
+	TUTTI_ELASTIC_ON = 1,
+	TUTTI_ELASTIC_OFF = 2,
+} tutti_elastic;
+
 /* A function that copies rank 0's `data` to every rank, as MPI_Bcast does. It returns 0 on success,
  * and any other value makes init fail. In a world of two or more ranks, tutti_init calls it once,
  * on the calling thread. It may block, but must not call Tutti. */
@@ -81,7 +88,7 @@ typedef struct tutti_config {
 	const void *mpi_comm;   /* for TUTTI_TRANSPORT_MPI: an MPI_Comm *; default MPI_COMM_WORLD */
 
 	tutti_encrypt encrypt; /* TUTTI_ENCRYPT; default on */
-	int reserved;          /* must be 0 */
+	tutti_elastic elastic; /* TUTTI_ELASTIC; default off */
 } tutti_config;
 
 /* Builds a configuration for use as an argument, as in `TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL)`. */
@@ -93,6 +100,9 @@ typedef struct tutti_config {
  * threads of one process. Settings that `config` leaves unset come from the environment or from the
  * launcher (mpirun, mpiexec, srun, torchrun or a Kubernetes indexed Job). With no settings and no
  * launcher, the world has one rank. The caller owns `*world` until tutti_finalize.
+ *
+ * If the job is elastic and already running, the call waits until tutti_group_grow or
+ * tutti_group_recover admits this process, and `*world` is that new group.
  *
  * After a failure, `*world` is NULL. The status is TUTTI_INVALID for a bad setting or if the ranks'
  * settings or secrets conflict, TUTTI_TIMEOUT if a rank does not arrive, TUTTI_PEER_LOST if a rank

@@ -30,8 +30,8 @@ struct round {
 	struct list link;
 	struct voter *voter;
 	struct tally *vote; /* follows this struct, in the same allocation */
-	bool shrinks;       /* this rank called shrink */
-	bool retries;       /* a shrink that follows one which this rank stopped waiting for */
+	bool makes_group;   /* this rank called shrink, grow or recover */
+	bool retries;       /* it follows such a call that this rank stopped waiting for */
 };
 
 struct agreements {
@@ -39,7 +39,7 @@ struct agreements {
 	struct task task;
 	struct list rounds; /* the first is the current one */
 	uint64_t decided;   /* how many rounds have been decided */
-	size_t bytes;       /* in a tally */
+	size_t bytes;       /* in the largest tally */
 	struct tally *proposal, *decision;
 	int proposer; /* the root that made `proposal`; later roots have higher ranks */
 	/* Counts that root's proposals: it repeats one when more ranks go silent. */
@@ -56,6 +56,43 @@ struct agreements {
 static struct tally *votes_of(const struct agreements *self)
 {
 	return OWNER(self->rounds.next, struct round, link)->vote;
+}
+
+static size_t size_of(const struct agreements *self, const struct tally *tally)
+{
+	return tally_size_with(self->context, tally->newcomer_count);
+}
+
+enum purpose tally_purpose(const struct tally *tally)
+{
+	int purposes = 0, last = PURPOSES;
+
+	for (int purpose = 0; purpose < PURPOSES; purpose++)
+		if (tally->called[purpose] != NOBODY) {
+			purposes++;
+			last = purpose;
+		}
+	return purposes == 1 ? last : PURPOSES;
+}
+
+/* A newcomer whose sponsor is gone gets no welcome, and applies again under another identity. */
+int tally_admit(const struct context *context, const struct tally *outcome, int *members)
+{
+	const struct member *newcomers = tally_newcomers(context, outcome);
+	int count = 0;
+
+	for (const struct member *at = newcomers; at < newcomers + outcome->newcomer_count; at++) {
+		if (tally_gone(outcome, at->sponsor))
+			continue;
+
+		int rank = peer_table_add(context->net, at, context_member(context, at->sponsor));
+		if (rank < 0)
+			return -1;
+		if (members)
+			members[count] = rank;
+		count++;
+	}
+	return count;
 }
 
 static bool is_gone(const struct context *context, int rank)
@@ -93,7 +130,7 @@ static void say(const struct agreements *self, struct peer *peer, enum agreement
 		uint64_t round, const struct tally *tally)
 {
 	struct frame frame = {.type = FRAME_AGREE,
-			      .length = (uint32_t)self->bytes,
+			      .length = (uint32_t)size_of(self, tally),
 			      .step = step,
 			      .total = (uint32_t)self->proposer,
 			      .context = context_id(self->context),
@@ -136,11 +173,11 @@ static int32_t lowest(int32_t a, int32_t b)
 
 static void add_gone(const struct agreements *self, struct tally *into, const struct tally *from)
 {
-	for (size_t i = 0; i < self->bytes - sizeof(*into); i++)
+	for (size_t i = 0; i < tally_bitmap_size(self->context); i++)
 		into->gone[i] |= from->gone[i];
 }
 
-/* Records that `rank` abandoned its shrink. To tell the root, this rank acknowledges again. */
+/* Records that `rank` abandoned its call. To tell the root, this rank acknowledges again. */
 static void note_abandoned(struct agreements *self, struct tally *votes, int32_t rank)
 {
 	if (lowest(votes->abandoned_by, rank) == votes->abandoned_by)
@@ -148,6 +185,22 @@ static void note_abandoned(struct agreements *self, struct tally *votes, int32_t
 	votes->abandoned_by = rank;
 	self->acknowledged_to = NOBODY;
 	task_schedule(self->context->net->loop, &self->task);
+}
+
+static void add_newcomers(const struct context *context, struct tally *into,
+			  const struct tally *from)
+{
+	struct member *known = tally_newcomers(context, into);
+	const struct member *given = tally_newcomers(context, from);
+
+	for (const struct member *at = given; at < given + from->newcomer_count; at++) {
+		size_t i = 0;
+
+		while (i < into->newcomer_count && known[i].identity != at->identity)
+			i++;
+		if (i == into->newcomer_count && i < tally_room(context))
+			known[into->newcomer_count++] = *at;
+	}
 }
 
 static void merge(struct agreements *self, struct tally *into, const struct tally *from)
@@ -160,6 +213,7 @@ static void merge(struct agreements *self, struct tally *into, const struct tall
 	into->needs_quorum |= from->needs_quorum;
 	into->lacks_quorum |= from->lacks_quorum;
 	add_gone(self, into, from);
+	add_newcomers(self->context, into, from);
 }
 
 /* Marks the ended and lost ranks as gone in the tally, and returns how many ranks are gone. */
@@ -171,16 +225,19 @@ static int note_gone(const struct context *context, struct tally *tally)
 		const struct peer *peer = context->net->peers[context_member(context, rank)];
 
 		if (is_gone(context, rank) || (peer && peer->lost))
-			tally->gone[rank / 8] |= (uint8_t)(1 << rank % 8);
+			tally_set_gone(tally, rank);
 		gone += tally_gone(tally, rank);
 	}
 	return gone;
 }
 
+/* The proposal's newcomers enter the peer table now, so every live rank knows them before any rank
+ * decides, and so before they dial. */
 static void hold_proposal(struct agreements *self, int proposer, uint32_t attempt,
 			  const struct tally *tally)
 {
-	memmove(self->proposal, tally, self->bytes);
+	memmove(self->proposal, tally, size_of(self, tally));
+	tally_admit(self->context, self->proposal, NULL);
 	add_gone(self, votes_of(self), self->proposal);
 	self->gone_when_proposed = note_gone(self->context, votes_of(self));
 	self->proposer = proposer;
@@ -208,9 +265,13 @@ static void round_free(struct round *round)
 
 static bool makes_group(const struct context *context, const struct tally *outcome)
 {
-	return outcome->called[FOR_AGREE] == NOBODY && outcome->spoiler == NOBODY &&
-	       outcome->abandoned_by == NOBODY && !outcome->lacks_quorum &&
-	       !tally_gone(outcome, context->rank);
+	enum purpose purpose = tally_purpose(outcome);
+
+	for (int rank = 0; rank < context->size; rank++)
+		if (tally_gone(outcome, rank) && (rank == context->rank || purpose == FOR_GROW))
+			return false;
+	return purpose != FOR_AGREE && purpose != PURPOSES && outcome->spoiler == NOBODY &&
+	       outcome->abandoned_by == NOBODY && !outcome->lacks_quorum;
 }
 
 /* Ends the current round with `self->decision`. This may close the context. */
@@ -220,7 +281,7 @@ static void conclude(struct agreements *self)
 	struct context *context = self->context;
 
 	if (round->voter) {
-		memcpy(round->voter->outcome, self->decision, self->bytes);
+		memcpy(round->voter->outcome, self->decision, size_of(self, self->decision));
 		task_schedule(context->net->loop, round->voter->decided);
 	}
 	self->unclaimed = !round->voter && makes_group(context, self->decision);
@@ -233,7 +294,7 @@ static void conclude(struct agreements *self)
 /* Sends the decision to every rank in `marks`. agreement_on_step answers any that asks later. */
 static void decide(struct agreements *self, const struct tally *outcome, int from)
 {
-	memcpy(self->decision, outcome, self->bytes);
+	memcpy(self->decision, outcome, size_of(self, outcome));
 	self->decision->number = (uint32_t)self->decided + 1;
 	for (int rank = 0; rank < self->context->size; rank++)
 		if (self->marks[rank] && rank != from)
@@ -330,15 +391,28 @@ static void advance(struct task *task)
 	}
 }
 
-static bool is_sound(const struct context *context, const struct tally *tally, int proposer)
+static bool is_rank_or_nobody(const struct context *context, int32_t rank)
 {
-	int32_t ranks[] = {tally->called[FOR_AGREE], tally->called[FOR_SHRINK], tally->spoiler,
-			   tally->abandoned_by, proposer};
+	return rank >= NOBODY && rank < context->size;
+}
 
-	for (size_t i = 0; i < LENGTH(ranks); i++)
-		if (ranks[i] < NOBODY || ranks[i] >= context->size)
+static bool is_sound(const struct context *context, const struct tally *tally, size_t bytes,
+		     int proposer)
+{
+	const struct member *newcomers = tally_newcomers(context, tally);
+
+	if (bytes < sizeof(*tally) || tally->newcomer_count > tally_room(context) ||
+	    bytes != tally_size_with(context, tally->newcomer_count))
+		return false;
+	for (int purpose = 0; purpose < PURPOSES; purpose++)
+		if (!is_rank_or_nobody(context, tally->called[purpose]))
 			return false;
-	return true;
+	for (const struct member *at = newcomers; at < newcomers + tally->newcomer_count; at++)
+		if (!member_is_sound(at) || at->sponsor < 0 || at->sponsor >= context->size)
+			return false;
+	return is_rank_or_nobody(context, tally->spoiler) &&
+	       is_rank_or_nobody(context, tally->abandoned_by) &&
+	       is_rank_or_nobody(context, proposer);
 }
 
 static void take_step(struct agreements *self, int from, enum agreement_step step, int proposer,
@@ -373,10 +447,10 @@ bool agreement_on_step(struct peer *peer, const struct frame *frame, const void 
 	struct agreements *self = context ? context->agreements : NULL;
 	union {
 		struct tally tally;
-		char bytes[CONTROL_PAYLOAD_MAX];
+		_Alignas(struct member) char bytes[CONTROL_PAYLOAD_MAX];
 	} copy;
 
-	if (frame->step >= STEPS || (self && frame->length != self->bytes))
+	if (frame->step >= STEPS)
 		return false;
 	if (self && self->decided && frame->key == self->decided && frame->step != STEP_DECIDE)
 		say(self, peer, STEP_DECIDE, self->decided, self->decision);
@@ -386,7 +460,7 @@ bool agreement_on_step(struct peer *peer, const struct frame *frame, const void 
 
 	int from = context_rank_of(context, peer->rank);
 	memcpy(copy.bytes, payload, frame->length);
-	if (from < 0 || !is_sound(context, &copy.tally, (int32_t)frame->total))
+	if (from < 0 || !is_sound(context, &copy.tally, frame->length, (int32_t)frame->total))
 		return false;
 	take_step(self, from, frame->step, (int32_t)frame->total, (uint32_t)frame->signature.count,
 		  &copy.tally);
@@ -399,14 +473,16 @@ static struct agreements *agreements_of(struct context *context)
 		return context->agreements;
 
 	size_t bytes = tally_size(context);
-	struct agreements *self = memory_zalloc(1, sizeof(*self) + bytes);
-	if (!self || !(self->proposal = memory_alloc(bytes + (size_t)context->size))) {
+	struct agreements *self = memory_zalloc(1, sizeof(*self));
+	struct tally *decision = memory_zalloc(1, bytes);
+	if (!self || !decision || !(self->proposal = memory_alloc(bytes + (size_t)context->size))) {
+		memory_free(decision);
 		memory_free(self);
 		return NULL;
 	}
 	self->context = context;
 	self->bytes = bytes;
-	self->decision = (struct tally *)(self + 1);
+	self->decision = decision;
 	self->marks = (uint8_t *)self->proposal + bytes;
 	task_init(&self->task, advance);
 	list_init(&self->rounds);
@@ -426,18 +502,36 @@ void agreement_vote(struct context *context, const struct tally *vote, struct vo
 
 	const struct round *last = OWNER(self->rounds.prev, struct round, link);
 	bool abandoned =
-		list_empty(&self->rounds) ? self->unclaimed : last->shrinks && !last->voter;
-	bool shrinks = voter && vote->called[FOR_SHRINK] != NOBODY;
-	*round = (struct round){.voter = voter,
-				.vote = memcpy(round + 1, vote, sizeof(*vote)),
-				.shrinks = shrinks,
-				.retries = shrinks && abandoned};
-	if (voter)
-		voter->round = round;
+		list_empty(&self->rounds) ? self->unclaimed : last->makes_group && !last->voter;
+	bool makes = voter && vote->called[FOR_AGREE] == NOBODY;
+	*round = (struct round){
+		.voter = voter,
+		.vote = memcpy(round + 1, vote,
+			       vote->newcomer_count ? size_of(self, vote) : sizeof(*vote)),
+		.makes_group = makes,
+		.retries = makes && abandoned};
 	list_append(&self->rounds, &round->link);
 	context->votes++;
+	if (voter) {
+		voter->round = round;
+		voter->number = context->votes;
+	}
+	stragglers_note_vote(context);
 	context->users++;
 	task_schedule(context->net->loop, &self->task);
+}
+
+struct voter *agreement_find_voter(const struct context *context, const struct task *decided)
+{
+	if (!context->agreements)
+		return NULL;
+	LIST_EACH(at, &context->agreements->rounds) {
+		struct voter *voter = OWNER(at, struct round, link)->voter;
+
+		if (voter && voter->decided == decided)
+			return voter;
+	}
+	return NULL;
 }
 
 void agreement_leave(struct context *context, struct voter *voter)
@@ -448,7 +542,7 @@ void agreement_leave(struct context *context, struct voter *voter)
 		return;
 	round->voter = NULL;
 	voter->round = NULL;
-	if (round->shrinks)
+	if (round->makes_group)
 		note_abandoned(context->agreements, round->vote, context->rank);
 }
 
@@ -493,6 +587,10 @@ void agreements_close(struct context *context)
 	self->proposal = NULL;
 	self->marks = NULL;
 	decline_unclaimed(self);
+
+	struct tally *smaller = memory_resize(self->decision, size_of(self, self->decision));
+	if (smaller)
+		self->decision = smaller;
 }
 
 void agreements_free(struct context *context)
@@ -506,6 +604,7 @@ void agreements_free(struct context *context)
 	task_cancel(&self->task);
 	timer_stop(context->net->loop, &self->proof);
 	memory_free(self->proposal);
+	memory_free(self->decision);
 	memory_free(self);
 	context->agreements = NULL;
 }

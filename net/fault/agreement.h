@@ -16,26 +16,38 @@ enum agreement_step {
 	STEPS
 };
 
-/* The context id of the group that a shrink with this outcome creates. */
+/* The context id of the group that this outcome creates. */
 static inline uint64_t tally_group(const struct context *context, const struct tally *outcome)
 {
 	return context_child(context, hash_mix(hash_text(0, "shrink"), outcome->number));
 }
+
+/* The one purpose for which all ranks have called, or PURPOSES if their calls differ. */
+enum purpose tally_purpose(const struct tally *tally);
+
+/* Appends the world ranks of the newcomers that an outcome admits to `members`, and returns how
+ * many there are. It adds them to the peer table, and returns -1 if that fails. `members` may be
+ * NULL. */
+int tally_admit(const struct context *context, const struct tally *outcome, int *members);
 
 /* The caller that waits for an outcome. */
 struct voter {
 	struct task *decided;  /* scheduled once `outcome` is filled in */
 	struct tally *outcome; /* a buffer of tally_size bytes */
 	struct round *round;   /* set while the caller waits */
+	uint64_t number;       /* of its agreement */
 };
 
 /* Casts a vote in the context's next agreement. `voter` may be NULL. Without memory this rank would
  * fall out of step with the others, so it drops out of the job. */
 void agreement_vote(struct context *context, const struct tally *vote, struct voter *voter);
 
+/* The voter that has this task, or NULL if its agreement has been decided. */
+struct voter *agreement_find_voter(const struct context *context, const struct task *decided);
+
 /* Stops waiting, while this rank still takes part for the others' sake. The vote of an agree still
- * counts. A shrink fails on all ranks, unless it is too late for that. The new group is then kept
- * for this rank's next agreement, if that is a shrink too. */
+ * counts. A call that makes a group fails on all ranks, unless it is too late for that. The new
+ * group is then kept for this rank's next agreement, if that is to make a group too. */
 void agreement_leave(struct context *context, struct voter *voter);
 
 /* Lists the ranks that delay the current agreement, using the answers to straggler query `query` (0

@@ -11,11 +11,9 @@ void departures_note(const struct peer *peer);
 bool departures_on_gossip(struct peer *peer, const struct frame *frame, const void *payload);
 
 /* Whether the rank is known to have finalized, or to have left before it had a link. */
-bool departures_have(const struct net *net, int rank);
+bool departures_have(const struct net *net, int world_rank);
 
 /* Whether the rank was a process on this host that has exited. */
 bool departures_has_exited(const struct net *net, int rank);
-
-void departures_free(struct net *net);
 
 #endif

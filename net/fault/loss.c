@@ -3,7 +3,7 @@
 
 #include "net/fault/agreement.h"
 #include "net/fault/departures.h"
-#include "net/p2p/context.h"
+#include "runtime/base/text.h"
 #include "runtime/base/units.h"
 
 #define LOSS_GRACE (50 * MILLISECOND) /* time to read a lost peer's last frames */
@@ -16,15 +16,23 @@ const char *loss_words(enum loss why)
 		[LOSS_GARBAGE] = "it sent a malformed frame",
 		[LOSS_REFUSED] = "connections to it are refused, and it may still be running",
 		[LOSS_PARTED] = "it and another rank could not reach each other",
+		[LOSS_EVICTED] = "it was evicted",
 	};
 
 	return losses[why];
 }
 
+const char *loss_reason(const struct peer *peer, enum loss why)
+{
+	return peer && peer->eviction && why == LOSS_EVICTED ? peer->eviction : loss_words(why);
+}
+
+/* The payload is lost->eviction. */
 static struct frame lost_frame(const struct peer *lost, const struct peer *to)
 {
 	return (struct frame){.type = FRAME_LOST,
-			      .key = (uint64_t)lost->rank,
+			      .length = lost->eviction ? (uint32_t)strlen(lost->eviction) : 0,
+			      .key = (uint64_t)net_identity(lost->net, lost->rank),
 			      .step = lost->loss,
 			      .total = (lost->dead && !to->disowned ? LOST_DEAD : 0) |
 				       (lost->lost_alone && !lost->dead ? LOST_ALONE : 0)};
@@ -34,8 +42,11 @@ static struct frame lost_frame(const struct peer *lost, const struct peer *to)
  * otherwise report every link that closes on it as another loss. */
 static void cut_off(struct peer *peer)
 {
+	struct frame frame = lost_frame(peer, peer);
+
 	if (peer->state == PEER_OPEN && peer->lost)
-		peer_post_header(peer, lost_frame(peer, peer));
+		peer_post(peer, &frame,
+			  &(struct post){.payload = span_of(peer->eviction, frame.length)});
 	peer_end(peer, CAUSE_LOST);
 }
 
@@ -66,29 +77,47 @@ void loss_start_grace(struct peer *lost)
 	timer_start(loop, &lost->grace, loop_now(loop) + LOSS_GRACE, end_grace);
 }
 
+static void dial_neighbours(const struct context *overlay)
+{
+	struct neighbours walk = {0};
+
+	for (int rank; (rank = context_neighbour(overlay, &walk)) >= 0;) {
+		struct peer *neighbour = peer_of(overlay->net, rank);
+
+		if (neighbour)
+			peer_dial(neighbour);
+	}
+}
+
 /* Sends the loss to the overlay neighbours, which is enough to reach everyone, and to all other
  * linked peers. This rank may now exit, and they should know the first failure when that
  * happens. */
 static void announce(struct peer *lost)
 {
 	struct net *net = lost->net;
-	struct neighbours walk = {0};
 
 	lost->announced_dead = lost->dead;
 	if (net->state > NET_RUNNING)
 		return;
-	for (int rank; (rank = context_neighbour(net->world, &walk)) >= 0;) {
-		struct peer *neighbour = peer_of(net, rank);
-
-		if (neighbour)
-			peer_dial(neighbour);
-	}
+	LIST_EACH(at, &net->overlays)
+		dial_neighbours(OWNER(at, struct context, in_overlays));
 	LIST_EACH(at, &net->known) {
 		struct peer *peer = OWNER(at, struct peer, known);
 		struct frame frame = lost_frame(lost, peer);
 
 		if (peer->state != PEER_IDLE && peer->rank != net->rank)
-			peer_notify(peer, &frame, NULL);
+			peer_notify(peer, &frame, lost->eviction);
+	}
+}
+
+void loss_announce_all(struct context *overlay)
+{
+	dial_neighbours(overlay);
+	for (int rank = 0; rank < overlay->size; rank++) {
+		struct peer *peer = overlay->net->peers[context_member(overlay, rank)];
+
+		if (peer && peer->lost)
+			announce(peer);
 	}
 }
 
@@ -108,7 +137,7 @@ static void declare(struct peer *peer, enum loss why)
 	net->losses++;
 	peer->cause = CAUSE_LOST;
 	peer->loss = (uint8_t)why;
-	peer_log(peer, "has lost", loss_words(why));
+	peer_log(peer, "has lost", loss_reason(peer, why));
 	loss_start_grace(peer);
 	LIST_EACH(at, &net->open_contexts) {
 		struct context *context = OWNER(at, struct context, link);
@@ -117,6 +146,47 @@ static void declare(struct peer *peer, enum loss why)
 			context->lost = peer;
 	}
 	announce(peer);
+	net_notify_subscribers(net);
+}
+
+/* An evicted rank gets no grace, since nothing that it still sends can be relied on. */
+static void evict(struct peer *peer, const char *reason, size_t length)
+{
+	if (!peer->lost && !peer->eviction && (peer->eviction = memory_alloc(REASON_SIZE)))
+		text_copy(peer->eviction, REASON_SIZE, reason, length);
+	declare(peer, LOSS_EVICTED);
+	cut_off(peer);
+}
+
+void loss_evict(struct net *net, int rank, const char *reason)
+{
+	struct peer *peer = peer_of(net, rank);
+
+	if (!peer || net->dropped_out.cause)
+		return;
+	if (rank != net->rank) {
+		evict(peer, reason, REASON_SIZE);
+		return;
+	}
+	loss_on_expelled(peer, false, reason, REASON_SIZE);
+	LIST_EACH(at, &net->known) {
+		struct peer *to = OWNER(at, struct peer, known);
+		struct frame frame = {.type = FRAME_LOST,
+				      .length = (uint32_t)strlen(net->eviction),
+				      .step = LOSS_EVICTED,
+				      .key = (uint64_t)net_identity(net, rank)};
+
+		if (to != peer && to->state == PEER_OPEN)
+			peer_post(to, &frame,
+				  &(struct post){.payload = span_of(net->eviction, frame.length)});
+	}
+}
+
+void loss_of_newcomer(struct peer *newcomer, bool is_proven)
+{
+	newcomer->dead |= is_proven;
+	declare(newcomer, LOSS_CLOSED);
+	cut_off(newcomer);
 }
 
 void loss_on_broken(struct peer *peer, enum loss why)
@@ -133,12 +203,16 @@ void loss_on_broken(struct peer *peer, enum loss why)
 	cut_off(peer);
 }
 
-void loss_on_expelled(struct peer *by, bool alone)
+void loss_on_expelled(struct peer *by, bool alone, const char *eviction, size_t length)
 {
-	if (alone)
+	struct net *net = by->net;
+
+	if (alone) {
 		loss_on_broken(by, LOSS_PARTED);
-	else
-		net_drop_out(by->net, CAUSE_EXPELLED, by->rank, 0);
+	} else if (!net->dropped_out.cause) {
+		text_copy(net->eviction, sizeof(net->eviction), eviction, length);
+		net_drop_out(net, CAUSE_EXPELLED, by->rank, 0);
+	}
 }
 
 /* A host that has given up on a rank without a witness may itself be the one that was cut off. Its
@@ -161,15 +235,19 @@ bool loss_on_lost(struct peer *peer, const struct frame *frame, const void *payl
 	struct net *net = peer->net;
 	bool alone = frame->total & LOST_ALONE;
 
-	(void)payload;
-	if (frame->key >= (uint64_t)net->size || frame->step >= LOSSES)
+	if (!net_is_identity(net, frame->key) || frame->step >= LOSSES)
 		return false;
-	if (peer->lost)
+
+	int rank = net_rank_of(net, frame->key);
+	if (peer->lost || rank < 0)
 		return true;
 
-	struct peer *lost = peer_of(net, (int)frame->key);
-	if (frame->key == (uint64_t)net->rank) {
-		loss_on_expelled(peer, alone);
+	struct peer *lost = peer_of(net, rank);
+	if (rank == net->rank) {
+		loss_on_expelled(peer, alone, payload, frame->length);
+	} else if (lost && frame->step == LOSS_EVICTED) {
+		lost->dead |= frame->total & LOST_DEAD;
+		evict(lost, payload, frame->length);
 	} else if (lost && (!alone || weigh_lone_verdict(peer, lost))) {
 		lost->dead |= frame->total & LOST_DEAD;
 		if (!lost->lost)
@@ -186,10 +264,11 @@ bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payl
 	struct net *net = peer->net;
 
 	(void)payload;
-	if (frame->key >= (uint64_t)net->size)
+	if (!net_is_identity(net, frame->key))
 		return false;
 
-	struct peer *dead = peer->lost ? NULL : peer_of(net, (int)frame->key);
+	int rank = net_rank_of(net, frame->key);
+	struct peer *dead = peer->lost || rank < 0 ? NULL : peer_of(net, rank);
 	if (dead && dead->rank != net->rank) {
 		dead->dead = true;
 		agreements_review(net);
@@ -205,7 +284,8 @@ void loss_drop_out_now(struct task *task)
 	if (net->dropped_out.cause == CAUSE_SYSTEM)
 		error_system(&reason, net->dropped_out.code, "%s", "");
 	else
-		error_set(&reason, TUTTI_PEER_LOST, ": the others count it as lost");
+		error_set(&reason, TUTTI_PEER_LOST, ": %s",
+			  net->eviction[0] ? net->eviction : "the others count it as lost");
 	log_write(&net->settings.log, TUTTI_LOG_INFO, "rank %d drops out of the job%s", net->rank,
 		  reason.text);
 	transports_stop_listening(net);
@@ -216,5 +296,6 @@ void loss_drop_out_now(struct task *task)
 	LIST_EACH(at, &net->known)
 		peer_end(OWNER(at, struct peer, known), net->dropped_out.cause);
 	agreements_review(net);
+	net_notify_subscribers(net);
 	net_review(net);
 }

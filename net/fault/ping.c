@@ -12,7 +12,7 @@
 struct ping {
 	struct list link;
 	struct peer *asker;
-	int target;
+	uint64_t target; /* an identity */
 	struct timer timer;
 	struct attempt {
 		struct watch watch;
@@ -34,8 +34,7 @@ static void ping_free(struct ping *ping)
 
 static void reply(struct ping *ping, bool reached)
 {
-	struct frame frame = {
-		.type = FRAME_PING_REPLY, .key = (uint64_t)ping->target, .total = reached};
+	struct frame frame = {.type = FRAME_PING_REPLY, .key = ping->target, .total = reached};
 
 	peer_notify(ping->asker, &frame, NULL);
 	ping_free(ping);
@@ -73,10 +72,8 @@ static void on_timer(struct timer *timer)
 }
 
 /* Returns false if this rank lacks the means, and so cannot tell. */
-static bool start_attempts(struct ping *ping, struct net *net)
+static bool start_attempts(struct ping *ping, struct net *net, const struct endpoint *endpoint)
 {
-	const struct endpoint *endpoint = &net->endpoints[ping->target];
-
 	for (unsigned rail = 0; rail < LENGTH(ping->attempts); rail++) {
 		struct attempt *attempt = &ping->attempts[rail];
 
@@ -99,25 +96,36 @@ bool ping_on_request(struct peer *asker, const struct frame *frame, const void *
 	struct net *net = asker->net;
 
 	(void)payload;
-	if (frame->key >= (uint64_t)net->size)
+	if (!net_is_identity(net, frame->key))
 		return false;
 
-	struct ping *ping = net->ping_count < PINGS_MAX && net->state <= NET_RUNNING
+	int target = net_rank_of(net, frame->key);
+	struct ping *ping = target >= 0 && net->ping_count < PINGS_MAX && net->state <= NET_RUNNING
 				    ? memory_zalloc(1, sizeof(*ping))
 				    : NULL;
 	if (!ping)
 		return true;
 	ping->asker = asker;
-	ping->target = (int)frame->key;
+	ping->target = frame->key;
 	list_append(&net->pings, &ping->link);
 	net->ping_count++;
 	timer_start(net->loop, &ping->timer,
 		    loop_now(net->loop) + MIN(host_timeout(net) / 8, SYN_RETRY_TIME), on_timer);
-	if (start_attempts(ping, net))
+	if (start_attempts(ping, net, &net->endpoints[target]))
 		review(ping, false);
 	else
 		ping_free(ping);
 	return true;
+}
+
+void pings_forget(const struct peer *asker)
+{
+	LIST_EACH(at, &asker->net->pings) {
+		struct ping *ping = OWNER(at, struct ping, link);
+
+		if (ping->asker == asker)
+			ping_free(ping);
+	}
 }
 
 void pings_free(struct net *net)

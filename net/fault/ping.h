@@ -9,6 +9,8 @@
 /* Pings the rank, and answers with a FRAME_PING_REPLY within an eighth of the host timeout. */
 bool ping_on_request(struct peer *asker, const struct frame *frame, const void *payload);
 
+/* Stops the pings that a peer has asked for. */
+void pings_forget(const struct peer *asker);
 void pings_free(struct net *net);
 
 #endif

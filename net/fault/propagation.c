@@ -1,6 +1,7 @@
 /* Receives the errors of collectives, and sends and answers probes. */
 #include "net/fault/propagation.h"
 
+#include "net/fault/revocation.h"
 #include "net/p2p/mismatch.h"
 #include "net/p2p/transfer.h"
 #include "net/tuning.h"
@@ -26,7 +27,9 @@ bool propagation_on_probe(struct peer *peer, const struct frame *frame, const vo
 	const struct context *context = context_find(peer->net, frame->context);
 
 	(void)payload;
-	if (context && context->broken && context->broken->key <= frame->key) {
+	if (context && context->revoked) {
+		revocation_tell(context, peer);
+	} else if (context && context->broken && context->broken->key <= frame->key) {
 		peer_tell_error(peer, frame->context, context->broken->key, context->broken);
 	} else if (context && state == CALL_OVER && !(mailbox && mailbox->call)) {
 		const struct history_entry *memory = context_recall(context, frame->key);
@@ -41,9 +44,14 @@ bool propagation_on_probe(struct peer *peer, const struct frame *frame, const vo
 	return !(frame->context & 1);
 }
 
-static bool is_rank(const struct net *net, int32_t rank)
+static int32_t check_identity(const void *net, int32_t identity)
 {
-	return rank >= 0 && rank < net->size;
+	return net_is_identity(net, (uint64_t)identity) ? identity : -1;
+}
+
+static int32_t rank_of(const void *net, int32_t identity)
+{
+	return net_rank_of(net, (uint64_t)identity);
 }
 
 static bool read_error_info(const struct net *net, const struct frame *frame, const void *payload,
@@ -56,19 +64,17 @@ static bool read_error_info(const struct net *net, const struct frame *frame, co
 	bool sound = error_info->cause > CAUSE_NONE && error_info->cause <= CAUSE_MISMATCH &&
 		     error_info->cause != CAUSE_EXPELLED &&
 		     frame->length == error_info_size(error_info->cause) &&
-		     is_rank(net, error_info->rank) && frame->key && !(frame->context & 1) &&
+		     error_info_map(error_info, check_identity, net) && frame->key &&
+		     !(frame->context & 1) &&
 		     (error_info->cause != CAUSE_LOST || (uint32_t)error_info->code < LOSSES);
 	error_info->key = frame->key;
 	if (error_info->cause == CAUSE_MISMATCH) {
-		for (struct side *side = error_info->sides; side < error_info->sides + 2; side++) {
+		for (struct side *side = error_info->sides; side < error_info->sides + 2; side++)
 			side->details[DETAILS_SIZE - 1] = '\0';
-			sound &= is_rank(net, side->rank);
-		}
 		return sound;
 	}
 	for (uint32_t i = 0; i < MIN(error_info->late_count, LATE_NAMED); i++)
-		sound &= is_rank(net, error_info->late[i].rank) &&
-			 error_info->late[i].how < LATENESSES;
+		sound &= error_info->late[i].how < LATENESSES;
 	return sound;
 }
 
@@ -112,6 +118,8 @@ bool propagation_on_error_info(struct peer *peer, const struct frame *frame, con
 
 	if (!read_error_info(net, frame, payload, &error_info))
 		return false;
+	if (!error_info_map(&error_info, rank_of, net)) /* it is about a group that is gone here */
+		return true;
 
 	struct mailbox *mailbox = mailbox_find(net, frame->context, frame->key);
 	struct context *context = context_find(net, frame->context);

@@ -25,10 +25,12 @@ int quorum_silent(const struct context *context, const struct tally *tally)
 }
 
 /* An exit proves a death only for a peer that never had a link to this rank, and that has not been
- * declared lost. */
+ * declared lost. In an elastic job it proves nothing: that peer may have evicted this rank, and
+ * been replaced. */
 static bool has_exited(const struct peer *peer)
 {
-	return !peer->linked && !peer->lost && departures_has_exited(peer->net, peer->rank);
+	return !peer->linked && !peer->lost && !peer->net->tenancies &&
+	       departures_has_exited(peer->net, peer->rank);
 }
 
 bool quorum_holds(const struct context *context, const struct tally *tally)
@@ -69,11 +71,10 @@ void quorum_tell_dead(const struct context *context, struct peer *to)
 {
 	for (int rank = 0; to && !to->disowned && rank < context->size; rank++) {
 		const struct peer *peer = member(context, rank);
+		int32_t identity = net_identity(context->net, context_member(context, rank));
+		struct frame frame = {.type = FRAME_DEAD, .key = (uint64_t)identity};
 
 		if (peer && peer->dead)
-			peer_notify(
-				to,
-				&(struct frame){.type = FRAME_DEAD, .key = (uint64_t)peer->rank},
-				NULL);
+			peer_notify(to, &frame, NULL);
 	}
 }

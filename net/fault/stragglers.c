@@ -54,21 +54,42 @@ static struct query *query_of(struct context *context)
 
 static void note(struct query *query, struct query_answer answer)
 {
-	if (answer.round <= query->ranks[answer.rank].answer.round)
+	const struct query_answer *known = &query->ranks[answer.rank].answer;
+
+	if (answer.round < known->round ||
+	    (answer.round == known->round && answer.votes <= known->votes))
 		return;
 	query->ranks[answer.rank].answer = answer;
 	query->ranks[answer.rank].fresh = true;
 	task_schedule(query->context->net->loop, &query->pass_on);
 }
 
-static void join_round(struct query *query, uint32_t round)
+static void answer_round(struct query *query)
 {
 	const struct context *context = query->context;
 
-	query->round = round;
-	query->began = loop_now(context->net->loop);
-	note(query, (struct query_answer){(uint32_t)context->rank, round, context->sequence,
+	note(query, (struct query_answer){(uint32_t)context->rank, query->round, context->sequence,
 					  context->votes});
+}
+
+static void join_round(struct query *query, uint32_t round)
+{
+	query->round = round;
+	query->began = loop_now(query->context->net->loop);
+	answer_round(query);
+}
+
+void stragglers_note_vote(struct context *context)
+{
+	if (context->revoked && context->query && context->query->round)
+		answer_round(context->query);
+}
+
+bool straggler_has_voted(const struct context *context, int rank, uint32_t round, uint64_t votes)
+{
+	const struct query_answer *answer = &context->query->ranks[rank].answer;
+
+	return rank == context->rank || (answer->round >= round && answer->votes >= votes);
 }
 
 uint32_t straggler_query(struct context *context, int64_t fresh_ns)

@@ -19,6 +19,12 @@ uint32_t straggler_query(struct context *context, int64_t fresh_ns);
  * answered in `round` or later. */
 bool straggler_answer(const struct context *context, int rank, uint32_t round, uint64_t *sequence);
 
+/* Call this after a vote. In a revoked context, where a recovery may be counting its callers, it
+ * brings this rank's answer up to date. */
+void stragglers_note_vote(struct context *context);
+/* Whether `rank` has answered in `round` or later, and had called that many agreements by then. */
+bool straggler_has_voted(const struct context *context, int rank, uint32_t round, uint64_t votes);
+
 /* Lists in `error_info` the ranks that delay a call, from the answers since `round` (0 for
  * none). */
 void stragglers_blame(const struct call *call, uint32_t round, struct error_info *error_info);

@@ -3,6 +3,7 @@
 #include "net/fault/suspicion.h"
 
 #include "net/fault/loss.h"
+#include "net/p2p/context.h"
 
 #define TICKS 32        /* in a host timeout */
 #define WITNESSES_MAX 8 /* on other hosts, and as many on this one */
@@ -75,16 +76,20 @@ static bool is_reached_by_others_only(const struct peer *peer)
 	return peer->suspicion.timer.from && peer->suspicion.reached && !peer->lost;
 }
 
-/* Orders ranks by the lowest rank of their host, so that of two hosts the same one always goes. */
+/* Orders ranks by the lowest rank of their host, so that of two hosts the same one always goes. The
+ * ranks of an elastic job have different worlds, but the same newest overlay. */
 static bool precedes(const struct net *net, int a, int b)
 {
-	for (int rank = 0;; rank++) {
-		bool with_a = net_same_machine(net, rank, a),
-		     with_b = net_same_machine(net, rank, b);
+	const struct context *order = net->tenancies ? net_newest_overlay(net) : net->world;
 
-		if (with_a || with_b)
-			return with_a && with_b ? a < b : with_a;
+	for (int rank = 0; rank < order->size; rank++) {
+		bool with_a = net_same_machine(net, context_member(order, rank), a),
+		     with_b = net_same_machine(net, context_member(order, rank), b);
+
+		if (with_a != with_b)
+			return with_a;
 	}
+	return net_precedes(net, a, b);
 }
 
 /* The witnesses flood this rank's loss, and then expel it. */
@@ -96,7 +101,7 @@ static void resign(struct peer *suspect)
 		  "rank %d leaves the job, because it cannot reach rank %d (%s), which others can",
 		  net->rank, suspect->rank, net->endpoints[suspect->rank].hostname);
 	tell_witnesses(suspect, &(struct frame){.type = FRAME_LOST,
-						.key = (uint64_t)net->rank,
+						.key = (uint64_t)net_identity(net, net->rank),
 						.step = LOSS_PARTED});
 	suspect->suspicion.reached = false;
 }
@@ -147,8 +152,9 @@ static void tick(struct timer *timer)
 	if (suspect->state != PEER_ENDED && suspicion->lasted >= suspicion->asks_at) {
 		suspicion->asks_at += timeout / 4;
 		suspicion->reached = suspicion->confirmed = false;
-		tell_witnesses(suspect, &(struct frame){.type = FRAME_PING_REQUEST,
-							.key = (uint64_t)suspect->rank});
+		tell_witnesses(suspect,
+			       &(struct frame){.type = FRAME_PING_REQUEST,
+					       .key = (uint64_t)net_identity(net, suspect->rank)});
 	}
 }
 
@@ -174,10 +180,11 @@ bool suspicion_on_reply(struct peer *witness, const struct frame *frame, const v
 	const struct net *net = witness->net;
 
 	(void)payload;
-	if (frame->key >= (uint64_t)net->size)
+	if (!net_is_identity(net, frame->key))
 		return false;
 
-	struct peer *suspect = net->peers[frame->key];
+	int rank = net_rank_of(net, frame->key);
+	struct peer *suspect = rank < 0 ? NULL : net->peers[rank];
 	if (suspect && suspect->suspicion.asks_at > fresh_from(net) && !witness->lost) {
 		suspect->suspicion.reached |= frame->total != 0;
 		suspect->suspicion.confirmed |= !frame->total && is_independent(witness, suspect);

@@ -7,6 +7,15 @@
 
 #include <errno.h>
 
+void call_fail_revoked(struct call *call)
+{
+	const struct net *net = call->context->net;
+	int by = net_rank_of(net, (uint64_t)call->context->revoked->by);
+
+	call_fail(call,
+		  &(struct error_info){.cause = CAUSE_REVOKED, .rank = by < 0 ? net->rank : by});
+}
+
 /* Applies to a new collective the messages and failures that arrived before it was opened. */
 static void catch_up(struct call *call)
 {
@@ -16,6 +25,8 @@ static void catch_up(struct call *call)
 	context->net->negotiator->catch_up(call);
 	if (context->net->dropped_out.cause)
 		call_fail(call, &context->net->dropped_out);
+	if (context->revoked)
+		call_fail_revoked(call);
 	if (context->broken)
 		mismatch_fail(call);
 	if (call->mailbox->error_info)
@@ -42,15 +53,19 @@ static inline void call_begin(struct call *call, struct context *context, uint64
 	call->post_flags = 0;
 	call->last_rank = -1;
 	call->waits_since = 0;
+	call->survives_revoke = false;
 	list_append(&context->calls, &call->link);
 	context->users++;
 }
 
-void call_open_tagged(struct call *call, struct context *context)
+void call_open_tagged(struct call *call, struct context *context, bool survives_revoke)
 {
 	call_begin(call, context, 0);
+	call->survives_revoke = survives_revoke;
 	if (context->net->dropped_out.cause)
 		call_fail(call, &context->net->dropped_out);
+	else if (context->revoked && !survives_revoke)
+		call_fail_revoked(call);
 }
 
 NOINLINE static void open_late(struct call *call, enum cause refusal)
@@ -68,7 +83,8 @@ void call_open_collective(struct call *call, struct context *context, enum cause
 	call_begin(call, context, ++context->sequence);
 	if (net->mailboxes.count)
 		call->mailbox = mailbox_find(net, context_id(context), call->sequence);
-	if (refusal || call->mailbox || context->broken || context->lost || net->dropped_out.cause)
+	if (refusal || call->mailbox || context->broken || context->lost || context->revoked ||
+	    net->dropped_out.cause)
 		open_late(call, refusal);
 }
 

@@ -9,7 +9,10 @@
 /* Both may leave the call failed. A collective takes the context's next sequence number. If
  * `refusal` is not CAUSE_NONE, it does only that, and fails with that cause. */
 void call_open_collective(struct call *call, struct context *context, enum cause refusal);
-void call_open_tagged(struct call *call, struct context *context);
+void call_open_tagged(struct call *call, struct context *context, bool survives_revoke);
+
+/* Fails a call whose context is revoked. */
+COLD void call_fail_revoked(struct call *call);
 
 /* Uses up a sequence number and fails that collective, when there is no memory even for a call. */
 void call_skip(struct context *context);

@@ -18,6 +18,7 @@ static struct context *context_new(struct net *net, uint64_t id)
 	list_init(&context->link);
 	list_init(&context->mailboxes);
 	list_init(&context->calls);
+	list_init(&context->in_overlays);
 	table_add(&net->contexts, &context->entry, id, 0);
 	net->early_errors++;
 	return context;
@@ -99,7 +100,8 @@ void mailbox_clear(struct net *net, struct mailbox *mailbox)
 	mailbox_free(net, mailbox);
 }
 
-struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank)
+struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank,
+			     const struct context *parent)
 {
 	struct context *context = find_or_make(net, id);
 
@@ -124,7 +126,13 @@ struct context *context_open(struct net *net, uint64_t id, const int *members, i
 
 		if (peer && peer->lost && !context->lost)
 			context->lost = peer;
+		peer_table_hold(net, members[i]);
 	}
+	context->overlay = parent ? parent->overlay : context;
+	if (parent)
+		context->overlay->users++;
+	else
+		list_append(&net->overlays, &context->in_overlays);
 	list_append(&net->open_contexts, &context->link);
 	net->early_errors--;
 	return context;
@@ -137,7 +145,12 @@ static void context_empty(struct context *context)
 		mailbox_clear(context->net, OWNER(at, struct mailbox, in_context));
 	timer_stop(context->net->loop, &context->details_timer);
 	list_remove(&context->link);
+	list_remove(&context->in_overlays);
+	for (int i = 0; context->members && i < context->size; i++)
+		peer_table_release(context->net, context->members[i]);
 	memory_free(context->members);
+	memory_free(context->departed);
+	context->departed = NULL;
 	memory_free(context->history);
 	memory_free(context->details);
 	context->details = NULL;
@@ -154,10 +167,11 @@ static void context_free(struct table_entry *entry, void *net)
 	context_empty(context);
 	table_remove(&((struct net *)net)->contexts, entry);
 	memory_free(context->broken);
+	memory_free(context->revoked);
 	memory_free(context);
 }
 
-NOINLINE static void context_close(struct context *context)
+static void context_close(struct context *context)
 {
 	struct net *net = context->net;
 
@@ -170,10 +184,19 @@ NOINLINE static void context_close(struct context *context)
 	net->handlers->context_closed(context);
 }
 
+NOINLINE static void close_unused(struct context *context)
+{
+	struct context *overlay = context->overlay == context ? NULL : context->overlay;
+
+	context_close(context);
+	if (overlay && --overlay->users == 0)
+		context_close(overlay);
+}
+
 void context_release(struct context *context)
 {
 	if (--context->users == 0)
-		context_close(context);
+		close_unused(context);
 }
 
 void context_decline(struct net *net, uint64_t id)
@@ -221,9 +244,32 @@ void context_spread(struct context *context, const struct frame *frame, const vo
 		peer_try_notify(peer_of(context->net, rank), frame, payload);
 }
 
-static struct frame error_info_frame(uint64_t context, uint64_t sequence,
-				     const struct error_info *error_info)
+void context_tell_successor(struct context *context, const struct frame *frame, const void *payload)
 {
+	if (context->state != CONTEXT_OPEN || context->net->state > NET_RUNNING ||
+	    context->net->dropped_out.cause)
+		return;
+	for (int distance = 1; distance < context->size; distance++) {
+		int member = context_member(context, (context->rank + distance) % context->size);
+		struct peer *peer = peer_of(context->net, member);
+
+		if (!peer || !peer->cause) {
+			peer_notify(peer, frame, payload);
+			return;
+		}
+	}
+}
+
+static int32_t identity_of(const void *net, int32_t rank)
+{
+	return net_identity(net, rank);
+}
+
+/* Returns the frame for an error, whose ranks it turns into identities. */
+static struct frame error_info_frame(const struct net *net, uint64_t context, uint64_t sequence,
+				     struct error_info *error_info)
+{
+	error_info_map(error_info, identity_of, net);
 	return (struct frame){.type = FRAME_ERROR_INFO,
 			      .length = (uint32_t)error_info_size(error_info->cause),
 			      .context = context,
@@ -233,19 +279,21 @@ static struct frame error_info_frame(uint64_t context, uint64_t sequence,
 void context_spread_error(struct context *context, uint64_t sequence,
 			  const struct error_info *error_info)
 {
-	struct frame frame = error_info_frame(context_id(context), sequence, error_info);
+	struct error_info sent = *error_info;
+	struct frame frame = error_info_frame(context->net, context_id(context), sequence, &sent);
 
-	/* The other ranks will see this one as lost instead. */
-	if (!context->net->dropped_out.cause)
-		context_spread(context, &frame, error_info);
+	/* The other ranks will see this one as lost, or the context as revoked, instead. */
+	if (!context->net->dropped_out.cause && !context->revoked)
+		context_spread(context, &frame, &sent);
 }
 
 void peer_tell_error(struct peer *peer, uint64_t context, uint64_t sequence,
 		     const struct error_info *error_info)
 {
-	struct frame frame = error_info_frame(context, sequence, error_info);
+	struct error_info sent = *error_info;
+	struct frame frame = error_info_frame(peer->net, context, sequence, &sent);
 
-	peer_try_notify(peer, &frame, error_info);
+	peer_try_notify(peer, &frame, &sent);
 }
 
 struct details *context_details(struct context *context, uint64_t sequence)
@@ -253,6 +301,33 @@ struct details *context_details(struct context *context, uint64_t sequence)
 	if (!context->details)
 		context->details = memory_zalloc(HISTORY, sizeof(*context->details));
 	return context->details ? &context->details[sequence % HISTORY] : NULL;
+}
+
+static void forget_arrivals(struct table_entry *entry, void *arg)
+{
+	struct mailbox *mailbox = (struct mailbox *)entry;
+	const struct peer *peer = arg;
+	bool is_spent = peer_table_is_spent(peer->net, peer->rank);
+
+	if (mailbox_is_for_any(mailbox))
+		return;
+	LIST_EACH(at, &mailbox->arrivals) {
+		struct arrival *arrival = OWNER(at, struct arrival, link);
+
+		if (arrival->peer == peer && (is_spent || arrival->filled < arrival->total))
+			arrival_free(arrival);
+	}
+}
+
+static void tidy_entry(struct table_entry *entry, void *net)
+{
+	mailbox_tidy(net, (struct mailbox *)entry);
+}
+
+void contexts_forget_peer(const struct peer *peer)
+{
+	table_visit(&peer->net->mailboxes, forget_arrivals, (void *)peer);
+	table_visit(&peer->net->mailboxes, tidy_entry, peer->net);
 }
 
 void contexts_free(struct net *net)

@@ -25,6 +25,12 @@ enum context_state {
 	CONTEXT_CLOSED
 };
 
+struct revocation {
+	int32_t by;    /* the identity of the process that has revoked the context */
+	bool recovers; /* it has done so in order to recover */
+	char reason[REASON_SIZE];
+};
+
 struct context {
 	struct table_entry entry; /* the key is {id, 0}; the id is the same on all members */
 	struct net *net;
@@ -44,8 +50,16 @@ struct context {
 	struct peer *lost;          /* the first member to be lost */
 	struct error_info *broken;  /* a mismatch, which fails that collective and all later ones */
 	struct timer details_timer; /* runs while `broken` lacks the other side's details */
+	struct revocation *revoked; /* see fault/revocation.h */
 	struct query *query;
 	struct agreements *agreements;
+
+	/* The overlay that brings news of the members: see fault/membership.h. The context has a
+	 * use of it, unless it is its own. The fields after it are used only in that case. */
+	struct context *overlay;
+	struct list in_overlays;
+	bool is_outgrown;  /* a process is waiting to join, or a grow has succeeded */
+	uint8_t *departed; /* a bit for each rank, or NULL: see fault/departures.h */
 };
 
 /* One operation. Its owner sets the fields from `signature` to `fallback` before opening it. */
@@ -58,9 +72,10 @@ struct call {
 	struct list received;        /* tagged receives that need no more frames */
 	struct delivery *deliveries; /* see delivery.h */
 	int source;                  /* the context rank that the last tagged receive matched */
-	unsigned post_flags; /* the POST_ flags of link.h, for sends that bypass the queue */
-	unsigned spins;      /* how often its receives may still poll for a frame */
-	int last_rank;       /* the context rank of a collective's last finished transfer, or -1 */
+	uint16_t post_flags;  /* the POST_ flags of link.h, for sends that bypass the queue */
+	bool survives_revoke; /* it is an agree, a shrink or a recover */
+	unsigned spins;       /* how often its receives may still poll for a frame */
+	int last_rank;        /* the context rank of a collective's last finished transfer, or -1 */
 	union {
 		uint64_t count; /* of the last tagged receive */
 		/* If not 0, a collective's wait from then on counts against the next such rank. */
@@ -121,8 +136,10 @@ static inline int context_member(const struct context *context, int rank)
 /* The inverse of context_member. Returns -1 if the rank is not a member. */
 int context_rank_of(const struct context *context, int world_rank);
 
-/* Opens a context with one user, and copies `members`. `id` is even. NULL if memory has run out. */
-struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank);
+/* Opens a context with one user, and copies `members`. `id` is even. It shares the overlay of
+ * `parent`, or is an overlay itself if that is NULL. Returns NULL if memory has run out. */
+struct context *context_open(struct net *net, uint64_t id, const int *members, int size, int rank,
+			     const struct context *parent);
 void context_release(struct context *context);
 
 /* The id of a group derived from `parent`. `identity` is a hash of how it was derived. */
@@ -151,8 +168,18 @@ struct neighbours {
 };
 int context_neighbour(const struct context *context, struct neighbours *walk);
 
+static inline struct context *net_newest_overlay(const struct net *net)
+{
+	return OWNER(net->overlays.prev, struct context, in_overlays);
+}
+
 /* Sends a control frame to every neighbour in the overlay, with peer_try_notify. */
 void context_spread(struct context *context, const struct frame *frame, const void *payload);
+
+/* Sends a frame to the next member that is not lost or gone. Together these members form a ring,
+ * which stays connected when most of the overlay is gone. */
+void context_tell_successor(struct context *context, const struct frame *frame,
+			    const void *payload);
 
 /* Sends the failure of a collective to every neighbour, or to one peer. */
 void context_spread_error(struct context *context, uint64_t sequence,
@@ -172,6 +199,10 @@ static inline struct history_entry *context_recall(const struct context *context
 /* Where to keep the details of a finished collective whose signature has a digest. It is NULL if
  * memory has run out, and a later mismatch report then shows only the digest. */
 struct details *context_details(struct context *context, uint64_t sequence);
+
+/* Frees the incomplete messages of a peer that has ended, or all of its messages if its entry in
+ * the peer table is spent. */
+void contexts_forget_peer(const struct peer *peer);
 
 void contexts_free(struct net *net);
 
@@ -218,7 +249,7 @@ static inline bool context_is_quiet(const struct context *context)
 {
 	const struct net *net = context->net;
 
-	return !context->broken && !context->lost && !net->dropped_out.cause &&
+	return !context->broken && !context->lost && !context->revoked && !net->dropped_out.cause &&
 	       !(net->mailboxes.count &&
 		 mailbox_find(net, context_id(context), context->sequence + 1));
 }

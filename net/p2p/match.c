@@ -573,9 +573,10 @@ void match_close(struct call *call)
 {
 	const struct net *net = call->context->net;
 
-	if (call_failed(call) && !net->discards_messages && !net->dropped_out.cause)
+	if (call_failed(call) && !net->discards_messages && !net->dropped_out.cause &&
+	    !call->context->revoked)
 		give_all_back(call);
-	else if (call_failed(call))
+	else if (call_failed(call) && !call->context->revoked)
 		refuse_all(call);
 	LIST_EACH(at, &call->received) {
 		struct transfer *receive = OWNER(at, struct transfer, in_call);
@@ -602,29 +603,4 @@ void match_restored(struct pace *pace, const struct message *receive, bool intac
 		rematch(envelope);
 	else
 		drop(envelope, arrival);
-}
-
-static void forget_partial(struct table_entry *entry, void *peer)
-{
-	struct mailbox *mailbox = (struct mailbox *)entry;
-
-	if (mailbox_is_for_any(mailbox))
-		return;
-	LIST_EACH(at, &mailbox->arrivals) {
-		struct arrival *arrival = OWNER(at, struct arrival, link);
-
-		if (arrival->peer == peer && arrival->filled < arrival->total)
-			arrival_free(arrival);
-	}
-}
-
-static void tidy_one(struct table_entry *entry, void *net)
-{
-	mailbox_tidy(net, (struct mailbox *)entry);
-}
-
-void match_forget_partial(struct peer *peer)
-{
-	table_visit(&peer->net->mailboxes, forget_partial, peer);
-	table_visit(&peer->net->mailboxes, tidy_one, peer->net);
 }

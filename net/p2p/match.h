@@ -40,7 +40,4 @@ void match_close(struct call *call);
 char *match_to_restore(const struct pace *pace);
 void match_restored(struct pace *pace, const struct message *receive, bool intact);
 
-/* Drops the incomplete arrivals from a peer that has ended. */
-void match_forget_partial(struct peer *peer);
-
 #endif

@@ -96,7 +96,7 @@ void mismatch_report(struct context *context, uint64_t sequence, const struct pe
 {
 	struct error_info error_info = {
 		.cause = CAUSE_MISMATCH, .rank = context->net->rank, .key = sequence};
-	bool we_lead = context->net->rank < peer->rank;
+	bool we_lead = net_precedes(context->net, context->net->rank, peer->rank);
 
 	error_info.sides[!we_lead] = (struct side){.rank = context->net->rank, .signature = *ours};
 	error_info.sides[we_lead] = (struct side){.rank = peer->rank, .signature = *theirs};
@@ -119,6 +119,8 @@ NOINLINE enum call_state mismatch_check_slowly(struct peer *peer, const struct f
 {
 	struct context *context = context_find(peer->net, frame->context);
 
+	if (context && context->revoked)
+		return CALL_OVER;
 	if (!context || (context->state != CONTEXT_CLOSED && frame->key > context->sequence))
 		return CALL_AHEAD;
 

@@ -239,7 +239,7 @@ static inline bool wanted(struct peer *peer, const struct frame *frame, struct m
 		return mismatch_check(peer, frame, mailbox) != CALL_OVER;
 
 	const struct context *context = context_find(peer->net, frame->context);
-	return !context || context->state != CONTEXT_CLOSED;
+	return !context || (context->state != CONTEXT_CLOSED && !context->revoked);
 }
 
 static inline struct mailbox *collective_mailbox(const struct peer *peer, const struct frame *frame)

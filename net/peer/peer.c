@@ -163,6 +163,8 @@ NOINLINE void peer_end(struct peer *peer, enum cause cause)
 	peer->net->handlers->ended(peer);
 	disconnect(peer);
 	net_review(peer->net);
+	if (peer_table_is_spent(peer->net, peer->rank))
+		task_schedule(peer->net->loop, &peer->net->sweep);
 }
 
 NOINLINE void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
@@ -246,6 +248,17 @@ static void close_ended(struct net *net)
 	}
 }
 
+/* Init has made sure of a transport to every rank of the world, but not to later newcomers. */
+static void start_dial(struct peer *peer)
+{
+	const struct transport *transport = transport_to(peer->net, peer->rank);
+
+	if (transport)
+		transport->dial(peer);
+	else
+		peer_end(peer, CAUSE_GONE);
+}
+
 void peers_flush(struct task *task)
 {
 	struct net *net = OWNER(task, struct net, flush);
@@ -256,7 +269,7 @@ void peers_flush(struct task *task)
 		struct peer *peer = OWNER(list_pop(&turn), struct peer, unflushed);
 
 		if ((peer->state == PEER_DIALLING || peer->interrupted) && !peer->dial)
-			transport_to(net, peer->rank)->dial(peer);
+			start_dial(peer);
 		peer_flush(peer);
 	}
 	close_ended(net);
@@ -280,6 +293,17 @@ void peer_receive(struct peer *peer, const struct frame *frame, const void *payl
 		peer_broken(peer, LOSS_GARBAGE);
 }
 
+void peer_free(struct peer *peer)
+{
+	peer->net->swept_bytes_sent += peer->bytes_sent;
+	peer->net->swept_bytes_received += peer->bytes_received;
+	timer_stop(peer->net->loop, &peer->grace);
+	list_remove(&peer->known);
+	list_remove(&peer->unflushed);
+	memory_free(peer->eviction);
+	memory_free(peer);
+}
+
 void peers_free(struct net *net)
 {
 	LIST_EACH(at, &net->known) {
@@ -290,9 +314,7 @@ void peers_free(struct net *net)
 		    (!peer->told_goodbye || !list_empty(&peer->queue)))
 			peer_post_header(peer, peer_goodbye(peer));
 		disconnect(peer);
-		timer_stop(net->loop, &peer->grace);
-		memory_free(peer);
+		peer_free(peer);
 	}
 	close_ended(net);
-	memory_free(net->peers);
 }

@@ -6,6 +6,7 @@
 #define NET_PEER_PEER_H
 
 #include "net/peer/link.h"
+#include "net/peer/peer_table.h"
 #include "net/peer/transport.h"
 
 enum peer_state {
@@ -95,6 +96,7 @@ struct peer {
 	bool undelivered;    /* the link broke during finalize, before `due` was delivered */
 	uint8_t cause;       /* an enum cause, once the peer has ended or is lost */
 	uint8_t loss;
+	char *eviction;            /* who has evicted the peer and why, or NULL */
 	int dial_error;            /* the errno of the last dial that failed for a local reason */
 	unsigned controls;         /* how many control frames are queued */
 	struct link_position due;  /* where the last message of a successful operation ends */
@@ -253,6 +255,9 @@ static inline void peer_broken(struct peer *peer, enum loss why)
 {
 	peer->net->handlers->broken(peer, why);
 }
+
+/* Frees a peer that has ended, and to which nothing refers any more. */
+void peer_free(struct peer *peer);
 
 void peers_flush(struct task *task);
 void peers_free(struct net *net);

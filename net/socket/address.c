@@ -175,17 +175,28 @@ static int socket_new(const union address *address)
 	return fd;
 }
 
-int socket_listen(union address *address)
+static int listen_at(union address *address, bool shared)
 {
 	socklen_t size = address_size(address);
 	int fd = socket_new(address);
 
 	if (fd < 0)
 		return fd;
-	if (bind(fd, &address->any, size) || listen(fd, UINT16_MAX) ||
+	if ((shared && set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1)) ||
+	    bind(fd, &address->any, size) || listen(fd, UINT16_MAX) ||
 	    getsockname(fd, &address->any, &size))
 		return close_failed(fd);
 	return fd;
+}
+
+int socket_listen(union address *address)
+{
+	return listen_at(address, false);
+}
+
+int socket_listen_shared(union address *address)
+{
+	return listen_at(address, true);
 }
 
 int socket_listen_within(union address *address, struct port_range ports)

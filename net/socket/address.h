@@ -49,6 +49,8 @@ union address address_wildcard(int port);
 
 /* A port of 0 takes a free one, which is written back. */
 int socket_listen(union address *address);
+/* Likewise, but other processes of this user may listen there in the same way. */
+int socket_listen_shared(union address *address);
 /* Listens on the first free port of the range, which is written back. */
 int socket_listen_within(union address *address, struct port_range ports);
 /* Listens on or connects to an abstract Unix socket, which has a name but no file. */

@@ -54,7 +54,7 @@ static void back_off(struct connector *connector, int64_t at_least)
 {
 	int64_t pause = (loop_now(connector->loop) - connector->started_at) / PAUSE_SHARE;
 
-	try_after(connector, pause < at_least ? at_least : pause > PAUSE_MAX ? PAUSE_MAX : pause);
+	try_after(connector, MAX(at_least, MIN(pause, connector->pause_max)));
 }
 
 void connector_retry(struct connector *connector, int code)
@@ -188,6 +188,7 @@ void connector_start_at(struct connector *connector, struct loop *loop,
 		.addresses = *addresses,
 		.started_at = loop_now(loop),
 		.fresh_until = NEVER,
+		.pause_max = PAUSE_MAX,
 	};
 	try_after(connector, 0);
 }

@@ -21,6 +21,8 @@ struct connector {
 	size_t next_node; /* in that list */
 	bool searches;    /* some of `addresses` are those of other nodes than `host` */
 
+	int64_t pause_max; /* between attempts; the owner may lower it after the start */
+
 	struct resolver resolver;
 	struct address_list addresses;
 	size_t next; /* the address to try next */

@@ -145,6 +145,19 @@ static void reply_value(struct store_session *session, struct store_value *value
 		value->references++;
 }
 
+void *store_session_push(struct store_session *session, size_t size)
+{
+	struct store_value *value = memory_zalloc(1, sizeof(*value) + size);
+
+	if (!value)
+		return NULL;
+	*value = (struct store_value){.references = 1, .size = size};
+	value_release(session->pushed);
+	session->pushed = value;
+	task_schedule(session->server->loop, &session->wake);
+	return value->bytes;
+}
+
 static void end_wait(struct store_session *session, uint8_t how)
 {
 	list_remove(&session->waiter);
@@ -257,6 +270,11 @@ static step_result serve_request(struct store_session *session)
 		return STEP_FAILED;
 	} else if (request.verb == STORE_CANCEL_WAIT) {
 		end_wait(session, STORE_WAIT_CANCELLED);
+	} else if (request.verb == STORE_JOIN) {
+		if (!session->server->join)
+			reply_value(session, NULL);
+		else if (!session->server->join(session, request.value))
+			return STEP_FAILED;
 	} else if (!execute_on_key(session, &request)) {
 		session->server->failure = ENOMEM;
 		notify(session->server); /* before STORE_SET_ON_CLOSE blames the client */
@@ -347,6 +365,12 @@ static step_result step(struct store_session *session)
 	}
 	if (session->starts_tls)
 		return start_tls(session);
+	if (session->pushed) {
+		reply_value(session, session->pushed);
+		value_release(session->pushed);
+		session->pushed = NULL;
+		return STEP_TAKEN;
+	}
 	if (session->awaited && session->awaited->value) {
 		end_wait(session, STORE_WAIT_OVER);
 		return STEP_TAKEN;
@@ -366,6 +390,7 @@ void store_session_close(struct store_session *session)
 	watch_close(server->loop, &session->watch);
 	tls_stop(&session->stream);
 	value_release(session->value);
+	value_release(session->pushed);
 	store_buffer_free(&session->input);
 	store_buffer_free(&session->on_close_value);
 	memory_free(session);
@@ -381,6 +406,8 @@ static void end(struct store_session *session)
 	if (session->on_close_entry && !session->on_close_entry->value &&
 	    !store_write(server, session->on_close_entry, 0, on_close_value))
 		server->failure = ENOMEM;
+	if (session->owner)
+		server->left(session);
 	store_session_close(session);
 	if (admitted)
 		notify(server);
@@ -467,9 +494,9 @@ static void on_paused(struct acceptor *acceptor, int code)
 	track_shortage(server, &server->accept_failing_since, code);
 }
 
-int store_server_open(struct store_server *server, struct loop *loop, union address *address,
-		      struct port_range ports, struct credentials *credentials,
-		      size_t expected_clients, void (*changed)(struct store_server *))
+void store_server_init(struct store_server *server, struct loop *loop,
+		       struct credentials *credentials, size_t expected_clients,
+		       void (*changed)(struct store_server *))
 {
 	/* A rank would have authenticated during a pause, and comes back if it is dropped. */
 	static const struct acceptor_class class = {on_accept,    on_drop,    on_paused,
@@ -485,10 +512,23 @@ int store_server_open(struct store_server *server, struct loop *loop, union addr
 	};
 	list_init(&server->clients);
 	acceptor_init(&server->acceptor, &class, loop, expected_clients + STORE_SPARE_SESSIONS);
+}
 
-	int code = acceptor_add(&server->acceptor, socket_listen_within(address, ports));
-	if (code || (code = auth_random(server->secret, sizeof(server->secret))) ||
-	    (code = acceptor_start(&server->acceptor)))
+int store_server_listen(struct store_server *server, int fd)
+{
+	int code = acceptor_add(&server->acceptor, fd);
+
+	return code ? code : acceptor_start(&server->acceptor);
+}
+
+int store_server_open(struct store_server *server, struct loop *loop, union address *address,
+		      struct port_range ports, struct credentials *credentials,
+		      size_t expected_clients, void (*changed)(struct store_server *))
+{
+	store_server_init(server, loop, credentials, expected_clients, changed);
+
+	int code = store_server_listen(server, socket_listen_within(address, ports));
+	if (code || (code = auth_random(server->secret, sizeof(server->secret))))
 		store_server_close(server);
 	return code;
 }

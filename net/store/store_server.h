@@ -11,6 +11,8 @@ enum {
 	STORE_SPARE_SESSIONS = 64   /* of each kind, beyond the expected clients */
 };
 
+struct store_session;
+
 struct store_server {
 	/* For the owner to read. */
 	bool serving;
@@ -19,6 +21,10 @@ struct store_server {
 	/* The owner may set these after opening, to be told of refused connections. */
 	void (*other_version)(struct store_server *, uint64_t version);
 	void (*refused)(struct store_server *, const struct secret_exchange *, enum refusal);
+	/* And these, to serve STORE_JOIN. If `join` returns false, the session is closed. `left` is
+	 * told of the end of a session that has an owner. Neither may close a session. */
+	bool (*join)(struct store_session *, struct store_bytes request);
+	void (*left)(struct store_session *);
 
 	struct loop *loop;
 	struct credentials *credentials;
@@ -48,6 +54,8 @@ struct store_session {
 	uint8_t head[sizeof(struct secret_reply)];
 	size_t head_size, sent;
 	struct store_value *value;
+	struct store_value *pushed; /* the next reply */
+	void *owner;                /* for the use of `join` and `left` */
 
 	struct store_entry *awaited;        /* by a WAIT that has no reply yet */
 	struct list waiter;                 /* in its waiters */
@@ -61,6 +69,10 @@ void store_session_open(struct store_server *server, int fd);
 /* Frees the session without notifying the owner or applying STORE_SET_ON_CLOSE. */
 void store_session_close(struct store_session *session);
 
+/* Replies to a STORE_JOIN, in place of any such reply that has not started yet. Returns the room
+ * for the value, which the caller fills in at once, or NULL if memory has run out. */
+void *store_session_push(struct store_session *session, size_t size);
+
 /* Listens on a port of the range, which it writes to `address`. Returns 0 or an errno.
  * `credentials` must outlive the server.
  *
@@ -69,6 +81,13 @@ void store_session_close(struct store_session *session);
 int store_server_open(struct store_server *server, struct loop *loop, union address *address,
 		      struct port_range ports, struct credentials *credentials,
 		      size_t expected_clients, void (*changed)(struct store_server *));
+
+/* The two steps of store_server_open, for an owner that sets `secret` and has sockets of its own.
+ * The second takes over a listening socket or minus an errno, and returns 0 or an errno. */
+void store_server_init(struct store_server *server, struct loop *loop,
+		       struct credentials *credentials, size_t expected_clients,
+		       void (*changed)(struct store_server *));
+int store_server_listen(struct store_server *server, int fd);
 
 /* Harmless on a server that is closed or all zero. */
 void store_server_close(struct store_server *server);

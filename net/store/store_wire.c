@@ -25,7 +25,7 @@ enum request_field {
 static const struct request_format {
 	unsigned fields;
 	struct store_bytes constant; /* follows the verb; its data is NULL for an unknown verb */
-} formats[STORE_SWAP + 1] = {
+} formats[STORE_JOIN + 1] = {
 	[STORE_VALIDATE] = {0, {&(const uint32_t){STORE_VALIDATE_MAGIC}, sizeof(uint32_t)}},
 	[STORE_SET] = {KEY | VALUE, {"", 0}},
 	[STORE_COMPARE_SET] = {KEY | EXPECTED | VALUE, {"", 0}},
@@ -36,6 +36,7 @@ static const struct request_format {
 	[STORE_CANCEL_WAIT] = {0, {"", 0}},
 	[STORE_SET_ON_CLOSE] = {KEY | VALUE, {"", 0}},
 	[STORE_SWAP] = {KEY | EXPECTED | VALUE, {"", 0}},
+	[STORE_JOIN] = {VALUE, {"", 0}},
 };
 
 int store_hello_init(struct store_hello *hello)

@@ -62,7 +62,10 @@ enum store_verb {
 	 * is set. That is how a client's death becomes known. */
 	STORE_SET_ON_CLOSE = 128,
 	/* Not in PyTorch: like STORE_COMPARE_SET, but the reply is a byte, 1 if the key was set. */
-	STORE_SWAP = 129
+	STORE_SWAP = 129,
+	/* Not in PyTorch: value. The server's owner replies with one value or more. A server that
+	 * admits nobody replies with an empty one. See net/bootstrap/admission/welcome.h. */
+	STORE_JOIN = 130
 };
 
 /* Replies of one byte. */

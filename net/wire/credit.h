@@ -5,7 +5,9 @@
 
 #include "runtime/base/units.h"
 
-#define UNEXPECTED_BYTES (64 * MIB)      /* a rank's buffer limit, split among its peers */
+#define UNEXPECTED_BYTES (64 * MIB) /* a rank's buffer limit, split among its peers */
+#define ELASTIC_CREDIT_SHARES \
+	8 /* an elastic job, which may grow, splits it at least so many ways */
 #define EAGER_TAGGED_BYTES (256 * KIB)   /* beyond this, a rendezvous adds under a tenth */
 #define EAGER_COLLECTIVE_BYTES (1 * MIB) /* covers a chunk, whose receive is usually posted */
 

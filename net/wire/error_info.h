@@ -1,11 +1,13 @@
 /* Describes why an operation failed. The error info of a collective is sent to the other ranks, and
- * each of them turns it into a message for its own user. All ranks here are world ranks. */
+ * each of them turns it into a message for its own user. All ranks here are world ranks, which
+ * travel as identities (see net/peer/peer_table.h). */
 #ifndef NET_WIRE_ERROR_INFO_H
 #define NET_WIRE_ERROR_INFO_H
 
 #include "net/wire/frame.h"
 
 #include <stddef.h>
+#include <tutti/recovery.h>
 
 enum cause {
 	CAUSE_NONE,
@@ -24,6 +26,7 @@ enum cause {
 	CAUSE_MISMATCH,
 	CAUSE_TOO_LARGE, /* this and the next are for tagged messages: sides[0] is the sender */
 	CAUSE_WRONG_TYPE,
+	CAUSE_REVOKED, /* `rank` has revoked the group */
 	CAUSES,
 };
 
@@ -33,6 +36,7 @@ enum loss {
 	LOSS_GARBAGE,
 	LOSS_REFUSED,
 	LOSS_PARTED, /* it and another rank could not reach each other, and one of them had to go */
+	LOSS_EVICTED,
 	LOSSES
 };
 
@@ -46,6 +50,7 @@ enum lateness {
 
 enum {
 	LATE_NAMED = 8,
+	REASON_SIZE = TUTTI_REASON_MAX + 1,
 	DETAILS_SIZE = 208
 };
 
@@ -85,6 +90,22 @@ static inline bool error_info_is_absence(const struct error_info *error_info)
 {
 	return error_info->cause == CAUSE_LOST || error_info->cause == CAUSE_FINALIZED ||
 	       error_info->cause == CAUSE_GONE;
+}
+
+/* Replaces each rank that the error names by what `map` makes of it. Returns false if any of those
+ * is negative. */
+static inline bool error_info_map(struct error_info *error_info,
+				  int32_t (*map)(const void *arg, int32_t), const void *arg)
+{
+	bool has_sides = error_info->cause == CAUSE_MISMATCH;
+	bool known = (error_info->rank = map(arg, error_info->rank)) >= 0;
+
+	for (size_t i = 0; i < (has_sides ? 2 : error_info->late_count) && i < LATE_NAMED; i++) {
+		int32_t *rank = has_sides ? &error_info->sides[i].rank : &error_info->late[i].rank;
+
+		known &= (*rank = map(arg, *rank)) >= 0;
+	}
+	return known;
 }
 
 /* Adds a rank to `late`, unless it is listed already. */

@@ -42,17 +42,19 @@ enum frame_type {
 	FRAME_RECALL, /* the sender has cancelled this tagged message */
 	FRAME_REFUSE, /* the receiver rejects this tagged message. total: an enum cause */
 	FRAME_CREDIT, /* only returns credit */
-	/* Failure handling. */
+	/* Failure handling. A `key` that names a process is its identity: see peer_table.h. */
 	FRAME_PROBE,      /* this collective has stalled at the sender, which asks if it failed */
 	FRAME_ERROR_INFO, /* this collective has failed; the payload is a struct error_info */
-	FRAME_LOST,    /* rank `key` is lost. step: an enum loss. total: LOST_DEAD or LOST_ALONE */
+	FRAME_LOST,    /* `key` is lost. step: an enum loss. total: see below. payload: a reason */
 	FRAME_GOODBYE, /* the last frame, on finalize. total: 0 if the receiver is disowned */
 	FRAME_STRAGGLERS, /* the payload is an array of struct query_answer */
 	FRAME_AGREE,      /* step: an enum agreement_step. The payload is a struct tally */
-	FRAME_DEAD,       /* rank `key` is known to have died or finalized */
-	FRAME_DEPARTED,   /* the payload has a bit for each rank that is known to have finalized */
-	FRAME_PING_REQUEST, /* asks the receiver whether it can reach the host of rank `key` */
+	FRAME_DEAD,       /* `key` is known to have died or finalized */
+	FRAME_DEPARTED, /* the payload has a bit for each member that is known to have finalized */
+	FRAME_PING_REQUEST, /* asks the receiver whether it can reach the host of `key` */
 	FRAME_PING_REPLY,   /* total: 1 if it can */
+	FRAME_REVOKE,  /* `key` has revoked the context. total: 1 to recover. payload: a reason */
+	FRAME_WAITING, /* a process is waiting to join the context */
 	FRAME_TYPES,
 };
 

@@ -52,3 +52,14 @@ void text_add_json(struct text *text, const char *string)
 	}
 	text_add(text, "\"");
 }
+
+void text_copy(char *to, size_t size, const char *from, size_t length)
+{
+	length = length ? strnlen(from, length) : 0;
+	if (length >= size)
+		for (length = size - 1; length && ((unsigned char)from[length] & 0xc0) == 0x80;)
+			length--;
+	if (length)
+		memcpy(to, from, length);
+	to[length] = '\0';
+}

@@ -333,11 +333,12 @@ static tutti_status value_as_log_level(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
-static tutti_status value_as_encrypt(struct value *value, void *out)
+/* Reads a choice between the words "on" and "off", whose values are 1 and 2. */
+static tutti_status value_as_switch(struct value *value, void *out)
 {
 	if (!means_on(value) && !means_off(value))
 		return value_as_choice(value, out);
-	*(tutti_encrypt *)out = means_on(value) ? TUTTI_ENCRYPT_ON : TUTTI_ENCRYPT_OFF;
+	*(int *)out = means_on(value) ? 1 : 2;
 	return TUTTI_OK;
 }
 
@@ -466,7 +467,9 @@ static const struct setting table[] = {
 	{"TUTTI_HOST_TIMEOUT", FIELD(host_timeout_ms, host_timeout_ms), FIELD_MILLISECONDS,
 	 .read = value_as_host_timeout},
 	{"TUTTI_TOKEN", FIELD(token, token), FIELD_STRING, .read = value_as_token},
-	{"TUTTI_ENCRYPT", FIELD(encrypt, encrypt), FIELD_INT, .read = value_as_encrypt,
+	{"TUTTI_ENCRYPT", FIELD(encrypt, encrypt), FIELD_INT, .read = value_as_switch,
+	 .words = {"on", "off"}},
+	{"TUTTI_ELASTIC", FIELD(elastic, elastic), FIELD_INT, .read = value_as_switch,
 	 .words = {"on", "off"}},
 	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .read = value_as_log_level,
 	 .words = {"off", "warning", "info", "debug"}},
@@ -549,12 +552,11 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		.loop = TUTTI_LOOP_AUTO,
 		.progress = TUTTI_PROGRESS_THREAD,
 		.encrypt = TUTTI_ENCRYPT_ON,
+		.elastic = TUTTI_ELASTIC_OFF,
 		.timeout_ms = DEFAULT_TIMEOUT_MS,
 		.host_timeout_ms = DEFAULT_HOST_TIMEOUT_MS,
 		.log = {TUTTI_LOG_WARNING, given.log_callback, given.log_arg},
 	};
-	if (status == TUTTI_OK && given.reserved)
-		status = error_set(error, TUTTI_INVALID, "config->reserved must be 0");
 	for (size_t i = 0; i < LENGTH(table) && status == TUTTI_OK; i++)
 		status = read_one(&table[i], &given, settings, error);
 	/* RANK=0 beside WORLD_SIZE=1 may be inherited, as in a pod in which mpirun runs. */

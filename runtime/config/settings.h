@@ -31,8 +31,8 @@ struct interfaces {
 
 /* Defaults are resolved, so no enum here has its DEFAULT value. */
 struct settings {
-	int rank, size;
-	bool alone;                       /* the program or the user has asked for a world of one */
+	int rank, size; /* the size is 0 in a process that can only join a running job */
+	bool alone;     /* the program or the user has asked for a world of one */
 	char master_addr[HOST_NAME_SIZE]; /* like the port, unused in a world of one */
 	int master_port;
 	struct interfaces interfaces;
@@ -42,6 +42,7 @@ struct settings {
 	tutti_loop loop;
 	tutti_progress progress;
 	tutti_encrypt encrypt;
+	tutti_elastic elastic;
 	int64_t timeout_ms;          /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms;     /* positive, and finite */
 	char token[SETTING_MAX + 1]; /* or "" */
@@ -72,6 +73,11 @@ struct settings {
 
 	struct connectivity *connectivity; /* the doctor's probes, which init runs, or NULL */
 };
+
+static inline bool settings_are_elastic(const struct settings *settings)
+{
+	return settings->elastic == TUTTI_ELASTIC_ON;
+}
 
 /* A field of `config`, which may be NULL, overrides its variable, and that overrides the default.
  * The launcher's variables are not read here: see net_configure. */

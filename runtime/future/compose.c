@@ -28,6 +28,7 @@ static void finish_as(tutti_future *future, struct future_listener *input)
 
 	mark_seen(future, input);
 	future_hold(future);
+	future_blame(future, future_culprits(from));
 	future_finish(future, status, status == TUTTI_OK ? NULL : tutti_future_error(from));
 	future_unlisten(input);
 	future_drop(future);

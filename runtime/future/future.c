@@ -1,6 +1,9 @@
 /* Creates, finishes, aborts and frees futures, and implements their public accessors. */
 #include "runtime/future/future.h"
 
+#include <string.h>
+#include <tutti/recovery.h>
+
 #define CONSTANT(code, text) \
 	{ \
 		.status = (code), .error = (text), .name = "future", .source = -1, \
@@ -62,6 +65,24 @@ tutti_future *future_succeeded(tutti_runtime *runtime, size_t bytes, const char 
 	return make(runtime, NULL, bytes, name, TUTTI_OK);
 }
 
+static struct future_failure *failure_of(const tutti_future *future)
+{
+	return future->error ? OWNER(future->error, struct future_failure, text) : NULL;
+}
+
+/* Keeps the culprits. Without memory, the future has no message or an empty one. */
+COLD static void set_message(tutti_future *future, const char *message)
+{
+	size_t size = strlen(message) + 1;
+	struct future_failure *failure = memory_resize(failure_of(future), sizeof(*failure) + size);
+
+	if (!failure)
+		return;
+	if (!future->error)
+		failure->culprits.count = 0;
+	future->error = memcpy(failure->text, message, size);
+}
+
 void future_drop(tutti_future *future)
 {
 	tutti_runtime *runtime = future->runtime;
@@ -71,7 +92,7 @@ void future_drop(tutti_future *future)
 	if (future->class && future->class->destroy)
 		future->class->destroy(future);
 	if (future->error)
-		memory_free(future->error);
+		memory_free(failure_of(future));
 	list_remove(&future->link);
 	pool_return(&runtime->pool, future, future->bytes);
 }
@@ -89,7 +110,7 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 	tutti_runtime *runtime = future->runtime;
 
 	if (message)
-		future->error = memory_strdup(message);
+		set_message(future, message);
 	/* Pairs with the acquire in future_status, for callers that do not take the lock. */
 	atomic_store_explicit(&future->status, status, memory_order_release);
 	list_remove(&future->link);
@@ -102,6 +123,20 @@ void future_finish(tutti_future *future, tutti_status status, const char *messag
 	if (runtime->sleepers && future->waiters)
 		condition_wake(&runtime->changed);
 	future_drop(future);
+}
+
+const struct culprits *future_culprits(const tutti_future *future)
+{
+	return future->runtime && future->error ? &failure_of(future)->culprits : NULL;
+}
+
+void future_blame(tutti_future *future, const struct culprits *culprits)
+{
+	if (!culprits || future->error)
+		return;
+	set_message(future, "");
+	if (future->error)
+		failure_of(future)->culprits = *culprits;
 }
 
 void future_fail(tutti_future *future, tutti_status status, const char *format, ...)
@@ -281,7 +316,7 @@ const char *tutti_future_error(const tutti_future *future)
 
 	if (status == TUTTI_OK || status == TUTTI_PENDING)
 		return "";
-	return future->error ? future->error : tutti_status_name(status);
+	return future->error && future->error[0] ? future->error : tutti_status_name(status);
 }
 
 /* Guards the fields that are written as a future finishes. A pending one reads as the defaults. */
@@ -323,4 +358,13 @@ const char *tutti_future_name(const tutti_future *future)
 uint64_t tutti_future_sequence(const tutti_future *future)
 {
 	return or_failure(future)->sequence;
+}
+
+size_t tutti_future_culprits(const tutti_future *future, int *ranks, size_t capacity)
+{
+	const struct culprits *culprits = future_culprits(if_done(future));
+
+	for (size_t i = 0; culprits && ranks && i < culprits->count && i < capacity; i++)
+		ranks[i] = culprits->ranks[i];
+	return culprits ? culprits->count : 0;
 }

@@ -19,6 +19,17 @@ struct future_class {
 	uint64_t (*group_id)(const tutti_future *);
 };
 
+/* The ranks that a failure's message blames, numbered as in the operation's group. */
+struct culprits {
+	unsigned count;
+	int ranks[8];
+};
+
+struct future_failure {
+	struct culprits culprits;
+	char text[];
+};
+
 struct tutti_future {
 	_Atomic tutti_status status;
 	atomic_bool observed; /* the program has waited for it, tested it or passed it on */
@@ -33,7 +44,7 @@ struct tutti_future {
 	struct list link; /* in the runtime's list of pending or of finished futures */
 	struct list listeners;
 
-	char *error;
+	char *error; /* unless the future is constant, the `text` of a struct future_failure */
 
 	const char *name;
 	tutti_kind kind;
@@ -62,6 +73,12 @@ tutti_future *future_succeeded(tutti_runtime *runtime, size_t bytes, const char 
 void future_finish(tutti_future *future, tutti_status status, const char *message);
 COLD void future_fail(tutti_future *future, tutti_status status, const char *format, ...)
 	PRINTF(3, 4);
+
+/* The culprits of a future that has failed, or NULL. */
+const struct culprits *future_culprits(const tutti_future *future);
+/* Copies the culprits, which may be NULL, into a future that is about to fail. Only the first call
+ * counts. */
+COLD void future_blame(tutti_future *future, const struct culprits *culprits);
 
 /* Harmless on a future that is done. */
 void future_abort(tutti_future *future);

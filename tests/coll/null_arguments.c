@@ -168,6 +168,17 @@ static void groups(tutti_group *g)
 	REFUSED(tutti_group_shrink(g, NULL, NULL), "out is NULL");
 	CHECK(!made[0] && !made[1] && !made[2] && !made[3]);
 	IGNORED(tutti_group_release(NULL));
+	REFUSED(tutti_group_grow(NULL, &made[3], NULL), "group is NULL");
+	REFUSED(tutti_group_grow(g, NULL, NULL), "out is NULL");
+	REFUSED(tutti_group_recover(NULL, &made[3], NULL), "group is NULL");
+	REFUSED(tutti_group_recover(g, NULL, NULL), "out is NULL");
+	REFUSED(tutti_group_revoke(NULL, ""), "group is NULL");
+	REFUSED(tutti_group_evict(NULL, 0, ""), "group is NULL");
+	REFUSED(tutti_group_changed(NULL), "group is NULL");
+	REFUSED(tutti_group_member(NULL, 0, &(tutti_member_info){0}), "group is NULL");
+	REFUSED(tutti_group_member(g, 0, NULL), "member is NULL");
+	ANSWERS(tutti_joined_late(NULL), false);
+	ANSWERS(tutti_future_culprits(NULL, NULL, 0), 0);
 	REFUSED(tutti_agree(NULL, &flag, NULL), "group is NULL");
 	REFUSED(tutti_agree(g, NULL, NULL), "flag is NULL");
 	REFUSED(tutti_group_require_majority(NULL, true), "group is NULL");

@@ -45,7 +45,7 @@ static void link_puppet(struct net *net, struct puppet *puppet, int rank)
 	if (net->shm) {
 		puppet->socket = ends[0];
 		puppet->file = puppet_file(PUPPET_FILE_BYTES, true);
-		CHECK_EQ(shm_link(net, rank, ends[1], dup(puppet->file), &link), 0);
+		CHECK_EQ(shm_link(net, rank, ends[1], dup(puppet->file), SUBJECT, &link), 0);
 	} else {
 		struct tcp_link *tcp = tcp_link_new(net);
 

@@ -10,7 +10,7 @@
 
 TestSuite(connector, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct member members[2];
+static struct participant members[2];
 
 enum {
 	DNS_HEADER = 12,
@@ -95,7 +95,7 @@ Test(connector, a_name_may_appear_in_dns_late)
 
 Test(connector, a_ranks_own_name_may_appear_late_and_a_silent_server_holds_up_no_other_job)
 {
-	struct member others[2];
+	struct participant others[2];
 
 	start_dns(SILENT);
 	HOST_IP("address", "add", "10.0.0.0/24", "dev", "lo");
@@ -172,7 +172,7 @@ static void export_manifest(void)
 
 Test(connector, the_pods_of_the_indexed_job_meet_once_their_names_appear)
 {
-	struct member pods[4];
+	struct participant pods[4];
 
 	export_manifest();
 	start_dns(KNOWS_NOTHING);
@@ -205,7 +205,7 @@ Test(connector, a_name_that_never_resolves_gets_one_warning_and_its_reason)
 
 Test(connector, a_silent_dns_server_stalls_nothing_and_the_deadline_holds)
 {
-	struct member waiting;
+	struct participant waiting;
 
 	start_dns(SILENT);
 	ARRIVE(&waiting, 1, 2, .master_addr = "slow.test");

@@ -49,7 +49,7 @@ void run_test_loop(void)
 static tutti_status make_endpoint(struct rendezvous_client *client, const union address *local,
 				  struct endpoint *endpoint, struct error *error)
 {
-	struct member *member = OWNER(client, struct member, client);
+	struct participant *member = OWNER(client, struct participant, client);
 
 	member->endpoints_made++;
 	member->local = *local;
@@ -65,31 +65,31 @@ static tutti_status make_endpoint(struct rendezvous_client *client, const union 
 static void done(struct rendezvous_client *client, struct endpoint *endpoints,
 		 const struct error *error)
 {
-	struct member *member = OWNER(client, struct member, client);
+	struct participant *member = OWNER(client, struct participant, client);
 
 	cr_assert(!member->done && !endpoints != !error);
 	rendezvous_free(member->rendezvous);
 	member->rendezvous = NULL;
 	member->done = true;
 	member->endpoints = endpoints;
-	if (endpoints && client->rank_lock >= 0)
-		close(client->rank_lock);
+	if (endpoints && client->presence >= 0)
+		close(client->presence);
 	if (error)
 		member->error = *error;
 }
 
-void member_prepare(struct member *member, tutti_config config)
+void member_prepare(struct participant *member, tutti_config config)
 {
 	struct settings *settings = &member->settings;
 	struct error error;
 
 	config.master_addr = config.master_addr ? config.master_addr : "127.0.0.1";
 	config.master_port = config.master_port ? config.master_port : test_port;
-	*member = (struct member){.client = {.make_endpoint = make_endpoint, .done = done}};
+	*member = (struct participant){.client = {.make_endpoint = make_endpoint, .done = done}};
 	cr_assert_eq(net_configure(settings, &config, &error), TUTTI_OK, "%s", error.text);
 }
 
-void member_start(struct member *member)
+void member_start(struct participant *member)
 {
 	const struct settings *settings = &member->settings;
 
@@ -99,13 +99,13 @@ void member_start(struct member *member)
 	cr_assert(member->rendezvous && !member->done);
 }
 
-void member_arrive(struct member *member, tutti_config config)
+void member_arrive(struct participant *member, tutti_config config)
 {
 	member_prepare(member, config);
 	member_start(member);
 }
 
-void member_leave(struct member *member)
+void member_leave(struct participant *member)
 {
 	rendezvous_free(member->rendezvous);
 	memory_free(member->endpoints);
@@ -113,9 +113,9 @@ void member_leave(struct member *member)
 	member->endpoints = NULL;
 }
 
-void assert_joins(struct member *members, int count)
+void assert_joins(struct participant *members, int count)
 {
-	for (struct member *member = members; member < members + count; member++) {
+	for (struct participant *member = members; member < members + count; member++) {
 		int wrong = 0;
 
 		RUN_UNTIL(member->done);
@@ -129,9 +129,9 @@ void assert_joins(struct member *members, int count)
 	}
 }
 
-void assert_fails(struct member *members, int count, tutti_status status, const char *part)
+void assert_fails(struct participant *members, int count, tutti_status status, const char *part)
 {
-	for (struct member *member = members; member < members + count; member++) {
+	for (struct participant *member = members; member < members + count; member++) {
 		RUN_UNTIL(member->done);
 		cr_assert_eq(member->error.status, status, "rank %d: %s: %s", member->settings.rank,
 			     tutti_status_name(member->error.status), member->error.text);

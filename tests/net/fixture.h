@@ -25,7 +25,7 @@ void run_test_loop(void);
 #define ASSERT_HAS(text, part) cr_assert(strstr(text, part), "'%s' lacks '%s'", text, part)
 
 /* A rank in a rendezvous. */
-struct member {
+struct participant {
 	struct rendezvous_client client;
 	struct settings settings;
 	struct rendezvous *rendezvous;
@@ -41,17 +41,17 @@ struct member {
  */
 #define ARRIVE(member, number, ...) \
 	member_arrive(member, *TUTTI_CONFIG(.rank = (number), .world_size = __VA_ARGS__))
-void member_arrive(struct member *member, tutti_config config);
+void member_arrive(struct participant *member, tutti_config config);
 /* Its two halves, between which a test may change the settings. */
-void member_prepare(struct member *member, tutti_config config);
-void member_start(struct member *member);
+void member_prepare(struct participant *member, tutti_config config);
+void member_start(struct participant *member);
 
 /* Leaves at once, as a process does that dies. */
-void member_leave(struct member *member);
+void member_leave(struct participant *member);
 
 /* Both wait for the end, check it, and leave. */
-void assert_joins(struct member *members, int count);
-void assert_fails(struct member *members, int count, tutti_status status, const char *part);
+void assert_joins(struct participant *members, int count);
+void assert_fails(struct participant *members, int count, tutti_status status, const char *part);
 
 union address address_of(const char *text, int port);
 

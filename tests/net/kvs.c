@@ -7,7 +7,7 @@
 
 TestSuite(kvs, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct member members[2];
+static struct participant members[2];
 static char published[UNIQUE_ID_SIZE];
 static int readings;
 
@@ -67,7 +67,7 @@ Test(kvs, an_old_id_gives_way_wherever_it_leads)
 
 Test(kvs, an_old_id_does_not_lead_into_the_job_that_now_has_its_port)
 {
-	struct member others[2];
+	struct participant others[2];
 
 	ARRIVE(&others[0], 0, 2);
 	pin_port(test_port);
@@ -127,7 +127,7 @@ Test(kvs, only_a_whole_unique_id_is_read)
 
 Test(kvs, of_three_processes_for_two_ranks_one_is_left_out)
 {
-	struct member three[3];
+	struct participant three[3];
 	unsigned ranks = 0;
 
 	for (int i = 0; i < 3; i++)

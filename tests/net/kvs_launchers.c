@@ -10,7 +10,7 @@
 
 TestSuite(kvs_launchers, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct member members[2];
+static struct participant members[2];
 
 static void arrive(const struct kvs_class *kvs, int rank, int64_t timeout_ms)
 {

@@ -365,7 +365,7 @@ enum {
 	JOBS = 2
 };
 
-struct member {
+struct participant {
 	pthread_t thread;
 	tutti_config config;
 	int host, rank;
@@ -375,7 +375,7 @@ struct member {
 
 static void *take_part(void *arg)
 {
-	struct member *member = arg;
+	struct participant *member = arg;
 	tutti_group *world;
 	tutti_status status = member->host && !host_enter(member->host)
 				      ? TUTTI_SYSTEM
@@ -394,13 +394,13 @@ static void *take_part(void *arg)
 /* The jobs run at once. Members take turns on the two `hosts`, if there are any. */
 static void assert_jobs_meet(const tutti_config *config, int jobs, const int *hosts)
 {
-	struct member members[JOBS * SIZE];
+	struct participant members[JOBS * SIZE];
 	unsigned ranks[JOBS] = {0};
 
 	for (int i = 0; i < jobs * SIZE; i++) {
-		struct member *member = &members[i];
+		struct participant *member = &members[i];
 
-		*member = (struct member){.config = *config, .sum = i % jobs};
+		*member = (struct participant){.config = *config, .sum = i % jobs};
 		member->host = hosts ? hosts[(i + 1) % 2] : 0;
 		member->config.world_size = SIZE;
 		member->config.rank = config->rank ? config->rank : SIZE - 1 - i / jobs;

@@ -8,7 +8,7 @@
 
 TestSuite(rendezvous, .init = fixture_open, .fini = fixture_close, .timeout = 60);
 
-static struct member members[200];
+static struct participant members[200];
 
 static void turn_for(int ms)
 {

@@ -208,7 +208,7 @@ Test(settings, a_bad_field_is_named)
 	refused(TUTTI_CONFIG(.rank = -3, .world_size = 2), TUTTI_INVALID, "config->rank is '-3'");
 	refused(TUTTI_CONFIG(.world_size = -2), TUTTI_INVALID, "config->world_size is '-2'");
 	refused(TUTTI_CONFIG(.loop = 4), TUTTI_INVALID, "config->loop is '4'");
-	refused(TUTTI_CONFIG(.reserved = 1), TUTTI_INVALID, "config->reserved must be 0");
+	refused(TUTTI_CONFIG(.elastic = 3), TUTTI_INVALID, "config->elastic is '3'");
 	refused(TUTTI_CONFIG(.progress = 99), TUTTI_INVALID, "config->progress is '99'");
 	refused(TUTTI_CONFIG(.timeout_ms = -2), TUTTI_INVALID, "config->timeout_ms is '-2ms'");
 }

@@ -112,7 +112,7 @@ static bool is_answered(struct pose pose)
 		memcpy(claim.challenge, hello.challenge, sizeof(claim.challenge));
 	claim.hello = (struct hello){.magic = hello.magic,
 				     .version = pose.version,
-				     .rank = pose.rank,
+				     .identity = pose.rank,
 				     .nonce = hello.nonce + pose.job,
 				     .role = pose.role,
 				     .rail = pose.rail};

@@ -20,7 +20,7 @@ enum {
 };
 
 static const struct store_hello other_hello = {STORE_MAGIC, OTHER, {0}};
-static struct member members[2];
+static struct participant members[2];
 
 static const char *both_versions(void)
 {

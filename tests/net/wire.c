@@ -3,6 +3,7 @@
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
 #include "coll/op/thresholds.h"
 #include "gpu/nccl/negotiation.h"
+#include "net/bootstrap/admission/welcome.h"
 #include "net/bootstrap/rendezvous/address_table.h"
 #include "net/bootstrap/tuning.h"
 #include "net/fault/agreement.h"
@@ -66,22 +67,26 @@ static void describe_bootstrap(void)
 	VALUE(REFUSAL_OTHER_ENCRYPTION);
 	LINE("store_verb"), VALUE(STORE_VALIDATE), VALUE(STORE_SET), VALUE(STORE_COMPARE_SET);
 	VALUE(STORE_GET), VALUE(STORE_ADD), VALUE(STORE_WAIT), VALUE(STORE_APPEND);
-	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_SET_ON_CLOSE), VALUE(STORE_SWAP);
+	VALUE(STORE_CANCEL_WAIT), VALUE(STORE_SET_ON_CLOSE), VALUE(STORE_SWAP), VALUE(STORE_JOIN);
 	LINE("store_reply"), VALUE(STORE_WAIT_OVER), VALUE(STORE_WAIT_CANCELLED);
 	STRUCT(endpoint, FIELD(nonce), FIELD(host), FIELD(pid_namespace), FIELD(made_at),
 	       FIELD(cpus), FIELD(tcp), FIELD(tcp_other), FIELD(tcp_second), FIELD(pid),
 	       FIELD(hostname));
 	STRUCT(address_entry, FIELD(endpoint), FIELD(rank), FIELD(size), FIELD(on_root_host),
-	       FIELD(tree_port));
+	       FIELD(elastic), FIELD(tree_port));
+	STRUCT(member, FIELD(endpoint), FIELD(identity), FIELD(sponsor));
+	STRUCT(join_request, FIELD(self), FIELD(former), FIELD(has_rank), FIELD(meeting));
+	STRUCT(welcome, FIELD(status), FIELD(rank), FIELD(size), FIELD(first_size), FIELD(context),
+	       FIELD(job), FIELD(started_at), FIELD(master_addr), AT(members));
 	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),
 	       FIELD(hostname));
 }
 
 static void describe_links(void)
 {
-	STRUCT(hello, FIELD(magic), FIELD(version), FIELD(rank), FIELD(nonce), FIELD(answer),
+	STRUCT(hello, FIELD(magic), FIELD(version), FIELD(identity), FIELD(nonce), FIELD(answer),
 	       FIELD(role), FIELD(rail), FIELD(challenge), FIELD(proof), FIELD(resumption),
-	       FIELD(rails));
+	       FIELD(rails), FIELD(ring), FIELD(eviction));
 	STRUCT(resumption, FIELD(received), FIELD(accepted), FIELD(session), FIELD(liveness));
 	STRUCT(tcp_header, FIELD(received), FIELD(position), FIELD(next_rail), FIELD(ack_only),
 	       FIELD(ack_soon), FIELD(frame));
@@ -106,11 +111,12 @@ static void describe_frames(void)
 	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_ERROR_INFO), VALUE(FRAME_LOST);
 	VALUE(FRAME_GOODBYE), VALUE(FRAME_STRAGGLERS), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD);
 	VALUE(FRAME_DEPARTED), VALUE(FRAME_PING_REQUEST), VALUE(FRAME_PING_REPLY);
+	VALUE(FRAME_REVOKE), VALUE(FRAME_WAITING);
 	VALUE(FRAME_TYPES), VALUE(LOST_DEAD), VALUE(LOST_ALONE);
 	LINE("frames"), VALUE(CONTROL_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
 	VALUE(PACE_UNIT), VALUE(NEGOTIATION_STEP);
 	LINE("credit"), VALUE(UNEXPECTED_BYTES), VALUE(EAGER_TAGGED_BYTES);
-	VALUE(EAGER_COLLECTIVE_BYTES);
+	VALUE(EAGER_COLLECTIVE_BYTES), VALUE(ELASTIC_CREDIT_SHARES);
 }
 
 static void describe_errors(void)
@@ -121,15 +127,17 @@ static void describe_errors(void)
 	LINE("cause"), VALUE(CAUSE_NONE), VALUE(CAUSE_ABORTED), VALUE(CAUSE_TIMED_OUT);
 	VALUE(CAUSE_BAD_ARGUMENT), VALUE(CAUSE_SYSTEM), VALUE(CAUSE_FORGOTTEN), VALUE(CAUSE_LOST);
 	VALUE(CAUSE_FINALIZED), VALUE(CAUSE_GONE), VALUE(CAUSE_EXPELLED), VALUE(CAUSE_MISMATCH);
-	VALUE(CAUSE_TOO_LARGE), VALUE(CAUSE_WRONG_TYPE), VALUE(CAUSES);
+	VALUE(CAUSE_TOO_LARGE), VALUE(CAUSE_WRONG_TYPE), VALUE(CAUSE_REVOKED), VALUE(CAUSES);
 	LINE("loss"), VALUE(LOSS_CLOSED), VALUE(LOSS_SILENT), VALUE(LOSS_GARBAGE);
-	VALUE(LOSS_REFUSED), VALUE(LOSS_PARTED), VALUE(LOSSES);
+	VALUE(LOSS_REFUSED), VALUE(LOSS_PARTED), VALUE(LOSS_EVICTED), VALUE(LOSSES);
 	LINE("lateness"), VALUE(LATE_NOT_CALLED), VALUE(LATE_UNKNOWN), VALUE(LATE_SILENT);
 	VALUE(LATE_SLOW), VALUE(LATENESSES);
 	STRUCT(query_answer, FIELD(rank), FIELD(round), FIELD(sequence), FIELD(votes));
-	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(spoiler),
-	       FIELD(abandoned_by), FIELD(dissent), FIELD(needs_quorum), FIELD(lacks_quorum),
-	       FIELD(number), AT(gone));
+	STRUCT(tally, FIELD(called[FOR_AGREE]), FIELD(called[FOR_SHRINK]), FIELD(called[FOR_GROW]),
+	       FIELD(called[FOR_RECOVER]), FIELD(spoiler), FIELD(abandoned_by), FIELD(dissent),
+	       FIELD(needs_quorum), FIELD(lacks_quorum), FIELD(newcomer_count), FIELD(number),
+	       AT(gone));
+	VALUE(NEWCOMERS_MAX);
 	LINE("agreement_step"), VALUE(STEP_CALL), VALUE(STEP_VOTE), VALUE(STEP_PROPOSE);
 	VALUE(STEP_ACKNOWLEDGE), VALUE(STEP_DECIDE), VALUE(STEPS);
 }
@@ -169,7 +177,7 @@ static void describe_public_enums(void)
 	NAMES("status", TUTTI_SYSTEM, tutti_status_name);
 	NAMES("type", TUTTI_BOOL, tutti_type_name);
 	NAMES("op", TUTTI_BXOR, tutti_op_name);
-	NAMES("kind", TUTTI_KIND_EXSCAN, tutti_kind_name);
+	NAMES("kind", TUTTI_KIND_GROUP_RECOVER, tutti_kind_name);
 }
 
 static void describe_wire(void)

@@ -1,6 +1,7 @@
 /* The code that all kinds of KVS share, and the simplest kind: the program's own broadcast. */
 #include "net/bootstrap/kvs/kvs.h"
 
+#include "net/bootstrap/tuning.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
 #include "runtime/base/units.h"
@@ -19,7 +20,8 @@ static void on_report(struct task *task)
 
 	if (error.status) {
 		kvs->changed(kvs->owner, NULL, &error);
-	} else if (kvs->is_root) {
+	} else if (kvs->is_root && !kvs->known[0]) {
+		memcpy(kvs->known, kvs->text, sizeof(kvs->known));
 		kvs->changed(kvs->owner, &id, NULL);
 	} else if (unique_id_read(&id, kvs->text)) {
 		if (strcmp(kvs->known, kvs->text) == 0)
@@ -88,8 +90,9 @@ void kvs_report(struct kvs *kvs)
 void kvs_read_later(struct kvs *kvs, void (*read)(struct timer *))
 {
 	int64_t now = loop_now(kvs->loop), pause = (now - kvs->opened_at) / PAUSE_SHARE;
+	int64_t most = settings_are_elastic(kvs->settings) ? MEETING_CHECK_PAUSE : PAUSE_MAX;
 
-	timer_start(kvs->loop, &kvs->pause, now + MIN(MAX(pause, PAUSE_MIN), PAUSE_MAX), read);
+	timer_start(kvs->loop, &kvs->pause, now + MIN(MAX(pause, PAUSE_MIN), most), read);
 }
 
 static void broadcast_id(struct kvs *kvs)

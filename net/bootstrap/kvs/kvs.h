@@ -7,7 +7,10 @@
 #include "net/bootstrap/kvs/unique_id.h"
 #include "runtime/loop/loop.h"
 
-/* Runs from the loop, on every rank, with either a new unique id or an error. */
+#include <string.h>
+
+/* Runs from the loop, on every rank, with either a new unique id or an error. In an elastic job the
+ * root is also told of an id that has replaced its own. */
 typedef void kvs_changed(void *owner, const struct unique_id *id, const struct error *error);
 
 /* Each kind's own struct begins with this one. */
@@ -55,6 +58,11 @@ struct kvs *kvs_open(struct loop *loop, const struct settings *settings,
 
 /* Frees it, at any point. NULL is ignored. */
 void kvs_close(struct kvs *kvs);
+
+static inline bool kvs_is_own(const struct kvs *kvs, const struct unique_id *id)
+{
+	return kvs->is_root && memcmp(id->key.block, kvs->id.key.block, sizeof(id->key.block)) == 0;
+}
 
 /* For the implementations of kvs_class. */
 

@@ -58,6 +58,8 @@ static void open_store(struct kvs *kvs)
 		report(kvs, tutti_store_set(user->store, user->key, kvs->text, strlen(kvs->text)));
 	else
 		read_id(&kvs->pause);
+	if (status == TUTTI_OK && kvs->is_root && settings_are_elastic(kvs->settings))
+		kvs_read_later(kvs, read_id);
 }
 
 static void close_store(struct kvs *kvs)

@@ -118,7 +118,9 @@ static tutti_status read_world(const struct launcher *launcher, struct settings 
 		return error->status;
 	if (settings->rank != NO_RANK)
 		return TUTTI_OK;
-	return read_number(&settings->rank, launcher->rank, 0, settings->size - 1, error);
+	return read_number(&settings->rank, launcher->rank, 0,
+			   (settings_are_elastic(settings) ? WORLD_SIZE_MAX : settings->size) - 1,
+			   error);
 }
 
 /* The innermost launcher names the job, whether or not the rank and the size are its own. */
@@ -204,7 +206,7 @@ static tutti_status check_alone(const struct launcher *launcher, const struct se
 
 static tutti_status complete_settings(struct settings *settings, struct error *error)
 {
-	if (settings->alone)
+	if (settings->alone && !settings_are_elastic(settings))
 		return TUTTI_OK;
 
 	/* If the rank is already set, only torchrun can match, since it sets RANK itself. */
@@ -214,7 +216,8 @@ static tutti_status complete_settings(struct settings *settings, struct error *e
 									   : NULL;
 	if (launcher && follow(launcher, settings, error) != TUTTI_OK)
 		return error->status;
-	if (settings->size == 1 || (!settings->size && settings->rank == NO_RANK))
+	if (!settings_are_elastic(settings) &&
+	    (settings->size == 1 || (!settings->size && settings->rank == NO_RANK)))
 		return check_alone(launcher, settings, error);
 	if (!settings->job[0] && !settings->store && !settings->broadcast &&
 	    !(settings->kvs && settings->kvs->secrecy == ID_PRIVATE && !settings->path[0]))
@@ -266,13 +269,40 @@ static tutti_status check_world(struct settings *settings, struct error *error)
 	return TUTTI_OK;
 }
 
+/* A process that has no rank in the first world can only join a running job. */
+static tutti_status check_elastic(struct settings *settings, struct error *error)
+{
+	bool is_extra = settings->rank == NO_RANK
+				? !settings->size || (settings->size > 1 && !settings->has_url)
+				: settings->size && settings->rank >= settings->size;
+
+	if (settings->store || settings->broadcast ||
+	    (settings->kvs ? !settings->path[0]
+			   : !settings->master_addr[0] || !settings->master_port))
+		return error_set(
+			error, TUTTI_INVALID,
+			"TUTTI_ELASTIC is on, so the job needs a meeting address of its own that "
+			"outlives its processes; set MASTER_ADDR and a free MASTER_PORT, or "
+			"TUTTI_URL, "
+			"and pass no store or broadcast function");
+	if (!is_extra)
+		return check_world(settings, error);
+	settings->rank = NO_RANK;
+	settings->size = 0;
+	return TUTTI_OK;
+}
+
 tutti_status bootstrap_configure(struct settings *settings, struct error *error)
 {
+	/* A program that is started by hand with no settings is a world of one, as ever. */
+	if (settings->size <= 1 && !settings->master_addr[0] && !settings->has_url &&
+	    (settings->size == 1 || !find_launcher()))
+		settings->elastic = TUTTI_ELASTIC_OFF;
 	if (complete_settings(settings, error) != TUTTI_OK)
 		return error->status;
 	if (settings->store || settings->path[0])
 		settings->kvs = &kvs_user_store;
 	if (settings->broadcast)
 		settings->kvs = &kvs_broadcast;
-	return check_world(settings, error);
+	return (settings_are_elastic(settings) ? check_elastic : check_world)(settings, error);
 }

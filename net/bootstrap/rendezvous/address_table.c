@@ -31,13 +31,6 @@ static tutti_status malformed(struct error *error, const char *what)
 			 what);
 }
 
-static bool is_of_known_kind(const union address *address)
-{
-	int family = address->any.sa_family;
-
-	return family == AF_UNSPEC || family == AF_INET || family == AF_INET6;
-}
-
 tutti_status address_entry_read(struct address_entry *entry, struct store_bytes bytes,
 				struct error *error)
 {
@@ -50,8 +43,7 @@ tutti_status address_entry_read(struct address_entry *entry, struct store_bytes 
 		return malformed(error, "an address for a rank outside the world");
 	if (!memchr(endpoint->hostname, '\0', sizeof(endpoint->hostname)))
 		return malformed(error, "an address whose host name has no end");
-	if (!is_of_known_kind(&endpoint->tcp) || !is_of_known_kind(&endpoint->tcp_other) ||
-	    !is_of_known_kind(&endpoint->tcp_second))
+	if (!endpoint_has_known_addresses(endpoint))
 		return malformed(error, "an unknown kind of address");
 	return TUTTI_OK;
 }

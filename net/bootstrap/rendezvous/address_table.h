@@ -10,7 +10,8 @@
 struct address_entry {
 	struct endpoint endpoint;
 	int32_t rank, size;
-	uint32_t on_root_host; /* 1 if it runs on rank 0's host, else 0 */
+	uint16_t on_root_host; /* 1 if it runs on rank 0's host, else 0 */
+	uint16_t elastic;      /* 1 if TUTTI_ELASTIC is on, else 0 */
 	uint32_t tree_port;    /* at the endpoint's address, or 0 */
 };
 

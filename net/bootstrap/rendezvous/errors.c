@@ -70,7 +70,15 @@ void rendezvous_explain_timeout(const struct rendezvous *r, struct error *error)
 
 	error_set(error, TUTTI_TIMEOUT,
 		  "init timed out after %" PRId64 " ms: ", settings->timeout_ms);
-	if (r->store.admitted && !r->exchange.store) {
+	if (r->application.state == APPLICATION_WAITING) {
+		error_append(error,
+			     "the job is running, but has not admitted this process; its ranks "
+			     "must call tutti_group_grow or tutti_group_recover");
+	} else if (!settings->size && !settings->kvs) {
+		error_append(error,
+			     "this process has no rank, and has found no running job to join: ");
+		connector_explain(&r->connector, error);
+	} else if (r->store.admitted && !r->exchange.store) {
 		connector_explain(&r->local_address.name, error);
 		error_append(error, "; check TUTTI_ADDRESS");
 	} else if (r->store.admitted) {

@@ -20,7 +20,7 @@ struct store_bytes outcome_encode(const struct error *error)
 	return (struct store_bytes){error, offsetof(struct error, text) + strlen(error->text)};
 }
 
-static void outcome_decode(struct store_bytes outcome, struct error *error)
+void outcome_decode(struct store_bytes outcome, struct error *error)
 {
 	struct error sent = {.status = TUTTI_PENDING};
 
@@ -77,16 +77,23 @@ static void check_size(struct address_exchange *x, struct store_bytes first)
 {
 	struct address_entry other;
 
-	if (x->error.status || address_entry_read(&other, first, &x->error) ||
-	    other.size == x->self.size)
+	if (x->error.status || address_entry_read(&other, first, &x->error))
 		return;
-	error_set(&x->error, TUTTI_INVALID,
-		  "ranks disagree on the world size: WORLD_SIZE is %d on %s and %d on %s",
-		  other.size, address_entry_text(&other).text, x->self.size,
-		  address_entry_text(&x->self).text);
+	if (other.size != x->self.size)
+		error_set(&x->error, TUTTI_INVALID,
+			  "ranks disagree on the world size: WORLD_SIZE is %d on %s and %d on %s",
+			  other.size, address_entry_text(&other).text, x->self.size,
+			  address_entry_text(&x->self).text);
+	else if (other.elastic != x->self.elastic)
+		error_set(
+			&x->error, TUTTI_INVALID,
+			"TUTTI_ELASTIC is on for %s and off for %s; give all ranks the same value",
+			address_entry_text(other.elastic ? &other : &x->self).text,
+			address_entry_text(other.elastic ? &x->self : &other).text);
 }
 
-/* Endpoints differ at least in their nonce. */
+/* Endpoints differ at least in their nonce. In an elastic job the second claimant is no part of
+ * this round, and joins once the job is running. */
 static void check_claim(struct address_exchange *x, struct store_bytes holder)
 {
 	struct address_entry other;
@@ -94,6 +101,7 @@ static void check_claim(struct address_exchange *x, struct store_bytes holder)
 	if (x->error.status || address_entry_read(&other, holder, &x->error) ||
 	    memcmp(holder.data, &x->self, holder.size) == 0)
 		return;
+	x->current &= !x->self.elastic;
 	error_set(&x->error, TUTTI_INVALID,
 		  "two processes claim rank %d: pid %d on %s and pid %d on %s; give each its own "
 		  "RANK, and each job its own MASTER_PORT",
@@ -137,6 +145,11 @@ static co_result claim_rank(struct address_exchange *x)
 	check_size(x, value);
 	CO_AWAIT(&x->step, store_take_value(x->store, &value));
 	check_claim(x, value);
+	if (!x->current && x->self.elastic) { /* so that hanging up does not end the round */
+		post(x, STORE_SET_ON_CLOSE, FIRST_KEY);
+		post(x, STORE_GET, FIRST_KEY);
+		CO_AWAIT(&x->step, store_take_value(x->store, &value));
+	}
 	if (!x->current && !x->error.status)
 		error_set(&x->error, TUTTI_INVALID, "the job has started without this process");
 	CO_END(&x->step);

@@ -17,6 +17,7 @@
 
 /* An outcome is the start of a struct error, up to the end of its text. */
 struct store_bytes outcome_encode(const struct error *error);
+void outcome_decode(struct store_bytes outcome, struct error *error);
 
 struct rank_key {
 	char text[sizeof("tutti/rank/-2147483648")];

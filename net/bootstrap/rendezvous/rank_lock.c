@@ -16,7 +16,7 @@ static int open_socket(const struct settings *settings, int rank, bool listens)
 	uint64_t hash = hash_mix(hash_mix(geteuid(), (uint64_t)settings->size),
 				 (uint64_t)settings->master_port);
 
-	if (settings->store || settings->broadcast ||
+	if (settings->store || settings->broadcast || settings_are_elastic(settings) ||
 	    (settings->kvs && settings->kvs->secrecy == ID_PRIVATE))
 		return -1;
 	hash = hash_text(hash_text(hash, settings->master_addr), settings->path);

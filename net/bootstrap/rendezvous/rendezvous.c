@@ -5,12 +5,15 @@
 #include "net/bootstrap/launchers/slurm.h"
 #include "net/bootstrap/rendezvous/rank_lock.h"
 #include "net/bootstrap/rendezvous/state.h"
+#include "net/bootstrap/tuning.h"
 #include "net/socket/interfaces.h"
 #include "net/store/store_backend.h"
+#include "runtime/base/fork.h"
 #include "runtime/base/memory.h"
 #include "runtime/base/units.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define DEADLINE_GRACE (500 * MILLISECOND) /* to learn from the store who is missing */
@@ -18,6 +21,14 @@
 #define LOCK_CHECK_PAUSE (3 * SECOND)
 /* Rank 0 sends its hello at once, unless a whole world connects at the same time. */
 #define HELLO_TIMEOUT(size) (10 * SECOND + (size)*MILLISECOND)
+/* A member that does not answer may be stopped, so a newcomer tries another. It waits twice as long
+ * each time, in case the members are only busy. */
+#define PATIENCE_LEAST SECOND
+#define PATIENCE_MOST (64 * SECOND)
+
+static void on_connected(struct connector *connector, int fd);
+static void on_store_changed(struct store_client *store);
+static bool open_kvs(struct rendezvous *r);
 
 static void close_kvs(struct rendezvous *r)
 {
@@ -62,8 +73,10 @@ static void finish(struct task *task)
 	stop_everything(r);
 	r->exchange.endpoints = NULL;
 	r->client->rank = r->exchange.self.rank;
-	if (endpoints)
-		r->client->rank_lock = rank_lock_take(r->settings, r->client->rank);
+	r->client->welcome = r->application.welcome;
+	r->application.welcome = NULL;
+	if (endpoints && !r->client->welcome)
+		r->client->presence = rank_lock_take(r->settings, r->client->rank);
 	r->client->done(r->client, endpoints, endpoints ? NULL : &outcome);
 }
 
@@ -105,7 +118,8 @@ static void on_port_tried(struct rendezvous_server *server)
 
 	if (server->store.serving) {
 		clear_transient_error(r);
-	} else if (!r->transient.status && r->settings->rank == 0) {
+		r->founds_at = loop_now(r->loop) + FOUNDING_DELAY;
+	} else if (!r->transient.status && r->settings->rank == 0 && !r->self.elastic) {
 		rendezvous_explain_busy_port(r, "another program", &error);
 		set_transient_error(r, &error);
 	}
@@ -174,12 +188,155 @@ static void prepare_exchange(struct rendezvous *r)
 	exchange->timeout_ms = r->settings->timeout_ms;
 }
 
-static void connect_again(struct rendezvous *r, int code)
+static void forget_store(struct rendezvous *r)
 {
 	disconnect(r);
 	r->exchange = (struct address_exchange){0};
+	application_reset(&r->application);
+}
+
+static void connect_again(struct rendezvous *r, int code)
+{
+	forget_store(r);
 	connector_retry(&r->connector, code);
 }
+
+static bool may_be_root(const struct settings *settings)
+{
+	return settings->rank == 0 || (settings->rank == NO_RANK && settings->size);
+}
+
+static void dial_meeting_address(struct rendezvous *r)
+{
+	const struct settings *settings = r->settings;
+
+	connector_start(&r->connector, r->loop, &settings->log, settings->master_addr,
+			settings->master_port, on_connected);
+	slurm_extend_search(&r->connector, settings);
+}
+
+/* Elastic jobs. */
+
+/* The job that this process has applied to may be gone, so it prepares to start one again. */
+static void start_over(struct rendezvous *r, int code)
+{
+	bool has_no_store = !r->server.store.serving || r->server.has_yielded;
+	struct error error;
+
+	if (r->settings->kvs && r->self.rank == 0 && has_no_store) {
+		connector_stop(&r->connector);
+		forget_store(r);
+		close_kvs(r);
+		rendezvous_server_close(&r->server);
+		if (!open_kvs(r) && error_system(&error, ENOMEM, "init failed"))
+			conclude(r, &error);
+		return;
+	}
+	if (r->is_redirected) {
+		r->is_redirected = false;
+		connector_stop(&r->connector);
+		forget_store(r);
+		dial_meeting_address(r);
+	} else {
+		connect_again(r, code);
+	}
+	if (!r->settings->kvs && may_be_root(r->settings) && has_no_store) {
+		r->self.rank = r->settings->rank;
+		rendezvous_server_close(&r->server);
+		rendezvous_server_listen(&r->server);
+	}
+}
+
+static void on_silence(struct timer *timer)
+{
+	struct rendezvous *r = OWNER(timer, struct rendezvous, hello_timer);
+
+	if (application_repeat(&r->application, &r->store)) {
+		timer_start(r->loop, timer, loop_now(r->loop) + r->patience, on_silence);
+		return;
+	}
+	r->patience = MIN(2 * r->patience, PATIENCE_MOST);
+	start_over(r, ETIMEDOUT);
+}
+
+static void await_answer(struct rendezvous *r)
+{
+	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + r->patience, on_silence);
+}
+
+static void on_redirected(struct rendezvous_server *server, const union address *member)
+{
+	struct rendezvous *r = OWNER(server, struct rendezvous, server);
+
+	connector_stop(&r->connector);
+	forget_store(r);
+	r->is_redirected = true;
+	connector_start_at(&r->connector, r->loop,
+			   &(struct address_list){.at = {*member}, .count = 1}, on_connected);
+	await_answer(r);
+}
+
+static void on_founding_time(struct timer *timer)
+{
+	on_store_changed(&OWNER(timer, struct rendezvous, hello_timer)->store);
+}
+
+/* The connection stays open, because its end tells the sponsor that this process has died. */
+static void accept_welcome(struct rendezvous *r)
+{
+	const struct welcome *welcome = r->application.welcome;
+	struct address_exchange *exchange = &r->exchange;
+
+	rendezvous_server_yield(&r->server);
+	exchange->endpoints = memory_zalloc((size_t)welcome->size, sizeof(struct endpoint));
+	if (!exchange->endpoints) {
+		error_system(&exchange->error, ENOMEM, "init failed");
+		return;
+	}
+	for (int rank = 0; rank < welcome->size; rank++)
+		exchange->endpoints[rank] = welcome->members[rank].endpoint;
+	exchange->self.rank = welcome->rank;
+	r->client->presence = r->store.watch.fd;
+	watch_stop(r->loop, &r->store.watch);
+	fork_withhold(r->client->presence);
+}
+
+/* Asks the store to admit this process. Returns true if it is to help start the job instead. */
+static bool apply(struct rendezvous *r)
+{
+	struct application *application = &r->application;
+	bool has_own_store = r->server.store.serving && !r->server.has_yielded;
+
+	if (application->state == APPLICATION_UNSENT)
+		await_answer(r);
+	if (!r->exchange.error.status)
+		application_run(application, &r->store, r->settings, &r->self.endpoint,
+				&r->exchange.error);
+	if (application->welcome)
+		accept_welcome(r);
+	if (application->state != APPLICATION_NO_JOB &&
+	    (application->welcome || r->exchange.error.status)) {
+		conclude(r, &r->exchange.error);
+	} else if (r->exchange.line) { /* the exchange has begun */
+		return true;
+	} else if (r->store.fault) {
+		start_over(r, r->store.code);
+	} else if (application->state == APPLICATION_WAITING) {
+		rendezvous_server_yield(&r->server);
+	} else if (application->state != APPLICATION_NO_JOB) {
+		return false;
+	} else if (!r->settings->size || (r->self.rank == 0 && !has_own_store)) {
+		start_over(r, EBUSY);
+	} else if (r->self.rank == 0 && loop_now(r->loop) < r->founds_at) {
+		timer_start(r->loop, &r->hello_timer, r->founds_at, on_founding_time);
+	} else {
+		timer_stop(r->loop, &r->hello_timer);
+		return true;
+	}
+	return false;
+}
+
+/* All jobs. */
 
 /* A unique id may be stale, and some of its addresses may lead to another host from here, as do
  * most addresses in a search of Slurm's nodes. But a store is the right one if it knows the id and
@@ -203,11 +360,12 @@ static void on_fault(struct rendezvous *r)
 
 	/* Until the store has answered, this rank is part of no round, and can start over. */
 	if (r->store.fault == STORE_BROKEN && r->store.code != ENOMEM && !r->exchange.current) {
-		connect_again(r, r->store.code);
+		(r->self.elastic ? start_over : connect_again)(r, r->store.code);
 		return;
 	}
 	if (r->store.fault != STORE_BROKEN && may_be_wrong_server(r)) {
-		connect_again(r, r->store.fault == STORE_REFUSED ? EKEYREJECTED : EPROTO);
+		(r->self.elastic ? start_over : connect_again)(
+			r, r->store.fault == STORE_REFUSED ? EKEYREJECTED : EPROTO);
 		return;
 	}
 	rendezvous_explain_fault(r, &error);
@@ -225,13 +383,19 @@ static void on_store_changed(struct store_client *store)
 			prepare_exchange(r);
 	}
 
+	if (r->self.elastic && exchange->store && !apply(r))
+		return;
+
 	bool ended = exchange->store && exchange_run(exchange) == CO_DONE;
-	if (exchange->current) {
+	if (exchange->current && !r->self.elastic) {
 		clear_transient_error(r);
 		close_kvs(r);
 	}
-	if ((ended && (exchange->current || r->self.rank == 0)) ||
-	    (store->fault && exchange->endpoints)) {
+	if (ended && r->self.elastic &&
+	    (!exchange->current || exchange->error.status == TUTTI_ABORTED)) {
+		connect_again(r, EBUSY); /* and so join the job once it is running */
+	} else if ((ended && (exchange->current || r->self.rank == 0)) ||
+		   (store->fault && exchange->endpoints)) {
 		conclude(r, &exchange->error);
 	} else if (ended) {
 		/* This rank is late for a round that has failed, or early for the next one. Rank 0
@@ -270,8 +434,11 @@ static void on_connected(struct connector *connector, int fd)
 
 	socket_keep_alive(fd, r->settings->host_timeout_ms / 8, r->settings->host_timeout_ms);
 	store_client_open(&r->store, r->loop, fd, &r->credentials, on_store_changed);
-	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + HELLO_TIMEOUT(r->settings->size),
-		    on_hello_timeout);
+	if (r->self.elastic)
+		await_answer(r);
+	else
+		timer_start(r->loop, &r->hello_timer,
+			    loop_now(r->loop) + HELLO_TIMEOUT(r->settings->size), on_hello_timeout);
 }
 
 static void on_id(void *owner, const struct unique_id *id, const struct error *error)
@@ -282,16 +449,19 @@ static void on_id(void *owner, const struct unique_id *id, const struct error *e
 		conclude(r, error);
 		return;
 	}
-	if (r->server.store.serving)
+	if (r->self.elastic && !kvs_is_own(r->kvs, id))
+		rendezvous_server_yield(&r->server);
+	else if (r->server.store.serving && !r->self.elastic)
 		close_kvs(r);
 	connector_stop(&r->connector);
-	disconnect(r);
+	forget_store(r);
 	clear_transient_error(r);
-	r->exchange = (struct address_exchange){0};
 	r->credentials.id_key = id->key;
 	r->id_version = id->version;
 	r->loopback_only = address_is_loopback(&id->addresses.at[0]);
 	connector_start_at(&r->connector, r->loop, &id->addresses, on_connected);
+	if (r->server.has_yielded)
+		await_answer(r);
 }
 
 /* False if memory has run out. */
@@ -299,7 +469,8 @@ static bool open_kvs(struct rendezvous *r)
 {
 	struct root_listener root = {0};
 
-	if (r->self.rank == NO_RANK &&
+	r->founds_at = loop_now(r->loop) + FOUNDING_DELAY;
+	if (r->self.rank == NO_RANK && r->settings->size &&
 	    store_file_elect_root(r->settings, &r->root_lock, &root.error)) {
 		conclude(r, &root.error);
 		return true;
@@ -369,14 +540,20 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 	r->loopback_only = host_is_loopback(settings->master_addr, &master);
 	r->self.rank = settings->rank;
 	r->self.size = settings->size;
-	r->server =
-		(struct rendezvous_server){loop,          settings,         &r->credentials,
-					   on_port_tried, on_server_failed, .finish = &r->finish};
+	r->self.elastic = settings_are_elastic(settings);
+	r->patience = PATIENCE_LEAST;
+	r->server = (struct rendezvous_server){loop,
+					       settings,
+					       &r->credentials,
+					       on_port_tried,
+					       on_server_failed,
+					       on_redirected,
+					       .finish = &r->finish};
 	task_init(&r->finish, finish);
 	timer_start(loop, &r->deadline, deadline, on_deadline);
 	credentials_init(&r->credentials, settings,
 			 settings->kvs ? settings->kvs->secrecy : ID_NONE);
-	if (settings->rank != NO_RANK)
+	if (settings->rank != NO_RANK && !r->self.elastic)
 		timer_start(loop, &r->lock_check, loop_now(loop) + LOCK_CHECK_PAUSE, check_lock);
 	connector_look_up(&r->local_address.name, loop, &settings->log, settings->address,
 			  on_local_address);
@@ -386,10 +563,8 @@ struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *se
 		rendezvous_free(r);
 		return NULL;
 	}
-	connector_start(&r->connector, loop, &settings->log, settings->master_addr,
-			settings->master_port, on_connected);
-	slurm_extend_search(&r->connector, settings);
-	if (settings->rank == 0 || settings->rank == NO_RANK)
+	dial_meeting_address(r);
+	if (may_be_root(settings))
 		rendezvous_server_listen(&r->server);
 	return r;
 }
@@ -400,5 +575,6 @@ void rendezvous_free(struct rendezvous *rendezvous)
 		return;
 	stop_everything(rendezvous);
 	memory_free(rendezvous->exchange.endpoints);
+	memory_free(rendezvous->application.welcome);
 	memory_free(rendezvous);
 }

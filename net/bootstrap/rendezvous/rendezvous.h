@@ -1,5 +1,6 @@
 /* The rendezvous, in which each rank contributes its endpoint and gets those of all ranks. Its
- * sockets, including the store on rank 0, are closed when it ends. */
+ * sockets, including the store on rank 0, are closed when it ends. A process of an
+ * elastic job that is already running gets the endpoints from a member instead. */
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
 #define NET_BOOTSTRAP_RENDEZVOUS_RENDEZVOUS_H
 
@@ -20,12 +21,16 @@ struct rendezvous_client {
 		     const struct error *error);
 
 	/* Set for a successful `done`. */
-	int rank;               /* the one in the settings, or else by arrival */
-	struct auth_key secret; /* the job's; see net/secret/secret.h */
-	int rank_lock;          /* a descriptor for the client to close when it leaves, or -1 */
+	int rank;                /* the one in the settings, or else by arrival */
+	struct auth_key secret;  /* the job's; see net/secret/secret.h */
+	struct welcome *welcome; /* for the client to free; NULL unless the job was running */
+	/* A descriptor for the client to close when it leaves, or -1. It holds the lock on the
+	 * rank, or shows a newcomer's sponsor that the newcomer is alive. */
+	int presence;
 };
 
-/* For a world of two or more. `settings` and `client` outlive it. NULL if memory has run out. */
+/* For an elastic job, or a world of two or more. `settings` and `client` outlive it. NULL if memory
+ * has run out. */
 struct rendezvous *rendezvous_start(struct loop *loop, const struct settings *settings,
 				    int64_t deadline, struct rendezvous_client *client);
 

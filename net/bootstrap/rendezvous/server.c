@@ -1,6 +1,7 @@
 /* Opens rank 0's store, reports the processes that it refuses, and decides when to close it. */
 #include "net/bootstrap/rendezvous/server.h"
 
+#include "net/bootstrap/admission/welcome.h"
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/socket/connector.h"
 #include "net/wire/version.h"
@@ -23,6 +24,20 @@ void rendezvous_server_close(struct rendezvous_server *server)
 	timer_stop(server->loop, &server->linger);
 	timer_stop(server->loop, &server->missed.grace);
 	store_server_close(&server->store);
+	server->has_yielded = false;
+}
+
+void rendezvous_server_yield(struct rendezvous_server *server)
+{
+	static const struct error running = {TUTTI_ABORTED, "the job is already running"};
+
+	timer_stop(server->loop, &server->listen_again);
+	timer_stop(server->loop, &server->missed.grace);
+	if (!server->store.serving || server->has_yielded)
+		return;
+	server->has_yielded = true;
+	acceptor_close(&server->store.acceptor);
+	store_server_set_if_missing(&server->store, OUTCOME_KEY, outcome_encode(&running));
 }
 
 /* Rank 0 leaves last, so that the other ranks can read the outcome. */
@@ -80,10 +95,22 @@ void rendezvous_server_drain(struct rendezvous_server *server, struct error *out
 	} else if (server->store.serving) {
 		/* A reader whose host has fallen silent never hangs up. */
 		timer_start(server->loop, &server->linger,
-			    loop_deadline(server->loop, server->settings->host_timeout_ms),
+			    server->has_yielded ? loop_now(server->loop) + LINGER_FOR_READERS
+						: loop_deadline(server->loop,
+								server->settings->host_timeout_ms),
 			    on_linger_end);
 	}
 	finish_if_alone(server);
+}
+
+static bool read_redirection(struct rendezvous_server *server, union address *member)
+{
+	struct store_bytes value = {0};
+
+	if (settings_are_elastic(server->settings) && !server->has_yielded)
+		value = store_server_get(&server->store, RUNNING_KEY);
+	return value.size == sizeof(*member) && memcpy(member, value.data, value.size) &&
+	       address_is_of_known_kind(member);
 }
 
 /* The port is freed before any rank hears of success, so one that comes straight back for another
@@ -92,11 +119,15 @@ static void on_server_changed(struct store_server *store)
 {
 	struct rendezvous_server *server = OWNER(store, struct rendezvous_server, store);
 	struct store_bytes encoded = store_server_get(store, OUTCOME_KEY);
+	union address member;
 	struct error error;
 
 	if (encoded.size >= sizeof(tutti_status) &&
 	    memcmp(encoded.data, &(tutti_status){TUTTI_OK}, sizeof(tutti_status)) == 0) {
 		acceptor_close(&store->acceptor);
+	} else if (!encoded.size && !server->draining && read_redirection(server, &member)) {
+		rendezvous_server_yield(server);
+		server->redirected(server, &member);
 	} else if (store->failure && !server->draining) {
 		error_system(&error, store->failure, "rank 0 cannot serve all %d ranks during init",
 			     server->settings->size);

@@ -14,9 +14,12 @@ struct rendezvous_server {
 	/* `store.serving` tells whether the port was free. */
 	void (*tried_port)(struct rendezvous_server *);
 	void (*failed)(struct rendezvous_server *, const struct error *);
+	/* A member of a running elastic job has found this store, and admits processes there. */
+	void (*redirected)(struct rendezvous_server *, const union address *member);
 	/* It is scheduled after rendezvous_server_drain, when no rank needs this one. */
 	struct task *finish;
 
+	bool has_yielded; /* see rendezvous_server_yield */
 	bool draining, awaits_late_ranks, warned_of_version;
 	struct store_server store;
 	struct timer listen_again, linger;
@@ -34,6 +37,9 @@ struct rendezvous_server {
 void rendezvous_server_listen(struct rendezvous_server *server);
 /* Listens on any free port, which is then published through a KVS. */
 void rendezvous_server_listen_any(struct rendezvous_server *server, struct root_listener *root);
+/* Gives up starting a job, because one is running. It frees the port, and ends the round with
+ * TUTTI_ABORTED, which makes the other processes connect again. */
+void rendezvous_server_yield(struct rendezvous_server *server);
 /* Every rank calls this with its outcome. Rank 0 may add to the text, and shares a failure. */
 void rendezvous_server_drain(struct rendezvous_server *server, struct error *outcome);
 void rendezvous_server_close(struct rendezvous_server *server);

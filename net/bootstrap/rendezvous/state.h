@@ -2,6 +2,7 @@
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 
+#include "net/bootstrap/admission/application.h"
 #include "net/bootstrap/local_address.h"
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/bootstrap/rendezvous/server.h"
@@ -26,6 +27,12 @@ struct rendezvous {
 	struct address_exchange exchange;
 	struct address_entry self;
 	bool has_endpoint;
+
+	/* For an elastic job. */
+	struct application application;
+	int64_t patience;   /* with a store that does not answer */
+	int64_t founds_at;  /* from when on rank 0 may help to start a job */
+	bool is_redirected; /* the connector does not dial the meeting address */
 
 	/* An error that an earlier round may have caused. It counts only if it lasts. */
 	struct error transient;

@@ -94,9 +94,11 @@ int connection_share_memory(struct connection *connection, int rank, struct link
 	struct handshake *handshake = &connection->handshake;
 	int fd = release(connection).fd;
 	int code = handshake->file < 0 ? EMFILE
-				       : shm_link(connection->net, rank, fd, handshake->file, link);
+				       : shm_link(connection->net, rank, fd, handshake->file,
+						  handshake->received.ring, link);
 
 	if (!code) {
+		handshake->ring = shm_ring_for(connection->net, rank);
 		handshake->file = -1;
 		return 0;
 	}

@@ -8,6 +8,7 @@
 #include "net/fault/loss.h"
 #include "net/fault/suspicion.h"
 #include "net/transport/connect/connection.h"
+#include "net/transport/shm/shm_link.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "net/tuning.h"
 
@@ -305,7 +306,8 @@ static void welcomed(struct connection *connection)
 static void on_answer(struct connection *connection)
 {
 	struct peer *peer = connection->peer;
-	enum answer answer = connection->handshake.received.answer;
+	const struct hello *hello = &connection->handshake.received;
+	enum answer answer = hello->answer;
 
 	if (answer == ANSWER_WELCOME) {
 		(connection->role == ROLE_LINK ? welcomed : addition_welcomed)(connection);
@@ -315,7 +317,8 @@ static void on_answer(struct connection *connection)
 		peer_end(peer, CAUSE_FINALIZED);
 	} else if (answer == ANSWER_LOST || answer == ANSWER_LOST_ALONE) {
 		connection_detach(connection);
-		loss_on_expelled(peer, answer == ANSWER_LOST_ALONE);
+		loss_on_expelled(peer, answer == ANSWER_LOST_ALONE, hello->eviction,
+				 sizeof(hello->eviction));
 	} else if (!try_tcp(connection)) {
 		dial_failed(connection, ENOMEM);
 	}
@@ -370,6 +373,8 @@ static int send_hello(struct connection *connection)
 
 	handshake->role = connection->role;
 	handshake->rail = connection->rail;
+	if (connection->local)
+		handshake->ring = shm_ring_for(connection->net, connection->peer->rank);
 	handshake->resumption = tcp_resumption(tcp_link_of(connection->peer->link));
 	connection->awaits = AWAITS_ANSWER;
 	connection->peer->answer_due = connection->role == ROLE_LINK;
@@ -394,7 +399,8 @@ static int advance(struct connection *connection)
 	if (connection->awaits != AWAITS_TLS) {
 		code = handshake_receive(handshake, connection->awaits == AWAITS_HELLO);
 		if (code == EBADMSG ||
-		    (!code && handshake->received.rank != connection->peer->rank))
+		    (!code && handshake->received.identity !=
+				      net_identity(connection->net, connection->peer->rank)))
 			return ECONNREFUSED; /* another process may now listen on the peer's port */
 		if (code || connection->awaits == AWAITS_ANSWER)
 			return code;

@@ -2,6 +2,7 @@
 #include "net/transport/connect/handshake.h"
 
 #include "runtime/base/standard_files.h"
+#include "runtime/base/text.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -50,9 +51,11 @@ int handshake_secure(struct handshake *handshake)
 	const struct net *net = handshake->net;
 	struct byte_stream *stream = &handshake->stream;
 
-	if (!stream->tls && (handshake->local || net->settings.encrypt == TUTTI_ENCRYPT_OFF ||
-			     (net_same_machine(net, net->rank, handshake->received.rank) &&
-			      socket_is_local(stream->fd))))
+	if (!stream->tls &&
+	    (handshake->local || net->settings.encrypt == TUTTI_ENCRYPT_OFF ||
+	     (net_same_machine(net, net->rank,
+			       net_rank_of(net, (uint64_t)handshake->received.identity)) &&
+	      socket_is_local(stream->fd))))
 		return 0;
 
 	int code = stream->tls ? 0 : tls_start(stream, &net->client.secret, true);
@@ -79,7 +82,7 @@ int handshake_send(struct handshake *handshake, enum answer answer)
 	const struct net *net = handshake->net;
 	struct hello hello = {.magic = MAGIC,
 			      .version = PROTOCOL_VERSION,
-			      .rank = net->rank,
+			      .identity = net_identity(net, net->rank),
 			      .nonce = handshake->nonce,
 			      .answer = answer,
 			      .role = (uint16_t)handshake->role,
@@ -90,11 +93,15 @@ int handshake_send(struct handshake *handshake, enum answer answer)
 	union control control = {.bytes = {0}};
 
 	memcpy(hello.challenge, handshake->challenge, sizeof(hello.challenge));
-	if ((handshake->dialler || answer == ANSWER_WELCOME) && !handshake->local)
+	if (handshake->eviction)
+		text_copy(hello.eviction, sizeof(hello.eviction), handshake->eviction, REASON_SIZE);
+	else if (handshake->local)
+		hello.ring = handshake->ring;
+	else if (handshake->dialler || answer == ANSWER_WELCOME)
 		memcpy(hello.rails, net->rails, sizeof(hello.rails));
 	if ((handshake->dialler || answer != ANSWER_NONE) && !handshake->stream.tls) {
 		struct claim claim = claim_of(&hello, handshake->received.challenge,
-					      handshake->received.rank, handshake->dialler);
+					      handshake->received.identity, handshake->dialler);
 
 		if (!auth_sign(&net->client.secret, &claim, sizeof(claim), hello.proof))
 			return ENOMEM;
@@ -138,11 +145,12 @@ static int check_hello(const struct handshake *handshake, bool first)
 {
 	const struct hello *hello = &handshake->received;
 	const struct net *net = handshake->net;
-	struct claim claim = claim_of(hello, handshake->challenge, net->rank, !handshake->dialler);
+	int32_t own = net_identity(net, net->rank);
+	struct claim claim = claim_of(hello, handshake->challenge, own, !handshake->dialler);
 
 	if (hello->magic != MAGIC || hello->version != PROTOCOL_VERSION ||
-	    hello->nonce != handshake->nonce || hello->rank < 0 || hello->rank >= net->size ||
-	    hello->rank == net->rank || hello->role >= ROLES || hello->rail >= RAILS_MAX)
+	    hello->nonce != handshake->nonce || !net_is_identity(net, (uint64_t)hello->identity) ||
+	    hello->identity == own || hello->role >= ROLES || hello->rail >= RAILS_MAX)
 		return EBADMSG;
 	return first || handshake->stream.tls
 		       ? 0

@@ -5,7 +5,7 @@
 #ifndef NET_TRANSPORT_CONNECT_HANDSHAKE_H
 #define NET_TRANSPORT_CONNECT_HANDSHAKE_H
 
-#include "net/net.h"
+#include "net/peer/peer_table.h"
 #include "net/secret/tls.h"
 #include "net/transport/tcp/tcp_wire.h"
 
@@ -30,15 +30,19 @@ enum role {
 struct hello {
 	uint64_t magic;
 	uint32_t version; /* bootstrap has compared the ranks', so any other comes from outside */
-	int32_t rank;     /* of the sender */
+	int32_t identity; /* of the sender: see net/peer/peer_table.h */
 	uint64_t nonce;   /* from the acceptor's endpoint */
 	uint32_t answer;
 	uint16_t role, rail; /* from the dialler */
 	uint8_t challenge[16];
 	uint8_t proof[AUTH_PROOF_SIZE];
-	/* Over TCP, in the last two hellos. */
-	struct resumption resumption;
-	union address rails[RAILS_MAX]; /* the sender's address on each rail */
+	/* The rest is only in the last two hellos. */
+	struct resumption resumption; /* over TCP */
+	union {
+		union address rails[RAILS_MAX]; /* over TCP: the sender's address on each rail */
+		uint32_t ring;                  /* on a Unix socket: see shm_ring_for */
+		char eviction[RAILS_MAX * sizeof(union address)]; /* with ANSWER_LOST, or "" */
+	};
 };
 
 struct handshake {
@@ -52,6 +56,8 @@ struct handshake {
 	enum role role;
 	unsigned rail;
 	struct resumption resumption;
+	uint32_t ring;
+	const char *eviction; /* or NULL */
 
 	struct hello received;
 	size_t received_size;

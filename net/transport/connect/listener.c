@@ -27,7 +27,9 @@ static void answer_local(struct connection *connection, struct peer *peer)
 {
 	struct link *link;
 
-	if (peer->link || (peer->state == PEER_DIALLING && connection->net->rank < peer->rank) ||
+	if (peer->link ||
+	    (peer->state == PEER_DIALLING &&
+	     net_precedes(peer->net, peer->net->rank, peer->rank)) ||
 	    connection_share_memory(connection, peer->rank, &link))
 		return;
 	if (handshake_send(&connection->handshake, ANSWER_WELCOME))
@@ -48,7 +50,7 @@ static void answer_session(struct connection *connection, struct peer *peer)
 	struct handshake *handshake = &connection->handshake;
 	const struct hello *hello = &handshake->received;
 	struct tcp_link *link = tcp_link_of(peer->link);
-	bool is_outranked = connection->net->rank < peer->rank &&
+	bool is_outranked = net_precedes(peer->net, peer->net->rank, peer->rank) &&
 			    (peer->answer_due || (peer->dial && peer->dial->local && !peer->link));
 
 	if ((peer->link && !link) || is_outranked || is_stale(link, &hello->resumption))
@@ -101,11 +103,15 @@ static enum answer refusal_for(const struct peer *peer)
 static void answer(struct connection *connection)
 {
 	const struct hello *hello = &connection->handshake.received;
-	struct peer *peer = peer_of(connection->net, hello->rank);
+	int rank = net_rank_of(connection->net, (uint64_t)hello->identity);
+	struct peer *peer = rank < 0 ? NULL : peer_of(connection->net, rank);
 
-	if (!peer || connection->net->dropped_out.cause)
+	if (connection->net->dropped_out.cause)
 		return;
-	if (refusal_for(peer))
+	connection->handshake.eviction = peer ? peer->eviction : NULL;
+	if (!peer) /* it has been lost for so long that its entry in the peer table is given back */
+		handshake_send(&connection->handshake, ANSWER_LOST);
+	else if (refusal_for(peer))
 		handshake_send(&connection->handshake, refusal_for(peer));
 	else if (connection->local)
 		answer_local(connection, peer);

@@ -24,6 +24,9 @@ enum {
 	ASLEEP = 1,       /* in `sleep`: wake the owner for a new frame */
 	WANTS_ROOM = 2,   /* also wake it when one of its frames has been read */
 	SLEEP_SERIAL = 4,
+	RING_FRESH = -1, /* in `tenants` */
+	RING_USED = -2,  /* free, but not cleared yet */
+	RING_CLOSING = -3,
 };
 
 /* A position counts cache lines since the link opened. A cell is valid once `stamp` equals its
@@ -49,7 +52,7 @@ struct shared {
 	/* The slots start in mid-page. Large buffers start near a page's start, and a copy between
 	 * similar offsets in two pages stalls (4K aliasing). */
 	_Alignas(2048) char slots[SHM_SLOTS][SHM_SLOT_BYTES];
-	struct ring rings[]; /* indexed by the peer's position among the ranks of this host */
+	struct ring rings[]; /* the handshake tells each peer which is its own */
 };
 
 /* This rank's segment and all its links, which the loop polls as one source. */
@@ -59,6 +62,9 @@ struct shm {
 	struct shared *own;
 	size_t size;
 	struct list links;
+	struct list closing; /* links that have ended, but whose peers may still be reading */
+	int64_t *tenants;    /* for each ring, the identity of its peer, or a RING_ value */
+	uint32_t ring_count;
 	uint32_t sleep;
 	uint16_t readers[SHM_SLOTS]; /* how many links have unread payloads in each slot */
 	uint16_t slot;               /* the one that is being filled */
@@ -79,7 +85,9 @@ struct shm_link {
 	struct shm *shm;
 	struct ring *out;
 	const struct ring *in;
-	const struct shared *theirs;
+	const struct shared *theirs; /* NULL once the link is closing */
+	size_t their_size;
+	bool has_ended; /* the peer reads no more */
 	uint64_t written, read;
 	struct list copies;    /* batched copies of frames before `read`, oldest first */
 	uint64_t acknowledged; /* the peer's position in our ring when we last loaded it */

@@ -13,6 +13,31 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static size_t segment_size(size_t rings)
+{
+	return sizeof(struct shared) + rings * sizeof(struct ring);
+}
+
+static int64_t *tenant_of(const struct shm_link *self)
+{
+	return &self->shm->tenants[self->out - self->shm->own->rings];
+}
+
+static void release(struct shm_link *self)
+{
+	shm_reclaim(self, self->written);
+	*tenant_of(self) = RING_USED;
+	list_remove(&self->in_shm);
+	watch_close(self->shm->net->loop, &self->socket);
+	watch_close(self->shm->net->loop, &self->process);
+	memory_free(self);
+}
+
+static void on_peer_ended(struct shm_link *self)
+{
+	(self->theirs ? shm_end : release)(self);
+}
+
 static void on_socket(struct watch *watch, unsigned events)
 {
 	char wake_ups[256];
@@ -20,14 +45,14 @@ static void on_socket(struct watch *watch, unsigned events)
 
 	(void)events;
 	if (got == 0 || (got < 0 && errno == ECONNRESET))
-		shm_end(OWNER(watch, struct shm_link, socket));
+		on_peer_ended(OWNER(watch, struct shm_link, socket));
 }
 
 static void on_process(struct watch *watch, unsigned events)
 {
 	(void)events;
 	if (poll(&(struct pollfd){.fd = watch->fd, .events = POLLIN}, 1, 0) == 1)
-		shm_end(OWNER(watch, struct shm_link, process));
+		on_peer_ended(OWNER(watch, struct shm_link, process));
 }
 
 /* Watches the peer's pidfd too, since a child that skipped the fork handlers holds the socket. */
@@ -50,33 +75,61 @@ static void shm_disown(struct link *link)
 	((struct shm_link *)link)->out->disowned = true;
 }
 
+/* A peer that was expelled while it was stopped may wake up and read on. So its ring, and the slots
+ * that it has not read, are released only when it has closed its end too. */
 static void shm_close(struct link *link)
 {
 	struct shm_link *self = (struct shm_link *)link;
 
 	copy_batches_finish(self->shm->net->loop);
-	/* An expelled peer may still be reading, so the slots that it has not read are never
-	 * reused. */
 	shm_reclaim(self, their_position(self));
-	list_remove(&self->in_shm);
 	timer_stop(self->shm->net->loop, &self->wake_again);
-	watch_close(self->shm->net->loop, &self->socket);
-	watch_close(self->shm->net->loop, &self->process);
-	munmap((void *)self->theirs, self->shm->size);
+	munmap((void *)self->theirs, self->their_size);
+	self->theirs = NULL;
 	if (self->heap)
 		munmap((void *)self->heap, self->heap_size);
 	close(self->file);
-	memory_free(self);
+	if (self->has_ended) {
+		release(self);
+		return;
+	}
+	*tenant_of(self) = RING_CLOSING;
+	list_remove(&self->in_shm);
+	list_append(&self->shm->closing, &self->in_shm);
+	shutdown(self->socket.fd, SHUT_WR);
 }
 
-/* How many ranks below `rank` are on this host. */
-static size_t place_of(const struct net *net, int rank)
+/* A ring is offered in a handshake, and stays with its peer even if that fails, since the peer may
+ * have opened its end. As a last resort it is taken from a peer that has left the peer table. */
+static uint32_t find_ring(const struct shm *shm, int32_t identity)
 {
-	size_t place = 0;
+	uint32_t vacant = UINT32_MAX;
 
-	for (int other = 0; other < rank; other++)
-		place += net_same_host(net, net->rank, other);
-	return place;
+	for (uint32_t ring = 0; ring < shm->ring_count; ring++) {
+		if (shm->tenants[ring] == identity)
+			return ring;
+		if (shm->tenants[ring] == RING_FRESH || shm->tenants[ring] == RING_USED)
+			vacant = MIN(vacant, ring);
+	}
+	for (uint32_t ring = 0; ring < shm->ring_count && vacant == UINT32_MAX; ring++)
+		if (shm->tenants[ring] >= 0 &&
+		    net_rank_of(shm->net, (uint64_t)shm->tenants[ring]) < 0)
+			vacant = ring;
+	return vacant;
+}
+
+uint32_t shm_ring_for(struct net *net, int rank)
+{
+	struct shm *shm = net->shm;
+	int32_t identity = net_identity(net, rank);
+	uint32_t ring = shm ? find_ring(shm, identity) : UINT32_MAX;
+
+	if (ring == UINT32_MAX)
+		return ring;
+	if (shm->tenants[ring] != identity && shm->tenants[ring] != RING_FRESH)
+		memset(&shm->own->rings[ring], 0, sizeof(struct ring));
+	shm->tenants[ring] = identity;
+	return ring;
 }
 
 static int map_theirs(struct shm_link *self, int file)
@@ -85,10 +138,10 @@ static int map_theirs(struct shm_link *self, int file)
 	struct stat status;
 
 	if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file, &status) < 0 ||
-	    (uint64_t)status.st_size < self->shm->size)
+	    (uint64_t)status.st_size < self->their_size)
 		return EPROTO;
 
-	void *theirs = mmap(NULL, self->shm->size, PROT_READ, MAP_SHARED, file, 0);
+	void *theirs = mmap(NULL, self->their_size, PROT_READ, MAP_SHARED, file, 0);
 	if (theirs == MAP_FAILED)
 		return errno;
 	self->theirs = theirs;
@@ -96,7 +149,7 @@ static int map_theirs(struct shm_link *self, int file)
 	return 0;
 }
 
-int shm_link(struct net *net, int rank, int socket, int file, struct link **link)
+int shm_link(struct net *net, int rank, int socket, int file, uint32_t ring, struct link **link)
 {
 	static const struct link_class class = {.name = "shm",
 						.immediate_bytes =
@@ -112,7 +165,10 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 						.peek = shm_peek,
 						.consume = shm_consume,
 						.needs_core = shm_needs_core};
-	if (!net->shm || !net_same_host(net, net->rank, rank))
+	uint32_t own_ring =
+		net_same_host(net, net->rank, rank) ? shm_ring_for(net, rank) : UINT32_MAX;
+
+	if (own_ring == UINT32_MAX)
 		return EPROTO;
 
 	struct shm_link *self = memory_zalloc(1, sizeof(*self));
@@ -121,6 +177,7 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 		return ENOMEM;
 	self->link.class = &class;
 	self->shm = net->shm;
+	self->their_size = segment_size((size_t)ring + 1);
 	list_init(&self->copies);
 
 	int code = map_theirs(self, file);
@@ -128,12 +185,12 @@ int shm_link(struct net *net, int rank, int socket, int file, struct link **link
 		code = watch_start(net->loop, &self->socket, socket, POLLIN, on_socket);
 	if (code) {
 		if (self->theirs)
-			munmap((void *)self->theirs, net->shm->size);
+			munmap((void *)self->theirs, self->their_size);
 		memory_free(self);
 		return code;
 	}
-	self->out = &net->shm->own->rings[place_of(net, rank)];
-	self->in = &self->theirs->rings[place_of(net, net->rank)];
+	self->out = &net->shm->own->rings[own_ring];
+	self->in = &self->theirs->rings[ring];
 	watch_process(self);
 	list_append(&net->shm->links, &self->in_shm);
 	*link = &self->link;
@@ -154,11 +211,14 @@ static void place_on_node(void *segment, size_t size, unsigned node)
 
 int shm_prepare(struct net *net)
 {
-	size_t size = sizeof(struct shared) + place_of(net, net->size) * sizeof(struct ring);
+	uint32_t rings = net->tenancies ? SHM_SPARE_RINGS : 0;
 
 	if (!net->endpoints[net->rank].host)
 		return 0;
+	for (int rank = 0; rank < net->size; rank++)
+		rings += net_same_host(net, net->rank, rank);
 
+	size_t size = segment_size(rings);
 	net->heap.first = (size + 2 * MIB - 1) / (2 * MIB) * (2 * MIB);
 
 	/* If this fails, peers reject the file as too short, and both ends use TCP instead. */
@@ -170,7 +230,7 @@ int shm_prepare(struct net *net)
 		return 0;
 	}
 
-	struct shm *shm = code ? NULL : memory_zalloc(1, sizeof(*shm));
+	struct shm *shm = code ? NULL : memory_zalloc(1, sizeof(*shm) + rings * sizeof(int64_t));
 	if (!shm)
 		return code ? code : ENOMEM;
 	shm->own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, net->heap.fd, 0);
@@ -189,7 +249,11 @@ int shm_prepare(struct net *net)
 	 */
 	shm->turn_slots =
 		sysconf(_SC_LEVEL2_CACHE_SIZE) == 512 * KIB ? SHM_SLOTS_PER_PEER : SHM_SLOTS;
+	shm->tenants = (int64_t *)(void *)(shm + 1);
+	for (; shm->ring_count < rings; shm->ring_count++)
+		shm->tenants[shm->ring_count] = RING_FRESH;
 	list_init(&shm->links);
+	list_init(&shm->closing);
 	list_append(&net->loop->sources, &shm->source.link);
 	net->shm = shm;
 	return 0;
@@ -199,6 +263,8 @@ void shm_free(struct shm *shm)
 {
 	if (!shm)
 		return;
+	LIST_EACH(at, &shm->closing)
+		release(OWNER(at, struct shm_link, in_shm));
 	list_remove(&shm->source.link);
 	munmap(shm->own, shm->size);
 	memory_free(shm);

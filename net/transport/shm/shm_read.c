@@ -292,6 +292,7 @@ void shm_end(struct shm_link *self)
 {
 	const struct cell *cell;
 
+	self->has_ended = true;
 	for (int i = 0; i < RING_LINES && self->link.peer && (cell = next_cell(self)); i++)
 		receive(self, cell);
 	if (self->link.peer) {

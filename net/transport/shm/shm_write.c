@@ -21,11 +21,12 @@ COLD void shm_wake(struct timer *again)
 		timer_start(loop, again, loop_deadline(loop, 1), shm_wake);
 }
 
-/* Two lines stay free: one for the next stamp, and one for a final GOODBYE or LOST frame. */
+/* One line stays free for the next stamp, and some for a final GOODBYE or LOST frame. */
 static inline bool has_room(struct shm_link *self, size_t lines, const struct frame *frame)
 {
 	bool is_final = frame->type == FRAME_GOODBYE || frame->type == FRAME_LOST;
-	uint64_t end = self->written + lines + (is_final ? 1 : 2);
+	uint64_t end =
+		self->written + lines + 1 + (is_final ? 0 : cell_lines(IN_CELL, REASON_SIZE));
 
 	if (end - self->acknowledged > RING_LINES)
 		shm_reclaim(self, their_position(self));

@@ -12,5 +12,6 @@
 #define SHM_ZERO_COPY_BYTES (32 * KIB) /* copying this much takes longer than a rendezvous */
 #define SHM_SLOTS 32                   /* together they must not fit in a core's own cache */
 #define SHM_SLOTS_PER_PEER 8           /* two per pipeline slot; a stopped peer holds no more */
+#define SHM_SPARE_RINGS 256 /* for an elastic job's newcomers; an unused ring has no pages */
 
 #endif

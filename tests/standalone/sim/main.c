@@ -1,4 +1,5 @@
 /* The simulator's command line. */
+#include "tests/standalone/sim/elastic.h"
 #include "tests/standalone/sim/outages.h"
 #include "tests/standalone/sim/scale.h"
 #include "tests/standalone/sim/scenario.h"
@@ -23,6 +24,8 @@ enum {
 static const char usage[] =
 	"Usage: tutti_sim seeds FIRST COUNT   Run these seeds\n"
 	"       tutti_sim replay SEED         Run one, and show what happens\n"
+	"       tutti_sim elastic FIRST COUNT Run these seeds of an elastic job, or show one\n"
+	"       tutti_sim recovery N          Measure the recovery of a job of 4 to 16383 ranks\n"
 	"       tutti_sim ranks N             Measure a job of 4 to 16384 ranks\n"
 	"       tutti_sim speed N BYTES       Time an allreduce on a model of a network\n"
 	"       tutti_sim host N BYTES        Count an allreduce's traffic between caches\n";
@@ -98,6 +101,23 @@ static bool run_seeds(uint64_t first, uint64_t count)
 	return failures == 0;
 }
 
+static bool run_elastic_seeds(uint64_t first, uint64_t count)
+{
+	uint64_t seed = first;
+	int failures = 0;
+
+	sim.tracing = count == 1;
+	for (; seed < first + count && failures < FAILURES_SHOWN; seed++) {
+		alarm(SEED_SECONDS);
+		failures += !elastic_run(seed);
+	}
+	printf("%" PRIu64 " seeds, %d failed. ", seed - first, failures);
+	elastic_print_totals();
+	if (failures && !sim.tracing)
+		puts("To see what happened: tutti_sim elastic SEED 1");
+	return failures == 0;
+}
+
 static uint64_t number(const char *text, uint64_t least, uint64_t most)
 {
 	char *end;
@@ -117,7 +137,12 @@ int main(int argc, char **argv)
 	if (argc == 4 && !strcasecmp(argv[1], "seeds"))
 		return !run_seeds(number(argv[2], 0, SEED_MAX), number(argv[3], 1, SEED_MAX));
 	if (argc == 3 && !strcasecmp(argv[1], "ranks"))
-		return !scale_run((int)number(argv[2], 4, SIM_RANKS_MAX));
+		return !scale_run((int)number(argv[2], 4, SIM_RANKS_MAX), false);
+	if (argc == 3 && !strcasecmp(argv[1], "recovery"))
+		return !scale_run((int)number(argv[2], 4, SIM_RANKS_MAX - 1), true);
+	if (argc == 4 && !strcasecmp(argv[1], "elastic"))
+		return !run_elastic_seeds(number(argv[2], 0, SEED_MAX),
+					  number(argv[3], 1, SEED_MAX));
 	if (argc == 4 && !strcasecmp(argv[1], "speed"))
 		return !speed_run((int)number(argv[2], 2, SIM_RANKS_MAX),
 				  number(argv[3], 4, 64 * MIB));

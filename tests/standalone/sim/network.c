@@ -255,6 +255,12 @@ static void hang_up(struct socket *socket, bool resets)
 	}
 }
 
+void socket_shut_writes(struct socket *socket)
+{
+	socket->writes_shut = true;
+	deliver_later(socket);
+}
+
 void socket_shut(struct socket *socket)
 {
 	socket->listening = false;
@@ -264,18 +270,23 @@ void socket_shut(struct socket *socket)
 	hang_up(socket, socket->resets_on_close || socket->in.read < socket->in.arrived);
 }
 
+/* Of several that share a port, any one may be found. */
 static struct socket *find_listener(const struct socket *like, const struct sockaddr_in *address)
 {
+	struct socket *found = NULL;
+	uint64_t count = 0;
+
 	LIST_EACH(at, &network.listeners) {
 		struct socket *listener = OWNER(at, struct socket, link);
 
 		if (listener->name == like->name &&
 		    listener->address.sin_port == address->sin_port &&
 		    listener->file.owner->host == host_of(address->sin_addr) &&
-		    network_of(listener->address.sin_addr) == network_of(address->sin_addr))
-			return listener;
+		    network_of(listener->address.sin_addr) == network_of(address->sin_addr) &&
+		    (++count == 1 || one_in(&sim.chance, count)))
+			found = listener;
 	}
-	return NULL;
+	return found;
 }
 
 int socket_start_listening(struct socket *socket)
@@ -283,7 +294,9 @@ int socket_start_listening(struct socket *socket)
 	struct sockaddr_in own = socket->address;
 
 	own.sin_addr = host_address(socket->file.owner->host, network_of(own.sin_addr));
-	if (find_listener(socket, &own))
+
+	const struct socket *other = find_listener(socket, &own);
+	if (other && !(other->shares_port && socket->shares_port))
 		return EADDRINUSE;
 	socket->listening = true;
 	list_append(&network.listeners, &socket->link);

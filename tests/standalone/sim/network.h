@@ -26,7 +26,7 @@ struct socket {
 	struct sockaddr_in address, remote;
 	uint64_t name; /* a hash of the Unix address that it has or dials */
 
-	bool listening;
+	bool listening, shares_port;
 	struct list link;    /* among the listeners, or in one's backlog */
 	struct list backlog; /* of a listener */
 
@@ -68,6 +68,7 @@ struct socket *socket_new(struct process *owner, bool local);
 int socket_start_listening(struct socket *socket);
 int socket_dial(struct socket *socket);
 void socket_shut(struct socket *socket);
+void socket_shut_writes(struct socket *socket);
 
 /* Bytes that it has sent, and that are not acknowledged. */
 size_t socket_outstanding(const struct socket *socket);

@@ -1,5 +1,7 @@
 /* One rank on each of many hosts: init, allreduce, barrier, an abort, the death of rank 0, shrink.
- * The ranks begin each phase together, and its traffic is counted until the next begins. */
+ * An elastic job recovers in place of the shrink, and admits a process that has another member's
+ * address. The ranks begin each phase together, and its traffic is counted until the next begins.
+ */
 #include "tests/standalone/sim/scale.h"
 
 #include "net/bootstrap/rendezvous/rendezvous.h"
@@ -19,6 +21,8 @@
 #define BYTES_PER_DOUBLING (LINKS_PER_DOUBLING * (TCP_BUFFER_BYTES + 8 * KIB))
 /* For each rank: under 4 copies of its endpoint, and replies. */
 #define STORE_BYTES_PER_DOUBLING (6 * sizeof(struct endpoint) + 64)
+
+static bool elastic; /* the last process is then the newcomer */
 
 static void expect(tutti_future *future, tutti_status wanted, const char *words)
 {
@@ -76,7 +80,8 @@ static tutti_group *shrink(tutti_group *group)
 {
 	tutti_group *survivors;
 
-	expect(tutti_group_shrink(group, &survivors, NULL), TUTTI_OK, "");
+	expect((elastic ? tutti_group_recover : tutti_group_shrink)(group, &survivors, NULL),
+	       TUTTI_OK, "");
 	if (tutti_size(survivors) != sim.size - 1)
 		violation("survivors get one answer", "%d are left", tutti_size(survivors));
 	return survivors;
@@ -84,6 +89,10 @@ static tutti_group *shrink(tutti_group *group)
 
 struct cost {
 	size_t sum, most;
+};
+
+enum {
+	SHRINK_PHASE = 5
 };
 
 static struct phase {
@@ -98,7 +107,7 @@ static struct phase {
 	{.name = "barrier", .run = barrier},
 	{.name = "abort", .run = abort_barrier},
 	{.name = "loss", .run = lose_first},
-	{.name = "shrink", .run = shrink},
+	[SHRINK_PHASE] = {.name = "shrink", .run = shrink},
 	{.name = "allreduce", .run = allreduce},
 };
 
@@ -135,16 +144,22 @@ static void end_phase(struct phase *phase, tutti_group *world)
 	process_pause(MAX(began + PHASE_TIME - sim.now, 0));
 }
 
+static bool is_newcomer(const struct process *self)
+{
+	return elastic && self->rank == sim.size - 1;
+}
+
 tutti_group *scale_join(const struct process *self)
 {
 	tutti_group *world;
 
-	if (tutti_init(TUTTI_CONFIG(.rank = self->rank, .world_size = sim.size,
-				    .master_addr = "10.0.0.1", .master_port = 29500,
+	if (tutti_init(TUTTI_CONFIG(.rank = self->rank, .world_size = sim.size - elastic,
+				    .master_addr = is_newcomer(self) ? "10.0.0.3" : "10.0.0.1",
+				    .master_port = 29500,
 				    .token = "the simulated hosts have no key file",
 				    .transport = TUTTI_TRANSPORT_TCP, .loop = TUTTI_LOOP_EPOLL,
-				    .progress = TUTTI_PROGRESS_CALLER,
-				    .encrypt = TUTTI_ENCRYPT_OFF),
+				    .progress = TUTTI_PROGRESS_CALLER, .encrypt = TUTTI_ENCRYPT_OFF,
+				    .elastic = elastic ? TUTTI_ELASTIC_ON : TUTTI_ELASTIC_OFF),
 		       &world) != TUTTI_OK)
 		violation("init works", "%s", tutti_last_error());
 	return world;
@@ -152,10 +167,14 @@ tutti_group *scale_join(const struct process *self)
 
 static void program(struct process *self)
 {
-	tutti_group *world = scale_join(self), *group = world;
+	struct phase *first = is_newcomer(self) ? &phases[SHRINK_PHASE] : phases;
 
-	for (struct phase *phase = phases; phase < phases + LENGTH(phases); phase++) {
-		group = phase->run ? phase->run(group) : group;
+	if (is_newcomer(self))
+		process_pause(SHRINK_PHASE * PHASE_TIME - PHASE_TIME / 2);
+
+	tutti_group *world = scale_join(self), *group = world;
+	for (struct phase *phase = first; phase < phases + LENGTH(phases); phase++) {
+		group = phase > first ? phase->run(group) : group;
 		end_phase(phase, world);
 	}
 	tutti_finalize(world);
@@ -196,9 +215,11 @@ static bool report(int size)
 	return modest;
 }
 
-bool scale_run(int size)
+bool scale_run(int size, bool is_elastic)
 {
-	sim_begin(1, size,
+	elastic = is_elastic;
+	phases[SHRINK_PHASE].name = elastic ? "recover" : "shrink";
+	sim_begin(1, size + elastic,
 		  (struct conditions){.tick = 2 * MICROSECOND,
 				      .latency = 100 * MICROSECOND,
 				      .socket_bytes = SOCKET_BYTES});

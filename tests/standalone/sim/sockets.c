@@ -205,6 +205,8 @@ SIMULATED(int, shutdown, int fd, int how)
 	socket->reads_shut |= how != SHUT_WR;
 	if (how == SHUT_RDWR)
 		socket_shut(socket);
+	else if (how == SHUT_WR)
+		socket_shut_writes(socket);
 	file_stir(&socket->file);
 	return 0;
 }
@@ -223,6 +225,8 @@ SIMULATED(int, setsockopt, int fd, int level, int name, const void *value, sockl
 		memcpy(&socket->keep_count, value, size);
 	else if (level == SOL_SOCKET && name == SO_LINGER)
 		socket->resets_on_close = true;
+	else if (level == SOL_SOCKET && name == SO_REUSEPORT)
+		socket->shares_port = true;
 	return 0;
 }
 
@@ -312,7 +316,8 @@ SIMULATED(ssize_t, sendmsg, int fd, const struct msghdr *message, int flags)
 	process_tick();
 	if (!(flags & MSG_NOSIGNAL))
 		violation("no signal is raised", "a send could raise SIGPIPE");
-	if (socket->broken || socket->writes_shut || (socket->local && socket->at_end))
+	if (socket->broken || socket->writes_shut ||
+	    (socket->local && socket->at_end && socket->other->reads_shut))
 		return refuse_with(socket->error ? take_error(socket) : EPIPE);
 	if (!socket->connected || !room_in(socket))
 		return refuse_with(EAGAIN);
