@@ -6,8 +6,10 @@
  *
  *   self BLOCKED PENDING ENDED LAST   whether a thread waits; how many operations are pending, and
  *                                     how many ended during the inquiry; the last to end, if any
+ *   loop responds                     the program's event loop has dispatched during the inquiry
  *   work TEXT                         an operation that waits
- *   wait RANK FIRM                    for that world rank: 1 for a call, 0 for data under way
+ *   wait RANK FIRM MS RECEIVES        for that world rank: 1 for a call, 0 for data under way;
+ *                                     the operation's age; and whether it only receives here
  *   peer RANK STATE CALLED PID HOST   an enum presence, and the last collective of the world
  *                                     that the rank is known to have called */
 #include "diag/status_server.h"
@@ -15,6 +17,7 @@
 #include "diag/dump.h"
 #include "net/fault/stragglers.h"
 #include "net/socket/acceptor.h"
+#include "runtime/embed.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -56,7 +59,7 @@ struct inquiry {
 	struct watch watch;
 	struct timer timer;
 	int64_t asked_at, queried_at; /* 0 until then */
-	uint64_t ended_before;
+	uint64_t ended_before, dispatches_before;
 };
 
 static bool was_pending_when_asked(const struct op *op, const struct inquiry *inquiry)
@@ -88,6 +91,21 @@ static void add_peer(const struct world *world, int rank, struct text *answer)
 		 host.text);
 }
 
+static bool loop_has_responded(const struct inquiry *inquiry)
+{
+	const tutti_runtime *runtime = inquiry->world->runtime;
+
+	return runtime->embedded && runtime->embedding.dispatches != inquiry->dispatches_before;
+}
+
+/* A loop whose thread is blocked in a wait cannot respond. */
+static bool loop_may_yet_respond(const struct inquiry *inquiry)
+{
+	const tutti_runtime *runtime = inquiry->world->runtime;
+
+	return runtime->embedded && !runtime_has_waiters(runtime) && !loop_has_responded(inquiry);
+}
+
 static void add_self(const struct inquiry *inquiry, struct text *answer)
 {
 	const struct world *world = inquiry->world;
@@ -98,18 +116,29 @@ static void add_self(const struct inquiry *inquiry, struct text *answer)
 		describe_ended(world, &entry, &last);
 	text_add(answer, "self %d %zu %" PRIu64 " %s\n", runtime_has_waiters(world->runtime),
 		 count_pending(world), world->journal.ended - inquiry->ended_before, last.text);
+	if (loop_has_responded(inquiry))
+		text_add(answer, "loop responds\n");
+}
+
+static bool only_receives(const struct op *op)
+{
+	bool from_root =
+		op->future.kind == TUTTI_KIND_BROADCAST || op->future.kind == TUTTI_KIND_SCATTER;
+
+	return !op->drains || (from_root && op->plan.root != op->group->rank);
 }
 
 static void add_work(const struct op *op, bool blocks, struct text *answer)
 {
 	struct error line = {.text = ""};
 	struct error_info awaited;
+	int64_t ms = MAX(loop_now(op_loop(op)) - op->posted_at, 0) / MILLISECOND;
 
 	describe_pending(op, op->group->query, &awaited, &line);
 	text_add(answer, "work %s\n", line.text);
 	for (uint32_t i = 0; blocks && i < MIN(awaited.late_count, LATE_NAMED); i++) {
-		text_add(answer, "wait %d %d\n", awaited.late[i].rank,
-			 awaited.late[i].how == LATE_NOT_CALLED);
+		text_add(answer, "wait %d %d %" PRId64 " %d\n", awaited.late[i].rank,
+			 awaited.late[i].how == LATE_NOT_CALLED, ms, only_receives(op));
 		add_peer(op->group->world, awaited.late[i].rank, answer);
 	}
 }
@@ -223,7 +252,8 @@ static void poll_answers(struct timer *timer)
 		inquiry->queried_at = now;
 		start_queries(inquiry);
 	}
-	if (now - inquiry->queried_at >= INQUIRY_QUERY_TIME || all_have_answered(inquiry->world))
+	if (now - inquiry->queried_at >= INQUIRY_QUERY_TIME ||
+	    (all_have_answered(inquiry->world) && !loop_may_yet_respond(inquiry)))
 		reply(inquiry, false);
 	else
 		timer_start(loop, timer, now + INQUIRY_POLL_PERIOD, poll_answers);
@@ -253,6 +283,7 @@ static void on_packet(struct watch *watch, unsigned events)
 	} else if (!inquiry->asked_at && strcmp(packet, QUESTION_STATUS) == 0) {
 		inquiry->asked_at = loop_now(loop);
 		inquiry->ended_before = inquiry->world->journal.ended;
+		inquiry->dispatches_before = embed_probe(inquiry->world->runtime);
 		timer_stop(loop, &inquiry->accepted.expiry);
 		timer_start(loop, &inquiry->timer, inquiry->asked_at + INQUIRY_SETTLE,
 			    poll_answers);

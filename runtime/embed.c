@@ -39,6 +39,7 @@ static int dispatch(tutti_runtime *runtime, int64_t deadline)
 	}
 	runtime_lock(runtime);
 	clear_signal(&runtime->embedding);
+	runtime->embedding.dispatches++;
 	progress_dispatch(runtime, deadline);
 
 	int count = callbacks_run_until(runtime, deadline);
@@ -214,6 +215,14 @@ tutti_status tutti_runtime_detach(tutti_runtime *runtime)
 	}
 	runtime_leave(runtime);
 	return status;
+}
+
+uint64_t embed_probe(tutti_runtime *runtime)
+{
+	runtime->embedding.progressed = true;
+	if (runtime->embedded)
+		runtime_request_dispatch(runtime);
+	return runtime->embedding.dispatches;
 }
 
 void embed_release_callbacks(tutti_runtime *runtime)

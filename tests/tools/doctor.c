@@ -4,6 +4,7 @@
 #include "tests/tools/doctor_visit.h"
 #include "tests/tools/run_shell.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,25 @@ static void send_to(tutti_group *group, int to)
 static void names_one_rank(const char *report)
 {
 	CHECK_THAT(!strstr(report, "also waiting") && !strstr(report, "circle"), "%s", report);
+}
+
+/* Checks the verdict and the exit status, and that the report is valid JSON. */
+static const char *check_verdict(const char *max_wait, const char *verdict, int exit_status)
+{
+	char pid[16], member[32];
+	int status;
+
+	snprintf(pid, sizeof(pid), "%d", getpid());
+	snprintf(member, sizeof(member), "\"verdict\":\"%s\"", verdict);
+
+	const char *report = doctor_run(
+		(const char *const[]){"--json", "--dump", max_wait, LONG_TIMEOUT, pid, NULL},
+		&status);
+	CHECK_CONTAINS(report, member);
+	CHECK_CONTAINS(report, exit_status ? "\"healthy\":false}\n" : "\"healthy\":true}\n");
+	CHECK_EQ(status, exit_status);
+	check_json(report);
+	return report;
 }
 
 static void one_is_late(tutti_group *world)
@@ -74,7 +94,12 @@ static void one_does_not_vote(tutti_group *world)
 			LONG_TIMEOUT, "rank 0 (*) is blocked", "rank 1 (*) is blocked",
 			"rank 2 (*) is blocked",
 			"agree on group 'world' * for rank 3 (*), which has not called it",
-			"The others are waiting for rank 3 ("));
+			"The others are waiting for rank 3 (", "The job counts as healthy"));
+	if (this_rank() == 3) {
+		CHECK(report_has(check_verdict("-w60", "waiting", 0),
+				 "{\"rank\":3,*\"state\":\"outside\",\"holds_up\":true"));
+		check_verdict("-w0", "stalled", 3);
+	}
 	CHECK_AWAIT(tutti_agree(world, &flag, NULL));
 }
 
@@ -101,6 +126,7 @@ static void one_is_stopped(tutti_group *world)
 		/* Far longer than the job may take: a stopped rank is not waited for. */
 		snprintf(pid, sizeof(pid), "%d", getpid());
 		doctor_says((const char *const[]){"-t", "600000", pid, NULL});
+		check_verdict("-w60", "stopped", 3);
 		continue_rank(2);
 	}
 	CHECK_AWAIT(future);
@@ -163,6 +189,7 @@ static void *watch_deadlock(void *world)
 			     "The waits go in a circle, through rank 0, rank 1: a deadlock");
 
 	CHECK_THAT(!strstr(report, "others are waiting"), "%s", report);
+	check_verdict("-w60", "deadlock", 3);
 	send_to(world, 1);
 	return NULL;
 }
@@ -204,6 +231,65 @@ Test(doctor, is_not_misled_by_receives_that_are_always_pending)
 	RUN(3, preposted_receives);
 }
 
+/* Rank 0 is a front end without requests, for which rank 1 and rank 2 wait. */
+static void serves(tutti_group *world)
+{
+	if (this_rank() == 0) {
+		const char *report = AWAIT_REPORT(LONG_TIMEOUT, "rank 1 (*) is blocked",
+						  "rank 2 (*) is blocked", "it waits for work");
+
+		CHECK_THAT(!strstr(report, "stuck"), "%s", report);
+		check_verdict("-w0", "idle", 0);
+		send_to(world, 1);
+	} else if (this_rank() == 1) {
+		CHECK_AWAIT(receive(world, 0));
+	}
+	CHECK_AWAIT(tutti_broadcast(world, &(int32_t){0}, 1, TUTTI_I32, 0, NULL));
+}
+
+Test(doctor, calls_a_server_healthy_whose_ranks_only_wait_to_receive)
+{
+	RUN(3, serves);
+}
+
+static void *watch_loop(void *promise)
+{
+	const char *report = AWAIT_REPORT(LONG_TIMEOUT, "rank 1 (*) is blocked",
+					  "waiting for rank 0 (*), which is in its event loop");
+
+	CHECK_THAT(!strstr(report, "circle"), "%s", report);
+	check_verdict("-w0", "idle", 0);
+	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
+	return NULL;
+}
+
+static void serves_in_a_loop(tutti_group *world)
+{
+	tutti_runtime *runtime = tutti_group_runtime(world);
+	pthread_t watcher;
+
+	if (this_rank() == 0) {
+		struct pollfd ready = {.fd = tutti_runtime_fd(runtime), .events = POLLIN};
+		tutti_future *request = tutti_promise(world);
+
+		tutti_release(receive(world, 1));
+		CHECK_EQ(pthread_create(&watcher, NULL, watch_loop, request), 0);
+		while (tutti_test(request) == TUTTI_PENDING)
+			if (poll(&ready, 1, -1) > 0)
+				tutti_runtime_dispatch(runtime);
+		pthread_join(watcher, NULL);
+		tutti_release(request);
+		if (in_mode(MODE_THREAD)) /* which answers, though the loop no longer does */
+			check_verdict("-w0", "stalled", 3);
+	}
+	CHECK_AWAIT(sum(world));
+}
+
+Test(doctor, calls_a_server_healthy_while_its_event_loop_responds)
+{
+	RUN(2, serves_in_a_loop, .modes = BOTH_PROGRESS);
+}
+
 static void *watch_promise(void *promise)
 {
 	AWAIT_REPORT(LONG_TIMEOUT, "rank 0 (*) has no operation pending, and waits for a promise");
@@ -236,6 +322,7 @@ static void after_a_loss(tutti_group *world)
 	wait_until_gone(1);
 	AWAIT_REPORT(LONG_TIMEOUT, "2 ranks, 1 on this host", "rank 1 (*) is lost",
 		     "last to end: allreduce #1 *: peer lost");
+	CHECK_CONTAINS(check_verdict("-w0", "ok", 0), "\"state\":\"lost\"");
 }
 
 Test(doctor, shows_a_lost_rank)
@@ -251,6 +338,8 @@ static void alone(tutti_group *world)
 	AWAIT_REPORT("--dump", "1 rank, 1 on this host", "recv from any rank with tag 7",
 		     "Ended, newest first:", "barrier #1 '[?][[]2J[?]wait 0 1'",
 		     "Work is pending, and no rank in particular");
+	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.name = "\"\\\xc3\xa9\xff\xed\xa0\x80")));
+	CHECK_CONTAINS(check_verdict("-w0", "ok", 0), "'\\\"\\\\\xc3\xa9\\ufffd\\ufffd");
 	tutti_release(any);
 }
 
@@ -316,6 +405,14 @@ Test(doctor, finds_every_job_without_a_pid)
 	setenv("ASAN_OPTIONS", "detect_leaks=0", 1); /* the doctor loads MPI and NCCL */
 	RUN(2, two_jobs);
 	assert_has(shell_run("tutti doctor", NULL)->out, "No job of yours is running");
+
+	struct shell *shell = shell_run("tutti doctor --json", NULL);
+	assert_has(shell->out, "\"topic\":\"loop\"");
+	assert_has(shell->out, "\"jobs\":[],\"healthy\":true}");
+	check_json(shell->out);
+	shell = shell_run("tutti run -n 2 tutti doctor --json", NULL);
+	assert_has(shell->out, "\"paths\":[],\"healthy\":true}");
+	check_json(shell->out);
 }
 
 Test(doctor, takes_the_pid_of_the_launcher_and_sees_a_busy_job_run)

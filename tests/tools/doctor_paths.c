@@ -14,12 +14,14 @@ static struct visit {
 	char report[16384];
 } * visits; /* by rank */
 
+static const char *option;
+
 static void visit(void)
 {
 	struct visit *own = &visits[this_rank()];
 
 	snprintf(own->report, sizeof(own->report), "%s",
-		 doctor_run((const char *const[]){NULL}, &own->status));
+		 doctor_run((const char *const[]){option, NULL}, &own->status));
 }
 
 static void visit_all(const char *places)
@@ -65,6 +67,16 @@ Test(doctor_paths, times_each_direction_and_names_the_slow_ones)
 	long slowest =
 		strtol(strstr(visits->report, "timed, at ") + strlen("timed, at "), NULL, 10);
 	cr_assert_leq(slowest, 18);
+}
+
+Test(doctor_paths, reports_them_as_json)
+{
+	cluster_new(2, 1);
+	option = "--json";
+	visit_all("ab");
+	assert_says(0, 0, "{\"from\":1,\"to\":0,\"mbits\":[1-9]*,\"connections\":1,\"slow\":");
+	check_json(visits[0].report);
+	cr_assert_str_empty(visits[1].report);
 }
 
 /* Init gets by, since the host can call out. A job would hang on a link that it opens later. */

@@ -42,13 +42,25 @@ const char *doctor_says(const char *const *arguments)
 	int status;
 	const char *report = doctor_run(arguments, &status);
 
-	CHECK_THAT(status == 0, "status %d:\n%s", status, report);
+	CHECK_THAT(status == 0 || status == 3, "status %d:\n%s", status, report);
 	return report;
+}
+
+void check_json(const char *report)
+{
+	static const char script[] =
+		"import json, os, sys; json.loads(os.fsencode(sys.argv[1]).decode())";
+	const char *argv[] = {"python3", "-ISc", script, report, NULL};
+	int status = -1;
+	pid_t pid = 0;
+
+	CHECK_EQ(posix_spawnp(&pid, argv[0], NULL, NULL, (char *const *)argv, environ), 0);
+	CHECK_THAT(waitpid(pid, &status, 0) == pid && status == 0, "no JSON:\n%s", report);
 }
 
 bool report_has(const char *report, const char *part)
 {
-	char pattern[256], line[2048];
+	char pattern[256], line[8192];
 
 	snprintf(pattern, sizeof(pattern), "*%s*", part);
 	for (; *report; report = strchr(report, '\n') + 1) {

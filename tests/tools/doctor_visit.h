@@ -6,8 +6,11 @@
 
 /* What it has printed, which lasts until the next visit. The arguments end with NULL. */
 const char *doctor_run(const char *const *arguments, int *exit_status);
-/* The same, checking that it succeeds. */
+/* The same, checking that it has made a report, whatever its verdict. */
 const char *doctor_says(const char *const *arguments);
+
+/* Checks that the report is one JSON value in UTF-8. */
+void check_json(const char *report);
 
 /* Whether a line has the part, in which '*' stands for any text. */
 bool report_has(const char *report, const char *part);

@@ -11,16 +11,23 @@
 #include <string.h>
 #include <unistd.h>
 
+#define EXIT_UNHEALTHY 3
+
 struct request {
 	pid_t pid; /* 0 for every job */
-	bool dump, paths;
-	int timeout_ms;
+	bool dump, paths, json;
+	int timeout_ms, max_wait_s;
 	int slow_mbits;
 };
 
 static const struct option_spec options[] = {
 	{"dump", 'd', OPTION_FLAG, offsetof(struct request, dump),
 	 .help = "Also show each rank's pending operations, and the last 64 that have ended"},
+	{"json", 'j', OPTION_FLAG, offsetof(struct request, json),
+	 .help = "Print the report as one JSON object, on one line"},
+	{"max-wait", 'w', OPTION_INT, offsetof(struct request, max_wait_s), "SECONDS",
+	 "Call a job stalled once an operation has waited this long for a rank (default 60)",
+	 .max = 1000000},
 	{"timeout", 't', OPTION_INT, offsetof(struct request, timeout_ms), "MS",
 	 "How long to wait for answers, from 700 to 600000 milliseconds (default 1500)", .min = 700,
 	 .max = 600000},
@@ -51,54 +58,90 @@ static const struct command_spec command = {
 		"rank can be asked from the end of tutti_init to the end of tutti_finalize.\n\n"
 		"As a job, it waits 30 s for its ranks and for each path, or TUTTI_TIMEOUT.\n\n"
 		"The exit status is 1 if a setting is bad, the ranks cannot meet, a path is\n"
-		"blocked, PID has no job, or no report can be made; 2 for a bad command line; and\n"
-		"otherwise 0, whatever the report says.\n",
+		"blocked, PID has no job, or no report can be made; 2 for a bad command line; 3\n"
+		"if a job is deadlocked or stalled, or has a stopped rank on this host; and\n"
+		"otherwise 0. A server that waits for requests is not stalled, and a job that has\n"
+		"lost ranks and goes on is healthy.\n",
 };
 
-static bool print_jobs(const struct server_list *servers)
+/* This and the functions below return an exit status. */
+static int print_jobs(const struct request *request, const struct server_list *servers)
 {
+	int status = EXIT_SUCCESS;
+
 	for (size_t first = 0, end = 0; first < servers->count; first = end) {
 		struct job_view job;
 
 		while (end < servers->count && servers->all[end].job == servers->all[first].job)
 			end++;
-
-		bool read = job_view_read(&job, servers->all + first, end - first);
-		if (read) {
-			fputs(first ? "\n" : "", stdout);
-			job_view_print(&job);
-		}
-		job_view_free(&job);
-		if (!read) {
+		if (!job_view_read(&job, servers->all + first, end - first)) {
 			perror(command.name);
-			return false;
+			job_view_free(&job);
+			return EXIT_FAILURE;
 		}
+		job_view_judge(&job, request->max_wait_s);
+		fputs(first && !request->json ? "\n" : "", stdout);
+		(request->json ? json_job : job_view_print)(&job);
+		if (job.verdict >= VERDICT_UNHEALTHY)
+			status = EXIT_UNHEALTHY;
+		job_view_free(&job);
 	}
-	return true;
+	return status;
 }
 
-static bool report_jobs(const struct request *request)
+static int report_no_job(const struct request *request)
+{
+	if (!request->pid) {
+		fputs(request->json ? "" : "No job of yours is running on this host.\n", stdout);
+		return EXIT_SUCCESS;
+	}
+	if (proc_state(request->pid, NULL))
+		fprintf(stderr,
+			"%s: no job of yours is running in process %d or below it; ranks can be "
+			"asked once tutti_init has returned\n",
+			command.name, request->pid);
+	else
+		fprintf(stderr, "%s: there is no process %d\n", command.name, request->pid);
+	return EXIT_FAILURE;
+}
+
+static int report_jobs(const struct request *request)
 {
 	struct server_list servers;
-	bool reported = servers_find(&servers, request->pid) &&
-			servers_ask(&servers, false, request->timeout_ms) &&
-			(!request->dump || servers_ask(&servers, true, request->timeout_ms)) &&
-			print_jobs(&servers);
+	int status = EXIT_FAILURE;
 
-	if (reported && !servers.count && !request->pid) {
-		puts("No job of yours is running on this host.");
-	} else if (reported && !servers.count) {
-		fprintf(stderr, "%s: %s %d%s\n", command.name,
-			proc_state(request->pid, NULL) ? "no job of yours is running in process"
-						       : "there is no process",
-			request->pid,
-			proc_state(request->pid, NULL)
-				? " or below it; ranks can be asked once tutti_init has returned"
-				: "");
-		reported = false;
-	}
+	if (request->json)
+		json_open("jobs", '[');
+	if (servers_find(&servers, request->pid) &&
+	    servers_ask(&servers, false, request->timeout_ms) &&
+	    (!request->dump || servers_ask(&servers, true, request->timeout_ms)))
+		status = servers.count ? print_jobs(request, &servers) : report_no_job(request);
+	if (request->json)
+		json_close(']');
 	servers_free(&servers);
-	return reported;
+	return status;
+}
+
+/* Reports on this host, unless `checkup` is NULL, and on the jobs, unless init has failed. */
+static int report(const struct request *request, const struct checkup *checkup)
+{
+	bool failed = checkup && checkup_has(checkup, "init");
+
+	if (request->json)
+		json_begin();
+	if (checkup && request->json) {
+		json_findings(checkup, NULL);
+	} else if (checkup) {
+		checkup_print(checkup, failed);
+		fputs(failed ? "" : "\n", stdout);
+	}
+
+	int status = failed ? EXIT_FAILURE : report_jobs(request);
+	if (checkup && checkup->status != TUTTI_OK)
+		status = EXIT_FAILURE;
+	if (request->json)
+		json_end(status == EXIT_SUCCESS);
+	return status;
 }
 
 /* The paths are not tested beside a running job. In its container the variables describe that job,
@@ -112,33 +155,32 @@ static bool has_running_job(void)
 	return running;
 }
 
-static bool report_all(const struct request *request)
+static int report_all(const struct request *request)
 {
 	struct checkup checkup;
-	bool joins = request->paths || !has_running_job(), passed;
+	bool joins = request->paths || !has_running_job();
+	int status;
 
 	checkup_start(&checkup, joins);
-	if (checkup.world) {
-		passed = paths_report(&checkup, request->slow_mbits);
-		tutti_finalize(checkup.world);
-	} else if (checkup_has(&checkup, "init")) {
-		checkup_print(&checkup, true);
-		passed = false;
-	} else {
+
+	bool is_job = checkup.world || checkup_has(&checkup, "init");
+	if (!is_job)
 		checkup_add_devices(&checkup);
-		if (!joins)
-			checkup_add(&checkup, "path", NULL,
-				    "none is tested beside a running job, unless all ranks have "
-				    "--paths");
-		checkup_print(&checkup, false);
-		putchar('\n');
-		passed = report_jobs(request) && checkup.status == TUTTI_OK;
+	if (!joins)
+		checkup_add(&checkup, "path", NULL,
+			    "none is tested beside a running job, unless all ranks have --paths");
+	if (checkup.world) {
+		status = paths_report(&checkup, request->slow_mbits, request->json) ? EXIT_SUCCESS
+										    : EXIT_FAILURE;
+		tutti_finalize(checkup.world);
+	} else {
+		status = report(request, &checkup);
 	}
 	/* A launcher ends all ranks when one fails, so give the others time to print. */
-	if (!passed && (checkup.world || checkup_has(&checkup, "init")) && !fflush(stdout))
+	if (status && is_job && !fflush(stdout))
 		sleep(1);
 	free(checkup.notes);
-	return passed;
+	return status;
 }
 
 static bool read_pid(const char *text, pid_t *pid)
@@ -154,7 +196,7 @@ static bool read_pid(const char *text, pid_t *pid)
 
 int doctor_main(int argc, char **argv)
 {
-	struct request request = {.timeout_ms = 1500, .slow_mbits = 200};
+	struct request request = {.timeout_ms = 1500, .max_wait_s = 60, .slow_mbits = 200};
 	struct parsed_options parsed = options_parse(&command, argc, argv, &request);
 
 	if (parsed.proceed && parsed.operands[0]) {
@@ -171,5 +213,5 @@ int doctor_main(int argc, char **argv)
 		return options_refuse(&command, "it takes one process id at most");
 	if (request.pid && request.paths)
 		return options_refuse(&command, "give either a process id or --paths");
-	return (request.pid ? report_jobs : report_all)(&request) ? EXIT_SUCCESS : EXIT_FAILURE;
+	return request.pid ? report(&request, NULL) : report_all(&request);
 }

@@ -69,6 +69,37 @@ enum presence {
 	PRESENCE_UNKNOWN,
 };
 
+enum rank_state {
+	/* By its own answer. */
+	STATE_BLOCKED,
+	STATE_PENDING,
+	STATE_RUNNING,
+	STATE_IN_LOOP,
+	STATE_PROMISE,
+	STATE_OUTSIDE,
+	/* On this host, without an answer. */
+	STATE_OTHER_RELEASE,
+	STATE_STOPPED,
+	STATE_GONE,
+	STATE_SILENT,
+	/* As the other ranks see it. */
+	STATE_REMOTE,
+	STATE_REMOTE_SILENT,
+	STATE_LOST,
+	STATE_FINALIZED,
+	STATE_UNKNOWN,
+};
+
+enum verdict {
+	VERDICT_OK,
+	VERDICT_IDLE,
+	VERDICT_WAITING,
+	VERDICT_UNHEALTHY, /* as are all from here on */
+	VERDICT_STALLED = VERDICT_UNHEALTHY,
+	VERDICT_DEADLOCK,
+	VERDICT_STOPPED,
+};
+
 struct rank_status {
 	const struct server *server; /* NULL if the rank is not on this host */
 	enum presence presence;
@@ -79,16 +110,23 @@ struct rank_status {
 	/* These fields come from the rank's own answer. */
 	uint64_t other_version; /* its protocol version if that differs, and otherwise 0 */
 	bool answered, blocked;
+	bool in_loop; /* its event loop has dispatched during the query */
 	uint64_t pending, ended;
 	const char *last; /* describes its last operation, up to a newline */
 	bool has_work;    /* an operation was pending throughout the query */
 
 	bool waits, awaited, in_cycle;
+
+	/* job_view_judge sets these. */
+	enum rank_state state;
+	bool holds_up;
 };
 
 struct wait {
 	int rank, awaited;
-	bool firm; /* `awaited` has not made the call; if false, data is under way */
+	bool firm;     /* `awaited` has not made the call; if false, data is under way */
+	bool receives; /* `rank` has nothing to send in the operation */
+	uint64_t ms;   /* the operation's age */
 };
 
 struct job_view {
@@ -98,6 +136,8 @@ struct job_view {
 	struct rank_status *ranks;
 	struct wait *waits;
 	size_t wait_count;
+	bool deadlocked;
+	enum verdict verdict;
 };
 
 /* Combines the answers of one job's servers. Returns false if memory has run out. Call
@@ -108,6 +148,18 @@ void job_view_free(struct job_view *job);
 /* Returns the rest of the next line that starts with `word`, or NULL. It moves *lines past that
  * line. */
 const char *next_line(const char **lines, const char *word);
+
+/* verdict.c */
+
+struct state_words {
+	const char *key;  /* for JSON */
+	const char *text; /* for a state, the rest of a sentence that starts with "rank 3" */
+};
+
+extern const struct state_words states[], verdicts[];
+
+/* Fills in the verdict, and the states of the ranks. */
+void job_view_judge(struct job_view *job, int max_wait_s);
 
 /* report.c */
 
@@ -180,10 +232,28 @@ const struct note *find_block(const struct path_test *c, int from, int to);
 
 /* Tests and reports the paths. Every rank of checkup->world calls it. Returns false if this rank
  * should exit with a failure. */
-bool paths_report(struct checkup *checkup, int slow_mbits);
+bool paths_report(struct checkup *checkup, int slow_mbits, bool json);
 
 /* paths_report.c */
 
+/* Sorts the paths, slowest first, and returns the rate in Mbit/s below which one is slow. */
+double slow_below(const struct path_test *c, int slow_mbits);
+
 void path_test_print(const struct path_test *c, const struct checkup *checkup, int slow_mbits);
+
+/* json.c */
+
+/* These two enclose the report. */
+void json_begin(void);
+void json_end(bool healthy);
+
+/* These two enclose an object or an array. `name` is NULL within an array. */
+void json_open(const char *name, char bracket);
+void json_close(char bracket);
+
+/* `c` adds the other ranks' problems, and may be NULL. */
+void json_findings(const struct checkup *checkup, const struct path_test *c);
+void json_paths(const struct path_test *c, int slow_mbits);
+void json_job(const struct job_view *job);
 
 #endif

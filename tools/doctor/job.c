@@ -65,12 +65,14 @@ static void read_peer(struct job_view *job, const char *line)
 
 static void read_wait(struct job_view *job, int rank, const char *line)
 {
-	uint64_t awaited, firm;
+	uint64_t awaited, firm, ms = 0, receives = 0;
 
 	if (!take_number(&line, ' ', (uint64_t)job->size - 1, &awaited) ||
 	    !take_number(&line, ' ', 1, &firm))
 		return;
-	job->waits[job->wait_count++] = (struct wait){rank, (int)awaited, firm};
+	if (take_number(&line, ' ', UINT64_MAX, &ms))
+		take_number(&line, ' ', 1, &receives);
+	job->waits[job->wait_count++] = (struct wait){rank, (int)awaited, firm, receives, ms};
 	job->ranks[rank].waits = job->ranks[awaited].awaited = true;
 }
 
@@ -87,6 +89,8 @@ static void read_answer(struct job_view *job, const struct server *server)
 	read_self(rank, next_line(&lines, "self"));
 	lines = server->answer;
 	rank->has_work = next_line(&lines, "work");
+	lines = server->answer;
+	rank->in_loop = next_line(&lines, "loop");
 	for (lines = server->answer; (line = next_line(&lines, "peer"));)
 		read_peer(job, line);
 	lines = server->answer;

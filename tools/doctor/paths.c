@@ -155,28 +155,34 @@ static bool time_paths(struct path_test *c, struct checkup *checkup)
 	return c->paths;
 }
 
-bool paths_report(struct checkup *checkup, int slow_mbits)
+bool paths_report(struct checkup *checkup, int slow_mbits, bool json)
 {
 	tutti_group *world = checkup->world;
 	struct path_test c = {.world = world, .rank = tutti_rank(world), .size = tutti_size(world)};
 	bool complete = find_hosts(&c, checkup->host) && pool_problems(&c, checkup) &&
 			time_paths(&c, checkup);
 
-	if (complete && c.rank == 0) {
-		path_test_print(&c, checkup, slow_mbits);
-	} else if (!complete) {
-		if (!checkup_has(checkup, "path"))
-			checkup_add(checkup, "job", "see what the other ranks report", "%s",
-				    tutti_last_error());
-		checkup_print(checkup, true);
-	}
-	fflush(stdout);
+	if (!complete && !checkup_has(checkup, "path"))
+		checkup_add(checkup, "job", "see what the other ranks report", "%s",
+			    tutti_last_error());
 
 	/* Only rank 0 fails because of a blocked path. Otherwise the launcher might end rank 0
 	 * before it has printed. */
 	bool passed = complete;
 	for (size_t i = 0; passed && c.rank == 0 && i < c.note_count; i++)
 		passed = c.notes[i].peer < 0;
+	if (json && (!complete || c.rank == 0)) {
+		json_begin();
+		json_findings(checkup, complete ? &c : NULL);
+		if (complete)
+			json_paths(&c, slow_mbits);
+		json_end(passed);
+	} else if (!complete) {
+		checkup_print(checkup, true);
+	} else if (c.rank == 0) {
+		path_test_print(&c, checkup, slow_mbits);
+	}
+	fflush(stdout);
 	free(c.paths);
 	free(c.notes);
 	free(c.leaders);

@@ -20,12 +20,16 @@ static int by_rate(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-/* Sorts the paths, slowest first, and returns the upper quartile of their rates. The median would
- * not do, since one slow host among three slows most paths. */
-static double usual_rate(struct path *paths, size_t count)
+/* The usual rate is the upper quartile. The median would not do, since one slow host among three
+ * slows most paths. */
+double slow_below(const struct path_test *c, int slow_mbits)
 {
-	qsort(paths, count, sizeof(*paths), by_rate);
-	return paths[count - 1 - (count - 1) / 4].mbits;
+	size_t count = c->path_count;
+
+	qsort(c->paths, count, sizeof(*c->paths), by_rate);
+
+	double least = count ? c->paths[count - 1 - (count - 1) / 4].mbits / SLOW_FACTOR : 0;
+	return least > slow_mbits ? least : slow_mbits;
 }
 
 static bool is_known(const struct checkup *checkup, const struct note *note)
@@ -122,11 +126,10 @@ static void print_paths(const struct path_test *c, int slow_mbits)
 
 	int blocked = print_blocked(c), slow = 0;
 	if (c->path_count) {
-		double least = usual_rate(c->paths, c->path_count) / SLOW_FACTOR;
+		double least = slow_below(c, slow_mbits);
 
 		for (size_t i = 0; i < c->path_count; i++)
-			slow += print_path(c, &c->paths[i], least > slow_mbits ? least : slow_mbits,
-					   slow);
+			slow += print_path(c, &c->paths[i], least, slow);
 		printf("%zu paths are timed, at %.0f to %.0f Mbit/s. ", c->path_count,
 		       c->paths->mbits, c->paths[c->path_count - 1].mbits);
 	}
