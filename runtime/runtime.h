@@ -54,6 +54,7 @@ struct embedding {
 	bool progressed; /* a future has finished since the last dispatch, or that left work over */
 	bool busy;       /* the value of tutti_runtime_busy that the embedder last saw */
 	unsigned misses; /* consecutive dispatches in which posted work did not finish */
+	uint64_t dispatches;
 	tutti_adapter adapter;
 	void *state;      /* returned by adapter.start; NULL if no adapter is attached */
 	pthread_t thread; /* the thread that attached the adapter */
