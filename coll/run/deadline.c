@@ -13,6 +13,8 @@
 
 #define ROUGH_TIMEOUT_MS 5000          /* a longer timeout uses loop_soon, which saves 15 ns */
 #define QUERY_LEAD (250 * MILLISECOND) /* before a deadline; at most half the timeout */
+/* A recovery gives up after this many of its own timeouts and as many host timeouts. */
+#define RECOVERY_TIMEOUTS 4
 
 static bool is_recovery(const struct op *op)
 {
@@ -42,6 +44,9 @@ static bool recovery_goes_on(struct op *op, int64_t now)
 
 	if (!op->query || !voter || now - op->deadline > query_lead(op))
 		return true;
+	if ((now - op->posted_at) / MILLISECOND >
+	    RECOVERY_TIMEOUTS * (op->timeout_ms + op->group->world->net.settings.host_timeout_ms))
+		return false;
 	error_set(&reason, TUTTI_TIMEOUT,
 		  "it did not take part in a recovery within %" PRId64 " ms", op->timeout_ms);
 	return evict_stragglers(op->group->context, voter, op->query, op->group->needs_quorum,

@@ -440,7 +440,9 @@ static void take_step(struct agreements *self, int from, enum agreement_step ste
 	}
 }
 
-/* Steps of a round that this rank has not begun are dropped. It requests them when it begins. */
+/* Steps of a round that this rank has not begun are dropped. It requests them when it begins. So
+ * are the last steps of a lost peer, which may come from a root on the other side of a partition.
+ */
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct context *context = context_find(peer->net, frame->context);
@@ -452,6 +454,8 @@ bool agreement_on_step(struct peer *peer, const struct frame *frame, const void 
 
 	if (frame->step >= STEPS)
 		return false;
+	if (peer->lost)
+		return true;
 	if (self && self->decided && frame->key == self->decided && frame->step != STEP_DECIDE)
 		say(self, peer, STEP_DECIDE, self->decided, self->decision);
 	if (!self || frame->key != self->decided + 1 || list_empty(&self->rounds) ||

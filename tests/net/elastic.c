@@ -1,7 +1,7 @@
 /* Processes join a running job. The harness starts every process at once, so a rank of a test that
  * stands for a restarted process waits at a gate, and then calls init with another rank's settings.
  */
-#include "tests/harness.h"
+#include "tests/net/cluster.h"
 
 #include <dirent.h>
 #include <malloc.h>
@@ -99,6 +99,37 @@ Test(elastic, a_job_that_meets_in_a_file_takes_its_processes_back)
 	RUN(8, .raw = replace_everybody);
 	unlink(url + strlen("file://"));
 	cr_assert_eq(rmdir(folder), 0);
+}
+
+/* Rank 0 is alone on its host, so its successor finds the port free, and must be found by the job.
+ * That host is then given up, and the next process has another member's address. */
+static void outlive_the_meeting_host(void)
+{
+	int self = this_rank();
+
+	if (self >= 3)
+		wait_until_gone(self == 3 ? 0 : 3);
+	if (self == 4)
+		setenv("MASTER_ADDR", "10.1.0.3", 1);
+
+	tutti_group *world = join(self < 3 ? self : 0, 3, self >= 3), *group = world;
+	for (int round = self < 3 ? 0 : self - 2;; round++) {
+		check_sum(group);
+		gate_open(round);
+		gate_wait_driving(world, round, 3);
+		if (round == 2)
+			break;
+		if (self == 0 || self == 3)
+			kill_rank(self);
+		group = recover_to(group, 3);
+	}
+	CHECK_OK(tutti_finalize(world));
+}
+
+Test(elastic, a_restarted_rank_0_is_found_on_a_host_without_members)
+{
+	cluster_new(4, 1);
+	RUN_ON("abcad", .raw = outlive_the_meeting_host);
 }
 
 /* All start together: a world of two, a second rank 0 and rank 1, a rank beyond the world, one with

@@ -56,7 +56,8 @@ static struct run {
 	int next_process;
 
 	int faults_left, harm_left;
-	int64_t calm_at; /* when the episode's last fault ends */
+	int64_t calm_at;   /* when the episode's last fault ends */
+	int64_t healed_at; /* when the last partition ends */
 	struct timer watch, fault;
 
 	uint64_t job; /* the last one to take a step */
@@ -283,14 +284,20 @@ static bool take_harm(struct role *role)
 	return role->is_harmed = true;
 }
 
+/* A partition that heals while the two sides are declaring each other lost may end both. So a
+ * gentle one heals before that or after it, and does not follow on another. */
 static void cut_off(unsigned hosts, int64_t duration)
 {
 	int victims = 0;
 
 	for (const struct role *at = run.roles; at < run.roles + run.role_count; at++)
 		victims += hosts >> at->host & 1 && !at->is_harmed;
-	if (!run.outages_left || (run.is_gentle && victims > run.harm_left))
+	if (!run.outages_left ||
+	    (run.is_gentle && (victims > run.harm_left || sim.now < run.healed_at + SECOND)))
 		return;
+	if (run.is_gentle && duration > HOST_TIMEOUT_MS * MILLISECOND / 4 * 3)
+		duration += HOST_TIMEOUT_MS * MILLISECOND * 3;
+	run.healed_at = sim.now + duration;
 	for (struct role *at = run.roles; at < run.roles + run.role_count; at++)
 		if (hosts >> at->host & 1)
 			take_harm(at);
@@ -375,7 +382,8 @@ static void plan(uint64_t seed)
 
 	run = (struct run){.is_gentle = !one_in(&chance, 3), .outages_left = OUTAGES_MAX};
 	run.role_count = 2 + (int)draw(&chance, ROLES_MAX - 2) + run.is_gentle;
-	run.size = run.role_count - one_in(&chance, 3);
+	/* A job that lives on only in extra processes may not find a restarted rank 0 in time. */
+	run.size = run.role_count - (run.is_gentle && one_in(&chance, 2));
 	run.host_count = 1 + (int)draw(&chance, (uint64_t)run.role_count);
 	run.episodes_left = 1 + (int)draw(&chance, EPISODES_MAX);
 	run.transport = one_in(&chance, 4) ? TUTTI_TRANSPORT_TCP : TUTTI_TRANSPORT_AUTO;
