@@ -148,12 +148,25 @@ static void dump_ended(const struct world *world, struct text *text)
 	}
 }
 
+tutti_group *current_group(const struct world *world)
+{
+	tutti_group *current = world->group;
+
+	LIST_EACH(at, &world->groups) {
+		tutti_group *group = OWNER(at, tutti_group, link);
+
+		if (group->context && group->context->overlay == group->context)
+			current = group;
+	}
+	return current;
+}
+
 void dump_world(const struct world *world, struct text *text)
 {
 	struct error who = {.text = ""};
 	size_t pending = count_pending(world);
 
-	describe_rank(world->group, world->net.rank, &who);
+	describe_rank(current_group(world), world->net.rank, &who);
 	text_add(text, "Operations of %s: %zu pending, %" PRIu64 " ended, %" PRIu64 " failed\n",
 		 who.text, pending, world->journal.ended, world->journal.failed);
 	dump_pending(world, pending, text);

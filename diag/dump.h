@@ -15,4 +15,8 @@ void describe_ended(const struct world *world, const struct journal_entry *entry
 size_t count_pending(const struct world *world);
 void dump_world(const struct world *world, struct text *text);
 
+/* The group that stands for the job now: the newest that a grow or a recover has made, or else the
+ * world. Its ranks mean the same to all its members, which world ranks may not. */
+tutti_group *current_group(const struct world *world);
+
 #endif

@@ -4,13 +4,15 @@
  *
  * Each line of the answer has a keyword, some numbers and a text. tools/doctor/job.c reads them.
  *
+ *   group ID SIZE RANK OUT            the current group, in which ranks are numbered; this rank;
+ *                                     and whether it has dropped out of the job
  *   self BLOCKED PENDING ENDED LAST   whether a thread waits; how many operations are pending, and
  *                                     how many ended during the inquiry; the last to end, if any
  *   loop responds                     the program's event loop has dispatched during the inquiry
  *   work TEXT                         an operation that waits
- *   wait RANK FIRM MS RECEIVES        for that world rank: 1 for a call, 0 for data under way;
+ *   wait RANK FIRM MS RECEIVES        for that rank: 1 for a call, 0 for data under way;
  *                                     the operation's age; and whether it only receives here
- *   peer RANK STATE CALLED PID HOST   an enum presence, and the last collective of the world
+ *   peer RANK STATE CALLED PID HOST   an enum presence, and the last collective of the group
  *                                     that the rank is known to have called */
 #include "diag/status_server.h"
 
@@ -79,12 +81,13 @@ static enum presence presence_of(const tutti_group *group, int rank, uint64_t *c
 	return answered ? ANSWERING : SILENT;
 }
 
-static void add_peer(const struct world *world, int rank, struct text *answer)
+static void add_peer(const tutti_group *group, int rank, struct text *answer)
 {
-	const struct endpoint *endpoint = &world->net.endpoints[rank];
+	const struct endpoint *endpoint =
+		&group->world->net.endpoints[context_member(group->context, rank)];
 	struct error host;
 	uint64_t called;
-	enum presence presence = presence_of(world->group, rank, &called);
+	enum presence presence = presence_of(group, rank, &called);
 
 	error_set(&host, TUTTI_OK, "%s", endpoint->hostname);
 	text_add(answer, "peer %d %d %" PRIu64 " %d %s\n", rank, presence, called, endpoint->pid,
@@ -132,14 +135,19 @@ static void add_work(const struct op *op, bool blocks, struct text *answer)
 {
 	struct error line = {.text = ""};
 	struct error_info awaited;
+	const tutti_group *current = current_group(op->group->world);
 	int64_t ms = MAX(loop_now(op_loop(op)) - op->posted_at, 0) / MILLISECOND;
 
 	describe_pending(op, op->group->query, &awaited, &line);
 	text_add(answer, "work %s\n", line.text);
 	for (uint32_t i = 0; blocks && i < MIN(awaited.late_count, LATE_NAMED); i++) {
-		text_add(answer, "wait %d %d %" PRId64 " %d\n", awaited.late[i].rank,
+		int rank = context_rank_of(current->context, awaited.late[i].rank);
+
+		if (rank < 0)
+			continue;
+		text_add(answer, "wait %d %d %" PRId64 " %d\n", rank,
 			 awaited.late[i].how == LATE_NOT_CALLED, ms, only_receives(op));
-		add_peer(op->group->world, awaited.late[i].rank, answer);
+		add_peer(current, rank, answer);
 	}
 }
 
@@ -170,13 +178,15 @@ static void add_all_work(const struct inquiry *inquiry, struct text *answer)
 
 static void add_status(const struct inquiry *inquiry, struct text *answer)
 {
-	const struct world *world = inquiry->world;
+	const tutti_group *group = current_group(inquiry->world);
 
+	text_add(answer, "group %" PRIu64 " %d %d %d\n", context_id(group->context), group->size,
+		 group->rank, inquiry->world->net.dropped_out.cause != CAUSE_NONE);
 	add_self(inquiry, answer);
 	add_all_work(inquiry, answer);
-	for (int rank = 0; rank < world->net.size; rank++)
+	for (int rank = 0; rank < group->size; rank++)
 		if (answer->length + PEER_LINE_BYTES < answer->size)
-			add_peer(world, rank, answer);
+			add_peer(group, rank, answer);
 }
 
 static void dismiss(struct accepted *accepted)
@@ -218,7 +228,7 @@ static void start_queries(const struct inquiry *inquiry)
 
 	LIST_EACH(at, &world->groups)
 		OWNER(at, tutti_group, link)->query = 0;
-	start_query(world->group);
+	start_query(current_group(world));
 	LIST_EACH(at, &world->runtime->pending) {
 		const struct op *op = op_of(OWNER(at, tutti_future, link));
 

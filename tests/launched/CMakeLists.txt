@@ -31,5 +31,7 @@ if("net/launchers.c" MATCHES "${TUTTI_TEST_FILES}" OR "net/mpi.c" MATCHES "${TUT
 	add_dependencies(tutti_tests ${programs})
 endif()
 if("tools/run_restart.c" MATCHES "${TUTTI_TEST_FILES}")
-	add_dependencies(tutti_tests launched)
+	add_executable(elastic elastic.c)
+	target_link_libraries(elastic PRIVATE tutti::tutti)
+	add_dependencies(tutti_tests launched elastic)
 endif()

@@ -372,6 +372,7 @@ static void come_and_go(void)
 			before = usage_now();
 		gate_open(0);
 		group = recover_to(group, 3);
+		CHECK(tutti_metrics_text(group, NULL, 0) < 32768);
 		if (this_rank() == 0) { /* the message with tag 0 is never received */
 			tutti_status status =
 				tutti_await(tutti_recv(group, &got, 1, TUTTI_I32, 2, 1, NULL));

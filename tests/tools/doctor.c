@@ -13,7 +13,8 @@
 TestSuite(doctor, .fini = shell_clean, .timeout = 240);
 
 enum {
-	SEEN
+	SEEN,
+	JOINED
 };
 
 static tutti_future *sum(tutti_group *group)
@@ -328,6 +329,80 @@ static void after_a_loss(tutti_group *world)
 Test(doctor, shows_a_lost_rank)
 {
 	RUN(2, after_a_loss);
+}
+
+static tutti_group *recover_to(tutti_group *group, int size)
+{
+	do {
+		CHECK_AWAIT(tutti_group_changed(group));
+		CHECK_AWAIT(tutti_group_recover(group, &group, NULL));
+	} while (tutti_size(group) != size);
+	return group;
+}
+
+/* Process 1, which is then rank 0, looks on while process 3, which is rank 2, is late, is stopped,
+ * and is evicted. */
+static void watch_newcomer(tutti_group *group, const pid_t *newcomer)
+{
+	tutti_future *pending = sum(group);
+	char named[96], pid[16];
+	int status;
+
+	snprintf(pid, sizeof(pid), "%d", *newcomer);
+	snprintf(named, sizeof(named), "are waiting for rank 2 (*, pid %s), which has no", pid);
+	CHECK(!strstr(AWAIT_REPORT(LONG_TIMEOUT, "3 ranks, 3 on this host", "rank 1 (*) is blocked",
+				   named),
+		      "lost"));
+	stop_rank(3);
+	AWAIT_REPORT(LONG_TIMEOUT, "The others are waiting for rank 2 (*), which is stopped");
+	CHECK_OK(tutti_group_evict(group, 2, NULL));
+	CHECK(tutti_await(pending) != TUTTI_OK);
+	recover_to(group, 2);
+	AWAIT_REPORT(LONG_TIMEOUT, "2 ranks, 2 on this host", "rank 1 (*) has no operation",
+		     "a process outside the group (*) is stopped");
+	check_verdict("-w0", "ok", 0);
+	continue_rank(3);
+	AWAIT_REPORT(LONG_TIMEOUT, "2 ranks, 2 on this host",
+		     "a process outside the group (*) is out of the job");
+	CHECK_CONTAINS(doctor_run((const char *const[]){LONG_TIMEOUT, pid, NULL}, &status),
+		       "unhealthy");
+	CHECK_EQ(status, 3);
+	gate_open(SEEN);
+}
+
+static void replaces_rank_0(void)
+{
+	pid_t *newcomer = job_scratch();
+	tutti_group *world;
+
+	if (this_rank() == 3) {
+		*newcomer = getpid();
+		wait_until_gone(0);
+	}
+	CHECK_OK(tutti_init(
+		TUTTI_CONFIG(.rank = this_rank() % 3, .world_size = 3, .elastic = TUTTI_ELASTIC_ON),
+		&world));
+	if (this_rank() < 3) {
+		gate_open(JOINED);
+		gate_wait(JOINED, 3);
+	}
+	if (this_rank() == 0)
+		kill_rank(0);
+	if (this_rank() == 1)
+		watch_newcomer(recover_to(world, 3), newcomer);
+	if (this_rank() == 2) {
+		tutti_group *group = recover_to(world, 3);
+
+		CHECK(tutti_await(sum(group)) != TUTTI_OK);
+		recover_to(group, 2);
+	}
+	gate_wait(SEEN, 1);
+	tutti_finalize(world);
+}
+
+Test(doctor, numbers_the_ranks_of_an_elastic_job_as_its_newest_group_does)
+{
+	RUN(4, .raw = replaces_rank_0);
 }
 
 static void alone(tutti_group *world)

@@ -117,12 +117,39 @@ Test(run_restart, does_not_restart_the_last_member_of_a_finished_job)
 
 Test(run_restart, ranks_that_have_all_died_form_a_new_job_and_may_finish_at_any_time)
 {
-	/* Rank 1 outlasts the second that a stranded process gets. */
-	struct shell *shell = shell_run(JOB("-n 2 --restart"), JOIN AT_FIRST("exit 1") AFTER_RANK_0
-					"sleep 1.5; echo saved");
+	/* Rank 1 outlasts the time that a stranded process gets. */
+	struct shell *shell = shell_run(JOB("-n 2 --restart"),
+					JOIN AT_FIRST("exit 1") AFTER_RANK_0 "sleep 2; echo saved");
 
 	assert_status(shell, 0);
 	cr_assert_str_eq(shell->out, "saved\n");
+}
+
+#define ELASTIC TUTTI_LAUNCHED_DIR "/elastic"
+
+Test(run_restart, an_elastic_job_outlives_rank_0_and_another_rank)
+{
+	struct shell *shell = shell_run(JOB("-n 3 --restart"), "exec " ELASTIC " 0 2 0");
+
+	assert_status(shell, 0);
+	assert_has(shell->out, "RANK 0 has finished round 4 as a newcomer\n");
+	assert_has(shell->out, "RANK 1 has finished round 4\n");
+	assert_has(shell->out, "RANK 2 has finished round 4 as a newcomer\n");
+	cr_assert_eq(occurrences(shell->err, "restarted rank "), 3, "%s", shell->err);
+}
+
+/* The second process of rank 0 would wait in tutti_init for ten minutes. */
+Test(run_restart, an_elastic_job_may_finish_while_a_newcomer_waits)
+{
+	struct shell *shell =
+		shell_run(JOB("-n 2 --restart -k"),
+			  "[ $RANK = 0 ] || { " ELASTIC
+			  " 0 quit; " UNTIL_EXISTS("again") "exit; }; " AT_FIRST(
+				  "exec " ELASTIC " 0 quit") "touch again; exec " ELASTIC);
+
+	assert_status(shell, 0);
+	cr_assert_str_eq(shell->out, "RANK 1 has finished round 1\n");
+	assert_has(shell->err, "the job has ended before rank 0 could join it again");
 }
 
 Test(run_restart, refuses_a_limit_that_is_a_word_of_its_own)

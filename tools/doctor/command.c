@@ -59,9 +59,9 @@ static const struct command_spec command = {
 		"As a job, it waits 30 s for its ranks and for each path, or TUTTI_TIMEOUT.\n\n"
 		"The exit status is 1 if a setting is bad, the ranks cannot meet, a path is\n"
 		"blocked, PID has no job, or no report can be made; 2 for a bad command line; 3\n"
-		"if a job is deadlocked or stalled, or has a stopped rank on this host; and\n"
-		"otherwise 0. A server that waits for requests is not stalled, and a job that has\n"
-		"lost ranks and goes on is healthy.\n",
+		"if a job is deadlocked or stalled, or a rank on this host is stopped or evicted;\n"
+		"and otherwise 0. A server that waits for requests is not stalled, and a job that\n"
+		"has lost ranks and goes on is healthy.\n",
 };
 
 /* This and the functions below return an exit status. */

@@ -29,14 +29,15 @@ enum outcome {
 struct server {
 	char name[108]; /* of the socket */
 	uint64_t job;
-	int size, rank;
-	pid_t pid;
+	int size, rank;     /* in the process's first group */
+	pid_t pid, own_pid; /* as the doctor and as the process itself see it */
+	bool wanted;        /* the user has asked about this process, and not only about its job */
 	enum outcome outcome;
 	char *answer, *dump; /* allocated lines of text, or NULL */
 };
 
 struct server_list {
-	struct server *all; /* sorted by job, and then by rank */
+	struct server *all; /* sorted by job, and then by first rank */
 	size_t count;
 };
 
@@ -77,6 +78,7 @@ enum rank_state {
 	STATE_IN_LOOP,
 	STATE_PROMISE,
 	STATE_OUTSIDE,
+	STATE_OUT,
 	/* On this host, without an answer. */
 	STATE_OTHER_RELEASE,
 	STATE_STOPPED,
@@ -98,6 +100,7 @@ enum verdict {
 	VERDICT_STALLED = VERDICT_UNHEALTHY,
 	VERDICT_DEADLOCK,
 	VERDICT_STOPPED,
+	VERDICT_OUT,
 };
 
 struct rank_status {
@@ -110,6 +113,7 @@ struct rank_status {
 	/* These fields come from the rank's own answer. */
 	uint64_t other_version; /* its protocol version if that differs, and otherwise 0 */
 	bool answered, blocked;
+	bool out;     /* it has dropped out of the job */
 	bool in_loop; /* its event loop has dispatched during the query */
 	uint64_t pending, ended;
 	const char *last; /* describes its last operation, up to a newline */
@@ -132,7 +136,9 @@ struct wait {
 struct job_view {
 	const struct server *servers;
 	size_t server_count;
-	int size;
+	/* The members of the job's current group come first, by rank. Any further entries are
+	 * processes on this host that are not in that group. */
+	int members, size;
 	struct rank_status *ranks;
 	struct wait *waits;
 	size_t wait_count;

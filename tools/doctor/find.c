@@ -39,8 +39,12 @@ static bool read_name(const char *line, struct server *server)
 	    !take_number(&at, '-', JOB_RANKS_MAX, &rank) || rank >= size ||
 	    !take_number(&at, '\n', INT_MAX, &pid))
 		return false;
-	*server = (struct server){
-		.job = job, .size = (int)size, .rank = (int)rank, .pid = (pid_t)pid};
+	*server = (struct server){.job = job,
+				  .size = (int)size,
+				  .rank = (int)rank,
+				  .pid = (pid_t)pid,
+				  .own_pid = (pid_t)pid,
+				  .wanted = true};
 	snprintf(server->name, sizeof(server->name), "%.*s", (int)strcspn(name, "\n"), name);
 	return true;
 }
@@ -69,9 +73,12 @@ static void keep_jobs_of(struct server_list *servers, pid_t pid)
 		bool wanted = false;
 
 		for (; end < servers->count && servers->all[end].job == servers->all[first].job;
-		     end++)
-			wanted = wanted || servers->all[end].pid == pid ||
-				 proc_descends_from(servers->all[end].pid, pid);
+		     end++) {
+			struct server *server = &servers->all[end];
+
+			server->wanted = server->pid == pid || proc_descends_from(server->pid, pid);
+			wanted |= server->wanted;
+		}
 		if (!wanted)
 			continue;
 		memmove(servers->all + kept, servers->all + first,

@@ -168,7 +168,8 @@ static void put_rank(const struct job_view *job, int number)
 	const struct rank_status *rank = &job->ranks[number];
 
 	json_open(NULL, '{');
-	put_number("rank", (uint64_t)number);
+	if (number < job->members)
+		put_number("rank", (uint64_t)number);
 	put_text("host", rank->host, "");
 	put_number("pid", rank->pid);
 	put_flag("local", rank->server);
@@ -187,6 +188,7 @@ void json_job(const struct job_view *job)
 	snprintf(id, sizeof(id), "%016" PRIx64, job->servers->job);
 	json_open(NULL, '{');
 	put_text("id", id, "");
+	put_number("size", (uint64_t)job->members);
 	put_text("verdict", verdicts[job->verdict].key, "");
 	put_flag("healthy", job->verdict < VERDICT_UNHEALTHY);
 	json_open("ranks", '[');

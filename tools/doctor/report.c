@@ -19,7 +19,10 @@ static void print_name(const struct job_view *job, int number)
 {
 	const struct rank_status *rank = &job->ranks[number];
 
-	printf("rank %d", number);
+	if (number < job->members)
+		printf("rank %d", number);
+	else
+		fputs("a process outside the group", stdout);
 	if (rank->pid)
 		printf(" (%s%spid %" PRIu64 ")", rank->host, *rank->host ? ", " : "", rank->pid);
 }
@@ -131,8 +134,9 @@ static void print_diagnosis(const struct job_view *job)
 
 void job_view_print(const struct job_view *job)
 {
-	printf("Job %016" PRIx64 ": %d rank%s, %zu on this host\n", job->servers->job, job->size,
-	       job->size == 1 ? "" : "s", job->server_count);
+	printf("Job %016" PRIx64 ": %d rank%s, %zu on this host\n", job->servers->job, job->members,
+	       job->members == 1 ? "" : "s",
+	       job->server_count - (size_t)(job->size - job->members));
 	print_ranks(job);
 	print_diagnosis(job);
 	puts(verdicts[job->verdict].text);

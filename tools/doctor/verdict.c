@@ -10,6 +10,7 @@ const struct state_words states[] = {
 			   "has no operation pending, and waits for a promise or a timer"},
 	[STATE_OUTSIDE] = {"outside", "has no operation pending: it computes, or waits for "
 				      "something outside Tutti"},
+	[STATE_OUT] = {"out", "is out of the job, and should exit"},
 	[STATE_OTHER_RELEASE] = {"other_release", "runs another release of Tutti"},
 	[STATE_STOPPED] = {"stopped", "is stopped, by a signal or a debugger"},
 	[STATE_GONE] = {"gone", "has just finalized or exited"},
@@ -32,10 +33,15 @@ const struct state_words verdicts[] = {
 			     "The job is unhealthy: a wait is over the limit of --max-wait."},
 	[VERDICT_DEADLOCK] = {"deadlock", "The job is unhealthy: its ranks wait for each other."},
 	[VERDICT_STOPPED] = {"stopped", "The job is unhealthy: a rank on this host is stopped."},
+	[VERDICT_OUT] =
+		{"out",
+		 "The job is unhealthy: a process on this host is out of it, and still runs."},
 };
 
 static enum rank_state own_state(const struct rank_status *rank)
 {
+	if (rank->out)
+		return STATE_OUT;
 	if (rank->in_loop && !rank->ended)
 		return STATE_IN_LOOP;
 	if (rank->has_work)
@@ -111,15 +117,25 @@ static enum verdict judge_waits(const struct job_view *job, int max_wait_s)
 
 void job_view_judge(struct job_view *job, int max_wait_s)
 {
-	bool stopped = false;
+	bool stopped = false, out = false;
 
 	for (struct rank_status *rank = job->ranks; rank < job->ranks + job->size; rank++) {
+		bool is_member = rank < job->ranks + job->members && !rank->out &&
+				 rank->presence != PRESENCE_LOST;
+
 		rank->state = state_of(rank);
-		stopped |= rank->state == STATE_STOPPED;
+		/* A process that the job has left behind must not fail a survivor's health check.
+		 */
+		if (is_member || (rank->server && rank->server->wanted)) {
+			stopped |= rank->state == STATE_STOPPED;
+			out |= rank->out;
+		}
 	}
 	find_culprits(job);
 	if (stopped)
 		job->verdict = VERDICT_STOPPED;
+	else if (out)
+		job->verdict = VERDICT_OUT;
 	else if (job->deadlocked)
 		job->verdict = VERDICT_DEADLOCK;
 	else

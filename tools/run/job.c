@@ -16,6 +16,8 @@
 
 /* before SIGTERM, so that the other ranks can print their own errors, and orphans can finish */
 #define TERM_DELAY_MS 1000
+/* after the last member has ended, for a process that it had admitted to finish tutti_init */
+#define JOIN_DELAY_MS 500
 #define REPORT_MAX 512 /* bytes; below PIPE_BUF, so that a report is never cut short */
 
 enum phase {
@@ -28,9 +30,10 @@ enum phase {
 struct supervisor {
 	const struct job *job;
 	struct rank ranks[RANKS_MAX];
-	int alive;      /* ranks that have a process */
-	int stranded;   /* those of them that wait for a job that has ended */
-	int restarting; /* ranks that wait for their restart */
+	int alive;          /* ranks that have a process */
+	int stranded;       /* those of them that wait for a job that has ended */
+	int restarting;     /* ranks that wait for their restart */
+	int64_t strands_ms; /* when processes that have not joined become stranded, or 0 */
 	enum phase phase;
 	int64_t deadline_ms;
 	int asked_with; /* the signal that began ENDING */
@@ -185,11 +188,17 @@ static void restart_rank(struct supervisor *self, struct rank *rank)
 static void manage_restarts(struct supervisor *self)
 {
 	bool ended = job_has_ended(self->ranks, self->job->size);
+	bool strands = ended && self->strands_ms && self->strands_ms <= now_ms();
 
+	if (!ended || strands)
+		self->strands_ms = 0;
 	for (struct rank *rank = self->ranks; rank < self->ranks + self->job->size; rank++) {
 		bool cancelled = rank->restart_ms && (ended || self->phase != RUNNING);
-		bool stranded = ended && rank->pid && rank->restarts && !rank->stranded;
+		bool waits = ended && rank->pid && rank->restarts && !rank->stranded;
+		bool stranded = waits && strands;
 
+		if (waits && !strands && !self->strands_ms)
+			self->strands_ms = now_ms() + JOIN_DELAY_MS;
 		if (stranded) {
 			rank->stranded = true;
 			self->stranded++;
@@ -271,6 +280,8 @@ static int64_t next_deadline_ms(const struct supervisor *self)
 {
 	int64_t next = self->phase == RUNNING ? INT64_MAX : self->deadline_ms;
 
+	if (self->strands_ms)
+		next = MIN(next, self->strands_ms);
 	for (int rank = 0; rank < self->job->size; rank++)
 		if (self->ranks[rank].restart_ms)
 			next = MIN(next, self->ranks[rank].restart_ms);
