@@ -164,22 +164,10 @@ void loss_evict(struct net *net, int rank, const char *reason)
 
 	if (!peer || net->dropped_out.cause)
 		return;
-	if (rank != net->rank) {
+	if (rank == net->rank)
+		loss_on_expelled(peer, false, reason, REASON_SIZE);
+	else
 		evict(peer, reason, REASON_SIZE);
-		return;
-	}
-	loss_on_expelled(peer, false, reason, REASON_SIZE);
-	LIST_EACH(at, &net->known) {
-		struct peer *to = OWNER(at, struct peer, known);
-		struct frame frame = {.type = FRAME_LOST,
-				      .length = (uint32_t)strlen(net->eviction),
-				      .step = LOSS_EVICTED,
-				      .key = (uint64_t)net_identity(net, rank)};
-
-		if (to != peer && to->state == PEER_OPEN)
-			peer_post(to, &frame,
-				  &(struct post){.payload = span_of(net->eviction, frame.length)});
-	}
 }
 
 void loss_of_newcomer(struct peer *newcomer, bool is_proven)
@@ -276,6 +264,21 @@ bool loss_on_dead(struct peer *peer, const struct frame *frame, const void *payl
 	return true;
 }
 
+/* A peer might otherwise see its link close before it hears of the eviction, and report a death. */
+static void tell_of_eviction(struct peer *to)
+{
+	struct net *net = to->net;
+	struct frame frame = {.type = FRAME_LOST,
+			      .length = (uint32_t)strlen(net->eviction),
+			      .step = LOSS_EVICTED,
+			      .total = to->disowned ? 0 : LOST_DEAD,
+			      .key = (uint64_t)net_identity(net, net->rank)};
+
+	if (frame.length && to->rank != net->rank && to->state == PEER_OPEN)
+		peer_post(to, &frame,
+			  &(struct post){.payload = span_of(net->eviction, frame.length)});
+}
+
 void loss_drop_out_now(struct task *task)
 {
 	struct net *net = OWNER(task, struct net, dropping_out);
@@ -293,8 +296,10 @@ void loss_drop_out_now(struct task *task)
 		LIST_EACH(at, &OWNER(open, struct context, link)->calls)
 			call_fail(OWNER(at, struct call, link), &net->dropped_out);
 	}
-	LIST_EACH(at, &net->known)
+	LIST_EACH(at, &net->known) {
+		tell_of_eviction(OWNER(at, struct peer, known));
 		peer_end(OWNER(at, struct peer, known), net->dropped_out.cause);
+	}
 	agreements_review(net);
 	net_notify_subscribers(net);
 	net_review(net);

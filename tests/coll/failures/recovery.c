@@ -147,6 +147,29 @@ Test(recovery, an_evicted_rank_wakes_up_to_be_told_why)
 	RUN(4, evict_a_stopped_rank, .modes = BOTH_TRANSPORTS | BOTH_PROGRESS);
 }
 
+/* Rank 1 reads nothing until the evicted rank has closed its links, and then reads those first. */
+static void evict_a_running_rank(tutti_group *world)
+{
+	CHECK_AWAIT(tutti_alltoall(world, (char[3]){0}, (char[3]){0}, 1, TUTTI_U8, NULL));
+	meet_driving(world);
+	if (this_rank() == 2)
+		CHECK_OK(tutti_group_evict(world, 0, "too slow"));
+	if (this_rank() == 0) {
+		CHECK_AWAIT(tutti_group_changed(world));
+		CHECK_AWAIT(tutti_timer(world, 1));
+		gate_open(0);
+	}
+	gate_wait(0, 1);
+	check_blames(tutti_recv(world, NULL, 0, TUTTI_U8, 0, 0, NULL), TUTTI_PEER_LOST, "too slow",
+		     0);
+	meet();
+}
+
+Test(recovery, the_eviction_of_a_running_rank_does_not_pass_for_its_death)
+{
+	RUN(3, evict_a_running_rank, .modes = BOTH_TRANSPORTS | MODE_CALLER);
+}
+
 static void resign(tutti_group *world)
 {
 	check_group_works(world);
