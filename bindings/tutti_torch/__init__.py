@@ -3,14 +3,41 @@
 Every `import torch` imports this and calls `register`, so it loads nothing else until it is used.
 """
 
+import os
+
+SWITCH = "TUTTI_REPLACE_GLOO"
+ON, OFF = ("on", "1", "true", "yes"), ("off", "0", "false", "no", "")
+
 
 def register() -> None:
     import torch.distributed as dist
 
     def create(options: object, pg_options: object) -> object:
-        from tutti_torch.groups import create_backend
+        from tutti_torch.groups import create_for_pytorch
 
-        return create_backend(options, pg_options)
+        return create_for_pytorch(options, pg_options)
 
-    if dist.is_available():
-        dist.Backend.register_backend("tutti", create, extended_api=True, devices=["cpu", "cuda"])
+    switch = os.environ.get(SWITCH, "")
+    if switch.strip().lower() not in ON + OFF:
+        raise ValueError(f"{SWITCH} is {switch!r}; it must be on or off")
+    if not dist.is_available():
+        return
+    dist.Backend.register_backend("tutti", create, extended_api=True, devices=["cpu", "cuda"])
+    if switch.strip().lower() in ON:
+        from tutti_torch.switch import replace_gloo
+
+        replace_gloo()
+
+
+def lost_ranks(group: object = None) -> list[int]:
+    """The ranks of a process group, by default the default one, that this rank knows to be gone.
+
+    They are numbered as in that group, which is what dist.shrink_group takes.
+    """
+    import torch.distributed as dist
+
+    from tutti_torch.process_group import backend_of
+
+    if not (backend := backend_of(group or dist.group.WORLD)):
+        raise ValueError("lost_ranks needs a process group whose backend is Tutti")
+    return list(backend.lost_ranks())

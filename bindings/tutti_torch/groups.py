@@ -1,50 +1,34 @@
 """Makes the backend of each new process group, in a world that is already there if one will do."""
 
 import functools
+import inspect
 import os
 import signal
+import threading
+import weakref
 from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
-from torch._C._distributed_c10d import PrefixStore, TCPStore
+from torch._C._distributed_c10d import DebugLevel, PrefixStore, Store, TCPStore, get_debug_level
 from torch.distributed import distributed_c10d
 
 from tutti import _native
 from tutti._exit import SHORT_WAIT_SECONDS, Ending, at_exit
+from tutti_torch import switch
 from tutti_torch.build import load
+from tutti_torch.flight_recorder import start_recording
+from tutti_torch.gloo_class import is_tutti
+from tutti_torch.patches import patch_pytorch
+from tutti_torch.process_group import around, backend_of
 
 # Whose pg_options may reach Tutti. Its own hold only what PyTorch also passes as arguments.
 SHARED_PG_OPTIONS = ("tutti", "nccl", "xccl")
 
-
-class Registry:
-    """This process's worlds."""
-
-    def __init__(self) -> None:
-        # The groups that opened a world, with their global ranks. One serves only until it is
-        # destroyed, which all of its ranks do at the same point, so they all choose alike.
-        self.founders: list[tuple[Any, list[int]]] = []
-        at_exit(leave)
-
-    def create(self, options: Any) -> Any:
-        self.founders = [founder for founder in self.founders if founder[0].is_open()]
-        ranks = list(options.global_ranks_in_group)
-        name = options.group_id if ranks else "world"
-        rank, size, timeout = options.group_rank, options.group_size, options.timeout
-
-        for founder, members in self.founders if ranks else ():
-            places = {member: place for place, member in enumerate(members)}
-            if all(member in places for member in ranks):
-                backend = founder.join([places[member] for member in ranks], name, timeout)
-                break
-        else:
-            one_host = torchrun_started_all_here(
-                options.store, dist.get_world_size() if ranks else size
-            )
-            backend = load().open(options.store, rank, size, name, timeout, one_host)
-            self.founders.append((backend, ranks or list(range(size))))
-        return backend
+# The subgroups that opened a world, by the default group that gives their global ranks a meaning.
+# One serves only until it is destroyed, which all of its ranks do at the same point, so they all
+# choose alike.
+founders: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def torchrun_started_all_here(store: Any, world_size: int) -> bool:
@@ -59,9 +43,16 @@ def torchrun_started_all_here(store: Any, world_size: int) -> bool:
     )
 
 
+def network(store: Store, world_size: int) -> object:
+    one_host = torchrun_started_all_here(store, world_size)
+    like_gloo = switch.is_on() and not one_host and not os.getenv("TUTTI_IFNAME", "").strip()
+    return load().Network(one_host, os.getenv("GLOO_SOCKET_IFNAME", "") if like_gloo else "")
+
+
 def leave(ending: Ending) -> None:
     backend = load()
-    backend.close_at_exit(ending in (Ending.FAILURE, Ending.IMMEDIATE))
+    daemons = {thread.native_id or -1 for thread in threading.enumerate() if thread.daemon}
+    backend.close_at_exit(ending in (Ending.FAILURE, Ending.IMMEDIATE), daemons)
     if ending is Ending.UNKNOWN:
         for world in backend.finish_work(timedelta(seconds=SHORT_WAIT_SECONDS)):
             _native.finalize_at_exit(world)
@@ -70,31 +61,57 @@ def leave(ending: Ending) -> None:
 
 
 @functools.cache
-def registry(pid: int) -> Registry:
+def prepare_process(pid: int) -> None:
     """A forked child starts afresh."""
-    return Registry()
+    start_recording()
+    patch_pytorch()
+    founders.clear()
+    at_exit(leave)
 
 
-@functools.cache
-def allow_monitored_barrier() -> None:
-    """Older releases of PyTorch refuse it to every backend that is not called gloo."""
-    original = dist.monitored_barrier
+def prepared() -> Any:
+    """The backend's module, in a process that is ready for a new group."""
+    prepare_process(os.getpid())
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        load().abort_futures_on_interrupt()
+    return load()
 
-    @functools.wraps(original)
-    def monitored_barrier(
-        group: Any = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
-    ) -> object:
-        outside = group == dist.GroupMember.NON_GROUP_MEMBER
-        if outside or not {"tutti", "cpu:tutti"} & set(dist.get_backend(group).split(",")):
-            return original(group, timeout, wait_all_ranks)
-        if timeout is None:
-            timeout = dist.default_pg_timeout
-        elif not isinstance(timeout, timedelta):
-            timeout = timedelta(seconds=timeout)
-        group = group or distributed_c10d._get_default_group()
-        return group.monitored_barrier(timeout, wait_all_ranks)
 
-    dist.monitored_barrier = distributed_c10d.monitored_barrier = monitored_barrier
+def open_backend(
+    store: Store,
+    rank: int,
+    size: int,
+    name: str,
+    timeout: timedelta,
+    *,
+    reconfigurable: bool = False,
+    job_size: int | None = None,
+) -> Any:
+    """A backend with a new world, which needs no default group."""
+    module = prepared()
+    opener = module.Reconfigurable.open if reconfigurable else module.open
+    return opener(store, rank, size, name, timeout, network(store, job_size or size))
+
+
+def create_subgroup(options: Any) -> Any:
+    default, ranks = dist.group.WORLD, list(options.global_ranks_in_group)
+    name, timeout = options.group_id, options.timeout
+    prepared()
+    if (everyone := backend_of(default)) and everyone.is_open():
+        return everyone.join(ranks, name, timeout)
+
+    founders[default] = [founder for founder in founders.get(default, ()) if founder.is_open()]
+    for founder in founders[default]:
+        places = {rank: place for place, rank in enumerate(founder.options.global_ranks_in_group)}
+        if all(rank in places for rank in ranks):
+            return founder.join([places[rank] for rank in ranks], name, timeout)
+
+    backend = open_backend(
+        options.store, options.group_rank, len(ranks), name, timeout, job_size=dist.get_world_size()
+    )
+    backend.options.global_ranks_in_group = ranks
+    founders[default].append(backend)
+    return backend
 
 
 def check_pg_options(pg_options: object) -> None:
@@ -106,11 +123,48 @@ def check_pg_options(pg_options: object) -> None:
         )
 
 
-def create_backend(options: object, pg_options: object) -> object:
+def create_backend(options: Any, pg_options: object) -> Any:
     check_pg_options(pg_options)
-    load()
-    backend = registry(os.getpid()).create(options)
-    allow_monitored_barrier()
-    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        load().abort_futures_on_interrupt()
-    return backend
+    if options.global_ranks_in_group:
+        return create_subgroup(options)
+    # Frameworks also make groups with ranks of their own, beside the default group.
+    return open_backend(
+        options.store,
+        options.group_rank,
+        options.group_size,
+        "world" if options.group_id == "0" else options.group_id,
+        options.timeout,
+        reconfigurable=getattr(options, "enable_reconfigure", False),
+    )
+
+
+def callers_variables() -> dict[str, Any]:
+    """PyTorch does not tell a backend's factory which other backends the group will have."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "_new_process_group_helper":
+        frame = frame.f_back
+    return dict(frame.f_locals) if frame else {}
+
+
+def create_for_pytorch(options: Any, pg_options: object) -> object:
+    """Returns a whole ProcessGroup if Tutti is its only backend, so that it has Tutti's name."""
+    given = is_tutti(pg_options)  # by tutti_torch.elastic, which has no store to meet through
+    backend: Any = pg_options if given else create_backend(options, pg_options)
+    caller = callers_variables()
+    by_device = caller["backend_config"].get_device_backend_map() if caller else {}
+    if set(by_device.values()) != {"tutti"}:
+        return backend
+
+    if get_debug_level() == DebugLevel.DETAIL and not given:
+        backend = distributed_c10d._create_process_group_wrapper(
+            backend,
+            options.group_id,
+            options.store,
+            options.group_rank,
+            options.group_size,
+            options.timeout,
+        )
+    devices = ("cpu", "cuda") if caller["backend"] == "tutti" else by_device
+    group = around(backend, caller["prefix_store"], devices)
+    group.bound_device_id = caller["device_id"]
+    return group

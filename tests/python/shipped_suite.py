@@ -2,14 +2,13 @@
 """Runs the distributed tests that ship inside PyTorch, on Gloo and on Tutti, with three ranks.
 
 The suite is imported as if for Gloo, so that Tutti also gets the tests which ask for that name.
-Tutti must pass whatever Gloo passes, but for TIED. Without TUTTI_TEST_FULL=1, it runs a sample.
+Tutti must pass whatever Gloo passes. Without TUTTI_TEST_FULL=1, it runs a sample.
 Arguments are names of tests, to run only those.
 """
 
 import collections
 import contextlib
 import os
-import re
 import sys
 import tempfile
 import unittest
@@ -23,17 +22,9 @@ from ranks import FORK
 from torch.testing._internal import common_distributed
 from torch.testing._internal.distributed import distributed_test as suite
 
-from tutti_torch.groups import load
+from tutti_torch.build import load
 
 SAMPLE_STEP = 8
-# The tests that want a name or Gloo's own words, and the one way in which each may fail.
-OTHER_WORDS = r'monitoredBarrier.*" does not match "Tutti \w+ error: barrier'
-TIED = {
-    "test_ddp_logging_data_cpu": "'custom' != 'tutti'",  # what PyTorch calls every plugin
-    "test_monitored_barrier_gloo": OTHER_WORDS,
-    "test_monitored_barrier_gloo_rank_0_timeout": OTHER_WORDS,
-    "test_monitored_barrier_gloo_subgroup": OTHER_WORDS,
-}
 
 
 class Shipped(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
@@ -98,9 +89,6 @@ def main():
             verdicts["passed"] += 1
         elif tutti == "skipped" and gloo != "passed":
             verdicts["skipped"] += 1
-        elif name in TIED and re.search(TIED[name], story):
-            verdicts["skipped"] += 1
-            print(f"{name}: fails as it must, being tied to Gloo's name or words", flush=True)
         elif gloo == "failed":
             verdicts["skipped"] += 1
             print(f"{name}: fails with Gloo too", flush=True)

@@ -106,7 +106,7 @@ def test_init_names_who_is_missing_and_ctrl_c_ends_it(me):
     me.size = 2
     with pytest.raises(dist.DistBackendError, match="rank 1"):
         init(me, timeout=milliseconds(200))
-    interrupt_within("create")
+    interrupt_within("open_backend")
     with pytest.raises(KeyboardInterrupt):
         init(me)
 
@@ -118,14 +118,15 @@ def test_timeouts_name_who_is_late(me):
         late = "allreduce #1 .*the hasty one.* timed out after 600 ms: rank.* 1 .* 2 .*not called"
         with pytest.raises(dist.DistBackendError, match=late):
             summed(hasty)
-        with pytest.raises(dist.DistBackendError, match="timed out after 50 ms: rank.* 1 .* 2 "):
+        late = "Ranks 1, 2 failed to pass monitoredBarrier in 50 ms: .*rank.* 1 .* 2 "
+        with pytest.raises(dist.DistBackendError, match=late):
             dist.monitored_barrier(timeout=milliseconds(50), wait_all_ranks=True)
         hasty.set_timeout(milliseconds(20))
         with pytest.raises(dist.DistBackendError, match="tag 4 from rank 2 timed out after 20 ms"):
             dist.recv(torch.zeros(1), 2, hasty, tag=4)
     me.meet()
     if me.rank:
-        with pytest.raises(dist.DistBackendError, match="rank 0"):
+        with pytest.raises(dist.DistBackendError, match=f"Rank {me.rank} successfully reached"):
             dist.monitored_barrier()
     dist.monitored_barrier()
 

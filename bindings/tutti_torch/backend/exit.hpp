@@ -32,8 +32,10 @@ public:
 		groups_.emplace_back(group);
 	}
 
-	/* From here on, other threads stop when they wait for a group or call one. */
-	void close_at_exit(PendingWork pending)
+	/* From here on, other threads stop when they wait for a group or call one. A wait for a
+	 * promise is not ours to stop, so the jobs whose promises daemon threads hold are aborted.
+	 */
+	void close_at_exit(PendingWork pending, const std::set<pid_t> &daemons)
 	{
 		std::unique_lock lock(mutex_);
 		auto groups = std::exchange(groups_, {});
@@ -43,8 +45,9 @@ public:
 		for (const auto &weak : groups)
 			if (c10::intrusive_ptr<Group> group = weak.lock())
 				group->close(pending);
-		if (pending == PendingWork::abort)
-			Finisher::get().abort_all();
+		Finisher::get().abort_if([&](const Job &job) {
+			return pending == PendingWork::abort || daemons.contains(job.promised_to);
+		});
 	}
 
 private:

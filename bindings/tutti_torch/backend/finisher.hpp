@@ -58,14 +58,15 @@ public:
 		}
 	}
 
-	void abort_all()
+	void abort_if(c10::function_ref<bool(const Job &)> chosen)
 	{
 		std::unique_lock lock(mutex_);
 		std::vector<Followed> jobs = take(true);
 		lock.unlock();
 
 		for (const auto &[job, world] : jobs)
-			tutti_abort(job->future.get());
+			if (chosen(*job))
+				tutti_abort(job->future.get());
 	}
 
 	/* Waits for all jobs and their callbacks before Python exits, which would kill a thread
@@ -169,6 +170,13 @@ private:
 		return jobs;
 	}
 
+	/* A new thread's device is GPU 0. PyTorch's guards go back to the thread's device when they
+	 * end, which would make a CUDA context there. */
+	static void use_device(c10::Device device)
+	{
+		c10::impl::VirtualGuardImpl(device.type()).uncheckedSetDevice(device);
+	}
+
 	void run()
 	{
 		pthread_setname_np(pthread_self(), "tutti finisher");
@@ -185,6 +193,8 @@ private:
 			lock.unlock();
 
 			for (const auto &[job, world] : jobs) {
+				if (job->stream)
+					use_device(job->stream->device());
 				if (!interrupted && wait_for(job->future.get()))
 					job->settle();
 				else if (job->promise_if_any())

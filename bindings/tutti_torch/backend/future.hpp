@@ -37,6 +37,7 @@ struct Origin {
 inline std::atomic<pid_t> exiting_thread; /* that is ending the process, or 0 */
 inline std::atomic<bool> callbacks_stopped;
 inline thread_local bool runs_callbacks;
+inline thread_local bool handles_signal; /* a Python handler runs inside one of our waits */
 
 /* Whether the process is ending without this thread, as it does for a daemon thread. */
 inline bool is_abandoned_thread()
@@ -88,7 +89,11 @@ inline void check_signals()
 		return;
 
 	pybind11::gil_scoped_acquire gil;
-	if (PyErr_CheckSignals() != 0)
+	bool outer = std::exchange(handles_signal, true);
+	int raised = PyErr_CheckSignals();
+
+	handles_signal = outer;
+	if (raised)
 		throw pybind11::error_already_set();
 }
 

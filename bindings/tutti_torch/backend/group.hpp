@@ -5,6 +5,7 @@
 #include "work.hpp"
 #include "world.hpp"
 
+#include <numeric>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
 namespace tutti
@@ -24,18 +25,12 @@ enum class PendingWork {
 class Group : public c10d::Backend
 {
 public:
-	/* `ranks` are the members' numbers in the world. */
-	Group(std::shared_ptr<World> world, const std::vector<int> &ranks, int rank,
-	      const std::string &name, milliseconds timeout)
-	    : c10d::Backend(rank, static_cast<int>(ranks.size())),
-	      name_(name.substr(0, TUTTI_NAME_MAX)), timeout_(timeout), world_(std::move(world))
+	/* It takes no calls until it is attached to a world. */
+	Group(int rank, int size, const std::string &name, milliseconds timeout)
+	    : c10d::Backend(rank, size), state(std::make_shared<GroupState>(timeout)),
+	      options(c10::make_intrusive<Options>("tutti", timeout)),
+	      name_(name.substr(0, TUTTI_NAME_MAX))
 	{
-		tutti_options options{};
-
-		options.size = sizeof(options);
-		options.name = name_.c_str();
-		await(Future(tutti_group_join(world_->group, ranks.data(), ranks.size(), &group_,
-					      &options)));
 		init();
 	}
 
@@ -47,7 +42,7 @@ public:
 
 	~Group() override
 	{
-		Group::release_resources();
+		Group::close(PendingWork::continues);
 	}
 
 	const std::string getBackendName() const override
@@ -57,12 +52,12 @@ public:
 
 	c10::intrusive_ptr<Options> getBackendOptions() override
 	{
-		return c10::make_intrusive<Options>("tutti", timeout_.load());
+		return c10::make_intrusive<Options>("tutti", state->timeout.load());
 	}
 
 	void setTimeout(milliseconds timeout) override
 	{
-		timeout_ = timeout;
+		state->timeout = options->timeout = timeout;
 	}
 
 	void setSequenceNumberForGroup() override
@@ -98,7 +93,7 @@ public:
 
 	/* Receives are aborted once no other work is pending, since nothing may ever come for them.
 	 * Until then, a peer may need them to finish its own sends. True if work continues. */
-	bool close(PendingWork pending)
+	virtual bool close(PendingWork pending)
 	{
 		if (origin_.inherited())
 			return false;
@@ -125,7 +120,8 @@ public:
 											  : world_);
 		}
 		if (group) {
-			tutti_group_release(group);
+			if (group != world_->group)
+				tutti_group_release(group);
 			world_.reset();
 		}
 		for (const std::shared_ptr<Job> &job : jobs)
@@ -134,6 +130,17 @@ public:
 		if (interrupt)
 			std::rethrow_exception(interrupt);
 		return continues;
+	}
+
+	/* Fails the group's work on every rank, so that none waits for one that has moved on. */
+	void revoke()
+	{
+		tutti_group_revoke(Use(*this).group, "it is recovering from a fault");
+	}
+
+	std::vector<int> lost_ranks()
+	{
+		return ranks_gone(Use(*this).group);
 	}
 
 	bool is_open()
@@ -166,7 +173,47 @@ public:
 		});
 	}
 
+	const std::shared_ptr<GroupState> state;
+	/* As with Gloo, Python reads the timeout here, and writes the members' global ranks. */
+	const c10::intrusive_ptr<Options> options;
+
 protected:
+	/* Opens the group. `group` is the world's own, or one that this takes over. */
+	void attach(std::shared_ptr<World> world, tutti_group *group)
+	{
+		std::lock_guard lock(mutex_);
+
+		world_ = std::move(world);
+		group_ = group;
+		names_ = nullptr;
+		state->failure = TUTTI_OK;
+	}
+
+	/* Without a fault there is no revoke, since it could fail a slower rank's last operation.
+	 */
+	void abort_for_successor()
+	{
+		if (is_open() && (state->failure != TUTTI_OK || !lost_ranks().empty()))
+			revoke();
+		abort();
+	}
+
+	const std::string &name() const
+	{
+		return name_;
+	}
+
+	std::vector<uint64_t> global_ranks() const
+	{
+		std::vector<uint64_t> ranks = options->global_ranks_in_group;
+
+		if (std::ssize(ranks) != size_) {
+			ranks.resize(size_);
+			std::iota(ranks.begin(), ranks.end(), 0);
+		}
+		return ranks;
+	}
+
 	/* What a method works with. It first checks and stages its tensors, and then starts one of
 	 * Tutti's operations, or several. */
 	class Call
@@ -227,22 +274,24 @@ protected:
 				      milliseconds timeout,
 				      c10::function_ref<void(Call &)> describe)
 	{
-		auto work = c10::make_intrusive<Work>(rank_, label, inputs);
+		auto work = c10::make_intrusive<Work>(rank_, label, inputs, state);
 		bool collective = work->job->role == Role::collective;
 
 		if (timeout.count() <= 0)
-			timeout = timeout_;
+			timeout = state->timeout;
 		if (work->job->role == Role::open_ended) {
-			work->patience = std::exchange(timeout, {});
+			timeout = {};
 			work->subject = "the wait on group '" + name_ + "'";
 		}
 
+		Recorder::Stack stack = collective ? Recorder::get().stack() : nullptr;
 		Use use(*this);
 		Call call(*work->job, use.group, timeout);
-		collectives_ += collective;
+		uint64_t sequence = collectives_ += collective;
 		try {
 			at::AutoDispatchBelowADInplaceOrView no_autograd;
 
+			state->throw_deferred();
 			describe(call);
 		} catch (...) {
 			if (collective)
@@ -252,6 +301,10 @@ protected:
 			throw;
 		}
 		call.finish();
+		if (collective)
+			work->job->entry = Recorder::get().record(
+				std::move(use.names), sequence, label.title, inputs,
+				work->job->results, timeout, std::move(stack));
 		remember(work->job);
 		return work;
 	}
@@ -299,10 +352,12 @@ private:
 			std::lock_guard lock(owner.mutex_);
 			if (!(group = owner.group_))
 				raise(TUTTI_ABORTED, "process group '" + owner.name_ +
-							     "' has been shut down or aborted");
+							     "' has been shut down or aborted, or "
+							     "has not been configured yet");
 			/* PyTorch sets it after the group is made, and tells no backend. */
-			if (owner.description_ != owner.pg_desc_)
+			if (!owner.names_ || owner.names_->description != owner.pg_desc_)
 				owner.describe();
+			names = owner.names_;
 			owner.users_++;
 		}
 
@@ -313,15 +368,19 @@ private:
 		}
 
 		Group &owner;
+		std::shared_ptr<const GroupNames> names;
 		tutti_group *group;
 	};
 
 	void describe()
 	{
-		description_ = pg_desc_;
-		if (description_ != "undefined" && description_ != "default_pg")
+		static std::atomic<size_t> described;
+
+		names_ = std::make_shared<GroupNames>(
+			GroupNames{described++, pg_uid_, pg_desc_, global_ranks()});
+		if (pg_desc_ != "undefined" && pg_desc_ != "default_pg")
 			tutti_group_set_description(
-				group_, description_.substr(0, TUTTI_DESCRIPTION_MAX).c_str());
+				group_, pg_desc_.substr(0, TUTTI_DESCRIPTION_MAX).c_str());
 	}
 
 	void remember(const std::shared_ptr<Job> &job)
@@ -350,7 +409,7 @@ private:
 			return false;
 
 		pybind11::gil_scoped_acquire gil;
-		return exit_module().attr("may_be_failing")().cast<bool>();
+		return handles_signal || exit_module().attr("may_be_failing")().cast<bool>();
 	}
 
 	static milliseconds short_wait()
@@ -361,11 +420,13 @@ private:
 			1000 * exit_module().attr("SHORT_WAIT_SECONDS").cast<double>()));
 	}
 
-	/* False if a collective or a send is still pending afterwards. */
+	/* False if a collective or a send is still pending afterwards. One that another thread
+	 * waits for is left to that thread, which may be a daemon whose peer never answers. */
 	static bool drain(const Jobs &jobs, PendingWork pending)
 	{
 		using clock = std::chrono::steady_clock;
 		bool briefly = pending == PendingWork::wait_briefly;
+		bool drained = true;
 		auto deadline = clock::now() + (briefly ? short_wait() : milliseconds());
 
 		for (const std::shared_ptr<Job> &job : jobs) {
@@ -374,24 +435,25 @@ private:
 
 			if (job->role == Role::open_ended || tutti_test(future) != TUTTI_PENDING)
 				continue;
-			if (pending == PendingWork::wait)
-				wait_for(future);
-			else if (left.count() <= 0 || !wait_for(future, left))
-				return false;
+			while (pending == PendingWork::wait && !job->waiters &&
+			       !wait_for(future, SLICE))
+				;
+			if (pending != PendingWork::wait && left.count() > 0)
+				wait_for(future, left);
+			drained &= tutti_test(future) != TUTTI_PENDING;
 		}
-		return true;
+		return drained;
 	}
 
 	const std::string name_;
 	Origin origin_;
-	std::atomic<milliseconds> timeout_;
 	std::atomic<uint64_t> collectives_ = 0;
 	std::atomic<int> users_ = 0;
 	std::shared_ptr<World> world_;
 
 	std::mutex mutex_;             /* for the rest */
 	tutti_group *group_ = nullptr; /* until it is closed */
-	std::string description_;
+	std::shared_ptr<const GroupNames> names_;
 	std::vector<std::weak_ptr<Job>> posted_;
 	size_t prune_at_ = 0;
 	std::optional<Jobs> coalesced_;

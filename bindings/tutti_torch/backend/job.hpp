@@ -4,8 +4,8 @@
  * happens inside Tutti, or under any lock here. */
 #pragma once
 
-#include "future.hpp"
-#include "tensors.hpp"
+#include "group_state.hpp"
+#include "recorder.hpp"
 
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
@@ -42,13 +42,18 @@ public:
 			copy_back();
 		} catch (...) {
 			error_ = std::current_exception();
+			if (tutti_status status = tutti_test(future.get()))
+				group->failure = status;
 		}
+		Recorder::get().retire(entry, !error_);
 		earlier.clear();
 		if (end_profile)
 			end_profile();
 
 		std::unique_lock lock(mutex_);
 		bool promised = promise_.defined();
+		if (error_ && unwatched_)
+			group->defer(error_);
 		settled_ = true;
 		lock.unlock();
 		settled_.notify_all();
@@ -75,6 +80,9 @@ public:
 	bool wait(milliseconds limit)
 	{
 		origin.check();
+		waiters++;
+
+		auto waited = c10::make_scope_exit([&] { waiters--; });
 		if (!wait_for(future.get(), limit))
 			return false;
 		await_settled();
@@ -83,6 +91,15 @@ public:
 		if (error_)
 			std::rethrow_exception(error_);
 		return true;
+	}
+
+	/* For a wait that returns before the job is done, so that the group's next call reports a
+	 * failure. False if it is too late for that. */
+	bool stop_watching()
+	{
+		std::lock_guard lock(mutex_);
+
+		return unwatched_ = !settled_;
 	}
 
 	bool settled() const
@@ -102,6 +119,7 @@ public:
 
 		if (promise_)
 			return promise_;
+		promised_to = runs_callbacks ? 0 : gettid();
 		promise_ = c10::make_intrusive<c10::ivalue::Future>(
 			c10::ListType::ofTensors(),
 			stream ? std::vector{stream->device()} : std::vector<c10::Device>());
@@ -121,8 +139,12 @@ public:
 	}
 
 	Origin origin;
+	std::shared_ptr<GroupState> group;
+	uint64_t entry = Recorder::NO_ENTRY;
 	Role role = Role::collective;
 	Future future;
+	std::atomic<int> waiters = 0;
+	std::atomic<pid_t> promised_to = 0;        /* the thread that asked for the promise */
 	std::vector<std::shared_ptr<Job>> earlier; /* that are done once this has succeeded */
 	std::function<void(Job &)> deliver;        /* a result that the future owns */
 	std::function<void()> end_profile;
@@ -150,7 +172,8 @@ private:
 
 	std::atomic<bool> claimed_ = false, settled_ = false;
 	std::exception_ptr error_;
-	std::mutex mutex_; /* for promise_, and its order with settled_ */
+	std::mutex mutex_; /* for the rest, and its order with settled_ */
+	bool unwatched_ = false;
 	Promise promise_;
 };
 

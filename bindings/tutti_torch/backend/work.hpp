@@ -34,12 +34,13 @@ constexpr Label COALESCED{c10d::OpType::COALESCED, "tutti:coalesced", Role::open
 class Work : public c10d::Work
 {
 public:
-	Work(int rank, const Label &label, const Tensors &inputs)
+	Work(int rank, const Label &label, const Tensors &inputs, std::shared_ptr<GroupState> group)
 	    : c10d::Work(rank, label.type, at::hasCallbacks() ? label.title : nullptr,
 			 at::hasCallbacks() ? std::optional(inputs) : std::nullopt)
 	{
 		job->end_profile = std::exchange(recordFunctionEndCallback_, nullptr);
 		job->role = label.role;
+		job->group = std::move(group);
 	}
 
 	/* Not in the destructor, which a weak reference would put off. */
@@ -57,8 +58,10 @@ public:
 
 	bool wait(milliseconds timeout) override
 	{
-		milliseconds limit = timeout.count() > 0 ? timeout : patience;
+		if (timeout.count() <= 0 && leave_to_stream())
+			return true;
 
+		milliseconds limit = timeout.count() > 0 ? timeout : patience();
 		if (job->wait(limit))
 			return true;
 		if (timeout.count() > 0)
@@ -69,10 +72,11 @@ public:
 		if (tutti_wait(job->future.get(), TUTTI_FOREVER) != TUTTI_ABORTED)
 			return job->wait({});
 		job->await_settled();
+		job->group->failure = TUTTI_TIMEOUT;
 		raise(TUTTI_TIMEOUT, c10::str(subject, " timed out after ", limit.count(), " ms"));
 	}
 
-	/* Unlike wait, it blocks only until the operation's last device work is enqueued. */
+	/* With any backend, it blocks only until the operation's last device work is enqueued. */
 	void blockCurrentStream() override
 	{
 		job->origin.check();
@@ -138,12 +142,49 @@ public:
 	}
 
 	std::shared_ptr<Job> job = std::make_shared<Job>();
-	/* A receive may be posted long before its message is due. So, as in Gloo, the group's
-	 * timeout limits the wait for it. */
-	milliseconds patience{};
-	std::string subject; /* of the message if that runs out */
+	std::string subject; /* of the message if a receive's patience runs out */
 
 private:
+	/* The ranks settle the backend in one exchange, which takes less than this on one host. */
+	static constexpr std::chrono::microseconds BACKEND_SPIN{200};
+
+	/* A receive may be posted long before its message is due. So, as in Gloo, the group's
+	 * timeout limits the wait for it. */
+	milliseconds patience() const
+	{
+		return job->role == Role::open_ended ? job->group->timeout.load() : milliseconds();
+	}
+
+	/* Where NCCL runs the operation, this makes the current stream wait in place of the CPU, as
+	 * ProcessGroupNCCL does. A result that the host still has to copy needs the CPU's wait. */
+	bool leave_to_stream()
+	{
+		job->origin.check();
+		if (!job->stream || job->has_copies() || job->deliver ||
+		    job->role == Role::open_ended || await_backend() != TUTTI_BACKEND_NCCL)
+			return false;
+
+		c10::Stream stream = current_stream(job->stream->device());
+		if (tutti_stream_wait(job->future.get(), stream.native_handle()) != TUTTI_OK ||
+		    !job->stop_watching())
+			return false;
+		follow();
+		return true;
+	}
+
+	/* It returns TUTTI_BACKEND_AUTO if the operation has ended without a backend. */
+	tutti_backend await_backend()
+	{
+		tutti_future *future = job->future.get();
+		auto spin_until = std::chrono::steady_clock::now() + BACKEND_SPIN;
+
+		while (tutti_future_backend(future) == TUTTI_BACKEND_AUTO &&
+		       tutti_test(future) == TUTTI_PENDING)
+			if (std::chrono::steady_clock::now() > spin_until)
+				wait_for(future, milliseconds(1));
+		return tutti_future_backend(future);
+	}
+
 	void follow()
 	{
 		if (!job->poll())

@@ -1,13 +1,10 @@
-/* A world, whose ranks meet through PyTorch's store. Its process groups share it, and the last one
- * to go finalizes it. */
+/* A world, whose ranks meet through PyTorch's store or are an elastic job. Its process groups share
+ * it, and the last one to go finalizes it. */
 #pragma once
 
-#include "future.hpp"
+#include "store.hpp"
 
 #include <cstdio>
-#include <cstring>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 namespace tutti
 {
@@ -18,118 +15,68 @@ inline int64_t timeout_ms(milliseconds timeout)
 	return timeout.count() > 0 ? timeout.count() : TUTTI_FOREVER;
 }
 
-/* PyTorch's store as one of Tutti's, for the length of init. */
-class Board
+/* The members that this rank knows to be lost, evicted or finalized. */
+inline std::vector<int> ranks_gone(const tutti_group *group)
 {
-public:
-	explicit Board(c10d::Store &torch_store) : torch_store_(torch_store)
-	{
-		tutti_store_config config{};
+	std::vector<int> ranks;
 
-		config.size = sizeof(config);
-		config.get = get;
-		config.compare_set = compare_set;
-		config.arg = this;
-		if (tutti_status status = tutti_store_open(&config, &store))
-			raise(status, tutti_last_error());
+	for (int rank = 0; rank < tutti_size(group); rank++) {
+		tutti_member_info member{};
+
+		member.size = sizeof(member);
+		if (tutti_group_member(group, rank, &member) == TUTTI_OK &&
+		    member.state != TUTTI_MEMBER_ALIVE)
+			ranks.push_back(rank);
 	}
-
-	Board(const Board &) = delete;
-
-	~Board()
-	{
-		tutti_store_close(store);
-	}
-
-	tutti_store *store = nullptr;
-	std::exception_ptr failure; /* the store's own, which says more than a status can */
-
-private:
-	using Bytes = std::vector<uint8_t>;
-
-	static Bytes bytes(const void *data, size_t size)
-	{
-		return {static_cast<const uint8_t *>(data),
-			static_cast<const uint8_t *>(data) + size};
-	}
-
-	template <typename Call> static tutti_status guarded(void *arg, Call call)
-	{
-		Board &board = *static_cast<Board *>(arg);
-
-		try {
-			return call(board.torch_store_);
-		} catch (...) {
-			board.failure = std::current_exception();
-			return TUTTI_SYSTEM;
-		}
-	}
-
-	static tutti_status get(const char *key, void *value, size_t capacity, size_t *size,
-				void *arg)
-	{
-		return guarded(arg, [&](c10d::Store &store) {
-			Bytes found = store.check({key}) ? store.get(key) : Bytes();
-
-			*size = found.size();
-			if (capacity < found.size())
-				return TUTTI_INVALID;
-			std::copy(found.begin(), found.end(), static_cast<uint8_t *>(value));
-			return TUTTI_OK;
-		});
-	}
-
-	static tutti_status compare_set(const char *key, const void *expected, size_t expected_size,
-					const void *value, size_t size, void *arg)
-	{
-		return guarded(arg, [&](c10d::Store &store) {
-			Bytes wanted = bytes(value, size);
-
-			return store.compareSet(key, bytes(expected, expected_size), wanted) ==
-					       wanted
-				       ? TUTTI_OK
-				       : TUTTI_MISMATCH;
-		});
-	}
-
-	c10d::Store &torch_store_;
-};
-
-/* The host of a TCP store, or else "". It takes the place of MASTER_ADDR, which the program may not
- * have used: a world whose store is at localhost listens only on loopback, and no other does. */
-inline std::string host_of(c10d::Store &store)
-{
-	if (auto *prefixed = dynamic_cast<c10d::PrefixStore *>(&store))
-		return host_of(*prefixed->getUnderlyingNonPrefixStore());
-
-	auto *tcp = dynamic_cast<c10d::TCPStore *>(&store);
-	return tcp ? tcp->getHost() : "";
+	return ranks;
 }
+
+/* Where the ranks of a new world listen. */
+struct Network {
+	bool one_host = false; /* only on loopback */
+	std::string ifname;    /* if it is not empty, it takes the place of TUTTI_IFNAME */
+};
 
 class World
 {
 public:
-	World(c10d::Store &store, int rank, int size, milliseconds timeout, bool one_host)
+	World(c10d::Store &store, int rank, int size, milliseconds timeout, const Network &network)
 	{
-		Board board(store);
-		std::string master_addr = one_host ? "localhost" : host_of(store);
-		tutti_config config{};
+		StoreCopy copy(store, rank == 0, timeout);
+		std::string master_addr = network.one_host ? "localhost" : host_of(store);
+		tutti_config config = common_config();
 
-		config.size = sizeof(config);
 		config.master_addr = master_addr.c_str();
+		config.ifname = network.ifname.empty() ? nullptr : network.ifname.c_str();
 		config.rank = rank;
 		config.world_size = size;
+		config.store = copy.store;
 		config.timeout_ms = timeout_ms(timeout);
-		config.store = board.store;
-		config.progress = TUTTI_PROGRESS_THREAD; /* PyTorch waits without calling us */
-		try {
-			await(Future(tutti_init_start(&config, &group)));
-		} catch (...) {
-			tutti_finalize(group);
-			if (board.failure)
-				std::rethrow_exception(board.failure);
-			throw;
-		}
+		config.elastic = TUTTI_ELASTIC_OFF; /* PyTorch has fixed the ranks */
+		start(config, [&](const Future &init) { copy.serve(init); });
+	}
+
+	/* An elastic job. A timeout of zero is TUTTI_TIMEOUT. */
+	explicit World(milliseconds timeout)
+	{
+		tutti_config config = common_config();
+
+		config.timeout_ms = timeout.count();
+		config.elastic = TUTTI_ELASTIC_ON;
+		start(config, await);
+	}
+
+	/* The job after a recovery. It shares the runtime of the world that this process joined. */
+	explicit World(std::shared_ptr<World> first) : first_(std::move(first))
+	{
+	}
+
+	static std::shared_ptr<World> recover(const std::shared_ptr<World> &old)
+	{
+		auto next = std::make_shared<World>(old->first_ ? old->first_ : old);
+
+		await(Future(tutti_group_recover(old->group, &next->group, nullptr)));
+		return next;
 	}
 
 	World(const World &) = delete;
@@ -137,21 +84,75 @@ public:
 	/* Its groups have ended their work, so this only says goodbye. */
 	~World()
 	{
-		if (!origin_.inherited() && !abandoned_ && tutti_finalize(group) != TUTTI_OK)
+		if (origin_.inherited())
+			return;
+		if (changed_)
+			tutti_abort(changed_.get());
+		changed_.reset();
+		if (first_)
+			tutti_group_release(group);
+		else if (!abandoned_ && tutti_finalize(group) != TUTTI_OK)
 			(void)std::fprintf(stderr, "tutti: %s\n", tutti_last_error());
+	}
+
+	/* A new group of the ranks with these numbers in the world, made without any traffic. */
+	tutti_group *join(const std::vector<int> &ranks, const std::string &name) const
+	{
+		tutti_options options{};
+		tutti_group *joined = nullptr;
+
+		options.size = sizeof(options);
+		options.name = name.c_str();
+		await(Future(
+			tutti_group_join(group, ranks.data(), ranks.size(), &joined, &options)));
+		return joined;
+	}
+
+	bool changed()
+	{
+		if (!changed_)
+			changed_.reset(tutti_group_changed(group));
+		return tutti_test(changed_.get()) != TUTTI_PENDING;
 	}
 
 	/* The caller takes over the finalizing, and gets the address of the handle. */
 	uintptr_t abandon()
 	{
-		abandoned_ = true;
-		return reinterpret_cast<uintptr_t>(group);
+		World &owner = first_ ? *first_ : *this;
+
+		owner.abandoned_ = true;
+		return reinterpret_cast<uintptr_t>(owner.group);
 	}
 
 	tutti_group *group = nullptr;
 
 private:
+	static tutti_config common_config()
+	{
+		tutti_config config{};
+
+		config.size = sizeof(config);
+		config.progress = TUTTI_PROGRESS_THREAD; /* PyTorch waits without calling us */
+		return config;
+	}
+
+	void start(const tutti_config &config, const std::function<void(const Future &)> &wait)
+	{
+		Future init(tutti_init_start(&config, &group));
+
+		try {
+			wait(init);
+		} catch (...) {
+			tutti_abort(init.get());
+			init.reset();
+			tutti_finalize(group);
+			throw;
+		}
+	}
+
 	Origin origin_;
+	std::shared_ptr<World> first_;
+	Future changed_;
 	std::atomic<bool> abandoned_ = false;
 };
 
