@@ -8,7 +8,12 @@ from test_package import ROOT, python
 
 @pytest.mark.parametrize(
     ("name", "line"),
-    [("job.py", "0.5"), ("tasks.py", "[2. 2.] [0 2]"), ("train.py", "tensor([2., 2., 2., 2.])")],
+    [
+        ("job.py", "0.5"),
+        ("tasks.py", "[2. 2.] [0 2]"),
+        ("train.py", "tensor([2., 2., 2., 2.])"),
+        ("elastic_train.py", "weight 3.000"),
+    ],
 )
 def test_a_program_prints_its_result_on_both_ranks(name, line, tmp_path):
     python("-B", ROOT / "tests/docs/blocks.py", tmp_path)
