@@ -6,6 +6,8 @@ endif()
 pkg_check_modules(ZLIB ${needed} IMPORTED_TARGET zlib)
 pkg_check_modules(LIBUV ${needed} IMPORTED_TARGET libuv)
 pkg_check_modules(LIBEVENT ${needed} IMPORTED_TARGET libevent)
+pkg_check_modules(INFERENCE ${needed} IMPORTED_TARGET
+	libuv libmicrohttpd jansson>=2.14 libpcre2-8 zlib)
 
 add_custom_target(examples)
 
@@ -40,6 +42,10 @@ endif()
 if(ZLIB_FOUND AND LIBEVENT_FOUND)
 	file(GLOB sources search/*.c)
 	example(search ${sources} LINK examples_common PkgConfig::LIBEVENT)
+endif()
+if(INFERENCE_FOUND)
+	file(GLOB sources inference/*.c)
+	example(inference ${sources} LINK examples_common PkgConfig::INFERENCE)
 endif()
 
 # nvcc is called directly, since enabling CUDA in CMake adds seconds to every configure.

@@ -1,4 +1,4 @@
-/* What the examples share: their command lines, and giving up. */
+/* What the examples share: their command lines, giving up, and dividing work. */
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
@@ -30,5 +30,11 @@ void *allocate(size_t count, size_t size);
 
 /* On a clock that only moves forward. */
 double seconds_now(void);
+
+/* Where a rank's share of `total` things begins. It ends where the next rank's begins. */
+static inline int share_start(int total, int rank, int ranks)
+{
+	return (int)((int64_t)total * rank / ranks);
+}
 
 #endif

@@ -34,10 +34,4 @@ void images_free(struct images *images);
 
 const char *label_name(int label);
 
-/* Where a rank's share of `total` things begins. It ends where the next rank's begins. */
-static inline int share_start(int total, int rank, int ranks)
-{
-	return (int)((int64_t)total * rank / ranks);
-}
-
 #endif
