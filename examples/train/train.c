@@ -1,5 +1,6 @@
 /* Data-parallel training. Every rank has the whole network and the whole data set, and computes the
- * gradient of its share of each batch. All apply the same sum, so their weights never differ. */
+ * gradient of its share of each batch. All apply the same sum, so their weights never differ.
+ * Whenever the group changes, all ranks continue from the state of its rank 0. */
 #include "example.h"
 #include "network.h"
 
@@ -27,17 +28,26 @@ static const struct flag flags[] = {
 	{0},
 };
 
+/* All that a rank needs to take part. It changes only after a step has succeeded on this rank. */
+struct state {
+	bool valid;
+	long step, finished_epochs;
+	float weights[WEIGHTS], velocity[WEIGHTS];
+};
+
 struct trainer {
-	tutti_group *group; /* the ranks that are left */
+	tutti_group *group;
+	struct state state, copy;
 	struct images training, test;
-	int order[TRAINING_IMAGES];
-	const int *batch; /* a place in that order */
+	int batches;                /* in an epoch */
+	int order[TRAINING_IMAGES]; /* of the images in the epoch `ordered_epoch` */
+	long ordered_epoch;
 	bool doomed;
-	long step;
+	double start;
 	struct pass pass;
-	float weights[WEIGHTS], gradient[WEIGHTS], velocity[WEIGHTS];
-	float loss;  /* of the last batch */
-	int correct; /* on the test set */
+	float gradient[WEIGHTS];
+	float loss; /* summed over the batches since the last report */
+	int unreported;
 };
 
 static bool leads(const struct trainer *t)
@@ -51,76 +61,40 @@ static int share(const struct trainer *t, int total, int next)
 	return share_start(total, tutti_rank(t->group) + next, tutti_size(t->group));
 }
 
-/* Whether it succeeded here. Any failure but the loss of a rank ends the program. */
-static bool survives(tutti_future *future)
-{
-	tutti_status status = tutti_await(future);
-
-	if (status != TUTTI_PEER_LOST)
-		check(status);
-	return status == TUTTI_OK;
-}
-
-static bool sum_gradients(struct trainer *t)
+static tutti_status sum_gradients(struct trainer *t, const int *batch, float *loss)
 {
 	tutti_future *sums[LAYERS + 1];
 	int start = share(t, BATCH, 0);
-	bool ok = true;
 
-	network_forward(t->weights, &t->pass, &t->training, t->batch + start,
+	network_forward(t->state.weights, &t->pass, &t->training, batch + start,
 			share(t, BATCH, 1) - start);
 	sums[LAYERS] =
-		tutti_allreduce(t->group, &t->pass.loss, &t->loss, 1, TUTTI_F32, TUTTI_SUM, NULL);
+		tutti_allreduce(t->group, &t->pass.loss, loss, 1, TUTTI_F32, TUTTI_SUM, NULL);
 
 	/* Each layer's sum travels while the next layer's gradient is computed. */
 	for (int layer = LAYERS - 1; layer >= 0; layer--) {
 		float *part = t->gradient + layers[layer].start;
 
-		network_backward(t->weights, &t->pass, layer, t->gradient);
+		network_backward(t->state.weights, &t->pass, layer, t->gradient);
 		sums[layer] = tutti_allreduce(t->group, part, part, (size_t)layers[layer].count,
 					      TUTTI_F32, TUTTI_SUM, NULL);
 	}
-	if (t->doomed && t->step == CRASH_STEP)
+	if (t->doomed && t->state.step == CRASH_STEP)
 		raise(SIGKILL);
+
+	tutti_future *all = tutti_all(t->group, sums, LAYERS + 1);
 	for (int i = 0; i <= LAYERS; i++)
-		ok &= survives(sums[i]);
-	return ok;
+		tutti_release(sums[i]);
+	return tutti_await(all);
 }
 
-static bool count_correct(struct trainer *t)
-{
-	t->correct = network_score(t->weights, &t->pass, &t->test, share(t, TEST_IMAGES, 0),
-				   share(t, TEST_IMAGES, 1));
-	return survives(
-		tutti_allreduce(t->group, &t->correct, &t->correct, 1, TUTTI_I32, TUTTI_SUM, NULL));
-}
-
-/* When a rank dies, some of the others may have their sums and some not. So they agree on the
- * outcome before anyone uses it, and after a failure the survivors share out the work again. */
-static void insist(struct trainer *t, bool (*attempt)(struct trainer *))
-{
-	for (;;) {
-		bool ok = attempt(t);
-		tutti_group *survivors;
-
-		check(tutti_await(tutti_agree(t->group, &ok, NULL)));
-		if (ok)
-			return;
-		check(tutti_await(tutti_group_shrink(t->group, &survivors, NULL)));
-		tutti_group_release(t->group);
-		t->group = survivors;
-		if (leads(t))
-			say("a rank is lost in step %ld; going on with %d", t->step,
-			    tutti_size(survivors));
-	}
-}
-
-static void descend(struct trainer *t, float rate)
+static void descend(struct state *state, const float *gradient, float rate)
 {
 	for (int i = 0; i < WEIGHTS; i++) {
-		t->velocity[i] = momentum * t->velocity[i] + t->gradient[i] / BATCH;
-		t->weights[i] -= rate * t->velocity[i];
+		state->velocity[i] = momentum * state->velocity[i] + gradient[i] / BATCH;
+		state->weights[i] -= rate * state->velocity[i];
 	}
+	state->step++;
 }
 
 /* Every rank draws the same order. */
@@ -134,26 +108,101 @@ static void shuffle(int *order, int count, uint64_t draws)
 	}
 }
 
-static void train_one_epoch(struct trainer *t, long epoch)
+static void report_loss(struct trainer *t, long epoch, int batch, float loss)
 {
-	int batches = t->training.count / BATCH, unreported = 0;
-	float loss = 0;
+	t->loss += loss / BATCH;
+	t->unreported++;
+	if (batch * REPORTS_PER_EPOCH % t->batches >= REPORTS_PER_EPOCH)
+		return;
+	if (leads(t))
+		say("epoch %ld, batch %d of %d: loss %.3f", epoch, batch, t->batches,
+		    t->loss / (float)t->unreported);
+	t->loss = 0;
+	t->unreported = 0;
+}
 
-	shuffle(t->order, t->training.count, (uint64_t)(seed * 1000 + epoch));
-	for (int batch = 1; batch <= batches; batch++, t->step++) {
-		t->batch = &t->order[(batch - 1) * BATCH];
-		insist(t, sum_gradients);
-		descend(t, first_rate * (1 - (float)t->step / (float)(epochs * batches)));
+static tutti_status train_one_batch(struct trainer *t, long epoch)
+{
+	int batch = (int)(t->state.step % t->batches);
+	float loss, progress = (float)t->state.step / (float)(epochs * t->batches);
 
-		loss += t->loss / BATCH;
-		unreported++;
-		if (batch * REPORTS_PER_EPOCH % batches >= REPORTS_PER_EPOCH)
-			continue;
-		if (leads(t))
-			say("epoch %ld, batch %d of %d: loss %.3f", epoch, batch, batches,
-			    loss / (float)unreported);
-		loss = 0;
-		unreported = 0;
+	if (t->ordered_epoch != epoch)
+		shuffle(t->order, t->training.count, (uint64_t)(seed * 1000 + epoch));
+	t->ordered_epoch = epoch;
+
+	tutti_status status = sum_gradients(t, &t->order[batch * BATCH], &loss);
+	if (status != TUTTI_OK)
+		return status;
+	descend(&t->state, t->gradient, first_rate * (1 - progress));
+	report_loss(t, epoch, batch + 1, loss);
+	return TUTTI_OK;
+}
+
+static tutti_status finish_epoch(struct trainer *t, long epoch)
+{
+	int correct = network_score(t->state.weights, &t->pass, &t->test, share(t, TEST_IMAGES, 0),
+				    share(t, TEST_IMAGES, 1));
+	tutti_status status = tutti_await(
+		tutti_allreduce(t->group, &correct, &correct, 1, TUTTI_I32, TUTTI_SUM, NULL));
+
+	if (status != TUTTI_OK)
+		return status;
+	t->state.finished_epochs = epoch;
+	if (leads(t))
+		say("epoch %ld: test accuracy %.2f%% after %.1f s", epoch,
+		    100.0 * correct / TEST_IMAGES, seconds_now() - t->start);
+	say("rank %d: after epoch %ld the weights' checksum is %08lx", tutti_rank(t->group), epoch,
+	    crc32(0, (const Bytef *)t->state.weights, sizeof(t->state.weights)));
+	return TUTTI_OK;
+}
+
+static bool is_finished(const struct trainer *t)
+{
+	return t->state.finished_epochs >= epochs;
+}
+
+/* Returns when it has finished, when a call fails, or when the group has changed. */
+static tutti_status work(struct trainer *t)
+{
+	tutti_future *changed = tutti_group_changed(t->group);
+	tutti_status status = TUTTI_OK;
+
+	if (leads(t))
+		say("step %ld: the group's size is %d", t->state.step, tutti_size(t->group));
+	while (status == TUTTI_OK && !is_finished(t) && tutti_test(changed) == TUTTI_PENDING) {
+		long epoch = t->state.finished_epochs + 1;
+
+		status = t->state.step < epoch * t->batches ? train_one_batch(t, epoch)
+							    : finish_epoch(t, epoch);
+	}
+	tutti_abort(changed);
+	tutti_release(changed);
+	return status;
+}
+
+/* When a rank dies, some of the others may have applied the step and some not. The broadcast puts
+ * that right, and gives a new process its weights. */
+static void train(struct trainer *t)
+{
+	for (tutti_group *next;; t->group = next) {
+		t->copy = t->state; /* A broadcast that fails leaves its output undefined. */
+
+		tutti_status status = tutti_await(
+			tutti_broadcast(t->group, &t->copy, sizeof(t->copy), TUTTI_U8, 0, NULL));
+		if (status == TUTTI_OK) {
+			if (!t->copy.valid)
+				die("every process that had the weights is gone");
+			t->state = t->copy;
+			status = work(t);
+		}
+		if (status == TUTTI_OK && is_finished(t) &&
+		    tutti_await(tutti_barrier(t->group, NULL)) == TUTTI_OK)
+			return;
+
+		bool bug = status == TUTTI_MISMATCH || status == TUTTI_INVALID;
+		if (bug || tutti_await(tutti_group_recover(t->group, &next, NULL)) != TUTTI_OK)
+			die("%s", tutti_last_error());
+		tutti_group_release(t->group);
 	}
 }
 
@@ -161,26 +210,21 @@ int main(int argc, char **argv)
 {
 	static struct trainer trainer;
 	struct trainer *t = &trainer;
-	double start = seconds_now();
 	tutti_group *world;
 
 	parse_flags(argc, argv, flags);
-	check(tutti_init(NULL, &world));
-	t->group = world;
-	t->doomed = tutti_rank(world) == crashing_rank;
+	t->start = seconds_now();
+	/* This comes before init, so that a running job does not have to wait for it. */
 	t->training = images_load(folder, TRAINING_SET, 0, (int)image_count);
 	t->test = images_load(folder, TEST_SET, 0, TEST_IMAGES);
-	network_init(t->weights, (uint64_t)seed);
+	t->batches = t->training.count / BATCH;
+	network_init(t->state.weights, (uint64_t)seed);
 
-	for (long epoch = 1; epoch <= epochs; epoch++) {
-		train_one_epoch(t, epoch);
-		insist(t, count_correct);
-		if (leads(t))
-			say("epoch %ld: test accuracy %.2f%% after %.1f s", epoch,
-			    100.0 * t->correct / TEST_IMAGES, seconds_now() - start);
-	}
-	say("rank %d: the weights' checksum is %08lx", tutti_rank(world),
-	    crc32(0, (const Bytef *)t->weights, sizeof(t->weights)));
+	check(tutti_init(NULL, &world));
+	t->group = world;
+	t->state.valid = !tutti_joined_late(world);
+	t->doomed = t->state.valid && tutti_rank(world) == crashing_rank;
+	train(t);
 
 	images_free(&t->training);
 	images_free(&t->test);

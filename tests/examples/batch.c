@@ -92,9 +92,28 @@ Test(examples, training_survives_the_loss_of_rank_0)
 
 	assert_status(shell, 0);
 	assert_times(shell->err, "\n", 1);
-	assert_has(shell->out, "a rank is lost in step 10; going on with 3");
+	assert_has(shell->out, ": the group's size is 3\n");
 	cr_assert_gt(number_after(shell->out, "test accuracy "), 55);
 	read_checksum(shell, 3, checksum);
+}
+
+Test(examples, training_takes_a_restarted_rank_0_back)
+{
+	struct shell *shell = shell_start("exec tutti run --restart -n 3 \"$SCRIPT\"/train "
+					  "--epochs 1000 --images 2048 --crash 0",
+					  TUTTI_EXAMPLES_DIR);
+	char epoch[64], checksum[80];
+
+	shell_await("the group's size is 3\n", 2);
+	shell_await("rank 2: after epoch ", 1);
+	snprintf(epoch, sizeof(epoch), "after epoch %d the weights' checksum is ",
+		 (int)number_after(shell->out, "rank 2: after epoch "));
+	shell_await(epoch, 3);
+	snprintf(checksum, sizeof(checksum), "%.*s", (int)strlen(epoch) + 8,
+		 strstr(shell->out, epoch));
+	assert_times(shell->out, checksum, 3);
+	assert_times(shell->out, "step 0: ", 1);
+	cr_assert_gt(number_after(shell->out, "test accuracy "), 55);
 }
 
 Test(examples, training_reaches_85_percent)
