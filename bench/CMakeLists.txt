@@ -13,6 +13,9 @@ target_include_directories(bare_peer PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOU
 add_executable(failure_times EXCLUDE_FROM_ALL failure_times.c)
 target_link_libraries(failure_times PRIVATE tutti::tutti)
 
+add_executable(recovery_times EXCLUDE_FROM_ALL recovery_times.c)
+target_link_libraries(recovery_times PRIVATE tutti::tutti)
+
 pkg_check_modules(LIBUV QUIET IMPORTED_TARGET libuv)
 if(LIBUV_FOUND)
 	add_executable(loops_tutti EXCLUDE_FROM_ALL loops/measure.c loops/with_tutti.c)
