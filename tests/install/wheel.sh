@@ -6,7 +6,7 @@
 # check WHAT FOLDER
 check() {
 	sums "$1" "$2/bin/tutti" run -n 2 "$2/bin/python" -I "$here/program.py"
-	same "pip knows its version" "$("$2/bin/pip" show tutti | grep ^Version)" "Version: $version"
+	same "pip knows its version" "$("$2/bin/pip" show tutti-comm | grep ^Version)" "Version: $version"
 }
 
 cd "$work"
@@ -17,7 +17,7 @@ done
 step url/bin/pip wheel --no-deps --wheel-dir wheels "$work/source"
 step url/bin/pip install "git+file://$work/source"
 rm -rf source
-step wheel/bin/pip install --no-index wheels/tutti-*.whl
+step wheel/bin/pip install --no-index wheels/tutti_comm-*.whl
 
 check "the Python package from a wheel" "$work/wheel"
 check "and from a git URL" "$work/url"

@@ -26,8 +26,8 @@ def python(*arguments, status=0):
 
 
 def test_the_module_needs_no_other_package():
-    assert not importlib.metadata.requires("tutti")
-    assert importlib.metadata.version("tutti") == tutti.__version__
+    assert not importlib.metadata.requires("tutti-comm")
+    assert importlib.metadata.version("tutti-comm") == tutti.__version__
     script = f"""
 import sys
 sys.path.append({str(PACKAGE.parent)!r})
