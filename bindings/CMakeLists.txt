@@ -10,7 +10,7 @@ set_target_properties(tutti_python PROPERTIES
 	C_VISIBILITY_PRESET hidden
 	INSTALL_RPATH $ORIGIN/lib)
 target_include_directories(tutti_python PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tutti_python PRIVATE tutti::tutti Python::Module)
+target_link_libraries(tutti_python PRIVATE tutti::tutti Python::Module m)
 
 # A wheel holds no links, so the library has only the name that it is loaded by.
 set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})

@@ -1,40 +1,74 @@
-/* A future, with the buffers of its operation. */
+/* A future, with the buffers of its operation. This is the base class of the package's Future. */
 #include "bindings/native/native.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <structmember.h>
 
-struct future *future_new(struct group *world, PyObject *buffers)
+struct future *future_new(PyObject *class, struct group *world, PyObject *dispatcher)
 {
-	struct future *future = (struct future *)PyType_GenericAlloc(future_type, 0);
+	struct future *future = (struct future *)PyType_GenericAlloc((PyTypeObject *)class, 0);
 
 	if (future) {
 		future->world = (struct group *)Py_NewRef(&world->base);
-		future->buffers = Py_XNewRef(buffers);
+		future->dispatcher = Py_NewRef(dispatcher);
 	}
 	return future;
 }
 
-/* The package keeps a pending future. If an exception got in the way of that, the buffers go now,
- * and so the operation has to end. */
+static void release_buffers(struct future *self)
+{
+	self->ended = true;
+	Py_CLEAR(self->buffers);
+	for (Py_buffer *view = self->views; view < self->views + 2; view++)
+		if (view->obj)
+			PyBuffer_Release(view);
+}
+
+static bool is_pending(struct future *self)
+{
+	return self->handle && !self->ended && tutti_test(self->handle) == TUTTI_PENDING;
+}
+
+/* Dropping a pending future does not end its operation, so the dispatcher keeps it. */
+static void future_finalize(struct future *self)
+{
+	PyObject *type, *error, *traceback;
+
+	if (!world_open(self->world) || !is_pending(self))
+		return;
+	PyErr_Fetch(&type, &error, &traceback);
+
+	PyObject *none = PyObject_CallMethod(self->dispatcher, "keep", "O", self);
+	if (!none)
+		PyErr_WriteUnraisable(self->dispatcher);
+	Py_XDECREF(none);
+	PyErr_Restore(type, error, traceback);
+}
+
+/* If an exception kept the dispatcher from keeping a pending future, its buffers go now, and so the
+ * operation has to end. */
 static void future_free(struct future *self)
 {
+	PyTypeObject *class = Py_TYPE(&self->base);
+
 	if (self->world->abandoned)
 		return; /* the operation goes on, and may write to its buffers and to `self` */
 	if (!world_inherited(self->world)) {
-		if (self->handle && tutti_test(self->handle) == TUTTI_PENDING) {
+		if (is_pending(self)) {
 			tutti_abort(self->handle);
 			tutti_wait(self->handle, TUTTI_FOREVER);
 		}
 		tutti_release(self->handle);
 	}
-	if (world_open(self->world))
+	if (self->made && world_open(self->world))
 		tutti_group_release(self->made);
-	Py_XDECREF(self->buffers);
+	release_buffers(self);
+	Py_DECREF(self->dispatcher);
 	Py_DECREF(self->world);
-	PyObject_Free(self);
-	Py_DECREF(future_type);
+	((freefunc)PyType_GetSlot(class, Py_tp_free))(self);
+	Py_DECREF(class);
 }
 
 static PyObject *future_wait(struct future *self, PyObject *arg)
@@ -54,7 +88,7 @@ static PyObject *future_wait(struct future *self, PyObject *arg)
 		PyEval_RestoreThread(thread);
 	}
 	if (status != TUTTI_PENDING)
-		Py_CLEAR(self->buffers);
+		release_buffers(self);
 	return PyLong_FromLong(status);
 }
 
@@ -122,20 +156,80 @@ static PyObject *future_take_group(struct future *self, PyObject *Py_UNUSED(none
 	return (PyObject *)group;
 }
 
+/* The bytes that a successful dynamic operation has got from `rank`. A receive has only one block.
+ * Finding a block takes as many steps as there are before it, unless they are asked for in order.
+ */
+static const char *find_block(struct future *self, int rank, size_t *size)
+{
+	const tutti_gathered *gathered = tutti_future_gathered(self->handle);
+
+	if (!gathered) {
+		*size = tutti_future_count(self->handle);
+		return tutti_future_message(self->handle);
+	}
+	if (rank < self->block) {
+		self->block = 0;
+		self->block_offset = 0;
+	}
+	while (self->block < rank)
+		self->block_offset += gathered->counts[self->block++];
+	*size = gathered->counts[rank];
+	return (const char *)gathered->data + self->block_offset;
+}
+
+static PyObject *future_block(struct future *self, PyObject *rank)
+{
+	size_t size;
+	const char *data = find_block(self, (int)PyLong_AsLong(rank), &size);
+
+	return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+}
+
+/* How many of the first `blocks` blocks end with `suffix`, up to the first that does not. */
+static PyObject *future_count_ending(struct future *self, PyObject *args)
+{
+	const char *suffix;
+	Py_ssize_t length;
+	int blocks, rank = 0;
+
+	if (!PyArg_ParseTuple(args, "y#i", &suffix, &length, &blocks))
+		return NULL;
+	for (; rank < blocks; rank++) {
+		size_t size;
+		const char *data = find_block(self, rank, &size);
+
+		if (size < (size_t)length ||
+		    memcmp(data + size - length, suffix, (size_t)length) != 0)
+			break;
+	}
+	return PyLong_FromLong(rank);
+}
+
 static PyMethodDef methods[] = {
-	{"wait", (PyCFunction)future_wait, METH_O, NULL},
-	{"abort", (PyCFunction)future_abort, METH_NOARGS, NULL},
-	{"notify", (PyCFunction)future_notify, METH_O, NULL},
-	{"error", (PyCFunction)future_error, METH_NOARGS, NULL},
-	{"received", (PyCFunction)future_received, METH_NOARGS, NULL},
-	{"agreed", (PyCFunction)future_agreed, METH_NOARGS, NULL},
-	{"take_group", (PyCFunction)future_take_group, METH_NOARGS, NULL},
+	{"_wait", (PyCFunction)future_wait, METH_O, NULL},
+	{"_abort", (PyCFunction)future_abort, METH_NOARGS, NULL},
+	{"_notify", (PyCFunction)future_notify, METH_O, NULL},
+	{"_error", (PyCFunction)future_error, METH_NOARGS, NULL},
+	{"_received", (PyCFunction)future_received, METH_NOARGS, NULL},
+	{"_agreed", (PyCFunction)future_agreed, METH_NOARGS, NULL},
+	{"_take_group", (PyCFunction)future_take_group, METH_NOARGS, NULL},
+	{"_block", (PyCFunction)future_block, METH_O, NULL},
+	{"_count_ending", (PyCFunction)future_count_ending, METH_VARARGS, NULL},
+	{0},
+};
+
+static PyMemberDef members[] = {
+	{"_dispatcher", T_OBJECT, offsetof(struct future, dispatcher), READONLY, NULL},
 	{0},
 };
 
 PyType_Spec future_spec = {
 	.name = "tutti._native.Future",
 	.basicsize = sizeof(struct future),
-	.flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-	.slots = (PyType_Slot[]){{Py_tp_dealloc, future_free}, {Py_tp_methods, methods}, {0}},
+	.flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+	.slots = (PyType_Slot[]){{Py_tp_dealloc, future_free},
+				 {Py_tp_finalize, future_finalize},
+				 {Py_tp_methods, methods},
+				 {Py_tp_members, members},
+				 {0}},
 };

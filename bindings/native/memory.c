@@ -38,7 +38,22 @@ PyObject *memory_address(PyObject *Py_UNUSED(module), PyObject *view)
 	return address;
 }
 
-/* The capsule is only looked at. It keeps the memory alive, and its own destructor frees it. */
+/* A tuple of `count` numbers, each multiplied by `scale`. */
+static PyObject *scaled_tuple(const int64_t *numbers, int count, long long scale)
+{
+	PyObject *tuple = PyTuple_New(count);
+
+	for (int i = 0; tuple && i < count; i++) {
+		PyObject *number = PyLong_FromLongLong(numbers[i] * scale);
+
+		if (!number || PyTuple_SetItem(tuple, i, number) != 0)
+			Py_CLEAR(tuple);
+	}
+	return tuple;
+}
+
+/* The capsule is only looked at. It keeps the memory alive, and its own destructor frees it. The
+ * shape and the strides, which are in bytes, are empty if the tensor is contiguous. */
 PyObject *memory_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
 	const struct dl_tensor *tensor;
@@ -63,8 +78,11 @@ PyObject *memory_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule)
 			packed = false;
 		count *= tensor->shape[dim];
 	}
-	return Py_BuildValue("KLiiiNN",
+
+	int dims = packed || count == 0 ? 0 : tensor->dims, size = tensor->bits / 8 * tensor->lanes;
+	return Py_BuildValue("KLiiiiNNN",
 			     (uintptr_t)tensor->data + (unsigned long long)tensor->byte_offset,
-			     count * tensor->lanes, tensor->code, tensor->bits, tensor->device_type,
-			     PyBool_FromLong(packed || count == 0), PyBool_FromLong(writable));
+			     count, tensor->lanes, tensor->code, tensor->bits, tensor->device_type,
+			     scaled_tuple(tensor->shape, dims, 1),
+			     scaled_tuple(tensor->strides, dims, size), PyBool_FromLong(writable));
 }

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 PyTypeObject *group_type, *future_type;
-PyObject *closed_error;
+PyObject *invalid_error;
 unsigned forks;
 
 static void count_fork(void)
@@ -14,9 +14,9 @@ static void count_fork(void)
 
 PyObject *refuse_closed(const struct group *world)
 {
-	PyErr_SetString(closed_error, world_inherited(world)
-					      ? "a forked child cannot use its parent's world"
-					      : "the world has been finalized");
+	PyErr_SetString(invalid_error, world_inherited(world)
+					       ? "a forked child cannot use its parent's world"
+					       : "the world has been finalized");
 	return NULL;
 }
 
@@ -25,6 +25,7 @@ static PyMethodDef functions[] = {
 	{"finalize_at_exit", world_finalize_at_exit, METH_O, NULL},
 	{"address", memory_address, METH_O, NULL},
 	{"dlpack", memory_dlpack, METH_O, NULL},
+	{"copy_strided", memory_copy_strided, METH_VARARGS, NULL},
 	{0},
 };
 
@@ -35,6 +36,7 @@ static bool add_members(PyObject *module)
 	       PyModule_AddType(module, group_type) == 0 &&
 	       PyModule_AddType(module, future_type) == 0 &&
 	       PyModule_AddIntConstant(module, "ANY_SOURCE", TUTTI_ANY_SOURCE) == 0 &&
+	       PyModule_AddIntConstant(module, "NULL_PEER", TUTTI_NULL_PEER) == 0 &&
 	       PyModule_AddIntConstant(module, "NO_COLOR", TUTTI_NO_COLOR) == 0 &&
 	       PyModule_AddIntConstant(module, "NO_RANK", TUTTI_NO_RANK) == 0 &&
 	       PyModule_AddStringConstant(module, "VERSION", tutti_version()) == 0;
@@ -48,10 +50,10 @@ PyMODINIT_FUNC PyInit__native(void)
 					 .m_size = -1, .m_methods = functions};
 	PyObject *errors = PyImport_ImportModule("tutti._errors");
 
-	closed_error = errors ? PyObject_GetAttrString(errors, "InvalidError") : NULL;
+	invalid_error = errors ? PyObject_GetAttrString(errors, "InvalidError") : NULL;
 	Py_XDECREF(errors);
 
-	PyObject *module = closed_error ? PyModule_Create(&definition) : NULL;
+	PyObject *module = invalid_error ? PyModule_Create(&definition) : NULL;
 	if (module && !add_members(module))
 		Py_CLEAR(module);
 	pthread_atfork(NULL, NULL, count_fork);

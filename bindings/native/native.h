@@ -32,15 +32,22 @@ struct future {
 	PyObject base;
 	tutti_future *handle;
 	struct group *world;
-	PyObject *buffers; /* what must live while it is pending */
+	PyObject *dispatcher;
+	bool ended; /* it has been seen to be done */
+	/* What must live while it is pending: */
+	PyObject *buffers;
+	Py_buffer views[2];
 	/* Written by the library, when it is done: */
 	tutti_group *made;
 	bool agreed;
+	/* The last block of a dynamic result that was looked for: */
+	int block;
+	size_t block_offset;
 };
 
 extern PyType_Spec group_spec, future_spec;
 extern PyTypeObject *group_type, *future_type;
-extern PyObject *closed_error;
+extern PyObject *invalid_error;
 extern unsigned forks; /* that led to this process */
 
 /* A forked child must not touch its parent's world, whose lock may have been held at the fork. */
@@ -59,11 +66,13 @@ PyObject *refuse_closed(const struct group *world);
 
 /* A world if `world` is NULL. The caller sets the handle. */
 struct group *group_new(struct group *world);
-struct future *future_new(struct group *world, PyObject *buffers);
+/* `class` is the package's Future, or a subclass of it. The caller sets the handle. */
+struct future *future_new(PyObject *class, struct group *world, PyObject *dispatcher);
 
 PyObject *world_init(PyObject *module, PyObject *args);
 PyObject *world_finalize_at_exit(PyObject *module, PyObject *address);
 PyObject *memory_address(PyObject *module, PyObject *view);
 PyObject *memory_dlpack(PyObject *module, PyObject *capsule);
+PyObject *memory_copy_strided(PyObject *module, PyObject *args);
 
 #endif

@@ -1,9 +1,9 @@
-"""Asynchronous collective operations on NumPy arrays, buffers and DLPack tensors.
+"""Asynchronous collective operations on NumPy arrays, buffers, DLPack tensors and Python objects.
 
     with tutti.init() as world:
         world.allreduce(gradient).wait()    # or, under asyncio: await world.allreduce(gradient)
 
-Nothing is copied: an operation's buffers belong to Tutti until its future is done.
+An operation's buffers belong to Tutti until its future is done. Contiguous ones are not copied.
 """
 
 from tutti._buffers import Array
@@ -15,14 +15,15 @@ from tutti._errors import (
     MismatchError,
     PeerLostError,
 )
-from tutti._future import Future
-from tutti._group import Group, Received
-from tutti._native import VERSION
+from tutti._future import Future, Received
+from tutti._group import Group
+from tutti._native import NULL_PEER, VERSION
 from tutti._options import Op, Options, Settings
 from tutti._world import World, init, init_async
 
 __version__ = VERSION
 __all__ = [
+    "NULL_PEER",
     "AbortedError",
     "Array",
     "DeadlineError",

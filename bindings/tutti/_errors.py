@@ -1,10 +1,14 @@
 """Tutti's statuses, as exceptions."""
 
-OK, PENDING = 0, 1
+OK, PENDING, ABORTED = 0, 1, 4
 
 
 class Error(Exception):
     """A failure. Its message names the operation, the group and the ranks at fault."""
+
+    def __init__(self, *args: object, culprits: tuple[int, ...] = ()) -> None:
+        super().__init__(*args)
+        self.culprits = culprits  # the ranks that the message blames, numbered as in the group
 
 
 class InvalidError(Error, ValueError):
@@ -30,7 +34,7 @@ class PeerLostError(Error):
 BY_STATUS: dict[int, type[Error]] = {
     2: InvalidError,
     3: DeadlineError,
-    4: AbortedError,
+    ABORTED: AbortedError,
     5: MismatchError,
     6: PeerLostError,
 }

@@ -1,16 +1,15 @@
-"""Futures, and the two ways to wait for one."""
+"""Futures, and the ways to wait for one."""
 
 import asyncio
-import contextlib
-import functools
+import contextvars
 import math
-import os
+import threading
 import time
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from tutti import _native
-from tutti._errors import BY_STATUS, OK, PENDING, Error, InvalidError
+from tutti._errors import ABORTED, BY_STATUS, OK, PENDING, Error, InvalidError
 from tutti._exit import is_abandoned_thread, stop_abandoned_thread
 
 T = TypeVar("T")
@@ -18,124 +17,147 @@ T = TypeVar("T")
 SLICE_MS = 100  # of a wait; Python handles signals in between
 
 
-class Dispatcher:
-    """Runs one world's callbacks, for any number of event loops."""
+class Future(_native.Future, Generic[T]):
+    """An operation that goes on by itself. Dropping the future does not end it.
 
-    def __init__(self, world: _native.Group) -> None:
-        self.world = world
-        self.abandoned: set[_native.Future] = set()  # pending, with buffers, and otherwise unheld
-        self._waiters: dict[asyncio.AbstractEventLoop, tuple[int, int]] = {}  # count, descriptor
-        self._awaited: dict[asyncio.Future[None], _native.Future] = {}
+    It also has the methods of asyncio's futures, so asyncio.wait and asyncio.gather accept it.
+    """
 
-    def dispatch(self) -> None:
-        for callback in reversed(self.world.dispatch()):
-            callback()
-
-    def adopt(self, future: _native.Future) -> None:
-        self.abandoned.add(future)
-        future.notify(functools.partial(self.abandoned.discard, future))
-
-    def abort_awaited(self) -> None:
-        """For the exit, when only the event loops of daemon threads are still running."""
-        for done, future in list(self._awaited.items()):
-            if done.get_loop().is_running():
-                future.abort()
-
-    @contextlib.contextmanager
-    def _watching(self, loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-        count, descriptor = self._waiters.get(loop, (0, -1))
-        if not count:
-            # A copy, since another thread may finalize the world, which closes the original.
-            descriptor = os.dup(self.world.descriptor())
-            loop.add_reader(descriptor, self.dispatch)
-        self._waiters[loop] = count + 1, descriptor
-        try:
-            yield
-        finally:
-            count, _ = self._waiters.pop(loop)
-            if count > 1:
-                self._waiters[loop] = count - 1, descriptor
-            else:
-                loop.remove_reader(descriptor)
-                os.close(descriptor)
-
-    def until_done(self, future: _native.Future) -> Generator[Any, None, None]:
-        """Returns early only if finalize is ending the future at this moment."""
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
-        if future.notify(functools.partial(wake, done)):
-            self._awaited[done] = future
-            try:
-                with self._watching(loop):
-                    yield from done
-            finally:
-                del self._awaited[done]
-
-
-def wake(done: asyncio.Future[None]) -> None:
-    loop = done.get_loop()
-    if loop is not asyncio._get_running_loop():
-        with contextlib.suppress(RuntimeError):  # the loop is closed
-            loop.call_soon_threadsafe(wake, done)
-    elif not done.done():
-        done.set_result(None)
-
-
-class Future(Generic[T]):
-    """An operation that goes on by itself. Dropping the future does not end it."""
-
-    __slots__ = ("_dispatcher", "_native", "_result", "_status")
-
-    def __init__(
-        self, dispatcher: Dispatcher, native: _native.Future, result: Callable[[], T]
-    ) -> None:
-        self._dispatcher = dispatcher
-        self._native = native
-        self._result = result
-        self._status = PENDING
-
-    def __del__(self) -> None:
-        if getattr(self, "_status", OK) == PENDING:
-            with contextlib.suppress(InvalidError):  # in a forked child
-                if not self.done():
-                    self._dispatcher.adopt(self._native)
+    __slots__ = ("_cancelled",)
 
     def done(self, timeout: float = 0) -> bool:
         """Whether it has ended, well or not, waiting up to `timeout` seconds for that."""
         if not timeout >= 0:
             raise InvalidError(f"timeout is {timeout}; it must be seconds from 0 up, or math.inf")
-        self._status = self._native.wait(0)
-        if self._status == PENDING and timeout > 0:
+        status = self._wait(0)
+        if status == PENDING and timeout > 0:
             deadline = time.monotonic() + timeout
-            while self._status == PENDING and (left := deadline - time.monotonic()) > 0:
-                self._status = self._native.wait(math.ceil(min(left * 1000, SLICE_MS)))
-        return self._status != PENDING
+            while status == PENDING and (left := deadline - time.monotonic()) > 0:
+                status = self._wait(math.ceil(min(left * 1000, SLICE_MS)))
+        if status == OK:
+            self._complete()
+        return status != PENDING
 
     def wait(self) -> T:
         """Blocks, without the GIL, for the result or the failure. Ctrl-C aborts the operation."""
         try:
-            while (status := self._native.wait(SLICE_MS)) == PENDING:
+            while (status := self._wait(SLICE_MS)) == PENDING:
                 if is_abandoned_thread():
-                    self.abort()
+                    self._abort()
         except BaseException:
-            self.abort()
+            self._abort()
             raise
-        self._status = status
         if status != OK:
             stop_abandoned_thread()
-            raise BY_STATUS.get(status, Error)(self._native.error())
+            raise BY_STATUS.get(status, Error)(self._error())
         return self._result()
 
     def abort(self) -> None:
         """Ends a pending operation without waiting for any peer. The group stays usable."""
-        self._native.abort()
+        self._abort()
+
+    @property
+    def source(self) -> int | None:
+        """The rank that sent the message, once a receive has succeeded."""
+        rank, _ = self._received()
+        return rank if rank >= 0 else None
 
     def __await__(self) -> Generator[Any, None, T]:
         """Like wait, in an asyncio task. Cancelling the task aborts the operation."""
-        if not self.done():
+        if self._wait(0) == PENDING:
             try:
-                yield from self._dispatcher.until_done(self._native)
+                yield from self._dispatcher.until_done(self)
             except BaseException:
-                self.abort()
+                self._abort()
                 raise
+        if self.cancelled():
+            raise asyncio.CancelledError
         return self.wait()
+
+    def result(self) -> T:
+        """The result or the failure of an operation that is done. It never blocks."""
+        self._check_done()
+        return self.wait()
+
+    def exception(self) -> BaseException | None:
+        """The failure of an operation that is done, or None."""
+        self._check_done()
+        try:
+            self.wait()
+        except Exception as error:
+            return error
+        return None
+
+    def cancel(self, msg: object = None) -> bool:
+        """Aborts a pending operation, after which awaiting it raises CancelledError."""
+        if self._wait(0) != PENDING:
+            return False
+        self._cancelled = True
+        self._abort()
+        return self._wait(0) in (ABORTED, PENDING)
+
+    def cancelled(self) -> bool:
+        return hasattr(self, "_cancelled") and self._wait(0) == ABORTED
+
+    def add_done_callback(
+        self, callback: Callable[[Self], object], *, context: contextvars.Context | None = None
+    ) -> None:
+        """Has the running event loop call `callback` with this future once it is done."""
+        self._dispatcher.add_callback(self, callback, context)  # type: ignore[arg-type]
+
+    def remove_done_callback(self, callback: Callable[[Self], object]) -> int:
+        return self._dispatcher.remove_callback(self, callback)  # type: ignore[arg-type]
+
+    def _check_done(self) -> None:
+        if self._wait(0) == PENDING:
+            raise asyncio.InvalidStateError("the operation is pending; await it, or call wait()")
+        if self.cancelled():
+            raise asyncio.CancelledError
+
+    def _complete(self) -> None:
+        """Does what is left to do in Python once the library has succeeded."""
+
+    def _result(self) -> T:
+        return None  # type: ignore[return-value]
+
+
+class Received(NamedTuple):
+    source: int
+    length: int  # in elements
+
+
+class ReceiveFuture(Future[Received]):
+    __slots__ = ()
+
+    def _result(self) -> Received:
+        return tuple.__new__(Received, self._received())
+
+
+class ComputedFuture(Future[T]):
+    """A future whose result a Python function computes, once, after the library has succeeded. That
+    happens on the first thread that finds it done."""
+
+    __slots__ = ("_compute", "_failure", "_lock", "_value")
+
+    def computing(self, compute: Callable[[Future[Any]], T]) -> Self:
+        self._compute: Callable[[Future[Any]], T] | None = compute
+        self._failure: BaseException | None = None
+        self._lock = threading.RLock()  # the function may call Tutti, which may find this done
+        return self
+
+    def _complete(self) -> None:
+        with self._lock:
+            compute, self._compute = self._compute, None
+            if compute:
+                try:
+                    self._value = compute(self)
+                except BaseException as error:
+                    self._failure = error
+                    if not isinstance(error, Exception):
+                        raise
+
+    def _result(self) -> T:
+        self._complete()
+        if self._failure is not None:
+            raise self._failure
+        return self._value

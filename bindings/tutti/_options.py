@@ -2,11 +2,13 @@
 
 import math
 import operator
-from typing import Literal, SupportsIndex, TypedDict, get_args
+from collections.abc import Callable
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, get_args
 
 from tutti._errors import InvalidError
 
-Op = Literal["sum", "product", "min", "max", "avg", "band", "bor", "bxor"]
+Op = Literal["sum", "product", "min", "max", "avg", "band", "bor", "bxor", "minloc", "maxloc"]
+Combine: TypeAlias = Callable[[Any, Any], Any]  # a reduction of the program's own
 
 OPS: tuple[str, ...] = get_args(Op)
 FOREVER = -1
@@ -72,6 +74,8 @@ def milliseconds(timeout: float | None) -> int:
 def pack_options(options: Options) -> tuple[int, str | None, str | None, bool]:
     if not options:
         return 0, None, None, False
+    if len(options) == 1 and "name" in options:
+        return 0, options["name"], None, False
     refuse_unknown(options, Options)
     timeout = milliseconds(options.get("timeout"))
     precise = truth("precise", options.get("precise", False))

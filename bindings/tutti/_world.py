@@ -1,13 +1,18 @@
 """Joining and leaving a job."""
 
+import contextlib
+import importlib.util
 import os
+import sys
 from typing import Self, Unpack
 
 from tutti import _native
+from tutti._calls import PENDING_WORK
+from tutti._dispatcher import Dispatcher
 from tutti._errors import Error, InvalidError
 from tutti._exit import SHORT_WAIT_SECONDS, Ending, at_exit, may_be_failing, warn_of_pending_work
-from tutti._future import Dispatcher, Future
-from tutti._group import PENDING_WORK, Group
+from tutti._future import ComputedFuture, Future
+from tutti._group import Group
 from tutti._options import INT_MAX, Settings, choose, milliseconds, refuse_unknown, truth, whole
 
 PORT_MAX = 65535
@@ -70,10 +75,12 @@ class World(Group):
             self._free()
 
     def _start_leaving(self, abort: bool, *, dispatched: bool) -> Future[None] | None:
-        native = self._native.finalize_start(dispatched)
-        if native and abort:
-            self._post(PENDING_WORK, {}).abort()
-        return self._future(native) if native else None
+        leaving: Future[None] | None = self._native.finalize_start(
+            Future, self._dispatcher, dispatched
+        )
+        if leaving and abort:
+            self._post(Future, PENDING_WORK, {}).abort()
+        return leaving
 
     def _leaves_soon(self) -> bool:
         leaving = self._start_leaving(False, dispatched=False)
@@ -90,7 +97,8 @@ class World(Group):
         self._forget_exit()
         self._native.finalize()
         self._dispatcher.dispatch()
-        self._dispatcher.abandoned.clear()
+        self._dispatcher.release_done()
+        self._dispatcher.kept.clear()
 
 
 def is_failure(error: BaseException | None) -> bool:
@@ -107,6 +115,18 @@ def choose_url(settings: Settings) -> str | None:
     return "env://" if os.environ.get("TUTTI_URL", "").strip() else url
 
 
+def load_mpi_of_mpi4py() -> None:
+    """An MPI launcher serves each process one session, which the library leaves open for an MPI
+    that is loaded. This loads mpi4py's without starting it, since the program may use it later."""
+    if "mpi4py.MPI" in sys.modules or not {"PMI_FD", "PMIX_RANK"} & os.environ.keys():
+        return
+    with contextlib.suppress(ImportError, OSError, RuntimeError):  # then mpi4py cannot be used
+        import ctypes
+
+        if module := importlib.util.find_spec("mpi4py.MPI"):
+            ctypes.CDLL(module.origin)
+
+
 def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
     def number(name: str, least: int, most: int, unset: int) -> int:
         value = settings.get(name)
@@ -116,7 +136,7 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         value = settings.get(name)
         return 0 if value is None else 1 + choose(name, value, words)
 
-    def make_world() -> World:
+    def make_world(_: object) -> World:
         made, rank = World(dispatcher), settings.get("rank")
         if rank not in (None, made.rank):
             made.finalize()
@@ -129,7 +149,12 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
     if not size and settings.get("rank") == 0:
         variable = os.environ.get("WORLD_SIZE", "").strip()
         size = whole("WORLD_SIZE", int(variable), 1, INT_MAX) if variable.isdecimal() else 0
-    world, joined = _native.init(
+    load_mpi_of_mpi4py()
+    dispatcher = Dispatcher()
+    joined: ComputedFuture[World]
+    dispatcher.world, joined = _native.init(
+        ComputedFuture,
+        dispatcher,
         number("rank", 0, INT_MAX, _native.NO_RANK),
         size,
         settings.get("master_addr"),
@@ -143,8 +168,7 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         word("loop", LOOPS),
         word("progress", PROGRESS_MODES),
     )
-    dispatcher = Dispatcher(world)
-    return world, Future(dispatcher, joined, make_world)
+    return dispatcher.world, joined.computing(make_world)
 
 
 def init(**settings: Unpack[Settings]) -> World:

@@ -93,6 +93,53 @@ def test_deadlines_and_other_threads_wake_the_loop(progress):
     run(1, progress, body)
 
 
+@in_both_modes
+def test_asyncio_wait_takes_the_futures_themselves(progress):
+    async def body(world):
+        first, second, third = (world.recv_object(tag=tag) for tag in range(3))
+        futures = [first, second, third]
+        assert await asyncio.wait(futures, timeout=0.01) == (set(), set(futures))
+        with pytest.raises(asyncio.InvalidStateError):
+            first.result()
+
+        asyncio.get_running_loop().call_soon(lambda: world.send_object("two", 0, tag=1))
+        done, pending = await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+        assert (done, pending) == ({second}, {first, third})
+        assert (second.result(), second.exception(), second.cancel()) == ("two", None, False)
+
+        late = world.recv_object(tag=3, timeout=0.01)
+        done, _ = await asyncio.wait([*futures, late], return_when=asyncio.FIRST_EXCEPTION)
+        assert done == {second, late} and isinstance(late.exception(), tutti.DeadlineError)
+
+        assert third.cancel() and third.cancelled() and not second.cancelled()
+        world.send_object("one", 0)
+        results = await asyncio.gather(*futures, return_exceptions=True)
+        assert results[:2] == ["one", "two"] and isinstance(results[2], asyncio.CancelledError)
+        sums = asyncio.as_completed([world.allreduce(1), world.allreduce(2)])
+        assert sorted([await each for each in sums]) == [1, 2]
+        assert len(asyncio.all_tasks()) == 1
+
+    run(1, progress, body)
+
+
+@in_both_modes
+def test_done_callbacks_run_once_unless_they_are_removed(progress):
+    async def body(world):
+        calls, removed = asyncio.Queue(), []
+        future = world.recv(bytearray(1))
+        future.add_done_callback(removed.append)
+        future.add_done_callback(calls.put_nowait)
+        await asyncio.sleep(0)
+        assert future.remove_done_callback(removed.append) == 1
+        await world.send(b"x", 0)
+        assert await calls.get() is future
+        future.add_done_callback(calls.put_nowait)
+        assert calls.empty() and await calls.get() is future
+        assert calls.empty() and not removed
+
+    run(1, progress, body)
+
+
 @on_ranks(1, contextlib.nullcontext)
 def test_finalize_ends_waiting_tasks_and_leaves_no_descriptor(rank):
     async def main():

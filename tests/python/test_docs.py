@@ -10,6 +10,8 @@ from test_package import ROOT, python
     ("name", "line"),
     [
         ("job.py", "0.5"),
+        ("objects.py", "{'rate': 0.1} 2.0 ['rank 0', 'rank 1']"),
+        ("own.py", "[12 18]"),
         ("tasks.py", "[2. 2.] [0 2]"),
         ("train.py", "tensor([2., 2., 2., 2.])"),
         ("elastic_train.py", "weight 3.000"),

@@ -38,7 +38,7 @@ def reduce_with(world, method, data, **keywords):
 
 @ranks(3)
 def test_op(world):
-    assert set(FOLDS) == set(tutti.Op.__args__)
+    assert {*FOLDS, "minloc", "maxloc"} == set(tutti.Op.__args__)
     values = np.array([6, 12, 21])
     for method in REDUCTIONS:
         for op, fold in FOLDS.items():
@@ -52,6 +52,20 @@ def test_op(world):
         ):
             with pytest.raises(tutti.InvalidError, match=message):
                 reduce_with(world, method, data, op=op)
+
+
+@ranks(3)
+def test_minloc_and_maxloc(world):
+    rows = [[2, 1, 3], [1, 1, 1], [1, np.nan, np.nan]]
+    pairs = [(row[world.rank], 9 - world.rank) for row in rows]
+    for op, indices in (("minloc", [8, 7, 7]), ("maxloc", [7, 7, 7])):
+        for dtype in ("f4,i4", [("loss", "f8"), ("step", "i8")]):
+            world.allreduce(data := np.array(pairs, dtype), op=op).wait()
+            assert [index for _, index in data] == indices
+        assert [world.allreduce_object(pair, op=op).wait()[1] for pair in pairs] == indices
+        for dtype in ("f8", "i4,f4", "f8,i4", ">f4,>i4"):
+            with pytest.raises(tutti.InvalidError, match=f"{op} needs records of a float32"):
+                world.allreduce(np.zeros(1, dtype), op=op)
 
 
 @ranks(4)
@@ -78,8 +92,13 @@ def every_call(world):
         "subgroup": ([0, 1],),
         "split": (0,),
         "agree": (True,),
+        **{f"{name}_object": (1,) for name in ("allreduce", "reduce", "scan", "exscan")},
+        **{f"{name}_object": (1,) for name in ("broadcast", "allgather", "gather")},
+        **{f"{name}_object": ("ab",) for name in ("scatter", "alltoall")},
+        "send_object": (bytes(1 << 23), peer),
+        "recv_object": (peer,),
     }
-    assert set(arguments) == {name for name in vars(tutti.Group) if not name.startswith("_")}
+    assert set(arguments) == {name for name in dir(tutti.Group) if not name.startswith("_")}
     return {name: functools.partial(getattr(world, name), *row) for name, row in arguments.items()}
 
 
@@ -142,7 +161,7 @@ def test_an_output_that_overlaps_its_input_is_refused(world):
     ):
         with pytest.raises(tutti.InvalidError, match="overlap"):
             getattr(world, method)(data, out, **keywords).wait()
-    with pytest.raises(tutti.InvalidError, match="out is strided"):
+    with pytest.raises(tutti.InvalidError, match="out has strides"):
         world.allgather(memory[:1], np.lib.stride_tricks.as_strided(memory[4:], (2,), (0,)))
     with pytest.raises(tutti.InvalidError, match="negated view"):
         world.allreduce(torch.tensor([1j]).conj().imag)

@@ -100,6 +100,16 @@ def test_messages(world):
         assert out.tolist() == [1j] * source + [0] * (4 - source)
 
 
+@ranks(1)
+def test_the_null_peer_does_nothing(world):
+    for data in (np.ones(2), np.ones(4, complex)[::2]):
+        world.send(data, tutti.NULL_PEER).wait()
+        assert world.recv(data, tutti.NULL_PEER).wait() == (tutti.NULL_PEER, 0)
+        assert data.tolist() == [1, 1]
+    world.send_object("lost", tutti.NULL_PEER).wait()
+    assert world.recv_object(tutti.NULL_PEER).wait() is None
+
+
 @ranks(3)
 def test_groups(world):
     made = world.subgroup([2, 0], name="ends")
@@ -161,9 +171,14 @@ REFUSED = [
     (lambda w: w.allreduce(b"1234"), "data is read-only"),
     (lambda w: w.allreduce(ONES, read_only(np.ones(4))), "out is read-only"),
     (lambda w: w.recv(OnlyDLPack(read_only(np.ones(4)))), "out is read-only"),
-    (lambda w: w.allreduce(ONES, np.ones(8)[::2]), "out is strided"),
-    (lambda w: w.allreduce(np.ones((2, 3), order="F")), "data is strided"),
-    (lambda w: w.allreduce(torch.ones(2, 3).T), "data is strided"),
+    (lambda w: w.allreduce(torch.ones(1).expand(3)), "data has strides that make its elements"),
+    (lambda w: w.allreduce(ONES, ONES, ONES), "positional arguments"),
+    (lambda w: w.allreduce(ONES, ONES, out=ONES), "multiple values for argument 'out'"),
+    (lambda w: w.allreduce(ONES, root=0), "unexpected keyword argument 'root'"),
+    (lambda w: w.allreduce(1.5, np.ones(1)), "which float does not"),
+    (lambda w: w.barrier(ONES), "positional argument"),
+    (lambda w: w.send(ONES), "missing 1 required positional argument: 'peer'"),
+    (lambda w: w.recv(ONES, 2**32), "peer is 4294967296"),
     (lambda w: w.allreduce(torch.ones(2, requires_grad=True)), "data does not lend its memory"),
     (lambda w: w.allreduce([1, 2]), "buffer protocol or DLPack, which list does not"),
     (lambda w: w.gather(ONES), "out must have the buffer protocol"),
