@@ -87,6 +87,12 @@ tutti_future *call_start(tutti_group *group, const struct call *call, struct fut
 		return tutti_group_split(group, rank, (int32_t)call->tag, &future->made, options);
 	case TUTTI_KIND_GROUP_SHRINK:
 		return tutti_group_shrink(group, &future->made, options);
+	case TUTTI_KIND_GROUP_GROW:
+		return tutti_group_grow(group, &future->made, options);
+	case TUTTI_KIND_GROUP_RECOVER:
+		return tutti_group_recover(group, &future->made, options);
+	case KIND_CHANGED:
+		return tutti_group_changed(group);
 	case TUTTI_KIND_AGREE:
 		future->agreed = call->tag;
 		return tutti_agree(group, &future->agreed, options);

@@ -7,6 +7,7 @@
 /* The calls that tutti_kind does not tell apart. tutti/_calls.py has the same numbers. */
 enum {
 	KIND_RECV_DYNAMIC = 64,
+	KIND_CHANGED = 65,
 };
 
 /* The arguments of every operation. Each kind reads its own. */

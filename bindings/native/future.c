@@ -6,6 +6,8 @@
 #include <string.h>
 #include <structmember.h>
 
+#define CULPRITS_MAX 8 /* as tutti_future_culprits promises */
+
 struct future *future_new(PyObject *class, struct group *world, PyObject *dispatcher)
 {
 	struct future *future = (struct future *)PyType_GenericAlloc((PyTypeObject *)class, 0);
@@ -132,6 +134,22 @@ static PyObject *future_error(struct future *self, PyObject *Py_UNUSED(none))
 	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
+static PyObject *future_culprits(struct future *self, PyObject *Py_UNUSED(none))
+{
+	int ranks[CULPRITS_MAX];
+	size_t count = tutti_future_culprits(self->handle, ranks, CULPRITS_MAX);
+	PyObject *list = PyList_New(0);
+
+	for (size_t i = 0; list && i < Py_MIN(count, CULPRITS_MAX); i++) {
+		PyObject *rank = PyLong_FromLong(ranks[i]);
+
+		if (!rank || PyList_Append(list, rank) != 0)
+			Py_CLEAR(list);
+		Py_XDECREF(rank);
+	}
+	return list;
+}
+
 static PyObject *future_received(struct future *self, PyObject *Py_UNUSED(none))
 {
 	return Py_BuildValue("in", tutti_future_source(self->handle),
@@ -210,6 +228,7 @@ static PyMethodDef methods[] = {
 	{"_abort", (PyCFunction)future_abort, METH_NOARGS, NULL},
 	{"_notify", (PyCFunction)future_notify, METH_O, NULL},
 	{"_error", (PyCFunction)future_error, METH_NOARGS, NULL},
+	{"_culprits", (PyCFunction)future_culprits, METH_NOARGS, NULL},
 	{"_received", (PyCFunction)future_received, METH_NOARGS, NULL},
 	{"_agreed", (PyCFunction)future_agreed, METH_NOARGS, NULL},
 	{"_take_group", (PyCFunction)future_take_group, METH_NOARGS, NULL},

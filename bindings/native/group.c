@@ -28,7 +28,7 @@ static void group_free(struct group *self)
 }
 
 /* An invalid collective keeps its place in the call order, and the other ranks see it aborted.
- * Agree and shrink have an order of their own. */
+ * Agree, shrink, grow and recover have an order of their own. */
 static PyObject *group_forfeit(struct group *self, PyObject *is_vote)
 {
 	if (world_open(self->world))
@@ -42,8 +42,9 @@ static PyObject *group_describe(struct group *self, PyObject *Py_UNUSED(none))
 {
 	if (!world_open(self->world))
 		return refuse_closed(self->world);
-	return Py_BuildValue("iiy", tutti_rank(self->handle), tutti_size(self->handle),
-			     tutti_group_name(self->handle));
+	return Py_BuildValue("iiyN", tutti_rank(self->handle), tutti_size(self->handle),
+			     tutti_group_name(self->handle),
+			     PyBool_FromLong(tutti_joined_late(self->handle)));
 }
 
 /* Worlds. */
@@ -51,19 +52,20 @@ static PyObject *group_describe(struct group *self, PyObject *Py_UNUSED(none))
 PyObject *world_init(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	tutti_config config = {.size = sizeof(config)};
-	int transport, loop, progress;
+	int transport, loop, progress, elastic;
 	PyObject *class, *dispatcher;
 	long long timeout_ms;
 
-	if (!PyArg_ParseTuple(args, "OOiizizzzzLiii", &class, &dispatcher, &config.rank,
+	if (!PyArg_ParseTuple(args, "OOiizizzzzLiiii", &class, &dispatcher, &config.rank,
 			      &config.world_size, &config.master_addr, &config.master_port,
 			      &config.url, &config.job, &config.token, &config.ifname, &timeout_ms,
-			      &transport, &loop, &progress))
+			      &transport, &loop, &progress, &elastic))
 		return NULL;
 	config.timeout_ms = timeout_ms;
 	config.transport = transport;
 	config.loop = loop;
 	config.progress = progress;
+	config.elastic = elastic;
 
 	struct group *world = group_new(NULL);
 	struct future *future = world ? future_new(class, world, dispatcher) : NULL;
@@ -158,6 +160,10 @@ static PyMethodDef methods[] = {
 	{"post_plain", (PyCFunction)(void (*)(void))group_post_plain, METH_FASTCALL, NULL},
 	{"forfeit", (PyCFunction)group_forfeit, METH_O, NULL},
 	{"describe", (PyCFunction)group_describe, METH_NOARGS, NULL},
+	{"revoke", (PyCFunction)group_revoke, METH_VARARGS, NULL},
+	{"evict", (PyCFunction)group_evict, METH_VARARGS, NULL},
+	{"member", (PyCFunction)group_member_info, METH_VARARGS, NULL},
+	{"metrics_text", (PyCFunction)group_metrics_text, METH_NOARGS, NULL},
 	{"descriptor", (PyCFunction)world_descriptor, METH_NOARGS, NULL},
 	{"dispatch", (PyCFunction)world_dispatch, METH_NOARGS, NULL},
 	{"finalize_start", (PyCFunction)world_finalize_start, METH_VARARGS, NULL},

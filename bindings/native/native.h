@@ -69,6 +69,10 @@ struct group *group_new(struct group *world);
 /* `class` is the package's Future, or a subclass of it. The caller sets the handle. */
 struct future *future_new(PyObject *class, struct group *world, PyObject *dispatcher);
 
+PyObject *group_revoke(struct group *self, PyObject *args);
+PyObject *group_evict(struct group *self, PyObject *args);
+PyObject *group_member_info(struct group *self, PyObject *args);
+PyObject *group_metrics_text(struct group *self, PyObject *none);
 PyObject *world_init(PyObject *module, PyObject *args);
 PyObject *world_finalize_at_exit(PyObject *module, PyObject *address);
 PyObject *memory_address(PyObject *module, PyObject *view);

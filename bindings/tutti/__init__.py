@@ -16,7 +16,7 @@ from tutti._errors import (
     PeerLostError,
 )
 from tutti._future import Future, Received
-from tutti._group import Group
+from tutti._group import Group, Member
 from tutti._native import NULL_PEER, VERSION
 from tutti._options import Op, Options, Settings
 from tutti._world import World, init, init_async
@@ -31,6 +31,7 @@ __all__ = [
     "Future",
     "Group",
     "InvalidError",
+    "Member",
     "MismatchError",
     "Op",
     "Options",

@@ -14,15 +14,15 @@ from tutti._options import Options, pack_options, whole
 P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Future[Any])
-G = TypeVar("G", bound="Member")
+G = TypeVar("G", bound="GroupBase")
 
 # As in tutti_kind. The first stands for all pending operations.
 PENDING_WORK, BARRIER, ALLREDUCE, REDUCE, BROADCAST, ALLGATHER, GATHER, SCATTER = range(8)
 REDUCE_SCATTER, ALLTOALL, DYNAMIC, CREATE, SPLIT, SEND, RECV = 8, 9, 10, 12, 13, 14, 15
-AGREE, SHRINK, SCAN, EXSCAN = 17, 18, 19, 20
-RECV_DYNAMIC = 64  # as in native/call.h
+AGREE, SHRINK, SCAN, EXSCAN, GROW, RECOVER = range(17, 23)
+RECV_DYNAMIC, CHANGED = 64, 65  # as in native/call.h
 
-VOTES = (AGREE, SHRINK)  # these have a call order of their own
+VOTES = (AGREE, SHRINK, GROW, RECOVER)  # these have a call order of their own
 MESSAGES = (SEND, RECV)  # and these have none
 TAG_MAX, COUNT_MAX = 2**64 - 1, 2**47
 
@@ -59,17 +59,18 @@ def operation(
     return decorate
 
 
-class Member:
+class GroupBase:
     """This process's place in a group. The classes with the operations derive from it."""
 
     rank: int
     size: int
     name: str
+    joined_late: bool  # this process was admitted to a running job, and did not start it
 
     def __init__(self, native: _native.Group, dispatcher: Dispatcher) -> None:
         self._native = native
         self._dispatcher = dispatcher
-        self.rank, self.size, name = native.describe()
+        self.rank, self.size, name, self.joined_late = native.describe()
         self.name = name.decode(errors="replace")
 
     def _member(self, what: str, rank: int) -> int:

@@ -49,7 +49,7 @@ class Future(_native.Future, Generic[T]):
             raise
         if status != OK:
             stop_abandoned_thread()
-            raise BY_STATUS.get(status, Error)(self._error())
+            raise BY_STATUS.get(status, Error)(self._error(), culprits=tuple(self._culprits()))
         return self._result()
 
     def abort(self) -> None:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar, Unpack
 
 from tutti import _native
 from tutti._buffers import BYTE
-from tutti._calls import DYNAMIC, RECV, RECV_DYNAMIC, SEND, TAG_MAX, Member, operation
+from tutti._calls import DYNAMIC, RECV, RECV_DYNAMIC, SEND, TAG_MAX, GroupBase, operation
 from tutti._errors import MismatchError
 from tutti._future import ComputedFuture, Future
 from tutti._options import OPS, Combine, Op, Options, choose, whole
@@ -77,7 +77,7 @@ def fold(future: Future[Any], ranks: int, name: str, combine: Combine) -> Operan
     return total / ranks if name == "avg" else total
 
 
-class ObjectOperations(Member):
+class ObjectOperations(GroupBase):
     """Objects are pickled during the call, so they may be changed as soon as it returns."""
 
     @operation(DYNAMIC)

@@ -40,6 +40,7 @@ class Settings(TypedDict, total=False):
     transport: Literal["auto", "shm", "tcp", "mpi"] | None
     loop: Literal["auto", "uring", "epoll"] | None
     progress: Literal["thread", "caller"] | None
+    elastic: bool | None
 
 
 def choose(what: str, word: object, words: tuple[str, ...]) -> int:

@@ -20,6 +20,7 @@ PORT_MAX = 65535
 TRANSPORTS = ("auto", "shm", "tcp", "mpi")
 LOOPS = ("auto", "uring", "epoll")
 PROGRESS_MODES = ("thread", "caller")
+ELASTIC_ON, ELASTIC_OFF = 1, 2
 
 
 class World(Group):
@@ -138,13 +139,13 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
 
     def make_world(_: object) -> World:
         made, rank = World(dispatcher), settings.get("rank")
-        if rank not in (None, made.rank):
+        if rank not in (None, made.rank) and not made.joined_late:
             made.finalize()
             raise InvalidError(f"rank is {rank}, but the launcher has made this rank {made.rank}")
         return made
 
     refuse_unknown(settings, Settings)
-    size = number("world_size", 1, INT_MAX, 0)
+    size, elastic = number("world_size", 1, INT_MAX, 0), settings.get("elastic")
     # The C API takes a rank of 0 for unset, unless the size comes with it.
     if not size and settings.get("rank") == 0:
         variable = os.environ.get("WORLD_SIZE", "").strip()
@@ -167,6 +168,7 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         word("transport", TRANSPORTS),
         word("loop", LOOPS),
         word("progress", PROGRESS_MODES),
+        0 if elastic is None else ELASTIC_ON if truth("elastic", elastic) else ELASTIC_OFF,
     )
     return dispatcher.world, joined.computing(make_world)
 

@@ -11,6 +11,7 @@ from test_package import ROOT, python
     [
         ("job.py", "0.5"),
         ("objects.py", "{'rate': 0.1} 2.0 ['rank 0', 'rank 1']"),
+        ("elastic.py", "100 steps on 2 ranks"),
         ("own.py", "[12 18]"),
         ("tasks.py", "[2. 2.] [0 2]"),
         ("train.py", "tensor([2., 2., 2., 2.])"),

@@ -98,7 +98,8 @@ def every_call(world):
         "send_object": (bytes(1 << 23), peer),
         "recv_object": (peer,),
     }
-    assert set(arguments) == {name for name in dir(tutti.Group) if not name.startswith("_")}
+    others = {"changed", "evict", "grow", "member", "metrics_text", "recover", "revoke"}
+    assert {*arguments, *others} == {name for name in dir(tutti.Group) if not name.startswith("_")}
     return {name: functools.partial(getattr(world, name), *row) for name, row in arguments.items()}
 
 
