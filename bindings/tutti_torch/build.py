@@ -1,4 +1,5 @@
-"""Compiles the backend for the imported PyTorch, once, and loads it from the cache."""
+"""Loads the backend for the imported PyTorch: the wheel's own, or else one that is compiled once
+and kept in a cache."""
 
 import contextlib
 import fcntl
@@ -7,6 +8,7 @@ import hashlib
 import importlib.util
 import os
 import platform
+import re
 import shlex
 import subprocess
 import sys
@@ -18,8 +20,25 @@ from types import ModuleType
 import torch
 
 SOURCES = Path(__file__).with_name("backend")
+PREBUILT = Path(__file__).with_name("prebuilt")
+OLDEST_TORCH = (2, 11)
 TORCH_LIBRARIES = Path(torch.__file__).with_name("lib")
 OUTPUT_LINES = 40  # of the compiler's, in an error
+
+
+def check_version() -> None:
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+        oldest = ".".join(map(str, OLDEST_TORCH))
+        raise RuntimeError(
+            f"Tutti's backend needs PyTorch {oldest} or later, and this is {torch.__version__}."
+        )
+
+
+def prebuilt_path(python_abi: str) -> Path:
+    """PyTorch's C++ interface changes with every commit. Its own builds of a release, for the CPU
+    or for any CUDA, name the same commit, and conda-forge's name none."""
+    release = torch.__version__.partition("+")[0]
+    return PREBUILT / f"torch-{release}-{torch.version.git_version[:12]}-{python_abi}.so"
 
 
 def cache_folder() -> Path:
@@ -58,6 +77,7 @@ def compile_to(path: Path, package: Path) -> None:
         *shlex.split(os.environ.get("CXXFLAGS", "")),
         *(str(SOURCES / "module.cpp"), str(library), "-o", str(path)),
         *(f"-L{TORCH_LIBRARIES}", "-lc10", "-ltorch_cpu", "-ltorch_python"),
+        *shlex.split(os.environ.get("LDLIBS", "")),
     ]
     try:
         run = subprocess.run(
@@ -72,7 +92,7 @@ def compile_to(path: Path, package: Path) -> None:
         output = "\n".join(run.stderr.splitlines()[:OUTPUT_LINES])
         raise RuntimeError(
             f"Tutti's backend does not compile with PyTorch {torch.__version__}. It needs "
-            f"PyTorch 2.13 or later, and Python's headers.\n{shlex.join(command)}\n{output}"
+            f"a C++20 compiler and Python's headers.\n{shlex.join(command)}\n{output}"
         )
 
 
@@ -95,11 +115,15 @@ def build(path: Path, package: Path) -> None:
             Path(folder, path.name).replace(path)
 
 
-@functools.cache
-def load() -> ModuleType:
-    import tutti  # loads the library, where the backend then finds it
+def prebuild(python_abi: str) -> None:
+    """Compiles the backend into this package, for the wheel. CXXFLAGS names Python's headers."""
+    PREBUILT.mkdir(exist_ok=True)
+    compile_to(prebuilt_path(python_abi), PREBUILT.parents[1] / "tutti")
 
-    package = Path(tutti.__file__).parent
+
+def find_or_build(package: Path) -> Path:
+    if (path := prebuilt_path(sysconfig.get_config_var("SOABI"))).exists():
+        return path
     path = cached_path(package)
     try:
         if not path.exists():
@@ -109,7 +133,15 @@ def load() -> ModuleType:
             f"Tutti's backend cannot be cached in {path.parent} ({error.strerror}); "
             "set TUTTI_CACHE_DIR to a folder that can be written"
         ) from None
+    return path
 
+
+@functools.cache
+def load() -> ModuleType:
+    check_version()
+    import tutti  # loads the library, where the backend then finds it
+
+    path = find_or_build(Path(tutti.__file__).parent)
     spec = importlib.util.spec_from_file_location("_tutti_backend", path)
     assert spec and spec.loader
     try:

@@ -101,6 +101,13 @@ static bool measure(struct op *op, struct blocks *side, const struct uneven_side
 	return true;
 }
 
+bool describe_counts(struct op *op, struct blocks *side, const char *name, const size_t *counts,
+		     size_t *copy)
+{
+	return measure(op, side, &(struct uneven_side){.counts_name = name, .counts = counts},
+		       copy);
+}
+
 static bool link_up(struct op *op, struct blocks *side, const struct uneven_side *given)
 {
 	if (!given->listed) {

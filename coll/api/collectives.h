@@ -20,6 +20,9 @@ struct collective {
 
 /* Checks the type, and the reduction and the root if the kind has them. */
 bool describe_elements(struct op *op, const struct collective *call);
+/* Checks an array with a count for each rank, copies it, and cuts `side` into blocks that long. */
+bool describe_counts(struct op *op, struct blocks *side, const char *name, const size_t *counts,
+		     size_t *copy);
 /* Checks that `in` and `out` are apart or in place. */
 bool describe_overlap(struct op *op);
 

@@ -1,4 +1,4 @@
-/* tutti_allgather_dynamic, which allocates its result and gives it to the future. */
+/* The dynamic allgather and all-to-all, which allocate their result and give it to the future. */
 #include "coll/api/dynamic.h"
 
 #include "coll/api/collectives.h"
@@ -89,6 +89,78 @@ tutti_future *tutti_allgather_dynamic(tutti_group *group, const void *in, size_t
 		.type = type};
 
 	return op_submit(group, &call.request);
+}
+
+struct exchange {
+	int line;
+	const void *in;
+	struct blocks sent; /* without its data, which a backend may move to host memory */
+	size_t *in_counts, *out_counts;
+};
+
+static co_result exchange_dynamic(struct op *op)
+{
+	struct exchange *co = op->state;
+	size_t bytes = (size_t)op->group->size * sizeof(size_t);
+
+	CO_BEGIN(co);
+	op->in = blocks_even(span_of(co->in_counts, bytes), sizeof(size_t));
+	op->out = blocks_even(span_of(co->out_counts, bytes), sizeof(size_t));
+	op_run(op, TUTTI_KIND_ALLTOALL);
+	CO_PAUSE(co);
+
+	if (!lay_out(op, co->out_counts, op->plan.element))
+		return CO_WAITING;
+	op->in = co->sent;
+	op->in.all.data = (char *)co->in;
+	op_run(op, TUTTI_KIND_ALLTOALL);
+	CO_PAUSE(co);
+	CO_END(co);
+}
+
+struct exchange_request {
+	struct collective call;
+	const size_t *counts;
+};
+
+static bool describe_exchange(struct op *op, const struct request *request)
+{
+	const struct exchange_request *given = (const struct exchange_request *)request;
+	size_t size = (size_t)op->group->size;
+
+	op->plan.pairwise = true;
+	if (op->future.name != op->name)
+		op->future.name = "alltoall_dynamic";
+	if (!given->counts)
+		return op_invalid("in_counts is NULL");
+
+	struct exchange *state = op->state = op_alloc(op, 1, sizeof(*state));
+	size_t *counts = state ? op_alloc(op, 2 * size, sizeof(*counts)) : NULL;
+	if (!counts)
+		return false;
+	*state = (struct exchange){
+		.in = given->call.in, .in_counts = counts, .out_counts = counts + size};
+	if (!check_type(&op->plan, given->call.type) ||
+	    !describe_counts(op, &state->sent, "in_counts", given->counts, counts) ||
+	    !check_buffer(op, ARGUMENT("in"), state->in, state->sent.all.size) ||
+	    !ranges_begin(op, 1))
+		return false;
+	ranges_add_input(op, "in", &state->in, state->sent.all.size);
+	op->script = exchange_dynamic;
+	return true;
+}
+
+tutti_future *tutti_alltoall_dynamic(tutti_group *group, const void *in, const size_t *in_counts,
+				     tutti_type type, const tutti_options *options)
+{
+	struct exchange_request given = {{{.kind = TUTTI_KIND_ALLGATHER_DYNAMIC,
+					   .describe = describe_exchange,
+					   .options = options},
+					  .in = in,
+					  .type = type},
+					 in_counts};
+
+	return op_submit(group, &given.call.request);
 }
 
 const void *result_of(const tutti_future *future, tutti_kind kind)

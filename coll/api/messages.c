@@ -1,6 +1,7 @@
 /* Send, recv and batches of them. A single message is a batch of one. */
 #include "coll/api/messages.h"
 
+#include "coll/api/dynamic.h"
 #include "coll/api/layout.h"
 #include "coll/backend.h"
 #include "coll/op/check.h"
@@ -25,6 +26,12 @@ static void post(struct op *op, const tutti_message *given)
 		.signature = {.count = given->count, .kind = given->kind, .type = given->type},
 	};
 
+	if (UNLIKELY(((const struct batch *)op->state)->allocates)) {
+		message.signature.count = BUFFER_BYTES_MAX / tutti_type_size(given->type);
+		message.allocates = true;
+		message.storage = &op->result;
+		message.alone = false;
+	}
 	if (op->device && op_backend(op)->post(op, &message))
 		return;
 	if (given->kind == TUTTI_KIND_SEND)
@@ -112,6 +119,7 @@ static bool describe_batch(struct op *op, const struct request *request)
 		batch->n += message->peer != TUTTI_NULL_PEER;
 	}
 	op->message = many ? NULL : batch->messages;
+	batch->allocates = false;
 	op->state = batch;
 	op->script = exchange;
 	return !many || check_ranges(op);
@@ -210,6 +218,32 @@ tutti_future *tutti_recv_strided(tutti_group *group, void *buffer, const tutti_l
 {
 	return strided(group, (tutti_message){TUTTI_KIND_RECV, buffer, 0, type, peer, tag}, layout,
 		       options);
+}
+
+static bool describe_dynamic(struct op *op, const struct request *request)
+{
+	if (!describe_batch(op, request))
+		return false;
+	((struct batch *)op->state)->allocates = true;
+	return true;
+}
+
+tutti_future *tutti_recv_dynamic(tutti_group *group, tutti_type type, int peer, uint64_t tag,
+				 const tutti_options *options)
+{
+	struct batch_request batch = {{.kind = TUTTI_KIND_RECV,
+				       .local = true,
+				       .describe = describe_dynamic,
+				       .options = options},
+				      &(tutti_message){TUTTI_KIND_RECV, NULL, 0, type, peer, tag},
+				      1};
+
+	return op_submit(group, &batch.request);
+}
+
+const void *tutti_future_message(const tutti_future *future)
+{
+	return op_of(future) ? result_of(future, TUTTI_KIND_RECV) : NULL;
 }
 
 tutti_future *tutti_batch(tutti_group *group, const tutti_message *messages, size_t n,

@@ -5,7 +5,8 @@
 #include <tutti/messages.h>
 
 struct batch {
-	size_t n; /* not counting the messages whose peer is TUTTI_NULL_PEER */
+	size_t n;       /* not counting the messages whose peer is TUTTI_NULL_PEER */
+	bool allocates; /* it is a tutti_recv_dynamic */
 	tutti_message messages[];
 };
 

@@ -72,7 +72,10 @@ static void describe_side(const struct op *op, const struct side *side, struct e
 	const struct shape *shape = dense_shape(kind);
 
 	describe_rank(op->group, side->rank, text);
-	error_append(text, " called %s", tutti_kind_name(kind));
+	error_append(text, " called %s",
+		     kind == TUTTI_KIND_ALLGATHER_DYNAMIC && signature->pairwise
+			     ? "alltoall_dynamic"
+			     : tutti_kind_name(kind));
 	if (shape)
 		error_append(text, " with count %" PRIu64 "%s,", signature->count,
 			     signature->pairwise ? " for this pair" : "");

@@ -216,14 +216,22 @@ TUTTI_API TUTTI_NODISCARD tutti_future *tutti_allgather_dynamic(tutti_group *gro
 								size_t count, tutti_type type,
 								const tutti_options *options);
 
-/* The result of a tutti_allgather_dynamic. */
+/* Like tutti_alltoallv, but a rank knows only how much it sends: `in_counts[r]` elements to rank r.
+ * With empty blocks, it is also a gather or a scatter of blocks of unknown size. */
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_alltoall_dynamic(tutti_group *group, const void *in,
+							       const size_t *in_counts,
+							       tutti_type type,
+							       const tutti_options *options);
+
+/* The result of a tutti_allgather_dynamic or a tutti_alltoall_dynamic. */
 typedef struct tutti_gathered {
 	const void *data;     /* the blocks, packed in rank order */
 	const size_t *counts; /* one for each rank */
 	size_t total;         /* the sum of the counts */
 } tutti_gathered;
 
-/* Returns the result of a successful tutti_allgather_dynamic, and NULL for any other future. */
+/* Returns the result of a successful tutti_allgather_dynamic or tutti_alltoall_dynamic, and NULL
+ * for any other future. */
 TUTTI_API const tutti_gathered *tutti_future_gathered(const tutti_future *future);
 
 /* A sparse tensor in coordinate (COO) format, with the same layout as in PyTorch. */

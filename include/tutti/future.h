@@ -65,7 +65,8 @@ TUTTI_API int tutti_future_source(const tutti_future *future);
 TUTTI_API size_t tutti_future_count(const tutti_future *future);
 
 /* Returns the kind of operation. All forms of a collective have the same kind, except the dynamic
- * and sparse forms. tutti_group_join has the same kind as tutti_group_create. */
+ * and sparse forms. tutti_alltoall_dynamic has the same kind as tutti_allgather_dynamic, and
+ * tutti_group_join has the same as tutti_group_create. */
 TUTTI_API tutti_kind tutti_future_kind(const tutti_future *future);
 
 /* Returns `options.name` if it was set, and otherwise a word such as "allreduce" or "timer". */

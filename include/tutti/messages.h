@@ -57,6 +57,16 @@ TUTTI_API TUTTI_NODISCARD tutti_future *tutti_recv_strided(tutti_group *group, v
 							   tutti_type type, int peer, uint64_t tag,
 							   const tutti_options *options);
 
+/* Like tutti_recv, for a message of any length. The future owns the message, which is in host
+ * memory and is freed with the future's last reference. So wait with tutti_wait and not with
+ * tutti_await. If there is no memory for the message, it is discarded. */
+TUTTI_API TUTTI_NODISCARD tutti_future *tutti_recv_dynamic(tutti_group *group, tutti_type type,
+							   int peer, uint64_t tag,
+							   const tutti_options *options);
+
+/* Returns the elements that a successful tutti_recv_dynamic got from a rank, and otherwise NULL. */
+TUTTI_API const void *tutti_future_message(const tutti_future *future);
+
 /* One entry of a batch, with the arguments of tutti_send or tutti_recv. */
 typedef struct tutti_message {
 	tutti_kind kind; /* TUTTI_KIND_SEND or TUTTI_KIND_RECV */

@@ -113,6 +113,22 @@ COLD static void reject(struct transfer *receive, struct peer *peer, uint32_t st
 	transfer_fail(receive, &error_info);
 }
 
+/* Gives a receive a buffer for its message. A receive that is matched again has one to replace. */
+NOINLINE static bool allocate(struct transfer *receive, struct peer *peer, uint32_t step,
+			      size_t bytes)
+{
+	struct message *message = &receive->message;
+	void **storage = message->storage;
+
+	memory_free(*storage);
+	if ((message->data.data = *storage = memory_alloc(MAX(bytes, 1))))
+		return true;
+	refuse(peer, message, step, CAUSE_ABORTED);
+	call_fail_here(message->call, CAUSE_SYSTEM, ENOMEM);
+	transfer_cancel(receive);
+	return false;
+}
+
 /* Binds a posted receive to a message. If type or size differ, fails it and returns false. */
 static bool bind_to(struct transfer *receive, struct peer *peer, uint32_t step,
 		    const struct signature *theirs)
@@ -127,6 +143,8 @@ static bool bind_to(struct transfer *receive, struct peer *peer, uint32_t step,
 	receive->peer = peer;
 	message->step = step;
 	message->data.size = theirs->count * tutti_type_size(theirs->type);
+	if (UNLIKELY(message->allocates) && !allocate(receive, peer, step, message->data.size))
+		return false;
 	call->count = theirs->count;
 	call->source =
 		message->rank >= 0 ? message->rank : context_rank_of(call->context, peer->rank);

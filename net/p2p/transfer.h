@@ -15,13 +15,17 @@ struct message {
 	uint32_t step;    /* numbers a collective's messages from one rank to another */
 	int rank;         /* in the context; -1 for a tagged receive from any source */
 	struct signature signature;
-	bool repeats; /* this send has the same payload as the previous one */
-	bool alone;   /* the call of this tagged receive succeeds as soon as the receive does */
-	bool streams; /* the received bytes are not needed soon, so they bypass the cache */
+	bool repeats;   /* this send has the same payload as the previous one */
+	bool alone;     /* the call of this tagged receive succeeds as soon as the receive does */
+	bool allocates; /* this tagged receive gets its buffer when it is matched */
+	bool streams;   /* the received bytes are not needed soon, so they bypass the cache */
 
 	/* If set, a receive reduces: data = operand op incoming. The op must be commutative. */
 	combine_fn *combine;
-	struct span operand;
+	union {
+		struct span operand;
+		void **storage; /* gets the buffer if `allocates`; the caller frees it */
+	};
 };
 
 /* A pace limits how many bytes of a tagged message may move. By raising the limit, its owner

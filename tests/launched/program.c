@@ -3,6 +3,7 @@
  *	init	 joins with tutti_init(NULL), exchanges numbers, prints a line, and leaves
  *	mpi	 MPI_Init; MPI must still work when the steps are over
  *	halves	 like init, in a world made from the even or the odd ranks of MPI's
+ *	exit	 ends the program, which has not called MPI_Init
  */
 #include <tutti/tutti.h>
 
@@ -77,6 +78,8 @@ int main(int count, char **steps)
 			MPI_Init(NULL, NULL);
 		else if (strcmp(steps[i], "halves") == 0)
 			use_half();
+		else if (strcmp(steps[i], "exit") == 0)
+			return EXIT_SUCCESS;
 #endif
 		else
 			check(false, "unknown step");

@@ -123,6 +123,8 @@ Test(launchers, an_mpich_program_makes_worlds_from_the_launcher_and_from_communi
 	need("mpiexec.mpich");
 	need("launched_mpich");
 	assert_works_beside_mpi(MPIEXEC "-n 4 launched_mpich mpi init halves init");
+	assert_works_beside_mpi(MPIEXEC "-n 4 launched_mpich init mpi halves init");
+	assert_worlds(launch(MPIEXEC "-n 2 launched_mpich init init exit", NULL), 2, 2);
 }
 
 Test(launchers, an_open_mpi_program_makes_worlds_from_the_launcher_and_from_communicators)
@@ -130,6 +132,8 @@ Test(launchers, an_open_mpi_program_makes_worlds_from_the_launcher_and_from_comm
 	need("mpirun.openmpi");
 	need("launched_ompi-c");
 	assert_works_beside_mpi(MPIRUN "-n 4 launched_ompi-c mpi init halves init");
+	assert_works_beside_mpi(MPIRUN "-n 4 launched_ompi-c init mpi halves init");
+	assert_worlds(launch(MPIRUN "-n 2 launched_ompi-c init exit", NULL), 2, 1);
 }
 
 /* Each launcher starts only one of the two ranks, which must not take the other for its peer. */

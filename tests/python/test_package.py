@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -122,3 +123,50 @@ def test_another_pytorch_or_tutti_gets_another_binary(monkeypatch, tmp_path):
     paths = {build.cached_path(PACKAGE), build.cached_path(tmp_path)}
     monkeypatch.setattr(build.torch.version, "git_version", "another")
     assert len(paths | {build.cached_path(PACKAGE)}) == 3
+
+
+def test_a_prebuilt_backend_needs_no_compiler_and_serves_only_its_pytorch(
+    compiler, tmp_path, monkeypatch
+):
+    compiler("exit 1")
+    binary = build.load().__file__
+    monkeypatch.setattr(build, "PREBUILT", tmp_path)
+    prebuilt = build.prebuilt_path(sysconfig.get_config_var("SOABI"))
+    prebuilt.symlink_to(binary)
+    assert build.find_or_build(PACKAGE) == prebuilt
+    monkeypatch.setattr(build.torch.version, "git_version", "another")
+    with pytest.raises(RuntimeError, match="does not compile"):
+        build.find_or_build(PACKAGE)
+
+
+@pytest.mark.parametrize("version", ["2.9.1+cu128", "2.10.0a0+git1234", "1.13.1"])
+def test_an_old_pytorch_gets_one_sentence(version, monkeypatch):
+    monkeypatch.setattr(build.torch, "__version__", version)
+    with pytest.raises(RuntimeError) as refusal:
+        load_afresh()
+    assert (
+        str(refusal.value) == f"Tutti's backend needs PyTorch 2.11 or later, and this is {version}."
+    )
+
+
+@pytest.mark.parametrize("first", ["mpi4py", "tutti"])
+def test_mpi4py_works_in_the_same_process(first):
+    if not (interpreter := os.environ.get("MPI4PY_PYTHON")):
+        pytest.skip("it needs mpi4py and MPICH, which ./dev test python installs")
+    script = """
+import sys, tutti
+if sys.argv[1] == "mpi4py":
+    from mpi4py import MPI
+for _ in range(2):
+    with tutti.init() as world:
+        from mpi4py import MPI
+        sys.stdout.write(f"sums {world.allreduce(1).wait()} {MPI.COMM_WORLD.allreduce(1)}\\n")
+"""
+    mpiexec = Path(interpreter).with_name("mpiexec")
+    run = subprocess.run(
+        [mpiexec, "-n", "2", interpreter, "-c", script, first],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert (run.returncode, run.stdout) == (0, "sums 2 2\n" * 4), run.stderr

@@ -2,14 +2,16 @@
  *
  * The launcher treats an exit without "finalize" as a crash, and hangs up after "finalize", so a
  * process has only one PMI session. If MPI has opened that session, this file borrows the socket
- * and leaves it open. The descriptor is never closed, so that its number is never reused. */
+ * and leaves it open. Under mpiexec, it also leaves the session open for an MPI that has yet to
+ * start. The descriptor is never closed, so that its number is never reused. */
 #include "net/bootstrap/kvs/kvs.h"
+#include "net/bootstrap/kvs/loaded_mpi.h"
 #include "runtime/base/coroutine.h"
 #include "runtime/config/parse.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +22,15 @@
 enum {
 	PMI_LINE_SIZE = 1024, /* Slurm takes one read of that size for one command */
 	PMI_NAME_SIZE = 257,
-	PMI_ROUNDS_MAX = 65536
+	PMI_ROUNDS_MAX = 65536,
+	PMI_EXIT_MS = 1000 /* how long the exit waits for the launcher to answer "finalize" */
 };
 
 struct pmi {
 	struct kvs kvs;
 	struct watch watch;
-	bool borrowed;
+	bool borrowed;       /* the session was open already */
+	bool kept;           /* this init opens the session, and leaves it open for MPI */
 	const char *awaited; /* the start of the reply to the last request */
 	char reply[2 * PMI_LINE_SIZE];
 	size_t received;
@@ -35,28 +39,20 @@ struct pmi {
 	int line;
 };
 
-static bool mpi_flag(const char *function)
-{
-	int (*ask)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, function);
-	int answer = 0;
-
-	return ask && ask(&answer) == 0 && answer;
-}
-
 /* Returns PMI_FD if it is a socket that is still connected, or else -1. */
 static int find_socket(void)
 {
 	int fd = (int)parse_number(getenv("PMI_FD"), 0, INT_MAX);
 	char byte;
 
-	if (fd < 0 || mpi_flag("MPI_Finalized"))
+	if (fd < 0 || find_loaded_mpi().finalized)
 		return -1;
 	return recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN ? fd : -1;
 }
 
 bool pmi_is_unused(void)
 {
-	return !mpi_flag("MPI_Initialized") && find_socket() >= 0;
+	return !find_loaded_mpi().started && find_socket() >= 0;
 }
 
 /* Asking for the kvsname would use up the only session. The address of mpiexec's control port
@@ -201,7 +197,7 @@ static co_result run_protocol(struct pmi *pmi)
 			request_id(pmi);
 			CO_AWAIT(pmi, has_reply(pmi));
 		} while (passes_round(pmi));
-	if (!pmi->borrowed) {
+	if (!pmi->borrowed && !pmi->kept) {
 		request(pmi, "cmd=finalize_ack", "cmd=finalize\n");
 		CO_AWAIT(pmi, has_reply(pmi));
 		shutdown(pmi->watch.fd, SHUT_RDWR); /* a later init sees that at once */
@@ -239,13 +235,28 @@ static void on_readable(struct watch *watch, unsigned events)
 	resume(pmi);
 }
 
+/* An MPI that has started ends the session itself. */
+static void end_kept_session(void)
+{
+	static const char line[] = "cmd=finalize\n";
+	struct pollfd answer = {pmi_is_unused() ? find_socket() : -1, POLLIN, 0};
+	char reply[PMI_LINE_SIZE];
+
+	if (answer.fd >= 0 && send(answer.fd, line, strlen(line), MSG_NOSIGNAL) > 0 &&
+	    poll(&answer, 1, PMI_EXIT_MS) > 0)
+		(void)recv(answer.fd, reply, sizeof(reply), MSG_DONTWAIT);
+}
+
 static void open_pmi(struct kvs *kvs)
 {
 	struct pmi *pmi = OWNER(kvs, struct pmi, kvs);
 	int fd = find_socket();
 	int code = fd < 0 ? 0 : watch_start(kvs->loop, &pmi->watch, fd, POLLIN, on_readable);
 
-	pmi->borrowed = mpi_flag("MPI_Initialized");
+	pmi->borrowed = find_loaded_mpi().started || session_is_kept();
+	/* Slurm would refuse the second "init", which MPI sends. */
+	pmi->kept =
+		fd >= 0 && env_text("MPI_LOCALRANKID")[0] && session_keep_for_mpi(end_kept_session);
 	if (fd < 0)
 		error_set(&kvs->error, TUTTI_UNSUPPORTED,
 			  "%s serves each process once, on PMI_FD, and an earlier tutti_init, "

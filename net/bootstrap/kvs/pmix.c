@@ -3,6 +3,8 @@
 #include "net/bootstrap/kvs/kvs.h"
 
 #if __has_include(<pmix.h>)
+#include "net/bootstrap/kvs/loaded_mpi.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <pmix.h>
@@ -34,7 +36,7 @@ _Static_assert(sizeof(struct pmix_calls) == sizeof(call_names), "a name for each
 struct pmix {
 	struct kvs kvs;
 	struct pmix_calls calls;
-	bool connected;
+	bool connected; /* it holds a reference to the session */
 	pmix_proc_t self;
 	pmix_info_t collect;
 	struct watch fence; /* the outcome of the fence arrives here */
@@ -148,6 +150,14 @@ static int start_fence(struct pmix *pmix)
 	return 0;
 }
 
+/* PMIx counts references, so this drops only the one that was kept. */
+static void end_kept_session(void)
+{
+	__typeof__(PMIx_Finalize) *finalize = dlsym(RTLD_DEFAULT, "PMIx_Finalize");
+
+	finalize(NULL, 0);
+}
+
 static void open_pmix(struct kvs *kvs)
 {
 	struct pmix *pmix = OWNER(kvs, struct pmix, kvs);
@@ -161,6 +171,8 @@ static void open_pmix(struct kvs *kvs)
 		if (code)
 			error_system(&kvs->error, code, "cannot wait for PMIx");
 	}
+	if (pmix->connected && session_keep_for_mpi(end_kept_session))
+		pmix->connected = false;
 	if (kvs->error.status)
 		kvs_report(kvs);
 }

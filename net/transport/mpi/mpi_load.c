@@ -2,6 +2,7 @@
  * plug-in must be built for that one, since two MPIs would call each other's functions. */
 #include "net/transport/mpi/mpi_load.h"
 
+#include "net/bootstrap/kvs/loaded_mpi.h"
 #include "net/bootstrap/launchers/launcher.h"
 
 #include <dlfcn.h>
@@ -11,41 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MARKER_SYMBOL "PMPI_Comm_idup" /* every MPI 3 has it, and no profiler replaces it */
 #define REBUILD "build Tutti with -DMPI_C_COMPILER= and the path of that MPI's mpicc"
-
-/* The MPI library that the process has already loaded. */
-struct loaded_mpi {
-	const void *marker; /* the address of its MARKER_SYMBOL, or NULL if there is none */
-	const char *family;
-	bool started;
-};
-
-static int note_mpi_object(struct dl_phdr_info *object, size_t size, void *path)
-{
-	(void)size;
-	return strncmp(basename(object->dlpi_name), "libmpi", strlen("libmpi")) == 0 &&
-	       snprintf(path, PATH_MAX, "%s", object->dlpi_name) < PATH_MAX;
-}
-
-/* An interpreter's module may have loaded MPI without making its symbols global. */
-static struct loaded_mpi find_loaded_mpi(void)
-{
-	char path[PATH_MAX];
-	bool hidden = !dlsym(RTLD_DEFAULT, MARKER_SYMBOL) && dl_iterate_phdr(note_mpi_object, path);
-	void *scope = hidden ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : RTLD_DEFAULT;
-	struct loaded_mpi loaded = {.marker = dlsym(scope, MARKER_SYMBOL)};
-	int (*initialized)(int *) = (int (*)(int *))dlsym(scope, "MPI_Initialized");
-	int answer = 0;
-
-	if (loaded.marker) {
-		loaded.family = dlsym(scope, "ompi_mpi_comm_world") ? "openmpi" : "mpich";
-		loaded.started = initialized && initialized(&answer) == 0 && answer;
-	}
-	if (scope != RTLD_DEFAULT)
-		dlclose(scope);
-	return loaded;
-}
 
 static const char *file_of(const void *symbol)
 {
@@ -97,10 +64,10 @@ static void *load(const char *path, struct error *error)
 		error_set(error, TUTTI_UNSUPPORTED,
 			  "%s is no MPI plug-in of this release of Tutti; install Tutti again",
 			  path);
-	else if (loaded && dlsym(handle, MARKER_SYMBOL) != loaded)
+	else if (loaded && dlsym(handle, MPI_MARKER_SYMBOL) != loaded)
 		error_set(error, TUTTI_UNSUPPORTED,
 			  "the program uses %s, but %s is built for %s; " REBUILD, file_of(loaded),
-			  path, file_of(dlsym(handle, MARKER_SYMBOL)));
+			  path, file_of(dlsym(handle, MPI_MARKER_SYMBOL)));
 	else
 		return handle;
 	if (handle)
