@@ -39,7 +39,7 @@ struct mpi_handle {
 	atomic_bool broken;
 	char failure[MPI_MAX_ERROR_STRING + 64];
 
-	MPI_Message message; /* probed, and not yet received */
+	int probed; /* `envelope` describes a message that has not been received yet */
 	MPI_Status envelope;
 	uint64_t *sent; /* how many messages were sent to each rank */
 	uint64_t received, expected;
@@ -105,25 +105,26 @@ static void send_empty(struct mpi_handle *handle, int rank)
 		(void)TRY(handle, MPI_Request_free, &request);
 }
 
+/* Matched probes (MPI_Improbe) lose large messages on the ofi MTL of Open MPI 4.1. A plain probe is
+ * as safe here, since the communicator is private and the lock admits one receiver. */
 static bool has_message(struct mpi_handle *handle, size_t *size)
 {
-	int found = handle->message != MPI_MESSAGE_NULL, count = 0;
+	int count = 0;
+	bool found = (handle->probed || TRY(handle, MPI_Iprobe, MPI_ANY_SOURCE, 0, handle->comm,
+					    &handle->probed, &handle->envelope)) &&
+		     handle->probed &&
+		     TRY(handle, MPI_Get_count, &handle->envelope, MPI_BYTE, &count);
 
-	if (!found && !TRY(handle, MPI_Improbe, MPI_ANY_SOURCE, 0, handle->comm, &found,
-			   &handle->message, &handle->envelope))
-		found = 0;
-	if (!found)
-		handle->message = MPI_MESSAGE_NULL;
-	found = found && TRY(handle, MPI_Get_count, &handle->envelope, MPI_BYTE, &count);
 	*size = (size_t)count;
 	return found;
 }
 
 static void take_message(struct mpi_handle *handle, struct mpi_buffer *buffer)
 {
+	handle->probed = 0;
 	handle->received++;
-	(void)TRY(handle, MPI_Imrecv, buffer->bytes, (int)buffer->size, MPI_BYTE, &handle->message,
-		  request_of(buffer));
+	(void)TRY(handle, MPI_Irecv, buffer->bytes, (int)buffer->size, MPI_BYTE,
+		  handle->envelope.MPI_SOURCE, 0, handle->comm, request_of(buffer));
 }
 
 static bool has_gathered(struct mpi_handle *handle)
@@ -348,7 +349,6 @@ static struct mpi_handle *new_handle(MPI_Comm comm, const void *own, size_t entr
 	}
 	handle->rank = rank;
 	handle->size = size;
-	handle->message = MPI_MESSAGE_NULL;
 	handle->entry_size = entry_size;
 	memcpy(handle->entries + (size_t)rank * entry_size, own, entry_size);
 	list_init(&handle->buffers);

@@ -67,6 +67,19 @@ static void init(void)
 	live(NULL);
 }
 
+static void bulk(void)
+{
+	tutti_group *world = join(NULL);
+
+	for (size_t bytes = 64 << 10; bytes <= LARGE; bytes *= 4) {
+		memset(large, 1, bytes);
+		await(tutti_allreduce(world, large, large, bytes, TUTTI_U8, TUTTI_SUM, NULL));
+		CHECK(large[0] == tutti_size(world) && memcmp(large, large + 1, bytes - 1) == 0);
+	}
+	report(world);
+	tutti_finalize(world);
+}
+
 /* In full, more worlds than MPICH has communicators. */
 static void many(void)
 {
@@ -236,6 +249,7 @@ static const struct {
 	void (*take)(void);
 } steps[] = {
 	{"init", init},
+	{"bulk", bulk},
 	{"many", many},
 	{"twins", twins},
 	{"litter", litter},

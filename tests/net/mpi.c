@@ -119,6 +119,22 @@ Test(mpi, all_of_that_works_over_open_mpis_tcp_too, LONG)
 	assert_quiet_worlds(take_steps(open_mpi, 3, "steps", "init litter twins litter"), 3, 3);
 }
 
+/* Its matched probes lose messages that need a rendezvous. */
+Test(mpi, large_messages_cross_open_mpis_ofi_mtl)
+{
+	static const struct mpi over_ofi = {
+		"openmpi", "mpirun.openmpi",
+		MPIRUN "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'tcp;ofi_rxm' "
+		       "--mca orte_tmpdir_base $PWD ",
+		NULL};
+
+	need("ompi_info");
+	if (shell_run("ompi_info | grep -q 'mtl: ofi'", NULL)->status)
+		cr_skip_test("this Open MPI has no ofi MTL");
+	setenv("FI_TCP_IFACE", "lo", 1);
+	assert_worlds(take_steps(&over_ofi, 3, "steps", "bulk litter init"), 3, 2);
+}
+
 Test(mpi, a_program_without_mpi_gets_its_launchers_for_one_world_after_another)
 {
 	for (const struct mpi *mpi = open_mpi; mpi <= mpich; mpi++)
