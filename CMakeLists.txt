@@ -30,7 +30,19 @@ set(tutti_libraries PkgConfig::TUTTI_MODULES Threads::Threads m ${CMAKE_DL_LIBS}
 # The library's objects, which tests of its internals link directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS runtime/*.c net/*.c coll/*.c gpu/*.c diag/*.c world/*.c
 	workers/*.c)
+# Only the headers of libfabric are needed to build. Its library is loaded at run time.
+pkg_check_modules(tutti_libfabric QUIET libfabric)
+find_path(TUTTI_LIBFABRIC_INCLUDE_DIR rdma/fabric.h HINTS ${tutti_libfabric_INCLUDE_DIRS}
+	DOC "The folder of rdma/fabric.h")
+if(NOT TUTTI_LIBFABRIC_INCLUDE_DIR)
+	message(STATUS "rdma/fabric.h was not found, so there is no ofi transport")
+	list(FILTER sources EXCLUDE REGEX "/net/transport/ofi/(ofi_|fabric|provider)")
+endif()
 add_library(tutti_objects OBJECT ${sources})
+if(TUTTI_LIBFABRIC_INCLUDE_DIR)
+	target_include_directories(tutti_objects SYSTEM PUBLIC ${TUTTI_LIBFABRIC_INCLUDE_DIR})
+	target_compile_definitions(tutti_objects PUBLIC WITH_LIBFABRIC)
+endif()
 set_target_properties(tutti_objects PROPERTIES
 	POSITION_INDEPENDENT_CODE ON
 	C_VISIBILITY_PRESET hidden

@@ -156,7 +156,9 @@ def job_of(suite: Suite, contender: Contender, arguments: argparse.Namespace) ->
         options += ["--near", str(arguments.near)]
     transport = {"TUTTI_TRANSPORT": "tcp" if suite.setting == "tcp" else "shm"}
     command = [*library.command(suite.ranks, suite.setting), *options]
-    return Job(suite.ranks, command, {**transport, **library.variables, **variant.variables})
+    build = arguments.build.resolve()
+    variables = {name: value.format(build=build) for name, value in variant.variables.items()}
+    return Job(suite.ranks, command, {**transport, **library.variables, **variables})
 
 
 def run_suite(suite: Suite, libraries: Libraries, arguments: argparse.Namespace) -> Outcome:

@@ -148,6 +148,22 @@ SUITES = (
         floor=Target(1.0, 0.8),
         goal=Target(1.6, 1.1),
     ),
+    Suite(
+        "ofi",
+        "Allreduce, 2 ranks, the tcp provider of MPICH's own libfabric",
+        FULL,
+        setting="tcp",
+        tutti=Variant(
+            variables={
+                "TUTTI_TRANSPORT": "ofi-only",
+                "FI_PROVIDER": "tcp",
+                "LD_PRELOAD": "{build}/peers/mpich5/lib/libfabric.so.1",
+            }
+        ),
+        peers=("mpich5",),
+        floor=Target(1.0),
+        goal=Target(1.0),
+    ),
     *(
         Suite(
             f"crowded-{ranks}",

@@ -54,7 +54,8 @@ static void review_linking(struct net *net)
 		const struct peer *peer = net->peers[rank];
 		const struct endpoint *endpoint = &net->endpoints[rank];
 
-		if (peer && peer->linked && !(peer->link && peer->link->opening))
+		if (peer && peer->linked &&
+		    !(peer->link && (peer->link->opening || peer->link->switching)))
 			continue;
 		if (net->dropped_out.cause == CAUSE_SYSTEM || !peer || peer->dial_error)
 			error_system(&error,

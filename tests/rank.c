@@ -296,6 +296,11 @@ static void set_environment(int port)
 	for (size_t i = 0; i < sizeof(settings) / sizeof(settings[0]); i++)
 		if (in_mode(settings[i].mode))
 			setenv(settings[i].name, settings[i].value, 1);
+	const char *provider = getenv("TUTTI_TEST_OFI");
+	if (provider && in_mode(MODE_TCP)) { /* libfabric takes the place of TCP */
+		setenv("TUTTI_TRANSPORT", "ofi-only", 1);
+		setenv("FI_PROVIDER", provider, 1);
+	}
 	if (self.rank >= 0)
 		set_number("RANK", self.rank);
 	set_number("WORLD_SIZE", job_size());

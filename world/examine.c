@@ -157,7 +157,8 @@ static void examine_shared_memory(const struct examiner *e)
 	tutti_transport transport = e->settings.transport;
 	struct error error;
 
-	if (transport != TUTTI_TRANSPORT_AUTO && transport != TUTTI_TRANSPORT_SHM) {
+	if (transport != TUTTI_TRANSPORT_AUTO && transport != TUTTI_TRANSPORT_SHM &&
+	    transport != TUTTI_TRANSPORT_OFI) {
 		note(e, "shared memory", NULL, "not used, as TUTTI_TRANSPORT asks");
 		return;
 	}
@@ -247,8 +248,8 @@ static void examine_address(const struct examiner *e)
 	union address address;
 	struct error error;
 
-	if (e->settings.transport != TUTTI_TRANSPORT_AUTO &&
-	    e->settings.transport != TUTTI_TRANSPORT_TCP)
+	if (e->settings.transport == TUTTI_TRANSPORT_SHM ||
+	    e->settings.transport == TUTTI_TRANSPORT_MPI)
 		note(e, "address", NULL, "none, as TUTTI_TRANSPORT asks");
 	else if (address_predict(&e->settings, text, &error) != TUTTI_OK)
 		note_error(e, "address", "check MASTER_ADDR, TUTTI_IFNAME and TUTTI_ADDRESS",

@@ -37,7 +37,7 @@ class Settings(TypedDict, total=False):
     token: str | None
     ifname: str | None
     timeout: float | None
-    transport: Literal["auto", "shm", "tcp", "mpi"] | None
+    transport: Literal["auto", "shm", "tcp", "mpi", "ofi", "ofi-only"] | None
     loop: Literal["auto", "uring", "epoll"] | None
     progress: Literal["thread", "caller"] | None
     elastic: bool | None

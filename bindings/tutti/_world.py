@@ -17,7 +17,7 @@ from tutti._options import INT_MAX, Settings, choose, milliseconds, refuse_unkno
 
 PORT_MAX = 65535
 # In the order of the C API's enums, which start at 1.
-TRANSPORTS = ("auto", "shm", "tcp", "mpi")
+TRANSPORTS = ("auto", "shm", "tcp", "mpi", "ofi", "ofi-only")
 LOOPS = ("auto", "uring", "epoll")
 PROGRESS_MODES = ("thread", "caller")
 ELASTIC_ON, ELASTIC_OFF = 1, 2

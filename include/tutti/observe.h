@@ -65,7 +65,7 @@ TUTTI_API tutti_status tutti_counters_read(const tutti_group *group, tutti_count
  * end has sent equal those that the other will receive. */
 typedef struct tutti_link_counters {
 	size_t size;
-	const char *transport; /* "shm", "tcp", "mpi", "self", or "" until connected; static */
+	const char *transport; /* "shm", "tcp", "ofi", "mpi", "self", or "" at first; static */
 	uint64_t bytes_sent, bytes_received;
 	int connections; /* TCP connections in use: one for each network in TUTTI_IFNAME */
 	/* The peer's TCP address, such as "10.0.0.7:41234" or "[fd00::7]:41234", or "". */

@@ -15,6 +15,8 @@ typedef enum tutti_transport {
 	TUTTI_TRANSPORT_SHM = 2,  /* only shared memory */
 	TUTTI_TRANSPORT_TCP = 3,  /* only TCP, even within a host */
 	TUTTI_TRANSPORT_MPI = 4,  /* an MPI library, which also assigns the ranks */
+	TUTTI_TRANSPORT_OFI = 5,  /* like AUTO, but libfabric (RDMA) in place of TCP; unencrypted */
+	TUTTI_TRANSPORT_OFI_ONLY = 6, /* libfabric even within a host */
 } tutti_transport;
 
 /* The kernel interface that Tutti's event loop uses. Both support every feature. */

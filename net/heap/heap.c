@@ -23,6 +23,8 @@ struct extent {
 	size_t size;
 	uint64_t offset;
 	char *snapshot; /* a private copy, during a fork */
+	unsigned holds; /* see heap_hold */
+	bool freed;     /* heap_free has been called, and the last heap_release finishes it */
 	struct list in_heap;
 };
 
@@ -319,12 +321,8 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory)
 	return 0;
 }
 
-bool heap_free(struct heap *heap, void *memory)
+static void free_extent(struct heap *heap, struct extent *extent)
 {
-	struct extent *extent = find(heap, memory);
-
-	if (!extent || extent->base != memory)
-		return false;
 	pthread_mutex_lock(&fork_lock);
 	list_remove(&extent->in_heap);
 	pthread_mutex_unlock(&fork_lock);
@@ -340,7 +338,34 @@ bool heap_free(struct heap *heap, void *memory)
 	index_pages(extent, false);
 	munmap(extent->base, extent->size);
 	memory_free(extent);
+}
+
+bool heap_free(struct heap *heap, void *memory)
+{
+	struct extent *extent = find(heap, memory);
+
+	if (!extent || extent->base != memory || extent->freed)
+		return false;
+	extent->freed = true;
+	if (!extent->holds)
+		free_extent(heap, extent);
 	return true;
+}
+
+struct extent *heap_hold(struct heap *heap, struct span span)
+{
+	struct extent *extent = span.layout ? NULL : find(heap, span.data);
+
+	if (!extent || span.size > extent->size - (size_t)(span.data - extent->base))
+		return NULL;
+	extent->holds++;
+	return extent;
+}
+
+void heap_release(struct heap *heap, struct extent *extent)
+{
+	if (--extent->holds == 0 && extent->freed)
+		free_extent(heap, extent);
 }
 
 NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset)
@@ -358,7 +383,7 @@ NOINLINE bool heap_locate(const struct heap *heap, struct span span, uint64_t *o
 void heap_close(struct heap *heap)
 {
 	while (heap->root)
-		heap_free(heap, OWNER(heap->extents.next, struct extent, in_heap)->base);
+		free_extent(heap, OWNER(heap->extents.next, struct extent, in_heap));
 	if (heap->extents.next) {
 		pthread_mutex_lock(&fork_lock);
 		list_remove(&heap->in_process);

@@ -29,6 +29,11 @@ int heap_alloc(struct heap *heap, size_t bytes, void **memory);
 /* Returns false if `memory` is not the start of an allocation. */
 bool heap_free(struct heap *heap, void *memory);
 
+/* Keeps the allocation that contains a contiguous span mapped until heap_release, even if it is
+ * freed. Returns NULL if there is none. */
+struct extent *heap_hold(struct heap *heap, struct span span);
+void heap_release(struct heap *heap, struct extent *extent);
+
 /* Whether a contiguous span lies inside one allocation in the file, and at which offset. */
 bool heap_locate(const struct heap *heap, struct span span, uint64_t *offset);
 

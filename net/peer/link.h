@@ -44,13 +44,14 @@ struct peeked {
 /* How much a link has accepted for sending, in counts that only grow. Their meaning is the link's.
  */
 struct link_position {
-	uint64_t at[9];
+	uint64_t at[10];
 };
 
 struct link {
 	const struct link_class *class;
 	struct peer *peer; /* NULL once the peer has ended; the link must then deliver nothing */
 	bool opening;      /* the link works, but init must wait for the rest of its set-up */
+	bool switching;    /* likewise, for the transport that has taken the link over */
 	bool deferred;     /* the link is in net->deferred */
 	struct link *next_deferred;
 	struct list ended; /* in net->ended */
@@ -58,6 +59,7 @@ struct link {
 
 struct link_class {
 	const char *name;
+	const struct link_class *base; /* if a transport has taken the link over: its first class */
 	/* A payload of up to this size is never split, and is always copied inside `post`. */
 	size_t immediate_bytes;
 	/* From this size on, a zero-copy send is faster than a copy. 0 if it never is. */
@@ -73,6 +75,8 @@ struct link_class {
 	 * LINK_FULL, and calls peer_flush once it has room. */
 	ssize_t (*post)(struct link *, struct frame *, struct post *);
 	void (*close)(struct link *);
+	/* Optional. Handles a FRAME_TRANSPORT, and returns false if that is malformed. */
+	bool (*control)(struct link *, const struct frame *, const void *payload);
 	/* Wakes the peer. Only a link that calls link_defer needs this. */
 	void (*push)(struct link *);
 

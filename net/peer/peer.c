@@ -72,6 +72,8 @@ void peer_open(struct peer *peer, struct link *link)
 	peer->linked = true;
 	peer->transport = link->class->name;
 	peer_log(peer, "has a link to", peer->transport);
+	TRANSPORTS_EACH(row, peer->net->transports, take_over)
+		(*row)->take_over(peer);
 	peer->dial_error = 0;
 	if (peer->disowned)
 		peer_disown(peer);
@@ -281,10 +283,13 @@ void peer_receive(struct peer *peer, const struct frame *frame, const void *payl
 	const struct net_handlers *handlers = peer->net->handlers;
 	bool sound = peer_credit_is_valid(peer, frame);
 
-	if (sound)
+	if (sound && frame->type != FRAME_TRANSPORT)
 		peer_apply_header(peer, frame);
 	if (sound && frame_is_data(frame))
 		sound = handlers->data(peer, frame, payload, cancelled);
+	else if (sound && frame->type == FRAME_TRANSPORT)
+		sound = !peer->link->class->control ||
+			peer->link->class->control(peer->link, frame, payload);
 	else if (sound)
 		sound = frame->type < FRAME_TYPES && !cancelled &&
 			frame->length <= CONTROL_PAYLOAD_MAX &&

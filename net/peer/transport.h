@@ -1,6 +1,6 @@
 /* A transport opens links. Each is one row of the table in net/transport/table.c, and the rest of
- * the library knows it only through this struct. All members but `reaches` and `dial` may be
- * NULL. */
+ * the library knows it only through this struct. All members but `reaches` may be NULL, and `dial`
+ * is needed if it reaches any rank. */
 #ifndef NET_PEER_TRANSPORT_H
 #define NET_PEER_TRANSPORT_H
 
@@ -34,6 +34,8 @@ struct transport {
 	 * that takes time, it keeps its state in `peer->dial`, which `stop_dial` frees. */
 	void (*dial)(struct peer *);
 	void (*stop_dial)(struct peer *);
+	/* May give another transport's new link a class of its own. */
+	void (*take_over)(struct peer *);
 
 	/* Sends the frames that POST_BATCH has allowed it to delay. */
 	void (*flush)(struct net *);

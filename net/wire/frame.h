@@ -56,6 +56,7 @@ enum frame_type {
 	FRAME_REVOKE,  /* `key` has revoked the context. total: 1 to recover. payload: a reason */
 	FRAME_WAITING, /* a process is waiting to join the context */
 	FRAME_TYPES,
+	FRAME_TRANSPORT = 30, /* for the link's `control`, which alone gives it a meaning */
 };
 
 /* The bits of `total` in a FRAME_LOST. */

@@ -46,7 +46,7 @@ struct setting {
 	 */
 	tutti_status (*read)(struct value *, void *out);
 	int min, max;         /* of a number */
-	const char *words[5]; /* of a choice: the names of the values from 1 */
+	const char *words[7]; /* of a choice: the names of the values from 1 */
 };
 
 /* Sets the error for a bad value. `advice` says what would be accepted. */
@@ -454,7 +454,7 @@ static const struct setting table[] = {
 	{"MASTER_PORT", FIELD(master_port, master_port), FIELD_INT, .read = value_as_number,
 	 .min = 1, .max = UINT16_MAX},
 	{"TUTTI_TRANSPORT", FIELD(transport, transport), FIELD_INT, .read = value_as_choice,
-	 .words = {"auto", "shm", "tcp", "mpi"}},
+	 .words = {"auto", "shm", "tcp", "mpi", "ofi", "ofi-only"}},
 	{"TUTTI_LOOP", FIELD(loop, loop), FIELD_INT, .read = value_as_choice,
 	 .words = {"auto", "uring", "epoll"}},
 	{"TUTTI_PROGRESS", FIELD(progress, progress), FIELD_INT, .read = value_as_progress,

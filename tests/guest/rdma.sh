@@ -26,5 +26,6 @@ mkdir root/modules
 		basename "$module"
 	done >root/order
 
-boot 3600 -smp 2 \
+# The guest's clock counts instructions, so a busy host does not make its tests time out.
+boot 3600 -icount shift=3 \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap

@@ -14,7 +14,8 @@ TUTTI_TRANSPORT=ofi "$build/tutti" doctor | tee report | grep '^ *fabric'
 grep -q "provider verbs;ofi_rxm$" report
 
 echo "== The ofi transport"
-TUTTI_TEST_OFI=verbs "$build/tests/tutti_tests" -j 1 --filter 'ofi/*' --verbose 2>&1 | grep -v RUN
+TUTTI_TEST_OFI=verbs "$build/tests/tutti_tests" -j 1 --filter 'ofi/*' --verbose 2>&1 |
+	grep --line-buffered -v 'RUN \|is disabled\|Running'
 
 echo "== The MPI transport, on Open MPI's ofi MTL"
 mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none --mca pml cm --mca mtl ofi \

@@ -287,6 +287,70 @@ Test(ofi, a_killed_peer_is_named_and_the_others_go_on)
 	RUN(3, outlive_a_peer, .modes = MODE_CALLER, OVER_OFI);
 }
 
+static void check_fabric_of(tutti_group *group)
+{
+	uint32_t *data = shared_payload(group, MEDIUM, 0, 0);
+
+	for (int peer = 0; peer < tutti_size(group); peer++)
+		while (peer != tutti_rank(group) && !uses(group, peer, "ofi"))
+			CHECK_AWAIT(tutti_timer(group, 1));
+	for (int root = 0; root < tutti_size(group); root++) {
+		payload_fill(data, MEDIUM, tutti_rank(group), 0);
+		CHECK_AWAIT(tutti_broadcast(group, data, MEDIUM, TUTTI_U32, root, NULL));
+		CHECK_PAYLOAD(data, MEDIUM, root, 0);
+	}
+	tutti_free(group, data);
+}
+
+/* Processes 0 and 1 start the job. Process 2 makes it grow, and process 3 replaces process 0. */
+static void grow_and_replace(void)
+{
+	tutti_group *world, *group, *next;
+
+	gate_wait(0, this_rank() == 2);
+	if (this_rank() == 3)
+		wait_until_gone(0);
+	unsetenv("RANK");
+	unsetenv("WORLD_SIZE");
+	CHECK_OK(tutti_init(
+		TUTTI_CONFIG(.rank = this_rank() % 3, .world_size = 2, .elastic = TUTTI_ELASTIC_ON),
+		&world));
+	group = world;
+	if (this_rank() < 2) {
+		gate_open(0);
+		CHECK_AWAIT(tutti_group_changed(world));
+		CHECK_AWAIT(tutti_group_grow(world, &group, NULL));
+	}
+	if (this_rank() < 3) {
+		CHECK_EQ(tutti_size(group), 3);
+		check_fabric_of(group);
+		gate_open(1);
+		gate_wait_driving(world, 1, 3);
+		if (this_rank() == 0)
+			kill_rank(0);
+		do {
+			CHECK_AWAIT(tutti_group_changed(group));
+			CHECK_AWAIT(tutti_group_recover(group, &next, NULL));
+			group = next;
+		} while (tutti_size(group) < 3);
+	}
+	CHECK_EQ(tutti_rank(group), this_rank() - 1);
+	check_fabric_of(group);
+	gate_open(2);
+	gate_wait_driving(world, 2, 3);
+
+	const struct ofi *ofi = world->world->net.selected;
+	CHECK_EQ(ofi->links.count, 2);
+	gate_open(3);
+	gate_wait(3, 3);
+	CHECK_OK(tutti_finalize(world));
+}
+
+Test(ofi, a_job_grows_and_replaces_a_killed_rank_on_the_fabric)
+{
+	RUN(4, NULL, .raw = grow_and_replace, .modes = MODE_CALLER, OVER_OFI);
+}
+
 static void leave_before_the_receive(tutti_group *world)
 {
 	uint32_t *data = payload_new(MEDIUM, this_rank(), 0);
@@ -589,9 +653,10 @@ Test(ofi, the_promises_of_other_suites_hold, .timeout = 6 * 3600)
 		       "-j1 --filter \"$SCRIPT\"",
 		       getpid());
 
-	const struct shell *shell =
-		launch(line, "@(tagged_messages|message_storm|call_order|prior_work|same_bits|"
-			     "endings|hands_off|mismatch|failure|losses|survivors|finalize)/*");
+	const struct shell *shell = launch(
+		line,
+		"@(tagged_messages|message_storm|call_order|prior_work|same_bits|"
+		"endings|hands_off|mismatch|failure|losses|survivors|finalize|recovery|elastic)/*");
 	assert_status(shell, 0);
 	if (strstr(shell->err, "Tested: 0 "))
 		cr_skip_test("this build has none of those suites");

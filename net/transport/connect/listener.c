@@ -256,8 +256,9 @@ static tutti_status listener_open(struct net *net, const union address *local,
 	listener->unix_fd = -1;
 	acceptor_init(&listener->acceptor, &class, net->loop, HANDSHAKES_MAX);
 
-	int code = transport == TUTTI_TRANSPORT_TCP ? 0 : open_local(listener, endpoint);
-	identify_host(endpoint, transport != TUTTI_TRANSPORT_TCP && !code);
+	bool shares = transport != TUTTI_TRANSPORT_TCP && transport != TUTTI_TRANSPORT_OFI_ONLY;
+	int code = shares ? open_local(listener, endpoint) : 0;
+	identify_host(endpoint, shares && !code);
 	if (transport == TUTTI_TRANSPORT_SHM && code)
 		return error_system(error, code,
 				    "TUTTI_TRANSPORT is shm, and there is no shared memory");

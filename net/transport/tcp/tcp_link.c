@@ -202,7 +202,9 @@ struct tcp_link *tcp_link_new(struct net *net)
 
 struct tcp_link *tcp_link_of(struct link *link)
 {
-	return link && link->class == &tcp_class ? (struct tcp_link *)link : NULL;
+	return link && (link->class == &tcp_class || link->class->base == &tcp_class)
+		       ? (struct tcp_link *)link
+		       : NULL;
 }
 
 struct resumption tcp_resumption(const struct tcp_link *self)
