@@ -45,14 +45,24 @@ check_headers() {
 		step "$2" -std=c++17 "${flags[@]}" -x c++ - <<<"#include <tutti/${header##*/}>"
 	done
 	echo "ok: each header stands alone, with $1 and $2"
+	none "each function that starts work has TUTTI_NODISCARD" \
+		"$(grep -rP 'TUTTI_API tutti_future \*(?!tutti_retain\()' "$prefix/include")"
+	same "so a dropped future draws a warning" \
+		"$("$1" -I "$prefix/include" -c -o /dev/null -x c - 2>&1 \
+			<<<$'#include <tutti/tutti.h>\nvoid f(void) { tutti_barrier(0, 0); }' |
+			grep -oe -Wunused-result)" -Wunused-result
 }
 
-# check_programs C-COMPILER C++-COMPILER leaves the programs c, cxx and static in $work.
+# check_programs C-COMPILER C++-COMPILER [FLAG-FOR-C++20...] leaves the programs c and static in $work.
 check_programs() {
+	local flags
 	build_program c "$(shared_flags)" "$1" -std=c11
 	runs "C11 with pkg-config and $1" c
 	build_program cxx "$(shared_flags)" "$2" -std=c++17 -x c++
 	runs "C++17 with pkg-config and $2" cxx
+	read -ra flags <<<"$(shared_flags)"
+	step "$2" -std=c++20 "${strict[@]}" -Wshadow "${@:3}" -o "$work/hpp" "$here/program.cpp" "${flags[@]}"
+	runs "tutti.hpp with $2" hpp
 	build_program static "$(static_flags | sed 's/-ltutti/-l:libtutti.a/') $(run_path)" "$1"
 	none "a program links libtutti.a" "$(objdump -p "$work/static" | grep 'NEEDED.*tutti')"
 	runs "and runs" static
