@@ -34,7 +34,9 @@ namespace tutti
 class error : public std::runtime_error
 {
 public:
-	error(tutti_status status, const char *message) : runtime_error(message), status_(status)
+	error(tutti_status status, const char *message, const tutti_future *failed = nullptr)
+	    : runtime_error(message), status_(status),
+	      blamed_(tutti_future_culprits(failed, culprits_.data(), culprits_.size()))
 	{
 	}
 
@@ -43,8 +45,16 @@ public:
 		return status_;
 	}
 
+	/* See tutti_future_culprits. */
+	std::span<const int> culprits() const noexcept
+	{
+		return {culprits_.data(), std::min(blamed_, culprits_.size())};
+	}
+
 private:
 	tutti_status status_;
+	std::array<int, 8> culprits_{};
+	size_t blamed_;
 };
 
 /* Throws unless the status that a C function has returned is TUTTI_OK. */
@@ -259,7 +269,8 @@ public:
 	/* Waits, and returns the result or throws tutti::error. */
 	Result get()
 	{
-		check(wait());
+		if (tutti_status status = wait(); status != TUTTI_OK)
+			throw error(status, tutti_last_error(), handle());
 		if constexpr (std::is_void_v<Result>) {
 			if (read_)
 				read_(handle());
@@ -439,6 +450,45 @@ public:
 	future<group> shrink(options o = nullptr) const
 	{
 		return derive(o, tutti_group_shrink);
+	}
+
+	future<group> grow(options o = nullptr) const
+	{
+		return derive(o, tutti_group_grow);
+	}
+
+	future<group> recover(options o = nullptr) const
+	{
+		return derive(o, tutti_group_recover);
+	}
+
+	future<> changed() const
+	{
+		return future<>(tutti_group_changed(get()));
+	}
+
+	void revoke(const char *reason = nullptr) const
+	{
+		check(tutti_group_revoke(get(), reason));
+	}
+
+	void evict(int evicted, const char *reason = nullptr) const
+	{
+		check(tutti_group_evict(get(), evicted, reason));
+	}
+
+	bool joined_late() const noexcept
+	{
+		return tutti_joined_late(get());
+	}
+
+	tutti_member_info member(int asked) const
+	{
+		tutti_member_info info{};
+
+		info.size = sizeof(info);
+		check(tutti_group_member(get(), asked, &info));
+		return info;
 	}
 
 	future<bool> agree(bool flag, options o = nullptr) const

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <unistd.h>
 
 #define CHECK(condition) ((condition) ? void() : fail(__LINE__, #condition))
 #define CHECK_FAILS(call, wanted, part) \
@@ -194,6 +195,47 @@ static void coroutines(const tutti::group &group)
 	CHECK(tutti_pending(group.get(), nullptr, 0) == 0);
 }
 
+/* A step that fails once: rank 1 revokes the group, and rank 0 is told so. */
+static void take_step(const tutti::group &group, int &attempts)
+{
+	if (attempts++ == 0 && group.rank() == 1)
+		group.revoke("a client has gone");
+	try {
+		group.barrier().get();
+	} catch (const tutti::error &error) {
+		CHECK(std::strstr(error.what(), "a client has gone"));
+		CHECK(error.culprits().size() == 1 && error.culprits()[0] == 1);
+		group.changed().get();
+		throw;
+	}
+}
+
+static tutti::group step_until_it_works(tutti::group group, int &state)
+{
+	for (;;) {
+		try {
+			take_step(group, state);
+			return group;
+		} catch (const tutti::error &error) {
+			if (error.status() == TUTTI_INVALID || error.status() == TUTTI_MISMATCH)
+				throw;
+		}
+		group = group.recover().get();
+	}
+}
+
+static void recovery(tutti::group first)
+{
+	int attempts = 0;
+	tutti::group group = step_until_it_works(std::move(first), attempts).grow().get();
+
+	CHECK(attempts == 2 && group.size() == 2 && !group.joined_late());
+	CHECK(group.member(group.rank()).pid == getpid());
+	check_fails(
+		__LINE__, [&] { group.evict(2); }, TUTTI_INVALID, "rank");
+	group.barrier().get();
+}
+
 static void first_steps()
 {
 	tutti::world world;
@@ -215,6 +257,7 @@ try {
 		messages(world);
 		groups(world);
 		coroutines(world);
+		recovery(world.split(0, 0).get());
 		world.finalize();
 	}
 } catch (const std::exception &error) {
