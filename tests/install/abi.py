@@ -5,7 +5,7 @@
 
 abidw reads a stand-in for the library: an empty definition of each function in the public headers,
 linked with the real version script. So the description has nothing private, and does not depend on
-the processor or on how the library was optimised. Constants, which no binary shows, are in a list.
+the processor or on how the library was optimised. Numeric constants are in a list.
 """
 
 import re
@@ -44,7 +44,7 @@ def describe_functions(headers: Path, exports: Path, work: Path) -> str:
 
 def describe_constants(headers: Path, work: Path) -> str:
     gcc = ("gcc", f"-I{headers}", "-xc", "-")
-    macros = re.findall(r"#define (TUTTI_\w+) \S", run(*gcc, "-E", "-dM", source=INCLUDE))
+    macros = re.findall(r'#define (TUTTI_\w+) [^\s"]', run(*gcc, "-E", "-dM", source=INCLUDE))
     enumerators = re.findall(r"\bTUTTI_\w+", run(*gcc, "-E", "-P", source=INCLUDE))
     names = sorted(name for name in {*macros, *enumerators} if not NOT_CONSTANTS.fullmatch(name))
     lines = "".join(f'__builtin_printf("{name} %lld\\n", (long long){name});' for name in names)

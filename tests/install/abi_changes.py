@@ -10,11 +10,12 @@ import abi
 
 Edit = tuple[str, str]  # a pattern and its replacement, for the headers and the version script
 
+LAST_NODE = r"\n\}[ \w.]*;\n\Z"
 APPEND_OPTION = (r"\} tutti_options;", r"int64_t later; \g<0>")
 ALLOWED: dict[str, list[Edit]] = {
     "a function in a new node": [
         (r"TUTTI_API [^;]*tutti_version\(void\);", r"\g<0> TUTTI_API int tutti_later(void);"),
-        (r"\n\};\n\Z", r"\g<0>TUTTI_1.99 { tutti_later; } TUTTI_1.0;"),
+        (LAST_NODE, r"\g<0>TUTTI_1.99 { tutti_later; } TUTTI_1.0;"),
     ],
     "fields at the end of structs that start with their size": [
         APPEND_OPTION,
@@ -27,7 +28,7 @@ ALLOWED: dict[str, list[Edit]] = {
 # Each has a word that the report must contain.
 FORBIDDEN: dict[str, list[Edit]] = {
     "tutti_version": [(r"TUTTI_API [^;]*tutti_version\(void\);", "")],
-    "tutti_rank": [(r"\ttutti_rank;", ""), (r"\n\};\n\Z", r"\g<0>TUTTI_1.99 { tutti_rank; };")],
+    "tutti_rank": [(r"\ttutti_rank;", ""), (LAST_NODE, r"\g<0>TUTTI_1.99 { tutti_rank; };")],
     "tutti_wait": [(r"(tutti_wait\(tutti_future [^;]*)int64_t", r"\1int")],
     "TUTTI_TIMEOUT": [("TUTTI_TIMEOUT = 3", "TUTTI_TIMEOUT = 33")],
     "TUTTI_NAME_MAX": [(r"#define TUTTI_NAME_MAX ", r"\g<0>1 + ")],

@@ -74,7 +74,7 @@ check_debs() {
 		"$work/unpacked/usr/bin/tutti" run -n 2 "$work/packed"
 }
 
-build
+build "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -DNDEBUG" # no check needs debug information
 install_and_move
 if command -v dpkg-shlibdeps >/dev/null; then build_debs; fi
 rm -rf -- "$work/build"
@@ -82,7 +82,7 @@ rm -rf -- "$work/build"
 check_manual
 check_symbols
 check_headers gcc g++
-check_programs gcc g++
+check_programs gcc g++ -fsanitize=address,undefined -fno-sanitize-recover=all
 build_program all_static "$(static_flags)" gcc -static
 runs "a program that is static as a whole" all_static
 build_program static_pie "$(static_flags)" gcc -static-pie
