@@ -5,6 +5,7 @@
 #   cmake --build DIR --target tutti_tests
 
 set(TUTTI_TEST_FILES "." CACHE STRING "A regular expression for the test files to build")
+set(TUTTI_TEST_SKIP "" CACHE STRING "A regular expression for the test files to leave out")
 option(TUTTI_COVERAGE "Count the library's lines as they run; see coverage.sh" OFF)
 set(own_programs gpu standalone fuzz install launched)
 
@@ -15,6 +16,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(JOIN own_programs "|" excluded)
 list(FILTER sources EXCLUDE REGEX "^(${excluded})/")
 list(FILTER sources INCLUDE REGEX "${TUTTI_TEST_FILES}")
+if(TUTTI_TEST_SKIP)
+	list(FILTER sources EXCLUDE REGEX "${TUTTI_TEST_SKIP}")
+endif()
 
 if(TUTTI_COVERAGE)
 	target_sources(tutti_objects PRIVATE coverage.c)

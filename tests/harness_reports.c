@@ -102,5 +102,7 @@ Test(harness, runs_each_combination_of_modes)
 					  (uint64_t)1 << (MODE_TCP | MODE_CALLER));
 	*modes_seen = 0;
 	RUN(1, NULL, .raw = note_mode, .modes = EVERY_MODE);
-	cr_assert_eq(__builtin_popcountll(*modes_seen), uring_is_available() ? 8 : 4);
+
+	int wanted = (uring_is_available() ? 8 : 4) / (THINNING > 1 && !full_run() ? 2 : 1);
+	cr_assert_eq(__builtin_popcountll(*modes_seen), wanted);
 }

@@ -231,6 +231,16 @@ static bool is_one_of(unsigned mode, unsigned modes)
 	return !(mode & ~modes);
 }
 
+/* A sanitized job is slow to start and end. Of four or eight modes it runs half, in which each
+ * choice still occurs, and of eight also each combination of two choices. */
+static bool is_thinned_out(unsigned mode, unsigned modes)
+{
+	unsigned open = modes & modes << 1 & (MODE_TCP | MODE_EPOLL | MODE_CALLER);
+
+	return __builtin_popcount(open) > 1 && __builtin_parity(mode & open) && THINNING > 1 &&
+	       !full_run();
+}
+
 const char *try_job(const struct job *job)
 {
 	static struct launch launch;
@@ -246,7 +256,7 @@ const char *try_job(const struct job *job)
 	if (job_has_stand_ins(job)) /* like TCP, it treats every rank as a host */
 		modes = (modes & ~(unsigned)MODE_SHM) | MODE_TCP;
 	for (unsigned mode = 0; mode <= EVERY_MODE && !launch.problem[0]; mode++)
-		if (is_one_of(mode, modes))
+		if (is_one_of(mode, modes) && !is_thinned_out(mode, modes))
 			run_mode(&launch, mode);
 	launch.job = NULL;
 	return launch.problem[0] ? launch.problem : NULL;

@@ -175,8 +175,8 @@ static void describe_choices(void)
 static void describe_public_enums(void)
 {
 	NAMES("status", TUTTI_SYSTEM, tutti_status_name);
-	NAMES("type", TUTTI_BOOL, tutti_type_name);
-	NAMES("op", TUTTI_BXOR, tutti_op_name);
+	NAMES("type", TUTTI_F64_I64, tutti_type_name);
+	NAMES("op", TUTTI_MAXLOC, tutti_op_name);
 	NAMES("kind", TUTTI_KIND_GROUP_RECOVER, tutti_kind_name);
 }
 
