@@ -140,8 +140,11 @@ static void make_group(struct op *op, struct making *making, const struct tally 
 		return;
 	}
 	making_finish(op, tally_group(context, outcome), outcome->number);
-	if (making->succeeds_parent)
-		membership_supersede(context, outcome);
+	if (!making->succeeds_parent)
+		return;
+	membership_supersede(context, outcome);
+	if (!admission_start(context->net)) /* it was stopped if an earlier call had no quorum */
+		net_fail(context->net, ENOMEM);
 }
 
 /* The vote is put together in the buffer for the outcome. */

@@ -35,22 +35,31 @@ static int64_t query_time(const struct op *op)
 	return op->deadline - query_lead(op);
 }
 
-/* At its deadline, a recovery evicts the ranks that hold it up, and returns true if it can go on. A
- * rank that has itself been held up judges nobody, since it may not have read the answers yet. */
+/* At its deadline, a recovery evicts the ranks that hold it up. Returns true if it goes on, with a
+ * new deadline. A rank that has itself been held up first takes the time to read the answers. */
 static bool recovery_goes_on(struct op *op, int64_t now)
 {
 	struct voter *voter = agreement_find_voter(op->group->context, &op->chunk.waiter.task);
+	int64_t limit_ms = RECOVERY_TIMEOUTS *
+			   (op->timeout_ms + op->group->world->net.settings.host_timeout_ms);
 	struct error reason;
 
-	if (!op->query || !voter || now - op->deadline > query_lead(op))
+	if (!voter || !op->query || (now - op->deadline > query_lead(op) && !voter->was_held_up)) {
+		if (voter && op->query)
+			voter->was_held_up = true;
+		op->deadline = now + query_lead(op);
 		return true;
-	if ((now - op->posted_at) / MILLISECOND >
-	    RECOVERY_TIMEOUTS * (op->timeout_ms + op->group->world->net.settings.host_timeout_ms))
-		return false;
+	}
 	error_set(&reason, TUTTI_TIMEOUT,
 		  "it did not take part in a recovery within %" PRId64 " ms", op->timeout_ms);
-	return evict_stragglers(op->group->context, voter, op->query, op->group->needs_quorum,
-				reason.text);
+	if ((now - op->posted_at) / MILLISECOND > limit_ms ||
+	    !evict_stragglers(op->group->context, voter, op->query, op->group->needs_quorum,
+			      reason.text))
+		return false;
+	voter->was_held_up = false;
+	op->query = 0;
+	op->deadline = now + op->timeout_ms * MILLISECOND;
+	return true;
 }
 
 static void time_out(struct op *op)
@@ -83,10 +92,7 @@ static void on_timer(struct timer *timer)
 	struct op *op = OWNER(timer, struct op, timer);
 	int64_t now = loop_now(op_loop(op));
 
-	if (now >= op->deadline && is_recovery(op) && recovery_goes_on(op, now)) {
-		op->query = 0;
-		op->deadline = now + op->timeout_ms * MILLISECOND;
-	} else if (now >= op->deadline) {
+	if (now >= op->deadline && !(is_recovery(op) && recovery_goes_on(op, now))) {
 		if (!op_finish_if_due(op))
 			time_out(op);
 		return;

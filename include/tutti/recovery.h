@@ -15,8 +15,8 @@
 TUTTI_API tutti_status tutti_group_revoke(tutti_group *group, const char *reason);
 
 /* Makes `rank` count as lost on all ranks and in all groups, whether or not it is running. If it
- * runs, its operations fail with a message that has `reason`. It is not known to be dead, so the
- * others go on only if they are a majority. A rank may evict itself. */
+ * runs, its operations fail with a message that has `reason`. If it is stopped, it is not known to
+ * be dead, so the others go on only if they are a majority. A rank may evict itself. */
 TUTTI_API tutti_status tutti_group_evict(tutti_group *group, int rank, const char *reason);
 
 /* Returns a future that succeeds once the group should be recovered or grown: a member is lost or
@@ -26,8 +26,8 @@ TUTTI_API TUTTI_NODISCARD tutti_future *tutti_group_changed(tutti_group *group);
 
 /* Calls that make a new group. They set `*out` as tutti_group_create does, and the new group keeps
  * the old one's name unless `options.name` is set. They are ordered with tutti_agree and
- * tutti_group_shrink, and need the same majority. Each admits up to 32 processes. If more are
- * waiting, tutti_group_changed succeeds on the new group. */
+ * tutti_group_shrink, and need the same majority. Each admits at most 32 processes, and no more
+ * than there are survivors. If more are waiting, tutti_group_changed succeeds on the new group. */
 
 /* Creates a group of the members in their order, followed by the processes that are waiting to
  * join, if any. Every member calls it. It fails with TUTTI_PEER_LOST if a member is lost. */

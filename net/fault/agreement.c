@@ -75,14 +75,17 @@ enum purpose tally_purpose(const struct tally *tally)
 	return purposes == 1 ? last : PURPOSES;
 }
 
-/* A newcomer whose sponsor is gone gets no welcome, and applies again under another identity. */
+/* A newcomer whose sponsor is gone gets no welcome, and applies again under another identity. The
+ * newcomers never outnumber the survivors, or their deaths could leave those without a quorum. */
 int tally_admit(const struct context *context, const struct tally *outcome, int *members)
 {
 	const struct member *newcomers = tally_newcomers(context, outcome);
-	int count = 0;
+	int count = 0, survivors = 0;
 
+	for (int rank = 0; rank < context->size && outcome->newcomer_count; rank++)
+		survivors += !tally_gone(outcome, rank);
 	for (const struct member *at = newcomers; at < newcomers + outcome->newcomer_count; at++) {
-		if (tally_gone(outcome, at->sponsor))
+		if (tally_gone(outcome, at->sponsor) || count == survivors)
 			continue;
 
 		int rank = peer_table_add(context->net, at, context_member(context, at->sponsor));
@@ -440,9 +443,9 @@ static void take_step(struct agreements *self, int from, enum agreement_step ste
 	}
 }
 
-/* Steps of a round that this rank has not begun are dropped. It requests them when it begins. So
- * are the last steps of a lost peer, which may come from a root on the other side of a partition.
- */
+/* Steps of a round that this rank has not begun are dropped, and it requests them when it begins.
+ * The last steps of a lost peer are dropped too, since they may come from the other side of a
+ * partition. */
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct context *context = context_find(peer->net, frame->context);
@@ -579,6 +582,17 @@ void agreements_review(struct net *net)
 		if (self)
 			task_schedule(net->loop, &self->task);
 	}
+}
+
+bool agreements_are_idle(const struct net *net)
+{
+	LIST_EACH(at, &net->open_contexts) {
+		const struct agreements *self = OWNER(at, struct context, link)->agreements;
+
+		if (self && (!list_empty(&self->rounds) || self->unclaimed))
+			return false;
+	}
+	return true;
 }
 
 void agreements_close(struct context *context)

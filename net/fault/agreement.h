@@ -36,6 +36,7 @@ struct voter {
 	struct tally *outcome; /* a buffer of tally_size bytes */
 	struct round *round;   /* set while the caller waits */
 	uint64_t number;       /* of its agreement */
+	bool was_held_up;      /* its last deadline was noticed late: see coll/run/deadline.c */
 };
 
 /* Casts a vote in the context's next agreement. `voter` may be NULL. Without memory this rank would
@@ -56,6 +57,9 @@ void agreement_blame(const struct context *context, uint32_t query, struct error
 
 /* Re-examines all agreements, after a peer has ended or is known to be dead. */
 void agreements_review(struct net *net);
+
+/* Whether no agreement of any context is running, or has an outcome that is yet to be claimed. */
+bool agreements_are_idle(const struct net *net);
 
 bool agreement_on_step(struct peer *peer, const struct frame *frame, const void *payload);
 /* Called when the context closes. The last decision is kept for ranks that still ask for it. */

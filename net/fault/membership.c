@@ -2,6 +2,7 @@
  * that are gone. */
 #include "net/fault/membership.h"
 
+#include "net/fault/agreement.h"
 #include "net/fault/departures.h"
 #include "net/fault/loss.h"
 #include "net/fault/ping.h"
@@ -52,21 +53,44 @@ void membership_opened(struct context *context)
 	revocation_spread(context);
 }
 
-/* No more news of the members that are left out may come, so this ends their peers, which can then
- * be freed. An open link brings such news itself. */
+/* Gives back an entry of the peer table. */
+static void forget(struct net *net, int world_rank)
+{
+	struct peer *peer = net->peers[world_rank];
+
+	if (peer) {
+		net->tenancies[world_rank].state = TENANT_ADMITTED; /* so that it counts as spent */
+		peer_end(peer, CAUSE_GONE);
+		contexts_forget_peer(peer);
+		pings_forget(peer);
+		peer_free(peer);
+	}
+	peer_table_vacate(net, world_rank);
+}
+
+/* Ends a peer about which this rank may hear nothing more, so that it can be freed. An open link
+ * reports its own end. */
+static void give_up_on(struct net *net, int world_rank)
+{
+	struct peer *peer = world_rank >= net->size ? peer_of(net, world_rank) : NULL;
+
+	if (peer && peer->state != PEER_OPEN)
+		peer_end(peer, CAUSE_GONE);
+}
+
+/* Newcomers that were proposed and not admitted are forgotten, unless an agreement may still have
+ * them. */
 void membership_supersede(struct context *context, const struct tally *outcome)
 {
 	struct net *net = context->net;
 
-	for (int rank = 0; rank < context->size; rank++) {
-		int member = context_member(context, rank);
-		struct peer *peer = tally_gone(outcome, rank) && member >= net->size
-					    ? peer_of(net, member)
-					    : NULL;
-
-		if (peer && peer->state != PEER_OPEN)
-			peer_end(peer, CAUSE_GONE);
-	}
+	for (int rank = 0; rank < context->size; rank++)
+		if (tally_gone(outcome, rank))
+			give_up_on(net, context_member(context, rank));
+	for (int rank = net->size; rank < net->table_size; rank++)
+		if (net->tenancies[rank].state == TENANT_PROPOSED && agreements_are_idle(net))
+			forget(net, rank);
+	context->is_settled = true;
 	context->is_outgrown = true;
 	net_notify_subscribers(net);
 }
@@ -78,7 +102,7 @@ void membership_note_end(const struct peer *peer)
 		struct context *context = OWNER(at, struct context, link);
 		struct frame frame = waiting_frame(context);
 
-		if ((!context->revoked && !context->is_outgrown) ||
+		if (context->is_settled || (!context->revoked && !context->is_outgrown) ||
 		    context_rank_of(context, peer->rank) < 0)
 			continue;
 		revocation_repeat(context);
@@ -113,14 +137,7 @@ void membership_sweep(struct task *task)
 {
 	struct net *net = OWNER(task, struct net, sweep);
 
-	for (int rank = net->size; rank < net->table_size; rank++) {
-		struct peer *peer = net->peers[rank];
-
-		if (!peer_table_is_spent(net, rank))
-			continue;
-		contexts_forget_peer(peer);
-		pings_forget(peer);
-		peer_free(peer);
-		peer_table_vacate(net, rank);
-	}
+	for (int rank = net->size; rank < net->table_size; rank++)
+		if (peer_table_is_spent(net, rank))
+			forget(net, rank);
 }

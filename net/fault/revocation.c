@@ -79,6 +79,7 @@ static void apply(struct context *context, int32_t by, bool recovers, const char
 		net_fail(context->net, ENOMEM);
 		return;
 	}
+	context->is_settled = false;
 	revocation->by = by;
 	revocation->recovers = recovers;
 	text_copy(revocation->reason, sizeof(revocation->reason), reason, length);

@@ -51,6 +51,8 @@ struct context {
 	struct error_info *broken;  /* a mismatch, which fails that collective and all later ones */
 	struct timer details_timer; /* runs while `broken` lacks the other side's details */
 	struct revocation *revoked; /* see fault/revocation.h */
+	bool is_settled; /* a grow or a recover has shown that every member has had the last flood
+			  */
 	struct query *query;
 	struct agreements *agreements;
 

@@ -85,7 +85,8 @@ void peer_table_release(struct net *net, int rank)
 		task_schedule(net->loop, &net->sweep);
 }
 
-/* A process that may be running keeps its entry, since one that is unknown is told it is lost. */
+/* A process that may be running keeps its entry, because the listener tells a dialler with an
+ * unknown identity that it is lost. */
 bool peer_table_is_spent(const struct net *net, int rank)
 {
 	return rank >= net->size && net->tenancies[rank].state == TENANT_ADMITTED &&

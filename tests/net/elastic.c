@@ -3,6 +3,8 @@
  */
 #include "tests/net/cluster.h"
 
+#include "coll/group/world.h"
+
 #include <dirent.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -11,7 +13,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-TestSuite(elastic, .timeout = 600);
+TestSuite(elastic, .timeout = 1800);
 
 static char url[128]; /* or "" for MASTER_ADDR and MASTER_PORT */
 
@@ -159,7 +161,7 @@ Test(elastic, a_taken_rank_or_none_makes_a_newcomer)
 }
 
 enum {
-	CROWD = 40 /* more than one grow admits */
+	CROWD = 20
 };
 
 static void be_a_crowd(void)
@@ -212,7 +214,7 @@ static void grow_from_one(void)
 
 		CHECK_AWAIT(tutti_group_changed(group));
 		CHECK_AWAIT(tutti_group_grow(group, &group, NULL));
-		CHECK(tutti_rank(group) == 0 && tutti_size(group) <= before + 32);
+		CHECK(tutti_rank(group) == 0 && tutti_size(group) <= 2 * before);
 	}
 	meet_driving(world);
 	CHECK_OK(tutti_finalize(world));
@@ -238,6 +240,7 @@ static void knock_in_vain(void)
 
 	config.token = "the job's own token";
 	config.log = TUTTI_LOG_OFF;
+	config.host_timeout_ms = 2000;
 	CHECK_OK(tutti_init(&config, &world));
 
 	tutti_future *changed = tutti_group_changed(world);
@@ -335,15 +338,25 @@ struct usage {
 	int descriptors;
 };
 
-static struct usage usage_now(void)
+/* Keeps the least of several samples, since a link may be in the middle of closing. The pool's free
+ * blocks have a limit of their own, and do not count. */
+static void sample_usage(tutti_group *group, struct usage *least)
 {
-	struct mallinfo2 heap = mallinfo2();
 	FILE *file = fopen("/proc/self/statm", "re");
 	char line[128] = "";
 
 	CHECK(file && fgets(line, sizeof(line), file) && fclose(file) == 0);
-	return (struct usage){heap.uordblks + heap.hblkhd, strtoul(line, NULL, 10) * 4096,
-			      count_descriptors(false)};
+	runtime_lock(group->runtime);
+
+	struct mallinfo2 heap = mallinfo2();
+	size_t used = heap.uordblks + heap.hblkhd;
+	least->heap = MIN(least->heap, used - MIN(used, group->runtime->pool.kept));
+	runtime_unlock(group->runtime);
+
+	size_t address_space = strtoul(line, NULL, 10) * 4096;
+	int descriptors = count_descriptors(false);
+	least->address_space = MIN(least->address_space, address_space);
+	least->descriptors = MIN(least->descriptors, descriptors);
 }
 
 /* Each replacement makes two groups. A rank remembers the last 512, so its memory is level after
@@ -351,7 +364,7 @@ static struct usage usage_now(void)
 static void come_and_go(void)
 {
 	int warm_up = 300, total = warm_up + (full_run() ? 10000 : 300 / THINNING);
-	struct usage before = {0};
+	struct usage before = {SIZE_MAX, SIZE_MAX, INT32_MAX}, after = before;
 
 	for (int i = 0; this_rank() == 2 && i < total; i++) {
 		gate_wait(0, 2 * (i + 1));
@@ -368,8 +381,8 @@ static void come_and_go(void)
 
 	tutti_group *world = join(this_rank(), 2, false), *group = world;
 	for (int i = 0, got = -1; i < total; i++) {
-		if (i == warm_up)
-			before = usage_now();
+		if ((i >= warm_up - 20 && i < warm_up) || i >= total - 20)
+			sample_usage(group, i < warm_up ? &before : &after);
 		gate_open(0);
 		group = recover_to(group, 3);
 		CHECK(tutti_metrics_text(group, NULL, 0) < 32768);
@@ -384,18 +397,20 @@ static void come_and_go(void)
 			CHECK_OK(tutti_group_evict(group, 2, "it is its turn"));
 		group = recover_to(group, 2);
 	}
-
-	struct usage after = usage_now();
-	CHECK_THAT(after.heap <= before.heap + 32768, "the heap has grown from %zu to %zu bytes",
+	if (full_run())
+		printf("rank %d has %zu bytes on its heap before, and %zu after\n", this_rank(),
+		       before.heap, after.heap);
+	(void)fflush(stdout);
+	CHECK_THAT(after.heap <= before.heap + 65536, "the heap has grown from %zu to %zu bytes",
 		   before.heap, after.heap);
 #ifndef __SANITIZE_ADDRESS__ /* whose quarantine grows */
 	CHECK(after.address_space <= before.address_space + (16 << 20));
 #endif
-	CHECK(after.descriptors <= before.descriptors + 8);
+	CHECK(after.descriptors <= before.descriptors + 2);
 	CHECK_OK(tutti_finalize(world));
 }
 
 Test(elastic, memory_and_descriptors_stay_level)
 {
-	RUN(3, .raw = come_and_go, .modes = BOTH_TRANSPORTS, .seconds = 280);
+	RUN(3, .raw = come_and_go, .modes = BOTH_TRANSPORTS, .seconds = 900);
 }

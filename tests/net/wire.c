@@ -76,6 +76,7 @@ static void describe_bootstrap(void)
 	       FIELD(elastic), FIELD(tree_port));
 	STRUCT(member, FIELD(endpoint), FIELD(identity), FIELD(sponsor));
 	STRUCT(join_request, FIELD(self), FIELD(former), FIELD(has_rank), FIELD(meeting));
+	STRUCT(receipt, FIELD(status), FIELD(others));
 	STRUCT(welcome, FIELD(status), FIELD(rank), FIELD(size), FIELD(first_size), FIELD(context),
 	       FIELD(job), FIELD(started_at), FIELD(master_addr), AT(members));
 	STRUCT(mpi_endpoint, FIELD(version), FIELD(pid), FIELD(nonce), FIELD(made_at),

@@ -6,6 +6,7 @@
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/fault/loss.h"
 #include "net/fault/membership.h"
+#include "net/fault/suspicion.h"
 
 #define APPLICANTS_MAX 256 /* with STORE_SPARE_SESSIONS more; any beyond those connect again */
 
@@ -15,6 +16,7 @@ struct applicant {
 	struct join_request request;
 	const struct voter *voter; /* that has put it into a vote, or NULL */
 	bool was_welcomed;
+	int64_t asked_at;
 };
 
 struct admission {
@@ -65,6 +67,20 @@ static void follow_welcomed(struct net *net, struct applicant *applicant)
 		dismiss(applicant);
 }
 
+/* A process that has a rank, but not this job's MASTER_ADDR, may belong to a second job with the
+ * same port. So it is admitted only in place of a member that is lost. */
+static bool has_place_for(const struct net *net, const struct join_request *request)
+{
+	const struct context *group = net_newest_overlay(net);
+	int alive = 0;
+
+	if (!request->has_rank || request->meeting == hash_text(0, net->settings.master_addr))
+		return true;
+	for (int rank = 0; rank < group->size; rank++)
+		alive += !membership_has_lost(group, rank);
+	return alive < net->settings.size;
+}
+
 static void review(struct task *task)
 {
 	struct admission *admission = OWNER(task, struct admission, subscriber.task);
@@ -82,7 +98,7 @@ static void review(struct task *task)
 		if (applicant->was_welcomed)
 			follow_welcomed(net, applicant);
 		else if (applicant->session)
-			is_any_waiting = true;
+			is_any_waiting |= has_place_for(net, &applicant->request);
 		else if (!applicant->voter)
 			dismiss(applicant);
 	}
@@ -100,66 +116,85 @@ static void review_soon(struct admission *admission)
 
 /* Requests. */
 
-/* Sets the error if the process is in the wrong place. A process that has a rank and another
- * MASTER_ADDR may be one of a second job with the same port, unless this job lacks a member. */
-static tutti_status check_request(const struct net *net, const struct join_request *request,
-				  struct error *error)
+/* Fills in the addresses of live members on other hosts. Returns false if there are none. */
+static bool find_other_hosts(const struct net *net, struct receipt *receipt)
 {
 	const struct context *group = net_newest_overlay(net);
-	bool has_other_hosts = false;
-	int alive = 0;
+	size_t count = 0;
 
-	for (int rank = 0; rank < group->size; rank++) {
-		alive += !membership_has_lost(group, rank);
-		has_other_hosts |= !membership_has_lost(group, rank) &&
-				   !net_same_machine(net, net->rank, context_member(group, rank));
+	for (int rank = 0; rank < group->size && count < LENGTH(receipt->others); rank++) {
+		int member = context_member(group, rank);
+		const union address *address = &net->endpoints[member].tcp;
+
+		if (membership_has_lost(group, rank) || net_same_machine(net, net->rank, member) ||
+		    (count && address_is_same_host(address, &receipt->others[0])))
+			continue;
+		receipt->others[count] = *address;
+		address_set_port(&receipt->others[count++], net->settings.master_port);
 	}
-	if (has_other_hosts && address_is_loopback(&request->self.endpoint.tcp))
-		return error_set(
-			error, TUTTI_INVALID,
-			"this process listens only on loopback, but the running job has members on "
-			"other hosts; set MASTER_ADDR to a name or address that those can reach");
-	if (request->has_rank && alive >= net->settings.size &&
-	    request->meeting != hash_text(0, net->settings.master_addr))
-		return error_set(
-			error, TUTTI_INVALID,
-			"this port belongs to a running job that has all its ranks, and whose "
-			"MASTER_ADDR is '%s'; unset RANK and WORLD_SIZE to join it, or give this "
-			"job its own MASTER_PORT",
-			net->settings.master_addr);
-	return TUTTI_OK;
+	return count > 0;
 }
 
-static bool reply(struct store_session *session, const struct error *error)
+static bool is_reachable(const struct net *net, const struct join_request *request)
 {
-	struct store_bytes bytes = outcome_encode(error);
+	return !address_is_loopback(&request->self.endpoint.tcp) ||
+	       !find_other_hosts(net, &(struct receipt){0});
+}
+
+static bool reply(struct store_session *session, struct store_bytes bytes)
+{
 	void *room = store_session_push(session, bytes.size);
 
 	return room && memcpy(room, bytes.data, bytes.size);
 }
 
+/* A process for which there is no place is refused only once a silent member would have been found
+ * lost, since it may be that member's replacement. */
+static bool answer(struct net *net, struct store_session *session,
+		   const struct join_request *request, int64_t waited)
+{
+	struct receipt receipt = {.status = TUTTI_PENDING};
+	struct error refusal = {TUTTI_OK, ""};
+
+	if (!is_reachable(net, request))
+		error_set(
+			&refusal, TUTTI_INVALID,
+			"this process listens only on loopback, but the running job has members on "
+			"other hosts; set MASTER_ADDR to a name or address that those can reach");
+	else if (waited > host_timeout(net) / 2 * 3 && !has_place_for(net, request))
+		error_set(&refusal, TUTTI_INVALID,
+			  "this port belongs to a running job that has all its ranks, and whose "
+			  "MASTER_ADDR is '%s'; unset RANK and WORLD_SIZE to join it, or give this "
+			  "job its own MASTER_PORT",
+			  net->settings.master_addr);
+	if (!net->settings.kvs) /* a meeting file names another member by itself */
+		find_other_hosts(net, &receipt);
+	return reply(session, refusal.status ? outcome_encode(&refusal)
+					     : (struct store_bytes){&receipt, sizeof(receipt)});
+}
+
 static bool on_join(struct store_session *session, struct store_bytes bytes)
 {
 	struct admission *admission = OWNER(session->server, struct admission, server);
+	struct applicant *applicant = session->owner;
 	struct net *net = admission->net;
-	struct error answer = {TUTTI_PENDING, ""};
 	struct join_request request;
 
-	if (session->owner)
-		return reply(session, &answer);
+	if (applicant) /* the request is repeated, and a welcome is answer enough */
+		return applicant->was_welcomed || answer(net, session, &applicant->request,
+							 loop_now(net->loop) - applicant->asked_at);
 	if (bytes.size != sizeof(request))
 		return false;
 	memcpy(&request, bytes.data, sizeof(request));
 	if (!member_is_sound(&request.self) || request.self.identity < WORLD_SIZE_MAX ||
 	    net_rank_of(net, (uint64_t)request.self.identity) >= 0)
 		return false;
-	if (check_request(net, &request, &answer) != TUTTI_OK)
-		return reply(session, &answer);
-
-	struct applicant *applicant = session->owner = memory_alloc(sizeof(*applicant));
-	if (!applicant)
+	if (!is_reachable(net, &request))
+		return answer(net, session, &request, 0);
+	if (!(applicant = session->owner = memory_alloc(sizeof(*applicant))))
 		return false;
-	*applicant = (struct applicant){.session = session, .request = request};
+	*applicant = (struct applicant){
+		.session = session, .request = request, .asked_at = loop_now(net->loop)};
 	list_append(&admission->applicants, &applicant->link);
 	socket_keep_alive(session->watch.fd, net->settings.host_timeout_ms / 8,
 			  net->settings.host_timeout_ms);
@@ -167,7 +202,7 @@ static bool on_join(struct store_session *session, struct store_bytes bytes)
 		  "rank %d has a request to join from %s, pid %d", net->rank,
 		  request.self.endpoint.hostname, request.self.endpoint.pid);
 	review_soon(admission);
-	return reply(session, &answer);
+	return answer(net, session, &request, 0);
 }
 
 static void on_left(struct store_session *session)
@@ -187,6 +222,7 @@ void admission_offer(const struct context *context, const struct voter *voter, s
 
 		if (!applicant->session || applicant->was_welcomed ||
 		    (applicant->voter && applicant->voter != voter) ||
+		    !has_place_for(context->net, &applicant->request) ||
 		    vote->newcomer_count == tally_room(context))
 			continue;
 		applicant->voter = voter;
@@ -213,7 +249,13 @@ static bool send_welcome(struct store_session *session, const struct context *ma
 				    .started_at = net->started_at};
 	memcpy(welcome->master_addr, net->settings.master_addr, sizeof(welcome->master_addr));
 	for (int i = 0; i < made->size; i++) {
-		welcome->members[i].endpoint = net->endpoints[context_member(made, i)];
+		struct endpoint *endpoint = &welcome->members[i].endpoint;
+
+		*endpoint = net->endpoints[context_member(made, i)];
+		/* The newcomer may know this host by another address than this rank does. */
+		if (address_is_wildcard(&net->rails[0]) && !net->settings.address[0] &&
+		    address_is_same_host(&endpoint->tcp, &net->endpoints[net->rank].tcp))
+			endpoint_set_host(endpoint, net->rails[0]);
 		welcome->members[i].identity = net_identity(net, context_member(made, i));
 	}
 	return true;
@@ -252,7 +294,7 @@ bool admission_start(struct net *net)
 		"to join it, or give this job its own MASTER_PORT"};
 	const struct settings *settings = &net->settings;
 
-	if (!settings_are_elastic(settings))
+	if (!settings_are_elastic(settings) || net->admission)
 		return true;
 
 	struct admission *admission = net->admission = memory_zalloc(1, sizeof(*admission));
@@ -262,8 +304,8 @@ bool admission_start(struct net *net)
 	admission->meeting = (struct meeting){.net = net, .server = &admission->server};
 	credentials_init(&admission->credentials, settings,
 			 settings->kvs ? settings->kvs->secrecy : ID_NONE);
-	admission->credentials.size =
-		0; /* so that no other job takes a probe for one of its ranks */
+	/* Without a size, no other job takes this rank's probe for one of its own ranks. */
+	admission->credentials.size = 0;
 	store_server_init(&admission->server, net->loop, &admission->credentials, APPLICANTS_MAX,
 			  NULL);
 	memcpy(admission->server.secret, net->client.secret.block, SECRET_SIZE);

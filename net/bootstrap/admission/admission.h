@@ -6,7 +6,8 @@
 
 #include "net/fault/agreement.h"
 
-/* Starts to accept newcomers if the job is elastic. Returns false if memory has run out. */
+/* Starts to accept newcomers, if the job is elastic and that has not begun. Returns false if memory
+ * has run out. */
 bool admission_start(struct net *net);
 /* Sends the waiting processes away, and stops listening. It may be called again. */
 void admission_stop(struct net *net);

@@ -43,8 +43,10 @@ static enum application_state read_reply(struct application *application, int fd
 	if (!reply.size)
 		return APPLICATION_NO_JOB;
 	memcpy(&status, reply.data, MIN(reply.size, sizeof(status)));
-	if (status == TUTTI_PENDING)
+	if (status == TUTTI_PENDING && reply.size == sizeof(application->receipt)) {
+		memcpy(&application->receipt, reply.data, reply.size);
 		return APPLICATION_WAITING;
+	}
 	if (status != TUTTI_OK)
 		outcome_decode(reply, error);
 	else if (socket_ends(fd, &local, &sponsor) == 0)
@@ -86,6 +88,19 @@ bool application_repeat(struct application *application, struct store_client *st
 		return false;
 	post(application, store);
 	return true;
+}
+
+bool application_take_other(struct application *application, union address *member)
+{
+	union address *others = application->receipt.others;
+
+	for (size_t i = 0; i < LENGTH(application->receipt.others); i++) {
+		*member = others[i];
+		others[i].any.sa_family = AF_UNSPEC;
+		if (member->any.sa_family != AF_UNSPEC && address_is_of_known_kind(member))
+			return true;
+	}
+	return false;
 }
 
 void application_reset(struct application *application)

@@ -19,6 +19,7 @@ struct application {
 	enum application_state state;
 	struct join_request request;
 	bool was_answered;       /* since the request was last sent */
+	struct receipt receipt;  /* the last one */
 	struct welcome *welcome; /* for the owner to free */
 };
 
@@ -29,6 +30,9 @@ void application_run(struct application *application, struct store_client *store
 
 /* Sends the request again, unless the last one is unanswered. Returns false in that case. */
 bool application_repeat(struct application *application, struct store_client *store);
+
+/* Gives the next address from the last receipt, or returns false if all have been tried. */
+bool application_take_other(struct application *application, union address *member);
 
 /* Prepares for another connection. */
 void application_reset(struct application *application);

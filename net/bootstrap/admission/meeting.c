@@ -6,9 +6,8 @@
 #include "net/fault/membership.h"
 #include "net/socket/interfaces.h"
 
-#define STRANGER_PAUSE \
-	(2 * SECOND) /* after something else has answered, or the file has failed \
-		      */
+/* The pause after another program has answered, or the meeting file has failed. */
+#define STRANGER_PAUSE (2 * SECOND)
 
 static void warn_once(struct meeting *meeting, const struct error *reason)
 {
@@ -88,7 +87,7 @@ static void redirect(struct meeting *meeting)
 	meeting->has_redirected = true;
 }
 
-/* A connection to a member is kept, since its end is the time to dial again. */
+/* A connection to a member stays open, and the address is dialled again when it closes. */
 static void on_probe_changed(struct store_client *probe)
 {
 	struct meeting *meeting = OWNER(probe, struct meeting, probe);

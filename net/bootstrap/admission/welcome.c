@@ -37,8 +37,12 @@ struct welcome *welcome_read(struct store_bytes bytes, int32_t identity,
 		memory_free(welcome);
 		return NULL;
 	}
-	for (int rank = 0; rank < welcome->size && !address_is_loopback(sponsor); rank++)
-		if (address_is_loopback(&welcome->members[rank].endpoint.tcp))
-			endpoint_set_host(&welcome->members[rank].endpoint, *sponsor);
+	for (int rank = 0; rank < welcome->size; rank++) {
+		struct endpoint *endpoint = &welcome->members[rank].endpoint;
+
+		if (address_is_wildcard(&endpoint->tcp) ||
+		    (address_is_loopback(&endpoint->tcp) && !address_is_loopback(sponsor)))
+			endpoint_set_host(endpoint, *sponsor);
+	}
 	return welcome;
 }

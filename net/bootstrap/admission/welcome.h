@@ -2,8 +2,8 @@
  *
  * Members serve a store, so a newcomer proves its credentials and gets the job's secret as at the
  * start of a job. It then sends a STORE_JOIN, and repeats that now and then to see that the member
- * still answers. Each reply starts with a tutti_status. TUTTI_PENDING stands alone, TUTTI_OK starts
- * a struct welcome, and any other starts a struct error. */
+ * still answers. Each reply starts with a tutti_status. TUTTI_PENDING starts a struct receipt,
+ * TUTTI_OK a struct welcome, and any other starts a struct error. */
 #ifndef NET_BOOTSTRAP_ADMISSION_WELCOME_H
 #define NET_BOOTSTRAP_ADMISSION_WELCOME_H
 
@@ -26,6 +26,14 @@ struct join_request {
 	uint64_t meeting;  /* a hash of its MASTER_ADDR */
 };
 
+struct receipt {
+	uint32_t status;
+	/* Where members on other hosts admit newcomers, or AF_UNSPEC. If the sponsor dies, the
+	 * meeting address may have nobody left, while the job waits for a newcomer that it has
+	 * admitted. */
+	union address others[2];
+};
+
 struct welcome {
 	uint32_t status;
 	int32_t rank, size; /* in the group that admits the newcomer */
@@ -37,7 +45,7 @@ struct welcome {
 };
 
 /* Returns a checked copy of a welcome, which the caller frees, or NULL. `sponsor` is the address at
- * which the newcomer has reached the sender. It replaces the addresses that hold only there. */
+ * which the newcomer has reached the sender. It replaces wildcard and loopback addresses. */
 struct welcome *welcome_read(struct store_bytes bytes, int32_t identity,
 			     const union address *sponsor, struct error *error);
 

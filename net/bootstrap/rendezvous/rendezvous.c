@@ -217,12 +217,35 @@ static void dial_meeting_address(struct rendezvous *r)
 
 /* Elastic jobs. */
 
-/* The job that this process has applied to may be gone, so it prepares to start one again. */
+static void on_silence(struct timer *timer);
+
+static void await_answer(struct rendezvous *r)
+{
+	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + r->patience, on_silence);
+}
+
+static void dial_member(struct rendezvous *r, const union address *member)
+{
+	connector_stop(&r->connector);
+	forget_store(r);
+	r->is_redirected = true;
+	connector_start_at(&r->connector, r->loop,
+			   &(struct address_list){.at = {*member}, .count = 1}, on_connected);
+	await_answer(r);
+}
+
+/* Tries another member. If none is known, the job may be gone, so this process also prepares to
+ * start one again. */
 static void start_over(struct rendezvous *r, int code)
 {
 	bool has_no_store = !r->server.store.serving || r->server.has_yielded;
+	union address member;
 	struct error error;
 
+	if (application_take_other(&r->application, &member)) {
+		dial_member(r, &member);
+		return;
+	}
 	if (r->settings->kvs && r->self.rank == 0 && has_no_store) {
 		connector_stop(&r->connector);
 		forget_store(r);
@@ -252,28 +275,16 @@ static void on_silence(struct timer *timer)
 	struct rendezvous *r = OWNER(timer, struct rendezvous, hello_timer);
 
 	if (application_repeat(&r->application, &r->store)) {
-		timer_start(r->loop, timer, loop_now(r->loop) + r->patience, on_silence);
+		await_answer(r);
 		return;
 	}
 	r->patience = MIN(2 * r->patience, PATIENCE_MOST);
 	start_over(r, ETIMEDOUT);
 }
 
-static void await_answer(struct rendezvous *r)
-{
-	timer_start(r->loop, &r->hello_timer, loop_now(r->loop) + r->patience, on_silence);
-}
-
 static void on_redirected(struct rendezvous_server *server, const union address *member)
 {
-	struct rendezvous *r = OWNER(server, struct rendezvous, server);
-
-	connector_stop(&r->connector);
-	forget_store(r);
-	r->is_redirected = true;
-	connector_start_at(&r->connector, r->loop,
-			   &(struct address_list){.at = {*member}, .count = 1}, on_connected);
-	await_answer(r);
+	dial_member(OWNER(server, struct rendezvous, server), member);
 }
 
 static void on_founding_time(struct timer *timer)

@@ -49,6 +49,7 @@ struct group_record {
 static struct run {
 	uint64_t chance;
 	bool is_gentle, is_over;
+	bool only_kills; /* no timeout is then needed, so none ends in time to hide a stall */
 	int size, role_count, host_count, episodes_left, outages_left;
 	tutti_transport transport;
 	tutti_encrypt encrypt;
@@ -128,6 +129,11 @@ static void note_step(const tutti_group *group, int64_t began_at)
 
 /* The program. */
 
+static int64_t patience(int64_t ms)
+{
+	return run.only_kills ? 2 * HEALING_TIME / MILLISECOND : ms;
+}
+
 /* A step has several operations, and a message, so that a failure finds the ranks in different
  * ones.
  */
@@ -146,7 +152,7 @@ static tutti_status step(tutti_group *group, struct state *state)
 
 	tutti_future *both[] = {tutti_send(group, &own, 1, TUTTI_I64, (rank + 1) % size, 0, NULL),
 				tutti_recv(group, &left, 1, TUTTI_I64, (rank + size - 1) % size, 0,
-					   TUTTI_OPTIONS(.timeout_ms = OPERATION_MS))};
+					   TUTTI_OPTIONS(.timeout_ms = patience(OPERATION_MS)))};
 	status = tutti_await(both[0]);
 	if (status != TUTTI_OK)
 		tutti_abort(both[1]);
@@ -224,14 +230,15 @@ static void program(struct process *self)
 				    .master_addr = "10.0.0.1", .master_port = 29500,
 				    .token = "the simulated hosts have no key file",
 				    .transport = run.transport, .loop = TUTTI_LOOP_EPOLL,
-				    .progress = TUTTI_PROGRESS_CALLER, .timeout_ms = INIT_MS,
+				    .progress = TUTTI_PROGRESS_CALLER,
+				    .timeout_ms = patience(INIT_MS),
 				    .host_timeout_ms = HOST_TIMEOUT_MS, .encrypt = run.encrypt,
 				    .log = sim.tracing ? TUTTI_LOG_INFO : TUTTI_LOG_OFF,
 				    .elastic = TUTTI_ELASTIC_ON),
 		       &world) == TUTTI_OK) {
 		totals.admissions += tutti_joined_late(world);
 		record_of(world);
-		tutti_group_set_timeout(world, OPERATION_MS);
+		tutti_group_set_timeout(world, patience(OPERATION_MS));
 		recovery_loop(world, role);
 		tutti_finalize(world);
 	} else {
@@ -314,7 +321,7 @@ static void strike(struct timer *timer)
 	struct role *newest = run.role_of[run.next_process - 1];
 	int64_t duration = (one_in(&run.chance, 2) ? draw_scale(&run.chance, 8 * SECOND)
 						   : (int64_t)draw(&run.chance, 8 * SECOND) + 1);
-	uint64_t kind = draw(&run.chance, 4);
+	uint64_t kind = run.only_kills ? 2 : draw(&run.chance, 4);
 
 	if (!newest->has_state && one_in(&run.chance, 2))
 		role = newest;
@@ -381,6 +388,7 @@ static void plan(uint64_t seed)
 	uint64_t chance = hash_mix(seed, 7);
 
 	run = (struct run){.is_gentle = !one_in(&chance, 3), .outages_left = OUTAGES_MAX};
+	run.only_kills = run.is_gentle && one_in(&chance, 3);
 	run.role_count = 2 + (int)draw(&chance, ROLES_MAX - 2) + run.is_gentle;
 	/* A job that lives on only in extra processes may not find a restarted rank 0 in time. */
 	run.size = run.role_count - (run.is_gentle && one_in(&chance, 2));
