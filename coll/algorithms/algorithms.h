@@ -15,6 +15,7 @@ extern const struct algorithm gather_tree, gather_direct;
 extern const struct algorithm scatter_tree, scatter_direct;
 extern const struct algorithm reduce_scatter_doubling, reduce_scatter_direct, reduce_scatter_ring,
 	reduce_scatter_halving;
+extern const struct algorithm allreduce_compressed, reduce_scatter_compressed;
 extern const struct algorithm alltoall_bruck, alltoall_direct;
 extern const struct algorithm scan_doubling, scan_chain;
 
@@ -47,8 +48,15 @@ struct terms {
 
 bool sum_terms(struct chunk *chunk, const struct terms *terms, struct span out);
 
-/* The chunk of a buffer, cut into a piece for each rank. */
-struct blocks pieces_of(const struct chunk *chunk, const struct blocks *side);
+/* The chunk of a buffer, cut into `count` pieces of whole elements, or of a codec's whole blocks.
+ */
+struct blocks cut_into(const struct chunk *chunk, const struct blocks *side, int count);
+
+/* The same, with a piece for each rank. */
+static inline struct blocks pieces_of(const struct chunk *chunk, const struct blocks *side)
+{
+	return cut_into(chunk, side, chunk->size);
+}
 
 /* `own` may be this rank's block of `out`. */
 co_result ring_allgather(struct co *co, struct chunk *chunk, struct span own,

@@ -155,6 +155,9 @@ static const struct algorithm *first_fit(const struct plan *plan, tutti_kind kin
 	bool rounds = plan->user || (plan->type <= TUTTI_F64 && plan->reduction != TUTTI_MIN &&
 				     plan->reduction != TUTTI_MAX);
 
+	if (plan->codec && layout & APART)
+		return kind == TUTTI_KIND_ALLREDUCE ? &allreduce_compressed
+						    : &reduce_scatter_compressed;
 	layout |= rounds ? 0 : EXACT;
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
 		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, plan))

@@ -1,12 +1,13 @@
 /* Cuts a chunk into pieces, and sums what the ranks have sent for one piece. */
 #include "coll/algorithms/algorithms.h"
 
-struct blocks pieces_of(const struct chunk *chunk, const struct blocks *side)
+struct blocks cut_into(const struct chunk *chunk, const struct blocks *side, int count)
 {
 	struct span seen = visible(side);
-	size_t element = chunk_element(chunk), size = (size_t)chunk->size;
+	size_t unit = chunk->op->plan.codec ? CODEC_BLOCK_BYTES : chunk_element(chunk);
+	size_t round = unit * (size_t)count;
 
-	return blocks_even(seen, (seen.size / element + size - 1) / size * element);
+	return blocks_even(seen, (seen.size + round - 1) / round * unit);
 }
 
 static int start_of(const struct terms *terms, int index)

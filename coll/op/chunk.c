@@ -51,25 +51,31 @@ NOINLINE bool chunk_is_zero_copy(const struct chunk *chunk, struct span data)
 	       heap_locate(&op->group->world->net.heap, data, &offset);
 }
 
+struct deferred_reduction {
+	struct span out, left, right;
+};
+
 NOINLINE void chunk_recv_reduce_later(struct chunk *chunk, int from, struct span out,
 				      struct span own)
 {
-	struct span incoming;
+	struct span incoming, state;
 
-	if (!chunk_scratch(chunk, &incoming, out.size))
+	if (!chunk_scratch(chunk, &incoming, out.size) ||
+	    !chunk_scratch(chunk, &state, sizeof(*chunk->deferred)))
 		return;
 	chunk->defers = true;
-	chunk->deferred.out = out;
-	chunk->deferred.left = from < chunk->rank ? incoming : own;
-	chunk->deferred.right = from < chunk->rank ? own : incoming;
+	chunk->deferred = (struct deferred_reduction *)(void *)state.data;
+	chunk->deferred->out = out;
+	chunk->deferred->left = from < chunk->rank ? incoming : own;
+	chunk->deferred->right = from < chunk->rank ? own : incoming;
 	chunk_recv(chunk, from, incoming);
 }
 
 bool chunk_settle(struct chunk *chunk)
 {
 	chunk->defers = false;
-	return chunk_combine(chunk, chunk->deferred.out, chunk->deferred.left,
-			     chunk->deferred.right);
+	return chunk_combine(chunk, chunk->deferred->out, chunk->deferred->left,
+			     chunk->deferred->right);
 }
 
 /* The user's function writes over its left operand, and the two are never the same memory. */

@@ -4,6 +4,7 @@
 #ifndef COLL_OP_CHUNK_H
 #define COLL_OP_CHUNK_H
 
+#include "coll/kernels/codec.h"
 #include "coll/kernels/wide.h"
 #include "coll/op/op.h"
 

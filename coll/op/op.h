@@ -29,13 +29,14 @@ struct scratch {
 	_Alignas(16) char data[];
 };
 
-/* A large operation is cut into chunks, and up to PIPELINE_DEPTH of them are in flight. This is the
+/* A large operation is cut into chunks, and several of them are in flight. This is the
  * state of the algorithm on one chunk. When that chunk is finished, it is reused for the next. */
 struct chunk {
 	struct waiter waiter;
 	struct op *op;
 	/* The ranks that the algorithm sees: the group's, or those of one phase of a hierarchy. */
-	const int *members; /* their ranks in the group; NULL for all of it */
+	const int *members;  /* their ranks in the group; NULL for all of it */
+	const int *carriers; /* see hierarchy.c */
 	int rank, size, root;
 	bool partial;  /* other ranks also contribute to the sum */
 	bool busy;     /* the algorithm has started and not finished */
@@ -45,20 +46,25 @@ struct chunk {
 	size_t from;   /* where the chunk starts in each block */
 	struct blocks in, out;
 	/* These two are used only if the plan is staged. */
-	struct blocks result; /* `out` as it was before a conversion */
-	void *const *locals;  /* the operation's, or their copies */
+	struct span result;  /* where the output goes after a conversion */
+	void *const *locals; /* the operation's, or their copies */
 	struct scratch *scratch;
+	char *residual; /* the part of the operation's that goes with `in`, or NULL */
 	union {
-		struct {
-			struct span out, left, right;
-		} deferred; /* a user's reduction, which waits for whole records */
+		struct deferred_reduction
+			*deferred; /* a user's reduction, which waits for whole records */
 		struct average_state {
 			int line;
-			uint64_t answer;    /* not 0 if some rank needs wide terms */
-			struct span floats; /* room for the step between a half and its wide term */
+			uint64_t answer; /* not 0 if some rank needs wide terms */
+			char *floats;    /* room for the step between a half and its wide term */
 		} average;
 	};
 	struct co co[3];
+};
+
+struct extra_chunk {
+	struct extra_chunk *next;
+	struct chunk chunk;
 };
 
 /* A range of the user's memory that an operation reads or writes. */
@@ -86,7 +92,8 @@ struct op {
 	bool drains;  /* finalize waits for it */
 	uint8_t sent; /* see op_submit_locked */
 
-	void **locals; /* several local buffers, each shaped like `out` */
+	char *residual; /* options.residual, which is as large as `in` */
+	void **locals;  /* several local buffers, each shaped like `out` */
 	size_t local_count;
 	struct range *ranges; /* if not NULL, these replace `in` and `out` */
 	size_t range_count;
@@ -110,8 +117,8 @@ struct op {
 
 	size_t next_chunk;
 	uint32_t first_step;
-	unsigned busy_chunks; /* 0 unless an algorithm is running */
-	struct chunk *more_chunks;
+	unsigned busy_chunks;            /* 0 unless an algorithm is running */
+	struct extra_chunk *more_chunks; /* a list of those beyond `chunk` */
 	struct scratch *memory;
 	int64_t timed_from; /* 0 unless the journal times it */
 	bool sampled;       /* it stands for the untimed operations before it */

@@ -32,11 +32,14 @@ struct plan {
 	size_t element;             /* bytes */
 	combine_fn *kernel;         /* of a built-in reduction */
 	const struct user_op *user; /* of a registered one */
+	const struct codec *codec;  /* NULL unless its messages are compressed */
 	struct extras extras;
-	bool pairwise; /* each count is known only to the two ranks of its pair */
-	bool precise;  /* it computes in F32 */
-	bool staged;   /* its chunks may have to be converted or copied: see staging.h */
-	bool forced;   /* options.algorithm has chosen the algorithm */
+	bool pairwise;       /* each count is known only to the two ranks of its pair */
+	bool precise;        /* it computes in F32 */
+	bool staged;         /* its chunks may have to be converted or copied: see staging.h */
+	bool forced;         /* options.algorithm has chosen the algorithm */
+	uint8_t compression; /* the tutti_compression that was asked for, or 0 for none */
+	uint16_t shares;     /* the ranks of each host that carry a chunk: see hierarchy.c */
 
 	const struct algorithm *algorithm; /* NULL until it is chosen */
 	size_t chunk_bytes; /* bytes of each block that the algorithm sees at a time */

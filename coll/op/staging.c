@@ -52,13 +52,18 @@ static void average_wide(const struct op *op, struct span to, struct span from)
 	}
 }
 
+static bool divides_terms(const struct op *op)
+{
+	return op->plan.codec && op->plan.reduction == TUTTI_AVG;
+}
+
 /* Copies an input into the form that the algorithm computes in. */
 static void load(const struct chunk *chunk, struct span to, struct span from)
 {
 	const struct op *op = chunk->op;
 
 	if (op->plan.precise && chunk->wide) {
-		struct span floats = span_slice(chunk->average.floats, 0, 2 * from.size);
+		struct span floats = span_of(chunk->average.floats, 2 * from.size);
 
 		widen(op, floats, from);
 		make_wide(op, to, floats);
@@ -68,6 +73,10 @@ static void load(const struct chunk *chunk, struct span to, struct span from)
 		make_wide(op, to, from);
 	} else {
 		span_copy(to, from);
+		if (divides_terms(op))
+			kernel_divide(TUTTI_F32, to.data, to.size / sizeof(float),
+				      (uint32_t)op->group->size *
+					      (uint32_t)MAX(op->local_count, 1));
 	}
 }
 
@@ -77,7 +86,7 @@ static void store(const struct chunk *chunk, struct span to, struct span from)
 	const struct op *op = chunk->op;
 
 	if (op->plan.precise && chunk->wide) {
-		struct span floats = span_slice(chunk->average.floats, 0, 2 * to.size);
+		struct span floats = span_of(chunk->average.floats, 2 * to.size);
 
 		average_wide(op, floats, from);
 		narrow(op, to, floats);
@@ -93,19 +102,33 @@ static bool converts(const struct chunk *chunk)
 	return chunk->op->plan.precise || chunk->wide;
 }
 
+static bool changes_terms(const struct chunk *chunk)
+{
+	return converts(chunk) || divides_terms(chunk->op);
+}
+
+/* The algorithm leaves new errors only where this rank compresses, so the rest must be cleared. */
+static void add_residual(struct chunk *chunk, struct span terms)
+{
+	chunk->residual = chunk->op->residual + chunk->from;
+	span_combine(chunk->op->plan.kernel, terms, terms, span_of(chunk->residual, terms.size));
+	memset(chunk->residual, 0, terms.size);
+}
+
 static bool add_locals(struct chunk *chunk, struct span sum)
 {
 	const struct op *op = chunk->op;
 	struct span converted;
 
-	if (converts(chunk) && op->local_count > 1 && !chunk_scratch(chunk, &converted, sum.size))
+	if (changes_terms(chunk) && op->local_count > 1 &&
+	    !chunk_scratch(chunk, &converted, sum.size))
 		return false;
 	for (size_t i = 1; i < op->local_count; i++) {
 		struct span next = staging_local(chunk, &chunk->in, i, 0);
 
-		if (converts(chunk))
+		if (changes_terms(chunk))
 			load(chunk, converted, next);
-		if (!chunk_combine(chunk, sum, sum, converts(chunk) ? converted : next))
+		if (!chunk_combine(chunk, sum, sum, changes_terms(chunk) ? converted : next))
 			return false;
 	}
 	return true;
@@ -114,21 +137,26 @@ static bool add_locals(struct chunk *chunk, struct span sum)
 bool staging_load(struct chunk *chunk)
 {
 	const struct op *op = chunk->op;
+	bool feeds_back = op->plan.codec && op->residual;
 	struct blocks staged;
-	struct span out;
+	struct span out, floats = {0};
 
-	if ((!op->plan.kernel && !op->plan.user) || (!converts(chunk) && op->local_count <= 1))
+	if ((!op->plan.kernel && !op->plan.user) ||
+	    (!changes_terms(chunk) && !feeds_back && op->local_count <= 1))
 		return true;
 
 	size_t scale = chunk_element(chunk) / op->plan.element;
 	if (!chunk_pack(chunk, &staged, &chunk->in, 0, staging_inputs(chunk), scale) ||
 	    (op->plan.precise && chunk->wide &&
-	     !chunk_scratch(chunk, &chunk->average.floats, staged.all.size / 2)))
+	     !chunk_scratch(chunk, &floats, staged.all.size / 2)))
 		return false;
+	chunk->average.floats = floats.data;
 	for (int i = 0; i < staging_inputs(chunk); i++)
 		load(chunk, block(&staged, i), block(&chunk->in, i));
 	if (!add_locals(chunk, staged.all))
 		return false;
+	if (feeds_back)
+		add_residual(chunk, staged.all);
 	chunk->in = staged;
 	if (!converts(chunk))
 		return true;
@@ -140,7 +168,7 @@ bool staging_load(struct chunk *chunk)
 
 bool staging_convert(struct chunk *chunk)
 {
-	chunk->result = chunk->out;
+	chunk->result = blocks_present(&chunk->out) ? block(&chunk->out, 0) : span_of(NULL, 0);
 	return chunk->op->plan.divisor > 1 || staging_load(chunk);
 }
 
@@ -155,19 +183,20 @@ static void fill_locals(const struct chunk *chunk)
 {
 	const struct op *op = chunk->op;
 	int count = op->future.kind == TUTTI_KIND_ALLGATHER ? chunk->size : 1;
+	struct blocks out;
 
+	blocks_view(&out, &op->out, chunk->from, op->plan.chunk_bytes);
 	for (size_t i = 0; i < op->local_count && op->future.kind != TUTTI_KIND_REDUCE; i++)
 		for (int index = 0; index < count; index++)
-			span_copy(staging_local(chunk, &chunk->result, i, index),
-				  block(&chunk->result, index));
+			span_copy(staging_local(chunk, &out, i, index), block(&out, index));
 }
 
 NOINLINE void staging_after(struct chunk *chunk)
 {
 	const struct op *op = chunk->op;
 
-	if (converts(chunk) && blocks_present(&chunk->result))
-		store(chunk, block(&chunk->result, 0), block(&chunk->out, 0));
+	if (converts(chunk))
+		store(chunk, chunk->result, block(&chunk->out, 0));
 	if (!op->device || !op_backend(op)->end_chunk(chunk))
 		fill_locals(chunk);
 }

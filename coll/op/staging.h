@@ -1,6 +1,7 @@
 /* Converts each chunk of a staged operation before and after the algorithm. Device memory is
  * replaced by a copy, and several local buffers are summed into one. With options.precise, 16-bit
- * floats become F32. The terms of an average become wide. */
+ * floats become F32. The terms of an average become wide, or with compression are divided, and
+ * options.residual is added to them. */
 #ifndef COLL_OP_STAGING_H
 #define COLL_OP_STAGING_H
 

@@ -7,11 +7,14 @@
 
 /* The speed hardly depends on the size of a chunk from 32 to 128 KiB on a host, and from 128 to 512
  * KiB over TCP. */
-#define PIPELINE_DEPTH 4
+#define PIPELINE_DEPTH 4 /* chunks in flight, at least; each rank may choose more */
 #define CHUNK_HOST_BYTES (64 * KIB)
 #define CHUNK_LEAST_BYTES (16 * KIB) /* takes a fifth off a broadcast of 70 KB; 8 KiB, less */
 #define CHUNK_NETWORK_BYTES (256 * KIB)
-#define CHUNK_MOST_BYTES (2 * MIB) /* over all ranks' blocks; it bounds scratch memory */
+#define CHUNK_MOST_BYTES (2 * MIB)   /* over all ranks' blocks; it bounds scratch memory */
+#define SHARE_LEAST_BYTES (64 * KIB) /* of a chunk; a smaller one is not worth another carrier */
+
+#define COMPRESSED_LEAST_BYTES (4 * KIB) /* less would save under 25 us, even at 1 Gbit/s */
 
 /* Where coll/algorithms/choice.c changes algorithm. The first eight are measured, with 2, 4 and 8
  * ranks. The rest are where the extra copies should cost about as much as the steps that they save.

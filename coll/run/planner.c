@@ -3,6 +3,7 @@
 
 #include "coll/algorithms/choice.h"
 #include "coll/op/check.h"
+#include "coll/op/compression.h"
 #include "coll/op/thresholds.h"
 
 _Static_assert(DIRECT_RANKS <= 8, "`sends` and `receives` have a bit for each rank");
@@ -21,6 +22,8 @@ NOINLINE uint32_t plan_digest(const struct plan *plan, const struct extras *extr
 			plan->user->name);
 	if (plan->forced)
 		hash = hash_text(hash, plan->algorithm->name);
+	if (plan->compression)
+		hash = hash_mix(hash, plan->compression);
 	return (uint32_t)hash_mix(hash, 0) | 1;
 }
 
@@ -28,6 +31,7 @@ void plan_details(const struct plan *plan, const struct extras *extras, struct d
 {
 	details->reduction = plan->user ? plan->user->name : NULL;
 	details->algorithm = plan->forced ? plan->algorithm->name : NULL;
+	details->compression = plan->compression ? codec_find(plan->compression)->name : NULL;
 	details->element = plan->element;
 	details->ordered = plan->user && !plan->user->reduction.commutative;
 	details->label = extras->label;
@@ -53,6 +57,8 @@ static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group,
 	/* A lone rank only copies, and has no transfer to overlap that with. */
 	size_t bytes = group->one_host && size > 1 ? CHUNK_HOST_BYTES : CHUNK_NETWORK_BYTES;
 
+	if (plan->codec) /* its messages keep about their size */
+		bytes *= CODEC_BLOCK_BYTES / plan->codec->encoded_bytes;
 	/* Ranks that share CPUs share their caches, so pieces of half the size are 10% faster. */
 	if (plan->algorithm->shape == CHUNK_SPLIT)
 		bytes = evened(extent, MIN(bytes * size / (group->topology->oversubscribed ? 2 : 1),
@@ -67,7 +73,20 @@ static size_t chunk_bytes_for(const struct plan *plan, const tutti_group *group,
 	if (plan->divisor > 1 &&
 	    plan->type > TUTTI_F64) /* the chunks of integers are always wide */
 		bytes /= wide_scale(plan->type);
+	if (plan->codec)
+		return (bytes + CODEC_BLOCK_BYTES - 1) / CODEC_BLOCK_BYTES * CODEC_BLOCK_BYTES;
 	return MAX(bytes - bytes % element, element);
+}
+
+/* The smallest host sets the pace of an allreduce, so more shares than it has ranks gain nothing.
+ */
+static uint16_t shares_for(const struct hosts *hosts, size_t bytes)
+{
+	int shares = (int)MAX(bytes / SHARE_LEAST_BYTES, 1);
+
+	for (int host = 0; host < hosts->count && shares > 1; host++)
+		shares = MIN(shares, hosts->starts[host + 1] - hosts->starts[host]);
+	return (uint16_t)shares;
 }
 
 void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, size_t extent)
@@ -79,6 +98,9 @@ void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, s
 		plan->algorithm = choose_algorithm(plan, group, kind, extent);
 	plan->chunk_bytes = tiny ? extent : chunk_bytes_for(plan, group, kind, extent);
 	plan->chunks = extent <= plan->chunk_bytes ? 1 : (extent - 1) / plan->chunk_bytes + 1;
+	plan->shares = kind == TUTTI_KIND_ALLREDUCE && plan->algorithm->choose_phase
+			       ? shares_for(group->hosts, MIN(extent, plan->chunk_bytes))
+			       : 1;
 }
 
 /* Describes the one step of a direct algorithm, so that the fast path sends the same frames. */
@@ -90,7 +112,8 @@ static void plan_fast_path(struct cached_plan *cached, const tutti_group *group)
 
 	cached->fast = group->one_host && group->size > 1 &&
 		       group->size <= plan->algorithm->direct_ranks && plan->chunks == 1 &&
-		       cached->block_bytes <= most && !plan->staged && !plan->user;
+		       cached->block_bytes <= most && !plan->staged && !plan->user &&
+		       !(group->compression && compression_suits(plan, cached->key.kind));
 	if (!cached->fast)
 		return;
 

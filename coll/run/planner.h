@@ -50,7 +50,7 @@ void plan_details(const struct plan *plan, const struct extras *extras, struct d
 static inline struct signature plan_signature(const struct plan *plan, tutti_kind kind,
 					      uint64_t count)
 {
-	bool has_digest = plan->extras.label || plan->user || plan->forced;
+	bool has_digest = plan->extras.label || plan->user || plan->forced || plan->compression;
 
 	return (struct signature){.count = count,
 				  .digest = has_digest ? plan_digest(plan, &plan->extras) : 0,
