@@ -103,6 +103,49 @@ Test(hierarchy, data_crosses_the_network_once_for_each_host)
 	run_placed("abbab", crosses_once);
 }
 
+/* Awaits the operation, and checks that this rank has carried about as much as the others on its
+ * host. */
+static void check_share(tutti_group *world, tutti_group *host, uint64_t *before,
+			tutti_future *operation)
+{
+	CHECK_AWAIT(operation);
+
+	uint64_t sent = bytes_sent_by_tcp(world) - *before, mean;
+	CHECK_AWAIT(tutti_allreduce(host, &sent, &mean, 1, TUTTI_U64, TUTTI_AVG, NULL));
+	CHECK_THAT(sent <= mean + mean / 4 && sent >= mean - mean / 4,
+		   "%zu bytes, and a mean of %zu", (size_t)sent, (size_t)mean);
+	*before += sent;
+}
+
+static void shares_the_work(tutti_group *world)
+{
+	size_t all = 6 * CHUNK_MOST_BYTES, each = all / (size_t)job_size();
+	char *in = calloc(all, 1), *out = calloc(all, 1);
+	tutti_group *host;
+
+	CHECK_AWAIT(tutti_group_split(world, placement[this_rank()], 0, &host, NULL));
+
+	uint64_t sent = bytes_sent_by_tcp(world);
+	check_share(world, host, &sent,
+		    tutti_allreduce(world, in, out, all, TUTTI_U8, TUTTI_SUM, NULL));
+	check_share(world, host, &sent,
+		    tutti_reduce(world, in, out, all, TUTTI_U8, TUTTI_SUM, 1, NULL));
+	check_share(world, host, &sent, tutti_broadcast(world, out, all, TUTTI_U8, 2, NULL));
+	check_share(world, host, &sent, tutti_allgather(world, in, out, each, TUTTI_U8, NULL));
+	check_share(world, host, &sent,
+		    tutti_reduce_scatter(world, in, out, each, TUTTI_U8, TUTTI_SUM, NULL));
+	tutti_group_release(host);
+	free(out);
+	free(in);
+}
+
+Test(hierarchy, every_rank_carries_its_share_across_the_network)
+{
+	hosts_new_pair(hosts);
+	run_placed("abbab", shares_the_work);
+	run_placed("aaba", shares_the_work);
+}
+
 enum {
 	HOSTS = 4,
 	BLOCK = 400000, /* bytes for each rank */

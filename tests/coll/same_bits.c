@@ -1,7 +1,7 @@
 /* A result has the same bits on every rank and in every run, whatever the order of arrival, the
  * length of the buffer and the ranks' places on their host. */
 #include "runtime/base/list.h"
-#include "tests/harness.h"
+#include "tests/net/cluster.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -122,25 +122,43 @@ Test(same_bits, on_other_numbers_of_ranks)
 }
 
 enum {
-	COMPARED = 40,   /* elements, at the end of each rank's buffer */
-	LONGEST = 300007 /* elements; past every threshold that two cores can afford */
+	COMPARED = 40,    /* elements, at the end of each rank's buffer */
+	LONGEST = 300007, /* elements; past every threshold that two cores can afford */
+	SEVERAL_CHUNKS = 1300021,
 };
 
-/* The documented order, written without coll/order.h. */
-static float expected_sum(size_t index)
+/* The documented order, written without coll/order.h. It overwrites the terms. */
+static float sum_in_order(float *sums, size_t terms)
 {
-	float sums[JOB_RANKS];
-	int count = 1;
+	size_t count = 1;
 
-	while (2 * count <= job_size())
+	while (2 * count <= terms)
 		count *= 2;
-	for (int i = 0, extra = job_size() - count; i < count; i++)
-		sums[i] = i < extra ? scattered(2 * i, index) + scattered(2 * i + 1, index)
-				    : scattered(i + extra, index);
+	for (size_t i = 0, extra = terms - count; i < count; i++)
+		sums[i] = i < extra ? sums[2 * i] + sums[2 * i + 1] : sums[i + extra];
 	for (; count > 1; count /= 2)
-		for (size_t i = 0; i < (size_t)count / 2; i++)
+		for (size_t i = 0; i < count / 2; i++)
 			sums[i] = sums[2 * i] + sums[2 * i + 1];
 	return sums[0];
+}
+
+static bool on_hosts; /* whose first ranks are in the order of the hosts */
+
+static float expected_sum(size_t index)
+{
+	float by_host[JOB_RANKS], terms[JOB_RANKS];
+	size_t hosts = 0;
+
+	for (int host = 0; host < job_size(); host++) {
+		size_t count = 0;
+
+		for (int rank = 0; rank < job_size(); rank++)
+			if ((on_hosts ? host_of(rank) : rank) == host)
+				terms[count++] = scattered(rank, index);
+		if (count)
+			by_host[hosts++] = sum_in_order(terms, count);
+	}
+	return sum_in_order(by_host, hosts);
 }
 
 static void fill_repeating(float *data, size_t count)
@@ -160,18 +178,18 @@ static void check_repeating(const float *data, size_t count, size_t first, const
 
 static void sum_at_every_length(tutti_group *world)
 {
-	static const size_t lengths[] = {COMPARED, 1000, 5000, 20001, LONGEST};
+	static const size_t lengths[] = {COMPARED, 1000, 5000, 20001, LONGEST, SEVERAL_CHUNKS};
 	static const char *const algorithms[] = {"direct", "doubling", "halving", "split",
 						 "topology"};
-	static float in[LONGEST], out[LONGEST];
+	static float in[SEVERAL_CHUNKS], out[SEVERAL_CHUNKS];
 	float want[COMPARED], prefix[COMPARED];
-	size_t size = (size_t)job_size();
+	size_t size = (size_t)job_size(), tried = LENGTH(lengths) - !on_hosts;
 
 	for (size_t i = 0; i < COMPARED; i++)
 		want[i] = expected_sum(i);
-	fill_repeating(in, LONGEST);
+	fill_repeating(in, lengths[tried - 1]);
 	CHECK_AWAIT(tutti_scan(world, in, prefix, COMPARED, TUTTI_F32, TUTTI_SUM, NULL));
-	for (size_t n = 0; n < LENGTH(lengths); n++) {
+	for (size_t n = 0; n < tried; n++) {
 		size_t count = lengths[n], each = count / size;
 		int root = (int)(n * 2 % size);
 
@@ -184,7 +202,7 @@ static void sum_at_every_length(tutti_group *world)
 		CHECK_AWAIT(tutti_reduce(world, in, out, count, TUTTI_F32, TUTTI_SUM, root, NULL));
 		check_repeating(out, this_rank() == root ? count : 0, 0, want, "reduce");
 	}
-	for (size_t i = 0; i < LENGTH(algorithms); i++) {
+	for (size_t i = 0; i < LENGTH(algorithms) && !on_hosts; i++) {
 		CHECK_AWAIT(tutti_allreduce(world, in, out, 100, TUTTI_F32, TUTTI_SUM,
 					    TUTTI_OPTIONS(.algorithm = algorithms[i])));
 		check_repeating(out, 100, 0, want, algorithms[i]);
@@ -197,6 +215,14 @@ Test(same_bits, whatever_the_length_the_collective_and_the_root)
 
 	for (size_t i = 0; i < LENGTH(sizes); i++)
 		RUN(sizes[i], sum_at_every_length, .modes = BOTH_TRANSPORTS);
+}
+
+Test(same_bits, whichever_rank_of_a_host_carries_a_sum)
+{
+	on_hosts = true;
+	cluster_new(3, 1);
+	RUN_ON("abcabcaab", sum_at_every_length);
+	RUN_ON("aaabcc", sum_at_every_length);
 }
 
 static void add_long_doubles(void *left, const void *right, size_t count, tutti_type type,
