@@ -5,6 +5,7 @@
 #define NET_TRANSPORT_TCP_TCP_H
 
 #include "net/transport/tcp/liveness.h"
+#include "net/transport/tcp/path.h"
 #include "net/transport/tcp/rails.h"
 #include "net/transport/tcp/resend.h"
 #include "net/transport/tcp/tcp_wire.h"
@@ -48,6 +49,10 @@ struct tcp_link {
 		int64_t silence; /* for how long the peer's host had not answered */
 	} failure;               /* that ended the last session */
 
+	struct path path;
+	size_t long_window;          /* replaces a smaller `window` */
+	unsigned connections_wanted; /* by the path; it never falls */
+
 	struct resend_queue queue;
 	uint64_t sent;      /* the position up to which this session has taken the queue's bytes */
 	uint64_t frame_end; /* of the last frame that is more than an acknowledgement */
@@ -75,6 +80,12 @@ static inline struct loop *loop_of(const struct tcp_link *self)
 {
 	return self->tcp->net->loop;
 }
+
+/* In tcp_path.c. Measures the path, and fits the link to it. The link must have its rails. */
+void tcp_follow_path(struct tcp_link *self);
+
+/* How many networks the two ends share. Rail r is on network r % that. */
+unsigned tcp_networks(const struct tcp_link *self);
 
 /* These functions are in tcp_failure.c. */
 
@@ -112,7 +123,8 @@ static inline bool tcp_has_unsent(const struct tcp_link *self)
 static inline bool tcp_has_room(const struct tcp_link *self)
 {
 	return self->state == TCP_UP && (self->batching || !tcp_has_unsent(self)) &&
-	       resend_size(&self->queue) < self->tcp->window && self->link.peer->heard;
+	       resend_size(&self->queue) < MAX(self->tcp->window, self->long_window) &&
+	       self->link.peer->heard;
 }
 
 /* In tcp_read.c. Reads once, and delivers what has arrived. Returns true if anything had. */

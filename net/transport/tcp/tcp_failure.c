@@ -14,7 +14,7 @@ static void fail(struct tcp_link *self, unsigned rail, int code, int64_t silence
 		return;
 	self->state = TCP_DRAINING;
 	self->failure.code = code;
-	self->failure.rail = rail;
+	self->failure.rail = rail % tcp_networks(self);
 	self->failure.silence = silence;
 	rails_want_room(&self->rails, false);
 	rails_stop_reading(&self->rails);

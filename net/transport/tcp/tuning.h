@@ -12,13 +12,19 @@
 #define TCP_BORROW_BYTES (64 * KIB)     /* a smaller payload is copied for sending again at once */
 #define RAIL_STRIPE_BYTES (64 * KIB)    /* sent on one rail before the next is chosen */
 
+#define PATH_SAMPLE_BYTES (256 * KIB) /* fewer say nothing about the bandwidth */
+#define LONG_PATH_BYTES MIB /* from this bandwidth-delay product on, the defaults are too small */
+
 #define FAILOVER_SILENCE (700 * MILLISECOND) /* is enough where there is another rail to try */
 
 /* A link's window is the most that it keeps for sending again, apart from one frame. A rank's links
- * share RESEND_BYTES equally, within these bounds for each. */
+ * share RESEND_BYTES equally, within these bounds for each. A long path gets a larger window, since
+ * an acknowledgement may queue behind data in both directions. */
 #define RESEND_BYTES (64 * MIB)
 #define WINDOW_LEAST_BYTES (1 * MIB)
 #define WINDOW_MOST_BYTES (8 * MIB) /* fills 100 Gbit/s at a round trip of 0.6 ms */
+#define WINDOW_ROUND_TRIPS 4
+#define WINDOW_LONG_PATH_BYTES (256 * MIB) /* at most */
 #define RESEND_BLOCK_BYTES (32 * KIB)
 
 /* Every frame acknowledges. A link that has none to send acknowledges this much, or this late. */
