@@ -130,15 +130,42 @@ static const struct rule *const rules[] = {
 		{&scan_chain,               ANY,          ANY,                         EXACT},
 		{&scan_doubling,            ANY,          ANY,                         0}),
 };
+
+/* On a long path these come first, and their `bytes` count bandwidth-delay products. A step costs as much as sending half of one, and a message to every rank costs less. They all keep the order of coll/order.h, so no
+ * measurement changes a sum. Scans have none, since their algorithms differ in order. */
+static const struct rule *const long_path_rules[KINDS] = {
+	[TUTTI_KIND_BARRIER] = RULES(
+		{&barrier_direct,           SPLIT_RANKS,  ANY,                         APART}),
+	[TUTTI_KIND_ALLREDUCE] = RULES(
+		{&allreduce_doubling,       2,            ANY,                         APART},
+		{&allreduce_direct,         SPLIT_RANKS,  1,                           APART | IN_ALL},
+		{&allreduce_split,          SPLIT_RANKS,  ANY,                         APART}),
+	[TUTTI_KIND_REDUCE] = RULES(
+		{&reduce_tree,              2,            ANY,                         APART},
+		{&reduce_split,             SPLIT_RANKS,  ANY,                         APART}),
+	[TUTTI_KIND_BROADCAST] = RULES(
+		{&broadcast_direct,         SPLIT_RANKS,  1,                           APART | IN_ALL},
+		{&broadcast_tree,           ANY,          1,                           APART}),
+	[TUTTI_KIND_ALLGATHER] = RULES(
+		{&allgather_direct,         SPLIT_RANKS,  ANY,                         APART}),
+	[TUTTI_KIND_GATHER] = RULES(
+		{&gather_direct,            SPLIT_RANKS,  ANY,                         0}),
+	[TUTTI_KIND_SCATTER] = RULES(
+		{&scatter_direct,           SPLIT_RANKS,  ANY,                         0}),
+	[TUTTI_KIND_REDUCE_SCATTER] = RULES(
+		{&reduce_scatter_direct,    SPLIT_RANKS,  ANY,                         APART}),
+	[TUTTI_KIND_ALLTOALL] = RULES(
+		{&alltoall_direct,          SPLIT_RANKS,  ANY,                         0}),
+};
 /* clang-format on */
 
-/* `layout` has the conditions that hold for this call. */
-static bool fits(const struct rule *rule, int ranks, size_t bytes, unsigned layout)
+/* `layout` has the conditions that hold for this call. The rule counts in units of `unit` bytes. */
+static bool fits(const struct rule *rule, size_t unit, int ranks, size_t bytes, unsigned layout)
 {
 	layout |= ranks & (ranks - 1) ? 0 : CUBE;
 	bytes *= rule->conditions & IN_ALL ? (size_t)ranks : 1;
 
-	size_t limit = rule->bytes * (rule->conditions & EACH ? (size_t)ranks : 1);
+	size_t limit = rule->bytes * unit * (rule->conditions & EACH ? (size_t)ranks : 1);
 	return (rule->ranks == ANY || ranks <= rule->ranks) && (limit == ANY || bytes <= limit) &&
 	       !(rule->conditions & ~(layout | IN_ALL | EACH));
 }
@@ -159,8 +186,13 @@ static const struct algorithm *first_fit(const struct plan *plan, tutti_kind kin
 		return kind == TUTTI_KIND_ALLREDUCE ? &allreduce_compressed
 						    : &reduce_scatter_compressed;
 	layout |= rounds ? 0 : EXACT;
+	if (plan->long_path_bits && !(layout & ONE_HOST))
+		for (const struct rule *rule = long_path_rules[kind]; rule && rule->algorithm;
+		     rule++)
+			if (fits(rule, (size_t)1 << plan->long_path_bits, ranks, bytes, layout))
+				return rule->algorithm;
 	for (const struct rule *rule = rules[kind];; rule++) /* each kind's last rule always fits */
-		if (fits(rule, ranks, bytes, layout) && can_serve(rule->algorithm, plan))
+		if (fits(rule, 1, ranks, bytes, layout) && can_serve(rule->algorithm, plan))
 			return rule->algorithm;
 }
 

@@ -44,6 +44,8 @@ struct plan {
 	const struct algorithm *algorithm; /* NULL until it is chosen */
 	size_t chunk_bytes; /* bytes of each block that the algorithm sees at a time */
 	size_t chunks;
+	/* On a long path, the binary logarithm of the agreed bandwidth-delay product; else 0. */
+	uint8_t long_path_bits;
 };
 
 /* The type that the kernel computes in. */

@@ -33,6 +33,13 @@
 #define PACKED_BYTES (32 * KIB)
 #define BRUCK_BYTES 256
 
+/* A group's collectives follow its measurement from this one on. By then its links are open, and
+ * have usually carried some bulk data. */
+#define MEASURED_SEQUENCE 32
+#define LONG_ROUND_TRIP MILLISECOND /* a step then costs more than messages to SPLIT_RANKS ranks \
+				     */
+#define LONG_PATH_MOST_BYTES (64 * MIB) /* a larger bandwidth-delay product counts as this */
+
 /* These are from `tutti_sim speed`, with 3 to 192 ranks. */
 #define DOUBLING_NETWORK_BYTES (64 * KIB) /* doubling is fastest at 32 KiB, but not at 128 */
 #define HALVING_PIECE_BYTES (16 * KIB)    /* the ring is equal or ahead from 21 KiB a rank */

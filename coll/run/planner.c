@@ -134,9 +134,15 @@ static size_t side_bytes(const struct cached_plan *cached, const tutti_group *gr
 								    : 0;
 }
 
+void plans_forget(tutti_group *group)
+{
+	for (size_t slot = 0; group->plans && slot < 1U << PLAN_BITS; slot++)
+		group->plans[slot].key.kind = TUTTI_KIND_OTHER;
+}
+
 NOINLINE const struct cached_plan *plan_make(tutti_group *group, size_t slot, struct plan_key key)
 {
-	struct plan plan = {.divisor = 1};
+	struct plan plan = {.divisor = 1, .long_path_bits = group->long_path_bits};
 
 	if (!check_elements(&plan, group, &key) ||
 	    key.count > BUFFER_BYTES_MAX / WORLD_SIZE_MAX / plan.element)

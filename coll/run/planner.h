@@ -26,6 +26,9 @@ struct cached_plan {
 /* Sets the algorithm and the chunks, for blocks of up to `extent` bytes. */
 void plan_choose(struct plan *plan, const tutti_group *group, tutti_kind kind, size_t extent);
 
+/* Empties the group's cache of plans. */
+void plans_forget(tutti_group *group);
+
 const struct cached_plan *plan_make(tutti_group *group, size_t slot, struct plan_key key);
 
 /* The plan of a plain collective, which is valid until the group's next call. NULL if the arguments

@@ -15,8 +15,7 @@
 #define BACKLOG_LEAST_BYTES (512 * KIB)
 #define BACKLOG_SHARE 8 /* of the bandwidth-delay product, and so of a round trip */
 
-/* 0 if the kernel does not say. */
-static int64_t shortest_round_trip(int fd)
+int64_t path_round_trip(int fd)
 {
 	struct tcp_info info = {0};
 
@@ -29,7 +28,7 @@ bool path_sample(struct path *path, int fd, int64_t now, uint64_t acknowledged, 
 	if (now < path->until)
 		return false;
 
-	int64_t round_trip = shortest_round_trip(fd);
+	int64_t round_trip = path_round_trip(fd);
 	uint64_t bytes = MAX(acknowledged - path->acknowledged, received - path->received);
 	int64_t lasted = MAX(now - path->since, round_trip);
 	size_t sample = path->until ? bytes * (uint64_t)round_trip / (uint64_t)lasted : 0;

@@ -25,6 +25,9 @@ static inline bool path_has_traffic(const struct path *path, uint64_t acknowledg
 	return acknowledged - path->acknowledged + received - path->received >= PATH_SAMPLE_BYTES;
 }
 
+/* The shortest that the connection has had, or 0 if the kernel does not say. */
+int64_t path_round_trip(int fd);
+
 /* Ends the sample and starts the next, unless it is too early. `fd` is a connection on the path.
  * Returns true if `bandwidth_delay` has been updated. */
 bool path_sample(struct path *path, int fd, int64_t now, uint64_t acknowledged, uint64_t received);

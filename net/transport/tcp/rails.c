@@ -107,7 +107,17 @@ static size_t backlog_of(const struct rail *rail, size_t unknown)
 	return ioctl(rail->stream.fd, SIOCOUTQ, &bytes) == 0 ? (size_t)bytes : unknown;
 }
 
-/* Picks the rail with the smallest backlog, round robin in a tie. `out` is about to get `bytes`. */
+/* What a further frame would wait behind. */
+static size_t load_of(const struct rail *rail)
+{
+	int unsent;
+
+	return rail->rails->long_path && ioctl(rail->stream.fd, SIOCOUTQNSD, &unsent) == 0
+		       ? (size_t)unsent
+		       : backlog_of(rail, 0);
+}
+
+/* Picks the rail with the smallest load, round robin in a tie. `out` is about to get `bytes`. */
 static unsigned least_loaded(const struct rails *rails, size_t bytes)
 {
 	unsigned best = rails->out->number;
@@ -115,8 +125,7 @@ static unsigned least_loaded(const struct rails *rails, size_t bytes)
 
 	for (unsigned i = 1; i <= RAILS_MAX && least; i++) {
 		const struct rail *rail = rails_usable(rails, (rails->out->number + i) % RAILS_MAX);
-		size_t load =
-			rail ? backlog_of(rail, 0) + (rail == rails->out ? bytes : 0) : SIZE_MAX;
+		size_t load = rail ? load_of(rail) + (rail == rails->out ? bytes : 0) : SIZE_MAX;
 
 		if (load < least) {
 			least = load;

@@ -33,6 +33,7 @@ struct rails {
 	struct rail *in, *out; /* the rails that are being read and written */
 	unsigned next_out;     /* the rail that the last header sent has named */
 	bool wants_room;       /* `out` is watched for POLLOUT */
+	bool long_path;        /* most of a rail's backlog is on its way, and delays nothing */
 	size_t stripe;         /* bytes sent since a rail was last chosen */
 	/* Bit masks. A rail is `usable` once the peer is known to have it. The acceptor learns that
 	 * when a header names the rail, so the dialler names its `unnamed` rails at once. */

@@ -81,9 +81,11 @@ static inline struct loop *loop_of(const struct tcp_link *self)
 	return self->tcp->net->loop;
 }
 
-/* In tcp_path.c. Measures the path, and fits the link to it. The link must have its rails. */
-void tcp_follow_path(struct tcp_link *self);
+/* These functions are in tcp_path.c. */
 
+struct link_path tcp_path(const struct link *link);
+/* Measures the path, and fits the link to it. The link must have its rails. */
+void tcp_follow_path(struct tcp_link *self);
 /* How many networks the two ends share. Rail r is on network r % that. */
 unsigned tcp_networks(const struct tcp_link *self);
 

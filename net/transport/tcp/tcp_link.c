@@ -180,6 +180,7 @@ static const struct link_class tcp_class = {.name = "tcp",
 					    .position = tcp_position,
 					    .delivered = tcp_delivered,
 					    .disown = tcp_disown,
+					    .path = tcp_path,
 					    .count = tcp_count};
 
 struct tcp_link *tcp_link_new(struct net *net)

@@ -12,6 +12,19 @@ unsigned tcp_networks(const struct tcp_link *self)
 	return count;
 }
 
+static int first_socket(const struct tcp_link *self)
+{
+	return self->rails.all[self->rails.first]->stream.fd;
+}
+
+struct link_path tcp_path(const struct link *link)
+{
+	const struct tcp_link *self = (const struct tcp_link *)link;
+
+	return (struct link_path){self->state == TCP_DOWN ? 0 : path_round_trip(first_socket(self)),
+				  self->path.bandwidth_delay};
+}
+
 /* Every network gets as many connections as the others, as far as there are rails for them. */
 static void add_connections(struct tcp_link *self)
 {
@@ -32,8 +45,8 @@ void tcp_follow_path(struct tcp_link *self)
 	struct tcp *tcp = self->tcp;
 	size_t before = self->path.bandwidth_delay;
 
-	if (!path_sample(&self->path, self->rails.all[self->rails.first]->stream.fd,
-			 loop_now(loop_of(self)), self->queue.start, self->received))
+	if (!path_sample(&self->path, first_socket(self), loop_now(loop_of(self)),
+			 self->queue.start, self->received))
 		return;
 	tcp->net->bandwidth_delay = 0;
 	for (size_t i = 0; i < tcp->count; i++)
@@ -41,6 +54,7 @@ void tcp_follow_path(struct tcp_link *self)
 			MAX(tcp->net->bandwidth_delay, tcp->links[i]->path.bandwidth_delay);
 	if (MAX(before, self->path.bandwidth_delay) < LONG_PATH_BYTES)
 		return;
+	self->rails.long_path = true;
 	self->long_window =
 		MIN(WINDOW_ROUND_TRIPS * self->path.bandwidth_delay, WINDOW_LONG_PATH_BYTES);
 	for (unsigned number = 0; number < RAILS_MAX; number++)
