@@ -66,8 +66,10 @@ def lay_network(
 ) -> None:
     interface = f"eth{network}"
     if links.round_trip_ms:
-        delay = [str(links.delayer), str(500 * links.round_trip_ms), interface, *map(str, hosts)]
-        keep_running(delay, "a switch with a delay", stack)
+        delay = [str(links.delayer), str(500 * links.round_trip_ms), interface]
+        keep_running(
+            [*delay, *(f"/proc/{host}/ns/net" for host in hosts)], "a switch with a delay", stack
+        )
     else:
         commands = ["ip link add switch up type bridge"]
         for number, host in enumerate(hosts):

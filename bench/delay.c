@@ -1,7 +1,7 @@
-/* delay MICROSECONDS INTERFACE PID... is a switch that holds every packet back for that long, for
- * kernels without netem. It gives each process's network namespace a TAP interface, and prints
- * "up". The last byte of a MAC address is its host's place in the list. It ends when its input
- * does. cluster.py runs it. */
+/* delay MICROSECONDS INTERFACE NAMESPACE... is a switch that holds every packet back for that long,
+ * for kernels without netem. It gives each network namespace, which is a file, a TAP interface, and
+ * prints "up". The last byte of a MAC address is its host's place in the list. It ends when its
+ * input does. cluster.py and a test run it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/if_tun.h>
@@ -53,14 +53,12 @@ static int64_t now_ns(void)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-static int open_port(const char *interface, const char *pid)
+static int open_port(const char *interface, const char *namespace)
 {
 	struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
-	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%s/ns/net", pid);
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface);
-	check(setns(open(path, O_RDONLY), CLONE_NEWNET) == 0, "enter a namespace");
+	check(setns(open(namespace, O_RDONLY), CLONE_NEWNET) == 0, "enter a namespace");
 
 	int fd = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
 	check(fd >= 0, "open /dev/net/tun");
@@ -107,7 +105,8 @@ int main(int argc, char **argv)
 {
 	hosts = argc - 3;
 	errno = EINVAL;
-	check(hosts > 0 && hosts <= HOSTS_MAX, "read the arguments MICROSECONDS INTERFACE PID...");
+	check(hosts > 0 && hosts <= HOSTS_MAX,
+	      "read the arguments MICROSECONDS INTERFACE NAMESPACE...");
 
 	int64_t delay_ns = strtoll(argv[1], NULL, 10) * 1000;
 	for (int host = 0; host < hosts; host++)

@@ -272,9 +272,9 @@ def main() -> int:
     delayer = arguments.build.resolve() / "bench/delay"
     links = Links(arguments.megabits, arguments.mtu, arguments.round_trip, delayer)
     print(
-        f"Hosts with {ranks} ranks on {len(os.sched_getaffinity(0))} cores, {links.megabits} Mbit/s, "
-        f"round trip {links.round_trip_ms} ms, MTU {links.mtu}, {congestion}, "
-        f"Linux {platform.release()}; allreduce of {arguments.mebibytes} MiB",
+        f"Hosts with {ranks} ranks on {len(os.sched_getaffinity(0))} cores, "
+        f"{links.megabits} Mbit/s, round trip {links.round_trip_ms} ms, MTU {links.mtu}, "
+        f"{congestion}, Linux {platform.release()}; allreduce of {arguments.mebibytes} MiB",
         flush=True,
     )
     contenders, problems = [], {}

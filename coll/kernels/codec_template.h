@@ -12,6 +12,7 @@
 
 #define BLOCK_BYTES (CODEC_BLOCK * sizeof(float))
 #define UPPER_HALF 0xffff0000U
+#define BF16_LARGEST 0x7f7f0000 /* as the bits of an F32 */
 
 /* An 8-bit block starts with its scale, which is negative if some value is not finite. A finite
  * value is its code times the scale. */
@@ -31,39 +32,6 @@ INLINE void store_decoded(char *values, const char *addend, size_t at, f32v valu
 	store(values + at, (vector)(addend ? (f32v)load(addend + at) + value : value));
 }
 
-/* Returns the codes in the upper half of each lane. A finite value never rounds to infinity. */
-INLINE u32v bf16_codes(const char *values, char *errors, size_t at)
-{
-	u32v bits = (u32v)load(values + at), finite = (u32v)is_finite((i32v)bits);
-	u32v nan = (u32v)((i32v)(bits & INT32_MAX) > F32_INFINITY), rounded = round_to_bf16(bits);
-	u32v codes = SELECT(finite & (u32v)is_finite((i32v)rounded), rounded, bits) & UPPER_HALF;
-
-	if (errors)
-		store(errors + at, (vector)((u32v)((f32v)bits - (f32v)codes) & finite));
-	return SELECT(nan, QUIET_NAN(F32_INFINITY), codes);
-}
-
-ENTRY void encode_bf16(char *wire, const char *values, char *errors, size_t blocks)
-{
-	for (size_t start = 0; start < blocks * BLOCK_BYTES; start += BLOCK_BYTES)
-		for (size_t at = start; at < start + BLOCK_BYTES / 2; at += WIDTH, wire += WIDTH)
-			store(wire, (vector)(bf16_codes(values, errors, at) >> 16 |
-					     bf16_codes(values, errors, at + BLOCK_BYTES / 2)));
-}
-
-ENTRY void decode_bf16(char *values, const char *wire, const char *addend, size_t blocks)
-{
-	for (size_t start = 0; start < blocks * BLOCK_BYTES; start += BLOCK_BYTES) {
-		for (size_t at = start; at < start + BLOCK_BYTES / 2; at += WIDTH, wire += WIDTH) {
-			u32v words = (u32v)load(wire);
-
-			store_decoded(values, addend, at, (f32v)(words << 16));
-			store_decoded(values, addend, at + BLOCK_BYTES / 2,
-				      (f32v)(words & UPPER_HALF));
-		}
-	}
-}
-
 /* The bits of the block's largest magnitude. Floats without a sign are ordered like their bits. */
 INLINE int32_t largest_in_block(const char *values, bool only_finite)
 {
@@ -76,6 +44,66 @@ INLINE int32_t largest_in_block(const char *values, bool only_finite)
 		most = bits > most ? bits : most;
 	}
 	return most;
+}
+
+/* Of the block that will be reached soon, if there is one among the `bytes`. */
+INLINE void prefetch_block(const char *values, size_t at, size_t bytes)
+{
+	for (size_t line = 0; line < BLOCK_BYTES && at + PREFETCH_BYTES < bytes; line += 64)
+		__builtin_prefetch(values + at + PREFETCH_BYTES + line);
+}
+
+/* Returns the codes in the upper half of each lane. A finite value never rounds to infinity. */
+INLINE u32v bf16_codes(const char *values, char *errors, size_t at, bool special)
+{
+	u32v bits = (u32v)load(values + at), codes = round_to_bf16(bits) & UPPER_HALF;
+	u32v finite = special ? (u32v)is_finite((i32v)bits) : ~(u32v){0};
+
+	if (special) {
+		u32v nan = (u32v)((i32v)(bits & INT32_MAX) > F32_INFINITY);
+
+		codes = SELECT((u32v)is_finite((i32v)codes), codes, bits & UPPER_HALF);
+		codes = SELECT(nan, QUIET_NAN(F32_INFINITY), codes);
+	}
+	if (errors)
+		store(errors + at, (vector)((u32v)((f32v)bits - (f32v)codes) & finite));
+	return codes;
+}
+
+INLINE void encode_bf16_block(char *wire, const char *values, char *errors, bool special)
+{
+	for (size_t at = 0; at < BLOCK_BYTES / 2; at += WIDTH)
+		store(wire + at,
+		      (vector)(bf16_codes(values, errors, at, special) >> 16 |
+			       bf16_codes(values, errors, at + BLOCK_BYTES / 2, special)));
+}
+
+ENTRY void encode_bf16(char *wire, const char *values, char *errors, size_t blocks)
+{
+	for (size_t at = 0; at < blocks * BLOCK_BYTES; at += BLOCK_BYTES) {
+		char *error = errors ? errors + at : NULL;
+
+		prefetch_block(values, at, blocks * BLOCK_BYTES);
+		if (largest_in_block(values + at, false) <= BF16_LARGEST)
+			encode_bf16_block(wire, values + at, error, false);
+		else
+			encode_bf16_block(wire, values + at, error, true);
+		wire += CODEC_BF16_BYTES;
+	}
+}
+
+ENTRY void decode_bf16(char *values, const char *wire, const char *addend, size_t blocks)
+{
+	for (size_t start = 0; start < blocks * BLOCK_BYTES; start += BLOCK_BYTES) {
+		prefetch_block(values, start, blocks * BLOCK_BYTES);
+		for (size_t at = start; at < start + BLOCK_BYTES / 2; at += WIDTH, wire += WIDTH) {
+			u32v words = (u32v)load(wire);
+
+			store_decoded(values, addend, at, (f32v)(words << 16));
+			store_decoded(values, addend, at + BLOCK_BYTES / 2,
+				      (f32v)(words & UPPER_HALF));
+		}
+	}
 }
 
 INLINE float scale_for(int32_t largest)
@@ -123,6 +151,7 @@ ENTRY void encode_int8(char *wire, const char *values, char *errors, size_t bloc
 		int32_t largest = largest_in_block(values + at, false);
 		char *error = errors ? errors + at : NULL;
 
+		prefetch_block(values, at, blocks * BLOCK_BYTES);
 		if (largest < F32_INFINITY)
 			encode_int8_block(wire, values + at, error, scale_for(largest), false);
 		else
@@ -162,6 +191,7 @@ ENTRY void decode_int8(char *values, const char *wire, const char *addend, size_
 	for (size_t at = 0; at < blocks * BLOCK_BYTES; at += BLOCK_BYTES) {
 		float scale;
 
+		prefetch_block(values, at, blocks * BLOCK_BYTES);
 		memcpy(&scale, wire, sizeof(scale));
 		if (scale > 0)
 			decode_int8_block(values, wire + sizeof(scale), addend, at, scale, false);
