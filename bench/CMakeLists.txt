@@ -35,6 +35,11 @@ target_link_libraries(stall PRIVATE tutti::tutti)
 add_executable(overtake EXCLUDE_FROM_ALL overtake.c)
 target_link_libraries(overtake PRIVATE tutti::tutti)
 
+add_executable(compressed EXCLUDE_FROM_ALL compressed.c)
+target_link_libraries(compressed PRIVATE tutti::tutti m)
+
+add_executable(delay EXCLUDE_FROM_ALL delay.c)
+
 add_executable(bench_threads EXCLUDE_FROM_ALL threads.c)
 set_target_properties(bench_threads PROPERTIES OUTPUT_NAME threads)
 target_link_libraries(bench_threads PRIVATE tutti::tutti Threads::Threads)

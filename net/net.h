@@ -58,9 +58,10 @@ struct net {
 	struct list unflushed; /* peers with queued frames for the `flush` task */
 	struct list ended;     /* links for the `flush` task to close */
 	struct task flush;
-	struct link *deferred; /* links that wait for net_push */
-	uint64_t contents;     /* the last number used for `content` in struct post */
-	size_t allowance;      /* the credit that each peer starts with */
+	struct link *deferred;  /* links that wait for net_push */
+	uint64_t contents;      /* the last number used for `content` in struct post */
+	size_t bandwidth_delay; /* the largest bandwidth-delay product of a link, in bytes */
+	size_t allowance;       /* the credit that each peer starts with */
 
 	struct heap heap;
 	struct listener *listener;

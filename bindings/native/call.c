@@ -109,10 +109,11 @@ PyObject *group_post(struct group *self, PyObject *args)
 	struct future *future = NULL;
 	long long timeout_ms;
 
-	if (!PyArg_ParseTuple(args, "OOiOKKniiiKOO(Lzzp)", &class, &dispatcher, &call.kind,
+	if (!PyArg_ParseTuple(args, "OOiOKKniiiKOO(Lzzpi)", &class, &dispatcher, &call.kind,
 			      &buffers, &call.in, &call.out, &call.count, &call.type, &call.op,
 			      &call.rank, &call.tag, &counts, &in_counts, &timeout_ms,
-			      &options->name, &options->algorithm, &options->precise))
+			      &options->name, &options->algorithm, &options->precise,
+			      &options->compression))
 		return NULL;
 	options->timeout_ms = timeout_ms;
 	if (!world_open(self->world))

@@ -41,7 +41,7 @@ class Group:
         tag: int,
         counts: list[int] | None,
         in_counts: list[int] | None,
-        options: tuple[int, str | None, str | None, bool],
+        options: tuple[int, str | None, str | None, bool, int],
         /,
     ) -> _F: ...
     def post_plain(

@@ -8,9 +8,11 @@ from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, get_args
 from tutti._errors import InvalidError
 
 Op = Literal["sum", "product", "min", "max", "avg", "band", "bor", "bxor", "minloc", "maxloc"]
+Compression = Literal["none", "bf16", "int8"]
 Combine: TypeAlias = Callable[[Any, Any], Any]  # a reduction of the program's own
 
 OPS: tuple[str, ...] = get_args(Op)
+COMPRESSIONS: tuple[str, ...] = get_args(Compression)
 FOREVER = -1
 LONGEST_SECONDS = 1e9  # and from there on, for ever
 INT_MAX = 2**31 - 1
@@ -23,6 +25,7 @@ class Options(TypedDict, total=False):
     name: str | None  # shown in errors; names the group that a call creates
     algorithm: str | None
     precise: bool  # float16 and bfloat16 are summed in float32, and rounded once
+    compression: Compression | None  # of a float32 sum or average between hosts
 
 
 class Settings(TypedDict, total=False):
@@ -72,15 +75,20 @@ def milliseconds(timeout: float | None) -> int:
     return FOREVER if timeout >= LONGEST_SECONDS else math.ceil(timeout * 1000)
 
 
-def pack_options(options: Options) -> tuple[int, str | None, str | None, bool]:
+def compression_number(word: object) -> int:
+    return 0 if word is None else 1 + choose("compression", word, COMPRESSIONS)
+
+
+def pack_options(options: Options) -> tuple[int, str | None, str | None, bool, int]:
     if not options:
-        return 0, None, None, False
+        return 0, None, None, False, 0
     if len(options) == 1 and "name" in options:
-        return 0, options["name"], None, False
+        return 0, options["name"], None, False, 0
     refuse_unknown(options, Options)
     timeout = milliseconds(options.get("timeout"))
     precise = truth("precise", options.get("precise", False))
-    return timeout, options.get("name"), options.get("algorithm"), precise
+    compression = compression_number(options.get("compression"))
+    return timeout, options.get("name"), options.get("algorithm"), precise, compression
 
 
 def refuse_unknown(given: Options | Settings, kind: type[Options] | type[Settings]) -> None:

@@ -84,6 +84,7 @@ void making_finish(struct op *op, uint64_t id, uint64_t number)
 		made->needs_quorum = parent->needs_quorum;
 		made->launches_unchecked = parent->launches_unchecked;
 		made->backend = parent->backend;
+		made->compression = parent->compression;
 		making->made = made;
 		membership_opened(context);
 		return;

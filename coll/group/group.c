@@ -1,6 +1,7 @@
 /* Creates and frees groups, and implements their accessors. It also has the public functions that
  * take a group only to find its world. */
 #include "coll/backend.h"
+#include "coll/group/measurement.h"
 #include "coll/group/world.h"
 #include "runtime/future/compose.h"
 
@@ -62,8 +63,10 @@ NOINLINE void group_free(tutti_group *group)
 	table_free(&group->join_counts);
 	metrics_retire(group);
 	journal_forget(&group->world->journal, group->name);
-	if (group->context)
+	if (group->context) {
+		measurement_free(group->measurement, group->context);
 		context_release(group->context);
+	}
 	list_remove(&group->link);
 	memory_free(group->hosts);
 	memory_free(group->topology);

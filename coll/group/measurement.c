@@ -132,7 +132,7 @@ struct measurement *measurement_start(struct context *context, void (*done)(void
 	struct measurement *self = memory_zalloc(1, sizeof(*self));
 	struct context *own =
 		self ? context_open(context->net, context_child(context, CONTEXT_IDENTITY),
-				    context->members, context->size, context->rank)
+				    context->members, context->size, context->rank, context)
 		     : NULL;
 
 	if (!own) {

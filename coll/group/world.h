@@ -19,9 +19,13 @@ struct tutti_group {
 	int rank, size;
 	struct hosts *hosts;
 	struct topology *topology, *host_topology; /* over all ranks, and over those of this host */
-	bool one_host;             /* all its ranks share memory; the same on every rank */
-	struct cached_plan *plans; /* NULL until the first plain collective */
-	bool yielding;             /* see group_lock */
+	bool one_host;                   /* all its ranks share memory; the same on every rank */
+	struct cached_plan *plans;       /* NULL until the first plain collective */
+	struct measurement *measurement; /* these three are for coll/run/measured.c */
+	bool one_machine;
+	uint8_t long_path_bits;
+	bool yielding;                 /* see group_lock */
+	tutti_compression compression; /* see tutti_group_set_compression; 0 for none */
 	bool needs_quorum;
 	bool launches_unchecked; /* see tutti_group_check_launches */
 	_Atomic tutti_backend backend;

@@ -2,6 +2,8 @@
 #ifndef COLL_KERNEL_SET_H
 #define COLL_KERNEL_SET_H
 
+#include "coll/kernels/codec_set.h"
+
 #include <tutti/base.h>
 
 #define KERNEL_TYPES (TUTTI_BOOL + 1)
@@ -27,6 +29,7 @@ struct kernel_set {
 	const char *name;
 	struct type_kernels types[KERNEL_TYPES];
 	bool (*carries)(const void *data, size_t bytes, uint64_t signs, uint64_t addend);
+	struct codec_kernels bf16, int8;
 };
 
 /* kernels_portable exists everywhere, and the others only on their own architecture. */

@@ -262,6 +262,8 @@ ENTRY bool carries(const void *data, size_t bytes, uint64_t signs, uint64_t adde
 	return any & signs;
 }
 
+#include "coll/kernels/codec_template.h"
+
 /* Reductions are in the order of tutti_op: SUM, PRODUCT, MIN, MAX, AVG, BAND, BOR, BXOR. */
 #define FLOAT_ROW(t) \
 	.reduce = {sum_##t, product_##t, min_##t, max_##t, average_##t}, .divide = divide_##t
@@ -287,6 +289,8 @@ const struct kernel_set SET = {
 		[TUTTI_BOOL] = {BOOL_ROW},
 	},
 	carries,
+	{encode_bf16, decode_bf16},
+	{encode_int8, decode_int8},
 };
 
 #endif

@@ -82,6 +82,11 @@ void kernel_narrow(tutti_type type, void *out, const float *in, size_t count)
 	float_mode_leave(mode);
 }
 
+const struct codec_kernels *kernel_codec(tutti_compression compression)
+{
+	return compression == TUTTI_COMPRESSION_BF16 ? &best_set()->bf16 : &best_set()->int8;
+}
+
 bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t addend)
 {
 	return best_set()->carries(data, bytes, signs, addend);

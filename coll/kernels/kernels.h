@@ -26,6 +26,9 @@ bool kernel_carries(const void *data, size_t bytes, uint64_t signs, uint64_t add
 void kernel_widen(tutti_type type, float *out, const void *in, size_t count);
 void kernel_narrow(tutti_type type, void *out, const float *in, size_t count);
 
+/* The kernels behind codec.h. */
+const struct codec_kernels *kernel_codec(tutti_compression compression);
+
 /* The sets that this CPU can run, best first, or NULL past the last. Slow: it asks the CPU. */
 const struct kernel_set *kernel_set_at(size_t index);
 

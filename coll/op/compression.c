@@ -6,9 +6,10 @@
 #include "coll/op/check.h"
 #include "coll/op/thresholds.h"
 
-static bool is_known(tutti_compression compression)
+static bool check_known(const char *name, tutti_compression compression)
 {
-	return (unsigned)compression <= TUTTI_COMPRESSION_NONE || codec_find(compression);
+	return (unsigned)compression <= TUTTI_COMPRESSION_NONE || codec_find(compression) ||
+	       op_invalid("%s is %d, which is no tutti_compression", name, (int)compression);
 }
 
 static tutti_compression zero_if_none(tutti_compression compression)
@@ -20,10 +21,8 @@ tutti_status tutti_group_set_compression(tutti_group *group, tutti_compression c
 {
 	if (!group)
 		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
-	if (!is_known(compression))
-		return error_set(error_last(), TUTTI_INVALID,
-				 "compression is %d, which is no tutti_compression",
-				 (int)compression);
+	if (!check_known("compression", compression))
+		return TUTTI_INVALID;
 	group_lock(group);
 	group->compression = zero_if_none(compression);
 	memory_free(group->plans); /* they say whether the fast path may be taken */
@@ -72,9 +71,8 @@ NOINLINE bool compression_apply(struct op *op, const tutti_options *options)
 	tutti_compression asked = zero_if_none(options->compression);
 	bool suits = compression_suits(&op->plan, op->future.kind);
 
-	if (!is_known(options->compression))
-		return op_invalid("options.compression is %d, which is no tutti_compression",
-				  (int)options->compression);
+	if (!check_known("options.compression", options->compression))
+		return false;
 	if (asked && !suits)
 		return op_invalid("options.compression needs an allreduce or a reduce_scatter of "
 				  "f32 with sum or avg");

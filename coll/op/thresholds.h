@@ -36,8 +36,9 @@
 /* A group's collectives follow its measurement from this one on. By then its links are open, and
  * have usually carried some bulk data. */
 #define MEASURED_SEQUENCE 32
-#define LONG_ROUND_TRIP MILLISECOND /* a step then costs more than messages to SPLIT_RANKS ranks \
-				     */
+#define LONG_ROUND_TRIP \
+	MILLISECOND /* a step then costs more than messages to SPLIT_RANKS ranks \
+		     */
 #define LONG_PATH_MOST_BYTES (64 * MIB) /* a larger bandwidth-delay product counts as this */
 
 /* These are from `tutti_sim speed`, with 3 to 192 ranks. */

@@ -39,11 +39,12 @@ static size_t side_intervals(const struct blocks *side, struct interval asked,
  * is everything, and they are listed there. */
 static size_t intervals_of(const struct op *op, struct interval asked, struct interval *found)
 {
-	size_t count = 0;
+	struct blocks residual = blocks_even(span_of(op->residual, op->in.all.size), 0);
+	size_t count = side_intervals(&residual, asked, found, 0);
 
 	if (!op->ranges)
 		return side_intervals(&op->out, asked, found,
-				      side_intervals(&op->in, asked, found, 0));
+				      side_intervals(&op->in, asked, found, count));
 	for (size_t i = 0; i < op->range_count; i++) {
 		struct interval interval = {op->ranges[i].start, op->ranges[i].end};
 

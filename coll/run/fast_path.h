@@ -21,7 +21,7 @@ static inline bool options_allow(const tutti_options *options)
 	return !options ||
 	       (options->size == sizeof(*options) && options->timeout_ms >= TUTTI_FOREVER &&
 		!options->after && !options->algorithm && !options->precise && !options->timing &&
-		!options->stream &&
+		!options->stream && !options->compression && !options->residual &&
 		(!options->name || strnlen(options->name, TUTTI_NAME_MAX + 1) <= TUTTI_NAME_MAX));
 }
 

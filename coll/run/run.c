@@ -3,10 +3,10 @@
 #include "coll/run/run.h"
 
 #include "coll/op/staging.h"
-#include "coll/op/thresholds.h"
 #include "coll/run/accounting.h"
 #include "coll/run/average.h"
 #include "coll/run/failures.h"
+#include "coll/run/pipeline.h"
 #include "coll/run/planner.h"
 
 #include <errno.h>
@@ -49,6 +49,21 @@ static inline void retire(struct op *op)
 	op_proceed(op);
 }
 
+/* Adds chunks up to the pipeline's depth, which can rise while the operation runs. */
+NOINLINE static void fill_pipeline(struct op *op)
+{
+	size_t depth = MIN(pipeline_depth(op), op->plan.chunks - op->next_chunk);
+
+	for (struct extra_chunk *extra;
+	     op->busy_chunks < depth && (extra = op_alloc(op, 1, sizeof(*extra)));
+	     op->busy_chunks++) {
+		extra->next = op->more_chunks;
+		op->more_chunks = extra;
+		chunk_init(&extra->chunk, op);
+		task_schedule(op_loop(op), &extra->chunk.waiter.task);
+	}
+}
+
 HOT void chunk_run(struct task *task)
 {
 	struct chunk *chunk = OWNER(task, struct chunk, waiter.task);
@@ -77,22 +92,12 @@ HOT void chunk_run(struct task *task)
 			return;
 		end_chunk(chunk);
 	}
-	if (op->next_chunk < op->plan.chunks) /* the next chunk starts after other tasks have run */
+	if (op->next_chunk < op->plan.chunks) { /* it starts after other tasks have run */
 		task_schedule(op_loop(op), task);
-	else
+		fill_pipeline(op);
+	} else {
 		retire(op);
-}
-
-NOINLINE static void fill_pipeline(struct op *op)
-{
-	if (!op->more_chunks) {
-		op->more_chunks = op_alloc(op, PIPELINE_DEPTH - 1, sizeof(struct chunk));
-		for (int i = 0; op->more_chunks && i < PIPELINE_DEPTH - 1; i++)
-			chunk_init(&op->more_chunks[i], op);
 	}
-	for (; op->more_chunks && op->busy_chunks < MIN(op->plan.chunks, PIPELINE_DEPTH);
-	     op->busy_chunks++)
-		task_schedule(op_loop(op), &op->more_chunks[op->busy_chunks - 1].waiter.task);
 }
 
 /* Runs the plan's algorithm over all chunks, and then calls op_proceed. With `at_once` the first
@@ -122,11 +127,11 @@ static inline void chunk_stop(struct chunk *chunk)
 static void chunks_stop(struct op *op)
 {
 	chunk_stop(&op->chunk);
-	for (int i = 0; op->more_chunks && i < PIPELINE_DEPTH - 1; i++)
-		chunk_stop(&op->more_chunks[i]);
+	for (struct extra_chunk *extra = op->more_chunks; extra; extra = extra->next)
+		chunk_stop(&extra->chunk);
 }
 
-static void open_gate(struct op *op)
+void op_open_gate(struct op *op)
 {
 	if (--op->gates == 0)
 		op_yield(op);
@@ -144,7 +149,7 @@ static void leave_order(struct op *op)
 
 	struct op *next = OWNER(collectives->next, struct op, in_group);
 	if (next->future.kind == TUTTI_KIND_BARRIER)
-		open_gate(next);
+		op_open_gate(next);
 }
 
 static inline void finish(struct op *op, tutti_status status, const char *message)
@@ -308,5 +313,5 @@ void op_on_after(struct task *task)
 	}
 	future_unlisten(&op->after);
 	runtime_start_deferred(op->future.runtime); /* those receives have taken their places */
-	open_gate(op);
+	op_open_gate(op);
 }

@@ -13,6 +13,9 @@ struct op *op_of(const tutti_future *future);
 void op_run(struct op *op, tutti_kind kind);
 void op_yield(struct op *op);
 
+/* One of the things that the operation waits for before it starts has happened. */
+void op_open_gate(struct op *op);
+
 /* Ends the operation with this message. The other ranks are told `cause`. */
 COLD void op_fail(struct op *op, tutti_status status, enum cause cause, const char *format, ...)
 	PRINTF(4, 5);
@@ -47,6 +50,7 @@ static inline void chunk_init(struct chunk *chunk, struct op *op)
 	chunk->members = NULL;
 	chunk->partial = chunk->busy = chunk->defers = chunk->wide = false;
 	chunk->scratch = NULL;
+	chunk->residual = NULL;
 	chunk->co[0].line = chunk->co[1].line = chunk->co[2].line = chunk->average.line = 0;
 }
 

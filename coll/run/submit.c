@@ -3,8 +3,10 @@
 #include "coll/run/submit.h"
 
 #include "coll/algorithms/choice.h"
+#include "coll/op/compression.h"
 #include "coll/run/accounting.h"
 #include "coll/run/deadline.h"
+#include "coll/run/measured.h"
 #include "coll/run/planner.h"
 #include "runtime/base/sized.h"
 #include "runtime/tuning.h"
@@ -126,6 +128,7 @@ static inline void admit(struct op *op, const struct request *request, tutti_fut
 		op->gates +=
 			request->kind == TUTTI_KIND_BARRIER && !list_empty(&group->collectives);
 		list_append(&group->collectives, &op->in_group);
+		measured_admit(op);
 	}
 	observe_call(op);
 	if (after)
@@ -187,8 +190,12 @@ static inline void check_and_admit(struct op *op, const struct request *request)
 	options.after = NULL;
 	options.algorithm = NULL;
 	options.stream = NULL;
+	options.compression = TUTTI_COMPRESSION_DEFAULT;
+	options.residual = NULL;
 	if ((!request->options || apply_options(op, request->options, &options)) &&
 	    request->describe(op, request) &&
+	    (!(options.compression || options.residual || op->group->compression) ||
+	     compression_apply(op, &options)) &&
 	    (!options.algorithm || force_algorithm(op, options.algorithm)) &&
 	    (!op->devices ||
 	     op_backend(op)->claim(op, request->local, options.stream, &negotiation)))

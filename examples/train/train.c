@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <zlib.h>
 
 enum {
@@ -16,7 +17,7 @@ enum {
 
 static const float first_rate = 0.1F, momentum = 0.9F;
 
-static long epochs = 4, image_count = TRAINING_IMAGES, seed = 1, crashing_rank = -1;
+static long epochs = 4, image_count = TRAINING_IMAGES, seed = 1, crashing_rank = -1, bits = 32;
 static const char *folder = FASHION_FOLDER;
 
 static const struct flag flags[] = {
@@ -24,6 +25,7 @@ static const struct flag flags[] = {
 	{"--images", "how many of them to learn from", &image_count, BATCH, TRAINING_IMAGES, NULL},
 	{"--seed", "for the first weights and the order of images", &seed, 0, INT32_MAX, NULL},
 	{"--crash", "a rank that kills itself early on", &crashing_rank, -1, INT32_MAX, NULL},
+	{"--bits", "32, 16 or 8, for each gradient between hosts", &bits, 8, 32, NULL},
 	{"--data", "the data set's folder", .text = &folder},
 	{0},
 };
@@ -46,7 +48,8 @@ struct trainer {
 	double start;
 	struct pass pass;
 	float gradient[WEIGHTS];
-	float loss; /* summed over the batches since the last report */
+	float residual[WEIGHTS]; /* what compression has left out of the gradients so far */
+	float loss;              /* summed over the batches since the last report */
 	int unreported;
 };
 
@@ -76,8 +79,9 @@ static tutti_status sum_gradients(struct trainer *t, const int *batch, float *lo
 		float *part = t->gradient + layers[layer].start;
 
 		network_backward(t->state.weights, &t->pass, layer, t->gradient);
-		sums[layer] = tutti_allreduce(t->group, part, part, (size_t)layers[layer].count,
-					      TUTTI_F32, TUTTI_SUM, NULL);
+		sums[layer] = tutti_allreduce(
+			t->group, part, part, (size_t)layers[layer].count, TUTTI_F32, TUTTI_SUM,
+			TUTTI_OPTIONS(.residual = t->residual + layers[layer].start));
 	}
 	if (t->doomed && t->state.step == CRASH_STEP)
 		raise(SIGKILL);
@@ -203,6 +207,7 @@ static void train(struct trainer *t)
 		if (bug || tutti_await(tutti_group_recover(t->group, &next, NULL)) != TUTTI_OK)
 			die("%s", tutti_last_error());
 		tutti_group_release(t->group);
+		memset(t->residual, 0, sizeof(t->residual)); /* a failure leaves it undefined */
 	}
 }
 
@@ -213,6 +218,8 @@ int main(int argc, char **argv)
 	tutti_group *world;
 
 	parse_flags(argc, argv, flags);
+	if (bits != 32 && bits != 16 && bits != 8)
+		die("--bits must be 32, 16 or 8");
 	t->start = seconds_now();
 	/* This comes before init, so that a running job does not have to wait for it. */
 	t->training = images_load(folder, TRAINING_SET, 0, (int)image_count);
@@ -221,6 +228,9 @@ int main(int argc, char **argv)
 	network_init(t->state.weights, (uint64_t)seed);
 
 	check(tutti_init(NULL, &world));
+	if (bits < 32)
+		check(tutti_group_set_compression(world, bits == 16 ? TUTTI_COMPRESSION_BF16
+								    : TUTTI_COMPRESSION_INT8));
 	t->group = world;
 	t->state.valid = !tutti_joined_late(world);
 	t->doomed = t->state.valid && tutti_rank(world) == crashing_rank;

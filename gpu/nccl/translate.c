@@ -30,6 +30,8 @@ static const char *reduction_obstacle(const struct op *op)
 		return "it does not reduce booleans or 16-bit integers";
 	if (op->plan.precise)
 		return "it has no options.precise";
+	if (op->plan.codec)
+		return "it has no compression";
 	if (types[op->plan.type].is_float &&
 	    (op->plan.reduction == TUTTI_MIN || op->plan.reduction == TUTTI_MAX))
 		return "its minimum and maximum of floats do not propagate NaN";

@@ -124,6 +124,17 @@ typedef enum tutti_kind {
 	TUTTI_KIND_GROUP_RECOVER = 22,
 } tutti_kind;
 
+/* How the terms of an allreduce or a reduce-scatter cross the network, if it is a SUM or an AVG of
+ * F32. Compression loses precision, and must be the same on every rank. Sums are kept in F32, all
+ * ranks get the same bits, and NaN and infinity survive. Data that stays on one host, and an input
+ * of less than 4 KiB, are never compressed. */
+typedef enum tutti_compression {
+	TUTTI_COMPRESSION_DEFAULT = 0, /* the group's, which is none unless it has been set */
+	TUTTI_COMPRESSION_NONE = 1,
+	TUTTI_COMPRESSION_BF16 = 2, /* half the bytes */
+	TUTTI_COMPRESSION_INT8 = 3, /* 8 bits, and a scale for every 128 values */
+} tutti_compression;
+
 #define TUTTI_FOREVER ((int64_t)-1) /* a number of milliseconds that means no limit */
 #define TUTTI_NAME_MAX 63           /* the most bytes in an operation, group or reduction name */
 #define TUTTI_NO_RANK (-1)          /* a rank number that means no rank */
@@ -146,6 +157,12 @@ typedef struct tutti_options {
 				  the call. For device memory, the default is the thread's current
 				  stream. A message in host memory, or a batch with one, is posted
 				  only when that work is done. See device.h. */
+	/* Cannot be combined with `algorithm`, which also turns the group's compression off. */
+	tutti_compression compression;
+	/* Error feedback for tutti_allreduce: `count` floats in host memory, which start as zeros.
+	 * A call that compresses adds them to its terms, and replaces them with what this rank's
+	 * rounding has left out of the result. They are undefined after a failure. */
+	float *residual;
 } tutti_options;
 
 /* Builds options for use as an argument, as in `TUTTI_OPTIONS(.timeout_ms = 500)`. In C++, give the

@@ -95,6 +95,14 @@ TUTTI_API int64_t tutti_group_timeout(const tutti_group *group);
 /* Sets the default timeout of later collectives and sends. `ms` is positive, or TUTTI_FOREVER. */
 TUTTI_API tutti_status tutti_group_set_timeout(tutti_group *group, int64_t ms);
 
+/* Compression. */
+
+/* Sets the compression of later calls that can be compressed, and whose options name none. Every
+ * rank must set the same one, at the same place in the order of its collectives. That includes a
+ * process that joins a running job. */
+TUTTI_API tutti_status tutti_group_set_compression(tutti_group *group,
+						   tutti_compression compression);
+
 /* Memory. `group` may be any group of the world. */
 
 /* Allocates zeroed, page-aligned memory that peers on this host can read directly, which saves a

@@ -41,6 +41,7 @@ void ask_for(struct transfer *receive)
 		ask_tagged(peer, message);
 	} else if (peer->holding || !eager_sized(peer->net, message->data.size, false)) {
 		receive->outgoing.post_next = post_ready;
+		receive->outgoing.patience = 0;
 		peer_enqueue(peer, &receive->outgoing);
 	}
 }

@@ -16,6 +16,8 @@ void details_word(const struct details *details, struct side *side)
 			     details->element, details->ordered ? " in rank order" : "");
 	if (details->algorithm)
 		error_append(&text, ", algorithm %s", details->algorithm);
+	if (details->compression)
+		error_append(&text, ", compression %s", details->compression);
 	if (details->label) {
 		error_append(&text, ", %s [", details->label);
 		for (; shown < kept && strlen(text.text) < DETAILS_SIZE - 64; shown++)

@@ -13,7 +13,7 @@ enum {
 
 /* Each string may be NULL, and lives as long as the world. */
 struct details {
-	const char *reduction, *algorithm;
+	const char *reduction, *algorithm, *compression;
 	size_t element; /* the element size of a user-defined reduction */
 	bool ordered;
 	const char *label; /* what `values` are called in the message */

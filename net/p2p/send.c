@@ -38,8 +38,12 @@ static struct transfer *find_send(const struct mailbox *mailbox, const struct pe
 
 static void enqueue(struct transfer *send)
 {
-	if (list_empty(&send->outgoing.link))
-		peer_enqueue(send->peer, &send->outgoing);
+	bool is_bulk = !is_waiting(send) && send->message.data.size > RUN_AHEAD_SMALL;
+
+	if (!list_empty(&send->outgoing.link))
+		return;
+	send->outgoing.patience = is_bulk ? PATIENCE : 0;
+	peer_enqueue(send->peer, &send->outgoing);
 }
 
 /* The list node of the first send that later ones may not overtake, or the head of the list. */
@@ -121,7 +125,8 @@ static inline bool has_credit(const struct peer *peer, size_t bytes, bool tagged
 {
 	/* Eager data far ahead of a collective's receiver would only cost an extra copy there. */
 	if (bytes > RUN_AHEAD_SMALL && !tagged &&
-	    peer->net->allowance - peer->credit > RUN_AHEAD_BYTES)
+	    peer->net->allowance - peer->credit >
+		    MAX(RUN_AHEAD_BYTES, RUN_AHEAD_ROUND_TRIPS * peer->net->bandwidth_delay))
 		return false;
 	return eager_sized(peer->net, bytes, tagged) && eager_cost(bytes) <= peer->credit;
 }

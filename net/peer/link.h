@@ -47,6 +47,12 @@ struct link_position {
 	uint64_t at[10];
 };
 
+/* What a link has measured of the way to its peer. A field is 0 if it is not known. */
+struct link_path {
+	int64_t round_trip;       /* the shortest, in nanoseconds */
+	uint64_t bandwidth_delay; /* that times the recent throughput, in bytes */
+};
+
 struct link {
 	const struct link_class *class;
 	struct peer *peer; /* NULL once the peer has ended; the link must then deliver nothing */
@@ -103,6 +109,9 @@ struct link_class {
 
 	/* Optional: fills in the counters that only the link knows. */
 	void (*count)(const struct link *, tutti_link_counters *);
+
+	/* Optional, for a link between hosts. */
+	struct link_path (*path)(const struct link *);
 
 	/* For a link whose frames can be read in place. `peek` returns the next frame, unless that
 	 * is a zero-copy send, and spins for one while it counts `*spins` down to 0. `bytes` is the

@@ -171,7 +171,14 @@ NOINLINE void peer_end(struct peer *peer, enum cause cause)
 
 NOINLINE void peer_enqueue(struct peer *peer, struct outgoing *outgoing)
 {
-	list_append(&peer->queue, &outgoing->link);
+	struct list *next = &peer->queue;
+
+	while (!outgoing->patience && next->prev != &peer->queue &&
+	       OWNER(next->prev, struct outgoing, link)->patience) {
+		next = next->prev;
+		OWNER(next, struct outgoing, link)->patience--;
+	}
+	list_append(next, &outgoing->link);
 	peer_dial(peer);
 	if (peer->state == PEER_OPEN)
 		flush_soon(peer);
@@ -199,7 +206,7 @@ NOINLINE void peer_notify(struct peer *peer, const struct frame *frame, const vo
 		net_fail(peer->net, ENOMEM);
 		return;
 	}
-	control->outgoing.post_next = post_control;
+	control->outgoing = (struct outgoing){.post_next = post_control};
 	control->frame = *frame;
 	if (payload)
 		memcpy(control->payload, payload, frame->length);

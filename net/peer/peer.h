@@ -21,6 +21,7 @@ enum peer_state {
 struct outgoing {
 	struct list link;
 	ssize_t (*post_next)(struct peer *, struct outgoing *); /* returns the result of `post` */
+	unsigned patience; /* how many more entries without patience may overtake this one */
 };
 
 struct context;

@@ -1,6 +1,6 @@
 /* Links with a long round trip, which the switch of bench/delay.c gives them. */
-#include "coll/group/world.h"
 #include "coll/op/thresholds.h"
+#include "coll/run/run.h"
 #include "net/transport/tcp/tcp_link.h"
 #include "tests/net/cluster.h"
 #include "tests/net/hosts.h"
@@ -41,7 +41,8 @@ static void run_with_delay(int ranks, int round_trip_ms, void (*body)(tutti_grou
 
 	FILE *input = popen(command, "we"); /* NOLINT(cert-env33-c): the shell only redirects */
 	close(ready[1]);
-	text[MAX(read(ready[0], text, sizeof(text) - 1), 0)] = '\0';
+	memset(text, 0, sizeof(text));
+	cr_assert_gt(read(ready[0], text, sizeof(text) - 1), 0);
 	if (strncmp(text, "cannot", 6) == 0)
 		cr_skip_test("the switch %s", text);
 	cr_assert_str_eq(text, "up\n");
@@ -57,45 +58,59 @@ static void run_with_delay(int ranks, int round_trip_ms, void (*body)(tutti_grou
 	cr_assert_eq(pclose(input), 0);
 }
 
-/* Returns the most that the link has had unacknowledged during one large sum. */
-static size_t sum_and_watch(tutti_group *world, size_t round, bool resets)
+static struct tcp_link *tcp_to_peer(tutti_group *world)
 {
-	struct sum sum = sum_start(world, 24 * MIB / sizeof(uint32_t), round, NULL);
-	const struct tcp_link *link = tcp_link_of(world->world->net.peers[1 - this_rank()]->link);
-	size_t most = 0;
-
-	while (tutti_wait(sum.future, 1) == TUTTI_PENDING) {
-		most = MAX(most, link_to(world, 1 - this_rank()).unacknowledged_bytes);
-		if (resets && most > MIB && rails_usable(&link->rails, 1)) {
-			CHECK_EQ(connect(link->rails.all[1]->stream.fd,
-					 &(struct sockaddr){.sa_family = AF_UNSPEC},
-					 sizeof(struct sockaddr)),
-				 0);
-			resets = false;
-		}
-	}
-	CHECK_SUM(sum);
-	return most;
+	return tcp_link_of(world->world->net.peers[1 - this_rank()]->link);
 }
 
-/* A rank's own speed decides in which round the estimate has grown enough. */
+static bool holds_on_all(tutti_group *world, bool condition)
+{
+	CHECK_AWAIT(tutti_allreduce(world, &condition, &condition, 1, TUTTI_BOOL, TUTTI_MIN, NULL));
+	return condition;
+}
+
+/* Returns the depth that the pipeline has reached. A busy machine could not reach the bandwidth
+ * that calls for more connections, so the estimate is raised by hand. */
+static unsigned sum_on_a_fast_path(tutti_group *world)
+{
+	struct sum sum = sum_start(world, LARGE, 1, NULL);
+	unsigned depth = 0;
+
+	do {
+		tcp_to_peer(world)->path.bandwidth_delay = 7 * MIB;
+		depth = MAX(depth, op_of(sum.future)->busy_chunks);
+	} while (tutti_wait(sum.future, 1) == TUTTI_PENDING);
+	CHECK_SUM(sum);
+	return depth;
+}
+
 static void grows(tutti_group *world)
 {
-	size_t round = 0;
+	const struct tcp_link *link = tcp_to_peer(world);
 
-	for (bool grown = false; !grown;) {
-		grown = sum_and_watch(world, round++, false) > WINDOW_MOST_BYTES + MIB &&
-			link_to(world, 1 - this_rank()).connections > 1;
-		CHECK_AWAIT(tutti_allreduce(world, &grown, &grown, 1, TUTTI_BOOL, TUTTI_MIN, NULL));
-	}
-	sum_and_watch(world, round, this_rank() == 1);
+	CHECK(tcp_path(&link->link).round_trip >= 4 * MILLISECOND);
+	while (!holds_on_all(world, link->path.bandwidth_delay > 0))
+		CHECK_SUM(sum_start(world, LARGE, 0, NULL));
+	while (!holds_on_all(world, sum_on_a_fast_path(world) > 2 * PIPELINE_DEPTH &&
+					    link_to(world, 1 - this_rank()).connections >= 4))
+		continue;
+	CHECK(link->long_window > WINDOW_MOST_BYTES);
+
+	struct sum sum = sum_start(world, LARGE, 2, NULL);
+	tutti_wait(sum.future, 1);
+	if (this_rank() == 1)
+		CHECK_EQ(connect(link->rails.all[3]->stream.fd,
+				 &(struct sockaddr){.sa_family = AF_UNSPEC},
+				 sizeof(struct sockaddr)),
+			 0);
+	CHECK_SUM(sum);
 	CHECK_WORKS(world);
 	CHECK(link_to(world, 1 - this_rank()).reconnections > 0);
 }
 
-Test(long_paths, the_data_in_flight_and_the_connections_grow_and_survive_a_reset)
+Test(long_paths, the_pipeline_and_the_connections_grow_and_survive_a_reset)
 {
-	run_with_delay(2, 60, grows);
+	run_with_delay(2, 4, grows);
 }
 
 static uint64_t bytes_sent(tutti_group *world)

@@ -1,6 +1,7 @@
 /* Pins what ranks of one PROTOCOL_VERSION rely on each other for: layouts, the numbers of enums,
  * and the constants by which they cut messages and choose algorithms. wire-VERSION.txt has a line
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
+#include "coll/kernels/codec_set.h"
 #include "coll/op/thresholds.h"
 #include "gpu/nccl/negotiation.h"
 #include "net/bootstrap/admission/welcome.h"
@@ -158,7 +159,11 @@ static void describe_workers(void)
 static void describe_choices(void)
 {
 	LINE("chunks"), VALUE(CHUNK_HOST_BYTES), VALUE(CHUNK_NETWORK_BYTES);
-	VALUE(CHUNK_LEAST_BYTES), VALUE(CHUNK_MOST_BYTES), VALUE(PIPELINE_DEPTH);
+	VALUE(CHUNK_LEAST_BYTES), VALUE(CHUNK_MOST_BYTES), VALUE(SHARE_LEAST_BYTES);
+	LINE("measurement"), VALUE(MEASURED_SEQUENCE), VALUE(LONG_ROUND_TRIP);
+	VALUE(LONG_PATH_MOST_BYTES);
+	LINE("compression"), VALUE(COMPRESSED_LEAST_BYTES), VALUE(CODEC_BLOCK);
+	VALUE(CODEC_BF16_BYTES), VALUE(CODEC_INT8_BYTES);
 	LINE("choice"), VALUE(PAIR_EXCHANGE_HOST_BYTES), VALUE(PAIR_EXCHANGE_NETWORK_BYTES);
 	VALUE(DIRECT_RANKS), VALUE(DIRECT_BYTES), VALUE(DOUBLING_BYTES), VALUE(SPLIT_BYTES);
 	VALUE(TREE_BYTES), VALUE(PACKED_BYTES), VALUE(BRUCK_BYTES), VALUE(DOUBLING_NETWORK_BYTES);

@@ -9,6 +9,7 @@ from test_package import ROOT, python
 @pytest.mark.parametrize(
     ("name", "line"),
     [
+        ("hook.py", "True"),
         ("job.py", "0.5"),
         ("objects.py", "{'rate': 0.1} 2.0 ['rank 0', 'rank 1']"),
         ("elastic.py", "100 steps on 2 ranks"),

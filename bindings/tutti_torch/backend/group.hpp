@@ -235,6 +235,12 @@ protected:
 			add(operation(group, arguments..., &options_));
 		}
 
+		void compress(tutti_compression compression, void *residual)
+		{
+			options_.compression = compression;
+			options_.residual = static_cast<float *>(residual);
+		}
+
 		void add(tutti_future *future)
 		{
 			futures_.push_back(future);

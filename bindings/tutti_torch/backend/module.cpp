@@ -26,6 +26,7 @@ PYBIND11_MODULE(_tutti_backend, module)
 		}));
 	pybind11::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>>(module, "Backend")
 		.def("join", &Backend::join, without_gil())
+		.def("average_compressed", &Backend::average_compressed, without_gil())
 		.def("is_open", &Backend::is_open)
 		.def("revoke", &Backend::revoke, without_gil())
 		.def("lost_ranks", &Backend::lost_ranks, without_gil())

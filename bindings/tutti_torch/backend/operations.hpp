@@ -90,6 +90,22 @@ public:
 		});
 	}
 
+	/* For the DDP hook of compression.py. */
+	WorkPtr average_compressed(const at::Tensor &tensor,
+				   const std::optional<at::Tensor> &residual, int compression)
+	{
+		return post(ALLREDUCE, {tensor}, {}, [&](Call &call) {
+			auto [data, count] = call.job.in_place(tensor);
+
+			if (residual)
+				check_multiple(*residual, 1, tensor);
+			call.compress(static_cast<tutti_compression>(compression),
+				      residual ? call.job.in_place(*residual).data : nullptr);
+			call.start(tutti_allreduce, data, data, count, type_of(tensor), TUTTI_AVG);
+			call.job.results = {tensor};
+		});
+	}
+
 	WorkPtr allreduce_sparse(Tensors &tensors, const c10d::AllreduceOptions &opts) override
 	{
 		return post(SPARSE, tensors, opts.timeout, [&](Call &call) {

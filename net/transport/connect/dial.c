@@ -51,6 +51,16 @@ static const union address *rail_address(const struct peer *peer, unsigned rail)
 		       : NULL;
 }
 
+/* A long path has further rails on the same networks. */
+static unsigned network_of(const struct connection *connection)
+{
+	const struct tcp_link *link = tcp_link_of(connection->peer->link);
+
+	return link && !rail_address(connection->peer, connection->rail)
+		       ? connection->rail % tcp_networks(link)
+		       : connection->rail;
+}
+
 static unsigned rail_after(const struct peer *peer, unsigned rail)
 {
 	return rail + 1 < RAILS_MAX && rail_address(peer, rail + 1) ? rail + 1 : 0;
@@ -72,7 +82,8 @@ static bool choose_missing(struct connection *connection, int from)
 	for (connection->rail = (unsigned)MAX(from, 0); connection->rail < RAILS_MAX;
 	     connection->rail++)
 		if (!rails_usable(&link->rails, connection->rail) &&
-		    (connection->rail == 0 || rail_address(connection->peer, connection->rail)))
+		    (connection->rail == 0 || rail_address(connection->peer, connection->rail) ||
+		     connection->rail < link->connections_wanted))
 			return true;
 	return false;
 }
@@ -131,7 +142,7 @@ static void addition_failed(struct connection *connection, int code)
 		redial(connection);
 		return;
 	}
-	if (connection->role == ROLE_RAIL &&
+	if (connection->role == ROLE_RAIL && connection->rail == network_of(connection) &&
 	    (socket_means_silence(code) || connection->passes >= PASSES_UNTIL_WARNING))
 		warn_of_rail(connection, code);
 	dial_next_missing(connection);
@@ -454,12 +465,14 @@ static int64_t connect_time(const struct connection *connection)
 /* A further rail binds to its own interface's address, so that source-based routing applies. */
 static int connect_socket(const struct connection *connection, const struct endpoint *endpoint)
 {
+	unsigned network = network_of(connection);
+
 	if (connection->local)
 		return local_socket(endpoint, false);
-	if (connection->rail == 0)
+	if (network == 0)
 		return endpoint_connect(endpoint);
-	return socket_connect_from(&connection->net->rails[connection->rail],
-				   rail_address(connection->peer, connection->rail));
+	return socket_connect_from(&connection->net->rails[network],
+				   rail_address(connection->peer, network));
 }
 
 static void dial(struct timer *timer)
@@ -498,6 +511,10 @@ void dial_start(struct peer *peer)
 	peer->dial = connection_new(net, peer, !link && net_same_host(net, net->rank, peer->rank));
 	if (!peer->dial) {
 		net_fail(net, ENOMEM);
+		return;
+	}
+	if (link && !peer->interrupted) { /* the link works, and wants more rails */
+		dial_next_missing(peer->dial);
 		return;
 	}
 	peer->dial->rail = link ? rail_to_resume_on(peer, link) : 0;
