@@ -25,27 +25,29 @@ Test(ofi, a_build_without_libfabric_says_so)
 #include <sys/time.h>
 #include <unistd.h>
 
-#define FABRIC_PORTS "20000-20099"
 #define OVER_OFI .before = choose_ofi
 
 enum {
 	FRAME = OFI_FRAME_BYTES / sizeof(uint32_t) /* the count of a payload that is one write */
 };
 
+static const char *provider_under_test(void)
+{
+	const char *provider = getenv("TUTTI_TEST_OFI");
+
+	return provider ? provider : "tcp";
+}
+
 static bool on_tcp_provider(void)
 {
-	return strcmp(getenv("FI_PROVIDER"), "tcp") == 0;
+	return strcmp(provider_under_test(), "tcp") == 0;
 }
 
 /* rxm's default of 4,096 receive buffers would take most of these tests' time. */
 static void choose_provider(void)
 {
-	const char *provider = getenv("TUTTI_TEST_OFI");
-
-	setenv("FI_PROVIDER", provider ? provider : "tcp", 1);
+	setenv("FI_PROVIDER", provider_under_test(), 1);
 	setenv("FI_OFI_RXM_MSG_RX_SIZE", "128", 1);
-	setenv("FI_TCP_PORT_LOW_RANGE", "20000", 1);
-	setenv("FI_TCP_PORT_HIGH_RANGE", "20099", 1);
 	if (on_tcp_provider())
 		host_new();
 }
@@ -502,7 +504,7 @@ Test(ofi, a_malformed_message_moves_traffic_to_tcp)
 	run_failure(misnumber_acknowledgements, "a message was malformed");
 }
 
-#define DROP_FABRIC "tcp dport " FABRIC_PORTS " drop"
+#define DROP_FABRIC "tcp dport 20000-20019 drop"
 
 static void drop_packets(struct ofi_link *link)
 {
@@ -510,12 +512,20 @@ static void drop_packets(struct ofi_link *link)
 	cluster_filter(0, DROP_FABRIC);
 }
 
+/* Ranks that shared a range of ports could bind the same one at once, and then one would fail. */
+static void choose_ofi_on_known_ports(void)
+{
+	choose_ofi();
+	set_number("FI_TCP_PORT_LOW_RANGE", 20000 + 10 * this_rank());
+	set_number("FI_TCP_PORT_HIGH_RANGE", 20009 + 10 * this_rank());
+}
+
 static void enter_filtered_host(void)
 {
 	need_tcp_provider();
 	cluster_new(1, 1);
 	cluster_need_filter(DROP_FABRIC);
-	cluster_prepare = choose_ofi;
+	cluster_prepare = choose_ofi_on_known_ports;
 }
 
 Test(ofi, a_silent_fabric_moves_traffic_to_tcp)
@@ -647,11 +657,11 @@ Test(ofi, the_promises_of_other_suites_hold, .timeout = 6 * 3600)
 	char line[256];
 
 	ONLY_IN_FULL_RUN("it takes minutes");
-	(void)snprintf(line, sizeof(line),
-		       "env -u BXFI_MAP -u TUTTI_TEST_FULL -u FI_TCP_PORT_LOW_RANGE -u "
-		       "FI_TCP_PORT_HIGH_RANGE TUTTI_TEST_OFI=$FI_PROVIDER /proc/%d/exe "
-		       "-j1 --filter \"$SCRIPT\"",
-		       getpid());
+	(void)snprintf(
+		line, sizeof(line),
+		"env -u BXFI_MAP -u TUTTI_TEST_FULL TUTTI_TEST_OFI=$FI_PROVIDER /proc/%d/exe "
+		"-j1 --filter \"$SCRIPT\"",
+		getpid());
 
 	const struct shell *shell = launch(
 		line,

@@ -11,6 +11,7 @@
 #include "net/fault/stragglers.h"
 #include "net/transport/connect/handshake.h"
 #include "net/transport/mpi/mpi_plugin.h"
+#include "net/transport/ofi/ofi_wire.h"
 #include "net/transport/shm/shm.h"
 #include "net/wire/credit.h"
 #include "runtime/base/text.h"
@@ -102,6 +103,18 @@ static void describe_links(void)
 	VALUE(SLEEP_SERIAL);
 }
 
+static void describe_fabric(void)
+{
+	STRUCT(ofi_ack, FIELD(token), FIELD(received), FIELD(flags));
+	STRUCT(ofi_header, FIELD(ack), FIELD(number), FIELD(offset), FIELD(stamp), FIELD(frame));
+	STRUCT(ofi_hello, FIELD(token), FIELD(ring_address), FIELD(ring_key), FIELD(ring_bytes),
+	       FIELD(address_format), FIELD(provider), FIELD(address));
+	LINE("ofi"), VALUE(FRAME_TRANSPORT), VALUE(OFI_MESSAGE_BYTES), VALUE(OFI_RING_LEAST_BYTES);
+	VALUE(OFI_WINDOW_FRAMES), VALUE(OFI_HEARD), VALUE(OFI_ASKS), VALUE(OFI_WRITTEN);
+	LINE("ofi_step"), VALUE(OFI_HELLO), VALUE(OFI_START), VALUE(OFI_PROBE), VALUE(OFI_REPLY);
+	VALUE(OFI_STOP), VALUE(OFI_COPY), VALUE(OFI_BYTES);
+}
+
 static void describe_frames(void)
 {
 	STRUCT(frame, BITS(type), BITS(tagged), BITS(holding), BITS(length), FIELD(step),
@@ -191,6 +204,7 @@ static void describe_wire(void)
 	text_add(&wire, "version %d", PROTOCOL_VERSION);
 	describe_bootstrap();
 	describe_links();
+	describe_fabric();
 	describe_frames();
 	describe_errors();
 	describe_workers();
