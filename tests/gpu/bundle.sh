@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# bundle.sh BUILD RELEASE FOLDER puts all that check.sh and bench/many_cores.sh need into a folder of
-# plain files. BUILD has the GPU tests, and RELEASE an optimised `tutti`.
+# bundle.sh BUILD RELEASE FOLDER [SITE] puts all that check.sh and bench/many_cores.sh need into a folder
+# of plain files. BUILD has the GPU tests, RELEASE an optimised `tutti`, and SITE the Python package.
 set -euo pipefail
 
-build=$1 release=$2 bundle=$3
+build=$1 release=$2 bundle=$3 site=${4-}
 source=$(dirname -- "$(readlink -f -- "${BASH_SOURCE[0]}")")/../..
 
 rm -rf -- "$bundle"
@@ -11,7 +11,9 @@ mkdir -p "$bundle"/{bin,lib,sim,cpu}
 cp "$build"/{tutti,tests/gpu/gpu_tests,bench/gpu_bench} "$bundle/bin"
 [[ ! -e $build/examples/overlap ]] || cp "$build/examples/overlap" "$bundle/bin"
 cp -L "$build"/tests/gpu/sim/*.so.* "$bundle/sim"
-cp "$source/bench/gloo_peer.py" "$bundle"
+cp "$source/bench/gloo_peer.py" "$source/tests/gpu/torch_check.py" "$bundle"
+[[ -z $site ]] || cp -RL "$site" "$bundle/python"
+cp "$source/tests/gpu/target.sh" "$bundle/target"
 cp "$source/tests/gpu/check.sh" "$bundle/check"
 
 cp -L "$release"/{tutti,libtutti.so.?,bench/threads} "$(command -v mpiexec.hydra)" \
