@@ -20,13 +20,18 @@ struct backend {
 	/* Whether the process has a usable driver. It may wait for the dynamic linker, so it is
 	 * called without the runtime's lock. */
 	bool (*present)(void);
-	/* True only if `memory` is certainly host memory. It needs no lock, and is quick. */
+	/* True only if `memory` is certainly host memory. It may wait for the driver, so it is
+	 * called without the lock too. */
 	bool (*is_host_memory)(const void *memory);
 
 	/* Examines the buffers of an operation whose arguments have been checked. It may claim the
 	 * operation, wrap its script, and set *negotiates to start a backend negotiation. To refuse
-	 * the operation, it sets the thread's last error and returns false. */
+	 * the operation, it sets the thread's last error and returns false. It releases the lock
+	 * while it calls the driver. */
 	bool (*claim)(struct op *op, bool local, void *stream, bool *negotiates);
+	/* Called at the end of the user's call, for a claimed operation that is still pending. It
+	 * may release the lock, and wait until the operation has been launched. */
+	void (*posted)(struct op *op);
 
 	/* Points the chunk's `in`, `out` and `locals` at host memory. If the data is not there yet,
 	 * it returns false, and later calls staging_convert and schedules the chunk. */

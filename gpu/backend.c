@@ -3,6 +3,7 @@
 #include "gpu/backend.h"
 
 #include "gpu/cuda/pointers.h"
+#include "gpu/examine.h"
 #include "gpu/nccl/launch.h"
 #include "gpu/staging/staging.h"
 
@@ -30,122 +31,87 @@ struct device_world *device_world_of(struct world *world, struct error *error)
 	return world->device = made;
 }
 
-struct locations {
-	uint64_t devices;
-	bool host;
-	struct error *error;
-};
-
-static bool locate(struct locations *found, const void *memory)
+static bool device_group_of(tutti_group *group)
 {
-	int device;
-
-	if (!pointer_device(memory, &device, found->error))
-		return false;
-	if (device >= DEVICES_MAX) {
-		error_set(found->error, TUTTI_UNSUPPORTED, "Tutti uses only the first %d devices",
-			  DEVICES_MAX);
+	if (group->device)
+		return true;
+	if (!(group->device = memory_zalloc(1, sizeof(*group->device)))) {
+		error_system(error_last(), ENOMEM, "cannot watch a device");
 		return false;
 	}
-	if (device == TUTTI_NO_DEVICE)
-		found->host = true;
-	else
-		found->devices |= (uint64_t)1 << device;
+	list_init(&group->device->staged);
 	return true;
 }
 
-static bool locate_side(struct locations *found, const struct blocks *side)
+/* Takes over the examination's events, unless it returns NULL. */
+static struct device_op *adopt(struct op *op, const struct examination *found)
 {
-	struct span run;
+	struct device_world *world = device_world_of(op->group->world, error_last());
+	struct event **ready = op_alloc(op, found->ready_count, sizeof(struct event *));
+	struct device_op *work =
+		world && ready && device_group_of(op->group) ? device_op_new(op, world) : NULL;
 
-	if (span_is_strided(side->all)) /* it lies within one allocation */
-		return locate(found, span_run(side->all).data);
-	for (struct span rest = side->all; blocks_present(side) && rest.size;
-	     rest = span_after(rest, run.size))
-		if (!locate(found, (run = span_run(rest)).data))
-			return false;
-	return true;
-}
-
-static bool is_same_buffer(struct span in, struct span out)
-{
-	return in.size && in.data == out.data && !in.layout && !out.layout;
-}
-
-static bool locate_buffers(struct locations *found, const struct op *op)
-{
-	if (!op->ranges)
-		return locate_side(found, &op->in) &&
-		       (is_same_buffer(op->in.all, op->out.all) || locate_side(found, &op->out));
-	for (size_t i = 0; i < op->range_count; i++)
-		/* NOLINTNEXTLINE(performance-no-int-to-ptr): it was a pointer */
-		if (!locate(found, (const void *)op->ranges[i].start))
-			return false;
-	return true;
-}
-
-/* Records the events that the operation must wait for. A stream that the user names is waited for,
- * whichever device it is on. On every other device with a buffer, the thread's current stream
- * is. */
-static bool record_ready_events(struct device_op *work, void *given, struct error *error)
-{
-	uint64_t left = work->devices;
-
-	if (!stream_is_default(given)) {
-		if (!event_record_user(&work->ready[work->ready_count++], given, NULL, error))
-			return false;
-		left &= ~((uint64_t)1 << work->ready[0].device->number);
-		given = NULL;
-	}
-	for (; left; left &= left - 1) {
-		struct device *device = device_find(__builtin_ctzll(left), error);
-
-		if (!device ||
-		    !event_record_user(&work->ready[work->ready_count++], given, device, error))
-			return false;
-	}
-	return true;
-}
-
-static bool prepare(struct device_op *work, bool local, void *stream, struct error *error)
-{
-	uint64_t devices = work->devices;
-
-	if (devices && !(devices & (devices - 1)) && !work->has_host_memory &&
-	    !(work->only = device_find(__builtin_ctzll(devices), error)))
-		return false;
-	if (devices && !record_ready_events(work, stream, error))
-		return false;
-	EACH_BACKEND(backend, work->world->backends)
-		if (!(*backend)->prepare(work, local, stream, error))
-			return false;
-	return true;
+	if (!work)
+		return NULL;
+	work->devices = found->devices;
+	work->has_host_memory = found->has_host_memory;
+	work->only = found->only;
+	work->current = found->current;
+	work->places = found->places;
+	work->place_count = found->place_count;
+	work->ready = memcpy(ready, found->ready, found->ready_count * sizeof(struct event *));
+	work->ready_count = found->ready_count;
+	work->captured = found->captured;
+	return work;
 }
 
 static bool claim(struct op *op, bool local, void *stream, bool *negotiation)
 {
-	struct error error;
-	struct locations found = {.error = &error};
-	bool located = locate_buffers(&found, op);
+	bool agrees = op_is_agreement(op); /* an agreement cannot wait for a stream or a copy */
+	struct examination found = {.stream = agrees ? NULL : stream,
+				    .needs_device = !local && nccl_is_demanded(op, false)};
 
-	if (op_is_agreement(op)) /* an agreement cannot wait for a stream or a copy */
-		return !found.devices || op_invalid("flag is in device memory");
-	if (located && !found.devices && !stream && (local || !nccl_is_demanded(op, found.host)))
+	if (!examine(op, &found))
+		return false;
+	if (!found.devices && (agrees || (found.failure.status == TUTTI_OK && !stream &&
+					  (local || !nccl_is_demanded(op, found.has_host_memory)))))
 		return true;
 
-	struct device_world *world = device_world_of(op->group->world, error_last());
-	struct device_op *work = world ? device_op_new(op, world) : NULL;
-	size_t streams = (size_t)__builtin_popcountll(found.devices) + 1;
-	if (!work || !(work->ready = op_alloc(op, streams, sizeof(*work->ready))))
-		return false;
-	work->devices = found.devices;
-	work->has_host_memory = found.host;
+	struct device_op *work = agrees ? NULL : adopt(op, &found);
+	if (!work) {
+		while (found.ready_count)
+			event_release(&found.ready[--found.ready_count]);
+		return agrees && op_invalid("flag is in device memory");
+	}
 	if (found.devices)
 		op->backend = TUTTI_BACKEND_STAGING;
-	if (!located || !prepare(work, local, stream, &error))
-		device_op_fail(work, &error);
+
+	bool prepared = found.failure.status == TUTTI_OK;
+	EACH_BACKEND(backend, device_backends)
+		prepared = prepared && (*backend)->prepare(work, local, stream, &found.failure);
+	if (!prepared)
+		device_op_fail(work, &found.failure);
 	*negotiation = work->negotiating;
 	return true;
+}
+
+/* A captured call waits for its future, which has no device work. Another waits for its launch, and
+ * is aborted if there is no memory for that wait. */
+static void posted(struct op *op)
+{
+	tutti_runtime *runtime = op->future.runtime;
+	struct device_op *work = op->device;
+
+	if (!work->awaited || (!work->captured.handle && device_op_is_enqueued(work)))
+		return;
+
+	tutti_future *launched = work->captured.handle ? NULL : device_op_when_enqueued(work);
+	runtime_leave(runtime);
+	if (!launched)
+		tutti_wait(&op->future, TUTTI_FOREVER);
+	else if (tutti_await(launched) != TUTTI_OK)
+		tutti_abort(&op->future);
+	runtime_lock(runtime);
 }
 
 static bool has_ended(const struct op *op)
@@ -153,12 +119,31 @@ static bool has_ended(const struct op *op)
 	return op->device->ended;
 }
 
-static void close_world(struct world *world)
+static void close_group(tutti_group *group)
 {
 	EACH_BACKEND(backend, device_backends)
+		if ((*backend)->close_group)
+			(*backend)->close_group(group->device);
+	memory_free(group->device);
+}
+
+static void close_world(struct world *world)
+{
+	fences_close(&world->device->fences);
+	EACH_BACKEND(backend, device_backends)
 		(*backend)->close_world(world->device);
-	watch_close(&world->runtime->loop, &world->device->fences.watch);
 	memory_free(world->device);
+}
+
+bool backend_check(const struct settings *settings, struct error *error)
+{
+	struct error reason;
+
+	if (settings->backend != TUTTI_BACKEND_NCCL ||
+	    (devices_count(&reason) && library_load(&nccl_library, &reason)))
+		return true;
+	error_set(error, TUTTI_UNSUPPORTED, "TUTTI_BACKEND is nccl, but %s", reason.text);
+	return false;
 }
 
 const struct backend cuda_backend = {
@@ -166,11 +151,12 @@ const struct backend cuda_backend = {
 	.present = driver_present,
 	.is_host_memory = pointer_is_host,
 	.claim = claim,
+	.posted = posted,
 	.begin_chunk = staging_begin_chunk,
 	.end_chunk = staging_end_chunk,
 	.post = staging_post,
 	.release = device_op_end,
 	.is_releasing = has_ended,
-	.forget = nccl_close_group,
+	.forget = close_group,
 	.stop = close_world,
 };

@@ -2,6 +2,8 @@
  * its future once the device has finished with the buffers. */
 #include "gpu/device_op.h"
 
+#include "runtime/future/compose.h"
+
 #include <errno.h>
 
 #define DRAIN_POLL_PERIOD MILLISECOND
@@ -30,16 +32,87 @@ void device_op_fail(struct device_op *work, const struct error *reason)
 		propagate_failure(work);
 }
 
-bool device_op_wait_ready(struct device_op *work, struct stream stream)
+int device_op_locate(const struct device_op *work, const void *memory)
 {
-	struct error error;
+	size_t low = 0, high = work->place_count;
 
+	if (!work->places)
+		return work->only ? work->only->number : TUTTI_NO_DEVICE;
+	while (high - low > 1) {
+		size_t middle = (low + high) / 2;
+
+		*(work->places[middle].key <= (uintptr_t)memory ? &low : &high) = middle;
+	}
+	return (int)work->places[low].value;
+}
+
+bool device_op_wait_ready(const struct device_op *work, struct stream stream, struct error *error)
+{
 	for (size_t i = 0; i < work->ready_count; i++)
-		if (!stream_wait(stream, work->ready[i].handle, &error)) {
-			device_op_fail(work, &error);
+		if (!stream_wait(stream, work->ready[i]->handle, error))
 			return false;
-		}
 	return true;
+}
+
+struct event *op_fence_event(const struct op_fence *fence)
+{
+	if (fence->watches_kernel)
+		return fence->work->kernel;
+	return fence->fence.state == FENCE_ENQUEUED ? fence->fence.event : NULL;
+}
+
+bool device_op_is_enqueued(const struct device_op *work)
+{
+	if (work->ended && work->outcome.status != TUTTI_OK)
+		return true;
+	if (!work->complete)
+		return false;
+	LIST_EACH(at, &work->fences) {
+		const struct op_fence *fence = OWNER(at, struct op_fence, in_op);
+
+		if (!op_fence_event(fence) && fence->fence.state != FENCE_PASSED)
+			return false;
+	}
+	return true;
+}
+
+static void keep_promise(struct device_op *work)
+{
+	tutti_future *promise = work->when_enqueued;
+
+	work->when_enqueued = NULL;
+	if (promise && future_pending(promise))
+		future_finish(promise, TUTTI_OK, NULL);
+	if (promise)
+		future_drop(promise);
+}
+
+static void announce_if_enqueued(struct device_op *work)
+{
+	if (work->when_enqueued && device_op_is_enqueued(work))
+		keep_promise(work);
+}
+
+void device_op_set_complete(struct device_op *work)
+{
+	work->complete = true;
+	announce_if_enqueued(work);
+}
+
+void device_op_stop_awaiting(struct device_op *work)
+{
+	if (work->awaited)
+		keep_promise(work);
+	work->awaited = false;
+}
+
+tutti_future *device_op_when_enqueued(struct device_op *work)
+{
+	if (!work->when_enqueued)
+		work->when_enqueued = compose_promise(work->op->future.runtime);
+	if (future_pending(work->when_enqueued)) /* not the constant for a lack of memory */
+		work->when_enqueued->name = "an operation's last device work";
+	return future_hold(work->when_enqueued);
 }
 
 static void release_if_free(struct device_op *work)
@@ -53,13 +126,18 @@ static void release_if_free(struct device_op *work)
 		device_op_wake_after(work, DRAIN_POLL_PERIOD);
 		return;
 	}
+	EACH_BACKEND(backend, work->world->backends)
+		if ((*backend)->salvage)
+			(*backend)->salvage(work);
+	if (!list_empty(&work->fences))
+		return;
 	timer_stop(op_loop(op), &work->poll);
 	EACH_BACKEND(backend, work->world->backends)
 		(*backend)->release(work);
 	for (size_t i = 0; i < work->ready_count; i++)
 		event_release(&work->ready[i]);
-	if (work->when_enqueued)
-		future_drop(work->when_enqueued);
+	event_release(&work->kernel);
+	keep_promise(work);
 
 	outcome.text[0] = '\0';
 	if (work->failed_here) {
@@ -73,21 +151,15 @@ static void release_if_free(struct device_op *work)
 	op_release(op, outcome.status, outcome.status == TUTTI_OK ? NULL : outcome.text);
 }
 
+/* Does nothing while the fence's work is on a stream. */
 static void remove_fence(struct op_fence *fence)
 {
-	fence_stop(&fence->work->world->fences, &fence->fence);
-	list_remove(&fence->in_op);
-	pool_return(&fence->work->op->future.runtime->pool, fence, sizeof(*fence));
-}
+	struct device_op *work = fence->work;
 
-/* Used when no fence can tell that the work on `stream` has finished with the buffers. */
-static void fail_and_drain(struct device_op *work, struct stream stream, const struct error *reason)
-{
-	device_op_fail(work, reason);
-	if (stream.handle && work->drained)
-		work->unfenced = true;
-	else if (stream.handle) /* after a device error, this returns at once */
-		stream_synchronize(stream, NULL);
+	if (!fence_stop(&work->world->fences, &fence->fence))
+		return;
+	list_remove(&fence->in_op);
+	pool_return(&work->op->future.runtime->pool, fence, fence->bytes);
 }
 
 static void on_fence(struct task *task)
@@ -95,50 +167,54 @@ static void on_fence(struct task *task)
 	struct op_fence *fence = OWNER(task, struct op_fence, fence.task);
 	struct device_op *work = fence->work;
 
-	if (fence->fence.failed)
-		fail_and_drain(work, fence->stream, &work->world->fences.failure);
-	else if (!work->ended && --fence->waiter->pending == 0)
-		task_schedule(op_loop(work->op), &fence->waiter->task);
-	remove_fence(fence);
+	if (fence->fence.state == FENCE_FAILED) {
+		device_op_fail(work, &fence->fence.failure);
+		work->unfenced |= fence->watches_kernel;
+		work->lost_copy = true;
+	} else if (fence->fence.state == FENCE_PASSED && !work->ended) {
+		waiter_count_down(op_loop(work->op), fence->waiter);
+	}
+	if (fence_has_ended(&fence->fence))
+		remove_fence(fence);
+	if (work->outcome.status == TUTTI_OK)
+		announce_if_enqueued(work);
 	release_if_free(work);
 }
 
-void device_op_await(struct device_op *work, struct event event, struct stream stream,
-		     struct waiter *waiter)
+void *device_op_new_fence(struct device_op *work, size_t bytes)
 {
-	struct op_fence *fence = pool_take(&work->op->future.runtime->pool, sizeof(*fence));
+	struct op_fence *fence = pool_take(&work->op->future.runtime->pool, bytes);
 	struct error error;
 
-	waiter->pending++;
 	if (!fence) {
-		event_release(&event);
 		error_system(&error, ENOMEM, "cannot watch a stream");
-		fail_and_drain(work, stream, &error);
-		return;
+		device_op_fail(work, &error);
+		work->lost_copy = true;
+		return NULL;
 	}
+	memset(fence, 0, bytes);
 	fence->work = work;
+	fence->bytes = bytes;
+	return fence;
+}
+
+void device_op_start_fence(struct op_fence *fence, struct waiter *waiter)
+{
 	fence->waiter = waiter;
-	fence->stream = stream;
-	list_append(&work->fences, &fence->in_op);
-	fence_start(&work->world->fences, &fence->fence, event, on_fence);
+	waiter->pending++;
+	list_append(&fence->work->fences, &fence->in_op);
+	fence_start(&fence->work->world->fences, &fence->fence, on_fence);
 }
 
-void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter)
+void device_op_await_ready(struct device_op *work, size_t count, struct waiter *waiter)
 {
-	struct event event;
-	struct error error;
+	struct op_fence *fence = device_op_new_fence(work, sizeof(*fence));
 
-	if (event_record(&event, stream, &error))
-		device_op_await(work, event, stream, waiter);
-	else
-		fail_and_drain(work, stream, &error);
-}
-
-void device_op_set_enqueued(struct device_op *work)
-{
-	work->enqueued = true;
-	if (work->when_enqueued && future_pending(work->when_enqueued))
-		future_finish(work->when_enqueued, TUTTI_OK, NULL);
+	if (!fence)
+		return;
+	fence->fence.gates = work->ready;
+	fence->fence.gate_count = count;
+	device_op_start_fence(fence, waiter);
 }
 
 void device_op_end(struct op *op, tutti_status status, const char *message)
@@ -154,10 +230,12 @@ void device_op_end(struct op *op, tutti_status status, const char *message)
 	LIST_EACH(at, &work->fences) {
 		struct op_fence *fence = OWNER(at, struct op_fence, in_op);
 
-		if (!fence->stream.handle)
+		if (!fence->watches_kernel &&
+		    (!fence->fence.enqueue ||
+		     (work->outcome.status != TUTTI_OK && !fence->essential)))
 			remove_fence(fence);
 	}
-	device_op_set_enqueued(work);
+	device_op_set_complete(work);
 	release_if_free(work);
 }
 

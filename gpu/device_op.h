@@ -5,6 +5,7 @@
 #define GPU_DEVICE_OP_H
 
 #include "coll/run/run.h"
+#include "coll/sort.h"
 #include "gpu/cuda/fence.h"
 
 struct device_op;
@@ -18,6 +19,13 @@ struct device_world {
 	struct list communicators; /* NCCL communicators whose threads have not been joined */
 };
 
+/* A group's device state, which is created when the group first needs it. */
+struct device_group {
+	struct nccl_group *nccl; /* NULL until the first launch */
+	struct list staged;      /* its staged collectives, in the order in which they started */
+	struct timer stall;      /* runs while some of those wait for pinned memory */
+};
+
 /* One way to run an operation on device memory. gpu/backend.c has the table of them. */
 struct device_backend {
 	tutti_backend id;
@@ -27,9 +35,12 @@ struct device_backend {
 	/* A coroutine. If op->backend is not `id` when it returns, the next backend is tried. */
 	co_result (*run)(struct device_op *work);
 	/* Every backend gets `stop` when the operation ends, and `release` once the device has
-	 * finished with the buffers, whether or not that backend has run. */
+	 * finished with the buffers, whether or not that backend has run. In between, `salvage`
+	 * runs whenever no fence is left, until it starts no new one. It is optional. */
 	void (*stop)(struct device_op *work);
+	void (*salvage)(struct device_op *work);
 	void (*release)(struct device_op *work);
+	void (*close_group)(struct device_group *group); /* optional */
 	void (*close_world)(struct device_world *world);
 };
 
@@ -45,8 +56,9 @@ struct op_fence {
 	struct list in_op;
 	struct device_op *work;
 	struct waiter *waiter;
-	/* It has no handle for a user's stream, whose fence does not keep the buffers in use. */
-	struct stream stream;
+	bool watches_kernel; /* its gate follows a kernel that uses the buffers */
+	bool essential;      /* its work is enqueued even if the operation fails first */
+	size_t bytes;        /* of the struct that starts with this one */
 };
 
 struct device_op {
@@ -56,8 +68,12 @@ struct device_op {
 	uint64_t devices;    /* a bit for each device that holds a buffer */
 	struct device *only; /* the device that holds all buffers, or NULL */
 	bool has_host_memory;
-	struct event *ready; /* recorded in the user's streams during the call */
+	const struct pair *places; /* each buffer's address and device, sorted; NULL with `only` */
+	size_t place_count;
+	struct device *current; /* the thread's device, if NCCL needs one and no buffer tells */
+	struct event **ready;   /* recorded in the user's streams during the call */
 	size_t ready_count;
+	struct stream captured; /* in place of those: the user's stream, which is being captured */
 
 	const struct device_backend *const *backend; /* the one that is running it */
 	bool negotiating; /* the ranks have not agreed on a backend yet */
@@ -71,41 +87,60 @@ struct device_op {
 
 	struct nccl_launch *launch;       /* NULL unless NCCL may run it */
 	struct copy_stream *copy_streams; /* a list, with one for each device and direction */
+	struct copies *copies;            /* a list of those that have no fence yet */
 	struct staged *staged;            /* the staging state of a dense collective */
 	struct fetch *fetch;              /* the staging state of a script's inputs */
 	struct list pipelines;
 
 	struct list fences;
+	struct event *kernel; /* recorded after its NCCL kernel, or NULL */
 	/* Set by a backend whose kernels may wait for a peer forever, so that its stream cannot be
 	 * synchronized. It becomes true once no kernel is running. */
 	const atomic_bool *drained;
 	bool unfenced; /* a kernel may have no fence after it, so the buffers wait for `drained` */
-	bool enqueued; /* all of its device work is on streams */
+	bool complete; /* it starts no more device work */
+	bool awaited;  /* the user's call returns only once it has been launched */
 	bool ended;
+	bool lost_copy;   /* some of its device work has failed, or was never enqueued */
 	bool failed_here; /* `outcome` holds only the reason, without the operation's name */
-	tutti_future *when_enqueued; /* optional: a promise that succeeds once `enqueued` is set */
+	tutti_future *when_enqueued; /* optional: see device_op_when_enqueued */
 	struct error outcome;        /* TUTTI_OK until the operation fails */
 };
 
 /* Fails the operation with `reason`, unless it has failed already. It ends in a later task. */
 COLD void device_op_fail(struct device_op *work, const struct error *reason);
 
-/* Makes one of Tutti's streams wait for the `ready` events. Returns false if that fails the
- * operation. */
-bool device_op_wait_ready(struct device_op *work, struct stream stream);
+/* Returns the device that holds `memory`, which is in one of the buffers, or TUTTI_NO_DEVICE. */
+int device_op_locate(const struct device_op *work, const void *memory);
 
-/* Makes both `waiter` and the future wait for the work enqueued so far on one of Tutti's
- * streams. */
-void device_op_fence(struct device_op *work, struct stream stream, struct waiter *waiter);
-/* Makes `waiter` wait for `event`, and takes ownership of the event. The future waits too if the
- * event was recorded in one of Tutti's streams. For a user's stream, `stream` is all zero. */
-void device_op_await(struct device_op *work, struct event event, struct stream stream,
-		     struct waiter *waiter);
+/* Makes one of Tutti's streams wait for the `ready` events. It does not run on the loop. */
+bool device_op_wait_ready(const struct device_op *work, struct stream stream, struct error *error);
+
+/* Returns a zeroed struct of `bytes` that starts with a fence. Without memory, it fails the
+ * operation and returns NULL. */
+void *device_op_new_fence(struct device_op *work, size_t bytes);
+/* Starts such a fence, and frees it when it has ended. `waiter` waits for it. So does the future,
+ * if the fence has work on a stream. */
+void device_op_start_fence(struct op_fence *fence, struct waiter *waiter);
+/* Makes `waiter` wait on the host for the first `count` of the `ready` events. */
+void device_op_await_ready(struct device_op *work, size_t count, struct waiter *waiter);
+
+/* Returns the event after a fence's work, or NULL if it has none yet. */
+struct event *op_fence_event(const struct op_fence *fence);
 
 void device_op_wake(struct device_op *work);
 /* For polling a condition that has no notification. `delay` is in nanoseconds. */
 void device_op_wake_after(struct device_op *work, int64_t delay);
-void device_op_set_enqueued(struct device_op *work);
+
+/* Notes that the operation starts no more device work. */
+void device_op_set_complete(struct device_op *work);
+/* Whether all of the operation's device work is on streams, or it has failed. */
+bool device_op_is_enqueued(const struct device_op *work);
+/* Returns a new reference to a future that succeeds once that holds, or once an operation that was
+ * `awaited` no longer is. */
+tutti_future *device_op_when_enqueued(struct device_op *work);
+/* Lets the user's call return, because NCCL will not launch the operation. */
+void device_op_stop_awaiting(struct device_op *work);
 
 /* Attaches a new device_op to `op`. Returns NULL, with the thread's last error set, on failure. */
 struct device_op *device_op_new(struct op *op, struct device_world *world);

@@ -32,7 +32,7 @@ static int run(char *const *arguments)
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, fileno(file), STDOUT_FILENO);
 	posix_spawn_file_actions_adddup2(&actions, fileno(file), STDERR_FILENO);
-	cr_assert_eq(posix_spawn(&pid, arguments[0], &actions, NULL, arguments, environ), 0);
+	cr_assert_eq(posix_spawnp(&pid, arguments[0], &actions, NULL, arguments, environ), 0);
 	cr_assert_eq(waitpid(pid, &status, 0), pid);
 	posix_spawn_file_actions_destroy(&actions);
 	rewind(file);
@@ -62,8 +62,10 @@ static int simulate(char *pattern)
 			  "%s", output); \
 	}
 
+SIMULATED(blocking)
 SIMULATED(endings)
 SIMULATED(futures)
+SIMULATED(graphs)
 SIMULATED(nccl)
 SIMULATED(order)
 SIMULATED(reference)
@@ -89,7 +91,45 @@ Test(gpu, tests_fail_if_a_stream_does_not_wait)
 	}
 }
 
-Test(gpu, the_kernel_assembles)
+Test(gpu, planted_bugs_are_caught)
+{
+	need_toolkit();
+	if (!full_run())
+		cr_skip_test("it builds the library for each bug; TUTTI_TEST_FULL=1 runs it");
+#ifdef __SANITIZE_ADDRESS__
+	cr_skip_test("the build without sanitizers runs it");
+#endif
+	unsetenv("TUTTI_TEST_FULL");
+	cr_assert_eq(run((char *[]){"python3", "-B", TUTTI_SOURCE_DIR "/tests/gpu/plants.py",
+				    TUTTI_BUILD_DIR, NULL}),
+		     0, "%s", output);
+}
+
+/* Both tables have the time in column 2. */
+static int judge(const char *ours, const char *theirs, const char *most)
+{
+	char script[] = "exec \"$0\" test \"$1\" <(echo \"$2\") 2 <(echo \"$3\") 2";
+
+	return run((char *[]){"bash", "-c", script, TUTTI_SOURCE_DIR "/tests/gpu/target.sh",
+			      (char *)most, (char *)ours, (char *)theirs, NULL});
+}
+
+Test(gpu, a_missed_or_unmeasured_speed_target_fails)
+{
+	cr_assert_eq(judge("1024 9\n67108864 104.9", "67108864 100", "1.05"), 0, "%s", output);
+	cr_assert_neq(judge("67108864 105.1", "67108864 100", "1.05"), 0, "%s", output);
+	cr_assert_neq(judge("67108864 51", "67108864 100", "0.5"), 0, "%s", output);
+	cr_assert_neq(judge("1024 1", "67108864 100", "0.5"), 0, "%s", output);
+	cr_assert_neq(judge("67108864 1", "", "0.5"), 0, "%s", output);
+}
+
+Test(gpu, the_ptx_is_made_from_the_present_sources)
+{
+	cr_assert_eq(run((char *[]){TUTTI_SOURCE_DIR "/gpu/kernels/generate.sh", "--check", NULL}),
+		     0, "%s", output);
+}
+
+Test(gpu, the_kernels_assemble)
 {
 	char path[] = "/tmp/tutti-ptx-XXXXXX", ptxas[] = TUTTI_CUDA_INCLUDE "/../bin/ptxas";
 
@@ -146,6 +186,10 @@ static void has_no_gpu(tutti_group *world)
 	CHECK_UNSUPPORTED(tutti_random_bits(&word, 1, NULL));
 	CHECK_UNSUPPORTED(tutti_random_uniform(&word, 1, TUTTI_F32, NULL));
 	CHECK_UNSUPPORTED(tutti_random_normal(&word, 1, TUTTI_F32, 0, 1, NULL));
+
+	tutti_group *other;
+	CHECK_UNSUPPORTED(
+		tutti_init(TUTTI_CONFIG(.world_size = 1, .backend = TUTTI_BACKEND_NCCL), &other));
 
 	tutti_future *sum = tutti_allreduce(world, &word, &word, 1, TUTTI_U32, TUTTI_SUM, NULL);
 	CHECK_UNSUPPORTED(tutti_stream_wait(sum, NULL));

@@ -4,9 +4,7 @@
 #include "runtime/base/memory.h"
 #include "runtime/base/span.h"
 
-#include <stdatomic.h>
-
-#define PER_THREAD_STREAM ((void *)2)
+#include <errno.h>
 
 static struct {
 	pthread_mutex_t lock;
@@ -36,7 +34,9 @@ static bool describe_device(struct device *device, int number, struct error *err
 	    !CUDA(error, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
 		  device->handle) ||
 	    !CUDA(error, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-		  device->handle))
+		  device->handle) ||
+	    !CUDA(error, cuDeviceGetAttribute, &device->has_pools,
+		  CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device->handle))
 		return false;
 	device->capability = 10 * major + minor;
 	return true;
@@ -214,65 +214,100 @@ bool stream_synchronize(struct stream stream, struct error *error)
 	return CUDA_ON(stream.device, error, cuStreamSynchronize, stream.handle);
 }
 
-bool event_record(struct event *event, struct stream stream, struct error *error)
+bool stream_is_captured(struct stream stream, bool *captured, struct error *error)
 {
-	struct device *device = stream.device;
+	CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 
-	pthread_mutex_lock(&device->lock);
-	*event = (struct event){device,
-				device->spare_count ? device->spare[--device->spare_count] : NULL};
-	pthread_mutex_unlock(&device->lock);
-	if (device_enter(device, error) &&
-	    device_leave_with((event->handle || CUDA(error, cuEventCreate, &event->handle,
-						     CU_EVENT_DISABLE_TIMING)) &&
-			      CUDA(error, cuEventRecord, event->handle, stream.handle)))
-		return true;
-	event_release(event);
+	if (!device_enter(stream.device, error))
+		return false;
+
+	CUresult result = cuda.cuStreamIsCapturing(stream.handle, &capture);
+	device_leave();
+	*captured = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+	if (result != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+		return cuda_succeeded(result, "cuStreamIsCapturing", error);
+	error_set(
+		error, TUTTI_UNSUPPORTED,
+		"the default stream cannot be used while a blocking stream is being captured into "
+		"a CUDA graph; name a stream");
 	return false;
 }
 
-bool event_record_user(struct event *event, void *given, struct device *device, struct error *error)
+bool stream_check_uncaptured(struct stream stream, struct error *error)
 {
-	CUstreamCaptureStatus capture;
+	bool captured;
+
+	if (!stream_is_captured(stream, &captured, error))
+		return false;
+	if (captured)
+		error_set(error, TUTTI_UNSUPPORTED,
+			  "the stream is being captured into a CUDA graph");
+	return !captured;
+}
+
+static struct event *event_take(struct device *device, struct error *error)
+{
+	pthread_mutex_lock(&device->lock);
+
+	struct event *event = device->spare_events;
+	if (event)
+		device->spare_events = event->next;
+	pthread_mutex_unlock(&device->lock);
+	if (event)
+		return event_hold(event);
+	if (!(event = memory_zalloc(1, sizeof(*event)))) {
+		error_system(error, ENOMEM, "cannot create an event");
+		return NULL;
+	}
+	event->device = device;
+	if (CUDA_ON(device, error, cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING))
+		return event_hold(event);
+	memory_free(event);
+	return NULL;
+}
+
+struct event *event_record(struct stream stream, struct error *error)
+{
+	struct event *event = event_take(stream.device, error);
+
+	if (event && !CUDA_ON(stream.device, error, cuEventRecord, event->handle, stream.handle))
+		event_release(&event);
+	return event;
+}
+
+struct event *event_record_user(void *given, struct device *device, struct error *error)
+{
 	struct stream stream;
 
-	event->handle = NULL;
-	if (!stream_resolve(&stream, given, device, error) ||
-	    !CUDA_ON(stream.device, error, cuStreamIsCapturing, stream.handle, &capture))
-		return false;
-	if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
-		return event_record(event, stream, error);
-	error_set(error, TUTTI_UNSUPPORTED, "the stream is being captured into a CUDA graph");
-	return false;
+	return stream_resolve(&stream, given, device, error) &&
+			       stream_check_uncaptured(stream, error)
+		       ? event_record(stream, error)
+		       : NULL;
 }
 
-tutti_status event_query(struct event event, struct error *error)
+tutti_status event_query(const struct event *event, struct error *error)
 {
-	if (!device_enter(event.device, error))
+	if (!device_enter(event->device, error))
 		return error->status;
 
-	CUresult result = cuda.cuEventQuery(event.handle);
+	CUresult result = cuda.cuEventQuery(event->handle);
 	device_leave();
 	if (result == CUDA_ERROR_NOT_READY)
 		return TUTTI_PENDING;
 	return cuda_succeeded(result, "cuEventQuery", error) ? TUTTI_OK : error->status;
 }
 
-void event_release(struct event *event)
+void event_release(struct event **reference)
 {
-	struct device *device = event->device;
+	struct event *event = *reference;
 
-	if (!event->handle)
+	*reference = NULL;
+	if (!event || --event->references)
 		return;
-	pthread_mutex_lock(&device->lock);
-
-	bool kept = device->spare_count < SPARE_EVENTS;
-	if (kept)
-		device->spare[device->spare_count++] = event->handle;
-	pthread_mutex_unlock(&device->lock);
-	if (!kept)
-		(void)CUDA_ON(device, NULL, cuEventDestroy_v2, event->handle);
-	event->handle = NULL;
+	pthread_mutex_lock(&event->device->lock);
+	event->next = event->device->spare_events;
+	event->device->spare_events = event;
+	pthread_mutex_unlock(&event->device->lock);
 }
 
 int tutti_device_count(void)
@@ -364,5 +399,6 @@ tutti_status tutti_stream_synchronize(void *handle)
 	struct stream stream;
 
 	return status_of(stream_resolve(&stream, handle, NULL, error_last()) &&
+			 stream_check_uncaptured(stream, error_last()) &&
 			 stream_synchronize(stream, error_last()));
 }

@@ -1,17 +1,23 @@
 /* CUDA devices, streams and events. All worlds of a process share the devices and their primary
  * contexts. Any thread may call these functions, which describe a failure in `error`. It may
- * be NULL for CUDA_ON, stream_create, stream_wait and stream_synchronize. */
+ * be NULL for CUDA_ON, stream_create, stream_wait and stream_synchronize.
+ *
+ * Any driver call can block, so none is made under a runtime's lock. Only event_hold,
+ * event_release, stream_is_default, and device_find with the number of a known device make no such
+ * call. */
 #ifndef GPU_CUDA_DEVICE_H
 #define GPU_CUDA_DEVICE_H
 
 #include "gpu/cuda/libraries.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <tutti/device.h>
 
+#define PER_THREAD_STREAM ((void *)2)
+
 enum {
-	DEVICES_MAX = 64,
-	SPARE_EVENTS = 256
+	DEVICES_MAX = 64
 };
 
 struct device {
@@ -19,12 +25,12 @@ struct device {
 	CUdevice handle;
 	CUuuid uuid;
 	int capability; /* 90 for 9.0 */
+	int has_pools;  /* for cuMemAllocAsync */
 	char name[128];
 
 	pthread_mutex_t lock;
 	_Atomic CUcontext context; /* NULL until first used */
-	size_t spare_count;
-	CUevent spare[SPARE_EVENTS];
+	struct event *spare_events;
 };
 
 /* Initialises CUDA and counts the devices. Returns 0, with the reason in `error`, if none is
@@ -58,22 +64,37 @@ bool stream_create(struct stream *stream, struct device *device, struct error *e
 /* Work that is already enqueued still runs. A stream without a handle is ignored. */
 void stream_destroy(struct stream *stream);
 
-/* An event that has been recorded. */
+/* An event that has been recorded. The last reference returns it to its device's pool, which never
+ * shrinks, so releasing one needs no driver call. */
 struct event {
 	struct device *device;
 	CUevent handle;
+	atomic_uint references;
+	struct event *next; /* in the pool */
 };
 
-bool event_record(struct event *event, struct stream stream, struct error *error);
-/* Records an event in a user's stream, which it resolves as stream_resolve does. It refuses a
- * stream that is being captured into a CUDA graph. */
-bool event_record_user(struct event *event, void *given, struct device *device,
-		       struct error *error);
+/* Both return a new reference, or NULL. event_record_user takes a user's stream, which it resolves
+ * as stream_resolve does, and refuses one that is being captured. */
+struct event *event_record(struct stream stream, struct error *error);
+struct event *event_record_user(void *given, struct device *device, struct error *error);
 /* Returns TUTTI_OK if the event has completed, TUTTI_PENDING if not, or a failure. */
-tutti_status event_query(struct event event, struct error *error);
-/* Returns the event to its device's pool. Streams that already wait for it keep waiting. An event
- * without a handle is ignored. */
-void event_release(struct event *event);
+tutti_status event_query(const struct event *event, struct error *error);
+
+static inline struct event *event_hold(struct event *event)
+{
+	event->references++;
+	return event;
+}
+
+/* Drops the reference in *event, if there is one, and sets it to NULL. Streams that already wait
+ * for the event keep waiting. */
+void event_release(struct event **event);
+
+/* Sets *captured to whether work on the stream would go into a CUDA graph. It fails for the default
+ * stream while work on that would break another stream's capture. */
+bool stream_is_captured(struct stream stream, bool *captured, struct error *error);
+/* Fails with TUTTI_UNSUPPORTED for a stream that is being captured. */
+bool stream_check_uncaptured(struct stream stream, struct error *error);
 
 bool stream_wait(struct stream stream, CUevent event, struct error *error);
 bool stream_synchronize(struct stream stream, struct error *error);

@@ -129,6 +129,11 @@ bool library_load(struct library *library, struct error *error)
 	return loaded;
 }
 
+int library_version(const struct library *library)
+{
+	return library->version;
+}
+
 bool cuda_succeeded(CUresult result, const char *call, struct error *error)
 {
 	const char *name = NULL, *meaning = NULL;

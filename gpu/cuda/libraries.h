@@ -26,6 +26,9 @@ extern struct library cuda_library, nccl_library, curand_library, cublas_library
  * old. It does not initialise CUDA. */
 bool library_load(struct library *library, struct error *error);
 
+/* Returns 0 if the library has not been loaded, or has no version. */
+int library_version(const struct library *library);
+
 /* Returns true for CUDA_SUCCESS. Otherwise `error`, unless NULL, says which call failed and why. */
 bool cuda_succeeded(CUresult result, const char *call, struct error *error);
 

@@ -21,6 +21,7 @@ static struct {
 	struct pinned *free[BINS]; /* by log2 of the size; most recently returned first */
 	struct table in_use;       /* blocks from tutti_pinned_alloc */
 	atomic_size_t bytes;
+	atomic_size_t staging_bytes; /* that staging has pinned or reserved */
 
 	pthread_mutex_t freeing; /* held during cuMemFreeHost, so the loop must never block on it */
 	size_t locks;            /* tutti_pinned_lock's count, guarded by `freeing` */
@@ -53,20 +54,21 @@ static bool is_idle(struct pinned *block)
 {
 	struct error ignored;
 
-	if (block->event.handle && event_query(block->event, &ignored) == TUTTI_PENDING)
+	if (block->event && event_query(block->event, &ignored) == TUTTI_PENDING)
 		return false;
 	event_release(&block->event);
 	return true;
 }
 
-/* Takes from `bin` a block of exactly `bytes` that no stream uses. If `bytes` is 0, any size will
- * do. */
-static struct pinned *take_cached(int bin, size_t bytes)
+/* Takes from `bin` a block of `least` to `most` bytes. With `settled`, only one that has no event
+ * will do. */
+static struct pinned *take_cached(int bin, size_t least, size_t most, bool settled)
 {
 	struct pinned **at = &cache.free[bin], *found;
 
 	pthread_mutex_lock(&cache.lock);
-	while ((found = *at) && ((bytes && found->bytes != bytes) || !is_idle(found)))
+	while ((found = *at) &&
+	       (found->bytes < least || found->bytes > most || (settled && found->event)))
 		at = &found->next;
 	if (found)
 		*at = found->next;
@@ -74,14 +76,30 @@ static struct pinned *take_cached(int bin, size_t bytes)
 	return found;
 }
 
-struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error)
+/* Takes from `bin` a block of exactly `bytes` that no stream uses. If `bytes` is 0, any size will
+ * do. The events are queried without the cache's lock, which the loop takes too. */
+static struct pinned *take_idle(int bin, size_t bytes)
 {
-	struct pinned *block = take_cached(bin_of(rounded(bytes)), rounded(bytes));
+	struct pinned *busy = NULL, *found;
+
+	while ((found = take_cached(bin, bytes, bytes ? bytes : SIZE_MAX, false)) &&
+	       !is_idle(found)) {
+		found->next = busy;
+		busy = found;
+	}
+	for (struct pinned *next; busy; busy = next) {
+		next = busy->next;
+		pinned_return(busy);
+	}
+	return found;
+}
+
+static struct pinned *pin(struct device *device, size_t bytes, struct error *error)
+{
+	struct pinned *block = memory_alloc(sizeof(*block));
 	void *memory;
 
-	if (block)
-		return block;
-	if (!(block = memory_alloc(sizeof(*block)))) {
+	if (!block) {
 		error_system(error, ENOMEM, "cannot pin memory");
 		return NULL;
 	}
@@ -93,6 +111,38 @@ struct pinned *pinned_take(struct device *device, size_t bytes, struct error *er
 	*block = (struct pinned){.memory = memory, .bytes = rounded(bytes), .device = device};
 	cache.bytes += block->bytes;
 	return block;
+}
+
+struct pinned *pinned_take(size_t bytes)
+{
+	struct pinned *block = NULL;
+
+	for (int bin = bin_of(rounded(bytes)); bin < BINS && !block; bin++)
+		block = take_cached(bin, bytes, SIZE_MAX, true);
+	return block;
+}
+
+bool pinned_reserve(size_t count, size_t bytes, size_t limit)
+{
+	size_t wanted = count * rounded(bytes), used = cache.staging_bytes;
+
+	while (used + wanted <= limit)
+		if (atomic_compare_exchange_weak(&cache.staging_bytes, &used, used + wanted))
+			return true;
+	return false;
+}
+
+void pinned_grow(struct device *device, size_t bytes)
+{
+	struct error ignored;
+	struct pinned *block = device ? pin(device, bytes, &ignored) : NULL;
+
+	if (!block) {
+		cache.staging_bytes -= rounded(bytes);
+		return;
+	}
+	block->for_staging = true;
+	pinned_return(block);
 }
 
 void pinned_return(struct pinned *block)
@@ -124,12 +174,13 @@ tutti_status tutti_pinned_trim(void)
 	for (int bin = 0; bin < BINS;) {
 		pthread_mutex_lock(&cache.freeing);
 
-		struct pinned *block = cache.holds || cache.locks ? NULL : take_cached(bin, 0);
+		struct pinned *block = cache.holds || cache.locks ? NULL : take_idle(bin, 0);
 		bool freed =
 			block && CUDA_ON(block->device, error_last(), cuMemFreeHost, block->memory);
 		pthread_mutex_unlock(&cache.freeing);
 		if (freed) {
 			cache.bytes -= block->bytes;
+			cache.staging_bytes -= block->for_staging ? block->bytes : 0;
 			memory_free(block);
 		} else if (block) {
 			pinned_return(block);
@@ -155,9 +206,10 @@ tutti_status tutti_pinned_alloc(size_t bytes, void **memory)
 	if (bytes > PINNED_BYTES_MAX)
 		return error_set(error, TUTTI_INVALID, "bytes is %zu; the limit is 2^47", bytes);
 
-	struct pinned *block = pinned_take(device, bytes, error);
-	if (!block && error->status == TUTTI_NO_MEMORY && tutti_pinned_trim() == TUTTI_OK)
-		block = pinned_take(device, bytes, error);
+	struct pinned *block = take_idle(bin_of(rounded(bytes)), rounded(bytes));
+	if (!block && !(block = pin(device, bytes, error)) && error->status == TUTTI_NO_MEMORY &&
+	    tutti_pinned_trim() == TUTTI_OK)
+		block = pin(device, bytes, error);
 	if (!block)
 		return error->status;
 	table_add(lock_in_use(), &block->entry, (uintptr_t)block->memory, 0);
@@ -169,11 +221,12 @@ tutti_status tutti_pinned_alloc(size_t bytes, void **memory)
 tutti_status tutti_pinned_free(void *memory, void *handle)
 {
 	struct error *error = error_last();
-	struct event event;
 
 	if (!memory)
 		return status_of(stream_resolve(&(struct stream){0}, handle, NULL, error));
-	if (!event_record_user(&event, handle, NULL, error))
+
+	struct event *event = event_record_user(handle, NULL, error);
+	if (!event)
 		return error->status;
 
 	struct pinned *block = (struct pinned *)table_find(lock_in_use(), (uintptr_t)memory, 0);

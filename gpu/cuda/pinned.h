@@ -11,13 +11,20 @@ struct pinned {
 	size_t bytes;
 	struct pinned *next;   /* while it is cached */
 	struct device *device; /* the device whose context allocated it */
-	struct event event;    /* completes when the user's stream has finished with it */
+	struct event *event;   /* completes when the user's stream has finished with it; or NULL */
+	bool for_staging;      /* it counts against the limit of staging */
 };
 
-/* Neither function frees pinned memory, which could wait for a kernel. pinned_take returns NULL on
- * failure. */
-struct pinned *pinned_take(struct device *device, size_t bytes, struct error *error);
+/* These three make no driver call. pinned_take returns a cached block that has at least `bytes`, or
+ * NULL. pinned_reserve returns whether staging may pin `count` more blocks of that size within
+ * `limit`. If so, pinned_grow must follow for each. */
+struct pinned *pinned_take(size_t bytes);
 void pinned_return(struct pinned *block);
+bool pinned_reserve(size_t count, size_t bytes, size_t limit);
+
+/* Adds a reserved block to the cache. If that fails, or `device` is NULL, it only ends the
+ * reservation. */
+void pinned_grow(struct device *device, size_t bytes);
 
 /* Starts or ends a hold, during which no new cuMemFreeHost begins. It does not wait for one that is
  * in progress. */

@@ -198,7 +198,7 @@ bool driver_present(void)
 
 		library_load(&cuda_library, &ignored);
 		pthread_once(&once, find_ranges);
-		loaded = cuda.cuPointerGetAttributes != NULL;
+		loaded = cuda.cuCtxGetDevice != NULL;
 	}
 	return loaded;
 }
@@ -211,10 +211,25 @@ static bool host_can_read(const void *memory)
 	return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
+bool pointer_is_known_host(const void *memory)
+{
+	return !memory || host_ranges_contain(memory);
+}
+
+/* Every device can use managed memory, whichever of them it was allocated on. A thread without a
+ * context leaves *device as it is. */
+static void prefer_current_device(int *device)
+{
+	CUdevice current;
+
+	if (cuda.cuCtxGetDevice(&current) == CUDA_SUCCESS)
+		*device = current;
+}
+
 bool pointer_device(const void *memory, int *device, struct error *error)
 {
 	*device = TUTTI_NO_DEVICE;
-	if (host_ranges_contain(memory))
+	if (pointer_is_known_host(memory))
 		return true;
 
 	CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -228,6 +243,8 @@ bool pointer_device(const void *memory, int *device, struct error *error)
 
 	if (result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed))
 		*device = MAX(ordinal, 0);
+	if (result == CUDA_SUCCESS && managed)
+		prefer_current_device(device);
 	return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_INITIALIZED ||
 	       result == CUDA_ERROR_STUB_LIBRARY || result == CUDA_ERROR_NO_DEVICE ||
 	       host_can_read(memory) || cuda_succeeded(result, "cuPointerGetAttributes", error);

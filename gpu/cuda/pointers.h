@@ -11,8 +11,11 @@ extern const void *const volatile *_Atomic driver_hint;
  * so only blocking calls may use it. */
 void driver_watch(void);
 
-/* Whether the program has loaded a usable driver. The two functions below require one. */
+/* Whether the program has loaded a usable driver. The functions below require one. */
 bool driver_present(void);
+
+/* Tells most host memory without a driver call. False means that only the driver can tell. */
+bool pointer_is_known_host(const void *memory);
 
 /* Sets *device to the number of the device that holds `memory`, or to TUTTI_NO_DEVICE. Returns
  * false if the driver has failed and cannot tell. `error` may be NULL. */

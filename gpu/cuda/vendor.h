@@ -61,8 +61,11 @@ CONSTANT(CUDA_ERROR_NOT_INITIALIZED, 3);
 CONSTANT(CUDA_ERROR_STUB_LIBRARY, 34);
 CONSTANT(CUDA_ERROR_NO_DEVICE, 100);
 CONSTANT(CUDA_ERROR_NOT_READY, 600);
+CONSTANT(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906);
+CONSTANT(CUDA_ERROR_CAPTURED_EVENT, 907);
 CONSTANT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75);
 CONSTANT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76);
+CONSTANT(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115);
 CONSTANT(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2);
 CONSTANT(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8);
 CONSTANT(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9);
@@ -127,12 +130,13 @@ CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 	X(CUresult, cuStreamWaitEvent, CUstream, CUevent, unsigned) \
 	X(CUresult, cuStreamSynchronize, CUstream) \
 	X(CUresult, cuEventCreate, CUevent *, unsigned) \
-	X(CUresult, cuEventDestroy_v2, CUevent) \
 	X(CUresult, cuEventRecord, CUevent, CUstream) \
 	X(CUresult, cuEventQuery, CUevent) \
 	X(CUresult, cuLaunchHostFunc, CUstream, void (*)(void *), void *) \
 	X(CUresult, cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream) \
 	X(CUresult, cuMemAlloc_v2, CUdeviceptr *, size_t) \
+	X(CUresult, cuMemAllocAsync, CUdeviceptr *, size_t, CUstream) \
+	X(CUresult, cuMemFreeAsync, CUdeviceptr, CUstream) \
 	X(CUresult, cuMemHostAlloc, void **, size_t, unsigned) \
 	X(CUresult, cuMemFreeHost, void *) \
 	X(CUresult, cuModuleLoadData, CUmodule *, const void *) \

@@ -1,5 +1,8 @@
 /* Creates a group's communicator, as part of the negotiation of the first operation that needs one.
- * Until the last exchange, any rank may still decline, and then all ranks fall back to staging. */
+ * Until the last exchange, any rank may still decline, and then all ranks fall back to staging.
+ *
+ * The group owns the communicator from the start of NCCL's init. So the init goes on if the
+ * operation times out, and a later one waits only for the rest of it. */
 #include "gpu/nccl/launch_state.h"
 
 #include <stdlib.h>
@@ -96,11 +99,19 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 	CO_CALL(co, negotiation_or(&launch->negotiation, &launch->communicator->id,
 				   sizeof(ncclUniqueId)));
 	communicator_run(launch->communicator, communicator_init, launch->communicator);
-	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_WARNING));
-	CO_CALL(co, negotiation_or(&launch->negotiation, NULL, 0));
-
 	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
 	launch->communicator->users++;
 	launch->group->communicator = launch->communicator;
+	CO_END(co);
+}
+
+co_result launch_connect(struct substep *co, struct nccl_launch *launch)
+{
+	CO_BEGIN(co);
+	launch->connecting = true;
+	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_WARNING));
+	CO_CALL(co, negotiation_or(&launch->negotiation, NULL, 0));
+	launch->connecting = false;
+	launch->communicator->connected = true;
 	CO_END(co);
 }

@@ -1,7 +1,7 @@
-/* A non-blocking NCCL communicator, with a thread for the slow steps: loading NCCL, init and abort.
- * The thread also makes the launches, because NCCL before 2.26 keeps a launch in thread-local
- * storage until the communicator's next call. The loop only queries the state, and never while the
- * thread is inside NCCL. */
+/* An NCCL communicator, with a thread for all that can block: loading NCCL, init, the launches and
+ * abort. The loop only queries the state, and never while the thread is inside NCCL. It is
+ * non-blocking, so that an abort ends any wait for other ranks, except in the releases where that
+ * hangs. */
 #ifndef GPU_NCCL_COMMUNICATOR_H
 #define GPU_NCCL_COMMUNICATOR_H
 
@@ -21,18 +21,28 @@ struct communicator {
 	ncclUniqueId id;
 	ncclComm_t handle;
 	struct stream stream;
+	struct stream target; /* of the launch that is being made: `stream`, or a captured one */
 	struct error failure;
+	atomic_bool blocking;
+	CUdeviceptr scratch; /* of the launch that is being made, or 0 */
 
 	pthread_t thread;
 	sem_t wakeup;
 	void (*_Atomic job)(void *); /* NULL again once the job has returned */
 	void *job_arg;
-	atomic_bool aborted; /* the thread has been told to abort */
-	atomic_bool exited;  /* ncclCommAbort has returned, so no kernel is running */
+	atomic_bool aborted;   /* the thread has been told to abort */
+	atomic_bool stopped;   /* the thread runs no more jobs */
+	atomic_bool exited;    /* ncclCommAbort has returned, so no kernel is running */
+	pthread_t interrupter; /* a second thread, which may have to abort a blocking launch */
+	bool has_interrupter;
+	pthread_mutex_t aborting; /* held in ncclCommAbort, and guards `has_aborted` */
+	bool has_aborted;
 
 	unsigned users; /* at 0 it is aborted, and a later communicator_new or finalize frees it */
 
-	/* For launch.c. */
+	/* For launch.c and build.c. */
+	bool connected; /* every rank's init has succeeded */
+	bool in_graphs; /* a launch has been captured, so ncclCommAbort waits for the graph's end */
 	uint64_t history;     /* a hash of all launches committed to it, which ranks compare */
 	struct list launches; /* committed launches that are still pending */
 	struct timer watchdog;
@@ -59,6 +69,9 @@ static inline bool communicator_is_busy(const struct communicator *communicator)
 /* Call after communicator_init. Returns TUTTI_OK if it is idle, TUTTI_PENDING during a job or a
  * launch, TUTTI_ABORTED once it is aborted, or the status of its failure. */
 tutti_status communicator_state(struct communicator *communicator);
+/* For a job: waits until NCCL has finished its last call. Returns false if that has failed, or the
+ * communicator is aborted. */
+bool communicator_settle(struct communicator *communicator);
 /* Returns true if an NCCL call has succeeded. Otherwise records the communicator's first
  * failure. */
 bool communicator_check(struct communicator *communicator, ncclResult_t result, const char *call);
@@ -67,7 +80,8 @@ void communicator_abort(struct communicator *communicator);
 /* Drops the reference in *reference, if there is one, and sets it to NULL. */
 void communicator_drop(struct communicator **reference);
 
-/* Joins the threads of all the world's communicators, which must have no users left. */
+/* Joins the threads of all the world's communicators, which must have no users left. A thread that
+ * NCCL may keep forever is left behind. */
 void communicators_join(struct device_world *world);
 
 #endif

@@ -9,11 +9,15 @@
  * 4. After the kernel, the ranks run a barrier on the host. An abort on one rank can let the
  *    kernels of the others end with wrong data and no error.
  *
- * If the group's launches are unchecked and a communicator exists, step 1 comes after step 3. */
+ * If the group's launches are unchecked and a communicator exists, step 1 comes after step 3. A
+ * launch into a CUDA graph takes all steps inside the user's call, and has no kernel to wait for.
+ */
 #include "gpu/nccl/launch.h"
 
 #include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
+#include "runtime/config/parse.h"
+#include "runtime/future/callbacks.h"
 
 #include <errno.h>
 
@@ -26,6 +30,11 @@ static void fail(struct nccl_launch *launch, tutti_status status, const char *re
 
 	error_set(&error, status, "%s", reason);
 	device_op_fail(launch->work, &error);
+}
+
+static bool is_captured(const struct nccl_launch *launch)
+{
+	return launch->work->captured.handle;
 }
 
 /* Each of these lets the next launch in the queue proceed. */
@@ -93,7 +102,7 @@ static void on_watchdog(struct timer *timer)
  * guess, the buffers' device replaces it. */
 static bool settle_device(struct nccl_launch *launch)
 {
-	struct device_group *group = launch->group;
+	struct nccl_group *group = launch->group;
 
 	if (!launch->work->devices) {
 		if (group->device)
@@ -126,7 +135,10 @@ static bool propose(struct nccl_launch *launch)
 					     .by_block = launch->translation.by_block,
 					     .by_part = !launch->translation.by_block,
 					     .has_buffers = launch->work->devices != 0,
-					     .guesses = !launch->group->device};
+					     .guesses = !launch->group->device,
+					     .connecting = communicator && !communicator->connected,
+					     .captured = is_captured(launch),
+					     .not_captured = !is_captured(launch)};
 	return true;
 }
 
@@ -160,6 +172,7 @@ static bool commit(struct nccl_launch *launch)
 			    loop_soon(communicator->loop) + NCCL_WATCH_PERIOD, on_watchdog);
 	list_append(&communicator->launches, &launch->in_communicator);
 	communicator->history = hash_mix(communicator->history, op_in(launch)->call.sequence) | 1;
+	communicator->in_graphs |= is_captured(launch);
 	launch->committed = true;
 	op_in(launch)->backend = TUTTI_BACKEND_NCCL;
 	leave_group_queue(launch);
@@ -182,7 +195,7 @@ static bool poll_until(struct nccl_launch *launch, bool condition)
 	return false;
 }
 
-/* Whether NCCL has enqueued the kernel. NCCL does that on its own thread, and may have to connect
+/* Whether the communicator's thread has enqueued the kernel, for which NCCL may have to connect
  * first. The watchdog handles failures. */
 static bool is_on_stream(struct nccl_launch *launch)
 {
@@ -204,8 +217,29 @@ static bool kernel_succeeded(struct nccl_launch *launch)
 static void make_calls(void *arg)
 {
 	const struct nccl_launch *launch = arg;
+	struct communicator *communicator = launch->communicator;
+	struct device_op *work = launch->work;
 
-	translation_enqueue(&launch->translation, op_in(launch), launch->communicator);
+	communicator->target = is_captured(launch) ? work->captured : communicator->stream;
+	if (!device_op_wait_ready(work, communicator->target, &communicator->failure))
+		return;
+	if (translation_enqueue(&launch->translation, work->op, communicator) &&
+	    !is_captured(launch))
+		work->kernel = event_record(communicator->stream, &communicator->failure);
+}
+
+/* Returns false if that fails the operation. */
+static bool watch_kernel(struct nccl_launch *launch)
+{
+	struct op_fence *fence = device_op_new_fence(launch->work, sizeof(*fence));
+
+	if (!fence)
+		return false;
+	fence->fence.gates = &launch->work->kernel;
+	fence->fence.gate_count = 1;
+	fence->watches_kernel = true;
+	device_op_start_fence(fence, &launch->kernel);
+	return true;
 }
 
 static co_result enqueue(struct substep *co, struct nccl_launch *launch)
@@ -216,18 +250,17 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 	launch->turn_came_at = loop_now(launch->communicator->loop);
 	CO_AWAIT(co, poll_until(launch, !pinned_is_freeing()) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
-	if (!device_op_wait_ready(launch->work, launch->communicator->stream))
-		return CO_WAITING;
-	launch->work->drained = &launch->communicator->exited;
+	launch->work->drained = is_captured(launch) ? &launch->communicator->stopped
+						    : &launch->communicator->exited;
 	launch->work->unfenced = true;
 	communicator_run(launch->communicator, make_calls, launch);
 	CO_AWAIT(co, is_on_stream(launch));
-	launch->work->unfenced = false;
-	device_op_fence(launch->work, launch->communicator->stream, &launch->kernel);
-	if (call_failed(&op_in(launch)->call))
+	if (!is_captured(launch) && !watch_kernel(launch))
 		return CO_WAITING;
+	launch->work->unfenced = false;
 	leave_world_queue(launch);
-	device_op_set_enqueued(launch->work);
+	if (!is_captured(launch))
+		device_op_set_complete(launch->work);
 	CO_END(co);
 }
 
@@ -250,6 +283,21 @@ static void leave_queues(struct nccl_launch *launch)
 		communicator_drop(&launch->communicator);
 }
 
+static const char *why_demanded(const struct device_op *work)
+{
+	return work->captured.handle
+		       ? "its stream is being captured into a CUDA graph, which needs NCCL"
+		       : "its group is set to NCCL";
+}
+
+static bool check_captures(struct nccl_launch *launch)
+{
+	if (launch->proposal.captured && launch->proposal.not_captured)
+		fail(launch, TUTTI_UNSUPPORTED,
+		     "only some ranks are capturing it into a CUDA graph");
+	return !call_failed(&op_in(launch)->call);
+}
+
 static co_result fall_back(struct nccl_launch *launch)
 {
 	const struct error *unusable =
@@ -260,13 +308,16 @@ static co_result fall_back(struct nccl_launch *launch)
 		transfer_cancel(OWNER(at, struct transfer, in_call));
 	copy_batches_finish(op_loop(op_in(launch))); /* a copy would count the waiter down again */
 	launch->work->wake.pending = 0;
+	if (launch->connecting && launch->group->communicator == launch->communicator)
+		communicator_drop(&launch->group->communicator);
 	if (!launch->committed && !launch->demanded) {
 		leave_queues(launch);
+		device_op_stop_awaiting(launch->work);
 		return CO_DONE;
 	}
 	error_set(
 		&error, TUTTI_UNSUPPORTED, "%s, and %s",
-		launch->committed ? "it was launched on NCCL" : "its group is set to NCCL",
+		launch->committed ? "it was launched on NCCL" : why_demanded(launch->work),
 		unusable->status != TUTTI_OK
 			? unusable->text
 			: "a rank has host memory or another device, cannot use NCCL, or has gone");
@@ -286,15 +337,18 @@ static co_result launch_run(struct device_op *work)
 	CO_AWAIT(launch, launch->group->uncommitted.next == &launch->in_group);
 	if (!propose(launch))
 		return CO_WAITING;
-	if (launch->unchecked && launch->communicator && !launch->group->provisional) {
+	if (launch->unchecked && launch->communicator && launch->communicator->connected &&
+	    !launch->group->provisional) {
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->substep, launch));
 		CO_CALL(launch, negotiate(&launch->substep, launch));
-		if (!check_unchecked_launch(launch))
+		if (!check_unchecked_launch(launch) || !check_captures(launch))
 			return CO_WAITING;
 	} else {
 		CO_CALL(launch, negotiate(&launch->substep, launch));
+		if (!check_captures(launch))
+			return CO_WAITING;
 		launch->translation.by_block = launch->proposal.by_block;
 		launch->group->provisional = launch->proposal.guesses;
 		if (!shares_history(&launch->proposal) && !launch->proposal.has_buffers) {
@@ -303,6 +357,8 @@ static co_result launch_run(struct device_op *work)
 		}
 		if (!shares_history(&launch->proposal))
 			CO_CALL(launch, launch_build(&launch->substep, launch));
+		if (!shares_history(&launch->proposal) || launch->proposal.connecting)
+			CO_CALL(launch, launch_connect(&launch->substep, launch));
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->substep, launch));
@@ -339,24 +395,43 @@ bool nccl_is_demanded(const struct op *op, bool has_host_memory)
 static struct nccl_launch *launch_new(struct device_op *work, struct error *error)
 {
 	tutti_group *group = work->op->group;
+	struct nccl_group **state = &group->device->nccl;
 	struct nccl_launch *launch = op_alloc(work->op, 1, sizeof(*launch));
 
-	if (!group->device && (group->device = memory_zalloc(1, sizeof(*group->device))))
-		list_init(&group->device->uncommitted);
-	if (!launch || !group->device) {
+	if (!*state && (*state = memory_zalloc(1, sizeof(**state))))
+		list_init(&(*state)->uncommitted);
+	if (!launch || !*state) {
 		error_system(error, ENOMEM, "cannot plan the launch");
 		return NULL;
 	}
-	*launch = (struct nccl_launch){
-		.work = work,
-		.group = group->device,
-		.device = work->only ? work->only : device_find(TUTTI_CURRENT_DEVICE, error),
-		.unchecked = group->launches_unchecked,
-		.negotiation = {.work = work}};
+	*launch = (struct nccl_launch){.work = work,
+				       .group = *state,
+				       .device = work->only ? work->only : work->current,
+				       .unchecked =
+					       group->launches_unchecked && !work->captured.handle,
+				       .negotiation = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
 	task_init(&launch->fallback, on_fallback);
-	return launch->device && translate(&launch->translation, work->op, error) ? launch : NULL;
+	return translate(&launch->translation, work->op, error) ? launch : NULL;
+}
+
+/* With this variable, NCCL runs the kernels of all communicators in the order of their launches.
+ * The program's own launches then keep their place only if Tutti's are made inside its calls. */
+static bool keeps_launch_order(void)
+{
+	return env_number("NCCL_LAUNCH_ORDER_IMPLICIT") > 0;
+}
+
+static const char *obstacle_to_awaiting(const struct device_op *work)
+{
+	if (work->captured.handle == PER_THREAD_STREAM)
+		return "it is launched by another thread, which cannot name the per-thread stream";
+	if (callbacks_inside())
+		return "the call must wait for the launch, and a callback cannot wait";
+	return work->op->gates
+		       ? "the call must wait for the launch, and so cannot have options.after"
+		       : NULL;
 }
 
 /* Gives a collective a launch if NCCL may be able to run it. It is an error if the group is set to
@@ -364,27 +439,32 @@ static struct nccl_launch *launch_new(struct device_op *work, struct error *erro
 static bool launch_prepare(struct device_op *work, bool local, void *stream, struct error *error)
 {
 	struct op *op = work->op;
-	const struct device_group *group = op->group->device;
+	const struct nccl_group *group = op->group->device->nccl;
 	tutti_backend setting = op->group->backend;
-	bool demanded = op->future.kind == TUTTI_KIND_BATCH ||
+	bool awaited = work->captured.handle || keeps_launch_order();
+	bool demanded = op->future.kind == TUTTI_KIND_BATCH || work->captured.handle ||
 			(setting == TUTTI_BACKEND_NCCL && work->devices);
 
 	(void)stream;
-	if (local || (work->devices ? setting == TUTTI_BACKEND_STAGING && !demanded
-				    : !nccl_is_demanded(op, work->has_host_memory)))
+	if (local ||
+	    (work->devices ? setting == TUTTI_BACKEND_STAGING && op->future.kind != TUTTI_KIND_BATCH
+			   : !nccl_is_demanded(op, work->has_host_memory)))
 		return true;
 
 	const char *obstacle = group && group->unusable.status != TUTTI_OK
 				       ? group->unusable.text
 				       : translate_obstacle(work);
+	if (!obstacle && awaited)
+		obstacle = obstacle_to_awaiting(work);
 	if (obstacle && demanded)
-		error_set(error, TUTTI_UNSUPPORTED,
-			  "its group is set to NCCL, which cannot serve it: %s", obstacle);
+		error_set(error, TUTTI_UNSUPPORTED, "%s, which cannot serve it: %s",
+			  why_demanded(work), obstacle);
 	if (obstacle)
 		return !demanded;
 	if (!(work->launch = launch_new(work, error)))
 		return false;
 	work->negotiating = true;
+	work->awaited = awaited;
 	work->launch->demanded = demanded;
 	op->call.fallback = &work->launch->fallback;
 	list_append(&work->launch->group->uncommitted, &work->launch->in_group);
@@ -419,10 +499,11 @@ static void launch_release(struct device_op *work)
 		pinned_hold(false);
 }
 
-void nccl_close_group(tutti_group *group)
+static void close_group(struct device_group *group)
 {
-	communicator_drop(&group->device->communicator);
-	memory_free(group->device);
+	if (group->nccl)
+		communicator_drop(&group->nccl->communicator);
+	memory_free(group->nccl);
 }
 
 const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
@@ -430,4 +511,5 @@ const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
 					    .run = launch_run,
 					    .stop = launch_stop,
 					    .release = launch_release,
+					    .close_group = close_group,
 					    .close_world = communicators_join};

@@ -9,6 +9,5 @@ extern const struct device_backend nccl_backend;
 
 /* Whether NCCL must take part in this collective although it has no device buffer here. */
 bool nccl_is_demanded(const struct op *op, bool has_host_memory);
-void nccl_close_group(tutti_group *group);
 
 #endif

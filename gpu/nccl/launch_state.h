@@ -5,7 +5,7 @@
 #include "gpu/nccl/negotiation.h"
 #include "gpu/nccl/translate.h"
 
-struct device_group {
+struct nccl_group {
 	struct list uncommitted; /* launches that have not committed, in call order */
 	struct communicator *communicator;
 	struct device *device; /* NULL until a launch has had buffers; guessed until then */
@@ -19,11 +19,13 @@ struct proposal {
 	uint64_t history, not_history; /* 0 without a communicator */
 	uint64_t by_block, by_part;
 	uint64_t has_buffers, guesses;
+	uint64_t connecting; /* the communicator's init is not known to have succeeded everywhere */
+	uint64_t captured, not_captured;
 };
 
 struct nccl_launch {
 	struct device_op *work;
-	struct device_group *group;
+	struct nccl_group *group;
 	struct device *device;
 	bool demanded; /* it must not fall back to staging */
 	bool unchecked;
@@ -39,6 +41,7 @@ struct nccl_launch {
 	struct communicator *communicator; /* the launch counts as one of its users */
 	struct list in_group, in_world, in_communicator;
 	bool committed;
+	bool connecting;      /* it is inside launch_connect */
 	int64_t turn_came_at; /* when it became first in the world's queue and called pinned_hold */
 	struct waiter kernel;
 	struct task fallback;
@@ -49,8 +52,10 @@ static inline struct op *op_in(const struct nccl_launch *launch)
 	return launch->work->op;
 }
 
-/* Creates a new communicator for the launch and its group, together with all other ranks, or
- * falls back. */
+/* Starts a new communicator for the launch and its group, together with all other ranks, or falls
+ * back. */
 co_result launch_build(struct substep *co, struct nccl_launch *launch);
+/* Waits until its init has succeeded on all ranks, or falls back. */
+co_result launch_connect(struct substep *co, struct nccl_launch *launch);
 
 #endif

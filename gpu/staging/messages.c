@@ -1,7 +1,6 @@
 /* Stages a point-to-point message. The message is posted at once, to keep its place in the matching
  * order, with a buffer whose slabs cycle through the pipeline's stages. Its `pace` stops the
  * transfer from running ahead of the stages that are ready. */
-#include "gpu/cuda/pointers.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
 #include "gpu/staging/staging.h"
@@ -15,6 +14,7 @@ struct staged_message {
 	struct message message;
 	size_t opened, released; /* slabs */
 	bool finished;
+	size_t restored, reading; /* bytes that `restore` has copied back, and is copying */
 };
 
 /* A message may be shorter than its receive. */
@@ -28,24 +28,28 @@ static void store(struct pipeline *pipeline, size_t slab)
 }
 
 /* A failed receive must leave its message for another receive. The slabs that were already stored
- * exist only on the device, so they are copied back. */
+ * exist only on the device, so they are copied back, one in each call. */
 static void restore(struct pipeline *pipeline)
 {
 	struct staged_message *staged = OWNER(pipeline, struct staged_message, pipeline);
+	struct span stored =
+		span_slice(pipeline->buffer, 0, MIN(staged->pace.consumed, staged->pace.moved));
 	char *to = match_to_restore(&staged->pace);
-	size_t stored = MIN(staged->pace.consumed, staged->pace.moved);
-	bool intact = true;
+	struct device_op *work = pipeline->work;
 
 	if (!to)
 		return;
-	for (size_t slab = 0; intact && slab * pipeline->slab_bytes < stored; slab++) {
-		struct span from =
-			pipeline_part(pipeline, span_slice(pipeline->buffer, 0, stored), slab);
-
-		intact = copy_back(pipeline->work, pipeline_memory(pipeline, 0), from);
-		memcpy(to + slab * pipeline->slab_bytes, pipeline_memory(pipeline, 0), from.size);
+	if (staged->reading && !work->lost_copy)
+		memcpy(to + staged->restored, pipeline_memory(pipeline, 0), staged->reading);
+	staged->restored += staged->reading;
+	staged->reading = MIN(pipeline->slab_bytes, stored.size - staged->restored);
+	if (staged->reading && !work->lost_copy) {
+		copy_enqueue(work, LOAD, span_slice(stored, staged->restored, staged->reading),
+			     pipeline_memory(pipeline, 0));
+		stage_fence(&pipeline->stages[0]);
 	}
-	match_restored(&staged->pace, &staged->message, intact);
+	if (!staged->reading || work->lost_copy)
+		match_restored(&staged->pace, &staged->message, !stored.size || !work->lost_copy);
 }
 
 static size_t limit_of(struct staged_message *staged)
@@ -96,7 +100,7 @@ static void post(struct device_op *work, struct message message)
 	if (!staged)
 		return;
 	*staged = (struct staged_message){.pipeline = {.store = sends ? NULL : store,
-						       .on_free = restore,
+						       .salvage = sends ? NULL : restore,
 						       .client = &staged->pace.waiter.task},
 					  .message = message};
 	task_init(&staged->pace.waiter.task, advance);
@@ -115,11 +119,9 @@ static void post(struct device_op *work, struct message message)
 
 bool staging_post(struct op *op, const struct message *message)
 {
-	struct error error;
-	int device = TUTTI_NO_DEVICE;
+	int device = message->data.size ? device_op_locate(op->device, span_run(message->data).data)
+					: TUTTI_NO_DEVICE;
 
-	if (message->data.size && !pointer_device(span_run(message->data).data, &device, &error))
-		device_op_fail(op->device, &error);
 	if (call_failed(&op->call))
 		return true;
 	if (device != TUTTI_NO_DEVICE)

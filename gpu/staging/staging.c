@@ -63,15 +63,18 @@ static co_result fetch_inputs(struct device_op *work)
  * operation itself must wait for the user's stream before it starts. */
 static bool prepare(struct device_op *work, bool local, void *given, struct error *error)
 {
-	struct event event;
-
 	(void)local;
-	work->op->plan.staged |= work->devices && !work->script;
-	if (!given || work->negotiating || (work->devices && !work->has_host_memory))
-		return true;
-	if (!event_record_user(&event, given, work->only, error))
+	if (work->captured.handle && !work->launch) {
+		error_set(error, TUTTI_UNSUPPORTED,
+			  "the stream is being captured into a CUDA graph, which only a collective "
+			  "on "
+			  "NCCL can join");
 		return false;
-	device_op_await(work, event, (struct stream){0}, &work->wake);
+	}
+	work->op->plan.staged |= work->devices && !work->script;
+	if (given && !work->negotiating && (!work->devices || work->has_host_memory))
+		device_op_await_ready(work, stream_is_default(given) ? work->ready_count : 1,
+				      &work->wake);
 	return true;
 }
 
@@ -103,5 +106,6 @@ const struct device_backend staging_backend = {.id = TUTTI_BACKEND_STAGING,
 					       .prepare = prepare,
 					       .run = run,
 					       .stop = pipelines_stop,
+					       .salvage = pipelines_salvage,
 					       .release = release,
 					       .close_world = copy_streams_free};

@@ -31,8 +31,8 @@ struct generator {
 	uint64_t seed;
 	uint64_t position; /* in 32-bit words; a multiple of BLOCK_WORDS */
 	curandGenerator_t handle;
-	struct event last_fill; /* the next fill waits for it, since they share device memory */
-	CUdeviceptr pair;       /* room for two doubles */
+	struct event *last_fill; /* the next fill waits for it, since they share device memory */
+	CUdeviceptr pair;        /* room for two doubles */
 };
 
 struct fill {
@@ -232,13 +232,14 @@ static bool fill_in_turn(const struct fill *fill, void *memory, size_t count)
 	if (!handle && !CURAND(curandCreateGenerator, &handle, CURAND_RNG_PSEUDO_PHILOX4_32_10))
 		return false;
 	generator->handle = handle;
-	if ((generator->last_fill.handle &&
-	     !stream_wait(fill->stream, generator->last_fill.handle, error_last())) ||
+	if ((generator->last_fill &&
+	     !stream_wait(fill->stream, generator->last_fill->handle, error_last())) ||
 	    !CURAND(curandSetStream, handle, fill->stream.handle))
 		return false;
 	event_release(&generator->last_fill);
-	return generate_any(fill, memory, count) &&
-	       event_record(&generator->last_fill, fill->stream, error_last());
+	if (generate_any(fill, memory, count))
+		generator->last_fill = event_record(fill->stream, error_last());
+	return generator->last_fill;
 }
 
 static tutti_status run(struct fill fill, void *memory, size_t count, void *handle)
@@ -265,7 +266,8 @@ static tutti_status run(struct fill fill, void *memory, size_t count, void *hand
 				 memory);
 
 	struct device *device = device_find(number, error);
-	if (!device || !stream_resolve(&fill.stream, handle, device, error))
+	if (!device || !stream_resolve(&fill.stream, handle, device, error) ||
+	    !stream_check_uncaptured(fill.stream, error))
 		return error->status;
 	if (fill.stream.device != device)
 		return error_set(error, TUTTI_INVALID,

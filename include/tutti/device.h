@@ -2,6 +2,8 @@
  *
  * Every operation accepts device pointers and recognises them automatically. The call returns at
  * once, and the operation waits for the work that was on `options.stream` at the time of the call.
+ * Only a collective on NCCL may block, until it is launched: if its stream is being captured into a
+ * CUDA graph, or if NCCL_LAUNCH_ORDER_IMPLICIT is 1.
  *
  * Tutti loads CUDA, NCCL, cuBLAS and cuRAND when it first needs them, and uses the same primary
  * contexts as the CUDA runtime. Without a usable GPU, the functions here that return a status or a
@@ -57,9 +59,10 @@ TUTTI_API TUTTI_NODISCARD tutti_future *tutti_event_future(tutti_group *group, v
 TUTTI_API TUTTI_NODISCARD tutti_future *tutti_stream_future(tutti_group *group, void *stream);
 
 /* Makes later work on the stream wait for the future. It blocks until the operation's last device
- * work is enqueued or, if the future has no device work, until the future is done. It returns a
- * failure that has already happened. A later failure appears only in the future, which this call
- * does not release. Inside a callback, a call that would block returns TUTTI_INVALID. */
+ * work is enqueued or, if the future has no device work or the stream is being captured, until the
+ * future is done. It returns a failure that has already happened. A later failure appears only in
+ * the future, which this call does not release. Inside a callback, a call that would block returns
+ * TUTTI_INVALID. */
 TUTTI_API tutti_status tutti_stream_wait(tutti_future *future, void *stream);
 
 /* Backends. */
@@ -79,8 +82,8 @@ typedef enum tutti_backend {
  * TUTTI_UNSUPPORTED if tutti_nccl_available is false. */
 TUTTI_API tutti_status tutti_group_set_backend(tutti_group *group, tutti_backend backend);
 
-/* Returns the group's backend setting. It is TUTTI_BACKEND_AUTO by default, and if `group` is
- * NULL. */
+/* Returns the group's backend setting. A world starts with that of its tutti_config. It is
+ * TUTTI_BACKEND_AUTO if `group` is NULL. */
 TUTTI_API tutti_backend tutti_group_backend(const tutti_group *group);
 
 /* Sets whether the ranks compare their calls before they launch NCCL, which is the default. If

@@ -22,12 +22,16 @@ struct gpu_case {
 	int ranks;
 	enum placement placement;
 	unsigned modes;
-	int devices;           /* that it needs */
+	int devices;           /* that it needs, if a rank uses more than its own */
 	const char *simulated; /* why it needs the simulated driver */
 	bool finalizes;        /* by itself */
 	bool threads;
+	char *environment; /* one variable, as NAME=VALUE */
 	struct gpu_case *next;
 };
+
+#define INJECTS "it injects failures"
+#define COUNTS "it counts the calls of the driver or of NCCL"
 
 void case_add(struct gpu_case *added);
 

@@ -1,8 +1,6 @@
 /* Staged operations that end badly. */
 #include "tests/gpu/cases.h"
 
-#define INJECTS "it injects failures"
-
 enum {
 	COUNT = 400000
 };

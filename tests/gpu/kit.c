@@ -1,9 +1,12 @@
 /* The driver is reached by dlsym, so that tests can also show when it is not loaded. */
 #include "tests/gpu/kit.h"
 
+#include "tests/coll/model/model.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 void *symbol_in(const char *library, const char *name)
@@ -137,10 +140,99 @@ tutti_backend check_sum(tutti_group *group, size_t count)
 	return backend;
 }
 
-/* Pinned memory has the same address on the device. */
+void expect_backend(tutti_future *future, tutti_backend backend)
+{
+	CHECK_OK(tutti_wait(future, TUTTI_FOREVER));
+	CHECK_EQ(tutti_future_backend(future), backend);
+	tutti_release(future);
+}
+
+/* One rank's reason may reach another before that has found the same. */
+void expect_unsupported(tutti_future *future, const char *reason)
+{
+	tutti_status status = tutti_await(future);
+
+	CHECK_CONTAINS(tutti_last_error(), status == TUTTI_ABORTED ? "not supported" : reason);
+	CHECK(status == TUTTI_UNSUPPORTED || status == TUTTI_ABORTED);
+}
+
+/* A quarter of the elements keep only their first bits, which makes zeros and infinities. */
+static void fill_with_bits(unsigned char *bytes, size_t count, size_t width, uint64_t seed)
+{
+	static const uint16_t special[] = {0,      0x8000, 0x7c00, 0xfc00, 0x7f80, 0xff80,
+					   0x7ff0, 0xfff0, 0x7fff, 0xffff, 1,      0x7bff};
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t bits = draw(&seed, UINT32_MAX) << 32 | draw(&seed, UINT32_MAX);
+
+		if (draw(&seed, 4) == 0)
+			bits = (uint64_t)special[draw(&seed, sizeof(special) / sizeof(*special))]
+			       << 48;
+		bits >>= 64 - 8 * width;
+		memcpy(bytes + i * width, &bits, width);
+	}
+}
+
+static tutti_future *reduce_in_a_way(tutti_group *group, int way, void *in, void *out, size_t count,
+				     tutti_type type, tutti_op op)
+{
+	return way == 0   ? tutti_allreduce(group, in, out, count, type, op, NULL)
+	       : way == 1 ? tutti_reduce(group, in, out, count, type, op, 1, NULL)
+			  : tutti_reduce_scatter(group, in, out, count, type, op, NULL);
+}
+
+void check_hosts_bits(tutti_group *group, tutti_type type, tutti_op op, tutti_backend backend)
+{
+	enum {
+		EACH = 2001
+	};
+	_Alignas(8) static unsigned char in[8 * EACH * 8], want[EACH * 8], got[EACH * 8];
+	size_t width = tutti_type_size(type), count = EACH * (size_t)tutti_size(group);
+	void *from = device_alloc(count * width), *to = device_alloc(sizeof(got));
+
+	fill_with_bits(in, count, width, mix(tutti_rank(group), type));
+	copy_now(from, in, count * width);
+	for (int way = 0; way < 3; way++) {
+		CHECK_AWAIT(reduce_in_a_way(group, way, in, want, EACH, type, op));
+		expect_backend(reduce_in_a_way(group, way, from, to, EACH, type, op), backend);
+		copy_now(got, to, EACH * width);
+		for (size_t i = 0; i < EACH && (way != 1 || tutti_rank(group) == 1); i++)
+			CHECK_THAT(memcmp(got + i * width, want + i * width, width) == 0,
+				   "element %zu of %s differs, with reduction %d in way %d", i,
+				   tutti_type_name(type), op, way);
+	}
+	device_free(from);
+	device_free(to);
+}
+
+void let_ranks_talk(tutti_group *world)
+{
+	int32_t word = 0;
+
+	for (int i = 0; i < 8; i++)
+		CHECK_AWAIT(sum_of(world, &word, 1, NULL));
+}
+
+int calls_of(const char *name)
+{
+	return DRIVER(sim_count)(name);
+}
+
+void await_blocked_call(tutti_group *world)
+{
+	while (!DRIVER(sim_blocked)())
+		CHECK_AWAIT(tutti_timer(world, 1));
+}
+
 struct held hold_stream(void)
 {
-	struct held held = {.stream = stream_new()};
+	return hold_this(stream_new());
+}
+
+/* Pinned memory has the same address on the device. */
+struct held hold_this(CUstream stream)
+{
+	struct held held = {.stream = stream};
 
 	CU(cuMemHostAlloc, (void **)&held.word, sizeof(*held.word),
 	   CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);

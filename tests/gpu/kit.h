@@ -44,6 +44,18 @@ tutti_future *sum_of(tutti_group *group, int32_t *buffer, size_t count,
 /* Runs and checks one on the device, and tells what has served it. */
 tutti_backend check_sum(tutti_group *group, size_t count);
 
+/* Reduces random and special bits on the device, in the three ways, and compares with the host. */
+void check_hosts_bits(tutti_group *group, tutti_type type, tutti_op op, tutti_backend backend);
+/* Awaits the future, and checks what has served it. */
+void expect_backend(tutti_future *future, tutti_backend backend);
+void expect_unsupported(tutti_future *future, const char *reason);
+/* Runs collectives in host memory until earlier messages have had their answers. */
+void let_ranks_talk(tutti_group *world);
+/* On the simulated driver. */
+int calls_of(const char *name);
+/* Drives the world until the simulated driver has blocked a call. */
+void await_blocked_call(tutti_group *world);
+
 /* A new stream whose work stands still until the host opens it. While one is held, a real device
  * may block in an allocation, a free or the loading of a kernel, so tests do those before. */
 struct held {
@@ -52,6 +64,7 @@ struct held {
 };
 
 struct held hold_stream(void);
+struct held hold_this(CUstream stream);
 void hold_open(struct held held);
 
 #endif

@@ -1,11 +1,12 @@
 /* gpu_tests [PATTERN...] runs the cases whose names match a shell pattern, or all, and with
  * --machine only says what there is. This process never touches CUDA, which a forked rank could not
- * use afterwards. */
+ * use afterwards. --list prints the names, and GPU_TESTS_SECONDS limits the time of each case. */
 #include "tests/gpu/cases.h"
 #include "tests/job.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static struct gpu_case *cases, **last = &cases;
@@ -39,6 +40,8 @@ static void connectivity(void)
 
 static void run_rank(void)
 {
+	if (running->environment)
+		putenv(running->environment);
 	if (running->placement == OWN_GPUS)
 		take_own_gpu(this_rank(), job_size());
 	else if (running->placement == ONE_GPU)
@@ -48,6 +51,9 @@ static void run_rank(void)
 	running->body(world);
 	if (!running->finalizes)
 		CHECK_OK(tutti_finalize(world));
+	if (machine->simulated && running->placement == OWN_GPUS && !running->devices)
+		CHECK_THAT(DRIVER(sim_contexts)() == 1U << this_rank() % machine->devices,
+			   "it has a context on another rank's device");
 }
 
 static const char *reason_to_skip(const struct gpu_case *test)
@@ -68,6 +74,13 @@ static bool is_wanted(const struct gpu_case *test, char **patterns)
 	return wanted;
 }
 
+static int seconds_for_a_case(void)
+{
+	const char *text = getenv("GPU_TESTS_SECONDS");
+
+	return text ? (int)strtol(text, NULL, 10) : machine->simulated ? 240 : 90;
+}
+
 /* A real device takes about a second to start in each process, so it gets fewer modes. */
 static const char *run_case(const struct gpu_case *test)
 {
@@ -76,8 +89,7 @@ static const char *run_case(const struct gpu_case *test)
 
 	running = test;
 	return try_job(&(struct job){test->ranks, .raw = run_rank, .modes = modes,
-				     .threads = test->threads,
-				     .seconds = machine->simulated ? 240 : 90});
+				     .threads = test->threads, .seconds = seconds_for_a_case()});
 }
 
 int main(int argc, char **argv)
@@ -85,6 +97,11 @@ int main(int argc, char **argv)
 	int passed = 0, failed = 0, skipped = 0;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (argc > 1 && strcmp(argv[1], "--list") == 0) {
+		for (const struct gpu_case *test = cases; test; test = test->next)
+			puts(test->name);
+		return 0;
+	}
 	machine = shared_memory(sizeof(*machine));
 
 	const char *problem = try_job(&(struct job){1, .raw = connectivity});

@@ -5,33 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define INJECTS "it injects failures"
-#define COUNTS "it counts NCCL's calls"
-
 enum {
 	COUNT = 1000
 };
-
-static int calls_of(const char *name)
-{
-	return DRIVER(sim_count)(name);
-}
-
-static void expect_backend(tutti_future *future, tutti_backend backend)
-{
-	CHECK_OK(tutti_wait(future, TUTTI_FOREVER));
-	CHECK_EQ(tutti_future_backend(future), backend);
-	tutti_release(future);
-}
-
-/* One rank's reason may reach another before that has found the same. */
-static void expect_unsupported(tutti_future *future, const char *reason)
-{
-	tutti_status status = tutti_await(future);
-
-	CHECK_CONTAINS(tutti_last_error(), status == TUTTI_ABORTED ? "not supported" : reason);
-	CHECK(status == TUTTI_UNSUPPORTED || status == TUTTI_ABORTED);
-}
 
 CASE(nccl, it_is_chosen_for_each_operation, 2, OWN_GPUS)
 {
@@ -89,7 +65,8 @@ CASE(nccl, a_group_that_demands_it_says_what_it_lacks, 2, OWN_GPUS)
 	CHECK_AWAIT(tutti_group_split(world, 0, -tutti_rank(world), &group, NULL));
 	CHECK_EQ(tutti_group_backend(group), TUTTI_BACKEND_NCCL);
 	expect_unsupported(
-		tutti_allreduce(group, buffer, buffer, COUNT, TUTTI_F32, TUTTI_MIN, NULL), "NaN");
+		tutti_allreduce(group, buffer, buffer, COUNT, TUTTI_I32, TUTTI_BOR, NULL),
+		"bitwise");
 	expect_unsupported(sum_of(group, tutti_rank(world) ? buffer : &one, 1, NULL),
 			   "host memory");
 	expect_backend(sum_of(group, &one, 1, NULL), TUTTI_BACKEND_HOST);
@@ -246,6 +223,7 @@ CASE(nccl, an_abort_after_the_launch_fails_the_pending_work_and_rebuilds, 2, OWN
 	for (int i = 0; i < 2; i++)
 		sums[i] = sum_of(world, buffers[i], COUNT, TUTTI_OPTIONS(.stream = held.stream));
 	CHECK_OK(tutti_stream_wait(sums[1], reader));
+	let_ranks_talk(world); /* they must not take the start of their kernels for the end */
 	meet();
 	if (tutti_rank(world) == 0) {
 		tutti_abort(sums[0]);
@@ -543,4 +521,78 @@ CASE(nccl, a_guessed_device_gives_way_to_the_real_one, 3, OWN_GPUS, .devices = 4
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
 	CHECK_AWAIT(batch_beside(world, buffer, 0));
 	CHECK_EQ(calls_of("ncclCommInitRankConfig"), 2);
+}
+
+CASE(nccl, no_kernel_starts_before_the_ranks_have_met, 2, OWN_GPUS, .simulated = COUNTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	if (tutti_rank(world) == 1)
+		gate_wait(0, 1);
+
+	tutti_future *sum = sum_of(world, buffer, COUNT, NULL);
+	if (tutti_rank(world) == 0) {
+		CHECK_STATUS(tutti_wait(sum, 50), TUTTI_PENDING);
+		CHECK_EQ(tutti_future_backend(sum), TUTTI_BACKEND_AUTO);
+		CHECK_EQ(calls_of("ncclAllReduce"), 1);
+		gate_open(0);
+	}
+	CHECK_AWAIT(sum);
+}
+
+CASE(nccl, the_variable_chooses_the_backend, 2, OWN_GPUS, .environment = "TUTTI_BACKEND= Staging")
+{
+	CHECK_EQ(tutti_group_backend(world), TUTTI_BACKEND_STAGING);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
+}
+
+#define NCCL(name, ...) CHECK_EQ(FROM("libnccl.so.2", name)(__VA_ARGS__), ncclSuccess)
+
+/* Rank 1 launches Tutti's kernel first in any case. Rank 0 would launch its own first, if Tutti's
+ * call returned before the ranks had met. */
+CASE(nccl, launches_keep_their_place_among_the_programs_own, 2, OWN_GPUS,
+     .environment = "NCCL_LAUNCH_ORDER_IMPLICIT=1")
+{
+	int32_t *first = ramp_on_device(COUNT, 1, 1), *second = ramp_on_device(COUNT, 2, 2);
+	ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+	CUstream stream = stream_new();
+	int rank = tutti_rank(world);
+	ncclUniqueId id;
+	ncclComm_t own;
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	NCCL(ncclGetUniqueId, &id);
+	CHECK_AWAIT(tutti_broadcast(world, &id, sizeof(id), TUTTI_U8, 0, NULL));
+	config.blocking = 1;
+	NCCL(ncclCommInitRankConfig, &own, 2, id, rank, &config);
+	NCCL(ncclAllReduce, second, second, COUNT, ncclInt32, ncclSum, own, stream);
+	CHECK_OK(tutti_stream_synchronize(stream));
+	if (rank == 1)
+		CHECK_AWAIT(tutti_timer(world, 50));
+
+	tutti_future *sum = sum_of(world, first, COUNT, NULL);
+	CHECK_EQ(tutti_future_backend(sum), TUTTI_BACKEND_NCCL);
+	if (rank == 1)
+		CHECK_OK(tutti_stream_wait(sum, NULL));
+	NCCL(ncclAllReduce, second, second, COUNT, ncclInt32, ncclSum, own, stream);
+	CHECK_AWAIT(sum);
+	CHECK_OK(tutti_stream_synchronize(stream));
+	CHECK_RAMP(first, COUNT, 2, 2);
+	CHECK_RAMP(second, COUNT, 8, 8);
+
+	tutti_future *timer = tutti_timer(world, 1);
+	CHECK_AWAIT(sum_of(world, first, COUNT, TUTTI_OPTIONS(.after = timer)));
+	CHECK_RAMP(first, COUNT, 4, 4);
+	tutti_release(timer);
+	meet();
+	NCCL(ncclCommAbort, own);
+}
+
+/* Every type's bits are drawn at random, and so include NaN, both zeros and subnormal numbers. */
+CASE(nccl, minimum_and_maximum_of_floats_have_the_hosts_bits, 3, OWN_GPUS)
+{
+	for (tutti_type type = TUTTI_F16; type <= TUTTI_F64; type++)
+		for (tutti_op op = TUTTI_MIN; op <= TUTTI_MAX; op++)
+			check_hosts_bits(world, type, op, TUTTI_BACKEND_NCCL);
 }

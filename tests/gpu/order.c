@@ -177,43 +177,107 @@ CASE(order, host_memory_waits_for_a_stream_that_is_named, 2)
 	CHECK_RAMP(pinned, COUNT, 2, 2);
 }
 
-CASE(order, a_stream_that_is_being_captured_is_refused, 1)
+/* Returns a sum that has had the chance to start, behind `held`, which writes its input. */
+static tutti_future *sum_behind(tutti_group *world, struct held held, int32_t *buffer,
+				const int32_t *source, void *stream)
 {
-	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
-	CUstream stream = stream_new();
-	CUgraph graph;
+	copy_later(buffer, source, BYTES, held.stream);
+
+	tutti_future *sum = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream));
+	let_ranks_talk(world);
+	let_streams_run();
+	CHECK_STATUS(tutti_wait(sum, 20), TUTTI_PENDING);
+	return sum;
+}
+
+static CUstream blocking_stream(void)
+{
+	CUstream stream;
+
+	CU(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
+	return stream;
+}
+
+CASE(order, the_default_stream_is_the_legacy_one, 2, .environment = "TUTTI_BACKEND=staging")
+{
+	int32_t *source = ramp_on_device(COUNT, 1, 1), *buffer = ramp_on_device(COUNT, 0, 0);
 
 	check_sum(world, COUNT);
-	CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED);
-	CHECK_FAILS(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream)),
-		    TUTTI_UNSUPPORTED, "graph");
-	CHECK_FAILS(tutti_stream_future(world, stream), TUTTI_UNSUPPORTED, "graph");
-	CU(cuStreamEndCapture, stream, &graph);
+
+	struct held held = hold_this(blocking_stream());
+	tutti_future *sum = sum_behind(world, held, buffer, source, NULL);
+	hold_open(held);
+	CHECK_AWAIT(sum);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
 }
 
-static void check_capture_is_undisturbed(tutti_group *world, tutti_backend backend)
+#define OWN_QUEUES "real streams may share a queue"
+
+CASE(order, the_per_thread_stream_is_the_callers_own, 2, .simulated = OWN_QUEUES)
+{
+	int32_t *source = ramp_on_device(COUNT, 1, 1), *buffer = ramp_on_device(COUNT, 0, 0);
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+	check_sum(world, COUNT);
+
+	struct held other = hold_this(blocking_stream()), own = hold_this(CU_STREAM_PER_THREAD);
+	tutti_future *sum = sum_behind(world, own, buffer, source, CU_STREAM_PER_THREAD);
+	hold_open(own);
+	CHECK_AWAIT(sum);
+	hold_open(other);
+	CHECK_RAMP(buffer, COUNT, 2, 2);
+}
+
+CASE(order, work_on_the_default_stream_holds_up_no_other, 2, OWN_GPUS, .simulated = OWN_QUEUES)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
-	CUstream captured = stream_new(), stream = stream_new();
-	CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-	CUgraph graph;
+	const tutti_options *options = TUTTI_OPTIONS(.stream = stream_new());
+	struct held held = hold_this(CU_STREAM_LEGACY);
 
-	CHECK_EQ(check_sum(world, 1), backend);
-	CU(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
-	CHECK_AWAIT(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream)));
-	CHECK_AWAIT(tutti_stream_future(world, stream));
-	CU(cuStreamEndCapture, captured, &graph);
-	CHECK_RAMP(buffer, COUNT, 2, 2);
-	CU(cuThreadExchangeStreamCaptureMode, &mode);
-	CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
+	expect_backend(sum_of(world, buffer, COUNT, options), TUTTI_BACKEND_NCCL);
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+	for (int i = 0; i < 2; i++)
+		CHECK_AWAIT(sum_of(world, buffer, COUNT, options));
+	hold_open(held);
+	CHECK_RAMP(buffer, COUNT, 8, 8);
 }
 
-CASE(order, staging_goes_on_beside_a_capture, 2, .modes = BOTH_PROGRESS)
+static int32_t *managed_ramp(void)
 {
-	check_capture_is_undisturbed(world, TUTTI_BACKEND_STAGING);
+	CUdeviceptr address;
+
+	CU(cuMemAllocManaged, &address, BYTES, CU_MEM_ATTACH_GLOBAL);
+
+	int32_t *buffer = (int32_t *)address; /* NOLINT(performance-no-int-to-ptr) */
+	ramp_write(buffer, COUNT, 0, 0);
+	return buffer;
 }
 
-CASE(order, nccl_goes_on_beside_a_capture, 2, OWN_GPUS)
+static void check_managed(tutti_group *world, int32_t *buffer, tutti_backend backend)
 {
-	check_capture_is_undisturbed(world, TUTTI_BACKEND_NCCL);
+	int32_t *source = ramp_on_device(COUNT, 1, 1);
+
+	CHECK_EQ(check_sum(world, COUNT), backend);
+
+	struct held held = hold_stream();
+	CHECK_OK(tutti_stream_set(held.stream));
+
+	tutti_future *sum = sum_behind(world, held, buffer, source, NULL);
+	hold_open(held);
+	expect_backend(sum, backend);
+	CHECK_EQ(buffer[1], 4);
+}
+
+CASE(order, managed_memory_waits_for_the_stream, 2, .environment = "TUTTI_BACKEND=staging")
+{
+	check_managed(world, managed_ramp(), TUTTI_BACKEND_STAGING);
+}
+
+CASE(order, managed_memory_belongs_to_the_current_device, 2, OWN_GPUS, .devices = 2)
+{
+	CHECK_OK(tutti_device_set(0));
+
+	int32_t *buffer = managed_ramp();
+	CHECK_OK(tutti_device_set(tutti_rank(world)));
+	check_managed(world, buffer, TUTTI_BACKEND_NCCL);
 }

@@ -3,6 +3,7 @@
 #include "tests/process.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -75,6 +76,89 @@ CASE(staging, pinned_memory_is_bounded_whatever_the_size, 2)
 		CHECK_AWAIT(tutti_recv(world, buffer, count, TUTTI_I32, 0, 0, NULL));
 	CHECK_RAMP(buffer, count, 1, 2);
 	CHECK(tutti_pinned_bytes() > 0 && tutti_pinned_bytes() <= 8 * MIB);
+}
+
+enum {
+	BURST = 12,
+	BURST_COUNT = 300000 /* each operation wants 1 MiB of stages */
+};
+
+#define LIMITED .environment = "TUTTI_PINNED_LIMIT=2MiB"
+
+static size_t heap_bytes(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return heap.uordblks + heap.hblkhd;
+}
+
+static void post_burst(tutti_group *group, int32_t *buffers, tutti_future **sums)
+{
+	for (size_t i = 0; i < BURST; i++)
+		sums[i] = sum_of(group, buffers + i * BURST_COUNT, BURST_COUNT, NULL);
+}
+
+CASE(staging, past_the_limit_work_waits_in_any_order_of_groups, 2, LIMITED)
+{
+	const size_t count = (size_t)BURST * BURST_COUNT;
+	int32_t *buffers[] = {ramp_on_device(count, 1, 1), ramp_on_device(count, 2, 2)};
+	tutti_group *groups[2] = {world};
+	tutti_future *sums[2][BURST];
+	int rank = tutti_rank(world);
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+	CHECK_AWAIT(tutti_group_split(world, 0, 0, &groups[1], NULL));
+
+	size_t before = heap_bytes();
+	int64_t start = now_ms();
+	post_burst(groups[rank], buffers[rank], sums[rank]);
+	CHECK_STATUS(tutti_wait(sums[rank][0], 10), TUTTI_PENDING);
+	/* One more goes ahead for each 250 ms of a stall. */
+	CHECK(heap_bytes() < before + (size_t)(6 + 2 * ((now_ms() - start) / 250)) * MIB);
+	meet_driving(world);
+	post_burst(groups[!rank], buffers[!rank], sums[!rank]);
+	for (int i = 0; i < 2 * BURST; i++)
+		CHECK_AWAIT(sums[i % 2][i / 2]);
+	CHECK_RAMP(buffers[0], count, 2, 2);
+	CHECK_RAMP(buffers[1], count, 4, 4);
+	CHECK(tutti_pinned_bytes() > 0 && tutti_pinned_bytes() <= 2 * MIB);
+}
+
+/* On rank 1, the first sum takes all the memory that there is, and needs the second to end. */
+CASE(staging, past_the_limit_the_first_may_depend_on_a_later_one, 2,
+     .environment = "TUTTI_PINNED_LIMIT=0")
+{
+	int32_t *first = ramp_on_device(1000, 1, 1), *second = ramp_on_device(1000, 2, 2);
+	tutti_future *promise = tutti_promise(world);
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
+
+	tutti_future *early =
+		sum_of(world, first, 1000, TUTTI_OPTIONS(.after = this_rank() ? NULL : promise));
+	CHECK_AWAIT(sum_of(world, second, 1000, NULL));
+	CHECK_OK(tutti_complete(promise, TUTTI_OK, NULL));
+	CHECK_AWAIT(early);
+	CHECK_RAMP(first, 1000, 2, 2);
+	CHECK_RAMP(second, 1000, 4, 4);
+	CHECK_EQ(tutti_pinned_bytes(), 0);
+	tutti_release(promise);
+}
+
+CASE(staging, past_the_limit_receives_take_no_turns, 2, LIMITED)
+{
+	const size_t count = (size_t)BURST * BURST_COUNT;
+	int32_t *buffers = ramp_on_device(count, 7, this_rank() == 0);
+	tutti_future *recvs[BURST];
+
+	for (size_t i = 0; i < BURST && this_rank() == 1; i++)
+		recvs[i] = tutti_recv(world, buffers + i * BURST_COUNT, BURST_COUNT, TUTTI_I32, 0,
+				      i, NULL);
+	for (size_t i = BURST; i-- > 0;)
+		CHECK_AWAIT(this_rank() ? recvs[i]
+					: tutti_send(world, buffers + i * BURST_COUNT, BURST_COUNT,
+						     TUTTI_I32, 1, i, NULL));
+	CHECK_RAMP(buffers, count, 7, 1);
+	CHECK(tutti_pinned_bytes() <= 2 * MIB);
 }
 
 CASE(staging, one_call_may_mix_host_and_device_buffers, 2)

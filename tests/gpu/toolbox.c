@@ -203,6 +203,22 @@ CASE(toolbox, seeds_give_the_known_bits_of_philox, 1)
 	CHECK_STATUS(tutti_random_initial_seed(TUTTI_ALL_DEVICES, &first), TUTTI_INVALID);
 }
 
+CASE(toolbox, each_fill_goes_on_where_the_last_ended, 1)
+{
+	static const size_t counts[] = {4, 8, 1000, 300000, 12};
+	static uint32_t whole[301024], part[300000];
+	size_t at = 0;
+
+	CHECK_OK(tutti_random_seed(0, 5));
+	draw_bits(whole, sizeof(whole) / sizeof(*whole));
+	CHECK_OK(tutti_random_seed(0, 5));
+	for (size_t i = 0; i < sizeof(counts) / sizeof(*counts); at += counts[i++]) {
+		draw_bits(part, counts[i]);
+		CHECK_THAT(memcmp(part, whole + at, counts[i] * sizeof(*part)) == 0,
+			   "the words from %zu on differ", at);
+	}
+}
+
 CASE(toolbox, a_saved_state_repeats_what_followed_it, 1)
 {
 	static const unsigned char format[] = {'T', 'R', 'N', 'G', 1, 0, 0, 0, 2, 1, 0, 0,

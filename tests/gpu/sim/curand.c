@@ -1,10 +1,14 @@
-/* The simulated libcurand: Philox 4x32-10, with one counter. Its first four words for a seed are
- * the real one's. As there, normal numbers come in aligned pairs, and an offset falls short for
- * doubles. */
+/* The simulated libcurand: Philox 4x32-10, whose threads take turns to make four words. The words
+ * for a seed and an offset are those of the real host generator. As there, normal numbers come in
+ * aligned pairs, and an offset falls short for doubles. */
 #include "tests/gpu/sim/sim.h"
 
 #include <curand.h>
 #include <math.h>
+
+enum {
+	THREADS = 65536
+};
 
 struct curandGenerator_st {
 	CUcontext context;
@@ -26,7 +30,9 @@ struct fill {
 
 static uint32_t word_at(uint64_t seed, uint64_t position)
 {
-	uint32_t x[4] = {(uint32_t)(position / 4), (uint32_t)(position / 4 >> 32)};
+	uint64_t turn = position / 4 / THREADS;
+	uint32_t x[4] = {(uint32_t)turn, (uint32_t)(turn >> 32),
+			 (uint32_t)(position / 4 % THREADS)};
 	uint32_t key[2] = {(uint32_t)seed, (uint32_t)(seed >> 32)};
 
 	for (int round = 0; round < 10; round++, key[0] += 0x9e3779b9, key[1] += 0xbb67ae85) {
@@ -49,9 +55,6 @@ static uint32_t word_of(const struct fill *fill, size_t index)
  * turns to make four doubles, from two rows of words, but an offset skips only one row for them. */
 static uint64_t position_of_double(const struct fill *fill, size_t index)
 {
-	enum {
-		THREADS = 65536
-	};
 	uint64_t element = fill->generator.offset + index, first = fill->generator.offset / 4;
 	uint64_t turn = (element / 4 - first) / THREADS, start = element / 4 - turn * THREADS;
 

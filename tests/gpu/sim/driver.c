@@ -32,10 +32,12 @@ static struct {
 	int count;
 } calls[CALLS_MAX];
 
-static struct {
+static struct trigger {
 	const char *prefix;
 	int skip, code;
-} fault;
+} fault, blockage;
+
+static const char *blocked;
 
 void sim_violation(const char *format, ...)
 {
@@ -105,6 +107,42 @@ bool sim_spare(void)
 	return pending;
 }
 
+void sim_block(const char *prefix, int skip)
+{
+	pthread_mutex_lock(&sim_lock);
+	blockage.prefix = prefix;
+	blockage.skip = skip;
+	pthread_mutex_unlock(&sim_lock);
+}
+
+const char *sim_blocked(void)
+{
+	pthread_mutex_lock(&sim_lock);
+
+	const char *call = blocked;
+	pthread_mutex_unlock(&sim_lock);
+	return call;
+}
+
+void sim_unblock(void)
+{
+	pthread_mutex_lock(&sim_lock);
+	blockage.prefix = blocked = NULL;
+	pthread_cond_broadcast(&sim_changed);
+	pthread_mutex_unlock(&sim_lock);
+}
+
+unsigned sim_contexts(void)
+{
+	unsigned devices = 0;
+
+	pthread_mutex_lock(&sim_lock);
+	for (int i = 0; i < SIM_DEVICES_MAX; i++)
+		devices |= (unsigned)contexts[i].retained << i;
+	pthread_mutex_unlock(&sim_lock);
+	return devices;
+}
+
 void sim_crash(void)
 {
 	pthread_mutex_lock(&sim_lock);
@@ -116,6 +154,15 @@ void sim_crash(void)
 CUcontext sim_context(void)
 {
 	return depth ? stack[depth - 1] : NULL;
+}
+
+static bool fires(struct trigger *trigger, const char *call)
+{
+	if (!trigger->prefix || strncmp(call, trigger->prefix, strlen(trigger->prefix)) != 0 ||
+	    trigger->skip-- > 0)
+		return false;
+	trigger->prefix = NULL;
+	return true;
 }
 
 int sim_begin(const char *call, enum needs needs)
@@ -130,16 +177,17 @@ int sim_begin(const char *call, enum needs needs)
 		return CUDA_ERROR_INVALID_CONTEXT;
 	pthread_mutex_lock(&sim_lock);
 	++*counter_of(call, true);
+	if (fires(&blockage, call))
+		for (blocked = call; blocked;)
+			pthread_cond_wait(&sim_changed, &sim_lock);
 	if (needs >= NEEDS_CONTEXT && sim_crashed) {
 		refusal = CUDA_ERROR_ILLEGAL_ADDRESS;
 	} else if (needs == NEEDS_NO_CAPTURE && sim_global_captures &&
 		   capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL) {
 		refusal = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 		sim_captures_invalidated = true;
-	} else if (fault.prefix && strncmp(call, fault.prefix, strlen(fault.prefix)) == 0 &&
-		   fault.skip-- == 0) {
+	} else if (fires(&fault, call)) {
 		refusal = fault.code;
-		fault.prefix = NULL;
 	}
 	pthread_mutex_unlock(&sim_lock);
 	return refusal;
@@ -227,7 +275,9 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
 {
 	BEGIN(NEEDS_INIT);
-	*pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
+	*pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+		      ? 9
+		      : attrib == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
 	return exists(dev) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 

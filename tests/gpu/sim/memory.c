@@ -18,6 +18,7 @@ struct allocation {
 	char *address, *bytes;
 	size_t size;
 	int device;
+	bool managed; /* the host and every device can use it */
 };
 
 static struct allocation *allocations;
@@ -43,11 +44,11 @@ static struct allocation find(const char *memory, size_t bytes)
 	return found;
 }
 
-int sim_device_of(const void *memory, size_t bytes)
+bool sim_is_on(int device, const void *memory, size_t bytes)
 {
 	struct allocation found = find(memory, bytes);
 
-	return found.size ? found.device : -1;
+	return found.size && (found.device == device || found.managed);
 }
 
 char *sim_reach(const void *memory, size_t bytes)
@@ -60,19 +61,21 @@ char *sim_reach(const void *memory, size_t bytes)
 	return found.bytes + ((const char *)memory - found.address);
 }
 
-static CUresult allocate(void **out, size_t size, int device)
+static CUresult allocate(void **out, size_t size, int device, bool managed)
 {
+	bool mapped = managed || device == PINNED;
+
 	if (!size || size > ALLOCATION_MAX)
 		return size ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
 
-	char *address = mmap(NULL, size, device == PINNED ? PROT_READ | PROT_WRITE : PROT_NONE,
+	char *address = mmap(NULL, size, mapped ? PROT_READ | PROT_WRITE : PROT_NONE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (address == MAP_FAILED)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 
 	struct allocation *made = sim_alloc(sizeof(*made));
-	*made = (struct allocation){NULL, address, device == PINNED ? address : sim_alloc(size),
-				    size, device};
+	*made = (struct allocation){NULL, address, mapped ? address : sim_alloc(size),
+				    size, device,  managed};
 	memset(made->bytes, JUNK, size);
 	pthread_mutex_lock(&sim_lock);
 	made->next = allocations;
@@ -97,21 +100,53 @@ static CUresult release(const void *address, bool pinned)
 	if (!found)
 		return CUDA_ERROR_INVALID_VALUE;
 	munmap(found->address, found->size);
-	if (!pinned)
+	if (found->bytes != found->address)
 		free(found->bytes);
 	free(found);
 	return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+static CUresult allocate_here(CUdeviceptr *out, size_t size, bool managed)
 {
 	void *address = NULL;
+	CUresult result = allocate(&address, size, sim_context()->device, managed);
 
-	BEGIN(NEEDS_NO_CAPTURE);
-
-	CUresult result = allocate(&address, bytesize, sim_context()->device);
-	*dptr = (uintptr_t)address;
+	*out = (uintptr_t)address;
 	return result;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+	BEGIN(NEEDS_NO_CAPTURE);
+	return allocate_here(dptr, bytesize, false);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
+{
+	BEGIN(NEEDS_NO_CAPTURE);
+	return flags == CU_MEM_ATTACH_GLOBAL ? allocate_here(dptr, bytesize, true)
+					     : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+	(void)hStream;
+	BEGIN(NEEDS_CONTEXT);
+	return allocate_here(dptr, bytesize, false);
+}
+
+static void run_free(void *address)
+{
+	if (release(*(char **)address, false) != CUDA_SUCCESS)
+		sim_violation("a stream frees memory that is not allocated");
+}
+
+/* A graph keeps its memory for every replay. */
+CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream)
+{
+	BEGIN(NEEDS_CONTEXT);
+	return sim_is_capturing(hStream) ? CUDA_SUCCESS
+					 : sim_enqueue(hStream, run_free, &dptr, sizeof(dptr));
 }
 
 /* Unlike the real one it does not wait for the device, so it shows a copy that is still to come. */
@@ -126,7 +161,7 @@ CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
 	BEGIN(NEEDS_NO_CAPTURE);
 	if (!(Flags & CU_MEMHOSTALLOC_PORTABLE))
 		sim_violation("memory is pinned for only one device");
-	return allocate(pp, bytesize, PINNED);
+	return allocate(pp, bytesize, PINNED, false);
 }
 
 CUresult cuMemFreeHost(void *p)
@@ -154,7 +189,7 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
 				  : found.device == PINNED ? 0
 							   : found.device;
 		else if (attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED)
-			*answer = 0;
+			*answer = found.managed;
 		else
 			return CUDA_ERROR_INVALID_VALUE;
 	}
@@ -174,30 +209,36 @@ static void run_copy(void *arg)
 	memcpy(sim_reach(copy->to, copy->bytes), sim_reach(copy->from, copy->bytes), copy->bytes);
 }
 
+static char *reach_any(const char *memory, size_t bytes)
+{
+	return find(memory, 1).size ? sim_reach(memory, bytes) : (char *)memory;
+}
+
+static CUresult copy_when_idle(struct copy copy, CUstream stream)
+{
+	CUresult result = cuStreamSynchronize(stream);
+
+	if (result == CUDA_SUCCESS)
+		memcpy(reach_any(copy.to, copy.bytes), reach_any(copy.from, copy.bytes),
+		       copy.bytes);
+	return result;
+}
+
+/* With pageable memory, it blocks until the stream has reached it. */
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
 {
 	struct copy copy = {pointer_to(dst), pointer_to(src), ByteCount};
 
 	BEGIN(NEEDS_CONTEXT);
 	if (!find(copy.to, 1).size || !find(copy.from, 1).size)
-		sim_violation("an asynchronous copy of pageable memory would block");
+		return copy_when_idle(copy, hStream);
 	if (!find(copy.to, ByteCount).size || !find(copy.from, ByteCount).size)
 		return CUDA_ERROR_INVALID_VALUE;
 	return sim_enqueue(hStream, run_copy, &copy, sizeof(copy));
 }
 
-static char *reach_any(char *memory, size_t bytes)
-{
-	return find(memory, 1).size ? sim_reach(memory, bytes) : memory;
-}
-
 CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount)
 {
 	BEGIN(NEEDS_CONTEXT);
-
-	CUresult result = cuStreamSynchronize(NULL);
-	if (result == CUDA_SUCCESS)
-		memcpy(reach_any(pointer_to(dst), ByteCount), reach_any(pointer_to(src), ByteCount),
-		       ByteCount);
-	return result;
+	return copy_when_idle((struct copy){pointer_to(dst), pointer_to(src), ByteCount}, NULL);
 }

@@ -34,9 +34,16 @@ static void check_own_thread(ncclComm_t comm, const char *call)
 		sim_violation("%s runs on a thread that is not its communicator's alone", call);
 }
 
+int nccl_version(void)
+{
+	const char *text = getenv("TUTTI_SIM_NCCL_VERSION");
+
+	return text ? (int)strtol(text, NULL, 10) : NCCL_VERSION_CODE;
+}
+
 ncclResult_t ncclGetVersion(int *version)
 {
-	*version = NCCL_VERSION_CODE;
+	*version = nccl_version();
 	return ncclSuccess;
 }
 
@@ -92,6 +99,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 		return ncclInvalidArgument;
 	if (!config->blocking)
 		check_thread(__func__);
+	if (!config->blocking && nccl_version() / 100 == 226)
+		sim_violation("a non-blocking communicator of NCCL 2.26 hangs");
 
 	int fd = open(commId.internal, O_RDWR | O_CLOEXEC);
 	struct shared *shared =
@@ -127,6 +136,38 @@ static ncclResult_t leave(ncclComm_t comm, ncclResult_t result)
 	return result;
 }
 
+/* With NCCL_LAUNCH_ORDER_IMPLICIT, a kernel waits for the one that was launched before it on its
+ * device, by any communicator. */
+static CUresult enqueue_in_order(const struct kernel *kernel)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static CUevent previous[SIM_DEVICES_MAX];
+	CUevent *event = &previous[sim_context()->device];
+	bool ordered = getenv("NCCL_LAUNCH_ORDER_IMPLICIT") && !kernel->captured;
+
+	pthread_mutex_lock(&lock);
+	if (ordered &&
+	    (*event ? cuStreamWaitEvent(kernel->stream, *event, 0) : cuEventCreate(event, 0)))
+		sim_violation("NCCL cannot order its launches");
+
+	CUresult result = sim_enqueue(kernel->stream, run_kernel, kernel, sizeof(*kernel));
+	if (ordered && result == CUDA_SUCCESS)
+		result = cuEventRecord(*event, kernel->stream);
+	pthread_mutex_unlock(&lock);
+	return result;
+}
+
+/* A graph's calls stay for its replays. */
+static void keep_for_graph(ncclComm_t comm)
+{
+	struct kernel *kept = sim_alloc(sizeof(*kept));
+
+	*kept = comm->delayed;
+	kept->next = comm->captured;
+	comm->captured = kept;
+	comm->kernels--;
+}
+
 static ncclResult_t launch(ncclComm_t comm)
 {
 	CUcontext popped;
@@ -135,8 +176,9 @@ static ncclResult_t launch(ncclComm_t comm)
 	if (cuCtxPushCurrent(comm->context) != CUDA_SUCCESS) {
 		comm->failure = ncclUnhandledCudaError;
 	} else {
-		if (sim_enqueue(comm->delayed.stream, run_kernel, &comm->delayed,
-				sizeof(comm->delayed)))
+		if ((comm->delayed.captured = sim_is_capturing(comm->delayed.stream)))
+			keep_for_graph(comm);
+		if (enqueue_in_order(&comm->delayed))
 			sim_violation("NCCL is given a stream of another device");
 		comm->delayed.calls = NULL;
 		cuCtxPopCurrent(&popped);
@@ -166,13 +208,16 @@ static bool has_crashed(void)
 	return crashed;
 }
 
-/* A launch that is under way may still get to its stream. */
+/* A launch that is under way may still get to its stream. It waits until the graphs that use the
+ * communicator are destroyed. */
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
 	check_own_thread(comm, __func__);
+	comm->aborted = comm->shared->aborted = true;
+	while (comm->connecting || (comm->captured && sim_graphs))
+		usleep(200);
 	enter(comm);
 	sim_begin(__func__, NEEDS_NOTHING);
-	comm->aborted = comm->shared->aborted = true;
 	if (comm->delayed.calls && !comm->failure)
 		launch(comm);
 	while (comm->kernels && !has_crashed())
@@ -180,6 +225,10 @@ ncclResult_t ncclCommAbort(ncclComm_t comm)
 	if (comm->kernels)
 		return ncclUnhandledCudaError;
 	munmap(comm->shared, sizeof(*comm->shared));
+	for (struct kernel *kept; (kept = comm->captured); free(kept)) {
+		comm->captured = kept->next;
+		free(kept->calls);
+	}
 	free(comm->delayed.calls);
 	free(comm);
 	return ncclSuccess;
@@ -192,6 +241,22 @@ ncclResult_t ncclGroupStart(void)
 	return ncclSuccess;
 }
 
+/* A blocking communicator's first launch waits for that of every rank, or for another thread's
+ * abort. */
+static bool connect_all(ncclComm_t comm)
+{
+	comm->connecting = true;
+	if (!comm->has_launched)
+		comm->shared->launched++;
+	comm->has_launched = true;
+	while (comm->shared->launched < comm->size && !comm->aborted)
+		usleep(200);
+
+	bool connected = !comm->aborted;
+	comm->connecting = false;
+	return connected;
+}
+
 static ncclResult_t flush(void)
 {
 	struct kernel kernel = group.kernel;
@@ -200,6 +265,10 @@ static ncclResult_t flush(void)
 	group.kernel = (struct kernel){0};
 	if (!comm)
 		return ncclSuccess;
+	if (comm->blocking && !connect_all(comm)) {
+		free(kernel.calls);
+		return ncclInternalError;
+	}
 	enter(comm);
 	comm->delayed = kernel;
 	comm->polls_left = (int)sim_random(8);
@@ -221,7 +290,7 @@ ncclResult_t ncclGroupEnd(void)
 
 static bool is_on_device(ncclComm_t comm, const void *memory, size_t bytes)
 {
-	return !bytes || sim_device_of(memory, bytes) == comm->context->device;
+	return !bytes || sim_is_on(comm->context->device, memory, bytes);
 }
 
 static ncclResult_t add(const char *name, struct nccl_call call, ncclComm_t comm, CUstream stream)
@@ -251,7 +320,7 @@ static ncclResult_t add(const char *name, struct nccl_call call, ncclComm_t comm
 		if (!calls)
 			return ncclSystemError;
 		calls[kernel->count] = call;
-		*kernel = (struct kernel){comm, stream, kernel->count + 1, calls};
+		*kernel = (struct kernel){comm, stream, kernel->count + 1, .calls = calls};
 	}
 	return group.depth ? ncclSuccess : flush();
 }

@@ -174,9 +174,9 @@ static bool deliver(ncclComm_t comm, const struct nccl_call *call, struct flow *
 		else if (call->kind <= REDUCE_SCATTER && from > 0)
 			combine(call, out, in + sizeof(header),
 				from == comm->size - 1 ? comm->size : 0);
-		else if (call->kind <= REDUCE_SCATTER && call->op == ncclAvg && comm->size == 1)
-			memcpy(out, in + sizeof(header),
-			       bytes - bytes % 16); /* as 2.19 to 2.29.3 can */
+		else if (call->kind <= REDUCE_SCATTER && call->op == ncclAvg && comm->size == 1 &&
+			 nccl_version() >= 21900 && nccl_version() <= 22903)
+			memcpy(out, in + sizeof(header), bytes - bytes % 16);
 		else
 			memcpy(out, in + sizeof(header), bytes);
 	}
@@ -209,6 +209,8 @@ void run_kernel(void *arg)
 		free(sent[peer].bytes);
 		free(received[peer].bytes);
 	}
+	if (kernel->captured)
+		return;
 	free(kernel->calls);
 	comm->kernels--;
 }

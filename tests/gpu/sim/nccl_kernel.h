@@ -13,7 +13,7 @@ enum {
 };
 
 struct shared {
-	atomic_int joined;
+	atomic_int joined, launched;
 	atomic_bool aborted; /* on some rank */
 	char places[RANKS_MAX][64];
 	struct pipe {
@@ -47,6 +47,8 @@ struct kernel {
 	CUstream stream;
 	size_t count;
 	struct nccl_call *calls;
+	bool captured;
+	struct kernel *next; /* of those that are */
 };
 
 struct ncclComm {
@@ -60,11 +62,15 @@ struct ncclComm {
 	atomic_int callers, kernels;
 	struct kernel delayed; /* that a later poll puts on its stream */
 	int polls_left;
+	struct kernel *captured;
+	bool has_launched;
+	atomic_bool connecting;
 };
 
+int nccl_version(void);
 size_t type_size(ncclDataType_t type);
 
-/* Takes a struct kernel, and frees its calls. */
+/* Takes a struct kernel, and frees its calls unless it is captured. */
 void run_kernel(void *arg);
 
 #endif

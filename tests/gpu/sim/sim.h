@@ -4,6 +4,7 @@
  *
  *   TUTTI_SIM_DEVICES=N       how many there are; 4 by default
  *   TUTTI_SIM_DROP_WAITS=...  "high" or "normal": streams of that priority wait for no event
+ *   TUTTI_SIM_NCCL_VERSION=N  the release that NCCL poses as, faults included; 22809 for 2.28.9
  *   TUTTI_SIM_PTX=FILE        gets the source of each module that is loaded */
 #ifndef TESTS_GPU_SIM_SIM_H
 #define TESTS_GPU_SIM_SIM_H
@@ -19,6 +20,13 @@
 void sim_fail(const char *prefix, int skip, int code);
 /* Cancels that. False if the call has failed already. */
 bool sim_spare(void);
+/* Likewise, one call blocks until sim_unblock, which also cancels that. */
+void sim_block(const char *prefix, int skip);
+/* The name of the call that is blocked, or NULL. */
+const char *sim_blocked(void);
+void sim_unblock(void);
+/* A bit for each device on which the process has a context. */
+unsigned sim_contexts(void);
 /* As after a kernel's fault: all work is dropped, host functions too, and all calls fail. */
 void sim_crash(void);
 /* How often a call has been made. */
@@ -43,6 +51,7 @@ extern pthread_cond_t sim_changed;
 extern bool sim_crashed;
 extern int sim_global_captures;
 extern bool sim_captures_invalidated;
+extern _Atomic int sim_graphs; /* that have been captured, and not destroyed */
 extern _Thread_local bool sim_in_host_function;
 
 enum needs {
@@ -67,13 +76,14 @@ void *sim_alloc(size_t bytes);
 uint32_t sim_random(uint32_t bound);
 
 CUcontext sim_context(void);
-/* The device that has all these bytes, or -1. */
-int sim_device_of(const void *memory, size_t bytes);
+/* Whether all these bytes are that device's memory, or managed memory. */
+bool sim_is_on(int device, const void *memory, size_t bytes);
 /* Where a kernel finds device or pinned memory. Any other is a violation. */
 char *sim_reach(const void *memory, size_t bytes);
 
 /* Runs `work` in the stream's order, on its thread, with a copy of the argument. */
 CUresult sim_enqueue(CUstream stream, void (*work)(void *), const void *argument, size_t bytes);
+bool sim_is_capturing(CUstream stream);
 /* For work that waits for something outside the driver: sleeps a moment. False after a crash. */
 bool sim_pause(void);
 void sim_drain(CUcontext context);

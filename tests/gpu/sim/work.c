@@ -1,6 +1,8 @@
-/* What else a simulated stream runs: host functions, waits for a value, and the one kernel that it
- * knows, which spins at 1 GHz. */
+/* What else a simulated stream runs: host functions, waits for a value, and Tutti's kernels. It
+ * does not run their PTX, but the C that the PTX is compiled from. The spin counts at 1 GHz. */
 #include "tests/gpu/sim/sim.h"
+
+#include "gpu/kernels/elements.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -8,10 +10,25 @@
 #include <string.h>
 #include <time.h>
 
-#define KERNEL "tutti_spin"
+static const struct kernel {
+	const char *name;
+	void (*each)(const struct kernel_arguments *, uint64_t); /* NULL for the spin */
+	bool reads_keys, writes_keys;
+} kernels[] = {{"tutti_reduce", reduce_element, false, false},
+	       {"tutti_encode", encode_element, false, true},
+	       {"tutti_decode", decode_element, true, false},
+	       {"tutti_spin", NULL, false, false}};
+
+enum {
+	KERNELS = sizeof(kernels) / sizeof(kernels[0])
+};
 
 struct CUmod_st {
-	CUcontext context;
+	const char *image;
+	struct CUfunc_st {
+		CUcontext context;
+		const struct kernel *kernel;
+	} functions[KERNELS];
 };
 
 static struct CUmod_st modules[SIM_DEVICES_MAX];
@@ -73,27 +90,57 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 		fputs(image, file);
 		fclose(file);
 	}
-	if (!strstr(image, ".entry " KERNEL "("))
-		return CUDA_ERROR_INVALID_PTX;
 	sim_drain(sim_context());
 	*module = &modules[sim_context()->device];
-	(*module)->context = sim_context();
+	(*module)->image = image;
 	return CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
+	char entry[64];
+
 	BEGIN(NEEDS_CONTEXT);
-	*hfunc = (CUfunction)hmod;
-	return strcmp(name, KERNEL) == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+	snprintf(entry, sizeof(entry), ".entry %s(", name);
+	for (size_t i = 0; i < KERNELS && strstr(hmod->image, entry); i++)
+		if (strcmp(name, kernels[i].name) == 0) {
+			*hfunc = &hmod->functions[i];
+			**hfunc = (struct CUfunc_st){sim_context(), &kernels[i]};
+			return CUDA_SUCCESS;
+		}
+	return CUDA_ERROR_NOT_FOUND;
 }
 
-static void spin(void *arg)
-{
-	const uint64_t *cycles = arg;
-	struct timespec left = {(time_t)(*cycles / 1000000000), (long)(*cycles % 1000000000)};
+struct launch {
+	const struct kernel *kernel;
+	struct kernel_arguments arguments;
+};
 
-	nanosleep(&left, NULL);
+static void *reach_elements(const void *memory, const struct kernel_arguments *call, bool keys)
+{
+	size_t width = keys ? KEY_WIDTH(call->element.width) : call->element.width;
+
+	if ((uintptr_t)memory % width)
+		sim_violation("a kernel uses a misaligned address");
+	return sim_reach(memory, call->count * width);
+}
+
+static void run_kernel(void *arg)
+{
+	const struct kernel *kernel = ((struct launch *)arg)->kernel;
+	struct kernel_arguments call = ((struct launch *)arg)->arguments;
+
+	if (!kernel->each) {
+		nanosleep(&(struct timespec){(time_t)(call.count / 1000000000),
+					     (long)(call.count % 1000000000)},
+			  NULL);
+		return;
+	}
+	call.out = reach_elements(call.out, &call, kernel->writes_keys);
+	for (uint32_t i = 0; i < call.inputs; i++)
+		call.in[i] = reach_elements(call.in[i], &call, kernel->reads_keys);
+	for (uint64_t i = 0; i < call.count; i++)
+		kernel->each(&call, i);
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
@@ -102,10 +149,12 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 			void **extra)
 {
 	BEGIN(NEEDS_CONTEXT);
-	if (((CUmodule)f)->context != sim_context())
+	if (f->context != sim_context())
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!gridDimX || !gridDimY || !gridDimZ || !blockDimX || !blockDimY || !blockDimZ ||
 	    sharedMemBytes || extra)
 		return CUDA_ERROR_INVALID_VALUE;
-	return sim_enqueue(hStream, spin, kernelParams[0], sizeof(uint64_t));
+
+	struct launch launch = {f->kernel, *(struct kernel_arguments *)kernelParams[0]};
+	return sim_enqueue(hStream, run_kernel, &launch, sizeof(launch));
 }
