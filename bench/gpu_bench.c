@@ -1,9 +1,10 @@
-/* gpu_bench staging|nccl MIB... times an allreduce of F32 on the device, as one rank of a job.
+/* gpu_bench staging|ipc|nccl MIB... times an allreduce of F32 on the device, as one rank of a job.
  *
- * Staging is timed as bench/gloo_peer.py times Gloo: one call in place, up to the stream's end.
- * NCCL is timed out of place and ten calls in a row, in turns with the same calls of bare NCCL. A
- * sample is the slowest rank's time, and the median is shown. Every size ends with a check of the
- * result. The libraries are loaded as Tutti loads them, so that it also runs on the simulated ones.
+ * Staging and IPC are timed as bench/gloo_peer.py times Gloo: one call in place, up to the stream's
+ * end. NCCL is timed out of place and ten calls in a row, in turns with the same calls of bare
+ * NCCL. A sample is the slowest rank's time, and the median is shown. Every size ends with a check
+ * of the result. The libraries are loaded as Tutti loads them, so that it also runs on the
+ * simulated ones.
  */
 #include <cuda.h>
 #include <dlfcn.h>
@@ -32,7 +33,8 @@ enum {
 static struct {
 	tutti_group *world;
 	CUstream stream;
-	ncclComm_t bare; /* NULL for staging */
+	ncclComm_t bare; /* NULL for staging and IPC */
+	tutti_backend backend;
 	__typeof__(ncclAllReduce) *bare_allreduce;
 	void *in, *out;
 	size_t count;
@@ -87,8 +89,12 @@ static double sample(bool bare, int calls)
 	check(tutti_stream_synchronize(NULL));
 
 	double us = (now_us() - start) / calls;
-	for (int i = 0; i < calls && !bare; i++)
-		check(tutti_await(sums[i]));
+	for (int i = 0; i < calls && !bare; i++) {
+		check(tutti_wait(sums[i], TUTTI_FOREVER));
+		require(tutti_future_backend(sums[i]) == bench.backend,
+			"another backend has run it");
+		tutti_release(sums[i]);
+	}
 	check(tutti_await(tutti_allreduce(bench.world, &us, &us, 1, TUTTI_F64, TUTTI_MAX, NULL)));
 	return us;
 }
@@ -188,25 +194,28 @@ static size_t bytes_in(const char *mib)
 int main(int argc, char **argv)
 {
 	bool nccl = argc > 1 && strcasecmp(argv[1], "nccl") == 0;
+	bool ipc = argc > 1 && strcasecmp(argv[1], "ipc") == 0;
 
-	require(argc > 2 && (nccl || strcasecmp(argv[1], "staging") == 0),
-		"usage: gpu_bench staging|nccl MIB...");
+	require(argc > 2 && (nccl || ipc || strcasecmp(argv[1], "staging") == 0),
+		"usage: gpu_bench staging|ipc|nccl MIB...");
 	for (int i = 2; i < argc; i++)
 		bytes_in(argv[i]);
 	check(tutti_device_count() ? tutti_init(NULL, &bench.world) : TUTTI_UNSUPPORTED);
 
 	int size = tutti_size(bench.world), devices = tutti_device_count();
 	check(tutti_device_set(tutti_rank(bench.world) % devices));
-	check(tutti_group_set_backend(bench.world,
-				      nccl ? TUTTI_BACKEND_NCCL : TUTTI_BACKEND_STAGING));
+	bench.backend = nccl ? TUTTI_BACKEND_NCCL : ipc ? TUTTI_BACKEND_IPC : TUTTI_BACKEND_STAGING;
+	check(tutti_group_set_backend(bench.world, bench.backend));
 	CU(cuStreamCreate, &bench.stream, CU_STREAM_NON_BLOCKING);
 	check(tutti_stream_set(bench.stream));
 	if (nccl)
 		start_bare_nccl();
 	if (tutti_rank(bench.world) == 0)
 		printf("# %s allreduce, %d ranks on %d x %s\n#    size (B)     time (us) %s\n",
-		       nccl ? "NCCL" : "staged", size, size < devices ? size : devices,
-		       tutti_device_name(0),
+		       nccl  ? "NCCL"
+		       : ipc ? "IPC"
+			     : "staged",
+		       size, size < devices ? size : devices, tutti_device_name(0),
 		       nccl ? "    bare (us)  Tutti / bare" : " algbw (GB/s)");
 	for (int i = 2; i < argc; i++)
 		measure(bytes_in(argv[i]));

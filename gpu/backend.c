@@ -4,14 +4,15 @@
 
 #include "gpu/cuda/pointers.h"
 #include "gpu/examine.h"
+#include "gpu/ipc/ipc.h"
 #include "gpu/nccl/launch.h"
 #include "gpu/staging/staging.h"
 
 #include <errno.h>
 
 /* In order of preference. Staging can run every operation, so it comes last. */
-static const struct device_backend *const device_backends[] = {&nccl_backend, &staging_backend,
-							       NULL};
+static const struct device_backend *const device_backends[] = {&nccl_backend, &ipc_backend,
+							       &staging_backend, NULL};
 
 struct device_world *device_world_of(struct world *world, struct error *error)
 {
@@ -123,7 +124,7 @@ static void close_group(tutti_group *group)
 {
 	EACH_BACKEND(backend, device_backends)
 		if ((*backend)->close_group)
-			(*backend)->close_group(group->device);
+			(*backend)->close_group(group);
 	memory_free(group->device);
 }
 

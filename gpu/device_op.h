@@ -15,13 +15,16 @@ struct device_world {
 	const struct device_backend *const *backends; /* by preference, up to a NULL */
 	struct fences fences;
 	struct pooled_stream *streams[DEVICES_MAX]; /* staging's copy streams, or NULL */
-	struct list launches;      /* NCCL launches that are not enqueued yet, in call order */
-	struct list communicators; /* NCCL communicators whose threads have not been joined */
+	struct stream ipc_streams[DEVICES_MAX];     /* only the driver thread uses them */
+	struct communicator *orphan; /* of a released group that had lost a rank, or NULL */
+	struct list launches;        /* NCCL launches that are not enqueued yet, in call order */
+	struct list communicators;   /* NCCL communicators whose threads have not been joined */
 };
 
 /* A group's device state, which is created when the group first needs it. */
 struct device_group {
 	struct nccl_group *nccl; /* NULL until the first launch */
+	struct ipc_group *ipc;   /* NULL until IPC is first tried */
 	struct list staged;      /* its staged collectives, in the order in which they started */
 	struct timer stall;      /* runs while some of those wait for pinned memory */
 };
@@ -40,7 +43,7 @@ struct device_backend {
 	void (*stop)(struct device_op *work);
 	void (*salvage)(struct device_op *work);
 	void (*release)(struct device_op *work);
-	void (*close_group)(struct device_group *group); /* optional */
+	void (*close_group)(tutti_group *group); /* optional */
 	void (*close_world)(struct device_world *world);
 };
 
@@ -86,6 +89,7 @@ struct device_op {
 	struct timer poll; /* see device_op_wake_after */
 
 	struct nccl_launch *launch;       /* NULL unless NCCL may run it */
+	struct ipc_op *ipc;               /* NULL unless IPC may run it */
 	struct copy_stream *copy_streams; /* a list, with one for each device and direction */
 	struct copies *copies;            /* a list of those that have no fence yet */
 	struct staged *staged;            /* the staging state of a dense collective */

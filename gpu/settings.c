@@ -6,10 +6,11 @@ tutti_status tutti_group_set_backend(tutti_group *group, tutti_backend backend)
 	if (!group)
 		return error_set(error_last(), TUTTI_INVALID, "%s: group is NULL", __func__);
 	if (backend != TUTTI_BACKEND_AUTO && backend != TUTTI_BACKEND_STAGING &&
-	    backend != TUTTI_BACKEND_NCCL)
-		return error_set(error_last(), TUTTI_INVALID,
-				 "backend is %d; it must be TUTTI_BACKEND_AUTO, STAGING or NCCL",
-				 (int)backend);
+	    backend != TUTTI_BACKEND_NCCL && backend != TUTTI_BACKEND_IPC)
+		return error_set(
+			error_last(), TUTTI_INVALID,
+			"backend is %d; it must be TUTTI_BACKEND_AUTO, STAGING, NCCL or IPC",
+			(int)backend);
 	if (backend == TUTTI_BACKEND_NCCL && !tutti_nccl_available())
 		return TUTTI_UNSUPPORTED;
 	group->backend = backend;

@@ -66,6 +66,7 @@ SIMULATED(blocking)
 SIMULATED(endings)
 SIMULATED(futures)
 SIMULATED(graphs)
+SIMULATED(ipc)
 SIMULATED(nccl)
 SIMULATED(order)
 SIMULATED(reference)
@@ -309,6 +310,8 @@ Test(gpu, the_real_libraries_export_what_is_loaded)
 
 	CHECK_EXPORTS("stubs/libcuda.so", CUDA_CALLS);
 	CHECK_EXPORTS("libnccl.so", NCCL_CALLS);
+	if (tutti_nccl_version() >= 22700)
+		CHECK_EXPORTS("libnccl.so", NCCL_NEWER_CALLS);
 	CHECK_EXPORTS("libcurand.so", CURAND_CALLS);
 	CHECK_EXPORTS("libcublas.so", CUBLAS_CALLS);
 	cr_assert_geq(tutti_nccl_version(), 21800);

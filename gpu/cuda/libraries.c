@@ -24,7 +24,8 @@ struct library {
 	const char *title;
 	const char *files[FILES_MAX]; /* the newest first */
 	void *calls;
-	const char *const *symbols;             /* in the order of `calls`, up to a NULL */
+	const char *const
+		*symbols; /* in the order of `calls`, up to a NULL; "?" marks an optional one */
 	int (*check_version)(struct library *); /* optional; it may set `failure` */
 	pthread_mutex_t lock;
 	_Atomic int version; /* 0 if it is not known */
@@ -67,9 +68,12 @@ static int check_nccl(struct library *library)
 			.lock = PTHREAD_MUTEX_INITIALIZER \
 	}
 
+#define OPTIONAL_NAME(result, name, ...) "?" #name,
+#define ALL_NCCL_CALLS(X) NCCL_CALLS(X) NCCL_NEWER_CALLS(OPTIONAL_NAME)
+
 struct library cuda_library =
 	LIBRARY("CUDA driver", cuda, CUDA_CALLS, check_driver, "libcuda.so.1");
-struct library nccl_library = LIBRARY("NCCL", nccl, NCCL_CALLS, check_nccl, "libnccl.so.2");
+struct library nccl_library = LIBRARY("NCCL", nccl, ALL_NCCL_CALLS, check_nccl, "libnccl.so.2");
 struct library curand_library = LIBRARY("cuRAND", curand, CURAND_CALLS, NULL, "libcurand.so.10");
 struct library cublas_library = LIBRARY("cuBLAS", cublas, CUBLAS_CALLS, NULL, "libcublas.so.13",
 					"libcublas.so.12", "libcublas.so.11");
@@ -102,9 +106,12 @@ static void try_loading(struct library *library)
 	library->found = true;
 	library->failure.status = TUTTI_OK;
 	for (size_t i = 0; library->symbols[i]; i++) {
-		void *call = dlsym(handle, library->symbols[i]);
+		bool optional = library->symbols[i][0] == '?';
+		void *call = dlsym(handle, library->symbols[i] + optional);
 
 		memcpy((char *)library->calls + i * sizeof(call), &call, sizeof(call));
+		if (optional)
+			continue;
 		if (!call && library->failure.status == TUTTI_OK)
 			error_set(&library->failure, TUTTI_UNSUPPORTED,
 				  "this %s is too old: it lacks %s", library->title,

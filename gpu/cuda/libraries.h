@@ -12,6 +12,7 @@ extern struct cuda_calls {
 } cuda;
 extern struct nccl_calls {
 	NCCL_CALLS(CALL_FIELD)
+	NCCL_NEWER_CALLS(CALL_FIELD)
 } nccl;
 extern struct curand_calls {
 	CURAND_CALLS(CALL_FIELD)

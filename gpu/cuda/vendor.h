@@ -27,6 +27,9 @@ typedef struct {
 typedef struct {
 	char internal[128];
 } ncclUniqueId;
+typedef struct {
+	char reserved[64];
+} CUipcMemHandle;
 typedef struct nccl_config ncclConfig_t;
 #endif
 
@@ -52,7 +55,8 @@ struct nccl_config {
 #ifdef WITH_CUDA_HEADERS
 _Static_assert(offsetof(ncclConfig_t, blocking) == offsetof(struct nccl_config, blocking),
 	       "config");
-_Static_assert(sizeof(ncclUniqueId) == 128 && sizeof(CUuuid) == 16, "identifiers");
+_Static_assert(sizeof(ncclUniqueId) == 128 && sizeof(CUuuid) == 16 && sizeof(CUipcMemHandle) == 64,
+	       "identifiers");
 #endif
 
 CONSTANT(CUDA_SUCCESS, 0);
@@ -74,6 +78,7 @@ CONSTANT(CU_STREAM_NON_BLOCKING, 1);
 CONSTANT(CU_STREAM_CAPTURE_STATUS_NONE, 0);
 CONSTANT(CU_STREAM_CAPTURE_MODE_RELAXED, 2);
 CONSTANT(CU_EVENT_DISABLE_TIMING, 2);
+CONSTANT(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1);
 #ifndef CU_MEMHOSTALLOC_PORTABLE
 #define CU_MEMHOSTALLOC_PORTABLE 1
 #endif
@@ -95,6 +100,10 @@ CONSTANT(ncclFloat16, 6);
 CONSTANT(ncclFloat32, 7);
 CONSTANT(ncclFloat64, 8);
 CONSTANT(ncclBfloat16, 9);
+
+#ifndef NCCL_SHRINK_ABORT
+#define NCCL_SHRINK_ABORT 1
+#endif
 
 CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 
@@ -135,10 +144,14 @@ CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 	X(CUresult, cuLaunchHostFunc, CUstream, void (*)(void *), void *) \
 	X(CUresult, cuMemcpyAsync, CUdeviceptr, CUdeviceptr, size_t, CUstream) \
 	X(CUresult, cuMemAlloc_v2, CUdeviceptr *, size_t) \
+	X(CUresult, cuMemFree_v2, CUdeviceptr) \
 	X(CUresult, cuMemAllocAsync, CUdeviceptr *, size_t, CUstream) \
 	X(CUresult, cuMemFreeAsync, CUdeviceptr, CUstream) \
 	X(CUresult, cuMemHostAlloc, void **, size_t, unsigned) \
 	X(CUresult, cuMemFreeHost, void *) \
+	X(CUresult, cuIpcGetMemHandle, CUipcMemHandle *, CUdeviceptr) \
+	X(CUresult, cuIpcOpenMemHandle_v2, CUdeviceptr *, CUipcMemHandle, unsigned) \
+	X(CUresult, cuIpcCloseMemHandle, CUdeviceptr) \
 	X(CUresult, cuModuleLoadData, CUmodule *, const void *) \
 	X(CUresult, cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
 	X(CUresult, cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, \
@@ -168,6 +181,10 @@ CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 	X(ncclResult_t, ncclSend, const void *, size_t, ncclDataType_t, int, ncclComm_t, CUstream) \
 	X(ncclResult_t, ncclRecv, void *, size_t, ncclDataType_t, int, ncclComm_t, CUstream)
 
+/* These are NULL in a release before 2.27. */
+#define NCCL_NEWER_CALLS(X) \
+	X(ncclResult_t, ncclCommShrink, ncclComm_t, int *, int, ncclComm_t *, ncclConfig_t *, int)
+
 #define CURAND_CALLS(X) \
 	X(curandStatus_t, curandCreateGenerator, curandGenerator_t *, curandRngType_t) \
 	X(curandStatus_t, curandSetStream, curandGenerator_t, CUstream) \
@@ -192,6 +209,9 @@ CONSTANT(CURAND_RNG_PSEUDO_PHILOX4_32_10, 161);
 	_Static_assert(__builtin_types_compatible_p(__typeof__(name), result(__VA_ARGS__)), #name);
 CUDA_CALLS(CALL_CHECK)
 NCCL_CALLS(CALL_CHECK)
+#if NCCL_VERSION_CODE >= 22700
+NCCL_NEWER_CALLS(CALL_CHECK)
+#endif
 CURAND_CALLS(CALL_CHECK)
 CUBLAS_CALLS(CALL_CHECK)
 #undef CALL_CHECK

@@ -5,6 +5,7 @@
  * operation times out, and a later one waits only for the rest of it. */
 #include "gpu/nccl/launch_state.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* Identifies a GPU. NCCL treats ranks with different NCCL_HOSTID values as different hosts, which
@@ -60,7 +61,8 @@ static bool job_succeeded(struct nccl_launch *launch, tutti_log_level level)
 	if (communicator->failure.status == TUTTI_OK)
 		return true;
 	launch->unusable = communicator->failure;
-	remember_unusable(launch);
+	if (!communicator->excluded) /* after a failed shrink, the next call makes an init */
+		remember_unusable(launch);
 	log_write(&op->group->world->net.settings.log, level,
 		  "rank %d cannot use NCCL on group '%s': %s", op->group->world->net.rank,
 		  op->group->name, communicator->failure.text);
@@ -68,10 +70,35 @@ static bool job_succeeded(struct nccl_launch *launch, tutti_log_level level)
 	return false;
 }
 
+static void consider_parent(struct nccl_launch *launch, struct communicator **candidate)
+{
+	if (launch->parent || !*candidate || (*candidate)->device != launch->device ||
+	    !communicator_can_shrink_to(*candidate, op_in(launch)->group))
+		return;
+	launch->parent = *candidate;
+	*candidate = NULL;
+}
+
+/* Takes the communicator of a group that has lost a rank, and so has no more use for it. A loss
+ * during a kernel has aborted that communicator, and the ranks then make an init. */
+static void find_parent(struct nccl_launch *launch)
+{
+	struct device_world *world = launch->work->world;
+
+	consider_parent(launch, &world->orphan);
+	communicator_drop(&world->orphan);
+	LIST_EACH(at, &op_in(launch)->group->world->groups) {
+		const tutti_group *group = OWNER(at, tutti_group, link);
+
+		if (group->device && group->device->nccl && group->context->lost)
+			consider_parent(launch, &group->device->nccl->communicator);
+	}
+}
+
 co_result launch_build(struct substep *co, struct nccl_launch *launch)
 {
 	struct op *op = op_in(launch);
-	size_t bytes = (size_t)op->group->size * sizeof(*launch->identities);
+	size_t size = (size_t)op->group->size, bytes = (size + 2) * sizeof(*launch->identities);
 	struct error error;
 
 	CO_BEGIN(co);
@@ -81,7 +108,12 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 		return CO_WAITING;
 	memset(launch->identities, 0, bytes);
 	launch->identities[op->group->rank] = identity_of(launch->device);
+	find_parent(launch);
+	launch->identities[size] = launch->parent ? launch->parent->origin : 0;
+	launch->identities[size + 1] = ~launch->identities[size];
 	CO_CALL(co, negotiation_or(&launch->negotiation, launch->identities, bytes));
+	if (launch->identities[size] & launch->identities[size + 1])
+		communicator_drop(&launch->parent);
 	look_for_sharing(launch);
 	if (launch->unusable.status != TUTTI_OK) {
 		remember_unusable(launch);
@@ -98,6 +130,13 @@ co_result launch_build(struct substep *co, struct nccl_launch *launch)
 	CO_AWAIT(co, job_succeeded(launch, TUTTI_LOG_INFO));
 	CO_CALL(co, negotiation_or(&launch->negotiation, &launch->communicator->id,
 				   sizeof(ncclUniqueId)));
+	if (launch->parent && !communicator_inherit(launch->communicator, launch->parent)) {
+		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
+		return CO_WAITING;
+	}
+	communicator_drop(&launch->parent);
+	launch->communicator->origin =
+		hash_mix(context_id(op->group->context), op->call.sequence) | 1;
 	communicator_run(launch->communicator, communicator_init, launch->communicator);
 	launch->communicator->history = hash_mix(0, op->call.sequence) | 1;
 	launch->communicator->users++;

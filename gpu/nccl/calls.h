@@ -3,11 +3,12 @@
 #define GPU_NCCL_CALLS_H
 
 #include "gpu/nccl/communicator.h"
+#include "gpu/negotiation.h"
 
 struct translation {
-	bool by_block;             /* one NCCL call for each rank's block; all ranks must agree */
-	uint64_t *sent, *received; /* counts by peer, if only each pair knows them */
-	const struct pair *order;  /* a batch's messages, sorted by tag */
+	bool by_block; /* one NCCL call for each rank's block; all ranks must agree */
+	struct pair_counts counts;
+	const struct pair *order; /* a batch's messages, sorted by tag */
 };
 
 extern const struct nccl_type {

@@ -76,9 +76,52 @@ static void prepare(void *arg)
 	communicator->blocking = nccl_has_fault(FAULT_NONBLOCKING_HANGS);
 }
 
-void communicator_init(void *arg)
+bool communicator_can_shrink_to(struct communicator *parent, const tutti_group *group)
 {
-	struct communicator *communicator = arg;
+	int found = 0;
+
+	for (int rank = 0; rank < parent->size && found < group->size; rank++)
+		found += parent->members[rank] == context_member(group->context, found);
+	return nccl.ncclCommShrink && found == group->size && found < parent->size &&
+	       parent->connected && !parent->blocking && !parent->in_graphs && parent->users == 1 &&
+	       communicator_state(parent) == TUTTI_OK;
+}
+
+bool communicator_inherit(struct communicator *communicator, struct communicator *parent)
+{
+	if (!(communicator->excluded = memory_zalloc((size_t)parent->size, sizeof(int))))
+		return false;
+	for (int rank = 0, kept = 0; rank < parent->size; rank++)
+		if (kept < communicator->size &&
+		    parent->members[rank] == communicator->members[kept])
+			kept++;
+		else
+			communicator->excluded[communicator->excluded_count++] = rank;
+	communicator->parent = parent->handle;
+	parent->handle = NULL;
+	return true;
+}
+
+/* NCCL reports the progress on the parent, and fills in the new handle at the end. Aborting the
+ * parent also ends a shrink that is under way. */
+static void shrink(struct communicator *communicator)
+{
+	ncclComm_t child = NULL;
+
+	communicator->handle = communicator->parent;
+	communicator->parent = NULL;
+	communicator_check(communicator,
+			   nccl.ncclCommShrink(communicator->handle, communicator->excluded,
+					       communicator->excluded_count, &child, NULL,
+					       NCCL_SHRINK_ABORT),
+			   "ncclCommShrink");
+	communicator_settle(communicator);
+	nccl.ncclCommAbort(communicator->handle);
+	communicator->handle = child;
+}
+
+static void init_rank(struct communicator *communicator)
+{
 	struct nccl_config config = {.size = sizeof(config),
 				     .magic = 0xcafebeef,
 				     .version = 21400,
@@ -90,6 +133,13 @@ void communicator_init(void *arg)
 						       communicator->id, communicator->rank,
 						       (ncclConfig_t *)&config),
 			   "ncclCommInitRankConfig");
+}
+
+void communicator_init(void *arg)
+{
+	struct communicator *communicator = arg;
+
+	(communicator->parent ? shrink : init_rank)(communicator);
 	communicator_settle(communicator);
 }
 
@@ -132,6 +182,8 @@ static void *thread_main(void *arg)
 		communicator->job = NULL;
 	}
 	communicator->stopped = true;
+	if (communicator->parent)
+		nccl.ncclCommAbort(communicator->parent);
 	if (communicator->handle) {
 		abort_once(communicator);
 		if (communicator->scratch &&
@@ -153,13 +205,15 @@ static void join_and_destroy(struct communicator *communicator)
 		pthread_join(communicator->interrupter, NULL);
 	sem_destroy(&communicator->wakeup);
 	list_remove(&communicator->link);
+	memory_free(communicator->excluded);
 	memory_free(communicator);
 }
 
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
 				      struct error *error)
 {
-	struct communicator *communicator = memory_alloc(sizeof(*communicator));
+	struct communicator *communicator =
+		memory_alloc(sizeof(*communicator) + (size_t)group->size * sizeof(int));
 	int code = ENOMEM;
 
 	LIST_EACH(at, &group->world->device->communicators) {
@@ -175,6 +229,8 @@ struct communicator *communicator_new(const tutti_group *group, struct device *d
 						      .size = group->size,
 						      .aborting = PTHREAD_MUTEX_INITIALIZER,
 						      .users = 1};
+		for (int rank = 0; rank < group->size; rank++)
+			communicator->members[rank] = context_member(group->context, rank);
 		list_init(&communicator->launches);
 		sem_init(&communicator->wakeup, 0, 0);
 		code = thread_create(&communicator->thread, thread_main, communicator);

@@ -16,10 +16,13 @@ struct communicator {
 	struct loop *loop;
 	struct device *device;
 	int rank, size;
+	uint64_t origin; /* the same on all its ranks, and for no other communicator */
 
 	/* The thread owns these while it has a job, and once it is `aborted`. */
 	ncclUniqueId id;
 	ncclComm_t handle;
+	ncclComm_t parent; /* if not NULL, the init shrinks this one, and then aborts it */
+	int *excluded, excluded_count; /* the parent's ranks that are left out */
 	struct stream stream;
 	struct stream target; /* of the launch that is being made: `stream`, or a captured one */
 	struct error failure;
@@ -47,12 +50,20 @@ struct communicator {
 	struct list launches; /* committed launches that are still pending */
 	struct timer watchdog;
 	bool failure_seen; /* the watchdog has seen it fail */
+
+	int members[]; /* the world's rank for each of its own */
 };
 
 /* Creates a communicator with one user, or returns NULL. Its first job loads NCCL and, on rank 0,
  * gets the `id`. A job that fails sets `failure`. */
 struct communicator *communicator_new(const tutti_group *group, struct device *device,
 				      struct error *error);
+
+/* Whether ncclCommShrink can make the group's communicator from this one. */
+bool communicator_can_shrink_to(struct communicator *parent, const tutti_group *group);
+/* Makes `communicator` take over NCCL's handle from `parent`, for its init. Without memory, returns
+ * false. */
+bool communicator_inherit(struct communicator *communicator, struct communicator *parent);
 
 /* The second job, whose argument is the communicator. It connects to the other ranks. */
 void communicator_init(void *arg);

@@ -130,7 +130,8 @@ static bool propose(struct nccl_launch *launch)
 	uint64_t history = communicator ? communicator->history : 0;
 	if ((launch->communicator = communicator))
 		communicator->users++;
-	launch->proposal = (struct proposal){.history = history,
+	launch->proposal = (struct proposal){.nccl = true,
+					     .history = history,
 					     .not_history = ~history,
 					     .by_block = launch->translation.by_block,
 					     .by_part = !launch->translation.by_block,
@@ -142,15 +143,10 @@ static bool propose(struct nccl_launch *launch)
 	return true;
 }
 
-static co_result negotiate(struct substep *co, struct nccl_launch *launch)
+static co_result negotiate(struct nccl_launch *launch)
 {
-	CO_BEGIN(co);
-	if (launch->translation.sent)
-		CO_CALL(co, negotiation_compare(&launch->negotiation, launch->translation.sent,
-						launch->translation.received));
-	CO_CALL(co,
-		negotiation_or(&launch->negotiation, &launch->proposal, sizeof(launch->proposal)));
-	CO_END(co);
+	return negotiation_open(&launch->negotiation, launch->translation.counts,
+				&launch->proposal);
 }
 
 static bool shares_history(const struct proposal *proposal)
@@ -304,10 +300,7 @@ static co_result fall_back(struct nccl_launch *launch)
 		launch->unusable.status != TUTTI_OK ? &launch->unusable : &launch->group->unusable;
 	struct error error;
 
-	LIST_EACH(at, &op_in(launch)->call.transfers)
-		transfer_cancel(OWNER(at, struct transfer, in_call));
-	copy_batches_finish(op_loop(op_in(launch))); /* a copy would count the waiter down again */
-	launch->work->wake.pending = 0;
+	negotiation_abandon(launch->work);
 	if (launch->connecting && launch->group->communicator == launch->communicator)
 		communicator_drop(&launch->group->communicator);
 	if (!launch->committed && !launch->demanded) {
@@ -342,11 +335,11 @@ static co_result launch_run(struct device_op *work)
 		if (!commit(launch))
 			return CO_WAITING;
 		CO_CALL(launch, enqueue(&launch->substep, launch));
-		CO_CALL(launch, negotiate(&launch->substep, launch));
+		CO_CALL(launch, negotiate(launch));
 		if (!check_unchecked_launch(launch) || !check_captures(launch))
 			return CO_WAITING;
 	} else {
-		CO_CALL(launch, negotiate(&launch->substep, launch));
+		CO_CALL(launch, negotiate(launch));
 		if (!check_captures(launch))
 			return CO_WAITING;
 		launch->translation.by_block = launch->proposal.by_block;
@@ -447,7 +440,8 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 
 	(void)stream;
 	if (local ||
-	    (work->devices ? setting == TUTTI_BACKEND_STAGING && op->future.kind != TUTTI_KIND_BATCH
+	    (work->devices ? (setting == TUTTI_BACKEND_STAGING || setting == TUTTI_BACKEND_IPC) &&
+				     op->future.kind != TUTTI_KIND_BATCH
 			   : !nccl_is_demanded(op, work->has_host_memory)))
 		return true;
 
@@ -495,15 +489,33 @@ static void launch_release(struct device_op *work)
 	if (!work->launch)
 		return;
 	communicator_drop(&work->launch->communicator);
+	communicator_drop(&work->launch->parent);
 	if (work->launch->turn_came_at)
 		pinned_hold(false);
 }
 
-static void close_group(struct device_group *group)
+/* A program releases its group after a recovery, before the next one has made a call. So the world
+ * keeps the communicator of the last such group, for the next to shrink. */
+static void close_group(tutti_group *group)
 {
-	if (group->nccl)
-		communicator_drop(&group->nccl->communicator);
-	memory_free(group->nccl);
+	struct nccl_group *state = group->device->nccl;
+	struct communicator **orphan = &group->world->device->orphan;
+
+	if (!state)
+		return;
+	if (group->context->lost && state->communicator && nccl.ncclCommShrink) {
+		communicator_drop(orphan);
+		*orphan = state->communicator;
+	} else {
+		communicator_drop(&state->communicator);
+	}
+	memory_free(state);
+}
+
+static void close_world(struct device_world *world)
+{
+	communicator_drop(&world->orphan);
+	communicators_join(world);
 }
 
 const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
@@ -512,4 +524,4 @@ const struct device_backend nccl_backend = {.id = TUTTI_BACKEND_NCCL,
 					    .stop = launch_stop,
 					    .release = launch_release,
 					    .close_group = close_group,
-					    .close_world = communicators_join};
+					    .close_world = close_world};

@@ -2,8 +2,8 @@
 #ifndef GPU_NCCL_LAUNCH_STATE_H
 #define GPU_NCCL_LAUNCH_STATE_H
 
-#include "gpu/nccl/negotiation.h"
 #include "gpu/nccl/translate.h"
+#include "gpu/negotiation.h"
 
 struct nccl_group {
 	struct list uncommitted; /* launches that have not committed, in call order */
@@ -11,16 +11,6 @@ struct nccl_group {
 	struct device *device; /* NULL until a launch has had buffers; guessed until then */
 	bool provisional;      /* some rank guessed its device, so a rebuild may follow */
 	struct error unusable; /* why the group can never use NCCL, once known */
-};
-
-/* The ranks combine this struct with a bitwise OR. All ranks had the same history if and only if
- * `history` and `not_history` then have no bit in common. */
-struct proposal {
-	uint64_t history, not_history; /* 0 without a communicator */
-	uint64_t by_block, by_part;
-	uint64_t has_buffers, guesses;
-	uint64_t connecting; /* the communicator's init is not known to have succeeded everywhere */
-	uint64_t captured, not_captured;
 };
 
 struct nccl_launch {
@@ -35,8 +25,10 @@ struct nccl_launch {
 	struct substep substep;
 	struct negotiation negotiation;
 	struct proposal proposal;
-	uint64_t *identities;  /* of each rank's GPU */
-	struct error unusable; /* why building a communicator has failed */
+	uint64_t *identities; /* of each rank's GPU, and then the parent's origin and its complement
+			       */
+	struct communicator *parent; /* that the ranks may shrink; the launch is its only user */
+	struct error unusable;       /* why building a communicator has failed */
 
 	struct communicator *communicator; /* the launch counts as one of its users */
 	struct list in_group, in_world, in_communicator;

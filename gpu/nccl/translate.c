@@ -72,31 +72,14 @@ static bool translate_batch(struct translation *translation, struct op *op)
 	for (size_t i = 0; i < batch->n; i++) {
 		const tutti_message *message = &batch->messages[translation->order[i].value];
 		uint64_t *digest = message->kind == TUTTI_KIND_SEND
-					   ? &translation->sent[message->peer]
-					   : &translation->received[message->peer];
+					   ? &translation->counts.sent[message->peer]
+					   : &translation->counts.received[message->peer];
 
 		*digest = hash_mix(hash_mix(hash_mix(*digest, message->tag), message->count),
 				   (uint64_t)message->type + 1);
 	}
 	op->plan.type = TUTTI_U8;
 	op->plan.pairwise = op->drains = true;
-	return true;
-}
-
-static bool translate_pairs(struct translation *translation, struct op *op)
-{
-	size_t size = (size_t)op->group->size;
-
-	if (!(translation->sent = op_alloc(op, 2 * size, sizeof(uint64_t))))
-		return false;
-	memset(translation->sent, 0, 2 * size * sizeof(uint64_t));
-	translation->received = translation->sent + size;
-	if (op->future.kind == TUTTI_KIND_BATCH)
-		return translate_batch(translation, op);
-	for (int rank = 0; rank < op->group->size; rank++) {
-		translation->sent[rank] = block_size(&op->in, rank) / op->plan.element;
-		translation->received[rank] = block_size(&op->out, rank) / op->plan.element;
-	}
 	return true;
 }
 
@@ -119,9 +102,10 @@ bool translate(struct translation *translation, struct op *op, struct error *err
 		translation->by_block = is_scattered(&op->in, &op->out);
 	if (!op->plan.pairwise && kind != TUTTI_KIND_BATCH)
 		return true;
-	if (!translate_pairs(translation, op))
+	if (!pair_counts_init(&translation->counts, op) ||
+	    (kind == TUTTI_KIND_BATCH && !translate_batch(translation, op)))
 		error_system(error, ENOMEM, "cannot plan the launch");
-	else if (translation->sent[rank] != translation->received[rank])
+	else if (translation->counts.sent[rank] != translation->counts.received[rank])
 		error_set(error, TUTTI_INVALID,
 			  "this rank's sends to itself differ from its receives from itself");
 	else

@@ -69,14 +69,15 @@ TUTTI_API tutti_status tutti_stream_wait(tutti_future *future, void *stream);
 
 /* The backend that moves an operation's data. */
 typedef enum tutti_backend {
-	TUTTI_BACKEND_AUTO = 0,    /* NCCL if it supports the call on all ranks, else staging */
+	TUTTI_BACKEND_AUTO = 0,    /* the first of NCCL, IPC and staging that all ranks can use */
 	TUTTI_BACKEND_HOST = 1,    /* the operation has no device memory; cannot be set */
 	TUTTI_BACKEND_STAGING = 2, /* copies the data through pinned host memory */
 	TUTTI_BACKEND_NCCL = 3,    /* collectives on device memory use NCCL or fail */
+	TUTTI_BACKEND_IPC = 4,     /* CUDA IPC between the ranks of one host, or else staging */
 } tutti_backend;
 
 /* Sets the backend for this rank's later calls on the group, and for groups created from it. If
- * some ranks choose AUTO and others STAGING, all use staging. NCCL must be set on all ranks or on
+ * the ranks choose differently, they use staging. NCCL must be set on all ranks or on
  * none. It makes tutti_batch a collective that every rank must call, whose messages must be in
  * device memory and match only within that call, with equal counts. Choosing NCCL returns
  * TUTTI_UNSUPPORTED if tutti_nccl_available is false. */

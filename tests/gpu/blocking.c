@@ -73,8 +73,12 @@ static void block_each_call(tutti_group *world)
 	CHECK(skip > 10);
 }
 
-CASE(blocking, no_call_of_staging_stops_the_host, 2, .simulated = BLOCKS,
-     .environment = "TUTTI_BACKEND=staging")
+CASE(blocking, no_call_of_staging_stops_the_host, 2, .simulated = BLOCKS)
+{
+	block_each_call(world);
+}
+
+CASE(blocking, no_call_of_ipc_stops_the_host, 2, SHARED_GPU, .simulated = BLOCKS)
 {
 	block_each_call(world);
 }
@@ -84,8 +88,7 @@ CASE(blocking, no_call_around_nccl_stops_the_host, 2, OWN_GPUS, .simulated = BLO
 	block_each_call(world);
 }
 
-CASE(blocking, an_operation_times_out_while_pinning_blocks, 1, .simulated = BLOCKS,
-     .environment = "TUTTI_BACKEND=staging")
+CASE(blocking, an_operation_times_out_while_pinning_blocks, 1, .simulated = BLOCKS)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
 

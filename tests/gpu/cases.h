@@ -11,9 +11,10 @@
 #include "tests/gpu/kit.h"
 
 enum placement {
-	ONE_GPU,  /* all ranks are on device 0 */
-	OWN_GPUS, /* and there is NCCL. Where GPUs are few, ranks pose as hosts of their own. */
-	NO_CUDA,  /* the driver is not even loaded */
+	ONE_GPU,    /* all ranks are on device 0, and the world is set to staging */
+	SHARED_GPU, /* the same, with the default backend */
+	OWN_GPUS,   /* and there is NCCL. Where GPUs are few, ranks pose as hosts of their own. */
+	NO_CUDA,    /* the driver is not even loaded */
 };
 
 struct gpu_case {

@@ -20,7 +20,7 @@ simulated)
 "")
 	# PyTorch's packages may have NCCL, cuBLAS and cuRAND.
 	search=${LD_LIBRARY_PATH-} simulated=false sizes=(1 64) side_by_side=6 tensors=cuda
-	backends=(auto staging)
+	backends=(auto ipc staging)
 	packages=$("$python" -c 'import nvidia; print(nvidia.__path__[0])' 2>/dev/null)
 	for folder in ${packages:+"$packages"/*/lib} /usr/local/cuda/lib64; do
 		search=${search:+$search:}$folder
@@ -120,6 +120,9 @@ run_benchmarks() {
 	$simulated || shown "benchmark: Gloo" 35 "${launch[@]}" 2 "${in_python[@]}" "$here/gloo_peer.py" \
 		--device cuda --sizes "${list%,}" --time 1s
 	target "Staging against Gloo" 0.5 "benchmark: staging" 2 "benchmark: Gloo" 3
+
+	phase "CUDA IPC, which has no target" 15
+	shown "benchmark: IPC" 15 "${launch[@]}" 2 "$here/bin/gpu_bench" ipc "${sizes[@]}"
 
 	phase "NCCL, against bare NCCL" 55
 	((devices > 1)) || note "With one GPU, the two ranks take turns on it and talk through sockets."

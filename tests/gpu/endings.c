@@ -97,6 +97,12 @@ CASE(endings, done_means_hands_off, 2, .modes = BOTH_TRANSPORTS)
 	check_sum(world, COUNT);
 }
 
+CASE(endings, done_means_hands_off_with_ipc, 2, SHARED_GPU, .environment = "TUTTI_BACKEND=ipc")
+{
+	for (int round = 1; round < (full_run() ? 400 : 20); round += 2)
+		abort_at_random(world, round);
+}
+
 CASE(endings, a_timeout_names_the_late_rank, 2)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
@@ -197,6 +203,14 @@ CASE(endings, any_call_of_the_driver_may_fail, 2, .simulated = INJECTS)
 	CHECK_OK(tutti_pinned_trim());
 	sweep_failures(world, "cuMemHostAlloc", CUDA_ERROR_OUT_OF_MEMORY, COUNT);
 	check_sum(world, COUNT);
+}
+
+CASE(endings, any_call_of_ipc_may_fail, 2, SHARED_GPU, .simulated = INJECTS,
+     .environment = "TUTTI_BACKEND=ipc")
+{
+	sweep_failures(world, "cuModule", CUDA_ERROR_UNKNOWN, 100);
+	sweep_failures(world, "cu", CUDA_ERROR_UNKNOWN, 100);
+	check_sum(world, 100);
 }
 
 CASE(endings, any_call_of_nccl_may_fail, 2, OWN_GPUS, .simulated = INJECTS)

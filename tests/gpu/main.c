@@ -44,10 +44,12 @@ static void run_rank(void)
 		putenv(running->environment);
 	if (running->placement == OWN_GPUS)
 		take_own_gpu(this_rank(), job_size());
-	else if (running->placement == ONE_GPU)
+	else if (running->placement != NO_CUDA)
 		CHECK_OK(tutti_device_set(0));
 
 	tutti_group *world = join_world();
+	if (running->placement == ONE_GPU)
+		CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
 	running->body(world);
 	if (!running->finalizes)
 		CHECK_OK(tutti_finalize(world));

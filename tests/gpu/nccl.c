@@ -15,7 +15,7 @@ CASE(nccl, it_is_chosen_for_each_operation, 2, OWN_GPUS)
 	int rank = tutti_rank(world);
 
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
-	expect_backend(tutti_allreduce(world, buffer, buffer, COUNT, TUTTI_I32, TUTTI_BOR, NULL),
+	expect_backend(tutti_allreduce(world, buffer, buffer, COUNT, TUTTI_I32, TUTTI_AVG, NULL),
 		       TUTTI_BACKEND_STAGING);
 	expect_backend(sum_of(world, rank ? buffer : host, COUNT, NULL),
 		       rank ? TUTTI_BACKEND_STAGING : TUTTI_BACKEND_HOST);
@@ -290,6 +290,63 @@ CASE(nccl, a_failed_init_leaves_staging, 3, OWN_GPUS, .simulated = INJECTS)
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
 }
 
+/* Rank 1 is lost between two operations, which leaves the communicators of the others intact. */
+static tutti_group *lose_rank_1(tutti_group *group)
+{
+	tutti_group *rest;
+
+	CHECK_EQ(check_sum(group, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_AWAIT(tutti_barrier(group, NULL));
+	if (tutti_rank(group) == 1) {
+		gate_wait_driving(group, tutti_size(group), tutti_size(group) - 1);
+		kill_rank(this_rank());
+	}
+	gate_open(tutti_size(group));
+	CHECK_FAILS(tutti_barrier(group, NULL), TUTTI_PEER_LOST, "");
+	CHECK_AWAIT(tutti_group_shrink(group, &rest, NULL));
+	tutti_group_release(group);
+	return rest;
+}
+
+/* The world cannot be released, and the second group has been. */
+CASE(nccl, survivors_shrink_the_communicator_too, 4, OWN_GPUS)
+{
+	CHECK_EQ(check_sum(lose_rank_1(lose_rank_1(world)), COUNT), TUTTI_BACKEND_NCCL);
+	CHECK(!is_simulated() ||
+	      (calls_of("ncclCommShrink") == 2 && calls_of("ncclCommInitRankConfig") == 1));
+}
+
+CASE(nccl, a_recovered_group_shrinks_and_a_grown_one_builds_anew, 3, OWN_GPUS)
+{
+	tutti_group *recovered, *grown;
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	meet_driving(world);
+	if (this_rank() == 0)
+		kill_rank(0);
+	CHECK_FAILS(tutti_barrier(world, NULL), TUTTI_PEER_LOST, "");
+	gate_open(0);
+	gate_wait_driving(world, 0, 2);
+	CHECK_AWAIT(tutti_group_recover(world, &recovered, NULL));
+	CHECK_EQ(check_sum(recovered, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK_AWAIT(tutti_group_grow(recovered, &grown, NULL));
+	CHECK_EQ(check_sum(grown, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK(!is_simulated() ||
+	      (calls_of("ncclCommShrink") == 1 && calls_of("ncclCommInitRankConfig") == 2));
+}
+
+CASE(nccl, a_failed_shrink_is_followed_by_an_init, 3, OWN_GPUS, .simulated = INJECTS)
+{
+	tutti_group *rest = lose_rank_1(world);
+
+	if (tutti_rank(rest) == 0)
+		DRIVER(sim_fail)("ncclCommShrink", 0, ncclSystemError);
+	capture_stderr();
+	CHECK_EQ(check_sum(rest, COUNT), TUTTI_BACKEND_STAGING);
+	CHECK_EQ(strstr(captured_stderr(), "ncclCommShrink failed") != NULL, tutti_rank(rest) == 0);
+	CHECK_EQ(check_sum(rest, COUNT), TUTTI_BACKEND_NCCL);
+}
+
 CASE(nccl, survivors_shrink_and_go_on, 3, OWN_GPUS, .modes = BOTH_TRANSPORTS)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
@@ -432,7 +489,8 @@ static void *sum_on_both(void *arg)
 	return NULL;
 }
 
-CASE(nccl, threads_that_come_and_go_may_launch_on_any_group, 2, OWN_GPUS, .modes = BOTH_PROGRESS)
+CASE(nccl, threads_that_come_and_go_may_launch_on_any_group, 2, OWN_GPUS, .modes = BOTH_PROGRESS,
+     .environment = "TUTTI_SIM_NCCL_VERSION=22501")
 {
 	tutti_group *groups[2] = {world};
 	pthread_t thread;

@@ -198,7 +198,7 @@ static CUstream blocking_stream(void)
 	return stream;
 }
 
-CASE(order, the_default_stream_is_the_legacy_one, 2, .environment = "TUTTI_BACKEND=staging")
+CASE(order, the_default_stream_is_the_legacy_one, 2)
 {
 	int32_t *source = ramp_on_device(COUNT, 1, 1), *buffer = ramp_on_device(COUNT, 0, 0);
 
@@ -268,7 +268,7 @@ static void check_managed(tutti_group *world, int32_t *buffer, tutti_backend bac
 	CHECK_EQ(buffer[1], 4);
 }
 
-CASE(order, managed_memory_waits_for_the_stream, 2, .environment = "TUTTI_BACKEND=staging")
+CASE(order, managed_memory_waits_for_the_stream, 2)
 {
 	check_managed(world, managed_ramp(), TUTTI_BACKEND_STAGING);
 }

@@ -73,6 +73,10 @@ PLANTS = [
           "staging/pipeline.c", "!stalled && ", ""),
     Plant("NCCL's own maximum of floats", "nccl/minimum_and_maximum_*",
           "nccl/calls.c", "op->group->size > 1;", "false;"),
+    Plant("a success before every rank has read", "ipc/a_workspace_that_is_reused_*",
+          "ipc/ipc.c", "} CO_CALL(ipc, negotiation_or(negotiation, NULL, 0));", "}"),
+    Plant("an init in place of a shrink", "nccl/survivors_shrink_the_*",
+          "nccl/build.c", "find_parent(launch);", ""),
 ]  # fmt: skip
 
 

@@ -13,7 +13,7 @@ struct sweep {
 	struct user_ops user;
 	uint64_t random; /* the same on every rank */
 	bool mixed;      /* some ranks pass host memory */
-	size_t tried, served[TUTTI_BACKEND_NCCL + 1];
+	size_t tried, served[TUTTI_BACKEND_IPC + 1];
 	struct trial *flying[IN_FLIGHT];
 };
 
@@ -124,6 +124,25 @@ CASE(reference, nccl_on_two_ranks, 2, OWN_GPUS, .modes = BOTH_PROGRESS)
 CASE(reference, nccl_on_three_ranks, 3, OWN_GPUS, .modes = BOTH_TRANSPORTS)
 {
 	try_on_nccl(world, 6);
+}
+
+static void try_on_ipc(tutti_group *world)
+{
+	struct sweep sweep = sweep_new(world, false);
+
+	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_IPC));
+	try_small(&sweep, 6);
+	CHECK(sweep.served[TUTTI_BACKEND_IPC] > variant_count);
+}
+
+CASE(reference, ipc_on_one_gpu, 3, SHARED_GPU)
+{
+	try_on_ipc(world);
+}
+
+CASE(reference, ipc_between_gpus, 2, OWN_GPUS, .modes = BOTH_PROGRESS)
+{
+	try_on_ipc(world);
 }
 
 CASE(reference, batches_on_nccl, 3, OWN_GPUS)

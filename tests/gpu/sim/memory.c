@@ -2,11 +2,15 @@
  * on it, and its bytes are kept elsewhere. Copies find their memory only when they run. */
 #include "tests/gpu/sim/sim.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define ALLOCATION_MAX ((size_t)1 << 34)
+#define JUNK_BYTES_MAX ((size_t)1 << 22) /* the rest of an allocation starts as zeros */
 
 enum {
 	PINNED = -1,
@@ -18,7 +22,8 @@ struct allocation {
 	char *address, *bytes;
 	size_t size;
 	int device;
-	bool managed; /* the host and every device can use it */
+	bool exported, imported; /* its bytes are a shared mapping */
+	bool managed;            /* the host and every device can use it */
 };
 
 static struct allocation *allocations;
@@ -75,8 +80,8 @@ static CUresult allocate(void **out, size_t size, int device, bool managed)
 
 	struct allocation *made = sim_alloc(sizeof(*made));
 	*made = (struct allocation){NULL, address, mapped ? address : sim_alloc(size),
-				    size, device,  managed};
-	memset(made->bytes, JUNK, size);
+				    size, device,  .managed = managed};
+	memset(made->bytes, JUNK, size < JUNK_BYTES_MAX ? size : JUNK_BYTES_MAX);
 	pthread_mutex_lock(&sim_lock);
 	made->next = allocations;
 	allocations = made;
@@ -100,7 +105,11 @@ static CUresult release(const void *address, bool pinned)
 	if (!found)
 		return CUDA_ERROR_INVALID_VALUE;
 	munmap(found->address, found->size);
-	if (found->bytes != found->address)
+	if (found->exported)
+		sim_violation("memory is freed that another process may have mapped");
+	if (found->imported)
+		munmap(found->bytes, found->size);
+	else if (found->bytes != found->address)
 		free(found->bytes);
 	free(found);
 	return CUDA_SUCCESS;
@@ -154,6 +163,77 @@ CUresult cuMemFree(CUdeviceptr dptr)
 {
 	BEGIN(NEEDS_NO_CAPTURE);
 	return release(pointer_to(dptr), false);
+}
+
+struct ipc_handle {
+	pid_t pid;
+	int fd, device;
+	size_t size;
+};
+
+/* Moves the bytes of the allocation at `address`, which nothing has used yet, into the file. */
+static bool share(const char *address, int fd, bool imported)
+{
+	pthread_mutex_lock(&sim_lock);
+
+	struct allocation *at = allocations;
+	while (at->address != address)
+		at = at->next;
+	free(at->bytes);
+	at->bytes = mmap(NULL, at->size, imported ? PROT_READ : PROT_READ | PROT_WRITE, MAP_SHARED,
+			 fd, 0);
+	at->imported = imported;
+	at->exported = !imported;
+	pthread_mutex_unlock(&sim_lock);
+	return at->bytes != MAP_FAILED;
+}
+
+/* The file stays open for as long as the process lives. */
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+	BEGIN(NEEDS_CONTEXT);
+
+	struct allocation found = find(pointer_to(dptr), 1);
+	if (found.address != pointer_to(dptr) || found.managed || found.device == PINNED)
+		return CUDA_ERROR_INVALID_VALUE;
+
+	struct ipc_handle handle = {getpid(), memfd_create("simulated-ipc", MFD_CLOEXEC),
+				    found.device, found.size};
+	if (ftruncate(handle.fd, (off_t)found.size) || !share(found.address, handle.fd, false))
+		return CUDA_ERROR_MAP_FAILED;
+	memcpy(pHandle, &handle, sizeof(handle));
+	return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
+{
+	struct ipc_handle source;
+	char path[64];
+
+	BEGIN(NEEDS_NO_CAPTURE);
+	memcpy(&source, &handle, sizeof(source));
+	if (source.pid == getpid())
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (source.device != sim_context()->device &&
+	    (getenv("TUTTI_SIM_NO_PEERS") || Flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
+		return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", source.pid, source.fd);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return CUDA_ERROR_INVALID_HANDLE;
+
+	bool mapped = allocate_here(pdptr, source.size, false) == CUDA_SUCCESS &&
+		      share(pointer_to(*pdptr), fd, true);
+	close(fd);
+	return mapped ? CUDA_SUCCESS : CUDA_ERROR_MAP_FAILED;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+	BEGIN(NEEDS_CONTEXT);
+	return find(pointer_to(dptr), 1).imported ? release(pointer_to(dptr), false)
+						  : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)

@@ -85,11 +85,61 @@ static ncclResult_t poll_init(ncclComm_t comm)
 	return comm->failure;
 }
 
+static ncclComm_t join(const ncclUniqueId *id, int rank, int size, bool blocking)
+{
+	const char *host = getenv("NCCL_HOSTID");
+	int fd = open(id->internal, O_RDWR | O_CLOEXEC);
+	struct shared *shared =
+		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	close(fd);
+	if (shared == MAP_FAILED)
+		return NULL;
+	latest = sim_alloc(sizeof(*latest));
+	*latest = (struct ncclComm){
+		shared, rank, size, sim_context(), blocking, .joining = true, .thread = gettid()};
+	snprintf(shared->places[rank], sizeof(shared->places[rank]), "%d %s", sim_context()->device,
+		 host ? host : "");
+	shared->joined++;
+	return latest;
+}
+
+/* As in NCCL, the parent tells the progress, and a later poll fills in the new handle. */
+ncclResult_t ncclCommShrink(ncclComm_t comm, int *excludeRanksList, int excludeRanksCount,
+			    ncclComm_t *newcomm, ncclConfig_t *config, int shrinkFlags)
+{
+	BEGIN(NEEDS_NOTHING);
+	if (config || comm->blocking || shrinkFlags != NCCL_SHRINK_ABORT || excludeRanksCount < 1)
+		return ncclInvalidArgument;
+	*newcomm = NULL;
+	comm->shrink.out = newcomm;
+	comm->shrink.size = comm->size - excludeRanksCount;
+	comm->shrink.rank = comm->rank;
+	for (int i = 0; i < excludeRanksCount; i++) {
+		if (excludeRanksList[i] == comm->rank)
+			sim_violation("a rank excludes itself from a shrink");
+		comm->shrink.rank -= excludeRanksList[i] < comm->rank;
+	}
+	if (comm->shrink.rank == 0 && ncclGetUniqueId(&comm->shared->child) == ncclSuccess)
+		comm->shared->has_child = true;
+	return ncclInProgress;
+}
+
+static ncclResult_t poll_shrink(ncclComm_t comm)
+{
+	if (!comm->shared->has_child)
+		return ncclInProgress;
+
+	ncclComm_t child = join(&comm->shared->child, comm->shrink.rank, comm->shrink.size, false);
+	*comm->shrink.out = child;
+	comm->shrink.out = NULL;
+	return child ? ncclSuccess : ncclSystemError;
+}
+
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
 				    ncclConfig_t *config)
 {
 	const ncclConfig_t defaults = NCCL_CONFIG_INITIALIZER;
-	const char *host = getenv("NCCL_HOSTID");
 
 	*comm = NULL;
 	BEGIN(NEEDS_NOTHING);
@@ -102,23 +152,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 	if (!config->blocking && nccl_version() / 100 == 226)
 		sim_violation("a non-blocking communicator of NCCL 2.26 hangs");
 
-	int fd = open(commId.internal, O_RDWR | O_CLOEXEC);
-	struct shared *shared =
-		mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	close(fd);
-	if (shared == MAP_FAILED)
+	if (!(*comm = join(&commId, rank, nranks, config->blocking)))
 		return ncclSystemError;
-	latest = *comm = sim_alloc(sizeof(**comm));
-	**comm = (struct ncclComm){shared,
-				   rank,
-				   nranks,
-				   sim_context(),
-				   config->blocking,
-				   .joining = true,
-				   .thread = gettid()};
-	snprintf(shared->places[rank], sizeof(shared->places[rank]), "%d %s", sim_context()->device,
-		 host ? host : "");
-	shared->joined++;
 	while (config->blocking && poll_init(*comm) == ncclInProgress)
 		usleep(1000);
 	return config->blocking ? (*comm)->failure : ncclInProgress;
@@ -192,6 +227,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 	enter(comm);
 	if (comm->joining)
 		*asyncError = poll_init(comm);
+	else if (comm->shrink.out)
+		*asyncError = poll_shrink(comm);
 	else if (comm->delayed.calls && !comm->failure)
 		*asyncError = comm->polls_left-- ? ncclInProgress : launch(comm);
 	else
@@ -212,7 +249,8 @@ static bool has_crashed(void)
  * communicator are destroyed. */
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
-	check_own_thread(comm, __func__);
+	if (nccl_version() < 22600)
+		check_own_thread(comm, __func__);
 	comm->aborted = comm->shared->aborted = true;
 	while (comm->connecting || (comm->captured && sim_graphs))
 		usleep(200);

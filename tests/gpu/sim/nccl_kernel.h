@@ -16,6 +16,8 @@ struct shared {
 	atomic_int joined, launched;
 	atomic_bool aborted; /* on some rank */
 	char places[RANKS_MAX][64];
+	ncclUniqueId child; /* of a shrink; the first rank that is left makes it */
+	atomic_bool has_child;
 	struct pipe {
 		atomic_size_t written, read;
 		char bytes[PIPE_BYTES];
@@ -63,6 +65,10 @@ struct ncclComm {
 	struct kernel delayed; /* that a later poll puts on its stream */
 	int polls_left;
 	struct kernel *captured;
+	struct {
+		ncclComm_t *out; /* NULL unless one is under way */
+		int rank, size;
+	} shrink;
 	bool has_launched;
 	atomic_bool connecting;
 };

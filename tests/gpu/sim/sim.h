@@ -5,6 +5,7 @@
  *   TUTTI_SIM_DEVICES=N       how many there are; 4 by default
  *   TUTTI_SIM_DROP_WAITS=...  "high" or "normal": streams of that priority wait for no event
  *   TUTTI_SIM_NCCL_VERSION=N  the release that NCCL poses as, faults included; 22809 for 2.28.9
+ *   TUTTI_SIM_NO_PEERS=1      no device can map the memory of another
  *   TUTTI_SIM_PTX=FILE        gets the source of each module that is loaded */
 #ifndef TESTS_GPU_SIM_SIM_H
 #define TESTS_GPU_SIM_SIM_H

@@ -1,6 +1,6 @@
 /* The messages of a negotiation, and the handlers through which net/ reports the frames and
  * failures that end one. */
-#include "gpu/nccl/negotiation.h"
+#include "gpu/negotiation.h"
 
 static struct frame refusal(uint64_t context, uint64_t sequence, struct signature signature)
 {
@@ -97,21 +97,57 @@ co_result negotiation_or(struct negotiation *negotiation, void *data, size_t byt
 	CO_END(negotiation);
 }
 
-co_result negotiation_compare(struct negotiation *negotiation, const uint64_t *sent,
-			      const uint64_t *received)
+static co_result compare(struct negotiation *negotiation, struct pair_counts counts)
 {
 	CO_BEGIN(negotiation);
 	for (int distance = 1; distance < negotiation->work->op->group->size; distance++) {
 		struct message to = message_for(negotiation, distance, span_of(NULL, 0));
 		struct message from = message_for(negotiation, -distance, span_of(NULL, 0));
 
-		to.signature.count = sent[to.rank];
-		from.signature.count = received[from.rank];
+		to.signature.count = counts.sent[to.rank];
+		from.signature.count = counts.received[from.rank];
 		send_receive(negotiation, &to, &from);
 	}
 	negotiation->steps++;
 	CO_AWAIT(negotiation, step_is_over(negotiation));
 	CO_END(negotiation);
+}
+
+co_result negotiation_open(struct negotiation *negotiation, struct pair_counts counts,
+			   struct proposal *proposal)
+{
+	CO_BEGIN(&negotiation->opening);
+	if (counts.sent)
+		CO_CALL(&negotiation->opening, compare(negotiation, counts));
+	CO_CALL(&negotiation->opening, negotiation_or(negotiation, proposal, sizeof(*proposal)));
+	if (proposal->nccl && proposal->ipc) {
+		negotiation_fall_back(&negotiation->work->op->call);
+		return CO_WAITING;
+	}
+	CO_END(&negotiation->opening);
+}
+
+void negotiation_abandon(struct device_op *work)
+{
+	LIST_EACH(at, &work->op->call.transfers)
+		transfer_cancel(OWNER(at, struct transfer, in_call));
+	copy_batches_finish(op_loop(work->op)); /* a copy would count the waiter down again */
+	work->wake.pending = 0;
+}
+
+bool pair_counts_init(struct pair_counts *counts, struct op *op)
+{
+	size_t size = (size_t)op->group->size;
+
+	if (!(counts->sent = op_alloc(op, 2 * size, sizeof(uint64_t))))
+		return false;
+	memset(counts->sent, 0, 2 * size * sizeof(uint64_t));
+	counts->received = counts->sent + size;
+	for (int rank = 0; shapes[op->future.kind].dense && rank < op->group->size; rank++) {
+		counts->sent[rank] = block_size(&op->in, rank) / op->plan.element;
+		counts->received[rank] = block_size(&op->out, rank) / op->plan.element;
+	}
+	return true;
 }
 
 static bool on_frame(struct peer *peer, const struct frame *frame, struct call *call,
