@@ -32,18 +32,6 @@ struct device_world *device_world_of(struct world *world, struct error *error)
 	return world->device = made;
 }
 
-static bool device_group_of(tutti_group *group)
-{
-	if (group->device)
-		return true;
-	if (!(group->device = memory_zalloc(1, sizeof(*group->device)))) {
-		error_system(error_last(), ENOMEM, "cannot watch a device");
-		return false;
-	}
-	list_init(&group->device->staged);
-	return true;
-}
-
 /* Takes over the examination's events, unless it returns NULL. */
 static struct device_op *adopt(struct op *op, const struct examination *found)
 {
@@ -72,7 +60,10 @@ static bool claim(struct op *op, bool local, void *stream, bool *negotiation)
 	struct examination found = {.stream = agrees ? NULL : stream,
 				    .needs_device = !local && nccl_is_demanded(op, false)};
 
-	if (!examine(op, &found))
+	if (op->group->device && (found.only = op->group->device->pair_device))
+		found.devices = (uint64_t)1
+				<< found.only->number; /* this call is made by the loop */
+	else if (!examine(op, &found))
 		return false;
 	if (!found.devices && (agrees || (found.failure.status == TUTTI_OK && !stream &&
 					  (local || !nccl_is_demanded(op, found.has_host_memory)))))

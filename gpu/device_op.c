@@ -2,9 +2,11 @@
  * its future once the device has finished with the buffers. */
 #include "gpu/device_op.h"
 
+#include "runtime/config/parse.h"
 #include "runtime/future/compose.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #define DRAIN_POLL_PERIOD MILLISECOND
 
@@ -65,7 +67,7 @@ bool device_op_is_enqueued(const struct device_op *work)
 {
 	if (work->ended && work->outcome.status != TUTTI_OK)
 		return true;
-	if (!work->complete)
+	if (!work->complete || work->helpers)
 		return false;
 	LIST_EACH(at, &work->fences) {
 		const struct op_fence *fence = OWNER(at, struct op_fence, in_op);
@@ -120,7 +122,7 @@ static void release_if_free(struct device_op *work)
 	struct op *op = work->op;
 	struct error outcome;
 
-	if (!work->ended || !list_empty(&work->fences))
+	if (!work->ended || work->helpers || !list_empty(&work->fences))
 		return;
 	if (work->unfenced && !*work->drained) {
 		device_op_wake_after(work, DRAIN_POLL_PERIOD);
@@ -239,6 +241,12 @@ void device_op_end(struct op *op, tutti_status status, const char *message)
 	release_if_free(work);
 }
 
+void device_op_drop_helper(struct device_op *work)
+{
+	work->helpers--;
+	release_if_free(work);
+}
+
 void device_op_wake(struct device_op *work)
 {
 	if (work->resumable && !work->ended)
@@ -281,6 +289,23 @@ static co_result script(struct op *op)
 			break;
 	}
 	CO_END(work);
+}
+
+bool device_group_of(tutti_group *group)
+{
+	if (group->device)
+		return true;
+	if (!(group->device = memory_zalloc(1, sizeof(*group->device)))) {
+		error_system(error_last(), ENOMEM, "cannot watch a device");
+		return false;
+	}
+	list_init(&group->device->staged);
+	return true;
+}
+
+bool keeps_launch_order(void)
+{
+	return parse_number(getenv("NCCL_LAUNCH_ORDER_IMPLICIT"), 0, INT32_MAX) > 0;
 }
 
 struct device_op *device_op_new(struct op *op, struct device_world *world)

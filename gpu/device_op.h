@@ -17,16 +17,20 @@ struct device_world {
 	struct pooled_stream *streams[DEVICES_MAX]; /* staging's copy streams, or NULL */
 	struct stream ipc_streams[DEVICES_MAX];     /* only the driver thread uses them */
 	struct communicator *orphan; /* of a released group that had lost a rank, or NULL */
-	struct list launches;        /* NCCL launches that are not enqueued yet, in call order */
-	struct list communicators;   /* NCCL communicators whose threads have not been joined */
+	unsigned pair_count;
+	struct list launches;      /* NCCL launches that are not enqueued yet, in call order */
+	struct list communicators; /* NCCL communicators whose threads have not been joined */
 };
 
 /* A group's device state, which is created when the group first needs it. */
 struct device_group {
 	struct nccl_group *nccl; /* NULL until the first launch */
 	struct ipc_group *ipc;   /* NULL until IPC is first tried */
-	struct list staged;      /* its staged collectives, in the order in which they started */
-	struct timer stall;      /* runs while some of those wait for pinned memory */
+	struct rank_pair *pairs; /* a list: see bypass/pair.h */
+	struct device
+		*_Atomic pair_device; /* only of a pair: that of the buffer of its latest call */
+	struct list staged; /* its staged collectives, in the order in which they started */
+	struct timer stall; /* runs while some of those wait for pinned memory */
 };
 
 /* One way to run an operation on device memory. gpu/backend.c has the table of them. */
@@ -97,6 +101,7 @@ struct device_op {
 	struct list pipelines;
 
 	struct list fences;
+	unsigned helpers;     /* pending operations of its own, which use its buffers */
 	struct event *kernel; /* recorded after its NCCL kernel, or NULL */
 	/* Set by a backend whose kernels may wait for a peer forever, so that its stream cannot be
 	 * synchronized. It becomes true once no kernel is running. */
@@ -132,6 +137,8 @@ void device_op_await_ready(struct device_op *work, size_t count, struct waiter *
 /* Returns the event after a fence's work, or NULL if it has none yet. */
 struct event *op_fence_event(const struct op_fence *fence);
 
+void device_op_drop_helper(struct device_op *work);
+
 void device_op_wake(struct device_op *work);
 /* For polling a condition that has no notification. `delay` is in nanoseconds. */
 void device_op_wake_after(struct device_op *work, int64_t delay);
@@ -145,6 +152,14 @@ bool device_op_is_enqueued(const struct device_op *work);
 tutti_future *device_op_when_enqueued(struct device_op *work);
 /* Lets the user's call return, because NCCL will not launch the operation. */
 void device_op_stop_awaiting(struct device_op *work);
+
+/* Gives the group its device state, unless it has one. Without memory, it sets the thread's last
+ * error and returns false. */
+bool device_group_of(tutti_group *group);
+
+/* Whether NCCL runs the kernels of all communicators in the order of their launches. The program's
+ * own launches then keep their place only if Tutti's are made inside its calls. */
+bool keeps_launch_order(void);
 
 /* Attaches a new device_op to `op`. Returns NULL, with the thread's last error set, on failure. */
 struct device_op *device_op_new(struct op *op, struct device_world *world);

@@ -225,7 +225,9 @@ static void walk_buffers(struct walk *walk, enum pass pass)
 		enqueue_batch(walk->translation, op->state, walk->communicator);
 		break;
 	case TUTTI_KIND_BROADCAST:
-		if (out.size)
+		if (op->group->device->pair_device) /* NCCL must not write a send's buffer */
+			enqueue_message(walk->communicator, is_root, out, !op->group->rank);
+		else if (out.size)
 			NCCL(walk->communicator, ncclBroadcast, out.data, out.data, out.size,
 			     ncclUint8, op->plan.root);
 		break;

@@ -16,7 +16,6 @@
 
 #include "gpu/cuda/pinned.h"
 #include "gpu/nccl/launch_state.h"
-#include "runtime/config/parse.h"
 #include "runtime/future/callbacks.h"
 
 #include <errno.h>
@@ -51,7 +50,7 @@ static void leave_group_queue(struct nccl_launch *launch)
 
 static void leave_world_queue(struct nccl_launch *launch)
 {
-	struct list *queue = &launch->work->world->launches;
+	struct list *queue = launch->order;
 
 	list_remove(&launch->in_world);
 	if (!list_empty(queue))
@@ -241,7 +240,7 @@ static bool watch_kernel(struct nccl_launch *launch)
 static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 {
 	CO_BEGIN(co);
-	CO_AWAIT(co, launch->work->world->launches.next == &launch->in_world);
+	CO_AWAIT(co, launch->order->next == &launch->in_world);
 	pinned_hold(true);
 	launch->turn_came_at = loop_now(launch->communicator->loop);
 	CO_AWAIT(co, poll_until(launch, !pinned_is_freeing()) &&
@@ -391,29 +390,26 @@ static struct nccl_launch *launch_new(struct device_op *work, struct error *erro
 	struct nccl_group **state = &group->device->nccl;
 	struct nccl_launch *launch = op_alloc(work->op, 1, sizeof(*launch));
 
-	if (!*state && (*state = memory_zalloc(1, sizeof(**state))))
+	if (!*state && (*state = memory_zalloc(1, sizeof(**state)))) {
 		list_init(&(*state)->uncommitted);
+		list_init(&(*state)->launches);
+	}
 	if (!launch || !*state) {
 		error_system(error, ENOMEM, "cannot plan the launch");
 		return NULL;
 	}
-	*launch = (struct nccl_launch){.work = work,
-				       .group = *state,
-				       .device = work->only ? work->only : work->current,
-				       .unchecked =
-					       group->launches_unchecked && !work->captured.handle,
-				       .negotiation = {.work = work}};
+	*launch = (struct nccl_launch){
+		.work = work,
+		.group = *state,
+		/* The ranks start a pair's calls at no fixed place among their others. */
+		.order = group->device->pair_device ? &(*state)->launches : &work->world->launches,
+		.device = work->only ? work->only : work->current,
+		.unchecked = group->launches_unchecked && !work->captured.handle,
+		.negotiation = {.work = work}};
 	list_init(&launch->in_communicator);
 	task_init(&launch->kernel.task, on_kernel);
 	task_init(&launch->fallback, on_fallback);
 	return translate(&launch->translation, work->op, error) ? launch : NULL;
-}
-
-/* With this variable, NCCL runs the kernels of all communicators in the order of their launches.
- * The program's own launches then keep their place only if Tutti's are made inside its calls. */
-static bool keeps_launch_order(void)
-{
-	return env_number("NCCL_LAUNCH_ORDER_IMPLICIT") > 0;
 }
 
 static const char *obstacle_to_awaiting(const struct device_op *work)
@@ -462,7 +458,7 @@ static bool launch_prepare(struct device_op *work, bool local, void *stream, str
 	work->launch->demanded = demanded;
 	op->call.fallback = &work->launch->fallback;
 	list_append(&work->launch->group->uncommitted, &work->launch->in_group);
-	list_append(&work->world->launches, &work->launch->in_world);
+	list_append(work->launch->order, &work->launch->in_world);
 	return true;
 }
 
@@ -503,7 +499,8 @@ static void close_group(tutti_group *group)
 
 	if (!state)
 		return;
-	if (group->context->lost && state->communicator && nccl.ncclCommShrink) {
+	if (state->communicator && group->context->lost && !group->device->pair_device &&
+	    nccl.ncclCommShrink) {
 		communicator_drop(orphan);
 		*orphan = state->communicator;
 	} else {

@@ -7,6 +7,7 @@
 
 struct nccl_group {
 	struct list uncommitted; /* launches that have not committed, in call order */
+	struct list launches;    /* only of a pair: in place of the world's list */
 	struct communicator *communicator;
 	struct device *device; /* NULL until a launch has had buffers; guessed until then */
 	bool provisional;      /* some rank guessed its device, so a rebuild may follow */
@@ -31,6 +32,7 @@ struct nccl_launch {
 	struct error unusable;       /* why building a communicator has failed */
 
 	struct communicator *communicator; /* the launch counts as one of its users */
+	struct list *order;                /* the list that `in_world` is in */
 	struct list in_group, in_world, in_communicator;
 	bool committed;
 	bool connecting;      /* it is inside launch_connect */

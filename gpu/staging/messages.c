@@ -1,6 +1,8 @@
 /* Stages a point-to-point message. The message is posted at once, to keep its place in the matching
  * order, with a buffer whose slabs cycle through the pipeline's stages. Its `pace` stops the
- * transfer from running ahead of the stages that are ready. */
+ * transfer from running ahead of the stages that are ready. A large message first tries to bypass
+ * the host. */
+#include "gpu/bypass/bypass.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
 #include "gpu/staging/staging.h"
@@ -12,6 +14,7 @@ struct staged_message {
 	struct pipeline pipeline;
 	struct pace pace;
 	struct message message;
+	struct bypass bypass;
 	size_t opened, released; /* slabs */
 	bool finished;
 	size_t restored, reading; /* bytes that `restore` has copied back, and is copying */
@@ -65,12 +68,20 @@ static void advance(struct task *task)
 {
 	struct staged_message *staged = OWNER(task, struct staged_message, pace.waiter.task);
 	struct op *op = staged->pipeline.work->op;
-	bool whole = !staged->pace.waiter.pending;
-	size_t bytes = staged->pipeline.slab_bytes;
-	size_t passed = (staged->pace.moved + (whole ? bytes - 1 : 0)) / bytes;
 
 	if (staged->finished || call_failed(&op->call))
 		return;
+	bypass_advance(&staged->bypass);
+	if (staged->pipeline.paused && staged->pace.bypass == BYPASS_NONE)
+		pipeline_resume(&staged->pipeline);
+	if (!staged->bypass.sends && bypass_is_busy(&staged->bypass))
+		return; /* no store may race with a broadcast that is being aborted */
+
+	bool whole = !staged->pace.waiter.pending;
+	size_t bytes = staged->pipeline.slab_bytes;
+	size_t passed = (staged->pace.moved + (whole ? bytes - 1 : 0)) / bytes;
+	if (staged->pace.bypass == BYPASS_DONE)
+		staged->released = passed;
 	while (staged->released < passed)
 		pipeline_release(&staged->pipeline, staged->released++);
 	staged->pace.consumed = staged->released * bytes;
@@ -79,6 +90,11 @@ static void advance(struct task *task)
 		pace_raise(&staged->pace, limit_of(staged));
 	if (whole && --op->chunk.waiter.pending == 0)
 		op_yield(op);
+}
+
+static void stop(struct pipeline *pipeline)
+{
+	bypass_stop(&OWNER(pipeline, struct staged_message, pipeline)->bypass);
 }
 
 static bool map_onto_stages(const struct pipeline *pipeline, struct span *span)
@@ -101,9 +117,12 @@ static void post(struct device_op *work, struct message message)
 		return;
 	*staged = (struct staged_message){.pipeline = {.store = sends ? NULL : store,
 						       .salvage = sends ? NULL : restore,
+						       .stop = stop,
 						       .client = &staged->pace.waiter.task},
 					  .message = message};
 	task_init(&staged->pace.waiter.task, advance);
+	bypass_init(&staged->bypass, work, &staged->pace, &message);
+	staged->pipeline.paused = sends && staged->pace.bypass;
 	if (!pipeline_start_buffer(&staged->pipeline, work, message.data) ||
 	    !map_onto_stages(&staged->pipeline, &message.data))
 		return;

@@ -123,7 +123,7 @@ static bool try_to_load(struct pipeline *pipeline, bool may_wait)
 		stage->memory = stage->pinned
 					? stage->pinned->memory
 					: op_alloc(pipeline->work->op, 1, pipeline->stage_bytes);
-		if (stage->memory)
+		if (stage->memory && !pipeline->paused)
 			load(stage);
 	}
 	return true;
@@ -218,6 +218,13 @@ bool pipeline_start_buffer(struct pipeline *pipeline, struct device_op *work, st
 	return pipeline_start(pipeline, work, MIN(pipeline->slab_bytes, buffer.size));
 }
 
+void pipeline_resume(struct pipeline *pipeline)
+{
+	pipeline->paused = false;
+	for (size_t i = 0; i < MIN(pipeline->slabs, PIPELINE_STAGES); i++)
+		load(&pipeline->stages[i]);
+}
+
 bool pipeline_ready(const struct pipeline *pipeline, size_t slab)
 {
 	const struct stage *stage = &pipeline->stages[slab % PIPELINE_STAGES];
@@ -245,6 +252,8 @@ void pipelines_stop(struct device_op *work)
 
 		if (!pipeline->has_stages)
 			leave_queue(pipeline);
+		if (pipeline->stop)
+			pipeline->stop(pipeline);
 		task_cancel(pipeline->client);
 		for (size_t i = 0; i < PIPELINE_STAGES; i++)
 			task_cancel(&pipeline->stages[i].copies.task);

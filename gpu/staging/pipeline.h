@@ -24,7 +24,7 @@ struct stage {
 	} state;
 };
 
-/* The client sets the first five fields. */
+/* The client sets the fields up to `client`. */
 struct pipeline {
 	size_t slabs;
 	/* Optional. They enqueue a slab's copies with copy_enqueue. */
@@ -33,7 +33,9 @@ struct pipeline {
 	/* Optional: see `salvage` in struct device_backend. The stores of a pipeline that has it
 	 * are made even if the operation fails. */
 	void (*salvage)(struct pipeline *);
-	struct task *client; /* scheduled when a slab becomes ready */
+	void (*stop)(struct pipeline *); /* optional; runs when the operation ends */
+	bool paused;                     /* nothing is loaded before pipeline_resume */
+	struct task *client;             /* scheduled when a slab becomes ready */
 
 	struct device_op *work;
 	struct list link;
@@ -55,6 +57,8 @@ bool pipeline_start(struct pipeline *pipeline, struct device_op *work, size_t st
 /* Does the same for slabs that are consecutive parts of `buffer`. It sets `slabs`, and also
  * `load` unless the client has set `store`. */
 bool pipeline_start_buffer(struct pipeline *pipeline, struct device_op *work, struct span buffer);
+
+void pipeline_resume(struct pipeline *pipeline);
 
 /* The part of `span` that is in `slab`. */
 static inline struct span pipeline_part(const struct pipeline *pipeline, struct span span,

@@ -3,6 +3,7 @@
 #include "gpu/staging/staging.h"
 
 #include "coll/op/check.h"
+#include "gpu/bypass/pair.h"
 #include "gpu/staging/copy.h"
 #include "gpu/staging/pipeline.h"
 
@@ -108,4 +109,5 @@ const struct device_backend staging_backend = {.id = TUTTI_BACKEND_STAGING,
 					       .stop = pipelines_stop,
 					       .salvage = pipelines_salvage,
 					       .release = release,
+					       .close_group = pairs_close,
 					       .close_world = copy_streams_free};

@@ -83,8 +83,8 @@ launch=("${bundled[@]}" "$here/bin/tutti" run -n)
 
 describe_machine() {
 	phase "The machine" 30
-	attempt system 10 sh -c 'uname -srm; nproc; ldd --version; nvidia-smi; c++ --version; cat "$0"' \
-		"$here/sources"
+	attempt system 10 sh -c 'uname -srm; nproc; ldd --version; nvidia-smi; c++ --version'
+	attempt sources 5 cat "$here/sources"
 	attempt devices 20 "${bundled[@]}" "$here/bin/gpu_tests" --machine
 	machine=$(sed -n 3p "$(log_of devices)")
 	note "$machine"

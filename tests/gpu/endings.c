@@ -11,6 +11,18 @@ static tutti_future *nothing(tutti_future *first, void *arg)
 	return NULL;
 }
 
+/* An abort withdraws the copies that the driver thread has not enqueued yet. */
+static tutti_future *sum_with_copies_behind(tutti_group *world, int32_t *buffer, struct held held)
+{
+	int copies = is_simulated() ? calls_of("cuMemcpyAsync") : 0;
+	tutti_future *sum = sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+
+	do
+		CHECK_STATUS(tutti_wait(sum, is_simulated() ? 1 : 500), TUTTI_PENDING);
+	while (is_simulated() && calls_of("cuMemcpyAsync") == copies);
+	return sum;
+}
+
 CASE(endings, an_abort_waits_for_the_copies_and_so_do_compositions, 2, .modes = BOTH_PROGRESS)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
@@ -21,8 +33,7 @@ CASE(endings, an_abort_waits_for_the_copies_and_so_do_compositions, 2, .modes = 
 		gate_open(0);
 	} else {
 		struct held held = hold_stream();
-		tutti_future *sum =
-			sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+		tutti_future *sum = sum_with_copies_behind(world, buffer, held);
 		tutti_future *then = tutti_then(sum, nothing, NULL);
 		tutti_future *any = tutti_any(world, (tutti_future *[]){then, sum}, 2);
 		char dump[4096];

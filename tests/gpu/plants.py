@@ -77,6 +77,8 @@ PLANTS = [
           "ipc/ipc.c", "} CO_CALL(ipc, negotiation_or(negotiation, NULL, 0));", "}"),
     Plant("an init in place of a shrink", "nccl/survivors_shrink_the_*",
           "nccl/build.c", "find_parent(launch);", ""),
+    Plant("messages through the host", "messages/they_go_through_nccl_*",
+          "bypass/bypass.c", "pace->bypass = BYPASS_POSSIBLE;", "{}"),
 ]  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """One rank of the hardware check's PyTorch part, for `tutti run`.
 
-Usage: torch_check.py DEVICE PART, where DEVICE is cuda or cpu, and PART is collectives, ddp or fsdp.
+Usage: torch_check.py cuda|cpu collectives|ddp|fsdp
 
 Training must give the losses of DDP on Gloo with CPU tensors, which depends on no GPU code.
 """
