@@ -297,17 +297,17 @@ tutti_status event_query(const struct event *event, struct error *error)
 	return cuda_succeeded(result, "cuEventQuery", error) ? TUTTI_OK : error->status;
 }
 
-void event_release(struct event **reference)
+void event_release(struct event **event)
 {
-	struct event *event = *reference;
+	struct event *spare = *event;
 
-	*reference = NULL;
-	if (!event || --event->references)
+	*event = NULL;
+	if (!spare || --spare->references)
 		return;
-	pthread_mutex_lock(&event->device->lock);
-	event->next = event->device->spare_events;
-	event->device->spare_events = event;
-	pthread_mutex_unlock(&event->device->lock);
+	pthread_mutex_lock(&spare->device->lock);
+	spare->next = spare->device->spare_events;
+	spare->device->spare_events = spare;
+	pthread_mutex_unlock(&spare->device->lock);
 }
 
 int tutti_device_count(void)

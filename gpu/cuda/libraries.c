@@ -68,7 +68,7 @@ static int check_nccl(struct library *library)
 			.lock = PTHREAD_MUTEX_INITIALIZER \
 	}
 
-#define OPTIONAL_NAME(result, name, ...) "?" #name,
+#define OPTIONAL_NAME(result, name, ...) ("?" #name),
 #define ALL_NCCL_CALLS(X) NCCL_CALLS(X) NCCL_NEWER_CALLS(OPTIONAL_NAME)
 
 struct library cuda_library =
