@@ -10,6 +10,7 @@
 #include "net/fault/revocation.h"
 #include "net/fault/stragglers.h"
 #include "net/fault/suspicion.h"
+#include "net/p2p/bypass.h"
 #include "net/p2p/call.h"
 #include "net/p2p/match.h"
 
@@ -57,6 +58,7 @@ const struct net_handlers net_handlers = {
 			[FRAME_ASK] = send_on_ask,
 			[FRAME_RECALL] = match_on_recall,
 			[FRAME_REFUSE] = send_on_refuse,
+			[FRAME_BYPASS] = bypass_on_frame,
 			[FRAME_CREDIT] = on_credit,
 			[FRAME_PROBE] = propagation_on_probe,
 			[FRAME_ERROR_INFO] = propagation_on_error_info,

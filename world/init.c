@@ -3,7 +3,7 @@
 #include "diag/observe.h"
 #include "gpu/backend.h"
 #include "gpu/cuda/pointers.h"
-#include "gpu/nccl/negotiation.h"
+#include "gpu/negotiation.h"
 #include "net/join.h"
 #include "runtime/base/standard_files.h"
 #include "runtime/cpu_quota.h"
@@ -126,8 +126,10 @@ static struct world *world_new(const struct settings *settings, struct error *er
 		list_init(&world->groups);
 		world->group = group_new(world, "world", settings->timeout_ms);
 	}
-	if (world && world->group)
+	if (world && world->group) {
+		world->group->backend = settings->backend;
 		world->init = world_future_new(world, &class, "init");
+	}
 	if (world && world->init &&
 	    (world->finalize = world_future_new(world, &finalize_class, "finalize"))) {
 		list_remove(&world->finalize->future.link); /* until finalize starts */
@@ -158,7 +160,7 @@ static bool prepare(const tutti_config *config, struct settings *settings, tutti
 	*world = NULL;
 	standard_files_reserve();
 	return net_configure(settings, config, error) == TUTTI_OK &&
-	       observe_check(settings, error) == TUTTI_OK &&
+	       observe_check(settings, error) == TUTTI_OK && backend_check(settings, error) &&
 	       net_prepare(settings, error) == TUTTI_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "coll/api/collectives.h"
 
 #include "coll/run/fast_collective.h"
+#include "coll/run/fast_path.h"
 
 bool describe_elements(struct op *op, const struct collective *call)
 {
@@ -213,7 +214,7 @@ static inline tutti_future *plain(tutti_group *group, tutti_kind kind, const voi
 		return future_constant(FAILURE_NULL_GROUP);
 
 	tutti_runtime *runtime = group->runtime;
-	bool devices = backend_is_present(group->world->backend);
+	bool devices = needs_backend(group, in, out, options);
 	unsigned sent = 0;
 	group_lock(group);
 
@@ -250,7 +251,7 @@ static tutti_future *with_counts(tutti_group *group, struct plan_key key, const 
 		return future_constant(FAILURE_NULL_GROUP);
 
 	tutti_runtime *runtime = group->runtime;
-	bool devices = backend_is_present(group->world->backend),
+	bool devices = needs_backend(group, in, out, options),
 	     pairwise = key.kind == TUTTI_KIND_ALLTOALL;
 	unsigned sent = 0;
 	group_lock(group);

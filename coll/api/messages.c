@@ -6,6 +6,7 @@
 #include "coll/backend.h"
 #include "coll/op/check.h"
 #include "coll/run/fast_message.h"
+#include "coll/run/fast_path.h"
 
 struct strided_request {
 	struct batch_request batch;
@@ -154,7 +155,7 @@ static inline tutti_future *single(tutti_group *group, const tutti_message messa
 		return future_constant(FAILURE_NULL_GROUP);
 
 	tutti_runtime *runtime = group->runtime;
-	bool devices = backend_is_present(group->world->backend);
+	bool devices = needs_backend(group, message.buffer, message.buffer, options);
 	runtime_lock(runtime);
 
 	tutti_future *future =

@@ -264,8 +264,7 @@ HOT tutti_future *fast_collective(tutti_group *group, const struct cached_plan *
 	struct span to = span_of(out, plan->out_bytes);
 	struct peer *peers[DIRECT_RANKS];
 
-	if (UNLIKELY(devices) &&
-	    !(is_on_host(group, from.data, from.size) && is_on_host(group, out, to.size)))
+	if (UNLIKELY(devices))
 		return NULL;
 	if (group->size == 2) {
 		struct fast_run pair = {group, plan, 2, from, to, NULL, group->rank, peers};
@@ -327,8 +326,7 @@ HOT tutti_future *fast_uneven(tutti_group *group, struct plan_key key, const voi
 		uneven.signature.count = total;
 		uneven.signature.digest = plan_digest(&plan->plan, &counts);
 	}
-	if (UNLIKELY(devices) &&
-	    !(is_on_host(group, in, from.size) && is_on_host(group, out, to.size)))
+	if (UNLIKELY(devices))
 		return NULL;
 
 	struct fast_run run = {group, plan, group->size, from, to, &uneven, group->rank, peers};

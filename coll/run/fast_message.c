@@ -37,8 +37,7 @@ static inline struct peer *peer_for(const tutti_group *group, const tutti_messag
 	if (UNLIKELY(message->count > FAST_PATH_BYTES || bytes > FAST_PATH_BYTES || !element ||
 		     (unsigned)message->peer >= (unsigned)group->size ||
 		     !buffer_is_sound(message->buffer, bytes, element) ||
-		     group->world->net.dropped_out.cause || group->context->revoked ||
-		     (devices && !is_on_host(group, message->buffer, bytes))))
+		     group->world->net.dropped_out.cause || group->context->revoked || devices))
 		return NULL;
 	return group_peer(group, message->peer);
 }

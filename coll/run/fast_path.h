@@ -25,11 +25,16 @@ static inline bool options_allow(const tutti_options *options)
 		(!options->name || strnlen(options->name, TUTTI_NAME_MAX + 1) <= TUTTI_NAME_MAX));
 }
 
-/* A group that insists on NCCL refuses host memory, which only the general path can report. */
-static inline bool is_on_host(const tutti_group *group, const void *buffer, size_t bytes)
+/* Whether the backend has to examine a call with these buffers. It may ask the driver, so it is
+ * called without the lock. A group that insists on NCCL has a say even about host memory. */
+static inline bool needs_backend(const tutti_group *group, const void *in, const void *out,
+				 const tutti_options *options)
 {
-	return group->backend != TUTTI_BACKEND_NCCL &&
-	       (!bytes || group->world->backend->is_host_memory(buffer));
+	const struct backend *backend = group->world->backend;
+
+	return backend_is_present(backend) &&
+	       (group->backend == TUTTI_BACKEND_NCCL || !options_allow(options) ||
+		!backend->is_host_memory(in) || (out != in && !backend->is_host_memory(out)));
 }
 
 /* The debug log has a line for each call before it starts, which only the general path writes. */

@@ -254,6 +254,8 @@ HOT tutti_future *op_submit_locked(tutti_group *group, const struct request *req
 		loop_run_tasks(&runtime->loop);
 	if (runtime->posts > FLOOD_POSTS)
 		drain_backlog(op);
+	if (UNLIKELY(op->device))
+		op_backend(op)->posted(op);
 	return future;
 }
 

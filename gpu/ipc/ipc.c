@@ -229,7 +229,7 @@ static bool is_supported(const struct device_op *work)
 	       group->one_host && group->size > 1 && group->size <= KERNEL_INPUTS_MAX &&
 	       work->only && !work->captured.handle && shape->dense &&
 	       op->future.kind <= TUTTI_KIND_ALLTOALL && (!shape->reduces || has_kernel) &&
-	       !op->plan.forced && !op->local_count &&
+	       !op->plan.forced && !op->plan.codec && !op->local_count &&
 	       (!op->plan.pairwise ||
 		block_size(&op->in, group->rank) == block_size(&op->out, group->rank));
 }

@@ -3,6 +3,7 @@
 #define TUTTI_WORLD_H
 
 #include <tutti/base.h>
+#include <tutti/device.h>
 #include <tutti/observe.h>
 #include <tutti/store.h>
 
@@ -91,6 +92,9 @@ typedef struct tutti_config {
 
 	tutti_encrypt encrypt; /* TUTTI_ENCRYPT; default on */
 	tutti_elastic elastic; /* TUTTI_ELASTIC; default off */
+
+	tutti_backend backend; /* TUTTI_BACKEND: the world's, for device memory; default auto */
+	int pinned_limit_mib;  /* TUTTI_PINNED_LIMIT: the memory that staging pins; default 512 */
 } tutti_config;
 
 /* Builds a configuration for use as an argument, as in `TUTTI_CONFIG(.loop = TUTTI_LOOP_EPOLL)`. */

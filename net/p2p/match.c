@@ -356,10 +356,11 @@ static struct arrival *copy_out(struct transfer *receive)
 		arrival->restorer = &pace->given_back;
 		pace->given_back = arrival;
 	}
-	if (pace && pace->limit < message->data.size) {
+	if (pace && (pace->limit < message->data.size || transfer_bypasses(receive))) {
 		struct frame unlimited = message_frame(message, FRAME_READY);
 
 		peer_notify(receive->peer, &unlimited, NULL);
+		pace->bypass = BYPASS_NONE;
 	}
 	return arrival;
 }
@@ -389,6 +390,8 @@ static void unmatch_successors(struct transfer *receive)
 		if (next->state != RECEIVE_MATCHED || next->moved)
 			break;
 		give_back(next);
+		if (next->pace) /* its owner may have to stop a bypass */
+			pace_report(next);
 		next->state = RECEIVE_POSTED;
 		message->data.size =
 			message->signature.count * tutti_type_size(message->signature.type);
@@ -413,6 +416,13 @@ static void finish(struct transfer *receive)
 	give_back(receive);
 	transfer_cancel(receive);
 	rematch(envelope);
+}
+
+void match_complete(struct transfer *receive)
+{
+	receive->moved = receive->message.data.size;
+	pace_report(receive);
+	finish(receive);
 }
 
 NOINLINE static bool keep(struct envelope envelope, const struct frame *frame, const void *payload)
@@ -531,8 +541,14 @@ void match_on_offer(struct peer *peer, const struct frame *frame)
 		return;
 	}
 	forget_unmatched(peer, frame);
-	if (bind_to(receive, peer, frame->step, &frame->signature) && await_data(receive))
-		transfer_grant(receive);
+	if (!bind_to(receive, peer, frame->step, &frame->signature) || !await_data(receive))
+		return;
+	if (frame->signature.negotiation && receive->pace &&
+	    receive->pace->bypass == BYPASS_POSSIBLE) {
+		receive->pace->bypass = BYPASS_MATCHED;
+		pace_report(receive);
+	}
+	transfer_grant(receive);
 }
 
 bool match_on_recall(struct peer *peer, const struct frame *frame, const void *payload)

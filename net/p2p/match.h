@@ -31,6 +31,9 @@ struct transfer *match_find(const struct peer *peer, const struct frame *frame);
 /* Copies as much of `receive->arrival` into the receive as its pace allows. */
 void match_resume(struct transfer *receive);
 
+/* Completes a paced receive whose payload has come another way. */
+void match_complete(struct transfer *receive);
+
 /* Frees the receives of a call that has ended, and gives their messages back if it has failed. */
 void match_close(struct call *call);
 

@@ -278,8 +278,11 @@ static struct span ready_bytes(const struct transfer *send)
 
 static ssize_t offer(struct transfer *send)
 {
-	ssize_t sent = peer_post_header(send->peer, message_frame(&send->message, FRAME_OFFER));
+	struct frame frame = message_frame(&send->message, FRAME_OFFER);
 
+	frame.signature.negotiation |= send->pace && send->pace->bypass;
+
+	ssize_t sent = peer_post_header(send->peer, frame);
 	if (sent != LINK_FULL) {
 		list_remove(&send->outgoing.link);
 		send->state = SEND_OFFERED;
@@ -370,6 +373,17 @@ static void retract(struct transfer *send)
 	leave_mailbox(send);
 }
 
+struct transfer *send_find(const struct peer *peer, const struct frame *frame)
+{
+	return find_send(mailbox_of(peer, frame), peer, frame->step);
+}
+
+void send_complete(struct transfer *send)
+{
+	leave_mailbox(send);
+	transfer_finish(send);
+}
+
 bool send_on_ready(struct peer *peer, const struct frame *frame, const void *payload)
 {
 	struct mailbox *mailbox = mailbox_of(peer, frame);
@@ -381,6 +395,12 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 		return true;
 
 	struct transfer *send = find_send(mailbox, peer, frame->step);
+	if (send && send->pace && send->pace->bypass) {
+		send->pace->bypass = frame->signature.negotiation
+					     ? MAX(send->pace->bypass, BYPASS_MATCHED)
+					     : BYPASS_NONE;
+		pace_report(send);
+	}
 	if (send && send->state == SEND_STREAM && send->granted) { /* the limit has risen */
 		send->granted = frame->total;
 		send_resume(send);

@@ -21,4 +21,9 @@ bool send_on_ready(struct peer *peer, const struct frame *frame, const void *pay
 bool send_on_ask(struct peer *peer, const struct frame *frame, const void *payload);
 bool send_on_refuse(struct peer *peer, const struct frame *frame, const void *payload);
 
+/* The unfinished tagged send that the frame answers, or NULL. */
+struct transfer *send_find(const struct peer *peer, const struct frame *frame);
+/* Completes a send whose payload has gone another way. */
+void send_complete(struct transfer *send);
+
 #endif

@@ -107,6 +107,7 @@ void transfer_grant(struct transfer *receive)
 
 	if (receive->pace && receive->pace->limit < receive->message.data.size)
 		ready.total = (uint32_t)(receive->pace->limit / PACE_UNIT);
+	ready.signature.negotiation |= transfer_bypasses(receive);
 	peer_notify(receive->peer, &ready, NULL);
 }
 

@@ -41,6 +41,9 @@ struct pace {
 	 * needs them again if the message has been given back. See match_to_restore. */
 	size_t consumed;
 	struct arrival *given_back;
+
+	enum bypass_state bypass; /* see bypass.h */
+	uint64_t bypass_number;
 };
 
 enum transfer_state {
@@ -85,6 +88,12 @@ void transfer_unpost(struct transfer *transfer);
 
 void pace_attach(struct pace *pace, struct transfer *transfer);
 void pace_report(const struct transfer *transfer);
+
+/* Whether both ends of the message could bypass the link, and neither has given that up. */
+static inline bool transfer_bypasses(const struct transfer *transfer)
+{
+	return transfer->pace && transfer->pace->bypass >= BYPASS_MATCHED;
+}
 
 /* Sends the READY for a matched receive, with the limit of its pace. */
 void transfer_grant(struct transfer *receive);

@@ -21,7 +21,7 @@ struct signature {
 	uint32_t digest; /* a hash of other arguments, such as uneven counts; 0 if there are none */
 	uint16_t root;
 	uint8_t kind : 5;
-	uint8_t negotiation : 1; /* may differ between ranks: see gpu/nccl/negotiation.h */
+	uint8_t negotiation : 1; /* may differ between ranks: see gpu/negotiation.h */
 	uint8_t precise : 1;
 	uint8_t pairwise : 1; /* `count` applies to one pair of ranks, not to the whole call */
 	uint8_t type : 4;
@@ -55,8 +55,19 @@ enum frame_type {
 	FRAME_PING_REPLY,   /* total: 1 if it can */
 	FRAME_REVOKE,  /* `key` has revoked the context. total: 1 to recover. payload: a reason */
 	FRAME_WAITING, /* a process is waiting to join the context */
+	FRAME_BYPASS,  /* total: the enum bypass_state that a tagged message has reached */
 	FRAME_TYPES,
 	FRAME_TRANSPORT = 30, /* for the link's `control`, which alone gives it a meaning */
+};
+
+/* The steps of a message whose payload takes another way than the link: see p2p/bypass.h. */
+enum bypass_state {
+	BYPASS_NONE,
+	BYPASS_POSSIBLE, /* this end could take another way */
+	BYPASS_MATCHED,  /* so could the other */
+	BYPASS_READY,    /* the receiver's buffer may be written */
+	BYPASS_STARTED,  /* the sender has begun. signature.count: its number for the transfer */
+	BYPASS_DONE      /* the receiver has the payload */
 };
 
 /* The bits of `total` in a FRAME_LOST. */

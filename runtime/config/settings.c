@@ -5,6 +5,7 @@
 
 #include "runtime/base/list.h"
 #include "runtime/base/sized.h"
+#include "runtime/base/units.h"
 #include "runtime/config/parse.h"
 
 #include <arpa/inet.h>
@@ -16,6 +17,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define DEFAULT_PINNED_LIMIT (512 * MIB)
+#define PINNED_LIMIT_MAX_MIB (1024 * 1024)
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "-_."
 
@@ -342,6 +345,35 @@ static tutti_status value_as_switch(struct value *value, void *out)
 	return TUTTI_OK;
 }
 
+/* The table's words name the values of tutti_backend from 1, and the first cannot be chosen. */
+static tutti_status value_as_backend(struct value *value, void *out)
+{
+	if (strcasecmp(value->text, "auto") == 0 ||
+	    (value_as_choice(value, out) == TUTTI_OK && *(int *)out != TUTTI_BACKEND_HOST))
+		return TUTTI_OK;
+	return refuse(value, "the accepted values are auto, staging, nccl and ipc");
+}
+
+static tutti_status value_as_pinned_limit(struct value *value, void *out)
+{
+	struct value number = *value, unit = *value;
+	size_t digits = strspn(value->text, DIGITS);
+	const char *rest = value->text + digits + strspn(value->text + digits, SPACES);
+
+	number.text[digits] = '\0';
+	memcpy(unit.text, rest, strlen(rest) + 1);
+
+	int scale =
+		is_one_of(&unit, (const char *const[]){"g", "gb", "gi", "gib", NULL}) ? 1024 : 1;
+	long long count = parse_number(number.text, 0, PINNED_LIMIT_MAX_MIB / scale);
+	if (count < 0 || (scale == 1 && !is_one_of(&unit, (const char *const[]){"", "m", "mb", "mi",
+										"mib", NULL})))
+		return refuse(value, "it must be a whole number of MiB or GiB, such as 512MiB or "
+				     "2GiB, up to 1024GiB");
+	*(size_t *)out = (size_t)(count * scale) * MIB;
+	return TUTTI_OK;
+}
+
 static tutti_status value_as_trace(struct value *value, void *out)
 {
 	if (means_on(value))
@@ -471,6 +503,10 @@ static const struct setting table[] = {
 	 .words = {"on", "off"}},
 	{"TUTTI_ELASTIC", FIELD(elastic, elastic), FIELD_INT, .read = value_as_switch,
 	 .words = {"on", "off"}},
+	{"TUTTI_BACKEND", FIELD(backend, backend), FIELD_INT, .read = value_as_backend,
+	 .words = {"host", "staging", "nccl", "ipc"}},
+	{"TUTTI_PINNED_LIMIT", FIELD(pinned_limit_mib, pinned_limit), FIELD_INT,
+	 .read = value_as_pinned_limit},
 	{"TUTTI_LOG", FIELD(log, log.level), FIELD_INT, .read = value_as_log_level,
 	 .words = {"off", "warning", "info", "debug"}},
 	{"TUTTI_TRACE", FIELD(trace, trace), FIELD_STRING, .read = value_as_trace},
@@ -553,6 +589,7 @@ tutti_status settings_read(struct settings *settings, const tutti_config *config
 		.progress = TUTTI_PROGRESS_THREAD,
 		.encrypt = TUTTI_ENCRYPT_ON,
 		.elastic = TUTTI_ELASTIC_OFF,
+		.pinned_limit = DEFAULT_PINNED_LIMIT,
 		.timeout_ms = DEFAULT_TIMEOUT_MS,
 		.host_timeout_ms = DEFAULT_HOST_TIMEOUT_MS,
 		.log = {TUTTI_LOG_WARNING, given.log_callback, given.log_arg},

@@ -43,6 +43,8 @@ struct settings {
 	tutti_progress progress;
 	tutti_encrypt encrypt;
 	tutti_elastic elastic;
+	tutti_backend backend;
+	size_t pinned_limit;         /* bytes */
 	int64_t timeout_ms;          /* positive, or TUTTI_FOREVER */
 	int64_t host_timeout_ms;     /* positive, and finite */
 	char token[SETTING_MAX + 1]; /* or "" */

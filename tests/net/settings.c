@@ -12,7 +12,7 @@ static void start_without_variables(void)
 		"TUTTI_ENCRYPT", "TUTTI_LOOP",      "TUTTI_PROGRESS",
 		"TUTTI_IFNAME",  "TUTTI_TIMEOUT",   "TUTTI_TOKEN",
 		"TUTTI_LOG",     "TUTTI_TRACE",     "TUTTI_ADDRESS",
-		"TUTTI_PORTS",
+		"TUTTI_PORTS",   "TUTTI_BACKEND",   "TUTTI_PINNED_LIMIT",
 	};
 
 	for (size_t i = 0; i < LENGTH(names); i++)
@@ -147,6 +147,19 @@ Test(settings, timeouts_take_units_and_fractions)
 	cr_assert_eq(accepted(TUTTI_CONFIG(.timeout_ms = INT64_MAX)).timeout_ms, TUTTI_FOREVER);
 }
 
+Test(settings, the_backend_and_its_pinned_memory_are_read)
+{
+	cr_assert(accepted(NULL).backend == TUTTI_BACKEND_AUTO);
+	setenv("TUTTI_BACKEND", " NCCL ", 1);
+	setenv("TUTTI_PINNED_LIMIT", "2 GiB", 1);
+	cr_assert(accepted(NULL).backend == TUTTI_BACKEND_NCCL);
+	cr_assert_eq(accepted(NULL).pinned_limit, (size_t)2 << 30);
+
+	struct settings s =
+		accepted(TUTTI_CONFIG(.backend = TUTTI_BACKEND_STAGING, .pinned_limit_mib = 3));
+	cr_assert(s.backend == TUTTI_BACKEND_STAGING && s.pinned_limit == 3 << 20);
+}
+
 Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 {
 	static const char *const cases[][3] = {
@@ -174,6 +187,11 @@ Test(settings, a_bad_variable_is_named_with_what_is_accepted)
 		{"TUTTI_HOST_TIMEOUT", "forever", "from 2s to 8h"},
 		{"TUTTI_LOOP", "poll", "auto, uring and epoll"},
 		{"TUTTI_ENCRYPT", "tls", "on and off"},
+		{"TUTTI_BACKEND", "host", "auto, staging"},
+		{"TUTTI_BACKEND", "gloo", "auto, staging"},
+		{"TUTTI_PINNED_LIMIT", "536870912", "MiB or GiB"},
+		{"TUTTI_PINNED_LIMIT", "1025G", "up to 1024GiB"},
+		{"TUTTI_PINNED_LIMIT", "1.5GiB", "whole number"},
 		{"TUTTI_PROGRESS", "1", "thread and caller"},
 		{"TUTTI_IFNAME", "no-such-interface", "this host's interfaces are lo"},
 		{"TUTTI_IFNAME", "lo, absent0", "there is no 'absent0'"},

@@ -3,7 +3,7 @@
  * for each, where a field is NAME:FIRST+SIZE in bytes, or NAME.FIRST+SIZE in bits. */
 #include "coll/kernels/codec_set.h"
 #include "coll/op/thresholds.h"
-#include "gpu/nccl/negotiation.h"
+#include "gpu/negotiation.h"
 #include "net/bootstrap/admission/welcome.h"
 #include "net/bootstrap/rendezvous/address_table.h"
 #include "net/bootstrap/tuning.h"
@@ -126,7 +126,7 @@ static void describe_frames(void)
 	VALUE(FRAME_CREDIT), VALUE(FRAME_PROBE), VALUE(FRAME_ERROR_INFO), VALUE(FRAME_LOST);
 	VALUE(FRAME_GOODBYE), VALUE(FRAME_STRAGGLERS), VALUE(FRAME_AGREE), VALUE(FRAME_DEAD);
 	VALUE(FRAME_DEPARTED), VALUE(FRAME_PING_REQUEST), VALUE(FRAME_PING_REPLY);
-	VALUE(FRAME_REVOKE), VALUE(FRAME_WAITING);
+	VALUE(FRAME_REVOKE), VALUE(FRAME_WAITING), VALUE(FRAME_BYPASS);
 	VALUE(FRAME_TYPES), VALUE(LOST_DEAD), VALUE(LOST_ALONE);
 	LINE("frames"), VALUE(CONTROL_PAYLOAD_MAX), VALUE(SIGNED_OTHER), VALUE(FRAME_CUT);
 	VALUE(PACE_UNIT), VALUE(NEGOTIATION_STEP);
