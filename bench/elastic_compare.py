@@ -41,7 +41,7 @@ class Watch:
         self.job, self.log, self.offset = job, log, 0
         self.furthest = 0
         self.pids: dict[int, int] = {}
-        self.killed: set[int] = set()
+        self.seen: set[int] = set()
 
     def until(self, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + START_SECONDS
@@ -55,30 +55,28 @@ class Watch:
             self.offset += len(lines)
             for step, rank, pid in (map(int, line.split()) for line in lines.splitlines() if line):
                 self.furthest, self.pids[rank] = max(self.furthest, step), pid
+                self.seen.add(pid)
 
     def wait(self, seconds: float) -> None:
         """For at least so long, and until every rank is there."""
         end = time.monotonic() + seconds
-        self.until(
-            lambda: time.monotonic() >= end and len({*self.pids.values()} - self.killed) == RANKS
-        )
+        self.until(lambda: time.monotonic() >= end and self.running() == RANKS)
 
-    def kill(self, rank: int) -> None:
-        self.killed.add(self.pids[rank])
-        os.kill(self.pids[rank], signal.SIGKILL)
+    def running(self) -> int:
+        return sum(Path(f"/proc/{pid}").exists() for pid in self.pids.values())
 
     def rate(self, periods: int, seconds: float, kills: bool) -> tuple[float, float]:
         """Steps a second, and the mean length of a period."""
         start, first = time.monotonic(), self.furthest
         for period in range(periods):
             if kills:
-                self.kill(period % RANKS)
+                os.kill(self.pids.pop(period % RANKS), signal.SIGKILL)
             self.wait(seconds)
         elapsed = time.monotonic() - start
         return (self.furthest - first) / elapsed, elapsed / periods
 
 
-def measure(system: str, plan: argparse.Namespace) -> tuple[float, float, float]:
+def measure(system: str, plan: argparse.Namespace) -> tuple[float, float, float, int]:
     python, variables = plan.python, dict(VARIABLES)
     launcher = [python, "-m", "tutti", "run", "--restart", "--no-bind", "-n", str(RANKS), python]
     if system == "torchrun":
@@ -98,7 +96,7 @@ def measure(system: str, plan: argparse.Namespace) -> tuple[float, float, float]
         watch.wait(0)
         watch.wait(WARM_UP_SECONDS)
         calm, _ = watch.rate(1, plan.period, kills=False)
-        return calm, *watch.rate(plan.kills, plan.period, kills=True)
+        return calm, *watch.rate(plan.kills, plan.period, kills=True), len(watch.seen) - RANKS
 
 
 def main() -> int:
@@ -115,24 +113,24 @@ def main() -> int:
         metavar="MS",
         help="that each step sleeps, as for a GPU, so that a restart finds a free core; default 50",
     )
-    add("--check", action="store_true", help=f"exit with 1 if Tutti keeps less than {TARGET}")
+    add("--check", action="store_true", help=f"exit with 1 unless Tutti keeps {TARGET:.0%}%")
     plan = parser.parse_args()
     if unknown := set(plan.systems) - set(SYSTEMS):
         parser.error(f"there is no system {min(unknown)!r}")
 
-    met = True
-    table = [["System", "Steps/s without faults", "With kills", "Kept", "Seconds between kills"]]
+    met = False
+    table = [["System", "Steps/s", "With kills", "Kept", "Seconds between kills", "Restarts"]]
+    print(*table_markdown(table), sep="\n", flush=True)
     for system in plan.systems or SYSTEMS:
         try:
-            calm, faulty, period = measure(system, plan)
+            calm, faulty, period, restarts = measure(system, plan)
         except Failure as failure:
             print(f"./dev bench elastic: {system}: {failure}", file=sys.stderr)
-            met &= system != "tutti"
             continue
-        met &= system != "tutti" or faulty >= TARGET * calm
-        kept = f"{faulty / calm:.1%}"
-        table.append([system, f"{calm:.1f}", f"{faulty:.1f}", kept, f"{period:.1f}"])
-    print(*table_markdown(table), sep="\n")
+        met |= system == "tutti" and faulty >= TARGET * calm
+        rates = [f"{calm:.1f}", f"{faulty:.1f}", f"{faulty / calm:.1%}"]
+        table.append([system, *rates, f"{period:.1f}", str(restarts)])
+        print(table_markdown(table)[-1], flush=True)
     return int(len(table) == 1 or (plan.check and not met))
 
 

@@ -33,12 +33,15 @@ class Training:
         )
         self.optimizer = torch.optim.Adam(self.network.parameters())
 
-    def step(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    def backward(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         optimizer.zero_grad()
         loss = nn.functional.mse_loss(model(torch.randn(BATCH, WIDTH)), torch.ones(BATCH, WIDTH))
         time.sleep(self.wait)
         torch.autograd.backward(loss)
-        optimizer.step()
+
+    def step(self, model: nn.Module) -> None:
+        self.backward(model, self.optimizer)
+        self.optimizer.step()
 
     def state(self) -> list[dict[str, object]]:
         return [self.network.state_dict(), self.optimizer.state_dict()]
@@ -53,7 +56,7 @@ class Training:
         model = ElasticDataParallel(self.network, TIMEOUT)
         for step in model.steps(sys.maxsize, self.optimizer):
             with model.attempt():
-                self.step(model, self.optimizer)
+                self.step(model)
                 yield step
 
     def torchrun(self) -> Iterator[int]:
@@ -70,7 +73,7 @@ class Training:
             if rank == 0 and step % CHECKPOINT_STEPS == 0:
                 torch.save((step, self.state()), draft)
                 draft.replace(checkpoint)
-            self.step(model, self.optimizer)
+            self.step(model)
             yield step
 
     def torchft(self, module: str, group: str) -> Iterator[int]:
@@ -88,11 +91,15 @@ class Training:
             hostname="localhost",
             replica_id=f"rank_{os.environ['RANK']}",
         )
-        model = torchft.DistributedDataParallel(manager, self.network)
         optimizer = torchft.Optimizer(manager, self.optimizer)
         while True:
             before = manager.current_step()
-            self.step(model, optimizer)
+            self.backward(self.network, optimizer)
+            # The DDP wrapper of torchft 0.2 fails an assertion when a peer dies, with any backend.
+            gradients = [each.grad for each in self.network.parameters() if each.grad is not None]
+            manager.allreduce(flat := nn.utils.parameters_to_vector(gradients)).wait()
+            nn.utils.vector_to_parameters(flat, gradients)
+            optimizer.step()
             if manager.current_step() > before:
                 yield manager.current_step()
 
