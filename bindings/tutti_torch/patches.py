@@ -40,7 +40,7 @@ def allow_monitored_barrier() -> None:
 
 def allow_later_timeouts() -> None:
     """In older releases, _set_pg_timeout skips a CPU backend that is no ProcessGroupGloo."""
-    if not switch.is_on():
+    if dist.is_gloo_available() and not switch.is_on():
         c10d.ProcessGroupGloo = stand_in()
 
 

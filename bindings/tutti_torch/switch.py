@@ -91,7 +91,8 @@ def replace_in_groups_made_by_hand() -> None:
 @functools.cache
 def replace_gloo() -> None:
     replace_in_new_groups()
-    replace_in_groups_made_by_hand()
+    if dist.is_gloo_available():
+        replace_in_groups_made_by_hand()
 
 
 def is_on() -> bool:

@@ -180,6 +180,7 @@ def test_the_flight_recorder_has_the_latest_collectives_and_shows_which_is_stuck
     assert (description, dump["pg_config"][name]["ranks"]) == ("the pair", "[1, 2]")
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="the analyser of 2.11 refuses Gloo too")
 def test_pytorchs_analyser_finds_the_rank_that_did_not_call(tmp_path):
     from torch.distributed.flight_recorder.components import builder, config_manager, loader
 

@@ -49,7 +49,7 @@ def test_ddp_and_a_monitored_barrier_that_was_imported_early(me):
     assert losses[-1] < losses[0]
     monitored_barrier()
     if me.rank == 0:
-        with pytest.raises(dist.DistBackendError, match="rank 1 .* has not called it"):
+        with pytest.raises(dist.DistBackendError, match="Rank 1 failed to pass monitoredBarrier"):
             monitored_barrier(timeout=milliseconds(20))
     me.meet()
 
