@@ -159,7 +159,7 @@ def is_stopping(client: Client) -> bool:
 
 
 def under_tutti_run(model: Path) -> None:
-    """As in the README."""
+    """Ranks are killed as in the README. A request also outlasts the end of the job."""
 
     def is_replaced(victim: int) -> bool:
         pids = living_pids(port)
@@ -182,7 +182,11 @@ def under_tutti_run(model: Path) -> None:
                 until("rank 0 is back", lambda: is_replaced(first))
                 with Client(port) as client:
                     assert client.pids()[0] == second
-                    assert client.generate(REQUEST) == expected
+                    with stopped(client.pids()[1]):
+                        response = client.start(REQUEST)
+                        launcher.terminate()
+                    assert read_lines(response) == expected
+                launcher.wait(PATIENCE_SECONDS)
             finally:
                 launcher.terminate()
 
