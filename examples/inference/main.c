@@ -84,6 +84,8 @@ static tutti_status work(tutti_group *group)
 	server.groups++;
 	while (status == TUTTI_OK && !must_leave_group(changed))
 		status = run_step(group, shard, changed);
+	if (status != TUTTI_OK)
+		say("process %d: %s", (int)getpid(), tutti_last_error());
 	shard_free(shard);
 	tutti_abort(changed);
 	tutti_release(changed);

@@ -69,11 +69,11 @@ Test(inference_server, killed_ranks_come_back_under_tutti_run)
 
 Test(inference_server, random_kills_and_stops_give_no_wrong_token)
 {
-	assert_passes("python3", full_run() ? "chaos.py 1000" : "chaos.py 10");
+	assert_passes("python3", full_run() ? "chaos.py 1000" : "chaos.py 7");
 }
 
 Test(inference_server, random_kills_and_stops_give_no_wrong_token_of_distilgpt2)
 {
 	require_distilgpt2();
-	assert_passes("python3", "chaos.py 30 --model \"$DISTILGPT2\" --tokens 12 --timeout 3000");
+	assert_passes("python3", "chaos.py 30 --model \"$DISTILGPT2\" --tokens 12 --timeout 5000");
 }

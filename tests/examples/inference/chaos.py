@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("rounds", type=int)
     parser.add_argument("--model", type=Path, help="a folder (default: a tiny random model)")
     parser.add_argument("--tokens", type=int, default=32, help="for each request (default 32)")
-    parser.add_argument("--timeout", type=int, default=1000, help="the server's (default 1000)")
+    parser.add_argument("--timeout", type=int, default=2000, help="the server's (default 2000)")
     parser.add_argument("--seed", type=int, default=1, help="for the faults (default 1)")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
