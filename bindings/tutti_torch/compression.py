@@ -6,7 +6,7 @@ import torch
 import torch.distributed as dist
 
 from tutti._options import Compression, compression_number, truth
-from tutti_torch.build import load
+from tutti_torch.process_group import backend_of
 
 
 class CompressionState:
@@ -27,13 +27,13 @@ class CompressionState:
         # By bucket, with the ids of its parameters, since DDP may assign them to buckets anew.
         self.residuals: dict[int, tuple[list[int], torch.Tensor]] = {}
 
-    def backend_for(self, device: torch.device) -> Any:
+    def backend(self) -> Any:
         group = self.process_group or dist.distributed_c10d._get_default_group()
-        backend = group._get_backend(device)
-        if not isinstance(backend, load().Backend):
+        backend = backend_of(group)
+        if backend is None:
             raise ValueError(
-                f'compression_hook needs the backend "tutti" for {device.type} tensors, and the '
-                f'process group has "{dist.get_backend(group)}"'
+                'compression_hook needs the backend "tutti", and the process group has '
+                f'"{dist.get_backend(group)}"'
             )
         return backend
 
@@ -50,7 +50,7 @@ def compression_hook(
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages a bucket. One that is not dense float32 is averaged without compression."""
     gradients, index = bucket.buffer(), bucket.index()
-    backend = state.backend_for(gradients.device)
+    backend = state.backend()
     kept = None
     if gradients.is_sparse or gradients.dtype != torch.float32:
         gradients.div_(dist.get_world_size(state.process_group))

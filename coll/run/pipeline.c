@@ -6,9 +6,10 @@
 
 #define CARRIER_DEPTH 2 /* chunks for each rank that takes turns to carry them */
 #define CARRIERS_DEPTH_MAX 16
-/* A message that needs a rendezvous takes one and a half round trips. Twice that many in flight
- * also lets a link show that it can carry more than it has so far. */
-#define ROUND_TRIPS 3
+/* A message that needs a rendezvous takes one and a half round trips, and twice that lets a link
+ * show that it can carry more. The rest keeps a link busy while one of its connections pauses, as
+ * BBR makes each do for 200 ms in every 10 s. */
+#define ROUND_TRIPS 8
 #define IN_FLIGHT_BYTES_MAX (128 * MIB) /* this bounds the scratch memory of an operation */
 #define DEPTH_MAX 512                   /* a collective's messages are matched by a linear search */
 

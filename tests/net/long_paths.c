@@ -77,7 +77,7 @@ static unsigned sum_on_a_fast_path(tutti_group *world)
 	unsigned depth = 0;
 
 	do {
-		tcp_to_peer(world)->path.bandwidth_delay = 7 * MIB;
+		tcp_to_peer(world)->path.bandwidth_delay = 9 * MIB;
 		depth = MAX(depth, op_of(sum.future)->busy_chunks);
 	} while (tutti_wait(sum.future, 1) == TUTTI_PENDING);
 	CHECK_SUM(sum);

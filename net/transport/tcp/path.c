@@ -11,32 +11,51 @@
 #define DECAY 16 /* a lower sample, such as one with a pause in it, takes 1/16 off the estimate */
 /* By default, Linux limits a connection's send buffer to 4 MiB, and before 6.16 its receive window
  * to about 3 MiB. */
-#define CONNECTION_BYTES (2 * MIB)
-#define BACKLOG_LEAST_BYTES (512 * KIB)
+#define CONNECTION_BYTES (2560 * KIB)
+#define BACKLOG_LEAST_BYTES (256 * KIB)
 #define BACKLOG_SHARE 8 /* of the bandwidth-delay product, and so of a round trip */
 
-int64_t path_round_trip(int fd)
+static struct tcp_info info_of(int fd)
 {
 	struct tcp_info info = {0};
 
 	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
-	return info.tcpi_min_rtt == UINT32_MAX ? 0 : info.tcpi_min_rtt * MICROSECOND;
+	return info;
 }
 
-bool path_sample(struct path *path, int fd, int64_t now, uint64_t acknowledged, uint64_t received)
+int64_t path_round_trip(int fd)
 {
-	if (now < path->until)
-		return false;
+	uint32_t microseconds = info_of(fd).tcpi_min_rtt;
 
-	int64_t round_trip = path_round_trip(fd);
-	uint64_t bytes = MAX(acknowledged - path->acknowledged, received - path->received);
-	int64_t lasted = MAX(now - path->since, round_trip);
-	size_t sample = path->until ? bytes * (uint64_t)round_trip / (uint64_t)lasted : 0;
-	size_t decayed = path->bandwidth_delay - path->bandwidth_delay / DECAY;
+	return microseconds == UINT32_MAX ? 0 : microseconds * MICROSECOND;
+}
 
-	*path = (struct path){MAX(sample, decayed), now, acknowledged, received,
-			      now + MAX(round_trip, SAMPLE_TIME)};
-	return true;
+/* The counts fall when a new session starts. */
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+	return after > before ? after - before : 0;
+}
+
+/* It takes the kernel's counts, since the link's own jump when it catches up after a pause. */
+void path_sample(struct path *path, const int *fds, size_t count, int64_t now, uint64_t moved)
+{
+	int64_t round_trip = path_round_trip(fds[0]);
+	struct path next = {
+		.since = now, .until = now + MAX(round_trip, SAMPLE_TIME), .moved = moved};
+
+	for (size_t i = 0; i < count; i++) {
+		struct tcp_info info = info_of(fds[i]);
+
+		next.acknowledged += info.tcpi_bytes_acked;
+		next.received += info.tcpi_bytes_received;
+	}
+
+	uint64_t bytes = MAX(growth(path->acknowledged, next.acknowledged),
+			     growth(path->received, next.received));
+	size_t sample =
+		path->until ? bytes * (uint64_t)round_trip / (uint64_t)(now - path->since) : 0;
+	next.bandwidth_delay = MAX(sample, path->bandwidth_delay - path->bandwidth_delay / DECAY);
+	*path = next;
 }
 
 unsigned path_connections(const struct path *path)

@@ -12,25 +12,23 @@
 /* All zero is a path that has not been measured. */
 struct path {
 	size_t bandwidth_delay; /* bytes, in the busier direction */
-	/* The start of the present sample, and the link's positions at that time. */
-	int64_t since;
-	uint64_t acknowledged, received;
-	int64_t until; /* the sample lasts at least this long */
+	int64_t since, until;   /* the present sample's start, and its earliest end */
+	/* At that start: the sum of the link's two positions, and the kernel's counts. */
+	uint64_t moved, acknowledged, received;
 };
 
 /* Whether enough bytes have moved for path_sample to be worth a look at the clock. */
-static inline bool path_has_traffic(const struct path *path, uint64_t acknowledged,
-				    uint64_t received)
+static inline bool path_has_traffic(const struct path *path, uint64_t moved)
 {
-	return acknowledged - path->acknowledged + received - path->received >= PATH_SAMPLE_BYTES;
+	return moved - path->moved >= PATH_SAMPLE_BYTES;
 }
 
 /* The shortest that the connection has had, or 0 if the kernel does not say. */
 int64_t path_round_trip(int fd);
 
-/* Ends the sample and starts the next, unless it is too early. `fd` is a connection on the path.
- * Returns true if `bandwidth_delay` has been updated. */
-bool path_sample(struct path *path, int fd, int64_t now, uint64_t acknowledged, uint64_t received);
+/* Ends the sample, which updates `bandwidth_delay`, and starts the next. `fds` are all connections
+ * on the path. */
+void path_sample(struct path *path, const int *fds, size_t count, int64_t now, uint64_t moved);
 
 /* How many connections the path needs. */
 unsigned path_connections(const struct path *path);

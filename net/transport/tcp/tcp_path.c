@@ -12,16 +12,12 @@ unsigned tcp_networks(const struct tcp_link *self)
 	return count;
 }
 
-static int first_socket(const struct tcp_link *self)
-{
-	return self->rails.all[self->rails.first]->stream.fd;
-}
-
 struct link_path tcp_path(const struct link *link)
 {
 	const struct tcp_link *self = (const struct tcp_link *)link;
+	const struct rail *first = self->rails.all[self->rails.first];
 
-	return (struct link_path){self->state == TCP_DOWN ? 0 : path_round_trip(first_socket(self)),
+	return (struct link_path){first ? path_round_trip(first->stream.fd) : 0,
 				  self->path.bandwidth_delay};
 }
 
@@ -43,11 +39,19 @@ static void add_connections(struct tcp_link *self)
 void tcp_follow_path(struct tcp_link *self)
 {
 	struct tcp *tcp = self->tcp;
-	size_t before = self->path.bandwidth_delay;
+	size_t before = self->path.bandwidth_delay, count = 0;
+	int64_t now = loop_now(loop_of(self));
+	int fds[RAILS_MAX];
 
-	if (!path_sample(&self->path, first_socket(self), loop_now(loop_of(self)),
-			 self->queue.start, self->received))
+	if (now < self->path.until)
 		return;
+	for (unsigned i = 0; i < RAILS_MAX; i++) { /* the oldest first, for its round trip */
+		const struct rail *rail = self->rails.all[(self->rails.first + i) % RAILS_MAX];
+
+		if (rail)
+			fds[count++] = rail->stream.fd;
+	}
+	path_sample(&self->path, fds, count, now, self->queue.start + self->received);
 	tcp->net->bandwidth_delay = 0;
 	for (size_t i = 0; i < tcp->count; i++)
 		tcp->net->bandwidth_delay =
@@ -57,8 +61,7 @@ void tcp_follow_path(struct tcp_link *self)
 	self->rails.long_path = true;
 	self->long_window =
 		MIN(WINDOW_ROUND_TRIPS * self->path.bandwidth_delay, WINDOW_LONG_PATH_BYTES);
-	for (unsigned number = 0; number < RAILS_MAX; number++)
-		if (self->rails.all[number])
-			path_limit_backlog(&self->path, self->rails.all[number]->stream.fd);
+	for (size_t i = 0; i < count; i++)
+		path_limit_backlog(&self->path, fds[i]);
 	add_connections(self);
 }

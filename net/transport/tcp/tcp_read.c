@@ -57,7 +57,7 @@ static bool take_header(struct tcp_link *self, const char *bytes)
 		return false;
 	if (header->received > self->queue.start)
 		resend_release(&self->queue, header->received);
-	if (UNLIKELY(path_has_traffic(&self->path, self->queue.start, self->received)))
+	if (UNLIKELY(path_has_traffic(&self->path, self->queue.start + self->received)))
 		tcp_follow_path(self);
 	/* A peer that acknowledges later bytes is alive, so that FIN came from a proxy. */
 	if (UNLIKELY(self->liveness.state == LIVENESS_CLOSED) && header->received > self->fin_at)

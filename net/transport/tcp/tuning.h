@@ -23,7 +23,7 @@
 #define RESEND_BYTES (64 * MIB)
 #define WINDOW_LEAST_BYTES (1 * MIB)
 #define WINDOW_MOST_BYTES (8 * MIB) /* fills 100 Gbit/s at a round trip of 0.6 ms */
-#define WINDOW_ROUND_TRIPS 4
+#define WINDOW_ROUND_TRIPS 10
 #define WINDOW_LONG_PATH_BYTES (256 * MIB) /* at most */
 #define RESEND_BLOCK_BYTES (32 * KIB)
 
