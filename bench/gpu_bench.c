@@ -200,6 +200,7 @@ int main(int argc, char **argv)
 		"usage: gpu_bench staging|ipc|nccl MIB...");
 	for (int i = 2; i < argc; i++)
 		bytes_in(argv[i]);
+	setvbuf(stdout, NULL, _IOLBF, 0); /* so that a run which is killed leaves its rows */
 	check(tutti_device_count() ? tutti_init(NULL, &bench.world) : TUTTI_UNSUPPORTED);
 
 	int size = tutti_size(bench.world), devices = tutti_device_count();

@@ -102,7 +102,7 @@ Test(gpu, planted_bugs_are_caught)
 	cr_skip_test("the build without sanitizers runs it");
 #endif
 	unsetenv("TUTTI_TEST_FULL");
-	cr_assert_eq(run((char *[]){"python3", "-B", TUTTI_SOURCE_DIR "/tests/gpu/plants.py",
+	cr_assert_eq(run((char *[]){"python3", "-B", (TUTTI_SOURCE_DIR "/tests/gpu/plants.py"),
 				    TUTTI_BUILD_DIR, NULL}),
 		     0, "%s", output);
 }
@@ -112,7 +112,7 @@ static int judge(const char *ours, const char *theirs, const char *most)
 {
 	char script[] = "exec \"$0\" test \"$1\" <(echo \"$2\") 2 <(echo \"$3\") 2";
 
-	return run((char *[]){"bash", "-c", script, TUTTI_SOURCE_DIR "/tests/gpu/target.sh",
+	return run((char *[]){"bash", "-c", script, (TUTTI_SOURCE_DIR "/tests/gpu/target.sh"),
 			      (char *)most, (char *)ours, (char *)theirs, NULL});
 }
 

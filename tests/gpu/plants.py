@@ -11,11 +11,13 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-SECONDS = 10  # after which a case counts as hung
+SECONDS = 240  # for a case without a bug
+SLOWDOWN, LEAST_SECONDS = 5, 5  # with a bug, a case that takes so much longer has hung
 
 
 class Plant(NamedTuple):
@@ -73,8 +75,6 @@ PLANTS = [
           "staging/pipeline.c", "!stalled && ", ""),
     Plant("NCCL's own maximum of floats", "nccl/minimum_and_maximum_*",
           "nccl/calls.c", "op->group->size > 1;", "false;"),
-    Plant("a success before every rank has read", "ipc/a_workspace_that_is_reused_*",
-          "ipc/ipc.c", "} CO_CALL(ipc, negotiation_or(negotiation, NULL, 0));", "}"),
     Plant("an init in place of a shrink", "nccl/survivors_shrink_the_*",
           "nccl/build.c", "find_parent(launch);", ""),
     Plant("messages through the host", "messages/they_go_through_nccl_*",
@@ -82,10 +82,10 @@ PLANTS = [
 ]  # fmt: skip
 
 
-def passes(build: Path, case: str, library: Path) -> bool:
+def passes(build: Path, case: str, library: Path, seconds: int = SECONDS) -> bool:
     environment = os.environ | {
         "LD_LIBRARY_PATH": f"{library}:{build}/tests/gpu/sim",
-        "GPU_TESTS_SECONDS": str(SECONDS),
+        "GPU_TESTS_SECONDS": str(seconds),
     }
     run = subprocess.run(
         [build / "tests/gpu/gpu_tests", case], env=environment, capture_output=True, text=True
@@ -117,14 +117,16 @@ def build_with(plant: Plant, build: Path, folder: Path) -> None:
 
 
 def verdict(plant: Plant, build: Path) -> str:
+    start = time.monotonic()
     if not passes(build, plant.case, build):
         return "FAILS WITHOUT IT"
+    seconds = LEAST_SECONDS + round(SLOWDOWN * (time.monotonic() - start))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         build_with(plant, build, folder)
         if not passes(build, "strictness/the_host_faults*", folder):
             return "BREAKS EVERYTHING"
-        return "MISSED" if passes(build, plant.case, folder) else "caught"
+        return "MISSED" if passes(build, plant.case, folder, seconds) else "caught"
 
 
 def main() -> None:

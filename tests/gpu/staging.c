@@ -148,7 +148,7 @@ CASE(staging, past_the_limit_receives_take_no_turns, 2, LIMITED)
 {
 	const size_t count = (size_t)BURST * BURST_COUNT;
 	int32_t *buffers = ramp_on_device(count, 7, this_rank() == 0);
-	tutti_future *recvs[BURST];
+	tutti_future *recvs[BURST] = {0};
 
 	for (size_t i = 0; i < BURST && this_rank() == 1; i++)
 		recvs[i] = tutti_recv(world, buffers + i * BURST_COUNT, BURST_COUNT, TUTTI_I32, 0,

@@ -122,7 +122,8 @@ def main() -> None:
         check_training(sys.argv[2], device)
     if device.type == "cuda":
         others = set(range(torch.cuda.device_count())) - {device.index}
-        if used := [number for number in others if torch._C._cuda_hasPrimaryContext(number)]:
+        has_context = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined]
+        if used := [number for number in others if has_context(number)]:
             sys.exit(f"rank {rank} has a context on the devices {used}")
     dist.barrier()
     dist.destroy_process_group()
