@@ -7,6 +7,9 @@
 check() {
 	sums "$1" "$2/bin/tutti" run -n 2 "$2/bin/python" -I "$here/program.py"
 	same "pip knows its version" "$("$2/bin/pip" show tutti-comm | grep ^Version)" "Version: $version"
+	step "$2/bin/pip" install numpy
+	step timeout 120 "$2/bin/tutti" run -n 2 "$2/bin/python" -I "$root/examples/asyncio/fit.py"
+	same "it runs the example" "$(grep ^weights "$work/log")" "weights: [ 2. -1.  3.]"
 }
 
 cd "$work"
