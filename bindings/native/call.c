@@ -92,6 +92,7 @@ tutti_future *call_start(tutti_group *group, const struct call *call, struct fut
 	case TUTTI_KIND_GROUP_RECOVER:
 		return tutti_group_recover(group, &future->made, options);
 	case KIND_CHANGED:
+		future->watches = true;
 		return tutti_group_changed(group);
 	case TUTTI_KIND_AGREE:
 		future->agreed = call->tag;

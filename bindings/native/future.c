@@ -38,7 +38,7 @@ static void future_finalize(struct future *self)
 {
 	PyObject *type, *error, *traceback;
 
-	if (!world_open(self->world) || !is_pending(self))
+	if (self->watches || !world_open(self->world) || !is_pending(self))
 		return;
 	PyErr_Fetch(&type, &error, &traceback);
 
@@ -49,8 +49,8 @@ static void future_finalize(struct future *self)
 	PyErr_Restore(type, error, traceback);
 }
 
-/* If an exception kept the dispatcher from keeping a pending future, its buffers go now, and so the
- * operation has to end. */
+/* A pending future gets here only if it watches, or if an exception has stopped the dispatcher from
+ * keeping it. Its buffers go now, and so the operation has to end. */
 static void future_free(struct future *self)
 {
 	PyTypeObject *class = Py_TYPE(&self->base);

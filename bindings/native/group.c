@@ -52,20 +52,21 @@ static PyObject *group_describe(struct group *self, PyObject *Py_UNUSED(none))
 PyObject *world_init(PyObject *Py_UNUSED(module), PyObject *args)
 {
 	tutti_config config = {.size = sizeof(config)};
-	int transport, loop, progress, elastic;
+	int transport, loop, progress, elastic, backend;
 	PyObject *class, *dispatcher;
 	long long timeout_ms;
 
-	if (!PyArg_ParseTuple(args, "OOiizizzzzLiiii", &class, &dispatcher, &config.rank,
+	if (!PyArg_ParseTuple(args, "OOiizizzzzLiiiii", &class, &dispatcher, &config.rank,
 			      &config.world_size, &config.master_addr, &config.master_port,
 			      &config.url, &config.job, &config.token, &config.ifname, &timeout_ms,
-			      &transport, &loop, &progress, &elastic))
+			      &transport, &loop, &progress, &elastic, &backend))
 		return NULL;
 	config.timeout_ms = timeout_ms;
 	config.transport = transport;
 	config.loop = loop;
 	config.progress = progress;
 	config.elastic = elastic;
+	config.backend = backend;
 
 	struct group *world = group_new(NULL);
 	struct future *future = world ? future_new(class, world, dispatcher) : NULL;

@@ -33,7 +33,8 @@ struct future {
 	tutti_future *handle;
 	struct group *world;
 	PyObject *dispatcher;
-	bool ended; /* it has been seen to be done */
+	bool ended;   /* it has been seen to be done */
+	bool watches; /* it does no work, so it ends when the program drops it */
 	/* What must live while it is pending: */
 	PyObject *buffers;
 	Py_buffer views[2];

@@ -83,6 +83,7 @@ def init(
     loop: int,
     progress: int,
     elastic: int,
+    backend: int,
     /,
 ) -> tuple[Group, _F]: ...
 def finalize_at_exit(world: int, /) -> None: ...

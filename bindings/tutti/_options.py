@@ -44,6 +44,7 @@ class Settings(TypedDict, total=False):
     loop: Literal["auto", "uring", "epoll"] | None
     progress: Literal["thread", "caller"] | None
     elastic: bool | None
+    backend: Literal["auto", "staging", "nccl", "ipc"] | None  # for device memory
 
 
 def choose(what: str, word: object, words: tuple[str, ...]) -> int:

@@ -21,6 +21,7 @@ TRANSPORTS = ("auto", "shm", "tcp", "mpi", "ofi", "ofi-only")
 LOOPS = ("auto", "uring", "epoll")
 PROGRESS_MODES = ("thread", "caller")
 ELASTIC_ON, ELASTIC_OFF = 1, 2
+BACKENDS = {"auto": 0, "staging": 2, "nccl": 3, "ipc": 4}  # as in tutti_backend
 
 
 class World(Group):
@@ -116,6 +117,17 @@ def choose_url(settings: Settings) -> str | None:
     return "env://" if os.environ.get("TUTTI_URL", "").strip() else url
 
 
+def choose_backend(settings: Settings) -> int:
+    """In the C API, auto is the value that lets TUTTI_BACKEND apply."""
+    if (word := settings.get("backend")) is None:
+        return BACKENDS["auto"]
+    name = tuple(BACKENDS)[choose("backend", word, tuple(BACKENDS))]
+    variable = os.environ.get("TUTTI_BACKEND", "")
+    if name == "auto" and variable.strip().lower() not in ("", "auto"):
+        raise InvalidError(f"backend is 'auto', which cannot override TUTTI_BACKEND={variable}")
+    return BACKENDS[name]
+
+
 def load_mpi_of_mpi4py() -> None:
     """An MPI launcher serves each process one session, which the library leaves open for an MPI
     that is loaded. This loads mpi4py's without starting it, since the program may use it later."""
@@ -169,6 +181,7 @@ def start(settings: Settings) -> tuple[_native.Group, Future[World]]:
         word("loop", LOOPS),
         word("progress", PROGRESS_MODES),
         0 if elastic is None else ELASTIC_ON if truth("elastic", elastic) else ELASTIC_OFF,
+        choose_backend(settings),
     )
     return dispatcher.world, joined.computing(make_world)
 

@@ -222,7 +222,12 @@ def test_settings_that_cannot_take_effect_are_refused(rank):
         tutti.init(ifname="absent0")
     with pytest.raises(TypeError, match="unexpected keyword argument 'size'"):
         tutti.init(size=1)
-    with tutti.init() as world:
+    with pytest.raises(tutti.InvalidError, match="backend is 'host'; it must be one of auto, st"):
+        tutti.init(backend="host")
+    os.environ["TUTTI_BACKEND"] = "none at all"
+    with pytest.raises(tutti.InvalidError, match="cannot override TUTTI_BACKEND"):
+        tutti.init(backend="auto")
+    with tutti.init(backend=" Staging ") as world:
         with pytest.raises(tutti.InvalidError, match="abort is 'no'"):
             world.finalize(abort="no")
         with pytest.raises(tutti.InvalidError, match="timeout is -1"):

@@ -104,6 +104,12 @@ def test_a_restarted_rank_is_admitted_and_gets_the_state(victim):
 
 
 @ranks(1)
+def test_polling_for_a_change_keeps_nothing(world):
+    assert not any(world.changed().done() for _ in range(100))
+    assert not world._dispatcher.kept
+
+
+@ranks(1)
 def test_elastic_must_be_a_boolean(world):
     with pytest.raises(tutti.InvalidError, match="elastic is 'off'"):
         tutti.init(elastic="off")
