@@ -64,13 +64,13 @@ fetch_all() {
 
 # OpenSSL is linked statically, and the library exports none of it, so it cannot meet Python's own.
 build_package() {
-	local pmix flags=(-include "$here/old_glibc.h" -Werror=implicit-function-declaration
+	local name pmix flags=(-include "$here/old_glibc.h" -Werror=implicit-function-declaration
 		-isystem "$work/libraries/$machine-conda-linux-gnu/sysroot/usr/include")
 	pmix=$(pkg-config --variable=includedir pmix)
 	say "Building the package"
 	rm -rf -- "$work/plain" "$work/unpacked"
 	CC=$work/tools/bin/$machine-conda-linux-gnu-gcc \
-		CFLAGS="${flags[*]}" \
+		CFLAGS="${flags[*]}" LDFLAGS=-Wl,-rpath-link,$work/libraries/lib \
 		PKG_CONFIG="$work/tools/bin/pkgconf --define-prefix" \
 		PKG_CONFIG_LIBDIR=$work/libraries/lib/pkgconfig PKG_CONFIG_PATH='' \
 		python -m pip wheel --quiet --no-deps --wheel-dir "$work/plain" "$root" \
@@ -81,9 +81,6 @@ build_package() {
 	wheel unpack --dest "$work/unpacked" "$work"/plain/*.whl >/dev/null
 	package=$(echo "$work"/unpacked/*)
 
-	# A plug-in uses the MPI that the program has loaded, or the one on the library path.
-	patchelf --remove-rpath "$package"/tutti/lib/libtutti-*.so
-	local name
 	for name in openssl liburing; do
 		install -D --target-directory "$(echo "$package"/*.dist-info)/licenses/$name" \
 			"$(package_folder "$name")"/info/licenses/*
@@ -120,6 +117,15 @@ build_backends() {
 	done
 }
 
+# The compiler adds its own folder to every run path. A plug-in and a backend need none, since they
+# use the MPI and the PyTorch that the program has loaded.
+# shellcheck disable=SC2016
+clean_run_paths() {
+	find "$package" -name '*.so*' -exec patchelf --remove-rpath {} \;
+	patchelf --set-rpath '$ORIGIN/lib' "$package/tutti/_native.abi3.so"
+	patchelf --set-rpath '$ORIGIN/../lib' "$package/tutti/bin/tutti"
+}
+
 # auditwheel adds liburing, and fails if anything needs more than the platform has.
 repair() {
 	say "Checking the wheel"
@@ -136,4 +142,5 @@ fetch_all
 PATH=$work/tools/bin:$PATH
 build_package
 build_backends
+clean_run_paths
 repair

@@ -14,6 +14,10 @@ cd "$work"
 step "$python" -m pip install --no-index --target site "$built"/dist/tutti_comm-*-manylinux*.whl
 cp "$here/program.py" "$root/examples/asyncio/fit.py" "$root/examples/elastic/train.py" .
 
+none "no run path leads out of the package" \
+	"$(find site -name '*.so*' -exec readelf -d {} + -o -path '*/tutti/bin/*' -exec readelf -d {} + |
+		grep 'PATH.*[[:]/' || true)"
+
 # The loader is given only the sysroot's glibc, so it would miss any library of the system.
 old=$(echo "$built"/tools/*-conda-linux-gnu/sysroot/lib64)
 on_old_glibc=("$old/ld-$GLIBC.so" --inhibit-cache --library-path "$old:$built/tools/lib")
