@@ -4,15 +4,29 @@ Every `import torch` imports this and calls `register`, so it loads nothing else
 """
 
 import os
+import re
 
+OLDEST_TORCH = (2, 11)
 SWITCH = "TUTTI_REPLACE_GLOO"
 ON, OFF = ("on", "1", "true", "yes"), ("off", "0", "false", "no", "")
+
+
+def check_version() -> None:
+    """Comes before the other modules are imported, since they use what an old PyTorch lacks."""
+    import torch
+
+    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+        oldest = ".".join(map(str, OLDEST_TORCH))
+        raise RuntimeError(
+            f"Tutti's backend needs PyTorch {oldest} or later, and this is {torch.__version__}."
+        )
 
 
 def register() -> None:
     import torch.distributed as dist
 
     def create(options: object, pg_options: object) -> object:
+        check_version()
         from tutti_torch.groups import create_for_pytorch
 
         return create_for_pytorch(options, pg_options)
@@ -24,6 +38,7 @@ def register() -> None:
         return
     dist.Backend.register_backend("tutti", create, extended_api=True, devices=["cpu", "cuda"])
     if switch.strip().lower() in ON:
+        check_version()
         from tutti_torch.switch import replace_gloo
 
         replace_gloo()

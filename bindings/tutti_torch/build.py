@@ -8,7 +8,6 @@ import hashlib
 import importlib.util
 import os
 import platform
-import re
 import shlex
 import subprocess
 import sys
@@ -19,19 +18,12 @@ from types import ModuleType
 
 import torch
 
+from tutti_torch import check_version
+
 SOURCES = Path(__file__).with_name("backend")
 PREBUILT = Path(__file__).with_name("prebuilt")
-OLDEST_TORCH = (2, 11)
 TORCH_LIBRARIES = Path(torch.__file__).with_name("lib")
 OUTPUT_LINES = 40  # of the compiler's, in an error
-
-
-def check_version() -> None:
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
-        oldest = ".".join(map(str, OLDEST_TORCH))
-        raise RuntimeError(
-            f"Tutti's backend needs PyTorch {oldest} or later, and this is {torch.__version__}."
-        )
 
 
 def prebuilt_path(python_abi: str) -> Path:
