@@ -227,7 +227,7 @@ static void abort_in_mid_write(tutti_group *world)
 		for (size_t i = 0; i < LENGTH(data); i++)
 			futures[i] = tutti_send(world, data[i], FRAME, TUTTI_U32, 1, (int)i, NULL);
 		while (link->posted < end)
-			tutti_wait(futures[0], 0);
+			tutti_wait(futures[LENGTH(data) - 1], 0);
 		for (size_t i = 0; i < LENGTH(data); i++) {
 			tutti_abort(futures[i]);
 			tutti_status status = tutti_await(futures[i]);
