@@ -16,7 +16,7 @@ cp "$here/program.py" "$root/examples/asyncio/fit.py" "$root/examples/elastic/tr
 
 none "no run path leads out of the package" \
 	"$(find site -name '*.so*' -exec readelf -d {} + -o -path '*/tutti/bin/*' -exec readelf -d {} + |
-		grep 'PATH.*[[:]/' || true)"
+		grep -E 'PATH.*(\[|:)/' || true)"
 
 # The loader is given only the sysroot's glibc, so it would miss any library of the system.
 old=$(echo "$built"/tools/*-conda-linux-gnu/sysroot/lib64)
