@@ -299,6 +299,8 @@ static void grow_by_nobody(tutti_group *world)
 		     "call tutti_group_recover", 2);
 	CHECK(!none);
 	CHECK_EQ(member_of(same, 2).state, TUTTI_MEMBER_FINALIZED);
+	gate_open(0);
+	gate_wait_driving(world, 0, 2); /* or this recovery could abort the other rank's grow */
 	recover(same, 2, 0);
 }
 
