@@ -84,8 +84,10 @@ static void dial_neighbours(const struct context *overlay)
 	for (int rank; (rank = context_neighbour(overlay, &walk)) >= 0;) {
 		struct peer *neighbour = peer_of(overlay->net, rank);
 
-		if (neighbour)
+		if (neighbour) {
+			neighbour->is_neighbour = true;
 			peer_dial(neighbour);
+		}
 	}
 }
 

@@ -89,6 +89,7 @@ struct peer {
 	bool answer_due;  /* the peer may already count the link that is being dialled as open */
 	bool heard;       /* a frame has arrived from the peer */
 	bool told_goodbye;
+	bool is_neighbour; /* in some overlay, so its link must be able to prove its death */
 	bool lost; /* the job counts the peer as lost, though its link may still deliver frames */
 	bool dead; /* the peer is proven to take no part in any later agreement: see loss.h */
 	bool lost_alone;     /* see LOST_ALONE */

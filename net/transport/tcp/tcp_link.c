@@ -261,7 +261,7 @@ bool tcp_wants_liveness(const struct tcp_link *self)
 
 	return self->liveness.state == LIVENESS_ABSENT && !self->liveness.disowned &&
 	       (!self->link.opening || tcp->net->state == NET_LINKING ||
-		tcp->count <= LIVENESS_LINKS);
+		(self->link.peer && self->link.peer->is_neighbour) || tcp->count <= LIVENESS_LINKS);
 }
 
 void tcp_send_batches(struct net *net)
