@@ -59,7 +59,7 @@ static void forget(struct net *net, int world_rank)
 	struct peer *peer = net->peers[world_rank];
 
 	if (peer) {
-		net->tenancies[world_rank].state = TENANT_ADMITTED; /* so that it counts as spent */
+		net->tenancies[world_rank].state = TENANT_LEFT_OUT; /* so that it counts as spent */
 		peer_end(peer, CAUSE_GONE);
 		contexts_forget_peer(peer);
 		pings_forget(peer);
@@ -68,12 +68,14 @@ static void forget(struct net *net, int world_rank)
 	peer_table_vacate(net, world_rank);
 }
 
-/* Ends a peer about which this rank may hear nothing more, so that it can be freed. An open link
- * reports its own end. */
+/* This rank may hear nothing more of a member that a new group has left out. An open link may still
+ * bring messages for other groups, so that is closed only when no context has the member. */
 static void give_up_on(struct net *net, int world_rank)
 {
 	struct peer *peer = world_rank >= net->size ? peer_of(net, world_rank) : NULL;
 
+	if (peer)
+		net->tenancies[world_rank].state = TENANT_LEFT_OUT;
 	if (peer && peer->state != PEER_OPEN)
 		peer_end(peer, CAUSE_GONE);
 }
@@ -138,6 +140,8 @@ void membership_sweep(struct task *task)
 	struct net *net = OWNER(task, struct net, sweep);
 
 	for (int rank = net->size; rank < net->table_size; rank++)
-		if (peer_table_is_spent(net, rank))
+		if (peer_table_is_spent(net, rank) ||
+		    (net->tenancies[rank].state == TENANT_LEFT_OUT &&
+		     !net->tenancies[rank].contexts))
 			forget(net, rank);
 }

@@ -76,7 +76,7 @@ void peer_table_hold(struct net *net, int rank)
 	if (rank < net->size)
 		return;
 	net->tenancies[rank].contexts++;
-	net->tenancies[rank].state = TENANT_ADMITTED;
+	net->tenancies[rank].state = MAX(net->tenancies[rank].state, TENANT_ADMITTED);
 }
 
 void peer_table_release(struct net *net, int rank)
@@ -89,7 +89,7 @@ void peer_table_release(struct net *net, int rank)
  * unknown identity that it is lost. */
 bool peer_table_is_spent(const struct net *net, int rank)
 {
-	return rank >= net->size && net->tenancies[rank].state == TENANT_ADMITTED &&
+	return rank >= net->size && net->tenancies[rank].state >= TENANT_ADMITTED &&
 	       !net->tenancies[rank].contexts && net->peers[rank] &&
 	       net->peers[rank]->state == PEER_ENDED;
 }

@@ -18,7 +18,8 @@ struct tenancy {
 	enum {
 		TENANT_NONE,
 		TENANT_PROPOSED, /* an agreement may admit it */
-		TENANT_ADMITTED
+		TENANT_ADMITTED,
+		TENANT_LEFT_OUT /* a later group has gone on without it */
 	} state;
 };
 

@@ -103,6 +103,9 @@ static void collectives(tutti_group *g)
 	REFUSED(tutti_op_register(NULL, TUTTI_REDUCTION("a"), &op), "group is NULL");
 	REFUSED(tutti_op_register(g, TUTTI_REDUCTION("a"), NULL), "op is NULL");
 	REFUSED(tutti_send(NULL, &x, 1, I32, 0, 0, NULL), "group is NULL");
+	REFUSED(tutti_recv_dynamic(NULL, I32, 0, 0, NULL), "group is NULL");
+	REFUSED(tutti_alltoall_dynamic(NULL, &x, counts, I32, NULL), "group is NULL");
+	REFUSED(tutti_alltoall_dynamic(g, &x, NULL, I32, NULL), "in_counts is NULL");
 	REFUSED(tutti_recv(NULL, &y, 1, I32, 0, 0, NULL), "group is NULL");
 	REFUSED(tutti_send_strided(NULL, &x, NULL, I32, 0, 0, NULL), "group is NULL");
 	REFUSED(tutti_recv_strided(g, &y, NULL, I32, 0, 0, NULL), "layout is NULL");
@@ -130,6 +133,7 @@ static void futures(tutti_group *g)
 	REFUSED(tutti_on_done(promise, NULL, NULL), "callback is NULL");
 	SAYS(tutti_future_error(NULL), "future is NULL");
 	ANSWERS(tutti_future_source(NULL), -1);
+	ANSWERS(tutti_future_message(NULL), NULL);
 	ANSWERS(tutti_future_count(NULL), 0);
 	ANSWERS(tutti_future_kind(NULL), TUTTI_KIND_OTHER);
 	SAYS(tutti_future_name(NULL), "future");
@@ -187,6 +191,7 @@ static void groups(tutti_group *g)
 	REFUSED(tutti_group_set_description(NULL, ""), "group is NULL");
 	REFUSED(tutti_group_set_description(g, NULL), "description");
 	ANSWERS(tutti_group_timeout(NULL), 0);
+	REFUSED(tutti_group_set_compression(NULL, 0), "group is NULL");
 	REFUSED(tutti_group_set_timeout(NULL, 1), "group is NULL");
 	ANSWERS(tutti_alloc(NULL, 1), NULL);
 	CHECK_CONTAINS(tutti_last_error(), "group is NULL");

@@ -28,7 +28,9 @@ static void land(struct sweep *sweep)
 {
 	for (size_t i = 0; i < sweep->tried; i++) {
 		tutti_wait(sweep->flying[i]->future, TUTTI_FOREVER);
-		sweep->served[tutti_future_backend(sweep->flying[i]->future)]++;
+		/* A batch has no one backend: NCCL may carry its messages between two devices. */
+		if (tutti_future_kind(sweep->flying[i]->future) != TUTTI_KIND_BATCH)
+			sweep->served[tutti_future_backend(sweep->flying[i]->future)]++;
 	}
 	for (size_t i = 0; i < sweep->tried; i++)
 		trial_finish(sweep->flying[i]);

@@ -41,7 +41,7 @@ static struct peer *admitted_peer(struct net *net, int32_t identity)
 {
 	int rank = identity < 0 ? -1 : net_rank_of(net, (uint64_t)identity);
 
-	return rank >= 0 && rank != net->rank && net->tenancies[rank].state == TENANT_ADMITTED
+	return rank >= 0 && rank != net->rank && net->tenancies[rank].state >= TENANT_ADMITTED
 		       ? peer_of(net, rank)
 		       : NULL;
 }
