@@ -1,6 +1,7 @@
 /* Starts and stops the diagnostics of a world, and reads its counters and metrics. */
 #include "diag/observe.h"
 
+#include "coll/group/metrics.h"
 #include "diag/dump.h"
 #include "diag/status_server.h"
 #include "diag/trace.h"

@@ -2,6 +2,7 @@
  * No number goes through %f, which would follow the program's locale. */
 #include "diag/observe.h"
 
+#include "coll/group/metrics.h"
 #include "runtime/base/text.h"
 
 #include <inttypes.h>

@@ -14,7 +14,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs/api.md"
-FIRST = ["tutti", "base", "world", "future", "collectives", "messages", "group", "recovery", "adapter"]
+FIRST = [
+    "tutti",
+    "base",
+    "world",
+    "future",
+    "collectives",
+    "messages",
+    "group",
+    "recovery",
+    "adapter",
+]
 WIDTH = 100
 
 PRIVATE = "/* The rest is how it works"

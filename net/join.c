@@ -1,9 +1,9 @@
 /* Joins a job by bootstrapping and opening the first links, and leaves it by sending goodbyes. */
 #include "net/join.h"
 
-#include "net/bootstrap/admission/admission.h"
-#include "net/bootstrap/admission/welcome.h"
+#include "net/admission/admission.h"
 #include "net/bootstrap/launchers/launcher.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 #include "net/dispatch.h"
 #include "net/fault/loss.h"
 #include "net/fault/membership.h"

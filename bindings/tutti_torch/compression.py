@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 
 from tutti._options import Compression, compression_number, truth
 from tutti_torch.process_group import backend_of
@@ -37,7 +38,7 @@ class CompressionState:
             )
         return backend
 
-    def take_residual(self, bucket: dist.GradBucket) -> tuple[list[int], torch.Tensor]:
+    def take_residual(self, bucket: GradBucket) -> tuple[list[int], torch.Tensor]:
         parameters = [id(parameter) for parameter in bucket.parameters()]
         earlier = self.residuals.pop(bucket.index(), None)
         if earlier and earlier[0] == parameters:
@@ -46,7 +47,7 @@ class CompressionState:
 
 
 def compression_hook(
-    state: CompressionState, bucket: dist.GradBucket
+    state: CompressionState, bucket: GradBucket
 ) -> torch.futures.Future[torch.Tensor]:
     """Averages a bucket. One that is not dense float32 is averaged without compression."""
     gradients, index = bucket.buffer(), bucket.index()

@@ -1,6 +1,6 @@
 /* Agree, shrink, grow and recover: the operations that rest on an agreement among the survivors. */
 #include "coll/api/subgroups.h"
-#include "net/bootstrap/admission/admission.h"
+#include "net/admission/admission.h"
 #include "net/fault/membership.h"
 #include "net/fault/revocation.h"
 

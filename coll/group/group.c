@@ -2,6 +2,7 @@
  * take a group only to find its world. */
 #include "coll/backend.h"
 #include "coll/group/measurement.h"
+#include "coll/group/metrics.h"
 #include "coll/group/world.h"
 #include "runtime/future/compose.h"
 

@@ -1,8 +1,6 @@
 /* Fills the latency histograms, and adds up the metrics of groups by their labels. */
 #include "coll/group/metrics.h"
 
-#include "coll/group/world.h"
-
 void metrics_add_latency(struct world *world, struct kind_metrics *kind, int64_t ns, uint64_t count)
 {
 	int bucket = ns <= MICROSECOND ? 0 : 64 - __builtin_clzll((uint64_t)(ns - 1) / MICROSECOND);

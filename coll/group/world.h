@@ -5,7 +5,7 @@
 #include "coll/backend.h"
 #include "coll/group/hosts.h"
 #include "coll/group/journal.h"
-#include "coll/group/metrics.h"
+#include "coll/group/series.h"
 #include "coll/group/topology.h"
 #include "runtime/future/future.h"
 

@@ -118,7 +118,7 @@ static void add_residual(struct chunk *chunk, struct span terms)
 static bool add_locals(struct chunk *chunk, struct span sum)
 {
 	const struct op *op = chunk->op;
-	struct span converted;
+	struct span converted = {0};
 
 	if (changes_terms(chunk) && op->local_count > 1 &&
 	    !chunk_scratch(chunk, &converted, sum.size))

@@ -1,6 +1,8 @@
 /* Notes failed, named and watched operations in the journal, and samples their time. */
 #include "coll/run/accounting.h"
 
+#include "coll/group/metrics.h"
+
 #define TIMED_FIRST 1024              /* operations of a group and kind that are all timed */
 #define TIMED_SLOW (50 * MICROSECOND) /* after one that takes this long, none is skipped */
 #define TIMED_GAP 128                 /* up to this many are skipped between two samples */

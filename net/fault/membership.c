@@ -140,7 +140,7 @@ void membership_sweep(struct task *task)
 	struct net *net = OWNER(task, struct net, sweep);
 
 	for (int rank = net->size; rank < net->table_size; rank++)
-		if (peer_table_is_spent(net, rank) ||
+		if ((net->peers[rank] && peer_is_spent(net->peers[rank])) ||
 		    (net->tenancies[rank].state == TENANT_LEFT_OUT &&
 		     !net->tenancies[rank].contexts))
 			forget(net, rank);

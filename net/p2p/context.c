@@ -307,7 +307,7 @@ static void forget_arrivals(struct table_entry *entry, void *arg)
 {
 	struct mailbox *mailbox = (struct mailbox *)entry;
 	const struct peer *peer = arg;
-	bool is_spent = peer_table_is_spent(peer->net, peer->rank);
+	bool is_spent = peer_is_spent(peer);
 
 	if (mailbox_is_for_any(mailbox))
 		return;

@@ -165,7 +165,7 @@ NOINLINE void peer_end(struct peer *peer, enum cause cause)
 	peer->net->handlers->ended(peer);
 	disconnect(peer);
 	net_review(peer->net);
-	if (peer_table_is_spent(peer->net, peer->rank))
+	if (peer_is_spent(peer))
 		task_schedule(peer->net->loop, &peer->net->sweep);
 }
 

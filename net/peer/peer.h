@@ -258,6 +258,17 @@ static inline void peer_broken(struct peer *peer, enum loss why)
 	peer->net->handlers->broken(peer, why);
 }
 
+/* Whether the peer's entry in the table can be given back. A process that may be running keeps its
+ * entry, because the listener tells a dialler with an unknown identity that it is lost. */
+static inline bool peer_is_spent(const struct peer *peer)
+{
+	const struct net *net = peer->net;
+
+	return peer->rank >= net->size && peer->state == PEER_ENDED &&
+	       net->tenancies[peer->rank].state >= TENANT_ADMITTED &&
+	       !net->tenancies[peer->rank].contexts;
+}
+
 /* Frees a peer that has ended, and to which nothing refers any more. */
 void peer_free(struct peer *peer);
 

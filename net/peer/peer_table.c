@@ -1,9 +1,8 @@
 /* Finds, adds and gives back the entries of the peer table. */
 #include "net/peer/peer_table.h"
 
-#include "net/peer/peer.h"
-
 #include <errno.h>
+#include <sys/param.h>
 
 int net_rank_of(const struct net *net, uint64_t identity)
 {
@@ -83,15 +82,6 @@ void peer_table_release(struct net *net, int rank)
 {
 	if (rank >= net->size && --net->tenancies[rank].contexts == 0)
 		task_schedule(net->loop, &net->sweep);
-}
-
-/* A process that may be running keeps its entry, because the listener tells a dialler with an
- * unknown identity that it is lost. */
-bool peer_table_is_spent(const struct net *net, int rank)
-{
-	return rank >= net->size && net->tenancies[rank].state >= TENANT_ADMITTED &&
-	       !net->tenancies[rank].contexts && net->peers[rank] &&
-	       net->peers[rank]->state == PEER_ENDED;
 }
 
 /* The identity and the endpoint stay until the next tenant comes, since an old error may name the

@@ -55,8 +55,7 @@ int peer_table_add(struct net *net, const struct member *newcomer, int sponsor);
 void peer_table_hold(struct net *net, int rank);
 void peer_table_release(struct net *net, int rank);
 
-/* Whether the entry can be given back, by a call of peer_table_vacate once its peer is freed. */
-bool peer_table_is_spent(const struct net *net, int rank);
+/* Gives the entry back, once its peer is freed. */
 void peer_table_vacate(struct net *net, int rank);
 
 void peer_table_free(struct net *net);

@@ -64,7 +64,7 @@ enum store_verb {
 	/* Not in PyTorch: like STORE_COMPARE_SET, but the reply is a byte, 1 if the key was set. */
 	STORE_SWAP = 129,
 	/* Not in PyTorch: value. The server's owner replies with one value or more. A server that
-	 * admits nobody replies with an empty one. See net/bootstrap/admission/welcome.h. */
+	 * admits nobody replies with an empty one. See net/bootstrap/rendezvous/welcome.h. */
 	STORE_JOIN = 130
 };
 

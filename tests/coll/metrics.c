@@ -1,4 +1,5 @@
 /* The metrics by group, kind and peer, as structs and as Prometheus text. */
+#include "coll/group/metrics.h"
 #include "coll/group/world.h"
 #include "net/p2p/tuning.h"
 #include "tests/harness.h"

@@ -146,7 +146,7 @@ static bool on_hosts; /* whose first ranks are in the order of the hosts */
 
 static float expected_sum(size_t index)
 {
-	float by_host[JOB_RANKS], terms[JOB_RANKS];
+	float by_host[JOB_RANKS] = {0}, terms[JOB_RANKS] = {0};
 	size_t hosts = 0;
 
 	for (int host = 0; host < job_size(); host++) {

@@ -1,8 +1,8 @@
 /* Opens rank 0's store, reports the processes that it refuses, and decides when to close it. */
 #include "net/bootstrap/rendezvous/server.h"
 
-#include "net/bootstrap/admission/welcome.h"
 #include "net/bootstrap/rendezvous/exchange.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 #include "net/socket/connector.h"
 #include "net/wire/version.h"
 #include "runtime/base/units.h"

@@ -2,8 +2,8 @@
 #ifndef NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 #define NET_BOOTSTRAP_RENDEZVOUS_STATE_H
 
-#include "net/bootstrap/admission/application.h"
 #include "net/bootstrap/local_address.h"
+#include "net/bootstrap/rendezvous/application.h"
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "net/bootstrap/rendezvous/server.h"
 

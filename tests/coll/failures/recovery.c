@@ -93,8 +93,8 @@ static void revoke_before_others_have_the_group(tutti_group *world)
 	char reason[2 * TUTTI_REASON_MAX + 1] = "";
 	tutti_group *pair;
 
-	for (size_t i = 0; i < TUTTI_REASON_MAX; i++)
-		memcpy(reason + 2 * i, "\xc3\xa9", 2);
+	for (size_t i = 0; i + 1 < sizeof(reason); i++)
+		reason[i] = "\xc3\xa9"[i % 2];
 	if (this_rank() == 1)
 		CHECK_AWAIT(tutti_barrier(world, NULL));
 	CHECK_AWAIT(tutti_group_join(world, ranks, 2, &pair, NULL));

@@ -4,8 +4,8 @@
  * start of a job. It then sends a STORE_JOIN, and repeats that now and then to see that the member
  * still answers. Each reply starts with a tutti_status. TUTTI_PENDING starts a struct receipt,
  * TUTTI_OK a struct welcome, and any other starts a struct error. */
-#ifndef NET_BOOTSTRAP_ADMISSION_WELCOME_H
-#define NET_BOOTSTRAP_ADMISSION_WELCOME_H
+#ifndef NET_BOOTSTRAP_RENDEZVOUS_WELCOME_H
+#define NET_BOOTSTRAP_RENDEZVOUS_WELCOME_H
 
 #include "net/bootstrap/endpoint.h"
 #include "net/store/store_wire.h"

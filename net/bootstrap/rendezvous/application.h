@@ -1,9 +1,9 @@
 /* A newcomer's side of admission. Every process of an elastic job begins with it, since that is how
  * it learns whether the job is running. */
-#ifndef NET_BOOTSTRAP_ADMISSION_APPLICATION_H
-#define NET_BOOTSTRAP_ADMISSION_APPLICATION_H
+#ifndef NET_BOOTSTRAP_RENDEZVOUS_APPLICATION_H
+#define NET_BOOTSTRAP_RENDEZVOUS_APPLICATION_H
 
-#include "net/bootstrap/admission/welcome.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 #include "net/store/store_client.h"
 
 enum application_state {

@@ -1,7 +1,7 @@
 /* Listens for newcomers, and watches the meeting address or the meeting file. */
-#include "net/bootstrap/admission/meeting.h"
+#include "net/admission/meeting.h"
 
-#include "net/bootstrap/admission/welcome.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 #include "net/bootstrap/tuning.h"
 #include "net/fault/membership.h"
 #include "net/socket/interfaces.h"

@@ -1,9 +1,9 @@
 /* Keeps the processes that wait to join through this rank, from their request until their link. */
-#include "net/bootstrap/admission/admission.h"
+#include "net/admission/admission.h"
 
-#include "net/bootstrap/admission/meeting.h"
-#include "net/bootstrap/admission/welcome.h"
+#include "net/admission/meeting.h"
 #include "net/bootstrap/rendezvous/exchange.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 #include "net/fault/loss.h"
 #include "net/fault/membership.h"
 #include "net/fault/suspicion.h"

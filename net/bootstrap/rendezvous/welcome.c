@@ -1,5 +1,5 @@
 /* Validates a welcome. */
-#include "net/bootstrap/admission/welcome.h"
+#include "net/bootstrap/rendezvous/welcome.h"
 
 #include "runtime/base/memory.h"
 

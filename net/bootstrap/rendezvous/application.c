@@ -1,5 +1,5 @@
 /* Sends a request to join, and reads the replies. */
-#include "net/bootstrap/admission/application.h"
+#include "net/bootstrap/rendezvous/application.h"
 
 #include "net/bootstrap/rendezvous/exchange.h"
 #include "runtime/base/table.h"
@@ -24,7 +24,8 @@ static int make_request(struct join_request *request, int fd, const struct setti
 	int code = auth_random(&random, sizeof(random));
 
 	*request = (struct join_request){
-		.self = {*own, (int32_t)(WORLD_SIZE_MAX + random % (INT32_MAX - WORLD_SIZE_MAX))},
+		.self = {*own, .identity = (int32_t)(WORLD_SIZE_MAX +
+						     random % (INT32_MAX - WORLD_SIZE_MAX))},
 		.former = request->self.identity ? request->self.identity : NO_IDENTITY,
 		.has_rank = settings->size > 0,
 		.meeting = hash_text(0, settings->master_addr)};

@@ -1,8 +1,8 @@
 /* A member's side of admission. The member that a newcomer has reached is its sponsor. The sponsor
  * tells the others that a process is waiting, puts it into its vote in the next grow or recover,
  * and sends it a welcome once the new group exists. */
-#ifndef NET_BOOTSTRAP_ADMISSION_ADMISSION_H
-#define NET_BOOTSTRAP_ADMISSION_ADMISSION_H
+#ifndef NET_ADMISSION_ADMISSION_H
+#define NET_ADMISSION_ADMISSION_H
 
 #include "net/fault/agreement.h"
 

@@ -4,8 +4,8 @@
  * member, where a restarted rank 0 would start a second job. So the lowest live rank keeps dialling
  * it, and sends such a rank 0 to itself. If the job meets in a file, that rank keeps its own unique
  * id there. */
-#ifndef NET_BOOTSTRAP_ADMISSION_MEETING_H
-#define NET_BOOTSTRAP_ADMISSION_MEETING_H
+#ifndef NET_ADMISSION_MEETING_H
+#define NET_ADMISSION_MEETING_H
 
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/net.h"
