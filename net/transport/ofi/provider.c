@@ -32,6 +32,10 @@ static void load(void)
 	static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGABRT, SIGINT, SIGTERM};
 	struct sigaction actions[LENGTH(signals)];
 
+	/* When rxm closes a connection that has unread messages, it posts their buffers again to
+	 * the endpoint that it has just freed. A receive queue that all connections share outlives
+	 * them. No hint asks for one, and it is the default only over tcp. */
+	setenv("FI_OFI_RXM_USE_SRX", "1", 0);
 	for (size_t i = 0; i < LENGTH(signals); i++)
 		sigaction(signals[i], NULL, &actions[i]);
 
