@@ -28,8 +28,9 @@ static void land(struct sweep *sweep)
 {
 	for (size_t i = 0; i < sweep->tried; i++) {
 		tutti_wait(sweep->flying[i]->future, TUTTI_FOREVER);
-		/* A batch has no one backend: NCCL may carry its messages between two devices. */
-		if (tutti_future_kind(sweep->flying[i]->future) != TUTTI_KIND_BATCH)
+		/* NCCL may carry the messages of a mixed batch that are between two devices. */
+		if (!sweep->mixed ||
+		    tutti_future_kind(sweep->flying[i]->future) != TUTTI_KIND_BATCH)
 			sweep->served[tutti_future_backend(sweep->flying[i]->future)]++;
 	}
 	for (size_t i = 0; i < sweep->tried; i++)

@@ -292,8 +292,10 @@ static void grow_by_nobody(tutti_group *world)
 	changed = tutti_group_changed(same);
 	CHECK_STATUS(tutti_wait(changed, 0), TUTTI_PENDING);
 	meet_driving(world);
-	if (this_rank() == 2)
-		return; /* finalize aborts its future */
+	if (this_rank() == 2) {
+		tutti_release(changed); /* finalize aborts it */
+		return;
+	}
 	CHECK_AWAIT(changed);
 	check_blames(tutti_group_grow(same, &none, NULL), TUTTI_PEER_LOST,
 		     "call tutti_group_recover", 2);
