@@ -458,9 +458,22 @@ static bool drive_as_thread(tutti_runtime *runtime)
 }
 
 /* After a period without calls, the next one is short, so that the thread soon sleeps. */
+static int64_t next_standby_period(tutti_runtime *runtime, bool called)
+{
+	if (!runtime->elastic)
+		return MAX(called ? runtime->standby_period : 0, STANDBY_PERIOD);
+	if (runtime->loop.has_new_watch)
+		runtime->short_periods = HANDSHAKE_PERIODS;
+	runtime->loop.has_new_watch = false;
+	if (!runtime->short_periods)
+		return STANDBY_PERIOD;
+	runtime->short_periods--;
+	return HANDSHAKE_PERIOD;
+}
+
 static void stand_by(tutti_runtime *runtime, bool called)
 {
-	int64_t period = MAX(called ? runtime->standby_period : 0, STANDBY_PERIOD);
+	int64_t period = next_standby_period(runtime, called);
 
 	runtime->state = PROGRESS_STANDBY;
 	condition_wait(&runtime->standby, &runtime->lock, loop_now(&runtime->loop) + period);

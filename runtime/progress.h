@@ -26,7 +26,7 @@
  *   +---------+ --b--> +-----------------------+ <--d-- +--------+
  *
  *   a  The thread is idle, and callers are active.    c  A spin has found nothing, and the thread
- *   b  1 to 8 ms have passed, or the thread has          or the caller owns the loop; or no caller
+ *   b  Up to 8 ms have passed, or the thread has         or the caller owns the loop; or no caller
  *      become the owner.                                 has been active for a few milliseconds.
  *                                                     d  A descriptor, a timer or an API call.
  *

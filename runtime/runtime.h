@@ -78,6 +78,7 @@ struct tutti_runtime {
 	enum runtime_phase phase;
 	bool threaded; /* there is a progress thread */
 	bool embedded; /* the application's event loop watches tutti_runtime_fd */
+	bool elastic;  /* a process may connect at any time, and should be answered quickly */
 
 	/* Each future is in one of these lists until its last reference is dropped. */
 	struct list pending, finished;
@@ -106,6 +107,7 @@ struct tutti_runtime {
 	unsigned previous_posts; /* operations started between the last two waits */
 	unsigned long_spins;     /* how many more long waits may spin for SPIN_LEARNED in vain */
 	unsigned batching_waits; /* above 0 if several threads have recently waited at once */
+	unsigned short_periods;  /* how many more standby periods last only HANDSHAKE_PERIOD */
 	int64_t standby_period;  /* of the progress thread; 0 to start again from the shortest */
 	int64_t events_polled_at, tested_at, idle_polled_at;
 	struct oversubscription oversubscription;

@@ -18,6 +18,11 @@
 #define STANDBY_PERIOD MILLISECOND
 #define LONGEST_STANDBY_PERIOD (8 * MILLISECOND)
 
+/* While callers are busy, each step of a newcomer's handshake waits for such a wake-up. So in an
+ * elastic job the period does not double, and a new connection shortens the next few periods. */
+#define HANDSHAKE_PERIOD (100 * MICROSECOND)
+#define HANDSHAKE_PERIODS 30
+
 #define BATCHED_COPY_BYTES (16 * KIB) /* a smaller copy is quicker than handing over the lock */
 
 /* Polls between readings of the clock. A small operation ends before the first reading. */

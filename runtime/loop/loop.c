@@ -82,6 +82,7 @@ int watch_start(struct loop *loop, struct watch *watch, int fd, unsigned events,
 		return code;
 	loop->first_free = loop->slots[slot].next_free;
 	loop->slots[slot].watch = watch;
+	loop->has_new_watch = true;
 	*watch = (struct watch){.fd = fd, .events = events, .slot = slot, .ready = ready};
 	return 0;
 }

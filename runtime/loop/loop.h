@@ -59,6 +59,7 @@ struct loop {
 	struct poller poller;
 	struct loop_slot *slots;
 	uint32_t slot_count, first_free;
+	bool has_new_watch; /* set by watch_start, and cleared by whoever wants to know */
 	struct timers timers;
 	struct list tasks, sources;
 	struct list batches;      /* of copies: see copy_batch.h */
