@@ -300,6 +300,8 @@ static tutti_status join(struct examiner *e, tutti_group **world)
 
 	e->settings.connectivity = e->settings.sole_transport ? NULL : &connectivity;
 	e->settings.trace[0] = '\0';
+	/* A running job must not admit this process, whose calls would not match its own. */
+	e->settings.elastic = TUTTI_ELASTIC_OFF;
 
 	tutti_status status = init_with(&e->settings, world);
 	struct error error = *error_last();

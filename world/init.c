@@ -64,7 +64,7 @@ static tutti_status open_world(struct world *world, struct error *error)
 	oversubscription_set_quota(&world->runtime->oversubscription, cpu_quota(""),
 				   ranks_on_host(&world->net));
 	world->runtime->oversubscription.ranks_per_cpu = net_ranks_per_cpu(&world->net);
-	world->runtime->elastic = world->net.settings.elastic;
+	world->runtime->elastic = settings_are_elastic(&world->net.settings);
 	world->state = WORLD_OPEN;
 	world->runtime->phase = RUNTIME_RUNNING;
 	notify_joined();

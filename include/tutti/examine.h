@@ -24,10 +24,10 @@ typedef void tutti_finding_callback(const tutti_finding *finding, void *arg);
  * TUTTI_INVALID for a bad setting, and inside a callback.
  *
  * If `world` is not NULL and the job has several ranks, all of them must make this call. It then
- * also joins the job like tutti_init, but without a trace, and returns init's status. Each rank
- * tries to connect to every other host, and reports the connections that fail, even if init then
- * fails. If the rank has joined, the caller owns `*world` until tutti_finalize. Otherwise `*world`
- * is NULL. */
+ * also joins the job like tutti_init, but without a trace and with TUTTI_ELASTIC off, and returns
+ * init's status. Each rank tries to connect to every other host, and reports the connections that
+ * fail, even if init then fails. If the rank has joined, the caller owns `*world` until
+ * tutti_finalize. Otherwise `*world` is NULL. */
 TUTTI_API tutti_status tutti_examine(const tutti_config *config, tutti_finding_callback *report,
 				     void *arg, tutti_group **world);
 

@@ -303,6 +303,43 @@ Test(elastic, the_setting_is_checked)
 	RUN(2, .raw = disagree);
 }
 
+static void ignore_finding(const tutti_finding *finding, void *arg)
+{
+	(void)finding;
+	(void)arg;
+}
+
+/* The last two processes examine the host with the settings of ranks 0 and 1. */
+static void examine_beside_a_job(void)
+{
+	tutti_group *world;
+
+	if (this_rank() >= 2) {
+		tutti_config config = config_of(this_rank() - 2, 2);
+
+		gate_wait(0, this_rank());
+		CHECK(tutti_examine(&config, ignore_finding, NULL, &world) != TUTTI_OK && !world);
+		CHECK_CONTAINS(tutti_last_error(), "MASTER_PORT");
+		gate_open(0);
+		return;
+	}
+	world = join(this_rank(), 2, false);
+
+	tutti_future *changed = tutti_group_changed(world);
+	gate_open(0);
+	gate_wait_driving(world, 0, 4);
+	CHECK_STATUS(tutti_test(changed), TUTTI_PENDING);
+	tutti_abort(changed);
+	tutti_release(changed);
+	check_sum(world);
+	CHECK_OK(tutti_finalize(world));
+}
+
+Test(elastic, the_doctor_does_not_become_a_member)
+{
+	RUN(4, .raw = examine_beside_a_job);
+}
+
 static int count_descriptors(bool only_tcp_listeners)
 {
 	DIR *folder = opendir("/proc/self/fd");
@@ -326,6 +363,7 @@ static void count_ports(tutti_group *world)
 
 	CHECK_AWAIT(tutti_group_recover(world, &next, NULL));
 	CHECK_EQ(count_descriptors(true), in_mode(MODE_TCP));
+	CHECK(!world->runtime->elastic); /* or its progress thread would wake more often */
 }
 
 Test(elastic, a_job_that_is_not_elastic_listens_only_for_links)
