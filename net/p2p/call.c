@@ -28,10 +28,11 @@ static void catch_up(struct call *call)
 	if (context->revoked)
 		call_fail_revoked(call);
 	if (context->broken)
-		mismatch_fail(call);
+		mismatch_catch_up(call);
 	if (call->mailbox->error_info)
 		call_fail(call, call->mailbox->error_info);
-	if (context->lost && !list_empty(&call->mailbox->arrivals)) {
+	if (context->lost && context->lost->loss != LOSS_EVICTED &&
+	    !list_empty(&call->mailbox->arrivals)) {
 		/* The lost rank may have sent all that this collective needs before it exited. */
 		context->net->handlers->start_grace(context->lost);
 	} else if (context->lost) {

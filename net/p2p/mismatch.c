@@ -91,6 +91,17 @@ void mismatch_break(struct context *context, struct error_info error_info)
 	fail_all_broken(&context->details_timer);
 }
 
+/* A post on the fast path sends its frames before it has a call. If the report has come back in
+ * between, this rank's details are still missing from it. */
+void mismatch_catch_up(struct call *call)
+{
+	struct context *context = call->context;
+
+	if (call->sequence == context->broken->key)
+		mismatch_break(context, *context->broken);
+	mismatch_fail(call);
+}
+
 void mismatch_report(struct context *context, uint64_t sequence, const struct peer *peer,
 		     const struct signature *ours, const struct signature *theirs)
 {

@@ -45,6 +45,9 @@ void mismatch_break(struct context *context, struct error_info error_info);
 /* Compares a new call with the messages that have arrived before it. */
 void mismatch_check_arrivals(struct call *call);
 
+/* Applies context->broken to a new call. */
+void mismatch_catch_up(struct call *call);
+
 /* Fails the call, unless it precedes the collective in context->broken. */
 void mismatch_fail(struct call *call);
 

@@ -170,6 +170,29 @@ Test(recovery, the_eviction_of_a_running_rank_does_not_pass_for_its_death)
 	RUN(3, evict_a_running_rank, .modes = BOTH_TRANSPORTS | MODE_CALLER);
 }
 
+/* The others have made their part of the barrier, so the evicting rank's would complete it. */
+static void evict_before_the_last_call(tutti_group *world)
+{
+	check_group_works(world);
+	if (this_rank() == 0) {
+		gate_wait_driving(world, 0, 2);
+		CHECK_AWAIT(tutti_timer(world, 1));
+		CHECK_OK(tutti_group_evict(world, 2, "too slow"));
+	}
+
+	tutti_future *barrier = tutti_barrier(world, NULL);
+	if (this_rank() == 0)
+		CHECK_STATUS(tutti_test(barrier), TUTTI_PEER_LOST);
+	gate_open(0);
+	CHECK_FAILS(barrier, TUTTI_PEER_LOST, "too slow");
+	meet_driving(world);
+}
+
+Test(recovery, no_collective_that_follows_an_eviction_succeeds)
+{
+	RUN(3, evict_before_the_last_call, .modes = BOTH_TRANSPORTS);
+}
+
 static void resign(tutti_group *world)
 {
 	check_group_works(world);
