@@ -38,8 +38,8 @@ struct tutti_group {
 	char name[TUTTI_NAME_MAX + 1];
 	char description[TUTTI_DESCRIPTION_MAX + 1];
 	struct table join_counts; /* of struct join_count */
-	char label[TUTTI_NAME_MAX +
-		   1]; /* for metrics: its name if the user gave one, or its parent's label */
+	/* For metrics: its name if the user gave one, or its parent's label. */
+	char label[TUTTI_NAME_MAX + 1];
 	struct series *series; /* of that label; NULL until it is needed */
 	struct kind_metrics metrics[KINDS];
 };
@@ -65,6 +65,7 @@ struct failure {
 	struct interval hull;
 	struct interval *intervals; /* the exact ranges, or NULL if only `hull` is known */
 	size_t interval_count;
+	struct strides *strides; /* if not NULL, they replace the intervals */
 	/* Other failures were merged into this one, so it is reported even if the program has seen
 	 * its future. */
 	bool stands_for_more;

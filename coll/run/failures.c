@@ -20,6 +20,19 @@ static struct interval interval_at(const void *memory, size_t bytes)
 	return (struct interval){start, start + MIN(bytes, UINTPTR_MAX - start)};
 }
 
+/* Only a single message can be strided, and `out` then describes its buffer. */
+static const struct strides *strides_of(const struct op *op)
+{
+	return blocks_present(&op->out) && span_is_strided(op->out.all)
+		       ? op->out.all.layout->strides
+		       : NULL;
+}
+
+static bool strides_overlap(const struct strides *strides, struct interval asked)
+{
+	return strides_next(strides, asked.start) < asked.end;
+}
+
 static size_t side_intervals(const struct blocks *side, struct interval asked,
 			     struct interval *found, size_t count)
 {
@@ -57,13 +70,24 @@ static size_t intervals_of(const struct op *op, struct interval asked, struct in
 
 bool op_touches(const struct op *op, const void *memory, size_t bytes)
 {
-	return intervals_of(op, interval_at(memory, bytes), NULL);
+	const struct strides *strides = strides_of(op);
+	struct interval asked = interval_at(memory, bytes);
+
+	return strides ? strides_overlap(strides, asked) : intervals_of(op, asked, NULL);
+}
+
+static void keep_only_hull(struct failure *failure)
+{
+	memory_free(failure->intervals);
+	memory_free(failure->strides);
+	failure->intervals = NULL;
+	failure->strides = NULL;
 }
 
 static void failure_free(struct failure *failure)
 {
 	future_drop(failure->future);
-	memory_free(failure->intervals);
+	keep_only_hull(failure);
 }
 
 static void forget_seen(struct failures *failures)
@@ -81,19 +105,40 @@ static void forget_seen(struct failures *failures)
 	failures->count = kept;
 }
 
+static void keep_strides(struct failure *failure, const struct strides *strides)
+{
+	size_t extent = strides->run;
+
+	for (size_t d = 0; d < strides->dims; d++)
+		extent += (strides->dim[d].count - 1) * strides->dim[d].step;
+	failure->hull = interval_at(strides->base, extent);
+	if ((failure->strides = memory_zalloc(1, sizeof(*strides))))
+		*failure->strides = *strides;
+}
+
+static void keep_intervals(struct failure *failure, const struct op *op)
+{
+	size_t count = intervals_of(op, everything, NULL);
+
+	if (!(failure->intervals = memory_zalloc(count, sizeof(*failure->intervals))))
+		return;
+	failure->interval_count = intervals_of(op, everything, failure->intervals);
+	failure->hull = (struct interval){UINTPTR_MAX, 0};
+	for (size_t i = 0; i < count; i++)
+		failure->hull = hull_of(failure->hull, failure->intervals[i]);
+}
+
 /* The buffers of a call that was refused are not known, so it counts for all memory. */
 static struct failure failure_of(struct op *op)
 {
-	size_t count = op->refused ? 0 : intervals_of(op, everything, NULL);
 	struct failure failure = {.future = future_hold(&op->future), .hull = everything};
 
-	failure.intervals = op->refused ? NULL : memory_zalloc(count, sizeof(*failure.intervals));
-	if (!failure.intervals)
+	if (op->refused)
 		return failure;
-	failure.interval_count = intervals_of(op, everything, failure.intervals);
-	failure.hull = (struct interval){UINTPTR_MAX, 0};
-	for (size_t i = 0; i < count; i++)
-		failure.hull = hull_of(failure.hull, failure.intervals[i]);
+	if (strides_of(op))
+		keep_strides(&failure, strides_of(op));
+	else
+		keep_intervals(&failure, op);
 	return failure;
 }
 
@@ -112,8 +157,7 @@ void failures_add(struct failures *failures, struct op *op)
 	struct failure *first = &failures->all[0], *second = &failures->all[1];
 	first->hull = hull_of(first->hull, second->hull);
 	first->stands_for_more = true;
-	memory_free(first->intervals);
-	first->intervals = NULL;
+	keep_only_hull(first);
 	failure_free(second);
 	memmove(second, second + 1, (FAILURES_MAX - 2) * sizeof(*second));
 	failures->all[FAILURES_MAX - 1] = failure;
@@ -127,6 +171,8 @@ void failures_free(struct failures *failures)
 
 static bool failure_touches(const struct failure *failure, struct interval asked)
 {
+	if (failure->strides)
+		return strides_overlap(failure->strides, asked);
 	for (size_t i = 0; failure->intervals && i < failure->interval_count; i++)
 		if (overlap(failure->intervals[i], asked))
 			return true;

@@ -30,6 +30,34 @@ char *strides_address(const struct strides *strides, size_t offset)
 	return address;
 }
 
+static const struct dimension *widest_below(const struct strides *strides, size_t limit)
+{
+	const struct dimension *widest = NULL;
+
+	for (const struct dimension *at = strides->dim; at < strides->dim + strides->dims; at++)
+		if (at->step < limit && (!widest || at->step > widest->step))
+			widest = at;
+	return widest;
+}
+
+/* Descends to the last run that starts at or below `from`, and notes the run that follows it. */
+uintptr_t strides_next(const struct strides *strides, uintptr_t from)
+{
+	uintptr_t start = (uintptr_t)strides->base, following = UINTPTR_MAX;
+
+	if (from <= start)
+		return start;
+	for (const struct dimension *dim = widest_below(strides, SIZE_MAX); dim;
+	     dim = widest_below(strides, dim->step)) {
+		size_t index = MIN((from - start) / dim->step, dim->count - 1);
+
+		start += index * dim->step;
+		if (index + 1 < dim->count)
+			following = start + dim->step;
+	}
+	return from - start < strides->run ? from : following;
+}
+
 static inline void copy_each(char *to, size_t to_step, const char *from, size_t from_step,
 			     size_t run, size_t count)
 {

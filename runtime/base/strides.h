@@ -22,6 +22,10 @@ void strides_add(struct strides *strides, struct dimension added);
 
 char *strides_address(const struct strides *strides, size_t offset);
 
+/* The lowest address of the memory that is not below `from`, or UINTPTR_MAX if there is none. Each
+ * step must pass all that the smaller steps reach. */
+uintptr_t strides_next(const struct strides *strides, uintptr_t from);
+
 /* These copy the `bytes` at `offset` to or from contiguous memory. `copy` is used for long runs. */
 void strides_pack(copy_fn *copy, const struct strides *from, size_t offset, char *to, size_t bytes);
 void strides_unpack(copy_fn *copy, const struct strides *to, size_t offset, const char *from,

@@ -140,6 +140,40 @@ Test(halos, strided_and_plain_calls_match)
 	RUN(1, mix_with_plain_calls);
 }
 
+/* Receives that never start touch no memory, so the last one can be far larger than the host's. */
+static void ask_about_each_element(tutti_group *world)
+{
+	static int32_t grid[200];
+	const tutti_layout shapes[] = {{1, {5}, {3}},
+				       {2, {3, 4}, {20, 2}},
+				       {3, {2, 3, 2}, {1, 50, 7}},
+				       {1, {(size_t)1 << 36}, {2}}};
+
+	for (const tutti_layout *layout = shapes; layout < shapes + LENGTH(shapes); layout++) {
+		bool used[LENGTH(grid)] = {0};
+
+		for (size_t i = 0; i < count_of(layout) && i < LENGTH(grid) / 2 - 1; i++)
+			used[1 + place_of(layout, i)] = true;
+		for (size_t at = 0; at < LENGTH(grid) - 2; at++) {
+			tutti_future *recv =
+				tutti_recv_strided(world, grid + 1, layout, I32, 0, 0, NULL);
+
+			CHECK_EQ(tutti_pending(world, (char *)(grid + at) + 3, 1), used[at]);
+			CHECK_EQ(tutti_pending(world, grid + at, 5), used[at] || used[at + 1]);
+			tutti_abort(recv);
+			tutti_release(recv);
+			CHECK_STATUS(tutti_await(tutti_quiesce(world, grid + at, 4)),
+				     used[at] ? TUTTI_ABORTED : TUTTI_OK);
+			(void)tutti_await(tutti_quiesce(world, NULL, 0));
+		}
+	}
+}
+
+Test(halos, only_the_elements_count_as_pending_however_many_there_are)
+{
+	RUN(1, ask_about_each_element);
+}
+
 /* The sender serves nobody after its first frames, so the receive ends with part of the message. */
 static void abort_half_way(tutti_group *world)
 {
