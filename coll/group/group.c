@@ -4,6 +4,7 @@
 #include "coll/group/measurement.h"
 #include "coll/group/metrics.h"
 #include "coll/group/world.h"
+#include "runtime/base/text.h"
 #include "runtime/future/compose.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ tutti_group *group_new(struct world *world, const char *name, int64_t timeout_ms
 			       .timeout_ms = timeout_ms};
 	(void)snprintf(group->name, sizeof(group->name), "%s", name);
 	memcpy(group->label, group->name, sizeof(group->label));
+	text_make_printable(group->label); /* so that names which print alike share a series */
 	list_init(&group->collectives);
 	table_init(&group->join_counts);
 	list_append(&world->groups, &group->link);

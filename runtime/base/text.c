@@ -53,6 +53,17 @@ void text_add_json(struct text *text, const char *string)
 	text_add(text, "\"");
 }
 
+void text_make_printable(char *string)
+{
+	for (unsigned char *at = (unsigned char *)string; *at;) {
+		int length = *at < 0x80 ? *at >= ' ' && *at != 0x7f : plain_length(at);
+
+		if (!length)
+			*at++ = '?';
+		at += length;
+	}
+}
+
 void text_copy(char *to, size_t size, const char *from, size_t length)
 {
 	length = length ? strnlen(from, length) : 0;

@@ -15,6 +15,9 @@ void text_add(struct text *text, const char *format, ...) PRINTF(2, 3);
 /* Adds a JSON string, with its quotes. A byte that is not part of valid UTF-8 becomes U+FFFD. */
 void text_add_json(struct text *text, const char *string);
 
+/* Replaces each control character, and each byte that is not part of valid UTF-8, with '?'. */
+void text_make_printable(char *string);
+
 /* Copies up to `length` bytes of a string into `size` bytes, and terminates the copy. If the string
  * does not fit, it is cut between two UTF-8 characters. */
 void text_copy(char *to, size_t size, const char *from, size_t length);

@@ -184,6 +184,7 @@ static void writes_text(tutti_group *world)
 	char few[8];
 
 	barrier_in_new_group(world, "a\"b\\c\nd\xff");
+	barrier_in_new_group(world, "a\"b\\c\td\xfe");
 	barrier_in_new_group(world, "rows");
 	CHECK_CONTAINS(text_of(world), "operations_total{group=\"rows\",kind=\"barrier\"} 1\n");
 	barrier_in_new_group(world, "rows");
@@ -195,7 +196,7 @@ static void writes_text(tutti_group *world)
 	CHECK_CONTAINS(text, "# TYPE tutti_operations_total counter\n");
 	CHECK_CONTAINS(text, "operations_total{group=\"rows\",kind=\"barrier\"} 2\n");
 	CHECK_CONTAINS(text, "operations_total{group=\"world\",kind=\"barrier\"} 2\n");
-	CHECK_CONTAINS(text, "{group=\"a\\\"b\\\\c?d\xef\xbf\xbd\",kind=\"barrier\"} 1\n");
+	CHECK_CONTAINS(text, "{group=\"a\\\"b\\\\c?d?\",kind=\"barrier\"} 2\n");
 	CHECK_CONTAINS(
 		text,
 		"_bucket{group=\"rows\",kind=\"barrier\",le=\"16.777216\"} 2\n"
