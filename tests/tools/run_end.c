@@ -89,6 +89,18 @@ Test(run_end, keep_going_does_not_hide_that_the_job_was_interrupted)
 	assert_status(shell, 128 + SIGTERM);
 }
 
+Test(run_end, keep_going_does_not_hide_a_death_by_a_signal_that_it_passed_on)
+{
+	struct shell *shell =
+		shell_start(JOB("-n 2 -k"),
+			    "[ $RANK = 1 ] || trap 'exit 0' USR1; echo ready; sleep 600 & wait");
+
+	shell_await("ready\n", 2);
+	kill(shell->pid, SIGUSR1);
+	shell_finish();
+	assert_status(shell, 128 + SIGUSR1);
+}
+
 Test(run_end, kills_a_rank_that_ignores_sigterm)
 {
 	struct shell *shell =

@@ -36,11 +36,12 @@ struct supervisor {
 	int64_t strands_ms; /* when processes that have not joined become stranded, or 0 */
 	enum phase phase;
 	int64_t deadline_ms;
-	int asked_with; /* the signal that began ENDING */
+	int asked_with;     /* the signal that began ENDING */
+	uint64_t forwarded; /* a bit for each signal that was passed on without ending the job */
 	int exit_status;
 	bool crashed;   /* exit_status comes from a signal that `tutti run` did not send */
 	bool succeeded; /* some rank has exited with 0 */
-	bool erred;     /* some rank has failed, other than by a signal while the job was running */
+	bool erred;     /* some rank has failed, other than by a signal from elsewhere */
 };
 
 bool signal_ends_job(int signal)
@@ -129,7 +130,7 @@ static void count_failure(struct supervisor *self, int status, bool while_ending
 		self->exit_status = signal ? EXIT_SIGNAL + signal : WEXITSTATUS(status);
 		self->crashed = crashed;
 	}
-	self->erred |= !signal || while_ending;
+	self->erred |= !signal || while_ending || self->forwarded >> (signal - 1) & 1;
 }
 
 static void rank_failed(struct supervisor *self, struct rank *rank, int status)
@@ -234,6 +235,7 @@ static bool reap(struct supervisor *self, pid_t first)
 static void pass_on(struct supervisor *self, const siginfo_t *info)
 {
 	if (!signal_ends_job(info->si_signo)) {
+		self->forwarded |= UINT64_C(1) << (info->si_signo - 1);
 		signal_ranks(self, info->si_signo);
 		return;
 	}
