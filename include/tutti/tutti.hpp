@@ -22,6 +22,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -516,12 +517,16 @@ public:
 		return result;
 	}
 
-	/* Like tutti_any. The result is the index of the input that was done first. */
-	template <typename... Results> future<int> any(const future<Results> &...futures) const
+	/* Like tutti_any. The result is the index of the input that was done first. It keeps the
+	 * inputs that are temporaries until it is destroyed, and borrows the others. */
+	template <typename... Futures> future<int> any(Futures &&...futures) const
 	{
 		std::array<tutti_future *, sizeof...(futures)> handles{futures.handle()...};
+		auto kept =
+			std::make_shared<std::tuple<Futures...>>(std::forward<Futures>(futures)...);
 
-		return {tutti_any(get(), handles.data(), handles.size()), tutti_future_source};
+		return {tutti_any(get(), handles.data(), handles.size()),
+			[kept](tutti_future *done) { return tutti_future_source(done); }};
 	}
 
 protected:

@@ -108,6 +108,10 @@ static void messages(const tutti::group &group)
 	never = group.recv(grid, peer, 2);
 	CHECK(tutti_pending(group.get(), nullptr, 0) == 1);
 	never = {};
+
+	auto first = group.any(group.recv(grid, peer, 3), group.timer(1));
+	CHECK(first.get() == 1 && tutti_pending(group.get(), nullptr, 0) == 1);
+	first = {};
 	CHECK(tutti_pending(group.get(), nullptr, 0) == 0);
 }
 
