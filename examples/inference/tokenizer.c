@@ -151,29 +151,32 @@ static const struct merge *find_merge(const struct tokenizer *tokenizer, const i
 		       tokenizer->merge_count, sizeof(*tokenizer->merges), by_pair);
 }
 
+/* Applies the earliest merge wherever it fits, until none does. Only new pairs are looked up. */
 static int encode_word(const struct tokenizer *tokenizer, const char *word, int count,
 		       int32_t *tokens)
 {
+	static const struct merge *merges[TEXT_MAX]; /* of the pair at each place */
+
 	for (int i = 0; i < count; i++)
 		tokens[i] = tokenizer->byte_tokens[(uint8_t)word[i]];
-	for (;;) {
-		const struct merge *best = NULL;
+	for (const struct merge *last = NULL, *best;; last = best) {
 		int kept = 0;
 
+		best = NULL;
 		for (int i = 0; i + 1 < count; i++) {
-			const struct merge *merge = find_merge(tokenizer, tokens + i);
-
-			if (merge && (!best || merge->rank < best->rank))
-				best = merge;
+			if (!last || tokens[i] == last->merged || tokens[i + 1] == last->merged)
+				merges[i] = find_merge(tokenizer, tokens + i);
+			if (merges[i] && (!best || merges[i]->rank < best->rank))
+				best = merges[i];
 		}
 		if (!best)
 			return count;
 		for (int i = 0; i < count; i++) {
-			bool merges = i + 1 < count && tokens[i] == best->left &&
-				      tokens[i + 1] == best->right;
+			bool fits = i + 1 < count && merges[i] == best;
 
-			tokens[kept++] = merges ? best->merged : tokens[i];
-			i += merges;
+			merges[kept] = merges[i];
+			tokens[kept++] = fits ? best->merged : tokens[i];
+			i += fits;
 		}
 		count = kept;
 	}
