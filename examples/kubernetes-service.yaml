@@ -60,8 +60,10 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 300
+          # A long wait must not fail this probe, which would restart the ranks that wait and not the
+          # one that hangs. They evict that rank after twice TUTTI_TIMEOUT, and its probe then fails.
           livenessProbe:
-            exec: {command: [tutti, doctor, "1"]}
+            exec: {command: [tutti, doctor, --max-wait=1000000, "1"]}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
