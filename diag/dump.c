@@ -3,6 +3,7 @@
 #include "diag/dump.h"
 
 #include "coll/run/accounting.h"
+#include "coll/run/describe.h"
 #include "net/fault/agreement.h"
 #include "net/fault/stragglers.h"
 
@@ -75,8 +76,7 @@ void describe_pending(const struct op *op, uint32_t round, struct error_info *aw
 	error_append(text, " has been pending for ");
 	describe_age(op->group->world, op->posted_at, text);
 	if (op->gates)
-		error_append(text, ", behind %s",
-			     op->after.future ? "options.after" : "earlier collectives");
+		error_append(text, ", behind %s", describe_gate(op));
 	awaited_by(op, round, awaited);
 	for (uint32_t i = 0; i < MIN(awaited->late_count, LATE_NAMED); i++) {
 		error_append(text, i ? "; for " : ", and waits for ");

@@ -242,6 +242,12 @@ co_result hierarchy_reduce(struct co *co, struct chunk *chunk)
 	CO_END(co);
 }
 
+/* A compressed sum pads each rank's block, so that it shares no scale with another's. */
+static size_t padded(const struct chunk *chunk, size_t bytes)
+{
+	return chunk->op->plan.codec ? roundup(bytes, CODEC_BLOCK_BYTES) : bytes;
+}
+
 /* Allocates room for every rank's block, packed host by host. The table of offsets has those of the
  * ranks, followed by those of the hosts. */
 static bool pack_by_host(struct co *co, struct chunk *chunk, const struct blocks *like)
@@ -256,7 +262,7 @@ static bool pack_by_host(struct co *co, struct chunk *chunk, const struct blocks
 	size_t *offsets = (size_t *)(void *)table.data;
 	offsets[0] = 0;
 	for (int i = 0; i < chunk->size; i++)
-		offsets[i + 1] = offsets[i] + block(like, hosts->ranks[i]).size;
+		offsets[i + 1] = offsets[i] + padded(chunk, block(like, hosts->ranks[i]).size);
 	for (int host = 0; host <= hosts->count; host++)
 		offsets[chunk->size + 1 + host] = offsets[hosts->starts[host]];
 	co->packed = blocks_even(span_of(NULL, 0), offsets[chunk->size]);
@@ -297,20 +303,31 @@ co_result hierarchy_allgather(struct co *co, struct chunk *chunk)
 	CO_END(co);
 }
 
+static void copy_padded(struct span to, struct span from)
+{
+	span_copy(span_slice(to, 0, from.size), from);
+	memset(to.data + from.size, 0, to.size - from.size);
+}
+
 co_result hierarchy_reduce_scatter(struct co *co, struct chunk *chunk)
 {
 	int carrier = own_carrier(chunk, 0);
+	struct span out = visible(&chunk->out);
+	bool has_padding = padded(chunk, out.size) > out.size;
 
 	CO_BEGIN(co);
-	if (!find_carriers(chunk) || !pack_by_host(co, chunk, &chunk->in))
+	if (!find_carriers(chunk) || !pack_by_host(co, chunk, &chunk->in) ||
+	    (has_padding && !chunk_scratch(chunk, &co->sum, padded(chunk, out.size))))
 		return CO_WAITING;
 	for (int i = 0; i < chunk->size; i++)
-		span_copy(block(&co->packed, i), block(&chunk->in, hosts_of(chunk)->ranks[i]));
+		copy_padded(block(&co->packed, i), block(&chunk->in, hosts_of(chunk)->ranks[i]));
 	PHASE(co, chunk, WITHIN, REDUCE, whole(co->packed.all), whole(co->packed.all), carrier,
 	      .partial = true);
 	PHASE(co, chunk, ACROSS, REDUCE_SCATTER, packed_for(co, chunk, ACROSS),
 	      own_hosts(co, chunk), .root = 0);
-	PHASE(co, chunk, WITHIN, SCATTER, packed_for(co, chunk, WITHIN), chunk->out,
-	      .root = carrier);
+	PHASE(co, chunk, WITHIN, SCATTER, packed_for(co, chunk, WITHIN),
+	      has_padding ? whole(co->sum) : chunk->out, .root = carrier);
+	if (has_padding)
+		span_copy(out, span_slice(co->sum, 0, out.size));
 	CO_END(co);
 }

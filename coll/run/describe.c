@@ -1,7 +1,9 @@
 /* Puts operations, ranks and errors into words. */
 #include "coll/run/describe.h"
 
+#include "coll/group/measurement.h"
 #include "coll/op/chunk.h"
+#include "coll/op/thresholds.h"
 #include "coll/run/planner.h"
 #include "net/fault/loss.h"
 #include "net/p2p/unmatched.h"
@@ -170,6 +172,18 @@ static void describe_unmatched(const struct op *op, struct error *text)
 			     context_rank_of(context, found.rank), found.tag);
 }
 
+const char *describe_gate(const struct op *op)
+{
+	const struct measurement *measurement = op->group->measurement;
+
+	if (op->after.future)
+		return "options.after";
+	return op->call.sequence >= MEASURED_SEQUENCE && measurement &&
+			       measurement_is_pending(measurement)
+		       ? "the group's measurement of its network"
+		       : "earlier collectives";
+}
+
 static tutti_status describe_timeout(const struct op *op, struct error *text)
 {
 	const struct error_info *error_info = &op->call.error_info;
@@ -188,8 +202,7 @@ static tutti_status describe_timeout(const struct op *op, struct error *text)
 	}
 	describe_late(op, text);
 	if (ours && op->gates)
-		error_append(text, "; it was still waiting for %s",
-			     op->after.future ? "options.after" : "earlier collectives");
+		error_append(text, "; it was still waiting for %s", describe_gate(op));
 	else if (ours && !error_info->late_count && op->message)
 		error_append(text, ": no message came");
 	if (ours && !op->gates &&

@@ -7,6 +7,8 @@
 void describe_future(const tutti_future *future, struct error *text);
 /* Starts a message: "allreduce #12 on group 'world'". */
 void describe_op(const struct op *op, struct error *text);
+/* What an operation that has `gates` waits for. */
+const char *describe_gate(const struct op *op);
 void describe_rank(const tutti_group *group, int world_rank, struct error *text);
 void describe_failure(const struct op *op, struct error *error);
 void describe_details(const struct call *call, struct details *details);

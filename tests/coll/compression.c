@@ -299,6 +299,24 @@ Test(compression, hosts_with_unequal_numbers_of_ranks_compress_between_them)
 	RUN_ON("aabc", works_between_hosts);
 }
 
+static void scatter_unlike_blocks(tutti_group *world)
+{
+	const size_t count = 1000;
+
+	for (size_t i = 0; i < 4 * count; i++)
+		other[i] = i / count == 2 ? 1e6F : 1;
+	CHECK_AWAIT(tutti_reduce_scatter(world, other, out, count, TUTTI_F32, TUTTI_SUM,
+					 TUTTI_OPTIONS(.compression = TUTTI_COMPRESSION_INT8)));
+	for (size_t i = 0; i < count; i++)
+		CHECK(fabsf(out[i] / (this_rank() == 2 ? 4e6F : 4) - 1) <= 1.0F / 125);
+}
+
+Test(compression, the_ranks_of_a_host_share_no_scale)
+{
+	cluster_new(2, 1);
+	RUN_ON("abab", scatter_unlike_blocks);
+}
+
 static bool is_exact(tutti_future *future, size_t count)
 {
 	CHECK_AWAIT(future);

@@ -210,6 +210,24 @@ Test(long_paths, no_rank_waits_to_agree_with_one_that_has_released_the_group)
 	run_with_delay(3, 2, misses_a_rank);
 }
 
+static void waits_for_a_rank(tutti_group *world)
+{
+	int32_t x = 0;
+
+	skip_until_measured(world);
+	CHECK_AWAIT(tutti_quiesce(world, NULL, 0));
+	if (this_rank() == 0)
+		CHECK_FAILS(tutti_allreduce(world, &x, &x, 1, TUTTI_I32, TUTTI_SUM,
+					    TUTTI_OPTIONS(.timeout_ms = 20)),
+			    TUTTI_TIMEOUT, "waiting for the group's measurement");
+	meet_driving(world);
+}
+
+Test(long_paths, a_timeout_names_the_measurement)
+{
+	run_with_delay(3, 2, waits_for_a_rank);
+}
+
 /* Shared memory takes only a few of the large messages, and the rest wait in the queue. */
 static void overtakes(tutti_group *world)
 {
