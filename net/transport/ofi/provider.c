@@ -104,9 +104,10 @@ static struct fi_info *prefer_address(struct fi_info *first, const union address
 struct fi_info *provider_choose(const union address *own, struct error *error)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	const char *wanted = getenv("FI_PROVIDER");
 
 	pthread_once(&once, load);
+
+	const char *wanted = getenv("FI_PROVIDER");
 	if (load_failure[0]) {
 		error_set(error, TUTTI_UNSUPPORTED,
 			  "libfabric cannot be loaded (%s); install it, or add its "
