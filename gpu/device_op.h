@@ -26,6 +26,7 @@ struct device_world {
 struct device_group {
 	struct nccl_group *nccl; /* NULL until the first launch */
 	struct ipc_group *ipc;   /* NULL until IPC is first tried */
+	bool lacks_nccl;         /* this rank has found that the group can never use it */
 	struct rank_pair *pairs; /* a list: see bypass/pair.h */
 	struct device
 		*_Atomic pair_device; /* only of a pair: that of the buffer of its latest call */

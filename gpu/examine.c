@@ -2,6 +2,7 @@
  * they use. */
 #include "gpu/examine.h"
 
+#include "coll/op/check.h"
 #include "gpu/cuda/pointers.h"
 #include "runtime/loop/copy_batch.h"
 
@@ -153,6 +154,8 @@ static void ask_driver_unlocked(struct op *op, struct examination *found)
 	runtime->assistants++; /* so that finalize waits for this thread */
 	runtime_leave(runtime);
 	ask_driver(found);
+	found->residual_is_on_device =
+		op->residual && op->in.all.size && !pointer_is_host(op->residual);
 	group_lock(op->group);
 	runtime->assistants--;
 	list_append(&runtime->pending, &op->future.link);
@@ -165,7 +168,7 @@ bool examine(struct op *op, struct examination *found)
 {
 	const struct world *world = op->group->world;
 
-	if (note_buffers(found, op) && !found->stream &&
+	if (note_buffers(found, op) && pointer_is_known_host(op->residual) && !found->stream &&
 	    (found->place_count || !found->needs_device)) {
 		found->has_host_memory = found->place_count > 0;
 		return true;
@@ -174,10 +177,12 @@ bool examine(struct op *op, struct examination *found)
 		return false;
 	note_buffers(found, op);
 	ask_driver_unlocked(op, found);
-	if (world->state == WORLD_OPEN)
+	if (world->state == WORLD_OPEN && !found->residual_is_on_device)
 		return true;
 	while (found->ready_count)
 		event_release(&found->ready[--found->ready_count]);
+	if (world->state == WORLD_OPEN)
+		return op_invalid("options.residual must be in host memory");
 	error_set(error_last(), TUTTI_INVALID, "%s", world_refusal(world)->error);
 	return false;
 }

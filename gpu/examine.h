@@ -19,6 +19,7 @@ struct examination {
 	size_t ready_count;
 	struct stream captured;
 
+	bool residual_is_on_device;
 	struct error failure; /* TUTTI_OK unless the driver has failed or a stream is refused */
 };
 

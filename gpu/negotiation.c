@@ -121,6 +121,8 @@ co_result negotiation_open(struct negotiation *negotiation, struct pair_counts c
 		CO_CALL(&negotiation->opening, compare(negotiation, counts));
 	CO_CALL(&negotiation->opening, negotiation_or(negotiation, proposal, sizeof(*proposal)));
 	if (proposal->nccl && proposal->ipc) {
+		/* This barrier lets every rank see the proposal before any falls back. */
+		CO_CALL(&negotiation->opening, negotiation_or(negotiation, NULL, 0));
 		negotiation_fall_back(&negotiation->work->op->call);
 		return CO_WAITING;
 	}

@@ -18,6 +18,7 @@
 /* Every negotiation starts with this struct, which the ranks combine with a bitwise OR. */
 struct proposal {
 	uint64_t nccl, ipc;
+	uint64_t lacks_nccl; /* for good, so the other ranks should stop proposing it */
 	/* The rest is NCCL's. All ranks had the same history if and only if these two then have no
 	 * bit in common. It is 0 without a communicator. */
 	uint64_t history, not_history;

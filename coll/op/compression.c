@@ -48,8 +48,6 @@ static bool check_residual(struct op *op, float *residual)
 		return false;
 	if (overlaps(span, op->in.all) || overlaps(span, op->out.all))
 		return op_invalid("options.residual overlaps in or out");
-	if (op->devices && span.size && !op_backend(op)->is_host_memory(residual))
-		return op_invalid("options.residual must be in host memory");
 	op->residual = span.data;
 	return true;
 }

@@ -251,8 +251,9 @@ static bool prepare(struct device_op *work, bool local, void *stream, struct err
 		error_system(error, ENOMEM, "cannot plan the launch");
 		return false;
 	}
-	*ipc = (struct ipc_op){work, *group, .negotiation = {.work = work}, .counts = counts,
-			       .proposal = {.ipc = true}};
+	*ipc = (struct ipc_op){
+		work, *group, .negotiation = {.work = work}, .counts = counts,
+		.proposal = {.ipc = true, .lacks_nccl = op->group->device->lacks_nccl}};
 	task_init(&ipc->fallback, on_fallback);
 	task_init(&ipc->device.task, on_passed);
 	op->call.fallback = &ipc->fallback;

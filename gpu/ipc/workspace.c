@@ -25,19 +25,30 @@ struct mapping {
 	CUdeviceptr memory;
 };
 
-/* Takes a cached workspace, or else counts a new one if the limit allows it. */
-static struct workspace *take_or_reserve(const struct device *device, size_t bytes, bool *reserved)
+/* Takes a cached workspace of that size, or of any if `bytes` is 0. The caller holds the lock. */
+static struct workspace *take_cached(const struct device *device, size_t bytes)
 {
 	struct workspace **at = &cache.free, *found;
 
-	pthread_mutex_lock(&cache.lock);
-	while ((found = *at) && (found->device != device || found->address.bytes != bytes))
+	while ((found = *at) &&
+	       (found->device != device || (bytes && found->address.bytes != bytes)))
 		at = &found->next;
 	if (found)
 		*at = found->next;
+	return found;
+}
+
+/* Takes a cached workspace, or else counts a new one. At the limit, one of any size will do. */
+static struct workspace *take_or_reserve(const struct device *device, size_t bytes, bool *reserved)
+{
+	pthread_mutex_lock(&cache.lock);
+
+	struct workspace *found = take_cached(device, bytes);
 	*reserved = !found && cache.bytes + bytes <= LIMIT_BYTES &&
 		    (cache.process || getrandom(&cache.process, sizeof(cache.process), 0) > 0);
 	cache.bytes += *reserved ? bytes : 0;
+	if (!found && !*reserved)
+		found = take_cached(device, 0);
 	pthread_mutex_unlock(&cache.lock);
 	return found;
 }

@@ -40,6 +40,7 @@ static void look_for_sharing(struct nccl_launch *launch)
  * the group does not remember it. */
 static void remember_unusable(struct nccl_launch *launch)
 {
+	op_in(launch)->group->device->lacks_nccl |= !launch->proposal.guesses;
 	if (!launch->proposal.guesses)
 		launch->group->unusable = launch->unusable;
 	else

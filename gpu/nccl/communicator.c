@@ -169,6 +169,28 @@ static void *interrupt(void *arg)
 	return NULL;
 }
 
+/* NCCL makes a launch on a thread of its own, which must not outlast the user's capture. One that
+ * takes longer than this is stuck in a connect, where the abort ends it without a kernel. */
+static void await_launch(struct communicator *communicator)
+{
+	int64_t deadline = loop_now(NULL) + INTERRUPT_AFTER;
+
+	while (!communicator->blocking && ask_state(communicator) == TUTTI_PENDING &&
+	       loop_now(NULL) < deadline)
+		usleep(NCCL_POLL_LONGEST / MICROSECOND);
+}
+
+/* ncclCommAbort ends the kernels at once, but returns only when the user's graphs are destroyed.
+ * The user waits for the failure first, so a second thread reports the end of the kernels. */
+static void *drain(void *arg)
+{
+	struct communicator *communicator = arg;
+
+	stream_synchronize(communicator->stream, NULL);
+	communicator->drained = true;
+	return NULL;
+}
+
 /* The communicator always ends with ncclCommAbort, because ncclCommDestroy could wait for dead
  * ranks. */
 static void *thread_main(void *arg)
@@ -181,6 +203,13 @@ static void *thread_main(void *arg)
 		communicator->job(communicator->job_arg);
 		communicator->job = NULL;
 	}
+
+	pthread_t drainer;
+	bool drains = communicator->in_graphs && communicator->handle;
+	if (drains) {
+		await_launch(communicator);
+		drains = thread_create(&drainer, drain, communicator) == 0;
+	}
 	communicator->stopped = true;
 	if (communicator->parent)
 		nccl.ncclCommAbort(communicator->parent);
@@ -191,6 +220,9 @@ static void *thread_main(void *arg)
 			cuda.cuMemFreeAsync(communicator->scratch, communicator->stream.handle);
 		stream_synchronize(communicator->stream, NULL);
 	}
+	if (drains)
+		pthread_join(drainer, NULL);
+	communicator->drained = true;
 	stream_destroy(&communicator->stream);
 	if (entered)
 		device_leave();

@@ -35,7 +35,8 @@ struct communicator {
 	void *job_arg;
 	atomic_bool aborted;   /* the thread has been told to abort */
 	atomic_bool stopped;   /* the thread runs no more jobs */
-	atomic_bool exited;    /* ncclCommAbort has returned, so no kernel is running */
+	atomic_bool drained;   /* no kernel is running on `stream`, and none will */
+	atomic_bool exited;    /* ncclCommAbort has returned */
 	pthread_t interrupter; /* a second thread, which may have to abort a blocking launch */
 	bool has_interrupter;
 	pthread_mutex_t aborting; /* held in ncclCommAbort, and guards `has_aborted` */

@@ -199,12 +199,18 @@ static bool is_on_stream(struct nccl_launch *launch)
 	return poll_until(launch, state != TUTTI_PENDING) && state == TUTTI_OK;
 }
 
-/* NCCL must not be queried while the communicator's thread is making the calls of a later
- * launch. */
+/* NCCL must not be queried while the communicator's thread is making the calls of a later launch.
+ * If those go on for long, they have met no error and are connecting to a peer, which may itself
+ * wait for this launch to end. */
 static bool kernel_succeeded(struct nccl_launch *launch)
 {
-	return !launch->kernel.pending &&
-	       poll_until(launch, !communicator_is_busy(launch->communicator)) &&
+	if (launch->kernel.pending)
+		return false;
+
+	bool is_connecting =
+		launch->kernel_ended_at &&
+		loop_now(launch->communicator->loop) - launch->kernel_ended_at > NCCL_WATCH_PERIOD;
+	return poll_until(launch, !communicator_is_busy(launch->communicator) || is_connecting) &&
 	       communicator_state(launch->communicator) <= TUTTI_PENDING;
 }
 
@@ -246,7 +252,7 @@ static co_result enqueue(struct substep *co, struct nccl_launch *launch)
 	CO_AWAIT(co, poll_until(launch, !pinned_is_freeing()) &&
 			     communicator_state(launch->communicator) == TUTTI_OK);
 	launch->work->drained = is_captured(launch) ? &launch->communicator->stopped
-						    : &launch->communicator->exited;
+						    : &launch->communicator->drained;
 	launch->work->unfenced = true;
 	communicator_run(launch->communicator, make_calls, launch);
 	CO_AWAIT(co, is_on_stream(launch));
@@ -300,6 +306,9 @@ static co_result fall_back(struct nccl_launch *launch)
 	struct error error;
 
 	negotiation_abandon(launch->work);
+	if (launch->proposal.lacks_nccl && launch->group->unusable.status == TUTTI_OK)
+		error_set(&launch->group->unusable, TUTTI_UNSUPPORTED,
+			  "another rank cannot use it");
 	if (launch->connecting && launch->group->communicator == launch->communicator)
 		communicator_drop(&launch->group->communicator);
 	if (!launch->committed && !launch->demanded) {
@@ -373,7 +382,10 @@ static void on_fallback(struct task *task)
 
 static void on_kernel(struct task *task)
 {
-	device_op_wake(OWNER(task, struct nccl_launch, kernel.task)->work);
+	struct nccl_launch *launch = OWNER(task, struct nccl_launch, kernel.task);
+
+	launch->kernel_ended_at = loop_now(NULL);
+	device_op_wake(launch->work);
 }
 
 bool nccl_is_demanded(const struct op *op, bool has_host_memory)

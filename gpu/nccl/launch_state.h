@@ -38,6 +38,7 @@ struct nccl_launch {
 	bool connecting;      /* it is inside launch_connect */
 	int64_t turn_came_at; /* when it became first in the world's queue and called pinned_hold */
 	struct waiter kernel;
+	int64_t kernel_ended_at;
 	struct task fallback;
 };
 

@@ -24,8 +24,12 @@ struct caller {
 static void *use_the_device(void *arg)
 {
 	struct caller *caller = arg;
-	tutti_future *sum = sum_of(caller->group, caller->buffer, COUNT, NULL);
+	float term = 1;
 
+	CHECK_AWAIT(tutti_allreduce(caller->group, &term, &term, 1, TUTTI_F32, TUTTI_SUM,
+				    TUTTI_OPTIONS(.residual = (float *)caller->mapped + 1)));
+
+	tutti_future *sum = sum_of(caller->group, caller->buffer, COUNT, NULL);
 	CHECK_OK(tutti_stream_wait(sum, caller->stream));
 	CHECK_AWAIT(sum);
 	CHECK_AWAIT(sum_of(caller->group, caller->mapped, 1, NULL));
@@ -64,7 +68,7 @@ static void block_each_call(tutti_group *world)
 	bool spared = false;
 	int skip = 0;
 
-	caller.mapped = mmap(NULL, 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	caller.mapped = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	CHECK_AWAIT(tutti_group_split(world, 0, 0, &caller.group, NULL));
 	for (; !spared && skip < 80; skip++) {
 		spared = !block_one_call(world, &caller, skip);
@@ -124,6 +128,26 @@ static void outlast_operations(tutti_group *world)
 CASE(blocking, an_init_outlasts_the_operations_that_time_out, 3, OWN_GPUS, .simulated = BLOCKS)
 {
 	outlast_operations(world);
+}
+
+/* The blocked call stands for a connect, which lasts until the peer makes the same launch. */
+CASE(blocking, a_kernel_ends_while_a_later_launch_is_stuck, 2, OWN_GPUS, .simulated = BLOCKS)
+{
+	int32_t *first = ramp_on_device(COUNT, 1, 1), *second = ramp_on_device(COUNT, 1, 1);
+	struct held held = hold_stream();
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	DRIVER(sim_block)("ncclGroupStart", 1);
+
+	tutti_future *earlier = sum_of(world, first, COUNT, TUTTI_OPTIONS(.stream = held.stream));
+	tutti_future *later = sum_of(world, second, COUNT, NULL);
+	await_blocked_call(world);
+	hold_open(held);
+	CHECK_AWAIT(earlier);
+	DRIVER(sim_unblock)();
+	CHECK_AWAIT(later);
+	CHECK_RAMP(first, COUNT, 2, 2);
+	CHECK_RAMP(second, COUNT, 2, 2);
 }
 
 #define NCCL_2_26 \

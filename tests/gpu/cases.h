@@ -25,6 +25,7 @@ struct gpu_case {
 	unsigned modes;
 	int devices;           /* that it needs, if a rank uses more than its own */
 	const char *simulated; /* why it needs the simulated driver */
+	bool joins;            /* by itself, so that `world` is NULL at first */
 	bool finalizes;        /* by itself */
 	bool threads;
 	char *environment; /* one variable, as NAME=VALUE */

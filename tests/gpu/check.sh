@@ -136,7 +136,7 @@ run_benchmarks() {
 run_tests() {
 	local name limit=45
 	$simulated && limit=120
-	phase Tests 160
+	phase Tests 260
 	for name in $("${bundled[@]}" "$here/bin/gpu_tests" --list); do
 		beside step "test $name" $((limit + 10)) "${bundled[@]}" GPU_TESTS_SECONDS=$limit \
 			"$here/bin/gpu_tests" "$name"
@@ -207,8 +207,8 @@ conclude() {
 if describe_machine; then
 	compile_backend
 	run_benchmarks
-	run_tests
 	run_pytorch
+	run_tests
 	repeat_failed_tests
 	compare_with_mpich
 else

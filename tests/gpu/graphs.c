@@ -68,6 +68,21 @@ CASE(graphs, calls_are_compared_at_the_capture, 2, OWN_GPUS)
 	end_capture(stream);
 }
 
+CASE(graphs, a_failure_is_reported_while_a_graph_exists, 2, OWN_GPUS, .simulated = INJECTS)
+{
+	int32_t *buffer = ramp_on_device(COUNT, 1, 1);
+	CUstream stream = stream_new();
+
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
+	CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+	CHECK_AWAIT(sum_of(world, buffer, COUNT, TUTTI_OPTIONS(.stream = stream)));
+
+	CUgraphExec instance = instantiate(stream);
+	DRIVER(sim_fail)("ncclGroupEnd", 0, 3);
+	CHECK(tutti_await(sum_of(world, buffer, COUNT, NULL)) > TUTTI_PENDING);
+	CU(cuGraphExecDestroy, instance);
+}
+
 CASE(graphs, finalize_does_not_wait_for_a_graph, 1, OWN_GPUS, .finalizes = true)
 {
 	int32_t *buffer = ramp_on_device(COUNT, 1, 1), *out = ramp_on_device(COUNT, 0, 0);

@@ -106,10 +106,11 @@ CASE(ipc, more_operations_than_workspaces, 2, ON_IPC)
 	for (int i = 0; i < OPERATIONS; i++)
 		CHECK_AWAIT(sums[i]);
 	CHECK_RAMP(buffers, OPERATIONS, 2, 2);
+	CHECK_EQ(check_sum(world, MIB), TUTTI_BACKEND_IPC); /* in a small workspace */
 }
 
 CASE(ipc, devices_that_cannot_reach_each_other_use_staging, 2, OWN_GPUS, .simulated = INJECTS,
-     .environment = "TUTTI_SIM_NO_PEERS=1")
+     .devices = 2, .environment = "TUTTI_SIM_NO_PEERS=1")
 {
 	CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_IPC));
 	for (int i = 0; i < 3; i++)

@@ -47,7 +47,7 @@ static void run_rank(void)
 	else if (running->placement != NO_CUDA)
 		CHECK_OK(tutti_device_set(0));
 
-	tutti_group *world = join_world();
+	tutti_group *world = running->joins ? NULL : join_world();
 	if (running->placement == ONE_GPU)
 		CHECK_OK(tutti_group_set_backend(world, TUTTI_BACKEND_STAGING));
 	running->body(world);

@@ -278,7 +278,7 @@ CASE(nccl, an_asynchronous_error_fails_the_operation, 3, OWN_GPUS, .simulated = 
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_NCCL);
 }
 
-CASE(nccl, a_failed_init_leaves_staging, 3, OWN_GPUS, .simulated = INJECTS)
+CASE(nccl, a_failed_init_leaves_staging_and_then_ipc, 3, OWN_GPUS, .simulated = INJECTS)
 {
 	bool unlucky = tutti_rank(world) == 1;
 
@@ -288,6 +288,7 @@ CASE(nccl, a_failed_init_leaves_staging, 3, OWN_GPUS, .simulated = INJECTS)
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
 	CHECK_EQ(strstr(captured_stderr(), "cannot use NCCL") != NULL, unlucky);
 	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_STAGING);
+	CHECK_EQ(check_sum(world, COUNT), TUTTI_BACKEND_IPC);
 }
 
 /* Rank 1 is lost between two operations, which leaves the communicators of the others intact. */
@@ -333,6 +334,30 @@ CASE(nccl, a_recovered_group_shrinks_and_a_grown_one_builds_anew, 3, OWN_GPUS)
 	CHECK_EQ(check_sum(grown, COUNT), TUTTI_BACKEND_NCCL);
 	CHECK(!is_simulated() ||
 	      (calls_of("ncclCommShrink") == 1 && calls_of("ncclCommInitRankConfig") == 2));
+}
+
+/* The fourth process stands for rank 1, which is started again after its death. */
+CASE(nccl, a_restarted_process_is_in_the_next_communicator, 4, OWN_GPUS, .joins = true,
+     .finalizes = true)
+{
+	bool is_late = this_rank() == 3;
+	tutti_config config = *TUTTI_CONFIG(.rank = is_late ? 1 : this_rank(), .world_size = 3,
+					    .elastic = TUTTI_ELASTIC_ON);
+
+	if (is_late)
+		wait_until_gone(1);
+	CHECK_OK(tutti_init(&config, &world));
+	CHECK_EQ(tutti_joined_late(world), is_late);
+
+	tutti_group *group = is_late ? world : lose_rank_1(world), *next;
+	for (; tutti_size(group) < 3; group = next) {
+		CHECK_EQ(check_sum(group, COUNT), TUTTI_BACKEND_NCCL);
+		CHECK_AWAIT(tutti_group_changed(group));
+		CHECK_AWAIT(tutti_group_grow(group, &next, NULL));
+	}
+	CHECK_EQ(check_sum(group, COUNT), TUTTI_BACKEND_NCCL);
+	CHECK(!is_simulated() || calls_of("ncclCommShrink") == !is_late);
+	CHECK_OK(tutti_finalize(world));
 }
 
 CASE(nccl, a_failed_shrink_is_followed_by_an_init, 3, OWN_GPUS, .simulated = INJECTS)

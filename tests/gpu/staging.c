@@ -425,3 +425,12 @@ CASE(staging, common_host_memory_needs_no_driver_call, 1, .simulated = "it count
 	CHECK_EQ(pointer_queries(), before + 1);
 	CHECK_EQ(tutti_device_of(device_alloc(sizeof(*shared))), 0);
 }
+
+CASE(staging, a_residual_in_device_memory_is_refused, 1)
+{
+	float term = 1, *residual = device_alloc(sizeof(term));
+
+	CHECK_FAILS(tutti_allreduce(world, &term, &term, 1, TUTTI_F32, TUTTI_SUM,
+				    TUTTI_OPTIONS(.residual = residual)),
+		    TUTTI_INVALID, "options.residual must be in host memory");
+}

@@ -78,6 +78,14 @@ def expect(name: str, actual: torch.Tensor, *factors: int) -> None:
     print(f"{name} is right")
 
 
+def check_wait_leaves_the_cpu_free(tensor: torch.Tensor) -> None:
+    torch.cuda._sleep(100 * DELAY_CYCLES)  # type: ignore[no-untyped-call]
+    dist.all_reduce(tensor, async_op=True).wait()
+    if torch.cuda.current_stream().query():  # type: ignore[no-untyped-call]
+        sys.exit("wait() has blocked the CPU, or NCCL has not run the operation")
+    torch.cuda.synchronize()
+
+
 def check_collectives(device: torch.device) -> None:
     rank, size = dist.get_rank(), dist.get_world_size()
     if device.type == "cuda":
@@ -85,6 +93,8 @@ def check_collectives(device: torch.device) -> None:
     for op, factor in ((dist.ReduceOp.SUM, size * (size + 1) // 2), (dist.ReduceOp.MAX, size)):
         dist.all_reduce(tensor := late_ramp(device, rank + 1), op, async_op=True).wait()
         expect(f"all_reduce with {op}", tensor, factor)
+    if device.type == "cuda" and os.environ.get("TUTTI_BACKEND") == "auto":
+        check_wait_leaves_the_cpu_free(tensor)
     dist.broadcast(tensor := late_ramp(device, rank + 1), size - 1)
     expect("broadcast", tensor, size)
     dist.all_gather_into_tensor(whole := tensor.new_zeros(size * COUNT), late_ramp(device, rank))
