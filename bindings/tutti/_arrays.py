@@ -6,6 +6,7 @@ Python function, since the library's threads must not wait for the GIL.
 
 import functools
 import itertools
+import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable
@@ -138,8 +139,11 @@ class ArrayOperations(ObjectOperations):
         **options: Unpack[Options],
     ) -> Future[Any]:
         """Fills the root's `out` with every rank's `data`. Other ranks need no `out`."""
-        if out is None and counts is None and is_scalar(data):
-            return self._gather_object("gather", data, root, options)
+        if counts is None and is_scalar(data):  # whatever `out` is, since ranks differ in that
+            if out is None or not self._is(root):
+                return self._gather_object("gather", data, root, options)
+            store = store_numbers(out, (self.size,))
+            return self._kept(self._gather_object("gather", data, root, options, store))
         source, target = open_data(data), open_out(out) if self._is(root) else None
         blocks = self._blocks(source, "data", target, "out", counts)
         return self._start(GATHER, options, source, target, source.count, None, root, blocks)
@@ -231,8 +235,11 @@ class ArrayOperations(ObjectOperations):
         root: int | None = None,
     ) -> Future[Any]:
         """`ranks` is the number of ranks that go into this rank's result."""
-        if out is None and is_scalar(data):
-            return self._fold(REDUCTIONS[kind], data, op, ranks, options, root)
+        if is_scalar(data) and (out is None or root is not None):  # only a root has to pass `out`
+            if out is None or root != self.rank:
+                return self._fold(REDUCTIONS[kind], data, op, ranks, options, root)
+            keep = store_numbers(out, ())
+            return self._kept(self._fold("reduce", data, op, ranks, options, root, "", keep))
         source, target = (
             open_reduction(data, out) if root in (None, self.rank) else (open_data(data), None)
         )
@@ -243,7 +250,12 @@ class ArrayOperations(ObjectOperations):
         operand = source.to_numpy()
         operands = f"shape {operand.shape}, type {operand.dtype}, "
         store = target.storing(operand.shape) if target else None
-        future = self._fold(REDUCTIONS[kind], operand, op, ranks, options, root, operands, store)
+        return self._kept(
+            self._fold(REDUCTIONS[kind], operand, op, ranks, options, root, operands, store)
+        )
+
+    def _kept(self, future: Future[Any]) -> Future[Any]:
+        """Its buffer is written even if the program drops the future."""
         self._dispatcher.keep(future)
         return future
 
@@ -268,9 +280,7 @@ class ArrayOperations(ObjectOperations):
             blocks = (load(done, rank).reshape(shape) for rank in range(self.size))
             store(functools.reduce(op, blocks))
 
-        future = self._exchange("reduce_scatter", arguments, pickles, compute, options)
-        self._dispatcher.keep(future)
-        return future
+        return self._kept(self._exchange("reduce_scatter", arguments, pickles, compute, options))
 
     def _counts(self, what: str, counts: Iterable[int]) -> list[int]:
         checked = (whole(f"one of {what}", count, 0, COUNT_MAX) for count in counts)
@@ -346,9 +356,7 @@ class ArrayOperations(ObjectOperations):
 
         if isinstance(future, ComputedFuture):
             future.computing(compute)
-        if copied:
-            self._dispatcher.keep(future)
-        return future
+        return self._kept(future) if copied else future
 
 
 def is_scalar(data: object) -> bool:
@@ -371,6 +379,12 @@ def open_data(data: object) -> Buffer:
 
 def open_out(out: Array | None) -> Buffer:
     return Buffer(out, "out", written=True)
+
+
+def store_numbers(out: Array, shape: tuple[int, ...]) -> Callable[[Any], None]:
+    target = open_out(out)
+    target.check_count("out", math.prod(shape))
+    return target.storing(shape)
 
 
 def open_reduction(data: object, out: Array | None) -> tuple[Buffer, Buffer]:

@@ -175,10 +175,18 @@ class ObjectOperations(GroupBase):
         return self._exchange(method, "", pickle.dumps(value, PROTOCOL), self._load_all, options)
 
     def _gather_object(
-        self, method: str, value: object, root: int, options: Options
+        self,
+        method: str,
+        value: object,
+        root: int,
+        options: Options,
+        store: Callable[[Any], None] | None = None,
     ) -> Future[Any]:
+        def compute(done: Future[Any]) -> list[Any] | None:
+            values = self._load_all(done) if root == self.rank else None
+            return store(values) if store else values
+
         root = self._member("root", root)
-        compute = self._load_all if root == self.rank else lambda _: None
         return self._exchange(method, f"root {root}", self._dump_for(root, value), compute, options)
 
     def _fold(

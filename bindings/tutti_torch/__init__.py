@@ -1,6 +1,6 @@
 """Tutti as a backend of torch.distributed, under the name "tutti".
 
-Every `import torch` imports this and calls `register`, so it loads nothing else until it is used.
+Every `import torch` imports this and calls `register`, so the library is loaded only at first use.
 """
 
 import os
@@ -11,11 +11,17 @@ SWITCH = "TUTTI_REPLACE_GLOO"
 ON, OFF = ("on", "1", "true", "yes"), ("off", "0", "false", "no", "")
 
 
+def is_supported() -> bool:
+    import torch
+
+    return tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) >= OLDEST_TORCH
+
+
 def check_version() -> None:
     """Comes before the other modules are imported, since they use what an old PyTorch lacks."""
     import torch
 
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST_TORCH:
+    if not is_supported():
         oldest = ".".join(map(str, OLDEST_TORCH))
         raise RuntimeError(
             f"Tutti's backend needs PyTorch {oldest} or later, and this is {torch.__version__}."
@@ -37,6 +43,10 @@ def register() -> None:
     if not dist.is_available():
         return
     dist.Backend.register_backend("tutti", create, extended_api=True, devices=["cpu", "cuda"])
+    if is_supported():
+        from tutti_torch.early_patches import patch_early
+
+        patch_early()
     if switch.strip().lower() in ON:
         check_version()
         from tutti_torch.switch import replace_gloo

@@ -11,6 +11,7 @@ and the ranks that are behind it take that state.
 """
 
 import contextlib
+import copy
 import importlib
 import logging
 import sys
@@ -79,7 +80,10 @@ class ElasticDataParallel(nn.Module):
         return self._job.ddp.no_sync() if self._job.ddp else contextlib.nullcontext()
 
     def register_comm_hook(self, state: object, hook: Callable[..., Any]) -> None:
-        """Call it before the loop. A state that holds a process group must hold None."""
+        """Call it before the loop. A state that holds a process group must hold None.
+
+        Each new group starts from a copy of `state`, since a new member has nothing else.
+        """
         self._job.comm_hook = state, hook
 
 
@@ -123,7 +127,8 @@ class Job:
     def steps_in_this_group(self, state: TrainingState, stop: int) -> Iterator[int]:
         self.ddp = DistributedDataParallel(self.module, init_sync=False, **self.ddp_options)
         if self.comm_hook:
-            self.ddp.register_comm_hook(*self.comm_hook)
+            hook_state, hook = self.comm_hook
+            self.ddp.register_comm_hook(copy.deepcopy(hook_state), hook)
         while state.step < stop and not self.backend.changed():
             state.begin_step()
             yield state.step

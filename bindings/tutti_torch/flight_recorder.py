@@ -5,17 +5,18 @@ import json
 import os
 import pickle
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from torch._C import _distributed_c10d
-
-from tutti_torch.build import load
 
 SIZE_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 DEFAULT_SIZE = 2000  # entries, as in PyTorch
 FIRST_GROUP_ID = 1 << 20  # above those of Gloo's groups in the same dump
 
 Shapes = list[tuple[str, list[int]]]  # each tensor's type and sizes
+
+recorder: ModuleType | None = None  # the backend's module, once it records
 
 
 def stacked(shapes: Shapes, ranks: int) -> Shapes:
@@ -55,9 +56,9 @@ def as_entry(record: tuple[Any, ...], with_stack: bool) -> dict[str, Any]:
     return entry
 
 
-def add_records(dump: dict[str, Any], options: dict[str, Any]) -> None:
+def add_records(dump: dict[str, Any], options: dict[str, Any], backend: ModuleType) -> None:
     with_stacks = options.get("includeStackTraces", False) is not False
-    records = sorted(load().recorded(with_stacks))
+    records = sorted(backend.recorded(with_stacks))
     for _, _, name, description, ranks, *_ in records:
         dump.setdefault("pg_config", {})[name] = {
             "name": name,
@@ -86,15 +87,14 @@ def extend(
         encoded: bytes = original(*arguments, **keywords)
         options = dict.fromkeys(parameters) | dict(zip(parameters, arguments, strict=False))
         options |= keywords
-        if options["backend"] not in (None, "gloo"):
+        if options["backend"] not in (None, "gloo") or not recorder:
             return encoded
-        add_records(decoded := decode(encoded), options)
+        add_records(decoded := decode(encoded), options, recorder)
         return encode(decoded)
 
     setattr(_distributed_c10d, function, dump)
 
 
-@functools.cache
 def extend_dumps() -> None:
     extend(
         "_dump_fr_trace",
@@ -110,13 +110,14 @@ def extend_dumps() -> None:
     )
 
 
-def start_recording() -> None:
+def start_recording(backend: ModuleType) -> None:
     """A call stack costs as much as a small collective, so stacks need a size that is asked for."""
+    global recorder
     size, stacks = DEFAULT_SIZE, False
     for name in reversed(SIZE_VARIABLES):
         if text := os.environ.get(name, "").strip():
             if not text.removeprefix("-").isdecimal():
                 raise ValueError(f"{name} is {text!r}; it must be a number of entries")
             size, stacks = max(int(text), 0), True
-    load().configure_recorder(size, stacks)
-    extend_dumps()
+    backend.configure_recorder(size, stacks)
+    recorder = backend

@@ -63,7 +63,7 @@ def leave(ending: Ending) -> None:
 @functools.cache
 def prepare_process(pid: int) -> None:
     """A forked child starts afresh."""
-    start_recording()
+    start_recording(load())
     patch_pytorch()
     founders.clear()
     at_exit(leave)

@@ -4,7 +4,6 @@ The process's first Tutti group applies these. They change nothing for other bac
 """
 
 import functools
-from datetime import timedelta
 from typing import Any
 
 import torch
@@ -13,29 +12,9 @@ from torch.distributed import distributed_c10d
 
 from tutti_torch import switch
 from tutti_torch.gloo_class import is_tutti, stand_in
-from tutti_torch.process_group import around
+from tutti_torch.process_group import around, backend_of
 
 c10d: Any = distributed_c10d
-
-
-def allow_monitored_barrier() -> None:
-    """Older releases of PyTorch refuse it to every backend that is not called gloo."""
-    original = dist.monitored_barrier
-
-    @functools.wraps(original)
-    def monitored_barrier(
-        group: Any = None, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
-    ) -> object:
-        outside = group == dist.GroupMember.NON_GROUP_MEMBER
-        if outside or not {"tutti", "cpu:tutti"} & set(dist.get_backend(group).split(",")):
-            return original(group, timeout, wait_all_ranks)
-        if timeout is None:
-            timeout = dist.default_pg_timeout
-        elif not isinstance(timeout, timedelta):
-            timeout = timedelta(seconds=timeout)
-        return (group or c10d._get_default_group()).monitored_barrier(timeout, wait_all_ranks)
-
-    dist.monitored_barrier = c10d.monitored_barrier = monitored_barrier
 
 
 def allow_later_timeouts() -> None:
@@ -67,6 +46,8 @@ def register_shrunk_groups() -> None:
     def create(backend: Any, ranks: list[int], old: dict[str, Any], is_default: bool) -> Any:
         if not is_tutti(backend):
             return original(backend, ranks, old, is_default)
+        # PyTorch has taken the excluded ranks for global ones, and registers this list next.
+        ranks[:] = range(backend.size()) if is_default else backend.options.global_ranks_in_group
         backend.options.global_ranks_in_group = [] if is_default else ranks
         name = old["new_group_name"]
         group = around(backend, c10d.PrefixStore(f"{name}/", old["store"]))
@@ -78,9 +59,24 @@ def register_shrunk_groups() -> None:
     c10d._create_shrunk_process_group = create
 
 
+def revoke_subgroups_with_the_default() -> None:
+    """Shrinking the default group destroys the others, in which survivors may still be waiting."""
+    original = c10d._destroy_all_other_groups
+
+    @functools.wraps(original)
+    def destroy(exclude_group: Any = None) -> None:
+        if (default := backend_of(exclude_group)) and default.was_revoked():
+            for backend in map(backend_of, c10d._world.pg_map):
+                if backend and backend.is_open():
+                    backend.revoke()
+        original(exclude_group)
+
+    c10d._destroy_all_other_groups = destroy
+
+
 @functools.cache
 def patch_pytorch() -> None:
-    allow_monitored_barrier()
     allow_later_timeouts()
     keep_sharded_tensors_on_cpu()
     register_shrunk_groups()
+    revoke_subgroups_with_the_default()

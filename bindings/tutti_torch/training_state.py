@@ -77,7 +77,11 @@ class TrainingState:
 
     def begin_step(self) -> None:
         self.attempted, self.failed = [0] * len(self.optimizers), False
-        self.buffers = [buffer.clone() for buffer in self.module.buffers()]
+        self.buffers = [
+            (owner, name, buffer, None if buffer is None else buffer.clone())
+            for owner in self.module.modules()
+            for name, buffer in owner._buffers.items()
+        ]
         self.saved = copy.deepcopy([part.state_dict() for part in self.others])
         self.settings = [
             {key: clone(value) for key, value in group.items() if key != "params"}
@@ -90,10 +94,15 @@ class TrainingState:
 
     def undo_step(self) -> None:
         with torch.no_grad():
-            for buffer, saved in zip(self.module.buffers(), self.buffers, strict=True):
-                buffer.copy_(saved)
+            for owner, name, buffer, saved in self.buffers:
+                owner._buffers[name] = buffer  # the step may have replaced or resized it
+                if buffer is not None and saved is not None:
+                    if buffer.shape != saved.shape:
+                        buffer.resize_(saved.shape)
+                    buffer.copy_(saved)
         for part, state in zip(self.others, self.saved, strict=True):
             part.load_state_dict(state)
+            getattr(part, "_per_optimizer_states", {}).clear()  # how far a GradScaler had come
         for group, settings in zip(self.param_groups(), self.settings, strict=False):
             group.update(settings)
 

@@ -176,3 +176,13 @@ def test_a_function_that_fails_leaves_the_buffer_and_the_group_alone(world):
     world.allreduce(data, op=np.add)
     world.barrier().wait()
     assert data.tolist() == [6, 8]
+
+
+@ranks(3)
+def test_only_the_root_needs_an_out_for_numbers(world):
+    for others in (None, np.zeros(3)):
+        total, each = np.zeros(1), np.zeros(3)
+        for number in (np.float64(world.rank + 1), world.rank + 1):
+            world.reduce(number, total if world.rank == 1 else others, root=1).wait()
+            world.gather(number, each if world.rank == 1 else others, root=1).wait()
+            assert [*total, *each] == ([6, 1, 2, 3] if world.rank == 1 else [0] * 4)

@@ -12,7 +12,9 @@ import torch
 import torch.distributed as dist
 from ranks import PATIENCE, eventually, on_ranks, run_ranks
 from test_torch_groups import runtimes, summed
+from torch._C._distributed_c10d import _dump_fr_trace_json
 from torch.distributed import distributed_c10d as c10d
+from torch.distributed import monitored_barrier
 from torch.distributed._shard import sharded_tensor
 from torch.distributed._shard.sharding_spec import ChunkShardingSpec
 from torch.distributed.distributed_c10d import _set_pg_timeout
@@ -48,7 +50,12 @@ class DatabaseStoreWithCheck(DatabaseStore):
         return all(map(self.find, keys))
 
 
-@pytest.mark.parametrize("kind", [DatabaseStore, DatabaseStoreWithCheck])
+class DatabaseStoreWithStub(DatabaseStore):
+    def check(self, keys):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("kind", [DatabaseStore, DatabaseStoreWithCheck, DatabaseStoreWithStub])
 def test_a_store_written_in_python(kind):
     def body(me):
         store = kind(me.folder / "database")
@@ -148,6 +155,19 @@ def test_a_group_has_tuttis_name(me):
     assert runtimes() == 1
 
 
+@ranks(2)
+def test_a_group_counts_its_collectives_and_has_a_monitored_barrier(me):
+    monitored_barrier()
+    before = dist.group.WORLD._get_sequence_number_for_group()
+    dist.barrier()
+    assert dist.group.WORLD._get_sequence_number_for_group() == before + 1
+
+
+@ranks(1, "cpu:gloo")
+def test_a_gloo_group_is_as_it_would_be_without_tutti(me):
+    assert dist.group.WORLD.name() == "gloo"
+
+
 def test_the_flight_recorder_has_the_latest_collectives_and_shows_which_is_stuck():
     def body(me):
         os.environ["TORCH_FR_BUFFER_SIZE"] = " 3"
@@ -159,7 +179,7 @@ def test_the_flight_recorder_has_the_latest_collectives_and_shows_which_is_stuck
         if me.rank == 1:
             dist.broadcast(torch.ones(7, dtype=torch.int64), 2, pair, async_op=True)
             dump = pickle.loads(C._dump_fr_trace())
-            active = json.loads(C._dump_fr_trace_json(onlyActive=True))["entries"]
+            active = json.loads(_dump_fr_trace_json(onlyActive=True))["entries"]
             pair.abort()
         me.meet()
         return (dump, active) if me.rank == 1 else None

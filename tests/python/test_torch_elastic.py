@@ -16,6 +16,7 @@ import torch._dynamo  # here once, since the first optimizer of every rank would
 import torch.distributed as dist
 from ranks import PATIENCE, die, eventually, on_ranks, run_ranks
 from torch import nn
+from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDState, powerSGD_hook
 
 from tutti_torch.elastic import FAILURES_MAX, ElasticDataParallel
 
@@ -143,6 +144,56 @@ def test_a_step_that_only_some_ranks_finish():
         return train(me, at)
 
     check(run_job(SIZE, body), SIZE)
+
+
+def test_a_scaler_and_buffers_that_change_their_shape_are_put_back():
+    def body(me):
+        network = nn.Linear(1, 1)
+        for name, buffer in (
+            ("grown", torch.zeros(0)),
+            ("resized", torch.zeros(0)),
+            ("late", None),
+        ):
+            network.register_buffer(name, buffer, persistent=False)
+        model = ElasticDataParallel(network, broadcast_buffers=False)
+        optimizer, scaler = torch.optim.SGD(model.parameters()), torch.amp.GradScaler("cpu")
+        for step in model.steps(3, optimizer, scaler):
+            with model.attempt():
+                assert (network.late is None) == (step < 2)
+                network.grown = torch.cat([network.grown, torch.ones(1)])
+                network.resized.resize_(len(network.resized) + 1)
+                network.late = torch.ones(1) if step else None
+                scaler.scale(model(torch.ones(1))).backward()
+                scaler.step(optimizer)
+                if (me.rank, step) == (2, 1):
+                    die()
+                dist.barrier()
+                scaler.update()
+        return len(network.grown), len(network.resized)
+
+    assert run_job(SIZE, body) == [(3, 3), (3, 3), None]
+
+
+def test_a_hook_with_a_state_starts_again_when_a_rank_comes_back():
+    def body(me):
+        if me.rank == SIZE:
+            eventually((me.folder / "restart").exists)
+        model = ElasticDataParallel(nn.Linear(32, 32))
+        model.register_comm_hook(PowerSGDState(None, start_powerSGD_iter=2), powerSGD_hook)
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in model.steps(STEPS, optimizer):
+            with model.attempt():
+                if (me.rank, step) == (0, 1):
+                    die()
+                if (step, dist.get_world_size()) == (6, SIZE - 1):
+                    (me.folder / "restart").touch()
+                    eventually(model._job.backend.changed)
+                model(torch.randn(32)).sum().backward()
+                optimizer.step()
+        return model.module.weight.sum().item(), dist.get_world_size()
+
+    _, *results = run_job(SIZE + 1, body)
+    assert results == [(results[0][0], SIZE)] * SIZE
 
 
 def test_a_rank_that_hangs_is_evicted():

@@ -59,6 +59,34 @@ def test_shrinking_a_subgroup_leaves_the_excluded_rank_in_the_others(me):
     assert summed() == 111
 
 
+@ranks(4)
+def test_a_shrunk_group_knows_its_members_global_ranks(me):
+    group = dist.new_group([1, 2, 3])
+    if me.rank >= 2:
+        rest = dist.shrink_group([0], group)
+        assert dist.get_process_group_ranks(rest) == [2, 3]
+        dist.broadcast(root := torch.tensor(me.rank), 2, rest)
+        assert root == 2
+    dist.barrier()
+    if me.rank:
+        dist.shrink_group([0])
+        assert dist.get_process_group_ranks(dist.group.WORLD) == [0, 1, 2]
+
+
+@on_ranks(3, contextlib.nullcontext)
+def test_shrinking_the_default_group_wakes_a_survivor_in_another(me):
+    init(me)
+    pair = dist.new_group([0, 1])
+    me.meet()
+    if me.rank == 2:
+        die()
+    with pytest.raises(dist.DistError, match="is lost" if me.rank else "recovering from a fault"):
+        summed(None if me.rank else pair)
+    dist.shrink_group([2], shrink_flags=SHRINK_ABORT)
+    assert summed() == 11
+    dist.destroy_process_group()
+
+
 def reconfigure(me, store, uuid, members, kind=list):
     store.set(str(me.rank), dist._get_reconfigure_handle())
     handles = kind(store.get(str(rank)).decode() for rank in members)

@@ -136,6 +136,7 @@ public:
 	void revoke()
 	{
 		tutti_group_revoke(Use(*this).group, "it is recovering from a fault");
+		revoked = true;
 	}
 
 	std::vector<int> lost_ranks()
@@ -174,6 +175,7 @@ public:
 	}
 
 	const std::shared_ptr<GroupState> state;
+	std::atomic<bool> revoked = false; /* by this rank */
 	/* As with Gloo, Python reads the timeout here, and writes the members' global ranks. */
 	const c10::intrusive_ptr<Options> options;
 

@@ -29,6 +29,7 @@ PYBIND11_MODULE(_tutti_backend, module)
 		.def("average_compressed", &Backend::average_compressed, without_gil())
 		.def("is_open", &Backend::is_open)
 		.def("revoke", &Backend::revoke, without_gil())
+		.def("was_revoked", [](Backend &backend) { return backend.revoked.load(); })
 		.def("lost_ranks", &Backend::lost_ranks, without_gil())
 		.def("_set_default_timeout", &Backend::setTimeout)
 		.def_property_readonly("options", [](Backend &backend) { return backend.options; });

@@ -24,6 +24,16 @@ public:
 	{
 		return "tutti";
 	}
+
+	/* The base class refuses these to a plug-in. Newer releases lack the first. */
+	void setSequenceNumberForGroup()
+	{
+	}
+
+	uint64_t getSequenceNumberForGroup() override
+	{
+		return getDefaultBackend()->getSequenceNumberForGroup();
+	}
 };
 
 } // namespace tutti

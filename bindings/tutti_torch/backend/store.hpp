@@ -115,11 +115,16 @@ private:
 	{
 		try {
 			return original_.check({key});
+		} catch (const pybind11::error_already_set &error) {
+			pybind11::gil_scoped_acquire gil;
+
+			if (!error.matches(PyExc_NotImplementedError))
+				throw;
 		} catch (const std::runtime_error &) {
 			/* This is how pybind11 reports a method that a Python class lacks. */
-			original_.wait({key}, timeout_);
-			return true;
 		}
+		original_.wait({key}, timeout_);
+		return true;
 	}
 
 	c10d::Store &original_;
