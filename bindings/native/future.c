@@ -174,53 +174,35 @@ static PyObject *future_take_group(struct future *self, PyObject *Py_UNUSED(none
 	return (PyObject *)group;
 }
 
-/* The bytes that a successful dynamic operation has got from `rank`. A receive has only one block.
- * Finding a block takes as many steps as there are before it, unless they are asked for in order.
- */
-static const char *find_block(struct future *self, int rank, size_t *size)
+static bool ends_with(const char *data, size_t size, const char *suffix, size_t length)
+{
+	return size >= length && memcmp(data + size - length, suffix, length) == 0;
+}
+
+/* Views of the bytes that a successful dynamic operation has got from each rank, which last as long
+ * as the future. A receive has only one block. If a block does not end with the suffix, the result
+ * is a tuple of its rank and its view instead. */
+static PyObject *future_blocks(struct future *self, PyObject *const *args,
+			       Py_ssize_t Py_UNUSED(count))
 {
 	const tutti_gathered *gathered = tutti_future_gathered(self->handle);
+	const char *suffix = PyBytes_AsString(args[0]);
+	char *data = (char *)(gathered ? gathered->data : tutti_future_message(self->handle));
+	Py_ssize_t ranks = PyLong_AsSsize_t(args[1]);
+	PyObject *blocks = PyList_New(ranks);
 
-	if (!gathered) {
-		*size = tutti_future_count(self->handle);
-		return tutti_future_message(self->handle);
+	for (Py_ssize_t rank = 0; blocks && rank < ranks; rank++) {
+		size_t size = gathered ? gathered->counts[rank] : tutti_future_count(self->handle);
+		PyObject *view = PyMemoryView_FromMemory(size ? data : "", size, PyBUF_READ);
+
+		if (!view || !ends_with(data, size, suffix, (size_t)PyBytes_Size(args[0]))) {
+			Py_DECREF(blocks);
+			return Py_BuildValue("nN", rank, view);
+		}
+		PyList_SetItem(blocks, rank, view);
+		data += size;
 	}
-	if (rank < self->block) {
-		self->block = 0;
-		self->block_offset = 0;
-	}
-	while (self->block < rank)
-		self->block_offset += gathered->counts[self->block++];
-	*size = gathered->counts[rank];
-	return (const char *)gathered->data + self->block_offset;
-}
-
-static PyObject *future_block(struct future *self, PyObject *rank)
-{
-	size_t size;
-	const char *data = find_block(self, (int)PyLong_AsLong(rank), &size);
-
-	return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-}
-
-/* How many of the first `blocks` blocks end with `suffix`, up to the first that does not. */
-static PyObject *future_count_ending(struct future *self, PyObject *args)
-{
-	const char *suffix;
-	Py_ssize_t length;
-	int blocks, rank = 0;
-
-	if (!PyArg_ParseTuple(args, "y#i", &suffix, &length, &blocks))
-		return NULL;
-	for (; rank < blocks; rank++) {
-		size_t size;
-		const char *data = find_block(self, rank, &size);
-
-		if (size < (size_t)length ||
-		    memcmp(data + size - length, suffix, (size_t)length) != 0)
-			break;
-	}
-	return PyLong_FromLong(rank);
+	return blocks;
 }
 
 static PyMethodDef methods[] = {
@@ -232,8 +214,7 @@ static PyMethodDef methods[] = {
 	{"_received", (PyCFunction)future_received, METH_NOARGS, NULL},
 	{"_agreed", (PyCFunction)future_agreed, METH_NOARGS, NULL},
 	{"_take_group", (PyCFunction)future_take_group, METH_NOARGS, NULL},
-	{"_block", (PyCFunction)future_block, METH_O, NULL},
-	{"_count_ending", (PyCFunction)future_count_ending, METH_VARARGS, NULL},
+	{"_blocks", (PyCFunction)(void (*)(void))future_blocks, METH_FASTCALL, NULL},
 	{0},
 };
 

@@ -41,9 +41,6 @@ struct future {
 	/* Written by the library, when it is done: */
 	tutti_group *made;
 	bool agreed;
-	/* The last block of a dynamic result that was looked for: */
-	int block;
-	size_t block_offset;
 };
 
 extern PyType_Spec group_spec, future_spec;

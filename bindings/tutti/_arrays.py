@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import numbers
+import pickle
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, Unpack
@@ -32,7 +33,7 @@ from tutti._calls import (
 )
 from tutti._errors import InvalidError
 from tutti._future import ComputedFuture, Future, Received
-from tutti._objects import ObjectOperations, find_reduction, load
+from tutti._objects import Blocks, ObjectOperations, find_reduction
 from tutti._options import OPS, Combine, Op, Options, choose, whole
 
 Scalar: TypeAlias = complex | numbers.Number
@@ -63,6 +64,8 @@ class ArrayOperations(ObjectOperations):
         **options: Unpack[Options],
     ) -> Future[Any]:
         """Combines every rank's `data` into `out`, or in place."""
+        if out is None and type(data) in (float, int):  # the common number takes the short way
+            return self._fold("allreduce", data, op, self.size, options)
         return self._reduce(ALLREDUCE, data, out, op, self.size, options)
 
     @operation(REDUCE, plain=True)
@@ -276,9 +279,8 @@ class ArrayOperations(ObjectOperations):
         shape = target.to_numpy().shape
         store = target.storing(shape)
 
-        def compute(done: Future[Any]) -> None:
-            blocks = (load(done, rank).reshape(shape) for rank in range(self.size))
-            store(functools.reduce(op, blocks))
+        def compute(blocks: Blocks) -> None:
+            store(functools.reduce(op, (pickle.loads(each).reshape(shape) for each in blocks)))
 
         return self._kept(self._exchange("reduce_scatter", arguments, pickles, compute, options))
 

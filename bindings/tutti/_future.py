@@ -3,8 +3,8 @@
 import asyncio
 import contextvars
 import math
-import threading
 import time
+from _thread import RLock
 from collections.abc import Callable, Generator
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -142,7 +142,7 @@ class ComputedFuture(Future[T]):
     def computing(self, compute: Callable[[Future[Any]], T]) -> Self:
         self._compute: Callable[[Future[Any]], T] | None = compute
         self._failure: BaseException | None = None
-        self._lock = threading.RLock()  # the function may call Tutti, which may find this done
+        self._lock = RLock()  # the function may call Tutti, which may find this done
         return self
 
     def _complete(self) -> None:

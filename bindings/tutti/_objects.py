@@ -19,9 +19,11 @@ from tutti._options import OPS, Combine, Op, Options, choose, whole
 
 T = TypeVar("T")
 Operand: TypeAlias = Any  # whatever the ranks have pickled
+Blocks: TypeAlias = list[memoryview]  # from each rank; they last only as long as their future
 
 PROTOCOL = 5  # of pickle; fixed, so that ranks may run different versions of Python
 MESSAGE = b"\nsend_object"
+SIGNATURE_MAX = 1000  # bytes of one that an error shows
 
 
 def minimum(left: Operand, right: Operand) -> Operand:
@@ -63,18 +65,8 @@ def find_reduction(op: Op | Combine) -> tuple[str, Combine]:
     return name, COMBINES[name]
 
 
-def load(future: Future[Any], rank: int) -> Operand:
-    return pickle.loads(future._block(rank))  # which stops at the end of the pickle
-
-
-def fold(future: Future[Any], ranks: int, name: str, combine: Combine) -> Operand:
-    """Combines the objects of the first `ranks` ranks, from left to right."""
-    if not ranks:
-        return None
-    total = load(future, 0)
-    for rank in range(1, ranks):
-        total = combine(total, load(future, rank))
-    return total / ranks if name == "avg" else total
+def load_all(blocks: Blocks) -> list[Operand]:
+    return list(map(pickle.loads, blocks))  # which stops at the end of the pickle
 
 
 class ObjectOperations(GroupBase):
@@ -106,14 +98,15 @@ class ObjectOperations(GroupBase):
         """This rank's entry of the root's `values`."""
         root = self._member("root", root)
         pickles = self._dump_each(values) if root == self.rank else [b""] * self.size
-        compute = functools.partial(load, rank=root)
-        return self._exchange("scatter_object", f"root {root}", pickles, compute, options)
+        return self._exchange(
+            "scatter_object", f"root {root}", pickles, lambda got: pickle.loads(got[root]), options
+        )
 
     @operation(DYNAMIC)
     def alltoall_object(self, values: Iterable[T], **options: Unpack[Options]) -> Future[list[T]]:
         """Sends entry r of `values` to rank r. The result lists what each rank has sent here."""
         pickles = self._dump_each(values)
-        return self._exchange("alltoall_object", "", pickles, self._load_all, options)
+        return self._exchange("alltoall_object", "", pickles, load_all, options)
 
     @operation(DYNAMIC)
     def allreduce_object(
@@ -167,12 +160,14 @@ class ObjectOperations(GroupBase):
     def _broadcast_object(
         self, method: str, value: object, root: int, options: Options
     ) -> Future[Any]:
-        root = self._member("root", root)
+        root = whole("root", root, 0, self.size - 1)
         data = pickle.dumps(value, PROTOCOL) if root == self.rank else b""
-        return self._exchange(method, f"root {root}", data, lambda done: load(done, root), options)
+        return self._exchange(
+            method, f"root {root}", data, lambda got: pickle.loads(got[root]), options
+        )
 
     def _allgather_object(self, method: str, value: object, options: Options) -> Future[list[Any]]:
-        return self._exchange(method, "", pickle.dumps(value, PROTOCOL), self._load_all, options)
+        return self._exchange(method, "", pickle.dumps(value, PROTOCOL), load_all, options)
 
     def _gather_object(
         self,
@@ -182,8 +177,8 @@ class ObjectOperations(GroupBase):
         options: Options,
         store: Callable[[Any], None] | None = None,
     ) -> Future[Any]:
-        def compute(done: Future[Any]) -> list[Any] | None:
-            values = self._load_all(done) if root == self.rank else None
+        def compute(blocks: Blocks) -> list[Any] | None:
+            values = load_all(blocks) if root == self.rank else None
             return store(values) if store else values
 
         root = self._member("root", root)
@@ -211,9 +206,12 @@ class ObjectOperations(GroupBase):
             data, arguments = self._dump_for(root, value), f"{arguments}, root {root}"
             ranks = ranks if root == self.rank else 0
 
-        def compute(done: Future[Any]) -> Operand:
-            total = fold(done, ranks, name, combine)
-            return store(total) if store and ranks else total
+        def compute(blocks: Blocks) -> Operand:
+            if not ranks:
+                return None
+            total = functools.reduce(combine, map(pickle.loads, blocks[:ranks]))
+            total = total / ranks if name == "avg" else total
+            return store(total) if store else total
 
         return self._exchange(method, arguments, data, compute, options)
 
@@ -226,15 +224,12 @@ class ObjectOperations(GroupBase):
         listed = self._for_each_rank("values", () if values is None else values)
         return [pickle.dumps(value, PROTOCOL) for value in listed]
 
-    def _load_all(self, future: Future[Any]) -> list[Any]:
-        return [load(future, rank) for rank in range(self.size)]
-
     def _exchange(
         self,
         method: str,
         arguments: str,
         pickles: bytes | list[bytes],
-        compute: Callable[[Future[Any]], T],
+        compute: Callable[[Blocks], T],
         options: Options,
     ) -> Future[T]:
         """Sends one pickle to all ranks, or one of a list to each."""
@@ -247,9 +242,10 @@ class ObjectOperations(GroupBase):
             counts = [len(each) + len(signature) for each in pickles]
 
         def check_and_compute(done: Future[Any]) -> T:
-            if (rank := done._count_ending(signature, self.size)) < self.size:
-                raise self._mismatch(rank, done._block(rank), signature)
-            return compute(done)
+            blocks = done._blocks(signature, self.size)
+            if isinstance(blocks, tuple):
+                raise self._mismatch(blocks[0], bytes(blocks[1][-SIGNATURE_MAX:]), signature)
+            return compute(blocks)
 
         if options.get("name") is None:
             options["name"] = method
@@ -261,7 +257,7 @@ class ObjectOperations(GroupBase):
 
     def _mismatch(self, rank: int, theirs: bytes, ours: bytes) -> MismatchError:
         their_call, our_call = (
-            block[-1000:].rpartition(b"\n")[2].decode(errors="replace") for block in (theirs, ours)
+            block[-SIGNATURE_MAX:].rpartition(b"\n")[2].decode(errors="replace") for block in (theirs, ours)
         )
         return MismatchError(
             f"a collective on group {self.name!r} does not match: rank {self.rank} called "
@@ -273,9 +269,9 @@ class ObjectOperations(GroupBase):
 def load_message(future: Future[Any]) -> Operand:
     if (source := future.source) is None:  # it was NULL_PEER
         return None
-    if not future._count_ending(MESSAGE, 1):
+    if isinstance(blocks := future._blocks(MESSAGE, 1), tuple):
         raise MismatchError(
             f"recv_object has got a message from rank {source} that send_object did not send",
             culprits=(source,),
         )
-    return load(future, 0)
+    return pickle.loads(blocks[0])
