@@ -103,6 +103,38 @@ Test(elastic, a_job_that_meets_in_a_file_takes_its_processes_back)
 	cr_assert_eq(rmdir(folder), 0);
 }
 
+/* Rank 1 dies while rank 0 still waits to be found by a running job. On a slow machine it dies
+ * later, in the round or after it. Rank 0 then calls init again as a supervisor would, or recovers.
+ */
+static void die_before_rank_0_takes_part(void)
+{
+	tutti_config config = config_of(MIN(this_rank(), 1), 2);
+	tutti_group *world;
+
+	if (this_rank() == 1) {
+		gate_wait(0, 1);
+		(void)tutti_wait(tutti_init_start(&config, &world), 50);
+		kill_rank(1);
+	}
+	if (this_rank() == 2)
+		wait_until_gone(1);
+	gate_open(0);
+	while (tutti_init(&config, &world) != TUTTI_OK)
+		CHECK(!strstr(tutti_last_error(), "timed out"));
+	if (this_rank() == 0 && tutti_await(tutti_barrier(world, NULL)) != TUTTI_OK)
+		check_sum(recover_to(world, 2));
+	else if (this_rank() && !tutti_joined_late(world))
+		CHECK_AWAIT(tutti_barrier(world, NULL));
+	else if (this_rank())
+		check_sum(world);
+	CHECK_OK(tutti_finalize(world));
+}
+
+Test(elastic, a_death_before_rank_0_takes_part_does_not_block_the_start)
+{
+	RUN(3, .raw = die_before_rank_0_takes_part);
+}
+
 /* Rank 0 is alone on its host, so its successor finds the port free, and must be found by the job.
  * That host is then given up, and the next process has another member's address. */
 static void outlive_the_meeting_host(void)

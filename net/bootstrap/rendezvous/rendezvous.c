@@ -347,6 +347,18 @@ static bool apply(struct rendezvous *r)
 	return false;
 }
 
+/* The round has ended without this process, which joins the next one, or the job once that runs. A
+ * store serves only one round, so rank 0 opens another. */
+static void miss_round(struct rendezvous *r)
+{
+	if (r->self.rank == 0 && r->server.store.serving && !r->server.has_yielded) {
+		rendezvous_server_yield(&r->server);
+		start_over(r, EBUSY);
+	} else {
+		connect_again(r, EBUSY);
+	}
+}
+
 /* All jobs. */
 
 /* A unique id may be stale, and some of its addresses may lead to another host from here, as do
@@ -404,7 +416,7 @@ static void on_store_changed(struct store_client *store)
 	}
 	if (ended && r->self.elastic &&
 	    (!exchange->current || exchange->error.status == TUTTI_ABORTED)) {
-		connect_again(r, EBUSY); /* and so join the job once it is running */
+		miss_round(r);
 	} else if ((ended && (exchange->current || r->self.rank == 0)) ||
 		   (store->fault && exchange->endpoints)) {
 		conclude(r, &exchange->error);
