@@ -31,7 +31,12 @@ static void queued(struct store_client *client, bool had_memory)
 
 void store_post(struct store_client *client, struct store_request request)
 {
-	queued(client, store_encode(&client->output, &request));
+	size_t start = client->output.size;
+	bool encoded = store_encode(&client->output, &request);
+
+	if (encoded && client->lacks_validate)
+		client->output.data[start]--;
+	queued(client, encoded);
 }
 
 static bool take(struct store_client *client, void *out, size_t size)
@@ -195,8 +200,6 @@ void store_client_open(struct store_client *client, struct loop *loop, int fd,
 	client->has_hello = client->admitted = !credentials;
 	if (credentials)
 		queued(client, store_buffer_add(&client->output, hello, sizeof(*hello)));
-	else
-		store_post(client, (struct store_request){.verb = STORE_VALIDATE});
 }
 
 void store_client_close(struct store_client *client)

@@ -22,6 +22,9 @@ struct store_client {
 	enum refusal refusal;
 	struct auth_key secret; /* the server's, once it is admitted */
 
+	/* The owner sets this for the store of PyTorch 2.1, whose other verbs are one less. */
+	bool lacks_validate;
+
 	struct loop *loop;
 	struct credentials *credentials;
 	void (*changed)(struct store_client *);
@@ -36,7 +39,7 @@ struct store_client {
 
 /* Takes over a socket, or minus an errno. `changed` runs from the loop after the admission, a reply
  * or a fault, and may close the client. Nothing happens after a fault. Without credentials, the
- * server is PyTorch's store, which has no handshake. */
+ * server is PyTorch's store, which has no handshake, and the owner posts STORE_VALIDATE. */
 void store_client_open(struct store_client *client, struct loop *loop, int fd,
 		       struct credentials *credentials, void (*changed)(struct store_client *));
 

@@ -26,6 +26,7 @@ static void arrive(const struct kvs_class *kvs, int rank, int64_t timeout_ms)
 
 static char value[UNIQUE_ID_SIZE] = "left by an earlier round";
 static int readings;
+static bool lacks_validate; /* as in PyTorch 2.1 */
 
 static void answer(int fd, const struct store_request *request)
 {
@@ -34,6 +35,8 @@ static void answer(int fd, const struct store_request *request)
 	if (request->verb == STORE_SET) {
 		(void)snprintf(value, sizeof(value), "%.*s", (int)request->value.size,
 			       (const char *)request->value.data);
+	} else if (request->verb == STORE_ADD) {
+		plain_send(fd, &request->number, sizeof(request->number));
 	} else if (request->verb == STORE_WAIT) {
 		plain_send(fd, &(uint8_t){STORE_WAIT_OVER}, 1);
 	} else if (request->verb == STORE_GET) {
@@ -50,6 +53,10 @@ static void serve(int fd)
 	char bytes[4096];
 	struct store_request request;
 	ssize_t got = recv(fd, bytes, sizeof(bytes), MSG_PEEK | MSG_DONTWAIT);
+
+	if (got > 0 && lacks_validate)
+		bytes[0]++;
+
 	ssize_t size = got > 0 ? store_parse(bytes, (size_t)got, &request) : 0;
 
 	cr_assert_geq(size, 0);
@@ -59,20 +66,48 @@ static void serve(int fd)
 	}
 }
 
-Test(kvs_launchers, ranks_read_torchruns_store_until_the_new_rank_0_has_written)
+/* The old store takes a newer client's first bytes for a key's length, which must be too large to
+ * allocate, and hangs up. */
+static int accept_rank(int listener)
+{
+	int fd = plain_accept(listener);
+	char bytes[1 + sizeof(uint64_t)];
+	uint64_t length;
+
+	if (!lacks_validate)
+		return fd;
+	RUN_UNTIL(recv(fd, bytes, sizeof(bytes), MSG_PEEK | MSG_DONTWAIT) == sizeof(bytes));
+	memcpy(&length, bytes + 1, sizeof(length));
+	cr_assert_geq(length, (uint64_t)1 << 48);
+	close(fd);
+	return plain_accept(listener);
+}
+
+static void meet_in_torchruns_store(void)
 {
 	int listener = plain_listen(test_port), fds[2];
 
 	arrive(&kvs_torchrun, 1, 0);
-	fds[1] = plain_accept(listener);
+	fds[1] = accept_rank(listener);
 	RUN_UNTIL((serve(fds[1]), readings >= 3));
 	arrive(&kvs_torchrun, 0, 0);
-	fds[0] = plain_accept(listener);
+	fds[0] = accept_rank(listener);
 	RUN_UNTIL((serve(fds[0]), serve(fds[1]), members[0].done && members[1].done));
 	assert_joins(members, 2);
 	close(fds[0]);
 	close(fds[1]);
 	close(listener);
+}
+
+Test(kvs_launchers, ranks_read_torchruns_store_until_the_new_rank_0_has_written)
+{
+	meet_in_torchruns_store();
+}
+
+Test(kvs_launchers, ranks_meet_in_the_store_of_pytorch_2_1)
+{
+	lacks_validate = true;
+	meet_in_torchruns_store();
 }
 
 Test(kvs_launchers, a_store_of_torchruns_that_is_missing_empty_or_lost_is_named)
@@ -82,6 +117,7 @@ Test(kvs_launchers, a_store_of_torchruns_that_is_missing_empty_or_lost_is_named)
 
 	int listener = plain_listen(test_port);
 	arrive(&kvs_torchrun, 1, 0);
+	close(plain_accept(listener));
 	close(plain_accept(listener));
 	assert_fails(&members[1], 1, TUTTI_SYSTEM, "lost torchrun's store at 127.0.0.1");
 

@@ -2,7 +2,10 @@
  *
  * That store outlives the ranks, and nodes can disagree on how often the ranks have been restarted.
  * So there is one key, which each new rank 0 overwrites, and the other ranks read it again until
- * the unique id in it works. */
+ * the unique id in it works.
+ *
+ * The store of PyTorch 2.1 numbers its verbs differently, and hangs up on the first request of a
+ * newer client. A rank then connects again, with the older numbers. */
 #include "net/bootstrap/kvs/kvs.h"
 #include "net/socket/connector.h"
 #include "net/store/store_client.h"
@@ -12,6 +15,7 @@
 #include <string.h>
 
 #define KEY_PREFIX "/tutti/"
+#define PADDED_KEY_BYTES 256
 
 struct torch {
 	struct kvs kvs;
@@ -19,6 +23,7 @@ struct torch {
 	struct store_client store;
 	char key[sizeof(KEY_PREFIX) + JOB_NAME_SIZE];
 	int line;
+	bool is_old, has_answered;
 };
 
 static void post(struct torch *torch, enum store_verb verb)
@@ -35,15 +40,31 @@ static void read_again(struct timer *timer)
 	post(OWNER(timer, struct torch, kvs.pause), STORE_GET);
 }
 
+/* Asks for any reply. PyTorch 2.1 reads the start of this as the length of a key, and the padding
+ * makes that too large for any allocation, which would otherwise take all of the host's memory. */
+static void greet(struct torch *torch)
+{
+	char key[PADDED_KEY_BYTES];
+
+	memset(key, '-', sizeof(key));
+	memcpy(key, KEY_PREFIX, strlen(KEY_PREFIX));
+	if (!torch->is_old)
+		store_post(&torch->store, (struct store_request){.verb = STORE_VALIDATE});
+	store_post(&torch->store, (struct store_request){STORE_ADD, .key = {key, sizeof(key)}});
+}
+
 static co_result run_protocol(struct torch *torch)
 {
 	struct store_bytes value;
+	int64_t number;
 	uint8_t byte;
 
 	CO_BEGIN(torch);
+	greet(torch);
 	if (torch->kvs.is_root)
 		post(torch, STORE_SET);
 	post(torch, STORE_WAIT);
+	CO_AWAIT(torch, (torch->has_answered = store_take_number(&torch->store, &number)));
 	CO_AWAIT(torch, store_take_byte(&torch->store, &byte));
 	post(torch, STORE_GET);
 	for (;;) {
@@ -64,6 +85,13 @@ static void on_store_changed(struct store_client *store)
 		run_protocol(torch);
 		return;
 	}
+	if (!torch->is_old && !torch->has_answered) {
+		torch->is_old = true;
+		torch->line = 0;
+		connector_retry(&torch->connector, store->code);
+		store_client_close(store);
+		return;
+	}
 	error_system(&torch->kvs.error, store->code, "lost torchrun's store at %s port %d",
 		     settings->master_addr, settings->master_port);
 	kvs_report(&torch->kvs);
@@ -74,6 +102,7 @@ static void on_connected(struct connector *connector, int fd)
 	struct torch *torch = OWNER(connector, struct torch, connector);
 
 	store_client_open(&torch->store, torch->kvs.loop, fd, NULL, on_store_changed);
+	torch->store.lacks_validate = torch->is_old;
 	on_store_changed(&torch->store);
 }
 
