@@ -25,7 +25,6 @@ class Future:
     def _blocks(self, suffix: bytes, ranks: int, /) -> list[memoryview] | tuple[int, memoryview]:
         """What each rank has sent, or else the first rank whose block lacks the suffix."""
 
-
 class Group:
     def post(
         self,

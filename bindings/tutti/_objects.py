@@ -257,7 +257,8 @@ class ObjectOperations(GroupBase):
 
     def _mismatch(self, rank: int, theirs: bytes, ours: bytes) -> MismatchError:
         their_call, our_call = (
-            block[-SIGNATURE_MAX:].rpartition(b"\n")[2].decode(errors="replace") for block in (theirs, ours)
+            block[-SIGNATURE_MAX:].rpartition(b"\n")[2].decode(errors="replace")
+            for block in (theirs, ours)
         )
         return MismatchError(
             f"a collective on group {self.name!r} does not match: rank {self.rank} called "

@@ -81,7 +81,7 @@ def expect(name: str, actual: torch.Tensor, *factors: int) -> None:
 def check_wait_leaves_the_cpu_free(tensor: torch.Tensor) -> None:
     torch.cuda._sleep(100 * DELAY_CYCLES)  # type: ignore[no-untyped-call]
     dist.all_reduce(tensor, async_op=True).wait()
-    if torch.cuda.current_stream().query():  # type: ignore[no-untyped-call]
+    if torch.cuda.current_stream().query():
         sys.exit("wait() has blocked the CPU, or NCCL has not run the operation")
     torch.cuda.synchronize()
 

@@ -25,8 +25,9 @@ public:
 		return "tutti";
 	}
 
-	/* The base class refuses these to a plug-in. Newer releases lack the first. */
-	void setSequenceNumberForGroup()
+	/* The base class refuses these to a plug-in. Newer releases lack the first, so it cannot
+	 * be marked as an override. */
+	void setSequenceNumberForGroup() /* NOLINT(*-inconsistent-missing-override) */
 	{
 	}
 

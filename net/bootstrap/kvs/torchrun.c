@@ -47,7 +47,7 @@ static void greet(struct torch *torch)
 	char key[PADDED_KEY_BYTES];
 
 	memset(key, '-', sizeof(key));
-	memcpy(key, KEY_PREFIX, strlen(KEY_PREFIX));
+	memcpy(key, KEY_PREFIX, sizeof(KEY_PREFIX) - 1);
 	if (!torch->is_old)
 		store_post(&torch->store, (struct store_request){.verb = STORE_VALIDATE});
 	store_post(&torch->store, (struct store_request){STORE_ADD, .key = {key, sizeof(key)}});
