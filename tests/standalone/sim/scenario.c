@@ -133,8 +133,9 @@ bool scenario_reach(int step)
 }
 
 /* Whether a rank may have ended without word of that reaching all others. They then dial it until
- * the host timeout. It takes broken links, enough departures to cut the overlay, or a death that
- * comes after a rank's goodbye. */
+ * the host timeout. It takes broken links, enough departures to cut the overlay, a death that comes
+ * after a rank's goodbye, or one in init, which can leave a liveness connection's last byte unread.
+ */
 bool may_miss_an_end(void)
 {
 	int ended = 0;
@@ -144,6 +145,8 @@ bool may_miss_an_end(void)
 		ended += sim.processes[rank].ended;
 		is_any_leaving |= ledger.ranks[rank].leaving_since != 0;
 		is_any_killed |= ledger.ranks[rank].killed;
+		if (ledger.ranks[rank].killed && !ledger.ranks[rank].main)
+			return true;
 	}
 	return (ended && ledger.troubled) || (is_any_leaving && is_any_killed) ||
 	       (scenario.size > 5 && 2 << ended > scenario.size);
