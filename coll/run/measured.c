@@ -44,16 +44,28 @@ static void on_measured(void *arg)
 	}
 }
 
+static void start_once(tutti_group *group)
+{
+	if (group->measurement || group->one_machine)
+		return;
+	group->one_machine = !measurement_applies(group->context);
+	if (!group->one_machine)
+		group->measurement = measurement_start(group->context, on_measured, group);
+}
+
+void measured_skip(tutti_group *group)
+{
+	if (!group->one_host && group->context->sequence >= MEASURED_SEQUENCE)
+		start_once(group);
+}
+
 NOINLINE void measured_admit_slowly(struct op *op)
 {
 	tutti_group *group = op->group;
 
-	if (!group->measurement && !group->one_machine)
-		group->one_machine = !measurement_applies(group->context);
+	start_once(group);
 	if (group->one_machine)
 		return;
-	if (!group->measurement)
-		group->measurement = measurement_start(group->context, on_measured, group);
 	if (!group->measurement)
 		call_fail_here(&op->call, CAUSE_SYSTEM, ENOMEM);
 	else if (measurement_is_pending(group->measurement))

@@ -15,4 +15,8 @@ static inline void measured_admit(struct op *op)
 		measured_admit_slowly(op);
 }
 
+/* Call this for a collective that has taken its place but was refused. The other ranks' calls still
+ * wait for this rank's part in the measurement. */
+void measured_skip(tutti_group *group);
+
 #endif

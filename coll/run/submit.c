@@ -76,10 +76,12 @@ COLD static void refuse(struct op *op, const struct request *request)
 
 	op->refused = true;
 	op->call.signature = (struct signature){0};
-	if (request->local)
+	if (request->local) {
 		call_open_tagged(&op->call, op->group->context, true);
-	else
+	} else {
 		call_open_collective(&op->call, op->group->context, cause);
+		measured_skip(op->group);
+	}
 	op->future.sequence = op->call.sequence;
 	observe_call(op);
 	if (request->refused)
@@ -170,8 +172,10 @@ COLD static tutti_future *refuse_without_op(tutti_group *group, const struct req
 {
 	bool open = group && group->world->state == WORLD_OPEN;
 
-	if (open && !request->local)
+	if (open && !request->local) {
 		call_skip(group->context);
+		measured_skip(group);
+	}
 	if (request->refused)
 		request->refused(open ? group : NULL, request);
 	if (!group)

@@ -210,6 +210,29 @@ Test(long_paths, no_rank_waits_to_agree_with_one_that_has_released_the_group)
 	run_with_delay(3, 2, misses_a_rank);
 }
 
+/* The root of a small broadcast needs nothing of the others but the measurement. */
+static void refuses_a_call(tutti_group *world)
+{
+	int32_t x = this_rank();
+
+	skip_until_measured(world);
+	CHECK_FAILS(tutti_allreduce(world, &x, &x, 1, TUTTI_I32, TUTTI_SUM,
+				    TUTTI_OPTIONS(.timeout_ms = this_rank() == 2 ? -2 : 0)),
+		    this_rank() == 2 ? TUTTI_INVALID : TUTTI_ABORTED, "");
+	x = this_rank();
+	if (this_rank() != 0)
+		meet_driving(world);
+	CHECK_AWAIT(tutti_broadcast(world, &x, 1, TUTTI_I32, 0, NULL));
+	CHECK_EQ(x, 0);
+	if (this_rank() == 0)
+		meet_driving(world);
+}
+
+Test(long_paths, a_refused_call_takes_part_in_the_measurement)
+{
+	run_with_delay(3, 2, refuses_a_call);
+}
+
 static void waits_for_a_rank(tutti_group *world)
 {
 	int32_t x = 0;
