@@ -25,12 +25,16 @@ NOINLINE void delivery_add(struct call *call, struct peer *peer)
 	peer->link->class->position(peer->link, delivery ? &delivery->end : &peer->due);
 }
 
+/* The program's operations end before the rank leaves. Only a measurement that none of them needs
+ * any more can succeed after that. */
 NOINLINE void delivery_settle(struct call *call)
 {
+	bool is_owed = !call_failed(call) && call->context->net->state < NET_LEAVING;
+
 	for (struct delivery *delivery; (delivery = call->deliveries);) {
 		struct peer *peer = delivery->peer;
 
-		for (size_t i = 0; i < LENGTH(peer->due.at) && !call_failed(call); i++)
+		for (size_t i = 0; i < LENGTH(peer->due.at) && is_owed; i++)
 			peer->due.at[i] = MAX(peer->due.at[i], delivery->end.at[i]);
 		if (peer->delivery == delivery)
 			peer->delivery = NULL;
