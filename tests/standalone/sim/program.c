@@ -20,13 +20,16 @@ static void abort_job(struct job *job)
 		violation("an abort takes effect at once", "step %d is still pending", job->step);
 }
 
-/* A message that was sent successfully is owed, unless its sender is lost. */
+/* A message that was sent successfully is owed, unless its sender is lost. The side of a cut pair
+ * that has to go may stay after all, if the other side finalizes first. */
 static bool waits_in_vain(const struct job *recv)
 {
 	const struct step *step = &scenario.steps[recv->step];
 	const struct record *record = &ledger.records[recv->step];
+	bool may_stay = (ledger.ranks[step->from].parted || ledger.ranks[recv->rank].parted) &&
+			!sim.processes[step->from].ended;
 
-	if (is_lost_to(step->from, recv->rank))
+	if (is_lost_to(step->from, recv->rank) && !may_stay)
 		return step->from_any;
 	for (int serial = 0; serial < step->messages; serial++)
 		if (!record->sends[serial] || record->sends[serial]->status == TUTTI_PENDING)
