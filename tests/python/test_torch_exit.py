@@ -16,7 +16,7 @@ from ranks import eventually, interrupt_within
 def in_daemon(name, function):
     thread = threading.Thread(target=function, daemon=True)
     thread.start()
-    eventually(lambda: sys._current_frames()[thread.ident].f_code.co_name == name)
+    eventually(lambda: sys._current_frames()[thread.ident].f_code.co_name.startswith(name))
 """
 
 

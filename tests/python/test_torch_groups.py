@@ -280,7 +280,8 @@ def test_ctrl_c_interrupts_a_wait(me):
             ("_engine_run_backward", model(torch.ones(2)).sum().backward),
         ):
             interrupt_within(function)
-            with pytest.raises(KeyboardInterrupt):
+            # In PyTorch 2.11, backward() raises the abort, and Python's handler runs after that.
+            with pytest.raises(KeyboardInterrupt), contextlib.ExitStack():
                 wait()
 
 

@@ -5,11 +5,20 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from ranks import PATIENCE, on_ranks
 
 from tutti_torch.build import load
 
 load()
+
+# The tests use newer names for these functions than PyTorch 2.11 has.
+if not hasattr(dist, "all_gather_single"):
+    dist.all_gather_single = dist.all_gather_into_tensor
+    dist.reduce_scatter_single = dist.reduce_scatter_tensor
+    functional.all_gather_single = functional.all_gather_tensor
+    functional.reduce_scatter_single = functional.reduce_scatter_tensor
+    functional.all_gather_single_coalesced = functional.all_gather_into_tensor_coalesced
 
 # Gloo aborts the process if a callback on one of its own threads is the last to hold its group.
 KEPT_GROUPS = []
