@@ -105,5 +105,6 @@ void liveness_reset(struct liveness *self)
 
 void liveness_close(struct liveness *self)
 {
+	read_all(self); /* an unread byte would turn the FIN into a reset */
 	end(self, socket_close);
 }
