@@ -36,7 +36,7 @@ class Chaos:
     def ask(self, request: dict[str, Any], expected: Lines) -> None:
         with Client(self.job.port) as client:
             try:
-                holder = self.job.find(client.pids()[0])
+                holder = self.job.find(client.holder_pid())
             except BROKEN:
                 time.sleep(0.002)  # nobody has the port at the moment
                 return

@@ -50,8 +50,12 @@ class Client(http.client.HTTPConnection):
         self.request("GET", path)
         return self.getresponse().read().decode()
 
+    def holder_pid(self) -> int:
+        """Rank 0 holds this connection, even if it has just been evicted."""
+        return int(json.loads(self.get("/health"))["ranks"][0]["pid"])
+
     def pids(self) -> list[int]:
-        """Of the living ranks. The first holds this connection."""
+        """Of the living ranks."""
         return [rank["pid"] for rank in json.loads(self.get("/health"))["ranks"] if rank["alive"]]
 
     def metric(self, name: str) -> int:
