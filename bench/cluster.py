@@ -5,6 +5,7 @@ bridge, or the switch of delay.c if it has a delay.
 """
 
 import contextlib
+import shlex
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,7 @@ class Links:
     mtu: int
     round_trip_ms: int = 0
     delayer: Path = Path()  # the program of delay.c, which a round trip needs
+    congestion: str = ""  # TCP's congestion control, in place of the machine's
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ def lay_network(
             f"ip link set {interface} mtu {links.mtu} up",
             "ip link set lo up",
         ]
+        if links.congestion:
+            route = f"10.{network + 1}.0.0/24 dev {interface}"
+            commands.append(f"ip route replace {route} congctl {shlex.quote(links.congestion)}")
         if links.megabits:
             shaper = SHAPER.format(megabits=links.megabits)
             commands.append(f"tc qdisc add dev {interface} root {shaper}")

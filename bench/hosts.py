@@ -38,6 +38,7 @@ LEAST_SHARE_WITH_DELAY, LEAST_SHARE_OF_OPENSSL = 0.9, 0.85
 LEAST_SPEED_UPS, MOST_ERROR = {"plain": 1, "bf16": 1.9, "int8": 3.5}, 0.02
 PARTS = ("one", "two", "small", "sums", "stream")
 TUTTI, PEERS = "Tutti", ("openmpi", "gloo")
+DEFAULT_CONGESTION = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 
 # The command that runs a program as every rank, over a list of interfaces.
 Launch = Callable[[Cluster, str, Sequence[str]], list[str]]
@@ -235,6 +236,13 @@ def parse_arguments() -> argparse.Namespace:
         metavar="N",
         help="milliseconds between two hosts, which needs /dev/net/tun (default none)",
     )
+    add(
+        "--congestion",
+        type=str.lower,
+        default="",
+        metavar="NAME",
+        help="TCP's congestion control, such as cubic or bbr (default: this machine's)",
+    )
     for name, most, default, meaning in (
         ("--hosts", 16, 4, "how many"),
         ("--megabits", 100_000, 1000, "a second, on each link"),
@@ -267,10 +275,12 @@ def main() -> int:
     if os.geteuid():
         os.execvp("unshare", ["unshare", "--map-root-user", sys.executable, *sys.argv])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip()
+    congestion = arguments.congestion or DEFAULT_CONGESTION.read_text().strip()
     ranks = (arguments.ranks * arguments.hosts)[: arguments.hosts]
     delayer = arguments.build.resolve() / "bench/delay"
-    links = Links(arguments.megabits, arguments.mtu, arguments.round_trip, delayer)
+    links = Links(
+        arguments.megabits, arguments.mtu, arguments.round_trip, delayer, arguments.congestion
+    )
     print(
         f"Hosts with {ranks} ranks on {len(os.sched_getaffinity(0))} cores, "
         f"{links.megabits} Mbit/s, round trip {links.round_trip_ms} ms, MTU {links.mtu}, "
