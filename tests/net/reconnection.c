@@ -4,6 +4,7 @@
 #include "tests/net/cluster.h"
 #include "tests/payload.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -198,4 +199,50 @@ static void outlive_a_fin(tutti_group *world)
 Test(reconnection, the_end_of_the_idle_connection_proves_nothing_once_the_peer_has_answered_since)
 {
 	RUN(2, outlive_a_fin, .modes = MODE_TCP | MODE_CALLER);
+}
+
+static void prepare_short_timeout(void)
+{
+	encrypt_setting = "off";
+	prepare();
+	setenv("TUTTI_HOST_TIMEOUT", "4s", 1);
+}
+
+/* Rank 0's dial wins over rank 1's once it has sent its hello. The firewall on the host of rank 1
+ * drops that hello for longer than the host timeout, while rank 1's own dials get through. */
+static void outlast_a_lost_hello(tutti_group *world)
+{
+	const struct net *net = &world->world->net;
+	char drop_hello[64], drop_both[128];
+
+	(void)snprintf(drop_hello, sizeof(drop_hello), "tcp dport %d tcp flags & psh == psh drop",
+		       address_port(&net->endpoints[1].tcp));
+	(void)snprintf(drop_both, sizeof(drop_both), "%s; tcp sport %d drop", drop_hello,
+		       address_port(&net->endpoints[0].tcp));
+	CHECK_WORKS(world);
+	meet_driving(world);
+	meet();
+	if (this_rank() == 0)
+		cluster_filter(1, drop_both);
+	meet();
+	reset_link(world, !this_rank(), true);
+	if (this_rank() == 0) {
+		while (!net->peers[1]->answer_due)
+			CHECK_AWAIT(tutti_timer(world, 1));
+		cluster_filter(1, drop_hello);
+		CHECK_AWAIT(tutti_timer(world, 4500));
+		cluster_filter(1, "");
+	}
+	meet_driving(world);
+	CHECK_WORKS(world);
+	CHECK(link_to(world, !this_rank()).reconnections > 0);
+	meet_driving(world);
+}
+
+Test(reconnection, a_peer_that_turns_a_dial_down_for_its_own_is_not_lost)
+{
+	cluster_new(2, 1);
+	cluster_need_filter(REJECT);
+	cluster_prepare = prepare_short_timeout;
+	RUN_ON("ab", outlast_a_lost_hello, .modes = MODE_CALLER);
 }

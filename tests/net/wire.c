@@ -95,6 +95,7 @@ static void describe_links(void)
 	       FIELD(ack_soon), FIELD(frame));
 	LINE("answer"), VALUE(ANSWER_NONE), VALUE(ANSWER_WELCOME), VALUE(ANSWER_NO_SHM);
 	VALUE(ANSWER_LOST), VALUE(ANSWER_LOST_ALONE), VALUE(ANSWER_GOODBYE);
+	VALUE(ANSWER_OUTRANKED);
 	LINE("role"), VALUE(ROLE_LINK), VALUE(ROLE_LIVENESS), VALUE(ROLE_RAIL);
 	STRUCT(shared, FIELD(sleep), FIELD(core), FIELD(slots), FIELD(slots[0]), AT(rings));
 	STRUCT(ring, FIELD(read), FIELD(disowned), FIELD(lines));

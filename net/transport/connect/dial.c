@@ -324,6 +324,9 @@ static void on_answer(struct connection *connection)
 		(connection->role == ROLE_LINK ? welcomed : addition_welcomed)(connection);
 	} else if (connection->role != ROLE_LINK) {
 		addition_failed(connection, ECONNREFUSED);
+	} else if (answer == ANSWER_OUTRANKED) {
+		suspicion_clear(peer);
+		redial(connection);
 	} else if (answer == ANSWER_GOODBYE) {
 		peer_end(peer, CAUSE_FINALIZED);
 	} else if (answer == ANSWER_LOST || answer == ANSWER_LOST_ALONE) {

@@ -16,6 +16,7 @@ enum answer {
 	ANSWER_LOST,       /* the job counts the dialler as lost */
 	ANSWER_LOST_ALONE, /* only the acceptor's host does */
 	ANSWER_GOODBYE,    /* the acceptor is finalizing, or has heard the dialler's goodbye */
+	ANSWER_OUTRANKED,  /* the acceptor is dialling too, and its dial wins */
 };
 
 /* What the dialler wants a connection for. */

@@ -1,9 +1,10 @@
 /* The default transport's table and its listener. A link opens by a handshake on a socket, which
  * then either carries the frames (tcp/) or hands over shared memory for them (shm/).
  *
- * If two ranks dial each other at once, the lower rank's dial wins: it closes the incoming
- * connection, and the higher rank abandons its own dial. Over TCP that holds only once the lower
- * rank has sent its hello, because its dial may be on a path that no longer works. */
+ * If two ranks dial each other at once, the lower rank's dial wins: it turns the incoming
+ * connection down, and the higher rank abandons its own dial. Over TCP that holds only once the
+ * lower rank has sent its hello, because its dial may be on a path that no longer works. */
+#include "net/fault/suspicion.h"
 #include "net/socket/interfaces.h"
 #include "net/transport/connect/connection.h"
 #include "net/transport/connect/dial.h"
@@ -53,8 +54,13 @@ static void answer_session(struct connection *connection, struct peer *peer)
 	bool is_outranked = net_precedes(peer->net, peer->net->rank, peer->rank) &&
 			    (peer->answer_due || (peer->dial && peer->dial->local && !peer->link));
 
-	if ((peer->link && !link) || is_outranked || is_stale(link, &hello->resumption))
+	if ((peer->link && !link) || is_stale(link, &hello->resumption))
 		return;
+	if (is_outranked) { /* however long the winning dial takes, both ranks are alive */
+		suspicion_clear(peer);
+		handshake_send(handshake, ANSWER_OUTRANKED);
+		return;
+	}
 	if (link && link->state != TCP_DOWN) { /* the peer has seen a failure first */
 		tcp_fail(link, hello->rail, handshake->stream.fd, ECONNRESET);
 		tcp_end_session(link);
