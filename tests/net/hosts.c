@@ -1,6 +1,8 @@
 /* Makes and joins network namespaces. */
 #include "tests/net/hosts.h"
 
+#include "tests/stand_ins.h"
+
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -30,6 +32,8 @@ void host_ip(const char *const *arguments)
 
 int host_new(void)
 {
+	if (mpi_under_test())
+		cr_skip_test("a rank in another network namespace cannot reach the MPI launcher");
 	if (unshare(CLONE_NEWNET | CLONE_NEWNS) ||
 	    mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		cr_skip_test("namespaces cannot be made here (%s); try under 'unshare -r'",
