@@ -3,6 +3,7 @@
  * outsider can claim to be one. */
 #include "coll/group/world.h"
 #include "net/transport/connect/connection.h"
+#include "net/transport/tcp/tcp_link.h"
 #include "tests/harness.h"
 #include "tests/net/hosts.h"
 #include "tests/payload.h"
@@ -10,6 +11,7 @@
 
 #include <errno.h>
 #include <linux/if_ether.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -172,13 +174,32 @@ static void open_a_new_link(tutti_group *world)
 		CHECK_AWAIT(tutti_recv(world, NULL, 0, TUTTI_U8, TUTTI_ANY_SOURCE, 0, NULL));
 }
 
+/* The blocks for unacknowledged frames come and go with the job's own traffic, and do not count,
+ * whether a link or the pool has them. */
+static size_t heap_bytes(tutti_group *world)
+{
+	runtime_lock(world->runtime);
+
+	size_t bytes = process_heap_bytes() - world->runtime->pool.kept;
+	LIST_EACH(at, &world->world->net.known) {
+		const struct tcp_link *link = tcp_link_of(OWNER(at, struct peer, known)->link);
+
+		if (!link)
+			continue;
+		LIST_EACH(block, &link->queue.extents)
+			bytes -= malloc_usable_size(block);
+	}
+	runtime_unlock(world->runtime);
+	return bytes;
+}
+
 /* Rank 0 may keep that many descriptors afterwards, and a kilobyte for each and for a few more. */
 static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 {
 	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 
 	int descriptors = process_descriptors("");
-	size_t heap = process_heap_bytes();
+	size_t heap = heap_bytes(world);
 	if (this_rank() == 0)
 		publish_place();
 	meet_driving(world);
@@ -187,7 +208,8 @@ static void suffer(tutti_group *world, void (*outsider)(void), int kept)
 	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 	if (this_rank() == 0) {
 		CHECK(process_descriptors("") <= descriptors + kept);
-		CHECK(process_heap_bytes() <= heap + (size_t)(kept + 16) * KIB);
+		CHECK_THAT(heap_bytes(world) <= heap + (size_t)(kept + 16) * KIB,
+			   "the heap has grown from %zu to %zu bytes", heap, heap_bytes(world));
 	}
 	CHECK_AWAIT(tutti_barrier(world, TUTTI_OPTIONS(.algorithm = "dissemination")));
 	open_a_new_link(world);
