@@ -394,7 +394,10 @@ static void count_ports(tutti_group *world)
 	tutti_group *next;
 
 	CHECK_AWAIT(tutti_group_recover(world, &next, NULL));
-	CHECK_EQ(count_descriptors(true), in_mode(MODE_TCP));
+	if (in_mode(MODE_TCP) && getenv("TUTTI_TEST_OFI")) /* whose provider may listen too */
+		CHECK(count_descriptors(true) <= 2);
+	else
+		CHECK_EQ(count_descriptors(true), in_mode(MODE_TCP));
 	CHECK(!world->runtime->elastic); /* or its progress thread would wake more often */
 }
 
@@ -482,5 +485,7 @@ static void come_and_go(void)
 
 Test(elastic, memory_and_descriptors_stay_level)
 {
+	if (getenv("TUTTI_TEST_OFI"))
+		cr_skip_test("a closed ofi link keeps its ring's addresses: see docs/rdma.md");
 	RUN(3, .raw = come_and_go, .modes = BOTH_TRANSPORTS, .seconds = 900);
 }
